@@ -1,0 +1,34 @@
+"""Graph neural networks with a proven Lipschitz bound.
+
+The names exported here are the whole public interface. The modules below are internal.
+"""
+
+from lipcore.certify.certificate import Certificate, certify
+from lipcore.errors import InputError, LipcoreError, TrainingError
+from lipcore.formats.source import read_graph
+from lipcore.graph.graph import Graph
+from lipcore.models.model import Model
+from lipcore.models.storage import load, save
+from lipcore.options import Options
+from lipcore.prediction import Prediction, predict
+from lipcore.train.fit import fit, split_of
+from lipcore.train.loop import Progress
+
+__all__ = [
+    "Certificate",
+    "Graph",
+    "InputError",
+    "LipcoreError",
+    "Model",
+    "Options",
+    "Prediction",
+    "Progress",
+    "TrainingError",
+    "certify",
+    "fit",
+    "load",
+    "predict",
+    "read_graph",
+    "save",
+    "split_of",
+]

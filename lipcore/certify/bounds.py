@@ -1,0 +1,81 @@
+"""The two Lipschitz bounds of a layered network: ℓ2 norm of all inputs to ℓ2 norm of all outputs.
+
+With m layers, s the activation's slope and μ ≥ ‖M‖:
+
+    envelope   s^(m−1) ‖∏_i Σ_k μ^k |W_ik|‖        for activations that act entry by entry
+    product    s^(m−1) ∏_i Σ_k μ^k ‖W_ik‖          for every activation
+
+Both hold for the stored weights in exact arithmetic. docs/certificates.md has the proofs.
+"""
+
+import math
+from dataclasses import dataclass
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from lipcore.certify.norms import nonnegative_norm, spectral_norm
+from lipcore.models.layered import Layer, Network
+from lipcore.rounding import UNIT_ROUNDOFF, Floats, power_up, round_up
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Bounds:
+    """A bound that overflows is infinite."""
+
+    envelope: float | None
+    product: float
+    witness: Floats | None
+    """One entry per output: v > 0 with GᵀG v ≤ envelope² v, where G is the envelope's matrix."""
+
+    @property
+    def best(self) -> float:
+        return self.product if self.envelope is None else min(self.envelope, self.product)
+
+
+_norms: WeakKeyDictionary[Layer, dict[int, float]] = WeakKeyDictionary()
+
+
+def weight_norms(layer: Layer) -> dict[int, float]:
+    """A proven bound on ‖W_k‖, by hop."""
+    if layer not in _norms:
+        _norms[layer] = {hop: spectral_norm(weight) for hop, weight in layer.arrays.items()}
+    return _norms[layer]
+
+
+def activation_gain(network: Network) -> float:
+    """s^(m−1), rounded up."""
+    return power_up(network.activation.slope, len(network.layers) - 1)
+
+
+@np.errstate(over="ignore", invalid="ignore")
+def network_bounds(network: Network, *, operator_norm: float, symmetric: bool = False) -> Bounds:
+    """Both bounds, for every operator M ≥ 0 with ‖M‖ ≤ `operator_norm` and, if `symmetric`, M = Mᵀ."""
+    product = activation_gain(network)
+    for layer in network.layers:
+        product = round_up(product * _layer_bound(layer, operator_norm, symmetric), 1)
+    envelope, witness = None, None
+    if network.activation.entrywise:
+        envelope, witness = nonnegative_norm(envelope_matrix(network, operator_norm))
+    return Bounds(envelope=envelope, product=math.inf if math.isnan(product) else product, witness=witness)
+
+
+def envelope_matrix(network: Network, operator_norm: float) -> Floats:
+    """G = s^(m−1) ∏_i Σ_k μ^k |W_ik|ᵀ, features × outputs, rounded up entry by entry."""
+    matrix = activation_gain(network) * np.eye(network.outputs)
+    for layer in reversed(network.layers):
+        terms = [power_up(operator_norm, hop) * np.abs(weight.T) for hop, weight in layer.arrays.items()]
+        matrix = round_up(round_up(np.sum(terms, axis=0), len(terms)) @ matrix, layer.outputs)
+    return matrix
+
+
+def _layer_bound(layer: Layer, operator_norm: float, symmetric: bool) -> float:
+    norms = weight_norms(layer)
+    total = round_up(sum(power_up(operator_norm, hop) * norm for hop, norm in norms.items()), len(norms))
+    if not symmetric or set(norms) != {0, 1}:
+        return total
+    # M's eigenvalues lie in [−μ, μ], and ‖W_0 + λ W_1‖ is convex in λ, so it peaks at an end.
+    own, neighbours = layer.arrays[0], operator_norm * layer.arrays[1]
+    peak = max(spectral_norm(own + neighbours), spectral_norm(own - neighbours))
+    entry_errors = 4 * UNIT_ROUNDOFF * math.sqrt(min(own.shape)) * total
+    return min(total, round_up(peak + entry_errors, 1))

@@ -1,0 +1,62 @@
+"""How far the float64 forward pass can be from exact arithmetic, node by node.
+
+Let a_v bound the norm of node v's signal: a ← s (Σ_k ‖W_k‖ M^k a + ‖b‖) + ‖R(0)‖. A layer's rounding error at
+v is at most γ_n (Σ_k ‖|W_k|‖ M^k a + ‖b‖), where ‖|W|‖ ≤ √rank ‖W‖, and earlier errors grow no faster than
+a does. By induction the output is off by at most γ a_v, with γ taken over all layers' roundings together.
+"""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from lipcore.certify.bounds import weight_norms
+from lipcore.graph.operator import Operator
+from lipcore.models.layered import Network
+from lipcore.rounding import Floats, gamma, round_up
+
+_ACTIVATION_OPERATIONS = 64
+"""Allowed for one activation. The exp and tanh of PyTorch's CPU and CUDA builds err by a few roundings."""
+
+_INPUT_OPERATIONS = 4
+"""Reading a decimal as a double, subtracting the offset, and dividing by the scale."""
+
+_UNDERFLOW_SIZE = 1e-130
+"""Added to every magnitude, so that γ times it still exceeds whatever underflow loses."""
+
+_SAFE_SIZE = 1e200
+"""While magnitudes stay under this at the input given, no sum overflows within a radius of 3.4e38."""
+
+
+@dataclass(frozen=True, eq=False)
+class FloatError:
+    """At any input within ℓ2 distance r, node v's outputs err by at most at_input[v] + r · growth[v], in ℓ2."""
+
+    at_input: Floats
+    growth: Floats
+
+
+@np.errstate(over="ignore", invalid="ignore")
+def float_error(network: Network, operator: Operator, input_sizes: Floats) -> FloatError:
+    """`input_sizes` bounds, per node, the norm of (|x| + |offset|) / scale."""
+    activation = network.activation
+    # Column 0 is the magnitude at the input given. Column 1 is its growth per unit of distance.
+    sizes = np.stack([input_sizes + _UNDERFLOW_SIZE, np.ones(len(input_sizes))], axis=1)
+    operations, largest = _INPUT_OPERATIONS, 0.0
+    for position, layer in enumerate(network.layers):
+        if position:
+            sizes = round_up(activation.slope * sizes, 1)
+            sizes[:, 0] += activation.at_zero * math.sqrt(layer.inputs)
+        norms = weight_norms(layer)
+        total = np.zeros_like(sizes)
+        total[:, 0] = float(np.linalg.norm(layer.bias.double().numpy())) + _UNDERFLOW_SIZE
+        for hop in range(max(norms) + 1):
+            if hop:
+                sizes = round_up(operator.matrix @ sizes, operator.operations) + _UNDERFLOW_SIZE
+            total += norms.get(hop, 0.0) * sizes
+            largest = np.maximum(largest, sizes.max() * max(1.0, *norms.values()))
+        sizes = round_up(total, layer.outputs + len(norms) + 6)
+        steps = (layer.inputs + 2) * len(norms) + max(norms) * operator.operations + _ACTIVATION_OPERATIONS
+        operations += steps * math.ceil(math.sqrt(min(layer.inputs, layer.outputs)))
+    errors = round_up(gamma(operations) * sizes, 1) if largest < _SAFE_SIZE else np.full_like(sizes, np.inf)
+    return FloatError(errors[:, 0], errors[:, 1])

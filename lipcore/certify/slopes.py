@@ -1,0 +1,84 @@
+"""How fast one node's output can move, per unit of ℓ2 change in all inputs.
+
+Fix a combination d of the outputs, such as one score minus another. Expanding the network by hops gives
+vectors g_k ≥ 0 over the features such that, at node v,
+
+    |change of ⟨d, output⟩| ≤ Σ_k Σ_u M^k[v, u] ⟨g_k, |Δ_u|⟩ ≤ L ‖Δ‖
+    L² = Σ_kl ⟨M^k[v, :], M^l[v, :]⟩ ⟨g_k, g_l⟩
+
+The same holds with scalars g_k made of the weights' norms, and ‖Δ_u‖ for |Δ_u|. The smaller L is used.
+"""
+
+from collections.abc import Callable, Mapping
+
+import numpy as np
+
+from lipcore.certify.bounds import activation_gain, weight_norms
+from lipcore.graph.arrays import Ints
+from lipcore.graph.operator import Operator
+from lipcore.models.layered import Layer, Network
+from lipcore.rounding import Floats, gamma, round_up
+
+_Series = Mapping[int, Floats]
+"""A polynomial in M whose coefficients are matrices, by hop."""
+
+
+@np.errstate(over="ignore", invalid="ignore")
+def node_slopes(network: Network, operator: Operator, nodes: Ints, *, leader: int | None = None) -> Floats:
+    """L for each of `nodes` and each output j, rounded up: [n, outputs].
+
+    With a `leader` c, column j is for score c minus score j. Without, it is for output j itself.
+    """
+    table = operator.row_products(network.total_hops)
+    squares = [
+        table.quadratic(nodes, round_up(np.einsum("kfc,lfc->ckl", gains, gains), gains.shape[1]))
+        for gains in hop_gains(network, leader=leader)
+    ]
+    smallest = np.fmin.reduce(squares)
+    return round_up(np.sqrt(np.where(np.isnan(smallest), np.inf, smallest)), 1)
+
+
+def hop_gains(network: Network, *, leader: int | None = None) -> list[Floats]:
+    """Each valid form of g, as [hops, 1 or features, outputs], with hops as in `network.total_hops`."""
+    last = {hop: (w if leader is None else w[leader] - w).T for hop, w in network.layers[-1].arrays.items()}
+    width = network.layers[-1].inputs
+    column_norms = {
+        hop: round_up(np.sqrt((columns * columns).sum(axis=0, keepdims=True)), width + 4)
+        for hop, columns in last.items()
+    }
+    forms = [_expand(network, column_norms, _norm_series, upward=True)]
+    if network.activation.entrywise:
+        sizes = {hop: round_up(np.abs(columns), 1) for hop, columns in last.items()}
+        paths = _expand(network, sizes, _size_series, upward=True)
+        if network.activation.monotone:
+            # Slopes in [0, s] keep each path's sign, so a Jacobian entry lies between the sum of the negative
+            # paths and that of the positive ones. The larger of those is (Σ|path| + |Σ path|) / 2.
+            net = np.abs(_expand(network, last, _signed_series, upward=False))
+            operations = sum(layer.outputs + len(layer.weights) for layer in network.layers) + 2
+            paths = np.fmin(paths, round_up((paths + net) / 2 + gamma(operations) * paths, 3))
+        forms.append(paths)
+    return [round_up(activation_gain(network) * form, 1) for form in forms]
+
+
+def _norm_series(layer: Layer) -> _Series:
+    return {hop: np.array([[norm]]) for hop, norm in weight_norms(layer).items()}
+
+
+def _size_series(layer: Layer) -> _Series:
+    return {hop: np.abs(weight.T) for hop, weight in layer.arrays.items()}
+
+
+def _signed_series(layer: Layer) -> _Series:
+    return {hop: weight.T for hop, weight in layer.arrays.items()}
+
+
+def _expand(network: Network, series: _Series, factor: Callable[[Layer], _Series], *, upward: bool) -> Floats:
+    """Multiply the last layer's `series` by each earlier layer's `factor`, and stack it by rising hop."""
+    for layer in reversed(network.layers[:-1]):
+        product: dict[int, Floats] = {}
+        for hop, matrix in factor(layer).items():
+            for later, columns in series.items():
+                product[hop + later] = product.get(hop + later, 0) + matrix @ columns
+        operations = layer.outputs + len(layer.weights)
+        series = {hop: round_up(term, operations) if upward else term for hop, term in product.items()}
+    return np.stack([series[hop] for hop in network.total_hops])

@@ -1,0 +1,1 @@
+"""Readers that turn files and foreign objects into a checked graph."""

@@ -1,0 +1,91 @@
+"""Arrays from an `.npz` file. Every header is checked before any array is loaded; nothing is unpickled."""
+
+import io
+import math
+import tokenize
+import zipfile
+import zlib
+from collections.abc import Collection
+from pathlib import Path
+from typing import IO
+
+import numpy as np
+from numpy.lib import format as npy
+
+from lipcore.errors import InputError, TooLargeError, show
+from lipcore.graph.arrays import Array
+from lipcore.graph.document import FIELDS
+
+DEFAULT_LIMIT = 2**30
+
+_SMALLEST_ITEM = 4
+"""Bytes charged for one entry: narrower types grow to at least float32 when they are checked."""
+
+_DAMAGE = (
+    *(zipfile.BadZipFile, zlib.error, EOFError, OSError, NotImplementedError, RuntimeError),
+    *(ValueError, TypeError, SyntaxError, OverflowError, tokenize.TokenError),
+)
+
+
+def read_arrays(
+    source: bytes | Path, *, limit: int = DEFAULT_LIMIT, names: Collection[str] = FIELDS
+) -> tuple[dict[str, Array], tuple[str, ...]]:
+    """The arrays called `names`, and a warning about any others. `limit` caps their unpacked bytes."""
+    with io.BytesIO(source) if isinstance(source, bytes) else source.open("rb") as file:
+        try:
+            with zipfile.ZipFile(file) as archive:
+                return _read_archive(archive, limit, names)
+        except InputError:
+            raise
+        except _DAMAGE as error:
+            raise InputError(
+                f"This is not a whole .npz file ({str(error)[:120]}). Write it with numpy.savez, and send "
+                "its bytes unchanged (with curl, --data-binary)."
+            ) from None
+
+
+def _read_archive(
+    archive: zipfile.ZipFile, limit: int, names: Collection[str]
+) -> tuple[dict[str, Array], tuple[str, ...]]:
+    members: dict[str, zipfile.ZipInfo] = {}
+    ignored, total = [], 0
+    for member in archive.infolist():
+        name = member.filename.removesuffix(".npy")
+        if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+            raise ValueError(f"{show(name)} is packed by a method that numpy does not use")
+        if name in members:
+            raise ValueError(f"it holds {show(name)} twice")
+        size = member.file_size
+        if member.filename.endswith(".npy") or name in names:
+            with archive.open(member) as stream:
+                size = max(size, _unpacked_size(name, stream))
+        total += size
+        if total > limit:
+            raise TooLargeError(
+                f"With the array {show(name)}, the npz unpacks to {total:,} bytes or more, past the limit of "
+                f"{limit:,}. Send less data, or raise the limit."
+            )
+        if name in names:
+            members[name] = member
+        else:
+            ignored.append(name)
+    arrays = {}
+    for name, member in members.items():
+        with archive.open(member) as stream:
+            arrays[name] = npy.read_array(stream, allow_pickle=False)
+    return arrays, (f"Unknown array(s) in the npz are ignored: {show(ignored)}.",) if ignored else ()
+
+
+def _unpacked_size(name: str, stream: IO[bytes]) -> int:
+    # Only the start is read, since a header may claim any length for itself.
+    head = io.BytesIO(stream.read(2**14))
+    version = npy.read_magic(head)
+    shape, _, dtype = (npy.read_array_header_1_0 if version == (1, 0) else npy.read_array_header_2_0)(head)
+    if np.dtype(dtype).hasobject:
+        raise InputError(
+            f"The array {show(name)} in the npz holds pickled Python objects, which are never loaded. "
+            "Save numbers or text instead, for example with array.astype(str)."
+        )
+    if any(length < 0 for length in shape):
+        raise ValueError(f"{show(name)} has a negative length")
+    return math.prod(max(length, 1) for length in shape) * max(dtype.itemsize, _SMALLEST_ITEM)

@@ -1,0 +1,1 @@
+"""The checked graph, its operator M, and products with M."""

@@ -1,0 +1,166 @@
+"""Nested lists and foreign arrays to numpy arrays, with errors that name the faulty entry."""
+
+from collections.abc import Callable, Sequence
+from itertools import chain
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lipcore.errors import InputError, show
+from lipcore.rounding import FLOAT32_MAX
+
+Array = NDArray[Any]
+Ints = NDArray[np.int64]
+Bools = NDArray[np.bool_]
+
+MOST_AXES = 3
+LARGEST_WHOLE = 2**53
+"""Past this, a whole number does not survive a trip through a double, as JSON readers make it."""
+
+_LISTS = {list, tuple}
+
+
+def place(name: str, index: Sequence[Any]) -> str:
+    """`x[3][1]`, for the name x and the index (3, 1)."""
+    return name + "".join(f"[{int(position)}]" for position in index)
+
+
+def first(mask: Bools) -> tuple[int, ...]:
+    """The index of the first true entry."""
+    return tuple(int(position) for position in np.unravel_index(int(mask.argmax()), mask.shape))
+
+
+def as_array(name: str, value: Any) -> Array:
+    """A numpy array as it is, or rectangular nested lists as an array of their Python objects."""
+    if isinstance(value, np.ndarray) and value.ndim:
+        return value
+    if type(value) not in _LISTS:
+        raise InputError(f"{name} is {show(value)}, but must be a list or an array.")
+    shape, items = [len(value)], value
+    while set(map(type, items)) & _LISTS:
+        if len(shape) == MOST_AXES:
+            raise InputError(f"{name} is nested more than {MOST_AXES} lists deep. Remove the extra brackets.")
+        shape.append(_row_length(name, items, shape))
+        items = list(chain.from_iterable(items))
+    return np.fromiter(items, dtype=object, count=len(items)).reshape(shape)
+
+
+def _row_length(name: str, rows: Sequence[Any], shape: list[int]) -> int:
+    lengths = np.array([len(row) if type(row) in _LISTS else -1 for row in rows])
+    expected = int(np.bincount(lengths[lengths >= 0]).argmax())
+    if (lengths == expected).all():
+        return expected
+    if np.count_nonzero(lengths == lengths[0]) == np.count_nonzero(lengths == expected) and lengths[0] >= 0:
+        expected = int(lengths[0])
+    index = first((lengths != expected).reshape(shape))
+    length = int(lengths.reshape(shape)[index])
+    found = "is not a list" if length < 0 else f"has {length} entries"
+    raise InputError(
+        f"Row {place(name, index)} {found}, but {expected} entries are expected. "
+        "Give every row the same length."
+    )
+
+
+def is_a(array: Array, *kinds: type) -> Bools:
+    """Which entries of an array of Python objects are of one of these types."""
+    present = {kind: issubclass(kind, kinds) for kind in set(map(type, array.flat))}
+    if len(set(present.values())) <= 1:
+        return np.full(array.shape, any(present.values()))
+    return np.fromiter((present[type(item)] for item in array.flat), bool, array.size).reshape(array.shape)
+
+
+def numbers(name: str, value: Any) -> tuple[Array, Bools]:
+    """The entries as floats, without loss where a double allows, and where the nulls (now NaN) were."""
+    array = as_array(name, value)
+    if array.dtype.kind in "biuf":
+        narrow = np.can_cast(array.dtype, np.float32)
+        with np.errstate(over="ignore"):
+            return array.astype(np.float32 if narrow else np.float64, copy=False), np.zeros(array.shape, bool)
+    if array.dtype != object:
+        raise InputError(f"{name} has the type {array.dtype}, but must hold real numbers. Convert it.")
+    wrong = ~is_a(array, int, float, np.integer, np.floating, np.bool_, type(None))
+    if wrong.any():
+        index = first(wrong)
+        raise InputError(f"{place(name, index)} is {show(array[index])}, but must be a number.")
+    try:
+        floats = array.astype(np.float64)
+    except OverflowError:
+        huge = np.array([item is not None and abs(item) > FLOAT32_MAX for item in array.flat])
+        floats = np.where(huge.reshape(array.shape), np.inf, array).astype(np.float64)
+    nulls = np.isnan(floats)
+    nulls[nulls] = is_a(array[nulls], type(None))
+    return floats, nulls
+
+
+def check_finite(values: Array, describe: Callable[[tuple[int, ...]], str], *, remedy: str) -> None:
+    """Refuse NaN, infinities, and numbers that become infinite in float32."""
+    if values.size and not (values.min() >= -FLOAT32_MAX and values.max() <= FLOAT32_MAX):
+        index = first(~(np.abs(values) <= FLOAT32_MAX))
+        raise InputError(
+            f"{describe(index)} is {float(values[index]):g}, but must be finite and within ±3.4e38. {remedy}"
+        )
+
+
+def narrowest(values: Array) -> Array:
+    """float32 where that loses nothing, else float64, so that equal numbers give equal bytes."""
+    single = values.astype(np.float32)
+    result = (
+        single if values.dtype == np.float32 or np.array_equal(single, values, equal_nan=True) else values
+    )
+    return np.ascontiguousarray(result + 0)  # Adding zero turns −0.0 into 0.0.
+
+
+def wholes(name: str, value: Any) -> Ints:
+    """The entries as integers. 3.0 is accepted; 3.5 and null are not."""
+    array = as_array(name, value)
+    if array.dtype.kind in "iu" and (not array.size or array.max() <= LARGEST_WHOLE):
+        return array.astype(np.int64)
+    floats, _ = numbers(name, array)
+    wrong = ~(np.abs(floats) <= LARGEST_WHOLE) | (floats != np.rint(floats))
+    if wrong.any():
+        index = first(wrong)
+        raise InputError(f"{place(name, index)} is {show(array.item(index))}, but must be a whole number.")
+    return floats.astype(np.int64)
+
+
+def flags(name: str, value: Any) -> Bools:
+    """The entries as booleans. 0 and 1 are accepted."""
+    values = wholes(name, value)
+    wrong = (values != 0) & (values != 1)
+    if wrong.any():
+        index = first(wrong)
+        raise InputError(f"{place(name, index)} is {values[index]}, but must be true or false.")
+    return values.astype(bool)
+
+
+def as_text(where: str, item: Any) -> str:
+    """One name or label as text that can be stored and sent. A whole number stands for its digits."""
+    if isinstance(item, int) and not isinstance(item, bool):
+        return str(item)
+    try:
+        text = item.decode() if isinstance(item, bytes) else item
+        if isinstance(text, str) and b"\0" not in text.encode():
+            return str(text)
+    except UnicodeError:
+        pass
+    raise InputError(f"{where} is {show(item)}, but must be text: valid Unicode with no NUL character.")
+
+
+def texts(name: str, value: Any, *, count: int | None, of: str) -> tuple[str, ...]:
+    """A list of different names, one for each of `count` things."""
+    array = as_array(name, value)
+    check_shape(name, array, (array.size if count is None else count,), f"one entry per {of}")
+    result = tuple(as_text(f"{name}[{position}]", item) for position, item in enumerate(array.tolist()))
+    seen: dict[str, int] = {}
+    for position, text in enumerate(result):
+        if seen.setdefault(text, position) != position:
+            raise InputError(
+                f"{name} lists {show(text)} twice, at {seen[text]} and {position}. Make each entry unique."
+            )
+    return result
+
+
+def check_shape(name: str, array: Array, shape: tuple[int, ...], meaning: str) -> None:
+    if array.shape != shape:
+        raise InputError(f"{name} has the shape {list(array.shape)}, but must be {list(shape)}: {meaning}.")

@@ -1,0 +1,182 @@
+"""Edge lists, however they are written, to one canonical and checked form."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+
+from lipcore.errors import InputError, show
+from lipcore.graph.arrays import (
+    Array,
+    Ints,
+    as_array,
+    check_finite,
+    check_shape,
+    first,
+    is_a,
+    numbers,
+    place,
+    wholes,
+)
+from lipcore.graph.graph import Edges
+from lipcore.rounding import FLOAT32_MAX
+
+
+def read_edges(
+    document: Mapping[str, Any], *, nodes: int, node_ids: tuple[str, ...] | None, warnings: list[str]
+) -> Edges:
+    """Read `edge_index` or `edges`, with their weights and attributes."""
+    directed = _read_directed(document.get("directed", False))
+    weight = document.get("edge_weight")
+    if "edges" in document and "edge_index" in document:
+        raise InputError("The graph has both edges and edge_index. Send only one of them.")
+    if "edges" in document:
+        index, weight = _read_pairs(document["edges"], weight, nodes, node_ids, warnings)
+    elif "edge_index" in document:
+        index = _read_index(document["edge_index"], nodes)
+    else:
+        warnings.append("The graph has neither edges nor edge_index, so every node is isolated.")
+        index = np.zeros((2, 0), np.int64)
+
+    def describe(position: int) -> str:
+        source, target = (show(node_ids[node]) if node_ids else int(node) for node in index[:, position])
+        return f"edge {position} ({source} → {target})"
+
+    weights = _read_weights(weight, index.shape[1], describe)
+    attr = _read_attr(document["edge_attr"], index.shape[1]) if "edge_attr" in document else None
+
+    kept, ends = _merge_repeats(index, weights, attr, nodes=nodes, directed=directed, describe=describe)
+    if directed and len(kept) < len(weights):
+        warnings.append(
+            f"{len(weights) - len(kept)} repeated directed edge(s) count once, and are not added."
+        )
+    if absent := np.count_nonzero(weights[kept] == 0):
+        warnings.append(f"{absent} edge(s) of weight 0 (or under 1e-45) are left out.")
+        kept = kept[weights[kept] > 0]
+    return Edges(nodes, ends[:, kept], weights[kept], None if attr is None else attr[kept], directed)
+
+
+def _read_directed(value: Any) -> bool:
+    if isinstance(value, np.ndarray | np.generic) and value.size == 1:
+        value = value.item()
+    if not isinstance(value, int) or value not in (0, 1):
+        raise InputError(f"directed is {show(value)}, but must be true or false.")
+    return bool(value)
+
+
+def _read_index(value: Any, nodes: int) -> Ints:
+    array = as_array("edge_index", value)
+    if not array.size:
+        return np.zeros((2, 0), np.int64)
+    if array.ndim != 2 or len(array) != 2:
+        raise InputError(
+            f"edge_index has the shape {list(array.shape)}, but must be [2, E]: a row of sources and a row "
+            "of targets. For a list of [source, target] pairs, use the field edges."
+        )
+    index = wholes("edge_index", array)
+    _check_range("edge_index", index, nodes)
+    return index
+
+
+def _read_pairs(
+    value: Any, weight: Any, nodes: int, node_ids: tuple[str, ...] | None, warnings: list[str]
+) -> tuple[Ints, Any]:
+    array = as_array("edges", value)
+    if not len(array):
+        return np.zeros((2, 0), np.int64), weight
+    if array.ndim != 2 or array.shape[1] not in (2, 3):
+        raise InputError(
+            f"edges has the shape {list(array.shape)}, but each row must be [source, target] or "
+            "[source, target, weight]. For a row of sources and a row of targets, use the field edge_index."
+        )
+    if array.shape[1] == 3:
+        if weight is not None:
+            raise InputError("Weights are given both in edges and in edge_weight. Send only one of them.")
+        weight = array[:, 2]
+    ends = array[:, :2].astype(object) if array.dtype.kind == "U" else array[:, :2].copy()
+    named = is_a(ends, str) if ends.dtype == object else np.zeros(ends.shape, bool)
+    if named.any():
+        positions = {node: position for position, node in enumerate(node_ids or ())}
+        found = np.full(ends.shape, 0)
+        found[named] = [positions.get(node, -1) for node in ends[named]]
+        if (found < 0).any():
+            index = first(found < 0)
+            raise InputError(
+                f"{place('edges', index)} is the id {show(ends[index])}, which has no readings: it is not in "
+                "node_ids. Add it to node_ids with a row of x, or remove the edge."
+            )
+        ends[named] = found[named].tolist()
+    pairs = wholes("edges", ends)
+    _check_range("edges", pairs, nodes)
+    if node_ids and not named.all() and any(n.isdigit() and n != str(i) for i, n in enumerate(node_ids)):
+        warnings.append("Whole numbers in edges are read as positions. To mean node_ids, write them as text.")
+    return pairs.T, weight
+
+
+def _check_range(name: str, ends: Ints, nodes: int) -> None:
+    outside = (ends < 0) | (ends >= nodes)
+    if not outside.any():
+        return
+    index = first(outside)
+    if ends.min() >= 1 and ends.max() == nodes:
+        remedy = "The nodes look numbered from 1: subtract 1 from every entry."
+    else:
+        remedy = "Add the node's row to x, or give ids as text in edges, with node_ids."
+    raise InputError(
+        f"{place(name, index)} is {ends[index]}, but x has {nodes} nodes, numbered from 0 to {nodes - 1}. "
+        + remedy
+    )
+
+
+def _read_weights(value: Any, count: int, describe: Callable[[int], str]) -> Array:
+    if value is None:
+        return np.ones(count, np.float32)
+    weights, _ = numbers("edge_weight", value)
+    check_shape("edge_weight", weights, (count,), "one weight per listed edge")
+    wrong = ~((weights >= 0) & (weights <= FLOAT32_MAX))
+    if wrong.any():
+        (position,) = first(wrong)
+        raise InputError(
+            f"The edge_weight of {describe(position)} is {float(weights[position]):g}, but must be finite "
+            "and not negative. Use its magnitude, or remove the edge."
+        )
+    return weights.astype(np.float32)
+
+
+def _read_attr(value: Any, count: int) -> Array:
+    attr, _ = numbers("edge_attr", value)
+    if attr.ndim != 2 or len(attr) != count:
+        raise InputError(
+            f"edge_attr has the shape {list(attr.shape)}, but must be [{count}, D]: one row per listed edge. "
+            "For one weight per edge, use edge_weight."
+        )
+    check_finite(attr, lambda index: place("edge_attr", index), remedy="Correct it or remove the edge.")
+    return attr.astype(np.float32)
+
+
+def _merge_repeats(
+    index: Ints,
+    weights: Array,
+    attr: Array | None,
+    *,
+    nodes: int,
+    directed: bool,
+    describe: Callable[[int], str],
+) -> tuple[Ints, Ints]:
+    """The position of each edge's first listing, in canonical order, and the canonical ends of all."""
+    ends = index if directed else np.stack([index.min(axis=0), index.max(axis=0)])
+    _, kept, group = np.unique(ends[0] * nodes + ends[1], return_index=True, return_inverse=True)
+    original = kept[group]
+    for name, values in (("weights", weights), ("edge_attr", attr)):
+        if values is None or not (differs := values != values[original]).any():
+            continue
+        later = first(differs)[0]
+        earlier = int(original[later])
+        remedy = "Merge them into one entry first, for example by their sum or their maximum."
+        if not directed:
+            remedy = f"If each direction has its own value, set directed to true. Otherwise, {remedy.lower()}"
+        raise InputError(
+            f"One edge is listed with two different {name}: {describe(earlier)} has {values[earlier]!s} and "
+            f"{describe(later)} has {values[later]!s}. {remedy}"
+        )
+    return kept, ends

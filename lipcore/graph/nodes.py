@@ -1,0 +1,63 @@
+"""Nodes by position or by id."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from lipcore.errors import InputError, show
+from lipcore.graph.arrays import Array, Ints, as_array, check_shape
+from lipcore.graph.document import from_document
+from lipcore.graph.graph import Graph
+
+
+def select_nodes(graph: Graph, nodes: Sequence[int | str] | Array | None, *, name: str = "nodes") -> Ints:
+    """The positions of `nodes`, where a whole number is a position and text is an id. None means all."""
+    if nodes is None:
+        return np.arange(graph.nodes)
+    array = as_array(name, list(nodes) if isinstance(nodes, range) else nodes)
+    check_shape(name, array, (array.size,), "a flat list of positions or ids")
+    listed = array.tolist()
+    named = any(isinstance(node, str) for node in listed)
+    positions = {node: position for position, node in enumerate(graph.node_ids or ())} if named else {}
+    for place, node in enumerate(listed):
+        if isinstance(node, str):
+            if node not in positions:
+                remedy = (
+                    "Use one of its node_ids." if graph.node_ids else "It has no node_ids: use positions."
+                )
+                raise InputError(f"{name}[{place}] is the id {show(node)}, which the graph lacks. {remedy}")
+            listed[place] = positions[node]
+        elif isinstance(node, bool) or not isinstance(node, int | np.integer) or not 0 <= node < graph.nodes:
+            raise InputError(
+                f"{name}[{place}] is {show(node)}, but must be a position from 0 to {graph.nodes - 1}, "
+                "or an id as text."
+            )
+    return np.array(listed, dtype=np.int64)
+
+
+def with_readings(graph: Graph, document: Mapping[str, Any]) -> tuple[Graph, Ints]:
+    """New readings on a known graph, and the position in it of each row that was sent.
+
+    `document` has `x`, and `node_ids` if its rows are in another order than the graph's.
+    """
+    sent = from_document(document, edges=graph.edges)
+    if sent.node_ids is None:
+        order = np.arange(sent.nodes)
+    else:
+        order = select_nodes(graph, sent.node_ids, name="node_ids")
+    if sent.nodes != graph.nodes:
+        absent = np.setdiff1d(np.arange(graph.nodes), order)
+        which = ""
+        if sent.node_ids and graph.node_ids:
+            which = f" It lacks {show([graph.node_ids[node] for node in absent[:7]])}."
+        raise InputError(
+            f"x has {sent.nodes} rows, but the model's graph has {graph.nodes} nodes.{which} "
+            "Send one row per node, or send a whole graph."
+        )
+    if sent.node_ids is not None:
+        back = np.argsort(order)
+        missing = None if sent.missing is None else sent.missing[..., back, :]
+        sent = replace(sent, x=sent.x[..., back, :], missing=missing)
+    return replace(sent, node_ids=graph.node_ids), order

@@ -1,0 +1,113 @@
+"""Inner products ⟨M^k[v, :], M^l[v, :]⟩ for every node v: how much of the graph's input reaches v.
+
+The rows of M^k fill up quickly, so they are formed in blocks, and only as deep as a budget allows. Past that
+depth, ‖M^k[v, :]‖ ≤ min((M r_(k−1))_v, μ^k), where r_j holds the row norms of M^j, and Cauchy–Schwarz bounds
+the inner products. The budget counts operations, not seconds, so every machine gets the same table.
+"""
+
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from lipcore.rounding import Floats, power_up, round_up
+
+WORK_BUDGET = 2e9
+"""An upper estimate of the multiplications spent on exact rows."""
+
+_TABLE_ENTRIES = 5e7
+_BLOCK_ENTRIES = 8e6
+_CALL_OVERHEAD = 3e4
+"""What one sparse operation costs however small it is, in multiplications."""
+
+
+@dataclass(frozen=True, eq=False)
+class RowProducts:
+    """Upper bounds for K hops, of which the first J are exact up to rounding."""
+
+    exact: Floats
+    """[N, J, J]"""
+    norms: Floats
+    """[N, K]"""
+
+    def quadratic(self, nodes: np.ndarray, weights: Floats) -> Floats:
+        """Σ_kl ⟨M^k[v], M^l[v]⟩ weights[c, k, l], rounded up, for each v in `nodes` and each c: [n, C]."""
+        depth, hops = self.exact.shape[1], self.norms.shape[1]
+        total: Floats = np.einsum("nkl,ckl->nc", self.exact[nodes], weights[:, :depth, :depth])
+        if depth < hops:
+            rest = weights.copy()
+            rest[:, :depth, :depth] = 0
+            norms = self.norms[nodes]
+            # One factor at a time and rounded up between them, so that no underflow is scaled up later.
+            for column, table in enumerate(rest):
+                total[:, column] += (round_up(norms @ table, hops) * norms).sum(axis=1)
+        return round_up(total, hops * hops + 2)
+
+
+def row_products(
+    matrix: csr_array, hops: tuple[int, ...], *, norm: float, operations: int, budget: float = WORK_BUDGET
+) -> RowProducts:
+    """The table for `hops`, which must rise. `norm` is μ; `operations` counts one product's roundings."""
+    nodes = matrix.shape[0]
+    depth, row_sizes = _affordable_depth(matrix, hops, budget)
+    # The deepest exact power seeds the bounds on the rest, whether or not it is asked for.
+    powers = sorted({hop for hop in hops if hop <= depth} | {depth})
+    exact = np.empty((nodes, len(powers), len(powers)))
+    blocks = np.searchsorted(
+        np.cumsum(row_sizes), np.arange(0, row_sizes.sum(), _BLOCK_ENTRIES), side="right"
+    )
+    for start, stop in pairwise([*np.unique(blocks), nodes]):
+        exact[start:stop] = _block_products(matrix, int(start), int(stop), powers)
+    exact = round_up(exact, 2 * depth * operations + nodes)
+
+    norms = {hop: round_up(np.sqrt(exact[:, i, i]), 1) for i, hop in enumerate(powers)}
+    reach = norms[depth]
+    for hop in range(depth + 1, hops[-1] + 1):
+        reach = np.minimum(round_up(matrix @ reach, operations), power_up(norm, hop))
+        if hop in hops:
+            norms[hop] = reach
+    asked = sum(hop <= depth for hop in hops)
+    return RowProducts(exact[:, :asked, :asked], np.stack([norms[hop] for hop in hops], axis=1))
+
+
+def _affordable_depth(matrix: csr_array, hops: tuple[int, ...], budget: float) -> tuple[int, Floats]:
+    """The deepest power within the budget, and for each node a cap on the entries held for it."""
+    nodes = matrix.shape[0]
+    pattern = csr_array((np.ones(matrix.nnz), matrix.indices, matrix.indptr), shape=matrix.shape)
+    walks, sizes = np.ones(nodes), np.ones(nodes)
+    depth, work = 0, 0.0
+    growth = max(float(matrix.sum(axis=1).max()), 1.0)
+    while depth < hops[-1]:
+        walks = np.minimum(pattern @ walks, matrix.nnz)
+        entries = np.minimum(walks, nodes)
+        earlier = sum(hop <= depth for hop in hops)
+        pairs = earlier if depth + 1 in hops else 0
+        work += walks.sum() + pairs * entries.sum() + (1 + pairs) * _CALL_OVERHEAD
+        # An entry lost to underflow is covered by `round_up` only while later products cannot blow it up.
+        underflow_grows = power_up(growth, depth + 1) > 1e60
+        if depth and (work > budget or nodes * (earlier + 1) ** 2 > _TABLE_ENTRIES or underflow_grows):
+            break
+        depth += 1
+        sizes += entries
+    return depth, sizes
+
+
+def _block_products(matrix: csr_array, start: int, stop: int, powers: list[int]) -> Floats:
+    count = stop - start
+    index = np.arange(count + 1, dtype=matrix.indices.dtype)
+    rows = csr_array((np.ones(count), index[:-1] + start, index), shape=(count, matrix.shape[1]))
+    table = np.empty((count, len(powers), len(powers)))
+    kept: list[csr_array] = []
+    for hop in range(powers[-1] + 1):
+        if hop:
+            rows = rows @ matrix
+        if hop not in powers:
+            continue
+        last = len(kept)
+        squares = csr_array((rows.data**2, rows.indices, rows.indptr), shape=rows.shape)
+        table[:, last, last] = squares.sum(axis=1)
+        for position, earlier in enumerate(kept):
+            table[:, position, last] = table[:, last, position] = rows.multiply(earlier).sum(axis=1)
+        kept.append(rows)
+    return table

@@ -1,0 +1,64 @@
+"""The activations, each with the facts that the bounds rely on."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, cast
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+
+@dataclass(frozen=True, kw_only=True)
+class Activation:
+    apply: Callable[[Tensor], Tensor]
+    slope: float = 1.0
+    """An upper bound on the Lipschitz constant."""
+    entrywise: bool = True
+    """Whether each output channel reads only its own input channel. The envelope needs this."""
+    monotone: bool = True
+    """Whether it acts entry by entry and never falls."""
+    at_zero: float = 0.0
+
+
+class _MaxMin(torch.autograd.Function):
+    """Sort channels i and i + width/2, larger first (Anil, Lucas and Grosse, "Sorting Out Lipschitz Function
+    Approximation"). The backward pass is a permutation, at ties too, so it keeps the gradient's norm.
+    """
+
+    @staticmethod
+    def forward(ctx: Any, signal: Tensor) -> Tensor:
+        left, right = signal.chunk(2, dim=-1)
+        result = torch.empty_like(signal)
+        larger, smaller = result.chunk(2, dim=-1)
+        torch.maximum(left, right, out=larger)
+        torch.minimum(left, right, out=smaller)
+        if ctx.needs_input_grad[0]:
+            ctx.save_for_backward(torch.lt(left, right, out=torch.empty_like(left)))
+        return result
+
+    @staticmethod
+    def backward(ctx: Any, *gradients: Tensor) -> Tensor:
+        (swapped,) = ctx.saved_tensors
+        larger, smaller = gradients[0].chunk(2, dim=-1)
+        result = torch.empty_like(gradients[0])
+        left, right = result.chunk(2, dim=-1)
+        # With weights of 0 and 1, lerp selects exactly, and it is several times faster than `where`.
+        torch.lerp(larger, smaller, swapped, out=left)
+        torch.lerp(smaller, larger, swapped, out=right)
+        return result
+
+
+def _maxmin(signal: Tensor) -> Tensor:
+    return cast("Tensor", _MaxMin.apply(signal))
+
+
+ACTIVATIONS = {
+    "relu": Activation(apply=torch.relu),
+    "leaky_relu": Activation(apply=partial(functional.leaky_relu, negative_slope=0.1)),
+    "tanh": Activation(apply=torch.tanh),
+    "sigmoid": Activation(apply=torch.sigmoid, slope=0.25, at_zero=0.5),
+    "silu": Activation(apply=functional.silu, slope=1.0999, monotone=False),
+    "maxmin": Activation(apply=_maxmin, entrywise=False, monotone=False),
+}

@@ -1,0 +1,132 @@
+"""Rules for option values. Each one checks a value, says itself in words, and gives its JSON Schema."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+
+from lipcore.errors import InputError, show
+
+
+class Rule(ABC):
+    """A set of allowed values."""
+
+    @abstractmethod
+    def accepts(self, value: Any) -> bool: ...
+
+    @abstractmethod
+    def words(self) -> str: ...
+
+    @abstractmethod
+    def schema(self) -> dict[str, Any]: ...
+
+    def canonical(self, value: Any) -> Any:
+        """The plain, hashable form of an accepted value."""
+        return value
+
+    def check(self, name: str, value: Any) -> Any:
+        """Return the canonical value, or raise an error that names the option."""
+        if not self.accepts(value):
+            raise InputError(f"{name} is {show(value)}, but must be {self.words()}.")
+        return self.canonical(value)
+
+
+class Choice(Rule):
+    """One of a few words; None stands for JSON's null."""
+
+    def __init__(self, *choices: str | None) -> None:
+        self.choices = choices
+
+    def accepts(self, value: Any) -> bool:
+        return (value is None or isinstance(value, str)) and value in self.choices
+
+    def words(self) -> str:
+        return " or ".join("null" if choice is None else f'"{choice}"' for choice in self.choices)
+
+    def schema(self) -> dict[str, Any]:
+        return {"enum": list(self.choices)}
+
+
+@dataclass(frozen=True)
+class Number(Rule):
+    """A number in a closed range."""
+
+    low: float
+    high: float
+
+    def accepts(self, value: Any) -> bool:
+        return isinstance(value, Real) and not isinstance(value, bool) and self._holds(value)
+
+    def _holds(self, value: Any) -> bool:
+        return bool(self.low <= value <= self.high)
+
+    def canonical(self, value: Any) -> float:
+        return float(value)
+
+    def words(self) -> str:
+        return f"a number from {self.low:g} to {self.high:g}"
+
+    def schema(self) -> dict[str, Any]:
+        return {"type": "number", "minimum": self.low, "maximum": self.high}
+
+
+class Whole(Number):
+    """A whole number in a closed range. As in JSON Schema, 3.0 is one."""
+
+    def _holds(self, value: Any) -> bool:
+        return super()._holds(value) and (isinstance(value, Integral) or float(value).is_integer())
+
+    def canonical(self, value: Any) -> int:
+        return int(value)
+
+    def words(self) -> str:
+        return f"a whole number from {self.low} to {self.high}"
+
+    def schema(self) -> dict[str, Any]:
+        return super().schema() | {"type": "integer"}
+
+
+@dataclass(frozen=True)
+class ListOf(Rule):
+    """A list whose items all meet one rule."""
+
+    item: Rule
+    longest: int | None = None
+
+    def accepts(self, value: Any) -> bool:
+        listed = isinstance(value, list | tuple) or (isinstance(value, np.ndarray) and value.ndim == 1)
+        if not listed or (self.longest is not None and len(value) > self.longest):
+            return False
+        return all(self.item.accepts(item) for item in value)
+
+    def canonical(self, value: Any) -> tuple[Any, ...]:
+        return tuple(self.item.canonical(item) for item in value)
+
+    def words(self) -> str:
+        length = "" if self.longest is None else f" of up to {self.longest} items"
+        return f"a list{length}, each {self.item.words()}"
+
+    def schema(self) -> dict[str, Any]:
+        length = {} if self.longest is None else {"maxItems": self.longest}
+        return {"type": "array", "items": self.item.schema(), **length}
+
+
+class AnyOf(Rule):
+    """A value that meets at least one of several rules."""
+
+    def __init__(self, *rules: Rule) -> None:
+        self.rules = rules
+
+    def accepts(self, value: Any) -> bool:
+        return any(rule.accepts(value) for rule in self.rules)
+
+    def canonical(self, value: Any) -> Any:
+        return next(rule.canonical(value) for rule in self.rules if rule.accepts(value))
+
+    def words(self) -> str:
+        return ", or ".join(rule.words() for rule in self.rules)
+
+    def schema(self) -> dict[str, Any]:
+        return {"anyOf": [rule.schema() for rule in self.rules]}

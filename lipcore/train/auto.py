@@ -1,0 +1,160 @@
+"""The choice of bound for `lipschitz_bound: "auto"`, on validation nodes alone.
+
+For each kind of weights, a model is trained without a constraint, and the bound is then lowered step by step
+from warm starts until the score gives way. Among the models within 3% of the first unconstrained score, the
+one with the best area under its curve of certified score against budget is kept.
+"""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from lipcore.certify.forward import evaluate
+from lipcore.certify.radius import radii
+from lipcore.certify.slopes import node_slopes
+from lipcore.models.model import Model
+from lipcore.options import BOUND_RANGE, Options
+from lipcore.rounding import Floats
+from lipcore.train.finish import finish
+from lipcore.train.loop import Report, new_weights, train
+from lipcore.train.objective import Objective
+from lipcore.train.recipe import recipe_for
+
+ALLOWED_LOSS = 0.03
+"""The share of the unconstrained validation score that may be given up."""
+
+_MOST_STEPS = 12
+_WARM_SHARE = 0.375
+"""The share of a cold run's epochs and patience that a warm start gets."""
+
+
+@dataclass(frozen=True, eq=False)
+class Candidate:
+    model: Model
+    epochs: int
+    score: float
+
+
+def choose_bound(objective: Objective, report: Report | None) -> tuple[Model, int, list[dict[str, Any]]]:
+    """The model kept, the epochs spent on all models, and a row for each."""
+    tried: list[Candidate] = []
+    for kind in _kinds(objective.plan.options):
+        for candidate in _descend(objective, kind, tried[0].score if tried else None, report):
+            tried.append(candidate)
+    eligible = [one for one in tried if _loss(objective, one.score, tried[0].score) <= ALLOWED_LOSS]
+    areas = _class_areas(objective, eligible) if objective.classifies else _error_areas(objective, eligible)
+    kept = eligible[int(np.argmax(areas) if objective.classifies else np.argmin(areas))]
+    area_of = dict(zip(eligible, areas, strict=True))
+    rows = [
+        {
+            "weights": one.model.options.weights,
+            "lipschitz_bound": one.model.options.lipschitz_bound,
+            "epochs": one.epochs,
+            "validation_score": one.score,
+            "certified_score": area_of.get(one),
+            "chosen": one is kept,
+        }
+        for one in tried
+    ]
+    return kept.model, sum(one.epochs for one in tried), rows
+
+
+def _kinds(options: Options) -> list[str]:
+    if options.weights is not None:
+        return [options.weights]
+    if options.activation == "maxmin":
+        return ["orthogonal"]
+    odd_pairs = options.activation is None and any(width % 2 for width in options.hidden or ())
+    return ["signed", "orthogonal"] if options.architecture == "gcn" and not odd_pairs else ["signed"]
+
+
+def _loss(objective: Objective, score: float, reference: float) -> float:
+    """The share of the reference score that is given up."""
+    lost = reference - score if objective.classifies else score - reference
+    return lost / reference if reference else math.inf if lost > 0 else 0.0
+
+
+def _descend(
+    objective: Objective, kind: str, reference: float | None, report: Report | None
+) -> Iterator[Candidate]:
+    cold = recipe_for(objective.plan.options, kind)
+    warm = replace(
+        cold, epochs=math.ceil(cold.epochs * _WARM_SHARE), patience=math.ceil(cold.patience * _WARM_SHARE)
+    )
+    weights = new_weights(objective, cold)
+
+    def attempt(limit: float | None) -> Candidate:
+        run = train(objective, weights, cold if limit is None else warm, limit=limit, report=report)
+        return Candidate(
+            finish(objective.plan, cold, run.network, limit=limit), run.epochs, run.validation_score
+        )
+
+    last = attempt(None)
+    yield last
+    reference = last.score if reference is None else reference
+    weights.constrain(None)
+    passed, failed = weights.bound(), None
+    lost = _loss(objective, last.score, reference)
+    if lost > ALLOWED_LOSS or not math.isfinite(passed):
+        return
+    for _ in range(_MOST_STEPS):
+        # The steps are longer while nothing is being lost. After a failure, the gap is halved until it is small.
+        if failed is not None and passed / failed < 1.5:
+            return
+        aim = passed / (4 if lost < ALLOWED_LOSS / 3 else 2) if failed is None else math.sqrt(passed * failed)
+        limit = min(float(f"{aim:.2g}"), BOUND_RANGE.high)
+        if limit < BOUND_RANGE.low:
+            return
+        start = weights.snapshot()
+        last = attempt(limit)
+        yield last
+        if (lost := _loss(objective, last.score, reference)) <= ALLOWED_LOSS:
+            passed = limit
+        else:
+            failed = limit
+            weights.restore(start)
+
+
+def _class_areas(objective: Objective, candidates: list[Candidate]) -> list[float]:
+    """Each model's mean certified accuracy, over budgets up to where nine in ten are lost for every model."""
+    plan, rows = objective.plan, objective.plan.judging_rows
+    curves: list[Floats] = []
+    for one in candidates:
+        network = one.model.network
+        outputs = evaluate(
+            network, plan.operator, plan.graph.x, units=plan.inputs.units, device=objective.device
+        )
+        correct = outputs.values[rows].argmax(axis=1) == plan.labels.values[rows]
+        curves.append(radii(network, plan.operator, outputs, rows) * correct)
+    widest = max(float(np.quantile(curve, 0.9)) for curve in curves) or 1.0
+    return [float(np.minimum(curve, widest).mean() / widest) for curve in curves]
+
+
+def _error_areas(objective: Objective, candidates: list[Candidate]) -> list[float]:
+    """Each model's mean certified RMSE of the standardised targets, over a common range of budgets.
+
+    The range ends where the steadiest model's certified change equals its own error.
+    """
+    plan, rows = objective.plan, objective.plan.judging_rows
+    truth = plan.outputs.standardise(plan.labels.values[rows])
+    known = ~np.isnan(truth)
+    pairs = []
+    for one in candidates:
+        network = one.model.network
+        outputs = evaluate(
+            network, plan.operator, plan.graph.x, units=plan.inputs.units, device=objective.device
+        )
+        errors = np.abs(outputs.values[rows] / plan.outputs.spread - truth)
+        pairs.append(
+            (errors[known], (node_slopes(network, plan.operator, rows) / plan.outputs.spread)[known])
+        )
+    budgets = np.linspace(
+        0, max(np.linalg.norm(errors) / np.linalg.norm(slopes) for errors, slopes in pairs), 21
+    )
+    return [
+        float(np.mean([np.sqrt(np.mean((errors + budget * slopes) ** 2)) for budget in budgets]))
+        for errors, slopes in pairs
+    ]

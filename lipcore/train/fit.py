@@ -1,0 +1,66 @@
+"""Training, from data to a certified model."""
+
+from dataclasses import replace
+from typing import Any
+
+from lipcore.certify.certificate import measure_attained
+from lipcore.device import Device, choose_device
+from lipcore.errors import InputError
+from lipcore.formats.source import GraphSource, read_graph
+from lipcore.graph.arrays import Ints
+from lipcore.models.model import Model, Training, network_hash
+from lipcore.options import Options
+from lipcore.train.auto import choose_bound
+from lipcore.train.finish import finish
+from lipcore.train.loop import Report, new_weights, train
+from lipcore.train.metrics import measure
+from lipcore.train.objective import Objective
+from lipcore.train.plan import plan_training
+from lipcore.train.recipe import recipe_for
+from lipcore.train.splits import PARTS, node_split
+
+
+def fit(
+    data: GraphSource,
+    options: Options | None = None,
+    *,
+    device: Device = "auto",
+    progress: Report | None = None,
+) -> Model:
+    """Train a model whose proven bound is at most `options.lipschitz_bound`.
+
+    `progress` is called after every epoch; an exception from it ends the training.
+    """
+    plan = plan_training(read_graph(data), options or Options())
+    objective = Objective(plan, choose_device(device))
+    limit = plan.options.lipschitz_bound
+    sweep: list[dict[str, Any]] = []
+    if limit == "auto":
+        model, epochs, sweep = choose_bound(objective, progress)
+    else:
+        recipe = recipe_for(plan.options, plan.options.weights or "signed")
+        run = train(objective, new_weights(objective, recipe), recipe, limit=limit, report=progress)
+        model, epochs = finish(plan, recipe, run.network, limit=limit), run.epochs
+    training = Training(
+        data_hash=plan.graph.hash,
+        graph_hash=plan.graph.edges.hash,
+        operator_norm=plan.operator.norm,
+        attained=measure_attained(model, plan.graph, device=objective.device),
+        attained_by=network_hash(model.network),
+        epochs=epochs,
+        metrics=measure(model, plan, objective.device),
+        sweep=sweep,
+        warnings=list(plan.warnings),
+    )
+    return replace(model, training=training)
+
+
+def split_of(model: Model, data: GraphSource) -> dict[str, Ints]:
+    """The positions of the `train`, `validation` and `test` nodes. `data` must be what the model was trained on."""
+    graph = read_graph(data)
+    if model.training is None or graph.labels is None or graph.hash != model.training.data_hash:
+        raise InputError(
+            "The split is that of the model's training data, but this data differs. Pass that data."
+        )
+    split = node_split(graph, graph.labels, seed=model.options.seed)
+    return {name: (split == part).nonzero()[0] for name, part in PARTS.items()}

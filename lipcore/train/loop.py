@@ -1,0 +1,117 @@
+"""Full-batch Adam on one set of weights, under one limit."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import torch
+
+from lipcore.errors import TrainingError
+from lipcore.models.layered import Network
+from lipcore.train.objective import Objective
+from lipcore.train.orthogonal import OrthogonalWeights
+from lipcore.train.projected import ProjectedWeights
+from lipcore.train.recipe import Recipe
+from lipcore.train.weights import Weights
+
+_LEAST_GAIN = 1e-4
+"""A validation loss must fall by this share to count as a gain for `patience`."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Progress:
+    """The state after `epoch` steps on the present model. An "auto" bound trains several models in turn."""
+
+    stage: str
+    epoch: int
+    epochs: int
+    loss: float
+    validation_loss: float
+    validation_score: float
+    """Accuracy, or the RMSE of the standardised targets."""
+    lipschitz_bound: float
+    """An estimate of the bound that training holds down. The certificate's can be smaller."""
+
+
+Report = Callable[[Progress], None]
+
+
+@dataclass(frozen=True, eq=False)
+class Run:
+    network: Network
+    """From the epoch with the lowest validation loss, in training units."""
+    epochs: int
+    validation_score: float
+
+
+def new_weights(objective: Objective, recipe: Recipe) -> Weights:
+    kind = OrthogonalWeights if recipe.weights == "orthogonal" else ProjectedWeights
+    return kind(objective.plan, recipe, objective.device)
+
+
+@torch.enable_grad()
+def train(
+    objective: Objective,
+    weights: Weights,
+    recipe: Recipe,
+    *,
+    limit: float | None,
+    report: Report | None = None,
+) -> Run:
+    """Go on from the present parameters, and leave them at their best epoch."""
+    weights.constrain(limit)
+    groups = [{"params": weights.decayed(), "weight_decay": recipe.weight_decay}, {"params": weights.free()}]
+    optimiser = torch.optim.Adam(groups, betas=(0.9, 0.99), fused=True)
+    stage = f"{recipe.weights} weights, " + ("no constraint" if limit is None else f"bound {limit:g}")
+    lowest = to_beat = math.inf
+    stale = slowdowns = 0
+    for epoch in range(recipe.epochs + 1):
+        network = weights.network()
+        scores = objective(network)
+        figures = torch.stack([scores.loss.detach(), scores.validation_loss, scores.validation_score])
+        loss, validation_loss, score = figures.tolist()
+        if not math.isfinite(loss + validation_loss):
+            raise TrainingError(
+                f"The loss became {loss + validation_loss} at epoch {epoch}. Lower learning_rate (now "
+                f"{recipe.learning_rate:g}), use fewer layers, or look for extreme values in x and y."
+            )
+        if report:
+            report(
+                Progress(
+                    stage=stage,
+                    epoch=epoch,
+                    epochs=recipe.epochs,
+                    loss=loss,
+                    validation_loss=validation_loss,
+                    validation_score=score,
+                    lipschitz_bound=weights.bound(),
+                )
+            )
+        if validation_loss < lowest:
+            lowest, best_score = validation_loss, score
+            best = network.map(lambda tensor: tensor.detach().clone())
+            best_parameters = weights.snapshot()
+        stale += 1
+        if validation_loss < to_beat:
+            to_beat, stale = validation_loss * (1 - _LEAST_GAIN), 0
+        if epoch == recipe.epochs or stale >= recipe.patience:
+            break
+        slowdowns += stale == (recipe.patience + 1) // 2
+        for group in optimiser.param_groups:
+            group["lr"] = recipe.learning_rate * _rate_share(recipe, epoch, slowdowns)
+        optimiser.zero_grad()
+        scores.loss.backward()
+        weights.step(optimiser)
+    weights.restore(best_parameters)
+    return Run(best, epoch, best_score)
+
+
+def _rate_share(recipe: Recipe, epoch: int, slowdowns: int) -> float:
+    """One cycle for orthogonal weights. For the others, a tenth each time half the patience runs out."""
+    if recipe.weights != "orthogonal":
+        return 0.1**slowdowns
+    rising = 0.3
+    done = (epoch + 0.5) / recipe.epochs
+    if done < rising:
+        return 0.04 + 0.96 * math.sin(math.pi / 2 * done / rising) ** 2
+    return math.cos(math.pi / 2 * (done - rising) / (1 - rising)) ** 2

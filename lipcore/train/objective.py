@@ -1,0 +1,58 @@
+"""The loss and the validation score of a network in training units.
+
+In training units, inputs and numeric targets are standardised, and M is divided by the plan's operator gain.
+"""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from lipcore.graph.graph import TRAIN
+from lipcore.models.layered import Network, spread
+from lipcore.train.plan import Plan
+
+
+@dataclass(frozen=True)
+class Scores:
+    loss: Tensor
+    """On the training nodes, with its graph for autograd."""
+    validation_loss: Tensor
+    validation_score: Tensor
+    """Accuracy, or the RMSE of the standardised targets."""
+
+
+class Objective:
+    """Holds the data on the device. The input is fixed, so it is propagated once, here."""
+
+    def __init__(self, plan: Plan, device: torch.device) -> None:
+        self.plan, self.device = plan, device
+        self._product = plan.operator.product(device, torch.float32)
+        inputs = torch.from_numpy(plan.inputs.standardise(plan.graph.x)).to(device)
+        self._powers = spread(inputs, plan.options.layer_hops, self._propagate)
+        self.classifies = plan.labels.classes is not None
+        targets = plan.labels.values if self.classifies else plan.outputs.standardise(plan.labels.values)
+        parts = (plan.rows(TRAIN), plan.judging_rows)
+        self._rows = [torch.from_numpy(rows).to(device) for rows in parts]
+        self._targets = [torch.from_numpy(targets[rows]).to(device) for rows in parts]
+
+    def _propagate(self, signal: Tensor) -> Tensor:
+        gain = self.plan.operator_gain
+        return self._product(signal) if gain == 1 else self._product(signal / gain)
+
+    def __call__(self, network: Network) -> Scores:
+        """One forward pass serves training and validation."""
+        outputs = network.after_first(network.layers[0].combine(self._powers), self._propagate)
+        loss = self._loss(outputs.index_select(0, self._rows[0]), self._targets[0])
+        held_out = outputs.detach().index_select(0, self._rows[1])
+        validation_loss = self._loss(held_out, self._targets[1])
+        if not self.classifies:
+            return Scores(loss, validation_loss, validation_loss.sqrt())
+        return Scores(loss, validation_loss, (held_out.argmax(dim=1) == self._targets[1]).float().mean())
+
+    def _loss(self, outputs: Tensor, targets: Tensor) -> Tensor:
+        if self.classifies:
+            # Classes go on the first axis: a softmax over a short last axis does not vectorise.
+            return -outputs.T.contiguous().log_softmax(dim=0).gather(0, targets[None]).mean()
+        known = ~targets.isnan()
+        return ((outputs - targets.nan_to_num()) * known).square().sum() / known.sum()

@@ -1,0 +1,63 @@
+"""Standardisation, and the units of the bound. Both are fitted on training rows alone."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from lipcore.errors import InputError
+from lipcore.graph.arrays import Array, Bools
+from lipcore.models.model import Units
+from lipcore.options import Scale
+from lipcore.rounding import Floats
+
+_RELATIVE_NOISE = 1e-12
+"""A deviation under this share of a column's mean is rounding noise, and the column is constant."""
+
+_SMALLEST_DEVIATION = 1e-30
+
+_LARGEST_STANDARD = 1e9
+"""Standardised values are cut off here during training, so that a wild held-out row cannot overflow."""
+
+
+@dataclass(frozen=True, eq=False)
+class Scaling:
+    units: Units
+    """The offset is the training mean. The scale is the unit of the bound."""
+    deviation: Floats
+    """The training deviation, or 1 for a constant column."""
+    constant: Bools
+
+    @property
+    def spread(self) -> Floats:
+        """Each column's deviation, in the units of the bound."""
+        return self.deviation / self.units.scale
+
+    def standardise(self, values: Array) -> Array:
+        """float32, with NaN kept."""
+        standard = values - self.units.offset.astype(np.float64)
+        standard /= self.deviation
+        return np.asarray(standard.clip(-_LARGEST_STANDARD, _LARGEST_STANDARD, out=standard), np.float32)
+
+
+def fit_scaling(rows: Array, scale: Scale, *, name: str, of: str) -> Scaling:
+    """`rows` holds the training rows, where NaN is no value; each column has at least one."""
+    mean, deviation = np.nanmean(rows, axis=0, dtype=np.float64), np.nanstd(rows.astype(np.float64), axis=0)
+    constant = (np.nanmax(rows, axis=0) == np.nanmin(rows, axis=0)) | (
+        deviation <= np.maximum(_RELATIVE_NOISE * np.abs(mean), _SMALLEST_DEVIATION)
+    )
+    deviation = np.where(constant, 1.0, deviation).astype(np.float32).astype(np.float64)
+    if isinstance(scale, str):
+        unit = deviation if scale == "standard" else np.ones_like(deviation)
+    elif len(scale) == len(mean):
+        unit = np.array(scale)
+    else:
+        raise InputError(
+            f"{name} has {len(scale)} numbers, but the data has {len(mean)} {of}s. Give one each."
+        )
+    return Scaling(Units(mean.astype(np.float32), unit.astype(np.float32)), deviation, constant)
+
+
+def unscaled(columns: int) -> Scaling:
+    """For class scores."""
+    units = Units(np.zeros(columns, np.float32), np.ones(columns, np.float32))
+    return Scaling(units, np.ones(columns), np.zeros(columns, bool))

@@ -1,0 +1,47 @@
+"""Which nodes train, which validate and which test."""
+
+import numpy as np
+
+from lipcore.graph.arrays import Array, Ints
+from lipcore.graph.graph import TEST, TRAIN, UNUSED, VALIDATION, Graph, Labels
+
+PARTS = {"train": TRAIN, "validation": VALIDATION, "test": TEST}
+
+
+def node_split(graph: Graph, labels: Labels, *, seed: int) -> Array:
+    """A part for each node: the graph's own split, or else 60/20/20. Unlabelled nodes are in no part.
+
+    The shares hold within each class. A document of three or more graphs is split by graph instead.
+    """
+    if graph.split is not None:
+        split = graph.split if len(graph.split) == graph.nodes else graph.split[graph.graph_index]
+    elif graph.graphs >= len(PARTS):
+        split = _deal(np.zeros(graph.graphs, np.int64), seed)[graph.graph_index]
+    else:
+        split = _deal(labels.values if labels.classes is not None else labels.known.astype(np.int64), seed)
+    return np.where(labels.known, split, UNUSED).astype(np.int8)
+
+
+def _deal(strata: Ints, seed: int) -> Array:
+    order = np.lexsort((_shuffle_keys(len(strata), seed), strata))
+    _, starts, sizes = np.unique(strata[order], return_index=True, return_counts=True)
+    rank = np.arange(len(strata)) - np.repeat(starts, sizes)
+    size = np.repeat(sizes, sizes)
+    training = np.rint(0.6 * size)
+    split = np.empty(len(strata), np.int8)
+    split[order] = np.select(
+        [rank < training, rank < training + np.rint(0.2 * size)], [TRAIN, VALIDATION], TEST
+    )
+    return split
+
+
+def _shuffle_keys(count: int, seed: int) -> Array:
+    """SplitMix64 of each position.
+
+    A stored model's split is recomputed from its seed, so this must never change, and numpy does not promise
+    that of its own generators.
+    """
+    keys = (np.arange(1, count + 1, dtype=np.uint64) + np.uint64(seed << 32)) * np.uint64(0x9E3779B97F4A7C15)
+    keys = (keys ^ (keys >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    keys = (keys ^ (keys >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return np.asarray(keys ^ (keys >> np.uint64(31)))

@@ -93,8 +93,7 @@ class Options:
         default="raw",
         metadata=_declare(
             _SCALE,
-            "The input units of the bound and of radii: as sent, in training deviations, "
-            "or one number per feature.",
+            "The input units of the bound and of radii: as sent, in training deviations, or one number per feature.",
         ),
     )
     output_scale: Scale = field(

@@ -4,7 +4,7 @@ A sum of n products, in any order, is off by at most γ_n = nu / (1 − nu) time
 values, where u is the unit roundoff (Higham, "Accuracy and Stability of Numerical Algorithms").
 """
 
-from typing import Any, TypeVar, cast
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -28,12 +28,14 @@ def gamma(operations: float) -> float:
 
 def round_up(value: _Value, operations: float) -> _Value:
     """An upper bound on the exact result, given that `value` came from non-negative terms in n roundings."""
-    return cast("_Value", value * (1 + 2 * gamma(operations + 2)) + UNDERFLOW_FLOOR)
+    upper: _Value = value * (1 + 2 * gamma(operations + 2)) + UNDERFLOW_FLOOR
+    return upper
 
 
 def round_down(value: _Value, operations: float) -> _Value:
     """A lower bound on the exact result, under the same assumption. It is negative for a `value` of 0."""
-    return cast("_Value", value * (1 - 2 * gamma(operations + 2)) - UNDERFLOW_FLOOR)
+    lower: _Value = value * (1 - 2 * gamma(operations + 2)) - UNDERFLOW_FLOOR
+    return lower
 
 
 def power_up(base: float, exponent: int) -> float:

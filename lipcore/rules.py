@@ -1,5 +1,6 @@
 """Rules for option values. Each one checks a value, says itself in words, and gives its JSON Schema."""
 
+import re
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from numbers import Integral, Real
@@ -47,6 +48,47 @@ class Choice(Rule):
 
     def schema(self) -> dict[str, Any]:
         return {"enum": list(self.choices)}
+
+
+class Flag(Rule):
+    def accepts(self, value: Any) -> bool:
+        return isinstance(value, bool)
+
+    def words(self) -> str:
+        return "true or false"
+
+    def schema(self) -> dict[str, Any]:
+        return {"type": "boolean"}
+
+
+class Mapped(Rule):
+    """Named fields, whatever they hold."""
+
+    def accepts(self, value: Any) -> bool:
+        return isinstance(value, dict)
+
+    def words(self) -> str:
+        return "an object with named fields"
+
+    def schema(self) -> dict[str, Any]:
+        return {"type": "object"}
+
+
+@dataclass(frozen=True)
+class Text(Rule):
+    """Text that matches a pattern as a whole."""
+
+    pattern: str
+    wording: str
+
+    def accepts(self, value: Any) -> bool:
+        return isinstance(value, str) and bool(re.fullmatch(self.pattern, value))
+
+    def words(self) -> str:
+        return self.wording
+
+    def schema(self) -> dict[str, Any]:
+        return {"type": "string", "pattern": f"^{self.pattern}$"}
 
 
 @dataclass(frozen=True)

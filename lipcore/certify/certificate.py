@@ -66,9 +66,7 @@ def certify(model: Model, data: GraphSource | None = None, *, device: Device = "
     elif training is not None and training.attained_by == network_hash(model.network):
         graph_hash, operator_norm, attained = training.graph_hash, training.operator_norm, training.attained
     else:
-        raise InputError(
-            "These weights are not the ones that training recorded. Pass the graph to certify them on."
-        )
+        raise InputError("These weights are not the ones that training recorded. Pass the graph to certify them on.")
     anywhere = model.options.aggregation == "sym"
     if anywhere:
         operator_norm = 1.0
@@ -91,8 +89,7 @@ def certify(model: Model, data: GraphSource | None = None, *, device: Device = "
             "activation_slope": model.network.activation.slope,
             "envelope_vector": None if bounds.witness is None else bounds.witness.tolist(),
             "weight_norms": [
-                {str(hop): norm for hop, norm in weight_norms(layer).items()}
-                for layer in model.network.layers
+                {str(hop): norm for hop, norm in weight_norms(layer).items()} for layer in model.network.layers
             ],
         },
         statement=_statement(model, bounds.best, graphs),

@@ -22,9 +22,7 @@ class Outputs:
 
 
 @torch.no_grad()
-def evaluate(
-    network: Network, operator: Operator, x: Array, *, units: Units, device: torch.device
-) -> Outputs:
+def evaluate(network: Network, operator: Operator, x: Array, *, units: Units, device: torch.device) -> Outputs:
     """Run the network on raw readings [N, F]."""
     offset, scale = units.offset.astype(np.float64), units.scale.astype(np.float64)
     scaled = x - offset

@@ -41,9 +41,7 @@ def spectral_norm(matrix: Floats) -> float:
         except np.linalg.LinAlgError:
             continue
         residual = square * identity - gram - factor @ factor.T
-        error = gamma(rows + columns + 4) * (
-            square * identity + gram_size + np.abs(factor) @ np.abs(factor).T
-        )
+        error = gamma(rows + columns + 4) * (square * identity + gram_size + np.abs(factor) @ np.abs(factor).T)
         others = (np.abs(residual) * (1 - identity) + error).sum(axis=1)
         if (np.diag(residual) > round_up(others, rows + 2 * columns + 8)).all():
             return round_up(math.sqrt(square) * unit, 2)

@@ -57,8 +57,7 @@ def _row_length(name: str, rows: Sequence[Any], shape: list[int]) -> int:
     length = int(lengths.reshape(shape)[index])
     found = "is not a list" if length < 0 else f"has {length} entries"
     raise InputError(
-        f"Row {place(name, index)} {found}, but {expected} entries are expected. "
-        "Give every row the same length."
+        f"Row {place(name, index)} {found}, but {expected} entries are expected. Give every row the same length."
     )
 
 
@@ -105,9 +104,7 @@ def check_finite(values: Array, describe: Callable[[tuple[int, ...]], str], *, r
 def narrowest(values: Array) -> Array:
     """float32 where that loses nothing, else float64, so that equal numbers give equal bytes."""
     single = values.astype(np.float32)
-    result = (
-        single if values.dtype == np.float32 or np.array_equal(single, values, equal_nan=True) else values
-    )
+    result = single if values.dtype == np.float32 or np.array_equal(single, values, equal_nan=True) else values
     return np.ascontiguousarray(result + 0)  # Adding zero turns −0.0 into 0.0.
 
 

@@ -51,9 +51,7 @@ FIELDS = {
 _MASKS = {"train_mask": TRAIN, "val_mask": VALIDATION, "test_mask": TEST}
 
 
-def from_document(
-    document: Mapping[str, Any], *, edges: Edges | None = None, warnings: tuple[str, ...] = ()
-) -> Graph:
+def from_document(document: Mapping[str, Any], *, edges: Edges | None = None, warnings: tuple[str, ...] = ()) -> Graph:
     """Check a document with the names in `FIELDS`. A null field is absent.
 
     `edges`, where given, stands in for the document's own.
@@ -176,9 +174,7 @@ def _read_split(document: Mapping[str, Any], lengths: Mapping[int, str]) -> Arra
     masks = {name: flags(name, document[name]) for name in _MASKS if name in document}
     if "split" in document and masks:
         raise InputError(f"The graph has both split and {next(iter(masks))}. Send only one of them.")
-    given: dict[str, Array] = (
-        {"split": wholes("split", document["split"])} if "split" in document else {**masks}
-    )
+    given: dict[str, Array] = {"split": wholes("split", document["split"])} if "split" in document else {**masks}
     if not given:
         return None
     for name, array in given.items():
@@ -194,7 +190,6 @@ def _read_split(document: Mapping[str, Any], lengths: Mapping[int, str]) -> Arra
     if (wrong := (split < UNUSED) | (split > TEST)).any():
         (position,) = first(wrong)
         raise InputError(
-            f"split[{position}] is {split[position]}, but must be 0 (train), 1 (validation), 2 (test) "
-            "or -1 (none)."
+            f"split[{position}] is {split[position]}, but must be 0 (train), 1 (validation), 2 (test) or -1 (none)."
         )
     return split.astype(np.int8)

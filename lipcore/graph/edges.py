@@ -47,9 +47,7 @@ def read_edges(
 
     kept, ends = _merge_repeats(index, weights, attr, nodes=nodes, directed=directed, describe=describe)
     if directed and len(kept) < len(weights):
-        warnings.append(
-            f"{len(weights) - len(kept)} repeated directed edge(s) count once, and are not added."
-        )
+        warnings.append(f"{len(weights) - len(kept)} repeated directed edge(s) count once, and are not added.")
     if absent := np.count_nonzero(weights[kept] == 0):
         warnings.append(f"{absent} edge(s) of weight 0 (or under 1e-45) are left out.")
         kept = kept[weights[kept] > 0]
@@ -123,8 +121,7 @@ def _check_range(name: str, ends: Ints, nodes: int) -> None:
     else:
         remedy = "Add the node's row to x, or give ids as text in edges, with node_ids."
     raise InputError(
-        f"{place(name, index)} is {ends[index]}, but x has {nodes} nodes, numbered from 0 to {nodes - 1}. "
-        + remedy
+        f"{place(name, index)} is {ends[index]}, but x has {nodes} nodes, numbered from 0 to {nodes - 1}. " + remedy
     )
 
 

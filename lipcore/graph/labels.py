@@ -23,9 +23,7 @@ from lipcore.graph.arrays import (
 from lipcore.graph.graph import UNLABELLED, Label, Labels
 
 
-def read_labels(
-    document: Mapping[str, Any], *, shapes: Mapping[tuple[int, ...], str], warnings: list[str]
-) -> Labels:
+def read_labels(document: Mapping[str, Any], *, shapes: Mapping[tuple[int, ...], str], warnings: list[str]) -> Labels:
     """Read `y`. `shapes` maps each shape that classes may have to its meaning; numbers add a last axis."""
     y = as_array("y", document["y"])
     if y.shape in shapes:

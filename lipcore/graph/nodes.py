@@ -24,9 +24,7 @@ def select_nodes(graph: Graph, nodes: Sequence[int | str] | Array | None, *, nam
     for place, node in enumerate(listed):
         if isinstance(node, str):
             if node not in positions:
-                remedy = (
-                    "Use one of its node_ids." if graph.node_ids else "It has no node_ids: use positions."
-                )
+                remedy = "Use one of its node_ids." if graph.node_ids else "It has no node_ids: use positions."
                 raise InputError(f"{name}[{place}] is the id {show(node)}, which the graph lacks. {remedy}")
             listed[place] = positions[node]
         elif isinstance(node, bool) or not isinstance(node, int | np.integer) or not 0 <= node < graph.nodes:
@@ -43,10 +41,7 @@ def with_readings(graph: Graph, document: Mapping[str, Any]) -> tuple[Graph, Int
     `document` has `x`, and `node_ids` if its rows are in another order than the graph's.
     """
     sent = from_document(document, edges=graph.edges)
-    if sent.node_ids is None:
-        order = np.arange(sent.nodes)
-    else:
-        order = select_nodes(graph, sent.node_ids, name="node_ids")
+    order = np.arange(sent.nodes) if sent.node_ids is None else select_nodes(graph, sent.node_ids, name="node_ids")
     if sent.nodes != graph.nodes:
         absent = np.setdiff1d(np.arange(graph.nodes), order)
         which = ""

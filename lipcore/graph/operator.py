@@ -30,7 +30,7 @@ class Operator:
     def __init__(self, edges: Edges, *, aggregation: str, self_loops: bool) -> None:
         self.aggregation = aggregation
         matrix = _adjacency(edges, self_loops=self_loops)
-        self.symmetric = aggregation != "mean" and (not edges.directed or not (matrix != matrix.T).nnz)
+        self.symmetric = aggregation != "mean" and (not edges.directed or not (matrix - matrix.T).count_nonzero())
         self._out_degree: Floats = matrix.sum(axis=0)
         counts = np.diff(matrix.indptr)
         in_degree = np.repeat(matrix.sum(axis=1), counts)

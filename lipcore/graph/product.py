@@ -20,9 +20,7 @@ class SparseProduct:
     than `torch.sparse` does on a CPU.
     """
 
-    def __init__(
-        self, matrix: csr_array, *, symmetric: bool, device: torch.device, dtype: torch.dtype
-    ) -> None:
+    def __init__(self, matrix: csr_array, *, symmetric: bool, device: torch.device, dtype: torch.dtype) -> None:
         self._matrix, self._symmetric = matrix, symmetric
         index_type = torch.int32 if matrix.nnz < 2**31 else torch.int64
         self._columns = torch.from_numpy(matrix.indices).to(device, index_type)
@@ -30,7 +28,7 @@ class SparseProduct:
         self._values = torch.from_numpy(matrix.data).to(device, dtype)
 
     def __call__(self, dense: Tensor) -> Tensor:
-        return cast("Tensor", _Multiply.apply(dense, self))
+        return cast("Tensor", _Multiply.apply(dense, self))  # type: ignore[no-untyped-call]
 
     def multiply(self, dense: Tensor) -> Tensor:
         """The product, outside autograd."""

@@ -54,9 +54,7 @@ def row_products(
     # The deepest exact power seeds the bounds on the rest, whether or not it is asked for.
     powers = sorted({hop for hop in hops if hop <= depth} | {depth})
     exact = np.empty((nodes, len(powers), len(powers)))
-    blocks = np.searchsorted(
-        np.cumsum(row_sizes), np.arange(0, row_sizes.sum(), _BLOCK_ENTRIES), side="right"
-    )
+    blocks = np.searchsorted(np.cumsum(row_sizes), np.arange(0, row_sizes.sum(), _BLOCK_ENTRIES), side="right")
     for start, stop in pairwise([*np.unique(blocks), nodes]):
         exact[start:stop] = _block_products(matrix, int(start), int(stop), powers)
     exact = round_up(exact, 2 * depth * operations + nodes)
@@ -75,11 +73,12 @@ def _affordable_depth(matrix: csr_array, hops: tuple[int, ...], budget: float) -
     """The deepest power within the budget, and for each node a cap on the entries held for it."""
     nodes = matrix.shape[0]
     pattern = csr_array((np.ones(matrix.nnz), matrix.indices, matrix.indptr), shape=matrix.shape)
-    walks, sizes = np.ones(nodes), np.ones(nodes)
+    walks: Floats = np.ones(nodes)
+    sizes = np.ones(nodes)
     depth, work = 0, 0.0
     growth = max(float(matrix.sum(axis=1).max()), 1.0)
     while depth < hops[-1]:
-        walks = np.minimum(pattern @ walks, matrix.nnz)
+        walks = np.asarray(pattern @ walks).clip(max=matrix.nnz)
         entries = np.minimum(walks, nodes)
         earlier = sum(hop <= depth for hop in hops)
         pairs = earlier if depth + 1 in hops else 0

@@ -51,7 +51,7 @@ class _MaxMin(torch.autograd.Function):
 
 
 def _maxmin(signal: Tensor) -> Tensor:
-    return cast("Tensor", _MaxMin.apply(signal))
+    return cast("Tensor", _MaxMin.apply(signal))  # type: ignore[no-untyped-call]
 
 
 ACTIVATIONS = {

@@ -100,11 +100,7 @@ def _assemble(tensors: dict[str, Array], metadata: dict[str, Any]) -> Model:
     for position in range(len(widths) - 1):
         inputs, outputs = widths[position : position + 2]
         names = {hop: f"layers.{position}.weight.{hop}" for hop in options.layer_hops}
-        weights = {
-            hop: torch.from_numpy(take(name, outputs, inputs))
-            for hop, name in names.items()
-            if name in tensors
-        }
+        weights = {hop: torch.from_numpy(take(name, outputs, inputs)) for hop, name in names.items() if name in tensors}
         if not weights:
             raise ValueError(f"layer {position} has no weights")
         layers.append(Layer(weights, torch.from_numpy(take(f"layers.{position}.bias", outputs))))

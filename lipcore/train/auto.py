@@ -77,20 +77,14 @@ def _loss(objective: Objective, score: float, reference: float) -> float:
     return lost / reference if reference else math.inf if lost > 0 else 0.0
 
 
-def _descend(
-    objective: Objective, kind: str, reference: float | None, report: Report | None
-) -> Iterator[Candidate]:
+def _descend(objective: Objective, kind: str, reference: float | None, report: Report | None) -> Iterator[Candidate]:
     cold = recipe_for(objective.plan.options, kind)
-    warm = replace(
-        cold, epochs=math.ceil(cold.epochs * _WARM_SHARE), patience=math.ceil(cold.patience * _WARM_SHARE)
-    )
+    warm = replace(cold, epochs=math.ceil(cold.epochs * _WARM_SHARE), patience=math.ceil(cold.patience * _WARM_SHARE))
     weights = new_weights(objective, cold)
 
     def attempt(limit: float | None) -> Candidate:
         run = train(objective, weights, cold if limit is None else warm, limit=limit, report=report)
-        return Candidate(
-            finish(objective.plan, cold, run.network, limit=limit), run.epochs, run.validation_score
-        )
+        return Candidate(finish(objective.plan, cold, run.network, limit=limit), run.epochs, run.validation_score)
 
     last = attempt(None)
     yield last
@@ -124,9 +118,7 @@ def _class_areas(objective: Objective, candidates: list[Candidate]) -> list[floa
     curves: list[Floats] = []
     for one in candidates:
         network = one.model.network
-        outputs = evaluate(
-            network, plan.operator, plan.graph.x, units=plan.inputs.units, device=objective.device
-        )
+        outputs = evaluate(network, plan.operator, plan.graph.x, units=plan.inputs.units, device=objective.device)
         correct = outputs.values[rows].argmax(axis=1) == plan.labels.values[rows]
         curves.append(radii(network, plan.operator, outputs, rows) * correct)
     widest = max(float(np.quantile(curve, 0.9)) for curve in curves) or 1.0
@@ -144,16 +136,10 @@ def _error_areas(objective: Objective, candidates: list[Candidate]) -> list[floa
     pairs = []
     for one in candidates:
         network = one.model.network
-        outputs = evaluate(
-            network, plan.operator, plan.graph.x, units=plan.inputs.units, device=objective.device
-        )
+        outputs = evaluate(network, plan.operator, plan.graph.x, units=plan.inputs.units, device=objective.device)
         errors = np.abs(outputs.values[rows] / plan.outputs.spread - truth)
-        pairs.append(
-            (errors[known], (node_slopes(network, plan.operator, rows) / plan.outputs.spread)[known])
-        )
-    budgets = np.linspace(
-        0, max(np.linalg.norm(errors) / np.linalg.norm(slopes) for errors, slopes in pairs), 21
-    )
+        pairs.append((errors[known], (node_slopes(network, plan.operator, rows) / plan.outputs.spread)[known]))
+    budgets = np.linspace(0, max(np.linalg.norm(errors) / np.linalg.norm(slopes) for errors, slopes in pairs), 21)
     return [
         float(np.mean([np.sqrt(np.mean((errors + budget * slopes) ** 2)) for budget in budgets]))
         for errors, slopes in pairs

@@ -26,7 +26,7 @@ def excess(matrix: Floats, cap: float) -> Floats:
     """What capping the singular values at `cap` would remove."""
     squares, vectors = np.linalg.eigh(_small_gram(matrix))
     shares = 1 - cap / np.sqrt(np.maximum(squares, cap * cap))
-    mixer = (vectors * shares) @ vectors.T
+    mixer: Floats = (vectors * shares) @ vectors.T
     return mixer @ matrix if matrix.shape[0] <= matrix.shape[1] else matrix @ mixer
 
 

@@ -54,9 +54,7 @@ def rescale(network: Network, *, limit: float | None, operator_norm: float) -> N
     for attempt in range(_MOST_RESCALES):
         scaled = Layer({hop: weight * factor for hop, weight in last.weights.items()}, last.bias)
         stored = Network((*earlier, scaled), network.activation_name).to(torch.device("cpu"), torch.float32)
-        if not all(
-            t.isfinite().all() for layer in stored.layers for t in (layer.bias, *layer.weights.values())
-        ):
+        if not all(t.isfinite().all() for layer in stored.layers for t in (layer.bias, *layer.weights.values())):
             break
         if limit is None:
             return stored

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 
@@ -60,7 +61,10 @@ def train(
 ) -> Run:
     """Go on from the present parameters, and leave them at their best epoch."""
     weights.constrain(limit)
-    groups = [{"params": weights.decayed(), "weight_decay": recipe.weight_decay}, {"params": weights.free()}]
+    groups: list[dict[str, Any]] = [
+        {"params": weights.decayed(), "weight_decay": recipe.weight_decay},
+        {"params": weights.free()},
+    ]
     optimiser = torch.optim.Adam(groups, betas=(0.9, 0.99), fused=True)
     stage = f"{recipe.weights} weights, " + ("no constraint" if limit is None else f"bound {limit:g}")
     lowest = to_beat = math.inf

@@ -14,9 +14,7 @@ from lipcore.train.splits import PARTS
 
 def measure(model: Model, plan: Plan, device: torch.device) -> dict[str, dict[str, Any] | None]:
     """Accuracy from 0 to 1, or errors in raw units. A part with no labelled node has no score."""
-    outputs = evaluate(
-        model.network, plan.operator, plan.graph.x, units=model.input_units, device=device
-    ).values
+    outputs = evaluate(model.network, plan.operator, plan.graph.x, units=model.input_units, device=device).values
     metrics: dict[str, dict[str, Any] | None] = {}
     for name, part in PARTS.items():
         rows = plan.rows(part)
@@ -31,9 +29,7 @@ def measure(model: Model, plan: Plan, device: torch.device) -> dict[str, dict[st
         else:
             errors = model.output_units.offset + model.output_units.scale * outputs[rows] - truth
             names = model.output_names or [None] * errors.shape[1]
-            each = [
-                {"name": target, **_sizes(column)} for target, column in zip(names, errors.T, strict=True)
-            ]
+            each = [{"name": target, **_sizes(column)} for target, column in zip(names, errors.T, strict=True)]
             metrics[name] = {"nodes": len(rows), **_sizes(errors), "per_output": each}
     return metrics
 

@@ -38,10 +38,7 @@ class OrthogonalWeights(Weights):
     def __init__(self, plan: Plan, recipe: Recipe, device: torch.device) -> None:
         super().__init__(plan, recipe, device)
         self._matrices = [
-            semi_orthogonal(torch.randn(shape, generator=self.generator))
-            .contiguous()
-            .to(device)
-            .requires_grad_()
+            semi_orthogonal(torch.randn(shape, generator=self.generator)).contiguous().to(device).requires_grad_()
             for shape in self.shapes
         ]
         # Orthogonality holds in the bound's units, up to one factor on each side that keeps signals near 1.

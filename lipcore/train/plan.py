@@ -51,9 +51,7 @@ def plan_training(graph: Graph, options: Options) -> Plan:
     split = node_split(graph, labels, seed=options.seed)
     training = split == TRAIN
     if not training.any():
-        raise InputError(
-            "No node is both labelled in y and in the training part of split. Label some training nodes."
-        )
+        raise InputError("No node is both labelled in y and in the training part of split. Label some training nodes.")
     warnings: list[str] = []
     if labels.classes is not None:
         _check_classes(labels, training, options, warnings)
@@ -75,9 +73,7 @@ def plan_training(graph: Graph, options: Options) -> Plan:
     return Plan(
         graph=graph,
         labels=labels,
-        options=replace(
-            options, task=task, hops=options.layer_hops if options.architecture == "poly" else None
-        ),
+        options=replace(options, task=task, hops=options.layer_hops if options.architecture == "poly" else None),
         operator=operator,
         operator_gain=_operator_gain(operator, options),
         split=split,
@@ -116,9 +112,7 @@ def _find_task(graph: Graph, asked: str | None) -> tuple[Labels, str]:
 def _check_classes(labels: Labels, training: Array, options: Options, warnings: list[str]) -> None:
     classes = labels.classes or ()
     if options.output_scale != "raw":
-        raise InputError(
-            f"output_scale is {show(options.output_scale)}, but scores have no units. Leave it out."
-        )
+        raise InputError(f"output_scale is {show(options.output_scale)}, but scores have no units. Leave it out.")
     if len(classes) > MOST_CLASSES:
         raise InputError(
             f"y has {len(classes)} different classes, past the limit of {MOST_CLASSES}. If they are numbers "
@@ -136,7 +130,7 @@ def _check_classes(labels: Labels, training: Array, options: Options, warnings: 
 
 
 def _scale_targets(rows: Array, options: Options) -> Scaling:
-    if (absent := np.isnan(rows).all(axis=0)).any():
+    if (absent := np.asarray(np.isnan(rows).all(axis=0))).any():
         raise InputError(
             f"Target {first(absent)[0]} of y is missing on every training node. Label some, or drop the column."
         )

@@ -34,19 +34,25 @@ class ProjectedWeights(Weights):
         self._out_of: Floats = np.diag(self.activation_gain * plan.outputs.spread)
         self._sizes = [len(self._hops) * outputs * inputs for outputs, inputs in self.shapes]
         self._signed = recipe.weights == "signed"
-        start = torch.cat([self._start(outputs, inputs).flatten() for outputs, inputs in self.shapes])
+        start = torch.cat([self._start(position).flatten() for position in range(len(self.shapes))])
         self._blocks(start.numpy())[0][:, :, self.dead] = 0
         self.flat = start.to(device).requires_grad_()
 
-    def _start(self, outputs: int, inputs: int) -> Tensor:
-        limit = math.sqrt(6 / (len(self._hops) * inputs + outputs))
-        weights = torch.empty(len(self._hops), outputs, inputs).uniform_(
-            -limit, limit, generator=self.generator
-        )
-        if self._signed:
+    def _start(self, position: int) -> Tensor:
+        outputs, inputs = self.shapes[position]
+        reads = len(self._hops) * inputs
+        limit = math.sqrt(6 / (reads + outputs))
+        weights = torch.empty(len(self._hops), outputs, inputs).uniform_(-limit, limit, generator=self.generator)
+        if not self._signed:
+            # Positive weights add up instead of cancelling, so they start smaller. None starts at zero.
+            weights = weights.abs() * min(1.0, 2 / math.sqrt(reads))
+        if not position:
             return weights
-        # Positive weights add up instead of cancelling, so they start smaller. None starts at zero.
-        return weights.abs() * min(1.0, 2 / math.sqrt(len(self._hops) * inputs))
+        # The projection soon drives weak paths to zero, and an output left with none never recovers. So
+        # the hidden units are dealt out to the outputs, and each output starts with strong paths of its own.
+        lanes = min(self.shapes[-1][0], outputs, inputs)
+        own = torch.arange(outputs)[:, None] % lanes == torch.arange(inputs) % lanes
+        return torch.where(own, weights.abs() * (1 if self._signed else 2) + 0.05, 0.3 * weights)
 
     def _blocks(self, flat: Array) -> list[Array]:
         """A view of each layer, as [hops, out, in]."""
@@ -74,8 +80,7 @@ class ProjectedWeights(Weights):
 
     def network(self) -> Network:
         blocks = [
-            block.view(-1, *shape)
-            for block, shape in zip(self.flat.split(self._sizes), self.shapes, strict=True)
+            block.view(-1, *shape) for block, shape in zip(self.flat.split(self._sizes), self.shapes, strict=True)
         ]
         if self.limit is not None and self._envelope > self.limit:
             blocks[-1] = blocks[-1] * (self.limit / self._envelope)

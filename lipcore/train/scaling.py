@@ -41,7 +41,8 @@ class Scaling:
 
 def fit_scaling(rows: Array, scale: Scale, *, name: str, of: str) -> Scaling:
     """`rows` holds the training rows, where NaN is no value; each column has at least one."""
-    mean, deviation = np.nanmean(rows, axis=0, dtype=np.float64), np.nanstd(rows.astype(np.float64), axis=0)
+    mean = np.asarray(np.nanmean(rows, axis=0, dtype=np.float64))
+    deviation = np.nanstd(rows.astype(np.float64), axis=0)
     constant = (np.nanmax(rows, axis=0) == np.nanmin(rows, axis=0)) | (
         deviation <= np.maximum(_RELATIVE_NOISE * np.abs(mean), _SMALLEST_DEVIATION)
     )
@@ -51,9 +52,7 @@ def fit_scaling(rows: Array, scale: Scale, *, name: str, of: str) -> Scaling:
     elif len(scale) == len(mean):
         unit = np.array(scale)
     else:
-        raise InputError(
-            f"{name} has {len(scale)} numbers, but the data has {len(mean)} {of}s. Give one each."
-        )
+        raise InputError(f"{name} has {len(scale)} numbers, but the data has {len(mean)} {of}s. Give one each.")
     return Scaling(Units(mean.astype(np.float32), unit.astype(np.float32)), deviation, constant)
 
 

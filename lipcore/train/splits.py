@@ -29,9 +29,7 @@ def _deal(strata: Ints, seed: int) -> Array:
     size = np.repeat(sizes, sizes)
     training = np.rint(0.6 * size)
     split = np.empty(len(strata), np.int8)
-    split[order] = np.select(
-        [rank < training, rank < training + np.rint(0.2 * size)], [TRAIN, VALIDATION], TEST
-    )
+    split[order] = np.select([rank < training, rank < training + np.rint(0.2 * size)], [TRAIN, VALIDATION], TEST)
     return split
 
 

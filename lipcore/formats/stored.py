@@ -1,0 +1,68 @@
+"""A checked graph in a safetensors file, exactly as it is in memory. docs/storage.md describes the format."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import safetensors
+import safetensors.numpy
+
+from lipcore.errors import InputError, show
+from lipcore.graph.graph import Edges, Graph, Labels
+
+FORMAT_VERSION = 1
+_METADATA_KEY = "lipserve"
+_NAME_LISTS = ("node_ids", "feature_names", "timestamps")
+_OPTIONAL_ARRAYS = ("split", "missing", "graph_index")
+
+
+def save_graph(graph: Graph, path: Path) -> None:
+    edges, labels = graph.edges, graph.labels
+    texts = {name: getattr(graph, name) for name in _NAME_LISTS}
+    texts |= {"classes": labels and labels.classes, "label_names": labels and labels.names}
+    arrays = {
+        "x": graph.x,
+        "edge_index": edges.index,
+        "edge_weight": edges.weight,
+        "edge_attr": edges.attr,
+        "y": labels.values if labels else None,
+        **{name: getattr(graph, name) for name in _OPTIONAL_ARRAYS},
+        # As a tensor, because the ids of a large graph would not fit in the header.
+        "texts": np.frombuffer(json.dumps(texts).encode(), np.uint8),
+    }
+    present = {name: np.ascontiguousarray(array) for name, array in arrays.items() if array is not None}
+    metadata = {"format_version": FORMAT_VERSION, "directed": edges.directed}
+    path.write_bytes(safetensors.numpy.save(present, {_METADATA_KEY: json.dumps(metadata)}))
+
+
+def load_graph(path: Path) -> Graph:
+    """Read what `save_graph` wrote. The content is not checked again, so compare its hash."""
+    try:
+        with safetensors.safe_open(path, framework="numpy") as file:
+            metadata = json.loads(file.metadata()[_METADATA_KEY])
+            if metadata["format_version"] != FORMAT_VERSION:
+                raise InputError(
+                    f"It has format version {show(metadata['format_version'])}, but this release reads "
+                    f"version {FORMAT_VERSION}. Upgrade lipserve."
+                )
+            names = file.keys()
+            return _assemble({name: file.get_tensor(name) for name in names}, metadata["directed"])
+    except InputError:
+        raise
+    except (safetensors.SafetensorError, KeyError, TypeError, ValueError, IndexError) as error:
+        raise InputError(f"It is damaged ({str(error)[:120]}). Restore it from a backup.") from None
+
+
+def _assemble(arrays: dict[str, Any], directed: bool) -> Graph:
+    listed = json.loads(arrays["texts"].tobytes())
+    texts: dict[str, Any] = {name: None if items is None else tuple(items) for name, items in listed.items()}
+    x = arrays["x"]
+    optional: dict[str, Any] = {name: arrays.get(name) for name in _OPTIONAL_ARRAYS}
+    return Graph(
+        x=x,
+        edges=Edges(x.shape[-2], arrays["edge_index"], arrays["edge_weight"], arrays.get("edge_attr"), directed),
+        labels=Labels(arrays["y"], texts["classes"], texts["label_names"]) if "y" in arrays else None,
+        **optional,
+        **{name: texts[name] for name in _NAME_LISTS},
+    )

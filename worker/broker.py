@@ -1,0 +1,93 @@
+"""Delivery of job ids through Celery, and the reaper that mends what delivery loses."""
+
+import json
+import logging
+import ssl
+import threading
+from collections.abc import Callable
+from urllib.parse import parse_qs, urlsplit
+
+from celery import Celery
+from kombu.exceptions import OperationalError
+from redis import RedisError
+
+from worker.jobs import REDIS_TIMEOUT, JobStore
+
+TASK = "lipserve.run"
+
+_QUIET_SECONDS = 5.0
+"""A job sent this recently may be on its way from the broker to a claim, and is not sent again."""
+
+log = logging.getLogger("lipserve")
+
+
+def broker_url(redis_url: str) -> str:
+    """kombu spells a Unix socket differently from redis-py."""
+    parts = urlsplit(redis_url)
+    if parts.scheme != "unix":
+        return redis_url
+    database = parse_qs(parts.query).get("db", ["0"])[0]
+    return f"redis+socket://{parts.netloc}{parts.path}?virtual_host={database}"
+
+
+class Broker:
+    def __init__(self, jobs: JobStore) -> None:
+        self._jobs = jobs
+        self.queue = jobs.prefix + "broker"
+        self.celery = Celery("lipserve", broker=broker_url(jobs.url), set_as_current=False)
+        self.celery.conf.update(
+            # Messages are acknowledged on receipt. Celery's own redelivery either waits an hour or runs a job
+            # twice at once, so the lease in the job store does that work.
+            task_acks_late=False,
+            task_default_queue=self.queue,
+            task_ignore_result=True,
+            task_publish_retry=False,
+            worker_disable_prefetch=True,
+            worker_prefetch_multiplier=1,
+            worker_enable_remote_control=False,
+            broker_connection_max_retries=None,
+            broker_connection_retry_on_startup=True,
+            broker_transport_options={"socket_connect_timeout": REDIS_TIMEOUT},
+        )
+        if jobs.url.startswith("rediss:") and "ssl_" not in jobs.url:
+            # kombu would otherwise accept any certificate.
+            self.celery.conf.broker_use_ssl = {"ssl_cert_reqs": ssl.CERT_REQUIRED}
+
+    def send(self, job: str) -> None:
+        """A failure is only logged: the job is in the store, so the reaper sends it later."""
+        try:
+            with self.celery.connection_for_write() as connection:
+                connection.ensure_connection(max_retries=0)
+                self.celery.send_task(TASK, args=[job], task_id=job, connection=connection)
+        except (OperationalError, RedisError, OSError) as error:
+            log.warning("Job %s is stored but not yet sent: %s", job, error)
+
+    def reap(self) -> None:
+        """Requeue expired leases, and send each queued job that the broker does not hold. Safe to run anywhere."""
+        for job in self._jobs.requeue_expired():
+            log.warning("The lease on job %s ran out.", job)
+        if due := self._jobs.due_for_sending(_QUIET_SECONDS):
+            waiting = {json.loads(text)["headers"]["id"] for text in self._jobs.redis.lrange(self.queue, 0, -1)}
+            for job in due:
+                if job not in waiting and self._jobs.take_sending(job, _QUIET_SECONDS):
+                    self.send(job)
+
+
+def every_second(work: Callable[[], None], stop: threading.Event) -> threading.Thread:
+    """Do `work` in a thread until `stop` is set. No failure ends the thread."""
+
+    def loop() -> None:
+        failing = False
+        while not stop.is_set():
+            try:
+                work()
+                failing = False
+            except Exception as error:
+                if not failing:
+                    log.warning("Job upkeep failed: %s", error, exc_info=not isinstance(error, RedisError))
+                failing = True
+            stop.wait(1)
+
+    thread = threading.Thread(target=loop, name="upkeep", daemon=True)
+    thread.start()
+    return thread

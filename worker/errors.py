@@ -1,0 +1,28 @@
+"""The exceptions of the job store, the file store and the start-up code."""
+
+
+class ServiceError(Exception):
+    """The base of these errors. Each message names the cause and the remedy."""
+
+
+class NotFoundError(ServiceError):
+    """No data set, model or job has that id or name."""
+
+
+class ConflictError(ServiceError):
+    """The request is well formed, but the present state rules it out."""
+
+
+class StorageError(ServiceError):
+    """Something stored is damaged, or was written by a later release."""
+
+
+class StartError(ServiceError):
+    """A server cannot start."""
+
+
+def check_format(what: str, found: object, known: int) -> None:
+    if found != known:
+        raise StorageError(
+            f"{what} has format version {found}, but this release reads version {known}. Upgrade lipserve."
+        )

@@ -1,0 +1,100 @@
+"""The data folder: its identity, its lock, and writes that appear whole or not at all."""
+
+import fcntl
+import json
+import os
+import secrets
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+from worker.errors import StartError, StorageError, check_format
+
+FORMAT_VERSION = 1
+"""Of the folder's layout and of every JSON record in it."""
+
+_PARTS = ("datasets", "models", "names", "receipts", "drafts")
+
+
+def timestamp(seconds: float | None = None) -> str:
+    moment = datetime.now(UTC) if seconds is None else datetime.fromtimestamp(seconds, UTC)
+    return moment.isoformat(timespec="microseconds").replace("+00:00", "Z")
+
+
+def _sync(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def read_record(path: Path) -> dict[str, Any]:
+    """Raises FileNotFoundError if there is none."""
+    try:
+        record: dict[str, Any] = json.loads(path.read_bytes())
+        version = record.pop("format_version")
+    except (ValueError, KeyError, AttributeError, TypeError):
+        raise StorageError(f"The record {path.name} is damaged. Restore the data folder from a backup.") from None
+    check_format(f"The record {path.name}", version, FORMAT_VERSION)
+    return record
+
+
+def encode_record(record: dict[str, Any]) -> bytes:
+    return json.dumps({"format_version": FORMAT_VERSION, **record}, allow_nan=False).encode()
+
+
+class Folder:
+    def __init__(self, root: Path) -> None:
+        self.root = root.resolve()
+        marker = self.root / "store.json"
+        try:
+            for part in _PARTS:
+                (self.root / part).mkdir(parents=True, exist_ok=True)
+            with self.locked():
+                if not marker.exists():
+                    self.write_record(marker, {"id": secrets.token_hex(8)})
+        except OSError as error:
+            raise StartError(
+                f"The data folder {self.root} cannot be used ({error.strerror}). Choose another with --data-dir."
+            ) from None
+        self.id: str = read_record(marker)["id"]
+        """Prefixes this folder's keys in Redis, so that several stacks can share one Redis."""
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """Excludes other threads and processes. It is not reentrant, and the kernel frees it on a crash."""
+        with (self.root / "store.lock").open("a") as file:
+            fcntl.flock(file, fcntl.LOCK_EX)
+            yield
+
+    @contextmanager
+    def draft(self) -> Iterator[Path]:
+        """An empty folder on the same file system, which is removed afterwards unless it was moved."""
+        path = self.root / "drafts" / secrets.token_hex(8)
+        path.mkdir()
+        try:
+            yield path
+        finally:
+            shutil.rmtree(path, ignore_errors=True)
+
+    def move_in(self, draft: Path, target: Path) -> None:
+        """Flush a file or a flat folder to disk, and then rename it into place."""
+        for path in [*(draft.iterdir() if draft.is_dir() else ()), draft]:
+            _sync(path)
+        draft.replace(target)
+        _sync(target.parent)
+
+    def write_record(self, target: Path, record: dict[str, Any]) -> None:
+        with self.draft() as draft:
+            (draft / "record").write_bytes(encode_record(record))
+            self.move_in(draft / "record", target)
+
+    def remove(self, target: Path) -> None:
+        """Take a folder out of sight in one step, and then delete it."""
+        with self.draft() as draft:
+            target.replace(draft / "removed")
+            _sync(target.parent)

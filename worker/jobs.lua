@@ -1,0 +1,123 @@
+-- Every change to a job, as one script, so that each is atomic and uses Redis's own clock.
+-- ARGV holds the action, the key prefix, the job's id, and then the action's own arguments.
+local action, prefix, id = ARGV[1], ARGV[2], ARGV[3]
+local job, events = prefix .. 'job:' .. id, prefix .. 'events:' .. id
+local all, queued, leases = prefix .. 'jobs', prefix .. 'queued', prefix .. 'leases'
+local clock = redis.call('TIME')
+local now = clock[1] + clock[2] / 1e6
+
+local function get(field) return redis.call('HGET', job, field) end
+
+local function announce(kind, data)
+  redis.call('XADD', events, 'MAXLEN', '~', 2000, '*', 'kind', kind, 'data', data)
+end
+
+local function move(status)
+  redis.call('HSET', job, 'status', status)
+  redis.call('ZREM', queued, id)
+  redis.call('ZREM', leases, id)
+  if status == 'queued' then
+    redis.call('ZADD', queued, 0, id) -- A score of 0 means that it is due to be sent.
+  elseif status ~= 'running' then
+    redis.call('HSET', job, 'finished', now)
+  end
+  announce('status', cjson.encode({status = status, attempts = tonumber(get('attempts'))}))
+end
+
+local function holds(attempt) return get('status') == 'running' and get('attempts') == attempt end
+
+-- A job that has begun to publish gets one more attempt, which will probably find its model stored.
+local function requeue(reason, most_crashes)
+  if reason ~= '' then
+    local crashes = redis.call('HINCRBY', job, 'crashes', 1)
+    if crashes >= tonumber(most_crashes) + (get('publishing') and 1 or 0) then
+      redis.call('HSET', job, 'error', 'The job stopped without a result ' .. crashes .. ' times. Last, ' .. reason)
+      return move('failed')
+    end
+  end
+  move('queued')
+end
+
+local actions = {}
+
+function actions.create(version, kind, request)
+  redis.call('HSET', job, 'format_version', version, 'kind', kind, 'request', request, 'attempts', 0, 'created', now)
+  redis.call('ZADD', all, redis.call('INCR', prefix .. 'count'), id)
+  move('queued')
+  redis.call('ZADD', queued, now, id)
+  return 1
+end
+
+function actions.claim(lease)
+  if get('status') ~= 'queued' then return 0 end
+  local attempt = redis.call('HINCRBY', job, 'attempts', 1)
+  redis.call('HSET', job, 'started', now)
+  redis.call('HDEL', job, 'progress')
+  move('running')
+  redis.call('ZADD', leases, now + lease, id)
+  return attempt
+end
+
+function actions.renew(attempt, lease)
+  if not holds(attempt) then return 0 end
+  redis.call('ZADD', leases, now + lease, id)
+  return 1
+end
+
+function actions.report(attempt, progress)
+  if not holds(attempt) then return 0 end
+  redis.call('HSET', job, 'progress', progress)
+  announce('progress', progress)
+  return 1
+end
+
+function actions.begin_publishing(attempt, lease)
+  if not holds(attempt) then return 0 end
+  redis.call('HSET', job, 'publishing', 1)
+  return actions.renew(attempt, lease)
+end
+
+function actions.finish(attempt, status, field, value)
+  if not holds(attempt) then return 0 end
+  redis.call('HSET', job, field, value)
+  move(status)
+  return 1
+end
+
+function actions.release(attempt, reason, most_crashes)
+  if not holds(attempt) then return 0 end
+  requeue(reason, most_crashes)
+  return 1
+end
+
+function actions.expire(reason, most_crashes)
+  local deadline = redis.call('ZSCORE', leases, id)
+  if not deadline or tonumber(deadline) > now then return 0 end
+  requeue(reason, most_crashes)
+  return 1
+end
+
+-- Grants one caller the right to send a queued job again, if it was last sent long enough ago.
+function actions.resend(quiet)
+  local sent = redis.call('ZSCORE', queued, id)
+  if not sent or tonumber(sent) > now - quiet then return 0 end
+  redis.call('ZADD', queued, now, id)
+  return 1
+end
+
+function actions.cancel()
+  local status = get('status')
+  if (status ~= 'queued' and status ~= 'running') or get('publishing') then return 0 end
+  move('cancelled')
+  return 1
+end
+
+function actions.delete()
+  local status = get('status')
+  if not status or status == 'queued' or status == 'running' then return 0 end
+  redis.call('DEL', job, events)
+  redis.call('ZREM', all, id)
+  return 1
+end
+
+return actions[action](unpack(ARGV, 4))

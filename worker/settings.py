@@ -1,0 +1,85 @@
+"""The settings of the API and the worker. Each is read from a LIPSERVE_* variable."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+from pydantic import Field, ValidationError
+from pydantic_settings import BaseSettings, SettingsConfigDict
+
+from worker.errors import StartError
+
+_PREFIX = "LIPSERVE_"
+_MOST_THREADS = 8
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(env_prefix=_PREFIX, env_ignore_empty=True, frozen=True)
+
+    host: str = Field(default="127.0.0.1", description="The address that the API listens on.")
+    port: int = Field(default=8000, ge=1, le=65535, description="The port of the API.")
+    data_dir: Path = Field(
+        default=Path("lipserve-data"),
+        description="Holds data sets, models and names. The API and every worker must see the same folder.",
+    )
+    redis_url: str | None = Field(
+        default=None,
+        pattern=r"^(redis|rediss|unix)://",
+        description="`redis://`, `rediss://` or `unix://`. Without it, `lipserve up` starts its own Redis.",
+    )
+    device: str = Field(
+        default="auto",
+        pattern=r"^(auto|cpu|cuda(:\d{1,2})?)$",
+        description="Where a worker trains: `auto`, `cpu`, `cuda` or `cuda:N`.",
+    )
+    threads: int | None = Field(
+        default=None,
+        ge=1,
+        le=256,
+        description="CPU threads for one job or prediction. By default one less than the cores, from 1 to 8.",
+    )
+    max_body_bytes: int = Field(
+        default=2**30, ge=1, description="The largest request body, and the most that an npz may unpack to."
+    )
+    cached_models: int = Field(default=32, ge=1, description="How many models the API keeps loaded.")
+    cached_datasets: int = Field(default=4, ge=1, description="How many data sets the API keeps loaded.")
+    lease_seconds: float = Field(
+        default=15.0,
+        ge=1,
+        description="How long a silent worker keeps its job before the job is queued again.",
+    )
+
+    @property
+    def compute_threads(self) -> int:
+        """One core is left free, because PyTorch's threads stall badly when one of them has to wait."""
+        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+        return self.threads or min(max(cores - 1, 1), _MOST_THREADS)
+
+    def require_redis(self) -> str:
+        if self.redis_url is None:
+            raise StartError(
+                "LIPSERVE_REDIS_URL is not set. Set it, for example to redis://localhost:6379/0, "
+                "or use `lipserve up`, which starts Redis itself."
+            )
+        return self.redis_url
+
+    def environment(self) -> dict[str, str]:
+        """The environment for a child process that is to have these settings."""
+        values = self.model_dump(exclude_none=True) | {"data_dir": self.data_dir.resolve()}
+        threads = {"OMP_NUM_THREADS": str(self.compute_threads), "OPENBLAS_NUM_THREADS": "1"}
+        # Without these, glibc hands each freed tensor back to the kernel and faults it in again next epoch.
+        memory = {"MALLOC_MMAP_THRESHOLD_": str(2**25), "MALLOC_TRIM_THRESHOLD_": str(2**28)}
+        own = {_PREFIX + name.upper(): str(value) for name, value in values.items()}
+        return {**threads, **memory, **os.environ, **own}
+
+
+def read_settings(**flags: Any) -> Settings:
+    """Flags that are not None win over the environment."""
+    try:
+        return Settings(**{name: value for name, value in flags.items() if value is not None})
+    except ValidationError as error:
+        problem = error.errors()[0]
+        name = str(problem["loc"][0])
+        # A Redis address may hold a password.
+        value = "not valid" if name == "redis_url" else repr(problem["input"])
+        raise StartError(f"The setting {_PREFIX}{name.upper()} is {value}: {problem['msg']}.") from None

@@ -1,0 +1,1 @@
+"""The HTTP API and the local launcher. Nothing in this package is a public Python interface."""

@@ -1,0 +1,182 @@
+"""The documents that the API answers with."""
+
+from typing import Any, Generic, Literal, TypeVar
+
+from pydantic import BaseModel, ConfigDict
+
+Label = bool | int | str
+Status = Literal["queued", "running", "succeeded", "failed", "cancelled"]
+
+
+class Answer(BaseModel):
+    model_config = ConfigDict(use_attribute_docstrings=True)
+
+
+_Item = TypeVar("_Item", bound=Answer)
+
+
+class Page(Answer, Generic[_Item]):
+    items: list[_Item]
+    """Newest first."""
+    next: str | None
+    """The path of the next page, or null after the last."""
+
+
+class Problem(Answer):
+    """An error, as in RFC 9457."""
+
+    type: str
+    title: str
+    status: int
+    detail: str
+    """The rule, the value and the remedy."""
+
+
+class Health(Answer):
+    status: Literal["ok"]
+
+
+class Readiness(Health):
+    workers: int
+
+
+class Dataset(Answer):
+    id: str
+    """From a hash of the content: the same graph always has the same id."""
+    created: str
+    nodes: int
+    edges: int
+    """An undirected edge counts once."""
+    features: int
+    snapshots: int
+    graphs: int
+    directed: bool
+    classes: list[Label] | None
+    targets: int | None
+    feature_names: list[str] | None
+    warnings: list[str]
+
+
+class DatasetDetail(Dataset):
+    node_ids: list[str] | None
+
+
+class Trained(Answer):
+    dataset: str
+    options: dict[str, Any]
+    """Every option as it was used. `POST /train` takes them as they are."""
+    lipschitz_bound: float | None
+    """The proven bound. Null only if it overflows."""
+    classes: list[Label] | None
+    epochs: int
+    """For an `"auto"` bound, of all the models tried."""
+    metrics: dict[str, dict[str, Any] | None]
+    """For `train`, `validation` and `test`: `accuracy`, or `rmse`, `mae` and `per_output`; null if empty."""
+    sweep: list[dict[str, Any]]
+    """Each model that an `"auto"` bound tried."""
+    warnings: list[str]
+    name: str | None
+    version: int | None
+    current: bool | None
+    """Whether the name alone means this version."""
+
+
+class Version(Answer):
+    name: str
+    version: int
+    current: bool
+
+
+class Model(Trained):
+    id: str
+    """From a hash of the weights file."""
+    created: str
+    names: list[Version]
+    """Every version that is this model. Training twice with the same data and options can give one model."""
+
+
+class Split(Answer):
+    """Node positions."""
+
+    train: list[int]
+    validation: list[int]
+    test: list[int]
+
+
+class TrainingResult(Trained):
+    model: str
+    """The model's id."""
+    seconds: float
+    """Of training alone."""
+    device: str
+
+
+class Progress(Answer):
+    stage: str
+    """The model in training. An `"auto"` bound trains several in turn."""
+    epoch: int
+    epochs: int
+    """The most that this stage may take."""
+    loss: float
+    validation_loss: float
+    validation_score: float
+    """Accuracy, or the RMSE of the standardised targets."""
+    lipschitz_bound: float | None
+    """An estimate, not a proof."""
+
+
+class Job(Answer):
+    id: str
+    kind: Literal["train"]
+    status: Status
+    attempts: int
+    request: dict[str, Any]
+    progress: Progress | None
+    error: str | None
+    result: TrainingResult | None
+    created: str
+    started: str | None
+    finished: str | None
+
+
+class Prediction(Answer):
+    """One row per node asked for. For snapshots, each array has a leading axis of S."""
+
+    model: str
+    lipschitz_bound: float | None
+    """The bound on the graph of this request."""
+    node_ids: list[str] | None
+    classes: list[Label] | None
+    """The label of each column of `scores`."""
+    class_names: list[str] | None
+    target_names: list[str] | None
+    predictions: list[Any]
+    """A class per node, spelt as in `y`; or numbers `[N, T]` in raw units."""
+    scores: list[Any] | None
+    radius: list[Any] | None
+    """No change of `x` with a smaller ℓ2 norm, in `input_scale` units, alters that node's class."""
+    warnings: list[str]
+
+
+class Certificate(Answer):
+    """The model's true Lipschitz constant lies between `attained` and `lipschitz_bound`."""
+
+    model: str
+    format_version: int
+    lipschitz_bound: float | None
+    """The smaller of the two bounds, and never above the one asked for."""
+    attained: float
+    """A slope that the model reaches on its training graph."""
+    envelope_bound: float | None
+    """Null for `maxmin`, where it does not hold."""
+    product_bound: float | None
+    method: Literal["envelope", "product"]
+    input_scale: list[float]
+    """The size of one unit of input, per feature, in raw units."""
+    output_scale: list[float]
+    graphs: Literal["any"] | float
+    """Where the bound holds: on any graph, or on those whose operator has at most this norm."""
+    weights_sha256: str
+    graph_sha256: str
+    witness: dict[str, Any]
+    statement: str

@@ -1,0 +1,58 @@
+"""The FastAPI application."""
+
+import threading
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from importlib.metadata import version
+
+from fastapi import Depends, FastAPI, Request
+from fastapi.responses import RedirectResponse
+from fastapi_offline import FastAPIOffline
+
+from lipcore.errors import InputError, show, unknown_name
+from service.context import Context
+from service.openapi import complete
+from service.problems import answer_with_problems
+from service.routes import datasets, health, jobs, models, predict, train
+from worker.broker import every_second
+from worker.settings import Settings, read_settings
+
+
+async def _refuse_unknown_query(request: Request) -> None:
+    """A misspelt or misplaced option must not be dropped in silence."""
+    known = [parameter.alias for parameter in request.scope["route"].dependant.query_params]
+    for name in request.query_params:
+        if not known:
+            raise InputError(f"This route takes no query parameters, but got {show(name)}. Options go in the body.")
+        if name not in known:
+            raise unknown_name("query parameter", name, known)
+
+
+def create_app(settings: Settings | None = None) -> FastAPI:
+    """Nothing is opened until the application starts."""
+
+    @asynccontextmanager
+    async def lifespan(app: FastAPI) -> AsyncIterator[None]:
+        context = app.state.context = Context(settings or read_settings())
+        stop = threading.Event()
+        every_second(context.broker.reap, stop)
+        try:
+            yield
+        finally:
+            stop.set()
+
+    app = FastAPIOffline(
+        title="lipserve",
+        version=version("lipserve"),
+        summary="Graph neural networks with a proof of how far bad input can move each prediction.",
+        lifespan=lifespan,
+        redoc_url=None,
+        swagger_ui_parameters={"validatorUrl": None},
+        generate_unique_id_function=lambda route: route.name,
+    )
+    for module in (datasets, train, jobs, predict, models, health):
+        app.include_router(module.router, dependencies=[Depends(_refuse_unknown_query)])
+    app.add_api_route("/", lambda: RedirectResponse("docs"), include_in_schema=False)
+    answer_with_problems(app)
+    complete(app.openapi())
+    return app

@@ -1,0 +1,111 @@
+"""The fields of each request body. The checks and the OpenAPI schemas both come from these tables."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, fields
+from typing import Any
+
+from lipcore import InputError, Options
+from lipcore.errors import show, unknown_name
+from lipcore.graph.document import FIELDS
+from lipcore.rules import AnyOf, Choice, Flag, Mapped, Rule, Text
+from worker.names import NAME_PATTERN
+
+
+@dataclass(frozen=True)
+class Field:
+    meaning: str
+    rule: Rule | None = None
+    """None where lipcore checks the value."""
+    schema: Mapping[str, Any] | None = None
+
+    def describe(self) -> dict[str, Any]:
+        return {"description": self.meaning, **(self.schema or (self.rule.schema() if self.rule else {}))}
+
+
+Form = Mapping[str, Field]
+
+_ARRAY = {"type": "array", "items": {}}
+_GRAPH = {"$ref": "#/components/schemas/Graph"}
+_DATASET = Text(r".{1,200}", "the id that POST /datasets gave")
+
+GRAPH: Form = {
+    name: Field(meaning, schema={"type": "boolean"} if name == "directed" else _ARRAY)
+    for name, meaning in FIELDS.items()
+}
+
+OPTIONS: Form = {
+    option.name: Field(
+        option.metadata["meaning"], schema=option.metadata["rule"].schema() | {"default": option.default}
+    )
+    for option in fields(Options)
+}
+
+TRAIN: Form = {
+    "dataset": Field("The id of the data set to train on.", _DATASET),
+    "graph": Field("Instead of `dataset`: a graph, which is stored as a data set.", Mapped(), _GRAPH),
+    "name": Field(
+        "The model becomes the next version of this name.",
+        AnyOf(
+            Text(NAME_PATTERN, "up to 64 of A-Z, a-z, 0-9, '.', '_' and '-', from a letter or digit"),
+            Choice(None),
+        ),
+    ),
+    "promote": Field("Make this version the current one. A name's first version always is.", Flag()),
+    **OPTIONS,
+}
+
+READINGS = ("x", "node_ids", "feature_names", "missing", "timestamps")
+"""The fields of a graph that may come without one."""
+
+PREDICT: Form = {
+    "model": Field("An id, a name, or `name:version`.", Text(r".{1,200}", "an id, a name, or name:version")),
+    "graph": Field("Any graph with the model's features.", Mapped(), _GRAPH),
+    "dataset": Field("Instead of `graph`: a stored one. By default, the model's training data.", _DATASET),
+    **{name: GRAPH[name] for name in READINGS},
+    "x": Field("New readings for the stored graph: `[N, F]` or `[S, N, F]`.", schema=_ARRAY),
+    "node_ids": Field("The id of each row of `x`, if the rows are in another order.", schema=_ARRAY),
+    "nodes": Field(
+        "The rows to answer with: a whole number is a position, and text is an id. By default, all.",
+        schema={"type": "array", "items": {"type": ["integer", "string"]}},
+    ),
+}
+
+
+def read_form(form: Form, document: Mapping[str, Any]) -> dict[str, Any]:
+    """The checked fields. An unknown name is an error. Null means absent, except in a training option."""
+    values = {}
+    for name, value in document.items():
+        if name not in form:
+            if name in GRAPH:
+                raise InputError(f"{name} is a field of a graph. Put it inside graph, beside x.")
+            raise unknown_name("field", name, form)
+        rule = form[name].rule
+        if value is not None or name in OPTIONS:
+            values[name] = rule.check(name, value) if rule else value
+    if "graph" in values and "dataset" in values:
+        raise InputError("The request has both graph and dataset. Send only one of them.")
+    return values
+
+
+def read_query_nodes(values: list[str]) -> list[int | str]:
+    """`0,17,north` in a query string, where digits are a position and an id in double quotes is always an id."""
+    nodes: list[int | str] = []
+    for value in values:
+        listed = value[1:-1] if value.startswith("[") and value.endswith("]") else value
+        for item in re.findall(r'"[^"]*"|[^,\s][^,]*', listed):
+            bare = item.strip()
+            nodes.append(int(bare) if re.fullmatch(r"-?[0-9]{1,18}", bare) else bare.strip('"'))
+        if not nodes:
+            raise InputError(f"nodes is {show(value)}, but must list positions or ids, such as nodes=0,17.")
+    return nodes
+
+
+def form_schema(form: Form, *, required: tuple[str, ...] = ()) -> dict[str, Any]:
+    properties = {name: field.describe() for name, field in form.items()}
+    return {
+        "type": "object",
+        "properties": properties,
+        "required": list(required),
+        "additionalProperties": False,
+    }

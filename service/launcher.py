@@ -1,0 +1,127 @@
+"""`lipserve up`: Redis, a worker and the API, started and stopped together."""
+
+import fcntl
+import http.client
+import signal
+import socket
+import sys
+import time
+from collections.abc import Callable
+from contextlib import ExitStack, closing
+
+from redis import RedisError
+
+from service.children import Child
+from service.local_redis import find_server, server_command, socket_path
+from worker.errors import StartError
+from worker.folder import Folder
+from worker.jobs import JobStore
+from worker.settings import Settings
+
+_TICK_SECONDS = 0.1
+_RESTART_SECONDS = 1.0
+
+
+def up(settings: Settings) -> None:
+    """Run until SIGTERM or Ctrl-C. Once the stack is ready, a process that dies is started again."""
+    with ExitStack() as stack:
+        _Stack(settings, stack).run()
+
+
+class _Stack:
+    def __init__(self, settings: Settings, stack: ExitStack) -> None:
+        self._settings, self._stack = settings, stack
+        self._children: list[Child] = []
+        self._stopping = False
+
+    def run(self) -> None:
+        for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+            if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # As under nohup.
+                signal.signal(number, self._stop)
+        _check_port(self._settings)
+        folder = Folder(self._settings.data_dir)
+        if self._settings.redis_url is None:
+            self._start_redis(folder)
+        else:
+            self._check_redis(folder)
+        for name, module in (("worker", "worker.app"), ("API", "service.server")):
+            # -P keeps the working folder off the import path.
+            self._start(name, [sys.executable, "-P", "-m", module])
+        if self._wait_for(self._is_ready):
+            host = self._settings.host
+            address = f"http://{f'[{host}]' if ':' in host else host}:{self._settings.port}"
+            print(f"lipserve is ready at {address} (data in {folder.root}; Ctrl-C stops it)", flush=True)
+        while not self._stopping:
+            for child in self._children:
+                if child.exit_code is not None:
+                    print(f"The {child.name} ended with code {child.exit_code}. Restarting it.", file=sys.stderr)
+                    time.sleep(_RESTART_SECONDS)
+                    child.restart()
+            time.sleep(_TICK_SECONDS)
+
+    def _stop(self, *_: object) -> None:
+        self._stopping = True
+
+    def _start(self, name: str, command: list[str], keep: tuple[int, ...] = ()) -> None:
+        child = Child(name, command, self._settings.environment(), keep=keep)
+        self._children.append(child)
+        self._stack.callback(child.stop)
+
+    def _start_redis(self, folder: Folder) -> None:
+        home = folder.root / "redis"
+        home.mkdir(mode=0o700, exist_ok=True)
+        lock = self._stack.enter_context((home / "lock").open("a"))
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise StartError(
+                f"Another lipserve is using the data folder {folder.root}. Stop it, or choose another --data-dir."
+            ) from None
+        path = self._stack.enter_context(socket_path(home))
+        self._settings = self._settings.model_copy(update={"redis_url": f"unix://{path}"})
+        # Redis inherits the lock, so no second one can open its files while it lives.
+        self._start("Redis server", server_command(find_server(), home, path), keep=(lock.fileno(),))
+        self._wait_for(lambda: self._redis_fault(folder) is None, hint=str(home / "redis.log"))
+
+    def _check_redis(self, folder: Folder) -> None:
+        if fault := self._redis_fault(folder):
+            raise StartError(
+                f"The Redis at LIPSERVE_REDIS_URL does not answer ({fault}). Start it, or unset the variable."
+            )
+
+    def _redis_fault(self, folder: Folder) -> str | None:
+        try:
+            JobStore(self._settings, folder).live_workers()
+        except (RedisError, ValueError) as error:
+            return str(error).rstrip(".")
+        return None
+
+    def _wait_for(self, condition: Callable[[], bool], *, hint: str = "its message above") -> bool:
+        while not self._stopping:
+            for child in self._children:
+                if child.exit_code is not None:
+                    raise StartError(f"The {child.name} ended with code {child.exit_code} at start. See {hint}.")
+            if condition():
+                return True
+            time.sleep(_TICK_SECONDS)
+        return False
+
+    def _is_ready(self) -> bool:
+        host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(self._settings.host, self._settings.host)
+        try:
+            with closing(http.client.HTTPConnection(host, self._settings.port, timeout=2)) as connection:
+                connection.request("GET", "/readyz")
+                return connection.getresponse().status == http.HTTPStatus.OK
+        except (OSError, http.client.HTTPException):
+            return False
+
+
+def _check_port(settings: Settings) -> None:
+    family = socket.AF_INET6 if ":" in settings.host else socket.AF_INET
+    try:
+        socket.create_server((settings.host, settings.port), family=family).close()
+    except OSError as error:
+        cause = (error.strerror or str(error)).partition(" (")[0]
+        raise StartError(
+            f"Port {settings.port} on {settings.host} cannot be used ({cause}). Choose another with --port."
+        ) from None

@@ -1,0 +1,53 @@
+"""The parts of the OpenAPI document that FastAPI cannot see, because the routes read their own bodies."""
+
+from typing import Any
+
+from service import answers
+from service.bodies import NPZ
+from service.forms import GRAPH, PREDICT, TRAIN, form_schema
+from service.problems import MEDIA_TYPE
+
+_ROAD = {
+    "node_ids": list("abcdefghij"),
+    "feature_names": ["speed", "occupancy"],
+    "x": [[64, 6], [61, 9], [66, 5], [58, 11], [55, 14], [27, 38], [21, 44], [18, 52], [24, 41], [15, 57]],
+    "edges": [[position, position + 1] for position in range(9)],
+    "y": ["free"] * 5 + ["jam"] * 5,
+}
+
+_EXAMPLES: dict[str, dict[str, Any]] = {
+    "/datasets": {"Ten sensors on a road": _ROAD},
+    "/train": {"A graph inline": {"name": "road", "graph": _ROAD, "lipschitz_bound": 0.5, "epochs": 200}},
+    "/predict": {
+        "The training data": {"model": "road", "nodes": ["a", "j"]},
+        "New readings": {"model": "road", "x": [[60, 8]] * 7 + [[20, 45]] * 3},
+        "Another graph": {"model": "road", "graph": {"x": [[62, 7], [19, 50]], "edges": [[0, 1]]}},
+    },
+}
+
+
+def _reference(name: str) -> dict[str, str]:
+    return {"$ref": f"#/components/schemas/{name}"}
+
+
+def complete(document: dict[str, Any]) -> None:
+    """Add the request bodies with their examples, and replace FastAPI's errors with ours."""
+    schemas = document["components"]["schemas"]
+    del schemas["HTTPValidationError"], schemas["ValidationError"]
+    schemas |= {
+        "Graph": form_schema(GRAPH, required=("x",)),
+        "TrainRequest": form_schema(TRAIN),
+        "PredictRequest": form_schema(PREDICT, required=("model",)),
+        "Problem": answers.Problem.model_json_schema(),
+    }
+    for path, name in (("/datasets", "Graph"), ("/train", "TrainRequest"), ("/predict", "PredictRequest")):
+        examples = {title: {"value": value} for title, value in _EXAMPLES[path].items()}
+        content: dict[str, Any] = {"application/json": {"schema": _reference(name), "examples": examples}}
+        if path != "/train":
+            content[NPZ] = {"schema": {"type": "string", "format": "binary"}}
+        document["paths"][path]["post"]["requestBody"] = {"required": True, "content": content}
+    failure = {"description": "An error", "content": {MEDIA_TYPE: {"schema": _reference("Problem")}}}
+    for operations in document["paths"].values():
+        for operation in operations.values():
+            operation["responses"].pop("422", None)
+            operation["responses"] |= {"4XX": failure, "503": failure}

@@ -1,0 +1,52 @@
+"""Stored graphs."""
+
+from typing import Any
+
+from fastapi import APIRouter, Response
+
+from lipcore.graph.document import from_document
+from service import answers
+from service.bodies import RequestBody
+from service.context import Shared
+from service.paging import DEFAULT_LIMIT, Cursor, Limit, page_of_records
+from worker.errors import ConflictError
+
+router = APIRouter(tags=["data sets"])
+
+
+@router.post("/datasets", status_code=201, response_model=answers.Dataset)
+async def upload_dataset(body: RequestBody, response: Response, context: Shared) -> Any:
+    """Check and store a graph, sent as JSON or as an npz with the same names."""
+
+    def store() -> dict[str, Any]:
+        document, warnings = body.arrays() if body.is_npz else (body.json(), ())
+        return context.datasets.add(from_document(document, warnings=warnings))
+
+    record = await context.compute(store)
+    response.headers["Location"] = f"/datasets/{record['id']}"
+    return record
+
+
+@router.get("/datasets", response_model=answers.Page[answers.Dataset])
+def list_datasets(context: Shared, limit: Limit = DEFAULT_LIMIT, cursor: Cursor = None) -> Any:
+    return page_of_records("/datasets", context.datasets.records(), limit, cursor)
+
+
+@router.get("/datasets/{id}", response_model=answers.DatasetDetail)
+def get_dataset(id: str, context: Shared) -> Any:
+    return context.datasets.record(id) | {"node_ids": context.graph(id).node_ids}
+
+
+@router.delete("/datasets/{id}", status_code=204)
+def delete_dataset(id: str, context: Shared) -> None:
+    """Refused while a model or an unfinished job needs it."""
+    with context.folder.locked():
+        context.datasets.record(id)
+        users = [job["id"] for job in context.jobs.active() if job["request"]["dataset"] == id]
+        users += [model["id"] for model in context.models.records() if model["dataset"] == id]
+        if users:
+            raise ConflictError(
+                f"The data set {id} is needed by {len(users)} job(s) or model(s): {', '.join(users[:5])}. "
+                "Cancel the jobs and delete the models first."
+            )
+        context.datasets.remove(id)

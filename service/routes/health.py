@@ -1,0 +1,25 @@
+"""Whether the service is alive, and whether it can take work."""
+
+from typing import Any
+
+from fastapi import APIRouter
+
+from service import answers
+from service.context import Shared
+from service.problems import unavailable
+
+router = APIRouter(tags=["health"])
+
+
+@router.get("/healthz", response_model=answers.Health)
+async def alive() -> Any:
+    """Answers while the API's process runs."""
+    return {"status": "ok"}
+
+
+@router.get("/readyz", response_model=answers.Readiness)
+def ready(context: Shared) -> Any:
+    """Answers 200 if Redis and at least one worker answer, and 503 otherwise."""
+    if workers := context.jobs.live_workers():
+        return {"status": "ok", "workers": workers}
+    return unavailable("No worker answers. Start `lipserve worker` with the same Redis and data folder.")

@@ -1,0 +1,62 @@
+"""Stored models and their certificates."""
+
+from dataclasses import asdict
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Path, Response
+
+from lipcore import split_of
+from service import answers
+from service.context import Shared
+from service.paging import DEFAULT_LIMIT, Cursor, Limit, page_of_records
+
+_BINARY = "application/octet-stream"
+
+Reference = Annotated[str, Path(description="An id, a name (its current version), or `name:version`.")]
+
+router = APIRouter(tags=["models"])
+
+
+@router.get("/certificate/{model}", response_model=answers.Certificate)
+def get_certificate(model: Reference, context: Shared) -> Any:
+    """The bound, proven from the stored weights, with what it does and does not promise."""
+    identifier = context.models.resolve(model)
+    return {"model": identifier, **asdict(context.certificate(identifier))}
+
+
+@router.get("/models", response_model=answers.Page[answers.Model])
+def list_models(context: Shared, limit: Limit = DEFAULT_LIMIT, cursor: Cursor = None) -> Any:
+    return page_of_records("/models", context.models.describe_all(), limit, cursor)
+
+
+@router.get("/models/{model}", response_model=answers.Model)
+def get_model(model: Reference, context: Shared) -> Any:
+    return context.models.describe(model)
+
+
+@router.get("/models/{model}/weights", response_class=Response, responses={200: {"content": {_BINARY: {}}}})
+def get_weights(model: Reference, context: Shared) -> Response:
+    """The safetensors file, which `lipcore.load` reads."""
+    identifier = context.models.resolve(model)
+    headers = {"Content-Disposition": f'attachment; filename="{identifier}.safetensors"'}
+    return Response(context.models.content(identifier), headers=headers, media_type=_BINARY)
+
+
+@router.get("/models/{model}/split", response_model=answers.Split)
+def get_split(model: Reference, context: Shared) -> Any:
+    """The nodes behind each of the model's metrics."""
+    identifier = context.models.resolve(model)
+    parts = split_of(context.model(identifier), context.training_graph(identifier))
+    return {name: nodes.tolist() for name, nodes in parts.items()}
+
+
+@router.post("/models/{model}/promote", response_model=answers.Model)
+def promote_model(model: Reference, context: Shared) -> Any:
+    """Make this version the one that its name means."""
+    return context.models.promote(model)
+
+
+@router.delete("/models/{model}", status_code=204)
+def delete_model(model: Reference, context: Shared) -> None:
+    """Delete one version, or by id all of a model's versions. A name's current version goes last."""
+    context.models.delete(model)

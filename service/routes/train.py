@@ -1,0 +1,45 @@
+"""Training jobs are checked here, and run in a worker."""
+
+from typing import Any
+
+from fastapi import APIRouter, HTTPException, Response
+
+from lipcore import InputError, Options, read_graph
+from lipcore.train.plan import plan_training
+from service import answers
+from service.bodies import Body, RequestBody
+from service.context import Context, Shared
+from service.forms import OPTIONS, TRAIN, read_form
+
+router = APIRouter(tags=["training"])
+
+
+@router.post("/train", status_code=202, response_model=answers.Job)
+async def train(body: RequestBody, response: Response, context: Shared) -> Any:
+    """Queue a training job. Whatever can be known to fail is refused first."""
+    job = await context.compute(lambda: _queue(body, context))
+    response.headers["Location"] = f"/jobs/{job['id']}"
+    return job
+
+
+def _queue(body: Body, context: Context) -> dict[str, Any]:
+    if body.is_npz:
+        raise HTTPException(415, "The body is an npz. Send it to POST /datasets, and its id here as dataset.")
+    form = read_form(TRAIN, body.json())
+    given = {name: value for name, value in form.items() if name in OPTIONS}
+    options = Options.from_mapping(given)
+    name, promote = form.get("name"), form.get("promote", False)
+    if name is not None and context.models.is_id(name):
+        raise InputError(f"name is '{name}', which has the form of a model's id. Choose another name.")
+    if promote and name is None:
+        raise InputError("promote is true, but there is no name to promote the model under. Add a name.")
+    if "graph" not in form and "dataset" not in form:
+        raise InputError("There is nothing to train on. Send dataset (an id from POST /datasets) or graph.")
+    graph = read_graph(form["graph"]) if "graph" in form else context.graph(form["dataset"])
+    plan_training(graph, options)
+    dataset = form.get("dataset") or context.datasets.add(graph)["id"]
+    with context.folder.locked():
+        context.datasets.record(dataset)  # It may have been deleted since it was read.
+        job = context.jobs.create("train", {"dataset": dataset, "options": given, "name": name, "promote": promote})
+    context.broker.send(job["id"])
+    return job

@@ -10,6 +10,10 @@ from lipcore.rules import AnyOf, Choice, ListOf, Number, Rule, Whole
 Scale = Literal["raw", "standard"] | tuple[float, ...]
 
 BOUND_RANGE = Number(1e-12, 1e12)
+DEFAULT_HIDDEN = (16, 16)
+
+_MOST_HOPS = 512
+"""From input to output. The table behind the radii grows with the square of this."""
 
 _SCALE = AnyOf(Choice("raw", "standard"), ListOf(Number(1e-30, 1e30)))
 
@@ -177,6 +181,12 @@ class Options:
             )
         if not self.hops or len(set(self.hops)) < len(self.hops):
             raise InputError(f"hops is {list(self.hops)}, but must list one or more different hops.")
+        layers = 1 + len(DEFAULT_HIDDEN if self.hidden is None else self.hidden)
+        if layers * max(self.hops) > _MOST_HOPS:
+            raise InputError(
+                f"{layers} layers of up to {max(self.hops)} hops reach {layers * max(self.hops)} hops, past the "
+                f"limit of {_MOST_HOPS}. Use fewer layers in hidden, or shorter hops."
+            )
         object.__setattr__(self, "hops", tuple(sorted(self.hops)))
 
     def _check_weights(self) -> None:
@@ -185,12 +195,12 @@ class Options:
                 f'weights "orthogonal" needs architecture "gcn", but architecture is "{self.architecture}". '
                 'Use "gcn", or weights "signed".'
             )
-        if self.activation != "maxmin":
+        if (self.activation or ("maxmin" if self.weights == "orthogonal" else "relu")) != "maxmin":
             return
         if any(width % 2 for width in self.hidden or ()):
             raise InputError(
                 f'activation "maxmin" sorts pairs of channels, but hidden is {list(self.hidden or ())}. '
-                "Use even widths."
+                "Use even widths, or name another activation."
             )
         may_choose = self.weights is None and self.lipschitz_bound == "auto" and self.architecture == "gcn"
         if self.lipschitz_bound is not None and self.weights != "orthogonal" and not may_choose:

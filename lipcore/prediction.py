@@ -11,11 +11,12 @@ from lipcore.certify.forward import evaluate
 from lipcore.certify.inputs import readings_for
 from lipcore.certify.radius import radii
 from lipcore.device import Device, choose_device
+from lipcore.errors import InputError
 from lipcore.formats.source import GraphSource, read_graph
-from lipcore.graph.arrays import Array
+from lipcore.graph.arrays import Array, first
 from lipcore.graph.graph import Label
 from lipcore.graph.nodes import select_nodes
-from lipcore.models.model import Model
+from lipcore.models.model import Model, frozen_network
 from lipcore.rounding import Floats
 
 
@@ -46,7 +47,7 @@ def predict(
     x = readings_for(model, graph)
     rows = select_nodes(graph, nodes)
     chosen = choose_device(device)
-    network, operator = model.network, model.operator(graph.edges)
+    network, operator = frozen_network(model), model.operator(graph.edges)
     values, radius = [], []
     for snapshot in x.reshape(-1, *x.shape[-2:]):
         outputs = evaluate(network, operator, snapshot, units=model.input_units, device=chosen)
@@ -58,7 +59,13 @@ def predict(
     bound = finite_or_none(bounds.best)
     node_ids = graph.node_ids and tuple(graph.node_ids[row] for row in rows)
     if not model.classes:
-        numbers = model.output_units.offset + model.output_units.scale * scores
+        with np.errstate(over="ignore", invalid="ignore"):
+            numbers = model.output_units.offset + model.output_units.scale * scores
+        if not np.isfinite(numbers).all():
+            raise InputError(
+                f"The prediction for node {rows[first(~np.isfinite(numbers))[-2]]} overflows float64. "
+                "Send x and edge_weight in the units that the model was trained on."
+            )
         return Prediction(predictions=numbers, lipschitz_bound=bound, node_ids=node_ids)
     return Prediction(
         predictions=np.array(model.classes)[scores.argmax(axis=-1)],

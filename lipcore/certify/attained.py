@@ -22,9 +22,12 @@ from lipcore.rounding import Floats, round_down, round_up
 _STEPS = 12
 _FAR = 1e7
 """At this many times the usual size of an input, biases no longer decide which ReLU units are active."""
+_FARTHEST = 1e60
+"""For weights so small that they still do. It is past the range of float32, so there is no search."""
 _NEAR = 1e-2
 
 
+@torch.inference_mode(False)
 def attained_slope(network: Network, operator: Operator, inputs: Floats, *, device: torch.device) -> float:
     """`inputs` is a typical input, [N, F], in the network's own units."""
     size = float(np.linalg.norm(inputs)) or math.sqrt(inputs.size)
@@ -32,6 +35,9 @@ def attained_slope(network: Network, operator: Operator, inputs: Floats, *, devi
     propagate = operator.product(device, torch.float32)
     slopes = [0.0]
     for start, direction, length in _starts(network, operator, inputs, size):
+        if length == _FARTHEST:
+            slopes.append(_measure(network, operator, start, direction * length, device))
+            continue
         origin = torch.from_numpy(start).to(device, torch.float32)
         step = torch.from_numpy(direction * length).to(device, torch.float32)
         base = search(origin, propagate)
@@ -71,7 +77,9 @@ def _starts(
     nodes = operator.top_vector / np.linalg.norm(operator.top_vector)
     zero = np.zeros_like(inputs)
     if np.isfinite(envelope).all():
-        yield zero, np.outer(nodes, np.abs(_top_feature(envelope))), _FAR * size
+        direction = np.outer(nodes, np.abs(_top_feature(envelope)))
+        yield zero, direction, _FAR * size
+        yield zero, direction, _FARTHEST
     if np.isfinite(linear).all():
         direction = np.outer(nodes, _top_feature(linear))
         yield zero, direction, size

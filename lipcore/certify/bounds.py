@@ -57,6 +57,7 @@ def network_bounds(network: Network, *, operator_norm: float, symmetric: bool = 
     envelope, witness = None, None
     if network.activation.entrywise:
         envelope, witness = nonnegative_norm(envelope_matrix(network, operator_norm))
+        witness = witness if math.isfinite(envelope) else None
     return Bounds(envelope=envelope, product=math.inf if math.isnan(product) else product, witness=witness)
 
 

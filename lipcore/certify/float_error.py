@@ -3,6 +3,8 @@
 Let a_v bound the norm of node v's signal: a ← s (Σ_k ‖W_k‖ M^k a + ‖b‖) + ‖R(0)‖. A layer's rounding error at
 v is at most γ_n (Σ_k ‖|W_k|‖ M^k a + ‖b‖), where ‖|W|‖ ≤ √rank ‖W‖, and earlier errors grow no faster than
 a does. By induction the output is off by at most γ a_v, with γ taken over all layers' roundings together.
+The error in the scaled input, which a large offset can make far larger, passes through the same recursion
+without its constant terms, and is added.
 """
 
 import math
@@ -37,11 +39,14 @@ class FloatError:
 
 
 @np.errstate(over="ignore", invalid="ignore")
-def float_error(network: Network, operator: Operator, input_sizes: Floats) -> FloatError:
-    """`input_sizes` bounds, per node, the norm of (|x| + |offset|) / scale."""
+def float_error(network: Network, operator: Operator, input_sizes: Floats, offset_size: float) -> FloatError:
+    """`input_sizes` bounds each node's scaled input in norm, and `offset_size` the norm of offset / scale."""
     activation = network.activation
-    # Column 0 is the magnitude at the input given. Column 1 is its growth per unit of distance.
-    sizes = np.stack([input_sizes + _UNDERFLOW_SIZE, np.ones(len(input_sizes))], axis=1)
+    # |x| + |offset| ≤ |x − offset| + 2 |offset|
+    misread = round_up(gamma(_INPUT_OPERATIONS) * (input_sizes + 2 * offset_size), 4)
+    # The columns: the magnitude at the input given, its growth per unit of distance, and the input's error.
+    magnitude = round_up(input_sizes + 2 * misread, 1) + _UNDERFLOW_SIZE
+    sizes = np.stack([magnitude, np.ones(len(magnitude)), misread], axis=1)
     operations, largest = _INPUT_OPERATIONS, 0.0
     for position, layer in enumerate(network.layers):
         if position:
@@ -59,4 +64,4 @@ def float_error(network: Network, operator: Operator, input_sizes: Floats) -> Fl
         steps = (layer.inputs + 2) * len(norms) + max(norms) * operator.operations + _ACTIVATION_OPERATIONS
         operations += steps * math.ceil(math.sqrt(min(layer.inputs, layer.outputs)))
     errors = round_up(gamma(operations) * sizes, 1) if largest < _SAFE_SIZE else np.full_like(sizes, np.inf)
-    return FloatError(errors[:, 0], errors[:, 1])
+    return FloatError(round_up(errors[:, 0] + sizes[:, 2], 1), errors[:, 1])

@@ -29,6 +29,6 @@ def evaluate(network: Network, operator: Operator, x: Array, *, units: Units, de
     scaled /= scale
     signal = torch.from_numpy(scaled).to(device)
     values = network.to(device, torch.float64)(signal, operator.product(device, torch.float64))
-    # |x| + |offset| ≤ |x − offset| + 2 |offset|
-    sizes = torch.linalg.vector_norm(signal, dim=1).cpu().numpy() + 2 * np.linalg.norm(offset / scale)
-    return Outputs(values.cpu().numpy(), float_error(network, operator, round_up(sizes, len(scale) + 8)))
+    sizes = round_up(torch.linalg.vector_norm(signal, dim=1).cpu().numpy(), len(scale) + 8)
+    offset_size = round_up(float(np.linalg.norm(offset / scale)), len(scale) + 8)
+    return Outputs(values.cpu().numpy(), float_error(network, operator, sizes, offset_size))

@@ -9,6 +9,7 @@ import math
 
 import numpy as np
 
+from lipcore.certify.bounds import network_bounds
 from lipcore.certify.forward import Outputs
 from lipcore.certify.slopes import node_slopes
 from lipcore.graph.arrays import Ints
@@ -19,7 +20,7 @@ from lipcore.rounding import Floats, round_down, round_up
 LARGEST_RADIUS = 3.4e38
 
 _PAIR = round_up(math.sqrt(2), 1)
-"""A difference of two scores errs by at most this times the ℓ2 error of all of a node's scores."""
+"""A difference of two scores moves by at most this times the ℓ2 change in all of a node's scores."""
 
 
 @np.errstate(over="ignore", invalid="ignore")
@@ -28,12 +29,14 @@ def radii(network: Network, operator: Operator, outputs: Outputs, nodes: Ints) -
     scores = outputs.values[nodes]
     leaders = scores.argmax(axis=1)
     result = np.zeros(len(nodes))
+    bounds = network_bounds(network, operator_norm=operator.norm, symmetric=operator.symmetric)
+    steepest = round_up(_PAIR * bounds.best, 1)
     for leader in np.unique(leaders).tolist():
         rows = np.flatnonzero(leaders == leader)
         chosen = nodes[rows]
         margins = round_down(scores[rows, leader, None] - scores[rows], 1)
         margins -= round_up(2 * _PAIR * outputs.error.at_input[chosen, None], 1)
-        slopes = node_slopes(network, operator, chosen, leader=leader)
+        slopes = np.minimum(node_slopes(network, operator, chosen, leader=leader), steepest)
         reach = round_down(margins / (slopes + _PAIR * outputs.error.growth[chosen, None]), 4)
         reach[:, leader] = np.inf
         result[rows] = reach.min(axis=1)

@@ -2,6 +2,9 @@
 
 from dataclasses import dataclass, field
 from typing import Any
+from weakref import WeakKeyDictionary
+
+import torch
 
 from lipcore.graph.arrays import Array
 from lipcore.graph.graph import Edges, Label, digest
@@ -27,7 +30,7 @@ class Training:
     operator_norm: float
     """μ on the training graph."""
     attained: float
-    """A slope reached on the training graph by the weights whose hash is `attained_by`."""
+    """A slope reached on the training graph by the model whose `function_hash` is `attained_by`."""
     attained_by: str
     epochs: int
     metrics: dict[str, dict[str, Any] | None]
@@ -50,16 +53,31 @@ class Model:
     output_names: tuple[str, ...] | None = None
     feature_names: tuple[str, ...] | None = None
     training: Training | None = None
-    file: bytes | None = field(default=None, init=False, repr=False)
-    """The bytes that it was loaded from, so that its hash outlives changes in how files are written."""
+    file: tuple[str, bytes] | None = field(default=None, init=False, repr=False)
+    """Its `function_hash` and bytes when loaded, so that the file's hash outlives changes in how files are written."""
 
     def operator(self, edges: Edges) -> Operator:
         """This model's M on a graph."""
         return operator_for(edges, aggregation=self.options.aggregation, self_loops=self.options.self_loops)
 
 
-def network_hash(network: Network) -> str:
-    """Covers the weights, the biases and the activation."""
-    tensors = [tensor for layer in network.layers for tensor in (*layer.weights.values(), layer.bias)]
+def function_hash(model: Model) -> str:
+    """Covers all that the model's outputs depend on."""
+    network, options = model.network, model.options
+    tensors = [tensor.detach() for layer in network.layers for tensor in (*layer.weights.values(), layer.bias)]
+    units = [array for side in (model.input_units, model.output_units) for array in (side.offset, side.scale)]
     hops = [list(layer.weights) for layer in network.layers]
-    return digest([network.activation_name, hops], *(tensor.numpy() for tensor in tensors))
+    header = [network.activation_name, hops, options.aggregation, options.self_loops]
+    return digest(header, *(tensor.numpy() for tensor in tensors), *units)
+
+
+_copies: WeakKeyDictionary[Model, tuple[str, Network]] = WeakKeyDictionary()
+
+
+@torch.inference_mode(False)
+def frozen_network(model: Model) -> Network:
+    """A private copy of the present weights. Proofs are cached per layer, and a caller may edit a tensor in place."""
+    present, known = function_hash(model), _copies.get(model)
+    if known is None or known[0] != present:
+        known = _copies[model] = present, model.network.map(lambda tensor: tensor.detach().clone())
+    return known[1]

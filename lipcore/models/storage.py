@@ -16,7 +16,7 @@ import torch
 from lipcore.errors import InputError, show
 from lipcore.graph.arrays import Array
 from lipcore.models.layered import Layer, Network
-from lipcore.models.model import Model, Training, Units
+from lipcore.models.model import Model, Training, Units, function_hash
 from lipcore.options import Options
 
 FORMAT_VERSION = 1
@@ -38,13 +38,13 @@ def save(model: Model, path: str | PathLike[str]) -> None:
 
 
 def load(path: str | PathLike[str]) -> Model:
-    """Read a model. Bounds are never read: they are computed from the weights when asked for."""
+    """Read a model. No upper bound is read: each is proven from the weights when asked for."""
     return from_bytes(Path(path).read_bytes())
 
 
 def to_bytes(model: Model) -> bytes:
-    if model.file is not None:
-        return model.file
+    if model.file is not None and model.file[0] == function_hash(model):
+        return model.file[1]
     tensors: dict[str, Array] = {}
     for side, units in (("input", model.input_units), ("output", model.output_units)):
         tensors |= {f"{side}_offset": units.offset, f"{side}_scale": units.scale}
@@ -73,7 +73,7 @@ def from_bytes(content: bytes) -> Model:
             f"This is not a whole lipserve model ({type(error).__name__}: {str(error)[:120]}). "
             "Use a file from lipcore.save or from GET /models/{model}/weights."
         ) from None
-    object.__setattr__(model, "file", content)
+    object.__setattr__(model, "file", (function_hash(model), content))
     return model
 
 
@@ -121,6 +121,8 @@ def _assemble(tensors: dict[str, Array], metadata: dict[str, Any]) -> Model:
     for name, count in zip(_NAME_LISTS, (widths[-1], widths[-1], widths[0]), strict=True):
         if (listed := lists[name]) is not None and len(listed) != count:
             raise ValueError(f"{name} has {len(listed)} entries, not {count}")
+    if model.training and not all(0 <= n < np.inf for n in (model.training.operator_norm, model.training.attained)):
+        raise ValueError("its operator_norm or attained slope is negative or not finite")
     if model.classes and (model.output_units.offset.any() or (model.output_units.scale != 1).any()):
         raise ValueError("a classifier must have an output_offset of 0 and an output_scale of 1")
     return model

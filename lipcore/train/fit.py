@@ -8,7 +8,7 @@ from lipcore.device import Device, choose_device
 from lipcore.errors import InputError
 from lipcore.formats.source import GraphSource, read_graph
 from lipcore.graph.arrays import Ints
-from lipcore.models.model import Model, Training, network_hash
+from lipcore.models.model import Model, Training, function_hash
 from lipcore.options import Options
 from lipcore.train.auto import choose_bound
 from lipcore.train.finish import finish
@@ -46,7 +46,7 @@ def fit(
         graph_hash=plan.graph.edges.hash,
         operator_norm=plan.operator.norm,
         attained=measure_attained(model, plan.graph, device=objective.device),
-        attained_by=network_hash(model.network),
+        attained_by=function_hash(model),
         epochs=epochs,
         metrics=measure(model, plan, objective.device),
         sweep=sweep,

@@ -12,6 +12,25 @@ from lipcore.graph.graph import TRAIN
 from lipcore.models.layered import Network, spread
 from lipcore.train.plan import Plan
 
+_SHARPNESS = 2.0
+"""Multiplies the scores in the loss. Under a tight bound they are too small for the softmax to tell them apart."""
+
+_POWER = 0.7
+_CROSS_ENTROPY_SHARE = 0.05
+
+
+def _class_loss(scores: Tensor, classes: Tensor) -> Tensor:
+    """Mostly (1 − p^q) / q (Zhang and Sabuncu, "Generalized Cross Entropy Loss for Training Deep Neural Networks
+    with Noisy Labels").
+
+    Cross-entropy spends a bounded model's slope on nodes that it cannot get right. This loss levels off for them,
+    and a small share of cross-entropy keeps a class that starts badly from being given up.
+    """
+    # Classes go on the first axis: a softmax over a short last axis does not vectorise.
+    log_chance = (_SHARPNESS * scores.T.contiguous()).log_softmax(dim=0).gather(0, classes[None])
+    levelled = (1 - (_POWER * log_chance).exp().mean()) / _POWER
+    return (1 - _CROSS_ENTROPY_SHARE) * levelled - _CROSS_ENTROPY_SHARE * log_chance.mean()
+
 
 @dataclass(frozen=True)
 class Scores:
@@ -52,7 +71,6 @@ class Objective:
 
     def _loss(self, outputs: Tensor, targets: Tensor) -> Tensor:
         if self.classifies:
-            # Classes go on the first axis: a softmax over a short last axis does not vectorise.
-            return -outputs.T.contiguous().log_softmax(dim=0).gather(0, targets[None]).mean()
+            return _class_loss(outputs, targets)
         known = ~targets.isnan()
         return ((outputs - targets.nan_to_num()) * known).square().sum() / known.sum()

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import TypeVar
 
-from lipcore.options import Options
+from lipcore.options import DEFAULT_HIDDEN, Options
 
 _Value = TypeVar("_Value")
 
@@ -30,7 +30,7 @@ def recipe_for(options: Options, weights: str) -> Recipe:
     epochs = choose(options.epochs, 2000, 400)
     return Recipe(
         weights=weights,
-        hidden=choose(options.hidden, (16, 16), (64, 64)),
+        hidden=choose(options.hidden, DEFAULT_HIDDEN, (64, 64)),
         activation=choose(options.activation, "relu", "maxmin"),
         epochs=epochs,
         learning_rate=choose(options.learning_rate, 0.01, 0.02),

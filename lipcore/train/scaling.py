@@ -50,10 +50,18 @@ def fit_scaling(rows: Array, scale: Scale, *, name: str, of: str) -> Scaling:
     if isinstance(scale, str):
         unit = deviation if scale == "standard" else np.ones_like(deviation)
     elif len(scale) == len(mean):
-        unit = np.array(scale)
+        # The stored unit is float32. A bound also holds for smaller input units and for larger output units.
+        unit = _toward(np.array(scale), np.inf if name == "input_scale" else 0.0)
     else:
         raise InputError(f"{name} has {len(scale)} numbers, but the data has {len(mean)} {of}s. Give one each.")
     return Scaling(Units(mean.astype(np.float32), unit.astype(np.float32)), deviation, constant)
+
+
+def _toward(values: Floats, side: float) -> Floats:
+    """The nearest float32 values on one side."""
+    nearest = values.astype(np.float32)
+    passed = nearest < values if side else nearest > values
+    return np.where(passed, np.nextafter(nearest, np.float32(side)), nearest).astype(np.float64)
 
 
 def unscaled(columns: int) -> Scaling:

@@ -1,0 +1,67 @@
+import numpy as np
+import pytest
+import torch
+
+from lipcore import read_graph
+from lipcore.graph.operator import operator_for
+from lipcore.graph.rows import row_products
+from tests.oracle import dense_operator
+from tests.samples import GRAPH_KINDS, random_graph
+
+
+@pytest.fixture(params=GRAPH_KINDS)
+def document(request):
+    return random_graph(np.random.default_rng(GRAPH_KINDS.index(request.param)), request.param)
+
+
+@pytest.fixture(params=[(name, loops) for name in ("sym", "mean", "sum") for loops in (True, False)], ids=str)
+def pair(request, document):
+    aggregation, self_loops = request.param
+    ours = operator_for(read_graph(document).edges, aggregation=aggregation, self_loops=self_loops)
+    return ours, dense_operator(document, aggregation, self_loops)
+
+
+def test_the_product_and_its_gradient_match_the_dense_matrix(pair):
+    operator, dense = pair
+    signal, weights = torch.randn(2, len(dense), 3, dtype=torch.float64, generator=torch.Generator().manual_seed(0))
+    product = operator.product(torch.device("cpu"), torch.float64)(signal.requires_grad_())
+    product.backward(weights)
+    np.testing.assert_allclose(product.detach(), dense @ signal.detach().numpy(), atol=1e-12)
+    np.testing.assert_allclose(signal.grad, dense.T @ weights.numpy(), atol=1e-12)
+
+
+def test_the_norm_is_an_upper_bound_and_close(pair):
+    operator, dense = pair
+    true = np.linalg.norm(dense, 2)
+    assert true * (1 - 1e-14) <= operator.norm <= (1 if operator.aggregation == "sym" else true * (1 + 1e-5))
+
+
+def test_row_products_are_exact_within_the_budget_and_upper_bounds_past_it(pair):
+    operator, dense = pair
+    hops, nodes = (0, 2, 3, 5), np.arange(len(dense))
+    powers = np.stack([np.linalg.matrix_power(dense, hop) for hop in hops])
+    weights = np.eye(16).reshape(16, 4, 4)
+    true = np.einsum("kvu,lvu,ckl->vc", powers, powers, weights)
+    tables = [
+        row_products(operator.matrix, hops, norm=operator.norm, operations=operator.operations, budget=budget)
+        for budget in (0, 1e5, 1e9)
+    ]
+    assert tables[0].exact.shape[1] == 1
+    for table in tables:
+        assert (table.quadratic(nodes, weights) >= true).all()
+    np.testing.assert_allclose(tables[-1].quadratic(nodes, weights), true, rtol=1e-9, atol=1e-50)
+
+
+def test_a_slow_power_iteration_still_gives_an_upper_bound():
+    nodes = 3000
+    path = read_graph({"x": np.zeros((nodes, 1)), "edge_index": np.stack([np.arange(nodes - 1), np.arange(1, nodes)])})
+    true = 2 * np.cos(np.pi / (nodes + 1))
+    assert true <= operator_for(path.edges, aggregation="sum", self_loops=False).norm < 2.000001
+
+
+@pytest.mark.parametrize("other", [{"edges": [[0, 2, 1]]}, {"edges": [[0, 1, 2]]}, {"directed": True}])
+def test_a_graph_with_the_same_counts_shares_no_operator(other):
+    one = {"x": [[0]] * 3, "edges": [[0, 1, 1]]}
+    for document in (one, one | other):
+        operator = operator_for(read_graph(document).edges, aggregation="sum", self_loops=False)
+        assert (operator.matrix.toarray() == dense_operator(document, "sum", False)).all()

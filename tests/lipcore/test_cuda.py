@@ -1,0 +1,42 @@
+import numpy as np
+import pytest
+import torch
+
+from lipcore import InputError, Options, certify, fit, predict
+from lipcore.device import choose_device
+from lipcore.models.storage import to_bytes
+from tests.oracle import Dense
+from tests.samples import GRAPH_KINDS, communities, random_graph, random_model
+
+on_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="PyTorch sees no GPU.")
+
+
+def test_the_device_is_chosen_by_itself():
+    assert choose_device().type == ("cuda" if torch.cuda.is_available() else "cpu")
+    with pytest.raises(InputError, match="GPU"):
+        choose_device("cuda:99")
+
+
+@on_gpu
+@pytest.mark.parametrize("seed", range(27))
+def test_cuda_serves_the_same_numbers_even_with_tf32_on(seed, monkeypatch):
+    monkeypatch.setattr(torch.backends.cuda.matmul, "allow_tf32", True)
+    random = np.random.default_rng(seed)
+    graph, model = random_graph(random, GRAPH_KINDS[seed % 9]), random_model(random)
+    there, here = (predict(model, graph, device=device) for device in ("cuda", "cpu"))
+    np.testing.assert_allclose(there.scores, here.scores, rtol=1e-10, atol=1e-12)
+    np.testing.assert_allclose(there.radius, here.radius, rtol=1e-8)
+    assert certify(model, graph, device="cuda").attained <= here.lipschitz_bound
+
+
+@on_gpu
+@pytest.mark.parametrize(
+    "options",
+    [{"weights": "signed"}, {"weights": "nonnegative"}, {"weights": "orthogonal"}, {"lipschitz_bound": "auto"}],
+)
+def test_cuda_trains_under_the_bound(options):
+    graph = communities() | {"directed": True}
+    model = fit(graph, Options(**{"lipschitz_bound": 5, "epochs": 120} | options), device="cuda")
+    dense, bound = Dense.of(to_bytes(model), graph), certify(model).lipschitz_bound
+    assert dense.jacobian_norm(dense.units(graph["x"])) <= bound <= (model.options.lipschitz_bound or bound)
+    assert model.training.metrics["train"]["accuracy"] > 0.8

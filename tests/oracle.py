@@ -1,0 +1,99 @@
+"""Dense reference maths for tiny graphs. It works from raw documents and stored files, and not through lipcore."""
+
+import json
+from dataclasses import dataclass
+
+import numpy as np
+import safetensors.numpy
+import torch
+
+ACTIVATIONS = {
+    "relu": lambda h: h.clamp(min=0),
+    "leaky_relu": lambda h: torch.maximum(h, 0.1 * h),
+    "tanh": torch.tanh,
+    "sigmoid": torch.sigmoid,
+    "silu": lambda h: h * torch.sigmoid(h),
+    "maxmin": lambda h: h.unflatten(-1, (2, -1)).sort(dim=-2, descending=True).values.flatten(-2),
+}
+
+
+def dense_adjacency(document, self_loops):
+    adjacency = np.zeros((len(document["x"]),) * 2)
+    positions = {name: position for position, name in enumerate(document.get("node_ids", ()))}
+    for source, target, *weight in document["edges"]:
+        source, target = positions.get(source, source), positions.get(target, target)
+        adjacency[target, source] = np.float32(weight[0]) if weight else 1
+        if not document.get("directed"):
+            adjacency[source, target] = adjacency[target, source]
+    loops = adjacency.diagonal()
+    np.fill_diagonal(adjacency, np.where(loops > 0, loops, 1) if self_loops else 0)
+    return adjacency
+
+
+def dense_operator(document, aggregation, self_loops):
+    adjacency = dense_adjacency(document, self_loops)
+    into, out_of = adjacency.sum(axis=1, keepdims=True), adjacency.sum(axis=0, keepdims=True)
+    divisor = {"sym": np.sqrt(into * out_of), "mean": into, "sum": np.ones(1)}[aggregation]
+    return adjacency / np.where(divisor > 0, divisor, 1)
+
+
+@dataclass
+class Dense:
+    """A weights file on one graph, by the formula in docs/storage.md."""
+
+    tensors: dict
+    options: dict
+    operator: torch.Tensor
+
+    @classmethod
+    def of(cls, content, document):
+        header = json.loads(content[8 : 8 + int.from_bytes(content[:8], "little")])
+        options = json.loads(header["__metadata__"]["lipserve"])
+        tensors = {name: torch.tensor(array).double() for name, array in safetensors.numpy.load(content).items()}
+        operator = dense_operator(document, options["aggregation"], options["architecture"] == "gcn")
+        return cls(tensors, options, torch.tensor(operator))
+
+    def weights(self, layer):
+        prefix = f"layers.{layer}.weight."
+        return {int(name[len(prefix) :]): w for name, w in self.tensors.items() if name.startswith(prefix)}
+
+    def net(self, signal):
+        for layer in range(len(self.options["hidden"]) + 1):
+            if layer:
+                signal = ACTIVATIONS[self.options["activation"]](signal)
+            terms = [self.operator.matrix_power(hop) @ signal @ w.T for hop, w in self.weights(layer).items()]
+            signal = sum(terms) + self.tensors[f"layers.{layer}.bias"]
+        return signal
+
+    def units(self, x):
+        return (torch.tensor(np.asarray(x, float)) - self.tensors["input_offset"]) / self.tensors["input_scale"]
+
+    def __call__(self, x):
+        return (self.tensors["output_offset"] + self.tensors["output_scale"] * self.net(self.units(x))).numpy()
+
+    def jacobian_norm(self, signal):
+        jacobian = torch.autograd.functional.jacobian(self.net, signal, vectorize=True)
+        return float(torch.linalg.matrix_norm(jacobian.reshape(-1, signal.numel()), 2))
+
+    def attack(self, x, budgets, steps=40):
+        """For each node, the least margin that projected descent reaches within its own budget, over all rivals."""
+        start = self.units(x)
+        nodes, classes = self.net(start).shape
+        leaders = self.net(start).argmax(dim=1)
+        node, rival = torch.cartesian_prod(torch.arange(nodes), torch.arange(classes)).T
+        leader, every = leaders[node], torch.arange(len(node))
+        size = torch.tensor(budgets)[node, None, None]
+        change = torch.zeros(len(node), *start.shape, dtype=torch.float64)
+        least = torch.full((len(node),), torch.inf, dtype=torch.float64)
+        for step in range(steps + 1):
+            scores = self.net(start + change.requires_grad_())[every, node]
+            margins = scores[every, leader] - scores[every, rival]
+            least = torch.minimum(least, margins.detach())
+            (gradient,) = torch.autograd.grad(margins.sum(), change)
+            change = change.detach() - size * 0.9**step * gradient / _lengths(gradient)
+            change = change * (size / _lengths(change)).clamp(max=1)
+        return least.masked_fill(rival == leader, torch.inf).reshape(nodes, classes).amin(dim=1).numpy()
+
+
+def _lengths(batch):
+    return batch.flatten(1).norm(dim=1).clamp(min=1e-300)[:, None, None]

@@ -170,7 +170,7 @@ class Certificate(Answer):
     envelope_bound: float | None
     """Null for `maxmin`, where it does not hold."""
     product_bound: float | None
-    method: Literal["envelope", "product"]
+    method: Literal["envelope", "product"] | None
     input_scale: list[float]
     """The size of one unit of input, per feature, in raw units."""
     output_scale: list[float]

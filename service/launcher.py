@@ -1,18 +1,18 @@
 """`lipserve up`: Redis, a worker and the API, started and stopped together."""
 
 import fcntl
-import http.client
 import signal
 import socket
 import sys
 import time
 from collections.abc import Callable
-from contextlib import ExitStack, closing
+from contextlib import ExitStack
 
 from redis import RedisError
 
 from service.children import Child
 from service.local_redis import find_server, server_command, socket_path
+from service.probe import answers
 from worker.errors import StartError
 from worker.folder import Folder
 from worker.jobs import JobStore
@@ -47,7 +47,7 @@ class _Stack:
         for name, module in (("worker", "worker.app"), ("API", "service.server")):
             # -P keeps the working folder off the import path.
             self._start(name, [sys.executable, "-P", "-m", module])
-        if self._wait_for(self._is_ready):
+        if self._wait_for(lambda: answers(self._settings, "/readyz")):
             host = self._settings.host
             address = f"http://{f'[{host}]' if ':' in host else host}:{self._settings.port}"
             print(f"lipserve is ready at {address} (data in {folder.root}; Ctrl-C stops it)", flush=True)
@@ -105,15 +105,6 @@ class _Stack:
                 return True
             time.sleep(_TICK_SECONDS)
         return False
-
-    def _is_ready(self) -> bool:
-        host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(self._settings.host, self._settings.host)
-        try:
-            with closing(http.client.HTTPConnection(host, self._settings.port, timeout=2)) as connection:
-                connection.request("GET", "/readyz")
-                return connection.getresponse().status == http.HTTPStatus.OK
-        except (OSError, http.client.HTTPException):
-            return False
 
 
 def _check_port(settings: Settings) -> None:

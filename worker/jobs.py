@@ -173,9 +173,9 @@ class JobStore:
     def mark_gone(self, worker: str) -> None:
         self.redis.zrem(self.prefix + "workers", worker)
 
-    def live_workers(self) -> int:
+    def live_workers(self) -> list[str]:
         self.redis.zremrangebyscore(self.prefix + "workers", "-inf", self._now() - _WORKER_SILENCE)
-        return int(self.redis.zcard(self.prefix + "workers"))
+        return list(self.redis.zrange(self.prefix + "workers", 0, -1))
 
     # For the reaper
 

@@ -21,5 +21,5 @@ async def alive() -> Any:
 def ready(context: Shared) -> Any:
     """Answers 200 if Redis and at least one worker answer, and 503 otherwise."""
     if workers := context.jobs.live_workers():
-        return {"status": "ok", "workers": workers}
+        return {"status": "ok", "workers": len(workers)}
     return unavailable("No worker answers. Start `lipserve worker` with the same Redis and data folder.")

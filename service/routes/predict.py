@@ -92,6 +92,8 @@ def _predict(context: Context, form: dict[str, Any], warnings: tuple[str, ...]) 
         rows = rows[select_nodes(as_sent, form["nodes"])]
         warnings += _lookalikes(as_sent, form["nodes"])
     result = lipcore.predict(model, graph, nodes=rows, device="cpu")
+    if result.scores is not None and not np.isfinite(result.scores).all():
+        warnings += ("Some scores overflow float64. Their classes mean nothing, and their radii are 0.",)
     return {
         "model": identifier,
         "lipschitz_bound": result.lipschitz_bound,

@@ -1,0 +1,40 @@
+"""What every benchmark shares: its arguments, and how it prints."""
+
+import argparse
+import os
+import platform
+import re
+from collections.abc import Iterable
+from pathlib import Path
+
+import torch
+
+
+def parser(description: str | None) -> argparse.ArgumentParser:
+    result = argparse.ArgumentParser(description=description)
+    result.add_argument("data", type=Path, help="the folder of data sets")
+    result.add_argument("--dataset", default="facebook", help="the name of an npz in that folder")
+    result.add_argument("--threads", type=int, default=1, help="CPU threads")
+    return result
+
+
+def start(arguments: argparse.Namespace) -> Path:
+    """Set the threads, print the machine, and return the data set's file."""
+    torch.set_num_threads(arguments.threads)
+    listing = Path("/proc/cpuinfo")
+    named = re.search(r"model name\s*: (.*)", listing.read_text()) if listing.exists() else None
+    gpu = torch.cuda.get_device_name() if torch.cuda.is_available() else "no GPU"
+    print(
+        f"{arguments.dataset}; {named[1] if named else platform.machine()}, {os.cpu_count()} cores, "
+        f"{arguments.threads} thread(s); {gpu}; torch {torch.__version__}\n"
+    )
+    return Path(arguments.data, f"{arguments.dataset}.npz")
+
+
+def print_row(cells: Iterable[object]) -> None:
+    print("| " + " | ".join(map(str, cells)) + " |", flush=True)
+
+
+def print_header(*titles: str) -> None:
+    print_row(titles)
+    print_row(["---"] * len(titles))

@@ -1,0 +1,89 @@
+"""A real `lipserve up` in a child process, for benchmarks and tests."""
+
+import os
+import socket
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeVar
+
+import httpx
+import psutil
+
+_Value = TypeVar("_Value")
+
+
+def free_port() -> int:
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        return int(server.getsockname()[1])
+
+
+def wait_for(condition: Callable[[], _Value | None], *, seconds: float = 120) -> _Value:
+    """The first value of `condition` that is true."""
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        if time.monotonic() > deadline:
+            raise TimeoutError(f"Still waiting after {seconds} s.")
+        time.sleep(0.05)
+    return value
+
+
+def clean_environment() -> dict[str, str]:
+    """Without the caller's settings, which might point at a service in use."""
+    return {name: value for name, value in os.environ.items() if not name.startswith("LIPSERVE_")}
+
+
+@dataclass(frozen=True)
+class Stack:
+    process: subprocess.Popen[bytes]
+    http: httpx.Client
+    data_dir: Path
+
+    def is_ready(self) -> bool:
+        if self.process.poll() is not None:
+            raise RuntimeError(f"lipserve ended with code {self.process.returncode}.")
+        with suppress(httpx.TransportError):
+            return self.http.get("/readyz").is_success
+        return False
+
+    def job(self, identifier: str) -> dict[str, Any]:
+        job: dict[str, Any] = self.http.get(f"/jobs/{identifier}").raise_for_status().json()
+        return job
+
+    def finished(self, identifier: str) -> dict[str, Any]:
+        return wait_for(lambda: job if (job := self.job(identifier))["finished"] else None)
+
+    def processes(self, word: str = "") -> list[psutil.Process]:
+        """The descendants whose command line holds `word`, oldest first."""
+        found = []
+        for child in psutil.Process(self.process.pid).children(recursive=True):
+            with suppress(psutil.Error):
+                if word in " ".join(child.cmdline()):
+                    found.append((child.create_time(), child.pid, child))
+        return [child for *_, child in sorted(found)]
+
+
+@contextmanager
+def running_stack(
+    data_dir: Path,
+    *,
+    command: Sequence[str] = (sys.executable, "-m", "lipclient", "up"),
+    environment: Mapping[str, str] | None = None,
+    cwd: Path | None = None,
+) -> Iterator[Stack]:
+    port = free_port()
+    flags = ["--port", str(port), "--data-dir", str(data_dir)]
+    with (
+        subprocess.Popen([*command, *flags], env={**clean_environment(), **(environment or {})}, cwd=cwd) as process,
+        httpx.Client(base_url=f"http://127.0.0.1:{port}", timeout=120, trust_env=False) as http,
+    ):
+        try:
+            stack = Stack(process, http, data_dir)
+            wait_for(stack.is_ready)
+            yield stack
+        finally:
+            process.terminate()

@@ -1,0 +1,49 @@
+"""`python -m service.reference`, run in the checkout, rewrites the OpenAPI file and the page of options."""
+
+import json
+from dataclasses import fields
+from pathlib import Path
+
+from lipcore import Options
+from service.app import create_app
+from service.forms import GRAPH, OPTIONS, PREDICT, TRAIN, Form
+from worker.settings import Settings
+
+
+def _table(*rows: tuple[str, ...]) -> str:
+    header, *rest = rows
+    return "\n".join(f"| {' | '.join(row)} |" for row in (header, ("---",) * len(header), *rest))
+
+
+def _fields(form: Form) -> str:
+    own = {name: field for name, field in form.items() if name not in OPTIONS}
+    return _table(("Field", "Meaning"), *((f"`{name}`", field.meaning) for name, field in own.items()))
+
+
+def _code(default: object) -> str:
+    return "" if default is None else f"`{default}`"
+
+
+def reference_page() -> str:
+    options = [
+        (f"`{one.name}`", one.metadata["allowed"].words(), _code(one.default), one.metadata["meaning"])
+        for one in fields(Options)
+    ]
+    settings = [
+        (f"`LIPSERVE_{name.upper()}`", _code(field.default), field.description or "")
+        for name, field in Settings.model_fields.items()
+    ]
+    sections = {
+        "Graphs": _fields(GRAPH),
+        "POST /train": "These fields, and the training options below.\n\n" + _fields(TRAIN),
+        "Training options": _table(("Option", "Values", "Default", "Meaning"), *options),
+        "POST /predict": _fields(PREDICT),
+        "Settings": _table(("Variable", "Default", "Meaning"), *settings),
+    }
+    head = "# Fields, options and settings\n\n<!-- Written by `python -m service.reference`. -->\n"
+    return head + "".join(f"\n## {title}\n\n{text}\n" for title, text in sections.items())
+
+
+if __name__ == "__main__":
+    Path("openapi/openapi.json").write_text(json.dumps(create_app().openapi(), indent=2, ensure_ascii=False) + "\n")
+    Path("docs/reference.md").write_text(reference_page())

@@ -1,0 +1,66 @@
+"""Real processes for tests."""
+
+import subprocess
+from contextlib import contextmanager, suppress
+
+import psutil
+import redis
+
+from benchmarks.stack import wait_for
+from service.local_redis import find_server, server_command, socket_path
+
+FOREVER = {"lipschitz_bound": 1, "epochs": 1_000_000, "patience": 1_000_000}
+"""Training options for a job that runs until it is stopped."""
+
+
+@contextmanager
+def running(command, **options):
+    with subprocess.Popen(command, **options) as process:
+        try:
+            yield process
+        finally:
+            process.terminate()
+
+
+def answers_ping(url):
+    with suppress(redis.RedisError):
+        return redis.Redis.from_url(url).ping()
+
+
+@contextmanager
+def running_redis(folder):
+    with socket_path(folder) as socket, running(server_command(find_server(), folder, socket)):
+        wait_for(lambda: answers_ping(f"unix://{socket}"))
+        yield f"unix://{socket}"
+
+
+def is_gone(process):
+    try:
+        return process.status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
+
+
+def submit(stack, **request):
+    response = stack.http.post("/train", json=request)
+    assert response.status_code == 202, response.text
+    return response.json()["id"]
+
+
+def train(stack, **request):
+    job = stack.finished(submit(stack, **request))
+    assert job["status"] == "succeeded", job["error"]
+    return job["result"]
+
+
+def under_way(stack, job, attempt=1):
+    return wait_for(lambda: (now := stack.job(job))["attempts"] == attempt and now["progress"])
+
+
+def refused(response, status, *words):
+    """Checks a problem document."""
+    assert response.status_code == status, response.text
+    assert response.headers["content-type"] == "application/problem+json"
+    problem = response.json()
+    assert problem["status"] == status
+    assert [word for word in words if word not in problem["detail"]] == [], problem["detail"]

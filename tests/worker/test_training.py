@@ -1,0 +1,52 @@
+import pytest
+
+from lipcore import read_graph
+from tests.samples import roads
+from worker import training
+from worker.datasets import Datasets
+from worker.errors import StorageError
+from worker.models import Models
+from worker.runner import run_job
+
+
+@pytest.fixture
+def queue(jobs, folder):
+    dataset = Datasets(folder).add(read_graph(roads()))["id"]
+    request = {"dataset": dataset, "name": "roads", "promote": False}
+    return lambda **more: jobs.create("train", request | {"options": {"lipschitz_bound": 1, "epochs": 3}} | more)["id"]
+
+
+def test_an_attempt_uses_what_an_earlier_one_published(settings, folder, jobs, queue, monkeypatch):
+    job = queue()
+    first = jobs.claim(job)
+    published = training.run_training(settings, folder, jobs, first)
+    jobs.release(first, crash="it was killed.")
+    monkeypatch.delattr(training, "fit")
+    run_job(settings, folder, jobs, jobs.claim(job))
+    assert jobs.get(job)["result"] == published
+    assert [len(model["names"]) for model in Models(folder).describe_all()] == [1]
+
+
+def test_a_lost_claim_publishes_nothing(settings, folder, jobs, queue):
+    claim = jobs.claim(queue())
+    jobs.cancel(claim.job)
+    run_job(settings, folder, jobs, claim)
+    assert (Models(folder).records(), jobs.get(claim.job)["status"]) == ([], "cancelled")
+
+
+def test_a_device_that_is_not_there_fails_the_job_with_the_remedy(settings, folder, jobs, queue):
+    claim = jobs.claim(queue())
+    run_job(settings.model_copy(update={"device": "cuda:99"}), folder, jobs, claim)
+    assert "Use 'auto' or 'cpu'" in jobs.get(claim.job)["error"]
+
+
+@pytest.mark.parametrize("shelf", [Models, Datasets])
+def test_a_damaged_file_is_detected(settings, folder, jobs, queue, shelf):
+    run_job(settings, folder, jobs, jobs.claim(queue()))
+    (record,) = shelf(folder).records()
+    path = shelf(folder).path(record["id"])
+    content = bytearray(path.read_bytes())
+    content[len(content) // 2] ^= 1
+    path.write_bytes(content)
+    with pytest.raises(StorageError, match="hash"):
+        shelf(folder).load(record["id"])

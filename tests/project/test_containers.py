@@ -1,0 +1,96 @@
+"""No engine runs here: the files are validated, and the commands that they name run as plain processes."""
+
+import json
+import os
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+from contextlib import ExitStack
+from pathlib import Path
+
+import httpx
+import pytest
+
+from benchmarks.stack import Stack, clean_environment, free_port, wait_for
+from tests.project.installs import install
+from tests.samples import ROOT, roads
+from tests.servers import running, train
+
+DOCKERFILE = (ROOT / "Dockerfile").read_text()
+
+
+def instructions(name):
+    return re.findall(f"^{name} (.*)", DOCKERFILE, re.MULTILINE)
+
+
+@pytest.fixture(scope="module")
+def services(program):
+    def resolve(*overrides):
+        files = [word for name in ("docker-compose.yml", *overrides) for word in ("-f", ROOT / name)]
+        command = [program("docker-compose"), *files, "config", "--format", "json"]
+        return json.loads(subprocess.check_output(command, env=clean_environment()))["services"]
+
+    return resolve
+
+
+def test_the_image_is_lint_free_and_not_root():
+    subprocess.run([Path(sys.executable).with_name("hadolint"), ROOT / "Dockerfile"], check=True)
+    assert instructions("USER") == ["10001"]
+
+
+def test_only_the_api_is_published_and_only_on_loopback(services):
+    for resolved in (services(), services("docker-compose.cpu.yml")):
+        ports = [(name, port["host_ip"]) for name, service in resolved.items() for port in service.get("ports", [])]
+        assert ports == [("api", "127.0.0.1")]
+        assert resolved["api"]["volumes"] == resolved["worker"]["volumes"]
+
+
+def test_the_override_drops_the_gpu(services):
+    (device,) = services()["worker"]["deploy"]["resources"]["reservations"]["devices"]
+    assert (device["driver"], device["capabilities"]) == ("nvidia", ["gpu"])
+    assert "deploy" not in services("docker-compose.cpu.yml")["worker"]
+
+
+def test_the_commands_that_the_files_name_make_a_working_stack(services, program, tmp_path):
+    program("redis-server")
+    source, resolved = tmp_path / "source", services("docker-compose.cpu.yml")
+    source.mkdir()
+    for name in (name for line in instructions("COPY") for name in line.split()[:-1]):
+        assert f"!{name}\n" in (ROOT / ".dockerignore").read_text()
+        (shutil.copytree if (ROOT / name).is_dir() else shutil.copy)(ROOT / name, source / name)
+    programs = install(source, tmp_path / "env")
+
+    # Only addresses and paths are changed from what the files say.
+    redis_port, port = str(free_port()), str(free_port())
+    image = dict(pair.split("=") for line in instructions("ENV") for pair in shlex.split(line))
+    assert image["LIPSERVE_DATA_DIR"] == resolved["api"]["volumes"][0]["target"]
+    assert (image["LIPSERVE_HOST"], int(image["LIPSERVE_PORT"])) == ("0.0.0.0", resolved["api"]["ports"][0]["target"])
+    local = {"LIPSERVE_DATA_DIR": str(tmp_path / "data"), "LIPSERVE_HOST": "127.0.0.1", "LIPSERVE_PORT": port}
+    local["PATH"] = f"{programs}:{os.environ['PATH']}"
+
+    def place(name):
+        own = resolved[name].get("environment", {})
+        own = {key: value.replace("redis:6379", f"127.0.0.1:{redis_port}") for key, value in own.items()}
+        return {"env": clean_environment() | image | local | own, "cwd": tmp_path}
+
+    program_name, *words = resolved["redis"]["healthcheck"]["test"][1:]
+    checks = {
+        "redis": [program_name, "-p", redis_port, *words],
+        "api": json.loads(instructions("HEALTHCHECK")[0].partition("CMD ")[2]),
+        "worker": resolved["worker"]["healthcheck"]["test"][1:],
+    }
+    extra = {"redis": ["--port", redis_port, "--bind", "127.0.0.1"]}
+
+    def is_healthy(name):
+        return subprocess.run(checks[name], capture_output=True, check=False, **place(name)).returncode == 0
+
+    assert json.loads(instructions("CMD")[0]) == resolved["api"]["command"]
+    with ExitStack() as started, httpx.Client(base_url=f"http://127.0.0.1:{port}", trust_env=False) as http:
+        for name in checks:
+            assert not is_healthy(name)
+            process = started.enter_context(running([*resolved[name]["command"], *extra.get(name, [])], **place(name)))
+            wait_for(lambda name=name: is_healthy(name))
+        model = train(Stack(process, http, tmp_path / "data"), graph=roads(), lipschitz_bound=2, epochs=5)["model"]
+        assert http.post("/predict", json={"model": model}).json()["lipschitz_bound"] <= 2

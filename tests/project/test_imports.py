@@ -1,0 +1,18 @@
+import subprocess
+import sys
+
+import pytest
+
+
+@pytest.mark.parametrize(
+    ("module", "absent"),
+    [
+        ("lipcore", {"torch_geometric", "pydantic", "redis", "worker"}),
+        ("lipclient.cli", {"torch", "lipcore", "worker", "service"}),
+        ("service.launcher", {"torch", "fastapi"}),
+        ("worker.app", {"torch"}),
+    ],
+)
+def test_an_import_loads_only_what_it_needs(module, absent):
+    loaded = subprocess.check_output([sys.executable, "-c", f"import sys, {module}; print(*sys.modules)"], text=True)
+    assert module in loaded.split() and not absent & set(loaded.split())

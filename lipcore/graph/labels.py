@@ -1,5 +1,6 @@
 """The labels `y`: classes in the user's own spelling, or numbers."""
 
+import unicodedata
 from collections.abc import Mapping
 from typing import Any
 
@@ -76,7 +77,20 @@ def _text_classes(y: Array, warnings: list[str]) -> tuple[Array, Bools]:
     if empty := np.count_nonzero(items == ""):
         warnings.append(f"{empty} label(s) in y are empty text, and count as unlabelled.")
         known &= items != ""
+    _warn_of_lookalikes(sorted(set(spelling.values())), warnings)
     return items[known], known
+
+
+def _warn_of_lookalikes(labels: list[str], warnings: list[str]) -> None:
+    groups: dict[str, list[str]] = {}
+    for label in labels:
+        plain = " ".join(unicodedata.normalize("NFKC", label).casefold().split()).rstrip(".")
+        groups.setdefault(plain, []).append(label)
+    if alike := [group for group in groups.values() if len(group) > 1]:
+        warnings.append(
+            f"Some labels in y differ only in case, spaces, a full stop or Unicode form: {show(alike)}. "
+            "They are separate classes. If they mean the same, spell them alike."
+        )
 
 
 def _number_classes(y: Array, warnings: list[str]) -> tuple[Array, Bools]:

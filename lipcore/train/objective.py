@@ -12,7 +12,7 @@ from lipcore.graph.graph import TRAIN
 from lipcore.models.layered import Network, spread
 from lipcore.train.plan import Plan
 
-_SHARPNESS = 2.0
+_SHARPNESS = 1.8
 """Multiplies the scores in the loss. Under a tight bound they are too small for the softmax to tell them apart."""
 
 _POWER = 0.7

@@ -78,6 +78,13 @@ def test_unlabelled_nodes():
     assert "1 label(s) in y are -1" in graph.warnings[0]
 
 
+@pytest.mark.parametrize("other", ["Café", " café ", "café.", "cafe\u0301", "\uff43afé"])
+def test_labels_that_look_alike_stay_apart_with_a_warning(other):
+    graph = read_graph(BASE | {"y": ["café", other, "cafe"]})
+    assert len(graph.labels.classes) == 3
+    assert repr(sorted(["café", other])) in graph.warnings[0]
+
+
 def test_null_and_the_missing_mask_mean_the_same():
     by_null = read_graph(BASE | {"x": [[1, None], *X[1:]]})
     by_mask = read_graph(BASE | {"x": [[1, np.nan], *X[1:]], "missing": [[False, True], [0, 0], [0, 0]]})

@@ -1,0 +1,40 @@
+"""What a release stored still opens. Each folder of tests/stored holds a data folder, the commands that restore
+its jobs in Redis, and the answers that the release gave.
+"""
+
+import json
+import shutil
+
+import pytest
+import redis
+from fastapi.testclient import TestClient
+
+from service.app import create_app
+from tests.samples import ROOT
+from tests.servers import running_redis
+from worker.settings import Settings
+
+
+def assert_keeps(now, then, where):
+    """A later release may add fields, and reword a statement."""
+    if isinstance(then, dict):
+        for name in then.keys() - {"statement"}:
+            assert_keeps(now[name], then[name], f"{where}.{name}")
+    elif isinstance(then, list):
+        for one, other in zip(now, then, strict=True):
+            assert_keeps(one, other, where)
+    else:
+        assert now == (pytest.approx(then) if isinstance(then, float) else then), where
+
+
+@pytest.mark.parametrize("stored", sorted(ROOT.glob("tests/stored/*")), ids=lambda path: path.name)
+def test_it_gives_the_answers_that_it_gave(stored, tmp_path):
+    shutil.copytree(stored / "data", tmp_path / "data")
+    with running_redis(tmp_path) as url:
+        for command in json.loads((stored / "redis.json").read_text()):
+            redis.Redis.from_url(url).execute_command(*command)
+        with TestClient(create_app(Settings(data_dir=tmp_path / "data", redis_url=url))) as client:
+            for request, answer in json.loads((stored / "answers.json").read_text()).items():
+                assert_keeps(client.request(*request.split()).json(), answer, request)
+            for job in client.get("/jobs").json()["items"]:
+                assert job["result"]["model"] in client.get(f"/jobs/{job['id']}/events").text

@@ -77,8 +77,9 @@ def running_stack(
 ) -> Iterator[Stack]:
     port = free_port()
     flags = ["--port", str(port), "--data-dir", str(data_dir)]
+    variables = {**clean_environment(), **(environment or {})}
     with (
-        subprocess.Popen([*command, *flags], env={**clean_environment(), **(environment or {})}, cwd=cwd) as process,
+        subprocess.Popen([*command, *flags], env=variables, cwd=cwd, stdout=subprocess.DEVNULL) as process,
         httpx.Client(base_url=f"http://127.0.0.1:{port}", timeout=120, trust_env=False) as http,
     ):
         try:

@@ -17,7 +17,7 @@ def measure(graph: Graph, options: Options, device: str) -> list[float]:
     model = fit(graph, options, device=device)
     nodes = split_of(model, graph)["test"]
     answer, certificate = predict(model, graph, nodes=nodes, device=device), certify(model)
-    assert graph.labels and answer.radius is not None and certificate.lipschitz_bound is not None
+    assert graph.labels and answer.radius is not None and certificate.lipschitz_bound and certificate.attained
     correct = answer.predictions == np.array(graph.labels.classes)[graph.labels.values[nodes]]
     shares = [correct.mean(), *((correct & (answer.radius > radius)).mean() for radius in RADII)]
     return [*(100 * float(share) for share in shares), certificate.lipschitz_bound, certificate.attained]
@@ -33,7 +33,13 @@ def main() -> None:
     print_header("Weights", "Bound asked", "Accuracy", *certified, "Bound proven", "Slope attained")
     for weights, bound in SETTINGS:
         seeded = [
-            Options(weights=weights, lipschitz_bound=bound, input_scale="standard", seed=seed)
+            Options(
+                weights=weights,
+                hidden=(64, 64) if weights == "orthogonal" else (16, 16),
+                lipschitz_bound=bound,
+                input_scale="standard",
+                seed=seed,
+            )
             for seed in range(arguments.seeds)
         ]
         runs = np.array([measure(graph, one, arguments.device) for one in seeded])

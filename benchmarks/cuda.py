@@ -45,7 +45,7 @@ def compare(name: str, graph: Graph, options: Options) -> bool:
     gap = max(float(np.abs(getattr(there, part) - getattr(here, part)).max()) for part in ("scores", "radius"))
     certificate = certify(gpu.model, graph, device="cuda")
     bound = certificate.lipschitz_bound
-    assert bound is not None and isinstance(options.lipschitz_bound, float)
+    assert bound is not None and certificate.attained is not None and isinstance(options.lipschitz_bound, float)
     agrees = (
         abs(gpu.accuracy - cpu.accuracy) <= ACCURACY_GAP
         and gap <= NUMBER_GAP

@@ -3,19 +3,26 @@
 The names exported here are the whole public interface. The modules below are internal.
 """
 
+from lipcore.attack.options import AttackOptions
+from lipcore.attack.run import AttackProgress, AttackResult, attack
 from lipcore.certify.certificate import Certificate, certify
-from lipcore.errors import InputError, LipcoreError, TrainingError
+from lipcore.errors import CertificateError, InputError, LipcoreError, TrainingError
 from lipcore.formats.source import read_graph
 from lipcore.graph.graph import Graph
 from lipcore.models.model import Model
+from lipcore.models.split import split_of
 from lipcore.models.storage import load, save
 from lipcore.options import Options
 from lipcore.prediction import Prediction, predict
-from lipcore.train.fit import fit, split_of
+from lipcore.train.fit import fit
 from lipcore.train.loop import Progress
 
 __all__ = [
+    "AttackOptions",
+    "AttackProgress",
+    "AttackResult",
     "Certificate",
+    "CertificateError",
     "Graph",
     "InputError",
     "LipcoreError",
@@ -24,6 +31,7 @@ __all__ = [
     "Prediction",
     "Progress",
     "TrainingError",
+    "attack",
     "certify",
     "fit",
     "load",

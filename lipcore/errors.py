@@ -21,6 +21,10 @@ class TrainingError(LipcoreError):
     """Training began but could not produce a usable model."""
 
 
+class CertificateError(LipcoreError):
+    """An attack broke a certificate. This is a fault in lipcore, and the certificate must not be trusted."""
+
+
 _SHORT = reprlib.Repr()
 _SHORT.maxstring = 80
 _SHORT.maxlevel = 2

@@ -1,11 +1,10 @@
 """The training options. Each is declared here once; the API schema and the docs derive from this file."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field, fields
-from typing import Any, Literal, Self
+from dataclasses import dataclass, field
+from typing import Literal
 
-from lipcore.errors import InputError, unknown_name
-from lipcore.rules import AnyOf, Choice, ListOf, Number, Rule, Whole
+from lipcore.errors import InputError, show
+from lipcore.rules import AnyOf, Choice, Declared, ListOf, Number, Whole, declare
 
 Scale = Literal["raw", "standard"] | tuple[float, ...]
 
@@ -15,21 +14,26 @@ DEFAULT_HIDDEN = (16, 16)
 _MOST_HOPS = 512
 """From input to output. The table behind the radii grows with the square of this."""
 
+DEFENCES = {
+    "adversarial": "adversarial_epsilon",
+    "spectral": None,
+    "smoothing": "smoothing_noise",
+    "jaccard": "jaccard_threshold",
+    "svd": "svd_rank",
+    "rgcn": None,
+}
+"""Each defence, and the option that only it reads."""
+
 _SCALE = AnyOf(Choice("raw", "standard"), ListOf(Number(1e-30, 1e30)))
 
 
-def _declare(rule: Rule, meaning: str, *, chosen: bool = False) -> dict[str, Any]:
-    """Field metadata. Where `chosen` is set, None means that training picks the value."""
-    return {"rule": AnyOf(rule, Choice(None)) if chosen else rule, "allowed": rule, "meaning": meaning}
-
-
 @dataclass(frozen=True, kw_only=True)
-class Options:
+class Options(Declared):
     """How to train. A trained model holds these with every choice filled in."""
 
     task: str | None = field(
         default=None,
-        metadata=_declare(
+        metadata=declare(
             Choice("node_classification", "node_regression"),
             "What to predict. By default it follows from the shape of `y`.",
             chosen=True,
@@ -37,7 +41,7 @@ class Options:
     )
     architecture: str = field(
         default="gcn",
-        metadata=_declare(
+        metadata=declare(
             Choice("gcn", "sage", "poly"),
             "`gcn` mixes each node with its neighbours. `sage` weighs the node and its neighbours apart. "
             "`poly` has one weight matrix for each of `hops`.",
@@ -45,7 +49,7 @@ class Options:
     )
     hops: tuple[int, ...] | None = field(
         default=None,
-        metadata=_declare(
+        metadata=declare(
             ListOf(Whole(0, 128), longest=32),
             "For `poly`: the powers of the operator that each layer reads. By default 0, 1 and 2.",
             chosen=True,
@@ -53,23 +57,23 @@ class Options:
     )
     aggregation: str = field(
         default="sym",
-        metadata=_declare(
+        metadata=declare(
             Choice("sym", "mean", "sum"),
             "How neighbours are combined. Only `sym` gives a bound that holds on every graph.",
         ),
     )
     hidden: tuple[int, ...] | None = field(
         default=None,
-        metadata=_declare(
+        metadata=declare(
             ListOf(Whole(1, 2048), longest=64),
             "The widths of the hidden layers; `[]` is a one-layer model. "
-            "By default 16-16, or 64-64 for orthogonal weights.",
+            "By default 16-16, or 64-64-64 for orthogonal weights.",
             chosen=True,
         ),
     )
     activation: str | None = field(
         default=None,
-        metadata=_declare(
+        metadata=declare(
             Choice("relu", "leaky_relu", "tanh", "sigmoid", "silu", "maxmin"),
             "By default `relu`, or `maxmin` for orthogonal weights. "
             "`maxmin` needs even widths and, under a bound, orthogonal weights.",
@@ -78,7 +82,7 @@ class Options:
     )
     lipschitz_bound: float | Literal["auto"] | None = field(
         default="auto",
-        metadata=_declare(
+        metadata=declare(
             AnyOf(BOUND_RANGE, Choice("auto", None)),
             'The largest ℓ2 gain from input to output. `"auto"` picks it on the validation nodes. '
             "With null there is no constraint, and the bound is still reported.",
@@ -86,7 +90,7 @@ class Options:
     )
     weights: str | None = field(
         default=None,
-        metadata=_declare(
+        metadata=declare(
             Choice("signed", "nonnegative", "orthogonal"),
             'The kind of weights; `orthogonal` needs `gcn`. By default `signed`, and an `"auto"` bound '
             "also tries `orthogonal`.",
@@ -95,18 +99,56 @@ class Options:
     )
     input_scale: Scale = field(
         default="raw",
-        metadata=_declare(
+        metadata=declare(
             _SCALE,
             "The input units of the bound and of radii: as sent, in training deviations, or one number per feature.",
         ),
     )
     output_scale: Scale = field(
         default="raw",
-        metadata=_declare(_SCALE, "For regression: the output units of the bound, in the same way."),
+        metadata=declare(_SCALE, "For regression: the output units of the bound, in the same way."),
+    )
+    defence: str | None = field(
+        default=None,
+        metadata=declare(
+            Choice(*DEFENCES),
+            'Another defence, for comparison. With one, a bound of `"auto"` means none. '
+            "Only `adversarial` and `spectral` can be trained to a bound.",
+            chosen=True,
+        ),
+    )
+    adversarial_epsilon: float | None = field(
+        default=None,
+        metadata=declare(
+            Number(1e-30, 1e30),
+            "For `adversarial`: the root mean square, over training nodes, of each one's ℓ2 change, in `input_scale` "
+            "units. By default a quarter of a typical feature's deviation.",
+            chosen=True,
+        ),
+    )
+    smoothing_noise: float | None = field(
+        default=None,
+        metadata=declare(
+            Number(1e-30, 1e30),
+            "For `smoothing`: the noise's deviation, in `input_scale` units. By default half a typical feature's.",
+            chosen=True,
+        ),
+    )
+    jaccard_threshold: float | None = field(
+        default=None,
+        metadata=declare(
+            Number(-1, 1),
+            "For `jaccard`: an edge is dropped if its nodes' readings have a lower cosine. By default 0.",
+            chosen=True,
+        ),
+    )
+    svd_rank: int | None = field(
+        default=None,
+        metadata=declare(Whole(1, 512), "For `svd`: the rank kept. By default 50.", chosen=True),
     )
     epochs: int | None = field(
         default=None,
-        metadata=_declare(
+        metadata=declare(
             Whole(0, 1_000_000),
             "The most epochs for one model. By default 2000, or 400 for orthogonal weights.",
             chosen=True,
@@ -114,7 +156,7 @@ class Options:
     )
     learning_rate: float | None = field(
         default=None,
-        metadata=_declare(
+        metadata=declare(
             Number(1e-8, 10),
             "Adam's highest rate. By default 0.01, or 0.02 for orthogonal weights.",
             chosen=True,
@@ -122,7 +164,7 @@ class Options:
     )
     weight_decay: float | None = field(
         default=None,
-        metadata=_declare(
+        metadata=declare(
             Number(0, 10),
             "The ℓ2 penalty on weights. By default 0.0005, or 0 for orthogonal weights.",
             chosen=True,
@@ -130,7 +172,7 @@ class Options:
     )
     patience: int | None = field(
         default=None,
-        metadata=_declare(
+        metadata=declare(
             Whole(1, 1_000_000),
             "Stop after this many epochs without a gain on the validation nodes. "
             "By default 200, or all of `epochs` for orthogonal weights.",
@@ -139,27 +181,17 @@ class Options:
     )
     seed: int = field(
         default=0,
-        metadata=_declare(
+        metadata=declare(
             Whole(0, 2**32 - 1),
             "Seeds the split and the starting weights. On one machine's CPU, it fixes the result.",
         ),
     )
 
     def __post_init__(self) -> None:
-        for option in fields(self):
-            value = option.metadata["rule"].check(option.name, getattr(self, option.name))
-            object.__setattr__(self, option.name, value)
+        super().__post_init__()
         self._check_hops()
         self._check_weights()
-
-    @classmethod
-    def from_mapping(cls, values: Mapping[str, Any]) -> Self:
-        """Build options from names and values. An unknown name is an error."""
-        known = [option.name for option in fields(cls)]
-        for name in values:
-            if name not in known:
-                raise unknown_name("option", name, known)
-        return cls(**values)
+        self._check_defence()
 
     @property
     def layer_hops(self) -> tuple[int, ...]:
@@ -170,6 +202,32 @@ class Options:
     def self_loops(self) -> bool:
         """Whether M has a self-loop at every node (`gcn`) or at none."""
         return self.architecture == "gcn"
+
+    @property
+    def rows_per_unit(self) -> int:
+        """A layer of `rgcn` has rows for its means, and then as many for its variances."""
+        return 2 if self.defence == "rgcn" else 1
+
+    def _check_defence(self) -> None:
+        defence = self.defence
+        for owner, option in DEFENCES.items():
+            if option and getattr(self, option) is not None and defence != owner:
+                raise InputError(f'{option} is for defence "{owner}", but defence is {show(defence)}. Leave it out.')
+        needs: dict[str, dict[str, tuple[str | None, ...]]] = {
+            "spectral": {"weights": ("signed", None)},
+            "smoothing": {"lipschitz_bound": ("auto", None)},
+            "jaccard": {"lipschitz_bound": ("auto", None), "aggregation": ("sym",)},
+            "svd": {"lipschitz_bound": ("auto", None), "aggregation": ("sym",)},
+            "rgcn": {
+                "lipschitz_bound": ("auto", None),
+                "aggregation": ("sym",),
+                "architecture": ("gcn",),
+                "weights": ("signed", None),
+            },
+        }
+        for option, allowed in needs.get(defence or "", {}).items():
+            if (value := getattr(self, option)) not in allowed:
+                raise InputError(f'defence "{defence}" cannot be trained with {option} {show(value)}. Leave it out.')
 
     def _check_hops(self) -> None:
         if self.hops is None:
@@ -203,7 +261,8 @@ class Options:
                 "Use even widths, or name another activation."
             )
         may_choose = self.weights is None and self.lipschitz_bound == "auto" and self.architecture == "gcn"
-        if self.lipschitz_bound is not None and self.weights != "orthogonal" and not may_choose:
+        free = self.lipschitz_bound is None or (self.defence is not None and self.lipschitz_bound == "auto")
+        if not (free or may_choose or self.weights == "orthogonal" or self.defence == "spectral"):
             raise InputError(
                 'Under a bound, activation "maxmin" needs weights "orthogonal" and architecture "gcn". '
                 'Set those, or use activation "relu".'

@@ -2,13 +2,14 @@
 
 import re
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import MISSING, dataclass, fields
 from numbers import Integral, Real
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
-from lipcore.errors import InputError, show
+from lipcore.errors import InputError, show, unknown_name
 
 
 class Rule(ABC):
@@ -172,3 +173,30 @@ class AnyOf(Rule):
 
     def schema(self) -> dict[str, Any]:
         return {"anyOf": [rule.schema() for rule in self.rules]}
+
+
+def declare(rule: Rule, meaning: str, *, chosen: bool = False) -> dict[str, Any]:
+    """The metadata of an option. Where `chosen` is set, None means that lipcore picks the value."""
+    return {"rule": AnyOf(rule, Choice(None)) if chosen else rule, "allowed": rule, "meaning": meaning}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Declared:
+    """Options whose fields each have the metadata from `declare`."""
+
+    def __post_init__(self) -> None:
+        for option in fields(self):
+            value = option.metadata["rule"].check(option.name, getattr(self, option.name))
+            object.__setattr__(self, option.name, value)
+
+    @classmethod
+    def from_mapping(cls, values: Mapping[str, Any]) -> Self:
+        """Build options from names and values. An unknown name is an error."""
+        known = {option.name: option for option in fields(cls)}
+        for name in values:
+            if name not in known:
+                raise unknown_name("option", name, known)
+        for name, option in known.items():
+            if option.default is MISSING and name not in values:
+                raise InputError(f"{name} is missing. It must be {option.metadata['rule'].words()}.")
+        return cls(**values)

@@ -1,8 +1,9 @@
 """The documents that the API answers with."""
 
-from typing import Any, Generic, Literal, TypeVar
+from typing import Any, Generic, Literal, Required, TypeVar
 
 from pydantic import BaseModel, ConfigDict
+from typing_extensions import TypedDict
 
 Label = bool | int | str
 Status = Literal["queued", "running", "succeeded", "failed", "cancelled"]
@@ -66,7 +67,7 @@ class Trained(Answer):
     options: dict[str, Any]
     """Every option as it was used. `POST /train` takes them as they are."""
     lipschitz_bound: float | None
-    """The proven bound. Null only if it overflows."""
+    """The proven bound, or null if the model has no certificate."""
     classes: list[Label] | None
     epochs: int
     """For an `"auto"` bound, of all the models tried."""
@@ -125,15 +126,54 @@ class Progress(Answer):
     """An estimate, not a proof."""
 
 
+class AttackProgress(Answer):
+    stage: str
+    """`certificate`, or the method and its loss."""
+    epsilon: float
+    step: int
+    steps: int
+    """Of all runs at all budgets."""
+
+
+class CurveRow(TypedDict, total=False):
+    """Classes have the fields that end in `accuracy`, and numbers those that end in `rmse`."""
+
+    epsilon: Required[float]
+    certified_accuracy: float | None
+    attacked_accuracy: float
+    certified_rmse: float | None
+    attacked_rmse: float
+    probabilistic_accuracy: float
+    target_rate: float
+    method: Required[str | None]
+    certificate_seconds: Required[float]
+
+
+class AttackResult(Answer):
+    model: str
+    dataset: str
+    options: dict[str, Any]
+    nodes: int
+    """How many were scored."""
+    attacked_nodes: int
+    clean: dict[str, float]
+    """`accuracy` or `rmse`, with no attack."""
+    curve: list[CurveRow]
+    """One row per budget. No attack can pass the certified score, which is null if the model has no certificate."""
+    warnings: list[str]
+    seconds: float
+    device: str
+
+
 class Job(Answer):
     id: str
-    kind: Literal["train"]
+    kind: Literal["train", "attack"]
     status: Status
     attempts: int
     request: dict[str, Any]
-    progress: Progress | None
+    progress: Progress | AttackProgress | None
     error: str | None
-    result: TrainingResult | None
+    result: TrainingResult | AttackResult | None
     created: str
     started: str | None
     finished: str | None
@@ -155,6 +195,10 @@ class Prediction(Answer):
     scores: list[Any] | None
     radius: list[Any] | None
     """No change of `x` with a smaller ℓ2 norm, in `input_scale` units, alters that node's class."""
+    probabilistic_radius: list[Any] | None
+    """For `smoothing`: a radius that holds with 99.9% confidence, node by node."""
+    abstained: list[Any] | None
+    """For `smoothing`: where the vote was too close to call. In JSON, the prediction is null there."""
     warnings: list[str]
 
 
@@ -165,7 +209,7 @@ class Certificate(Answer):
     format_version: int
     lipschitz_bound: float | None
     """The smaller of the two bounds, and never above the one asked for."""
-    attained: float
+    attained: float | None
     """A slope that the model reaches on its training graph."""
     envelope_bound: float | None
     """Null for `maxmin`, where it does not hold."""
@@ -174,7 +218,7 @@ class Certificate(Answer):
     input_scale: list[float]
     """The size of one unit of input, per feature, in raw units."""
     output_scale: list[float]
-    graphs: Literal["any"] | float
+    graphs: Literal["any"] | float | None
     """Where the bound holds: on any graph, or on those whose operator has at most this norm."""
     weights_sha256: str
     graph_sha256: str

@@ -31,6 +31,11 @@ class Body:
     def arrays(self) -> tuple[dict[str, Array], tuple[str, ...]]:
         return read_arrays(self.content, limit=self.limit)
 
+    def job_request(self) -> dict[str, Any]:
+        if self.is_npz:
+            raise HTTPException(415, "The body is an npz. Send it to POST /datasets, and its id here as dataset.")
+        return self.json()
+
     def json(self) -> dict[str, Any]:
         if not self.content.strip():
             raise HTTPException(400, "The body is empty. Send a JSON object; GET /docs has examples.")

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import lru_cache
-from typing import Annotated, TypeVar
+from typing import Annotated, Any, TypeVar
 
 import anyio
 from fastapi import Depends, Request
@@ -13,6 +13,7 @@ from worker.datasets import Datasets
 from worker.folder import Folder
 from worker.jobs import JobStore
 from worker.models import Models
+from worker.perturbations import Perturbations
 from worker.settings import Settings
 
 _COMPUTING_AT_ONCE = 8
@@ -27,6 +28,7 @@ class Context:
         self.settings = settings
         self.folder = Folder(settings.data_dir)
         self.datasets, self.models = Datasets(self.folder), Models(self.folder)
+        self.perturbations = Perturbations(self.folder)
         self.jobs = JobStore(settings, self.folder)
         self.broker = Broker(self.jobs)
         self.model = lru_cache(settings.cached_models)(self.models.load)
@@ -44,6 +46,16 @@ class Context:
 
     def training_graph(self, identifier: str) -> Graph:
         return self.graph(self.models.record(identifier)["dataset"])
+
+    def queue(self, kind: str, request: dict[str, Any]) -> dict[str, Any]:
+        """Create a job, unless what it needs was deleted since it was checked."""
+        with self.folder.locked():
+            self.datasets.record(request["dataset"])
+            if "model" in request:
+                self.models.record(request["model"])
+            job = self.jobs.create(kind, request)
+        self.broker.send(job["id"])
+        return job
 
     async def compute(self, work: Callable[[], _Result]) -> _Result:
         """Run heavy work off the event loop, and apart from the threads that answer quick requests."""

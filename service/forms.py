@@ -2,13 +2,13 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, fields
+from dataclasses import MISSING, dataclass, fields
 from typing import Any
 
-from lipcore import InputError, Options
+from lipcore import AttackOptions, InputError, Options
 from lipcore.errors import show, unknown_name
 from lipcore.graph.document import FIELDS
-from lipcore.rules import AnyOf, Choice, Flag, Mapped, Rule, Text
+from lipcore.rules import AnyOf, Choice, Declared, Flag, Mapped, Rule, Text
 from worker.names import NAME_PATTERN
 
 
@@ -18,6 +18,8 @@ class Field:
     rule: Rule | None = None
     """None where lipcore checks the value."""
     schema: Mapping[str, Any] | None = None
+    option: bool = False
+    """Null is a value of an option. In any other field, it means that the field is absent."""
 
     def describe(self) -> dict[str, Any]:
         return {"description": self.meaning, **(self.schema or (self.rule.schema() if self.rule else {}))}
@@ -34,12 +36,16 @@ GRAPH: Form = {
     for name, meaning in FIELDS.items()
 }
 
-OPTIONS: Form = {
-    option.name: Field(
-        option.metadata["meaning"], schema=option.metadata["rule"].schema() | {"default": option.default}
-    )
-    for option in fields(Options)
-}
+
+def _options(kind: type[Declared]) -> Form:
+    defaults = {one.name: {} if one.default is MISSING else {"default": one.default} for one in fields(kind)}
+    return {
+        one.name: Field(one.metadata["meaning"], schema=one.metadata["rule"].schema() | defaults[one.name], option=True)
+        for one in fields(kind)
+    }
+
+
+OPTIONS, ATTACK_OPTIONS = _options(Options), _options(AttackOptions)
 
 TRAIN: Form = {
     "dataset": Field("The id of the data set to train on.", _DATASET),
@@ -71,17 +77,23 @@ PREDICT: Form = {
     ),
 }
 
+ATTACK: Form = {
+    "model": PREDICT["model"],
+    "dataset": Field("The id of a labelled data set. By default, the model's training data.", _DATASET),
+    **ATTACK_OPTIONS,
+}
+
 
 def read_form(form: Form, document: Mapping[str, Any]) -> dict[str, Any]:
-    """The checked fields. An unknown name is an error. Null means absent, except in a training option."""
+    """The checked fields. An unknown name is an error."""
     values = {}
     for name, value in document.items():
         if name not in form:
-            if name in GRAPH:
+            if name in GRAPH and "graph" in form:
                 raise InputError(f"{name} is a field of a graph. Put it inside graph, beside x.")
             raise unknown_name("field", name, form)
         rule = form[name].rule
-        if value is not None or name in OPTIONS:
+        if value is not None or form[name].option:
             values[name] = rule.check(name, value) if rule else value
     if "graph" in values and "dataset" in values:
         raise InputError("The request has both graph and dataset. Send only one of them.")

@@ -4,7 +4,7 @@ from typing import Any
 
 from service import answers
 from service.bodies import NPZ
-from service.forms import GRAPH, PREDICT, TRAIN, form_schema
+from service.forms import ATTACK, GRAPH, PREDICT, TRAIN, form_schema
 from service.problems import MEDIA_TYPE
 
 _ROAD = {
@@ -18,6 +18,7 @@ _ROAD = {
 _EXAMPLES: dict[str, dict[str, Any]] = {
     "/datasets": {"Ten sensors on a road": _ROAD},
     "/train": {"A graph inline": {"name": "road", "graph": _ROAD, "lipschitz_bound": 0.5, "epochs": 200}},
+    "/attack": {"Three budgets": {"model": "road", "epsilons": [10, 30, 100], "nodes": "all", "steps": 50}},
     "/predict": {
         "The training data": {"model": "road", "nodes": ["a", "j"]},
         "New readings": {"model": "road", "x": [[60, 8]] * 7 + [[20, 45]] * 3},
@@ -38,12 +39,14 @@ def complete(document: dict[str, Any]) -> None:
         "Graph": form_schema(GRAPH, required=("x",)),
         "TrainRequest": form_schema(TRAIN),
         "PredictRequest": form_schema(PREDICT, required=("model",)),
+        "AttackRequest": form_schema(ATTACK, required=("model", "epsilons")),
         "Problem": answers.Problem.model_json_schema(),
     }
-    for path, name in (("/datasets", "Graph"), ("/train", "TrainRequest"), ("/predict", "PredictRequest")):
+    for path in _EXAMPLES:
+        name = "Graph" if path == "/datasets" else f"{path[1:].title()}Request"
         examples = {title: {"value": value} for title, value in _EXAMPLES[path].items()}
         content: dict[str, Any] = {"application/json": {"schema": _reference(name), "examples": examples}}
-        if path != "/train":
+        if path in ("/datasets", "/predict"):
             content[NPZ] = {"schema": {"type": "string", "format": "binary"}}
         document["paths"][path]["post"]["requestBody"] = {"required": True, "content": content}
     failure = {"description": "An error", "content": {MEDIA_TYPE: {"schema": _reference("Problem")}}}

@@ -1,12 +1,13 @@
 """`python -m service.reference`, run in the checkout, rewrites the OpenAPI file and the page of options."""
 
 import json
-from dataclasses import fields
+from dataclasses import MISSING, fields
 from pathlib import Path
 
-from lipcore import Options
+from lipcore import AttackOptions, Options
+from lipcore.rules import Declared
 from service.app import create_app
-from service.forms import GRAPH, OPTIONS, PREDICT, TRAIN, Form
+from service.forms import ATTACK, GRAPH, PREDICT, TRAIN, Form
 from worker.settings import Settings
 
 
@@ -16,19 +17,23 @@ def _table(*rows: tuple[str, ...]) -> str:
 
 
 def _fields(form: Form) -> str:
-    own = {name: field for name, field in form.items() if name not in OPTIONS}
+    own = {name: field for name, field in form.items() if not field.option}
     return _table(("Field", "Meaning"), *((f"`{name}`", field.meaning) for name, field in own.items()))
 
 
 def _code(default: object) -> str:
-    return "" if default is None else f"`{default}`"
+    return "required" if default is MISSING else "" if default is None else f"`{default}`"
+
+
+def _options(kind: type[Declared]) -> str:
+    rows = [
+        (f"`{one.name}`", one.metadata["allowed"].words(), _code(one.default), one.metadata["meaning"])
+        for one in fields(kind)
+    ]
+    return _table(("Option", "Values", "Default", "Meaning"), *rows)
 
 
 def reference_page() -> str:
-    options = [
-        (f"`{one.name}`", one.metadata["allowed"].words(), _code(one.default), one.metadata["meaning"])
-        for one in fields(Options)
-    ]
     settings = [
         (f"`LIPSERVE_{name.upper()}`", _code(field.default), field.description or "")
         for name, field in Settings.model_fields.items()
@@ -36,8 +41,10 @@ def reference_page() -> str:
     sections = {
         "Graphs": _fields(GRAPH),
         "POST /train": "These fields, and the training options below.\n\n" + _fields(TRAIN),
-        "Training options": _table(("Option", "Values", "Default", "Meaning"), *options),
+        "Training options": _options(Options),
         "POST /predict": _fields(PREDICT),
+        "POST /attack": "These fields, and the attack options below.\n\n" + _fields(ATTACK),
+        "Attack options": _options(AttackOptions),
         "Settings": _table(("Variable", "Default", "Meaning"), *settings),
     }
     head = "# Fields, options and settings\n\n<!-- Written by `python -m service.reference`. -->\n"

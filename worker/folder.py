@@ -16,7 +16,7 @@ from worker.errors import StartError, StorageError, check_format
 FORMAT_VERSION = 1
 """Of the folder's layout and of every JSON record in it."""
 
-_PARTS = ("datasets", "models", "names", "receipts", "drafts")
+_PARTS = ("datasets", "models", "names", "receipts", "attacks", "drafts")
 
 
 def timestamp(seconds: float | None = None) -> str:

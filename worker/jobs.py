@@ -113,10 +113,11 @@ class JobStore:
         following = int(rows[limit - 1][1]) if len(rows) > limit else None
         return self._existing([job for job, _ in rows[:limit]]), following
 
-    def active(self) -> list[dict[str, Any]]:
-        """The jobs that are queued or running."""
+    def needing(self, field: str, identifier: str) -> list[str]:
+        """The queued and running jobs whose request has this `dataset` or `model`."""
         both = self.redis.pipeline().zrange(self.prefix + "queued", 0, -1).zrange(self.prefix + "leases", 0, -1)
-        return self._existing([job for part in both.execute() for job in part])
+        active = self._existing([job for part in both.execute() for job in part])
+        return [job["id"] for job in active if job["request"].get(field) == identifier]
 
     def _existing(self, jobs: list[str]) -> list[dict[str, Any]]:
         found = []
@@ -132,7 +133,7 @@ class JobStore:
         self._do("cancel", job)
         state = self.get(job)
         if state["status"] != "cancelled":
-            done = f"has already {state['status']}" if state["finished"] else "is already storing its model"
+            done = f"has already {state['status']}" if state["finished"] else "is already storing its result"
             raise ConflictError(f"The job {job} {done}, so it cannot be cancelled. Delete what is not wanted.")
         return state
 

@@ -1,6 +1,7 @@
 """Stored models, and their publication by a job."""
 
 import hashlib
+from collections.abc import Callable
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -95,8 +96,11 @@ class Models(Shelf):
             self.names.promote(names[0], meant[-1]["version"])
             return self.describe(names[0])
 
-    def delete(self, reference: str) -> None:
-        """Drop the versions that the reference means, and the model itself if no other version is it."""
+    def delete(self, reference: str, *, users: Callable[[str], list[str]]) -> None:
+        """Drop the versions that the reference means, and the model itself if no other version is it.
+
+        `users` lists the unfinished jobs that need a model.
+        """
         with self.folder.locked():
             identifier, every, meant = self._labels(reference)
             others = [one for labels in self.names.by_model().values() for one in labels if one not in meant]
@@ -106,6 +110,8 @@ class Models(Shelf):
                         f"{reference} is the current version of '{label['name']}'. Promote another version "
                         "first, or delete the other versions first."
                     )
+            if meant == every and (jobs := users(identifier)):
+                raise ConflictError(f"The model {reference} is needed by the job {jobs[0]}. Cancel it, or wait for it.")
             for label in sorted(meant, key=lambda label: label["current"]):
                 self.names.forget(label["name"], label["version"])
             if meant == every:

@@ -9,12 +9,15 @@ import threading
 
 import torch
 
-from lipcore import LipcoreError
+from lipcore import CertificateError, LipcoreError
+from worker.attacking import run_attack
 from worker.errors import ServiceError
 from worker.folder import Folder
 from worker.jobs import Claim, JobStore, patiently
 from worker.settings import Settings, read_settings
 from worker.training import run_training
+
+_KINDS = {"train": run_training, "attack": run_attack}
 
 log = logging.getLogger("lipserve")
 
@@ -22,7 +25,7 @@ log = logging.getLogger("lipserve")
 def run_job(settings: Settings, folder: Folder, jobs: JobStore, claim: Claim) -> None:
     """End the job with a result or a stated failure, unless the claim is lost first."""
     try:
-        result = run_training(settings, folder, jobs, claim)
+        result = _KINDS[patiently(lambda: jobs.get(claim.job))["kind"]](settings, folder, jobs, claim)
     except Exception as error:
         reason = _explain(error)
         patiently(lambda: jobs.fail(claim, reason))
@@ -32,6 +35,8 @@ def run_job(settings: Settings, folder: Folder, jobs: JobStore, claim: Claim) ->
 
 
 def _explain(error: Exception) -> str:
+    if isinstance(error, CertificateError):
+        log.critical("%s", error)
     if isinstance(error, LipcoreError | ServiceError):
         return str(error)
     if isinstance(error, MemoryError | torch.OutOfMemoryError) or "can't allocate memory" in str(error):

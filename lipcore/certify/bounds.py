@@ -14,8 +14,9 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from lipcore.certify.norms import nonnegative_norm, spectral_norm
+from lipcore.graph.operator import Operator
 from lipcore.models.layered import Layer, Network
+from lipcore.norms import nonnegative_norm, spectral_norm
 from lipcore.rounding import UNIT_ROUNDOFF, Floats, power_up, round_up
 
 
@@ -49,16 +50,23 @@ def activation_gain(network: Network) -> float:
 
 
 @np.errstate(over="ignore", invalid="ignore")
-def network_bounds(network: Network, *, operator_norm: float, symmetric: bool = False) -> Bounds:
-    """Both bounds, for every operator M ≥ 0 with ‖M‖ ≤ `operator_norm` and, if `symmetric`, M = Mᵀ."""
+def network_bounds(network: Network, *, operator_norm: float, symmetric: bool = False, signed: bool = False) -> Bounds:
+    """Both bounds, for every M with ‖M‖ ≤ `operator_norm`, M = Mᵀ if `symmetric`, and M ≥ 0 unless `signed`."""
     product = activation_gain(network)
     for layer in network.layers:
         product = round_up(product * _layer_bound(layer, operator_norm, symmetric), 1)
     envelope, witness = None, None
-    if network.activation.entrywise:
+    if network.activation.entrywise and not signed:
         envelope, witness = nonnegative_norm(envelope_matrix(network, operator_norm))
         witness = witness if math.isfinite(envelope) else None
     return Bounds(envelope=envelope, product=math.inf if math.isnan(product) else product, witness=witness)
+
+
+def bound_on(network: Network, operator: Operator) -> float:
+    """The smaller bound, on one graph."""
+    return network_bounds(
+        network, operator_norm=operator.norm, symmetric=operator.symmetric, signed=operator.signed
+    ).best
 
 
 def envelope_matrix(network: Network, operator_norm: float) -> Floats:

@@ -2,11 +2,9 @@
 
 import hashlib
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from decimal import ROUND_CEILING, Context
 from typing import Any, Literal
-
-import numpy as np
 
 from lipcore.certify.attained import attained_slope
 from lipcore.certify.bounds import network_bounds, weight_norms
@@ -20,6 +18,13 @@ from lipcore.models.storage import to_bytes
 
 FORMAT_VERSION = 1
 
+UNCERTIFIED = {
+    "smoothing": "it answers by a vote over noise. Its probabilistic_radius holds with 99.9% confidence per node",
+    "jaccard": "it drops edges by the readings, so a change of any size can make its outputs jump",
+    "rgcn": "its attention multiplies one hidden signal by another, so its slope has no bound",
+}
+"""The defences that have no certificate, and why."""
+
 
 @dataclass(frozen=True, kw_only=True)
 class Certificate:
@@ -27,8 +32,8 @@ class Certificate:
 
     format_version: int
     lipschitz_bound: float | None
-    """The smaller of the two bounds. None only if both overflow."""
-    attained: float
+    """The smaller of the two bounds. None if there is no certificate, and `statement` then says why."""
+    attained: float | None
     """A slope that the model reaches on the graph with `graph_sha256`."""
     envelope_bound: float | None
     product_bound: float | None
@@ -36,7 +41,7 @@ class Certificate:
     input_scale: list[float]
     """The size of one unit of input, per feature, in raw units."""
     output_scale: list[float]
-    graphs: Literal["any"] | float
+    graphs: Literal["any"] | float | None
     """Where the bound holds: on any graph, or on those whose operator has at most this norm."""
     weights_sha256: str
     """Of the whole safetensors file."""
@@ -49,11 +54,14 @@ def finite_or_none(bound: float | None) -> float | None:
     return bound if bound is not None and math.isfinite(bound) else None
 
 
-def measure_attained(model: Model, graph: Graph, *, device: Device) -> float:
+def measure(model: Model, graph: Graph, *, device: Device) -> tuple[float, float] | tuple[None, None]:
+    """The operator's norm on a graph, and a slope attained there; or neither, for a model with no certificate."""
     x = readings_for(model, graph)
-    units = model.input_units
-    inputs = ((x if x.ndim == 2 else x[-1]).astype(np.float64) - units.offset) / units.scale
-    return attained_slope(frozen_network(model), model.operator(graph.edges), inputs, device=choose_device(device))
+    if model.options.defence in UNCERTIFIED:
+        return None, None
+    operator = model.operator(graph.edges)
+    inputs = model.input_units.apply(x if x.ndim == 2 else x[-1])
+    return operator.norm, attained_slope(frozen_network(model), operator, inputs, device=choose_device(device))
 
 
 def certify(model: Model, data: GraphSource | None = None, *, device: Device = "auto") -> Certificate:
@@ -61,19 +69,40 @@ def certify(model: Model, data: GraphSource | None = None, *, device: Device = "
 
     Without `data`, the operator's norm and the attained slope are those recorded for the training graph.
     """
-    training, network = model.training, frozen_network(model)
+    training = model.training
     if data is not None:
         graph = read_graph(data)
-        graph_hash, operator_norm = graph.edges.hash, model.operator(graph.edges).norm
-        attained = measure_attained(model, graph, device=device)
+        graph_hash, (operator_norm, attained) = graph.edges.hash, measure(model, graph, device=device)
     elif training is not None and training.attained_by == function_hash(model):
         graph_hash, operator_norm, attained = training.graph_hash, training.operator_norm, training.attained
     else:
         raise InputError("These weights are not the ones that training recorded. Pass the graph to certify them on.")
-    anywhere = model.options.aggregation == "sym"
-    if anywhere:
-        operator_norm = 1.0
-    bounds = network_bounds(network, operator_norm=operator_norm)
+    reason = UNCERTIFIED.get(model.options.defence or "")
+    empty = Certificate(
+        format_version=FORMAT_VERSION,
+        lipschitz_bound=None,
+        attained=None,
+        envelope_bound=None,
+        product_bound=None,
+        method=None,
+        input_scale=model.input_units.scale.tolist(),
+        output_scale=model.output_units.scale.tolist(),
+        graphs=None,
+        weights_sha256=hashlib.sha256(to_bytes(model)).hexdigest(),
+        graph_sha256=graph_hash,
+        witness={},
+        statement=f"This model has no certificate: {reason or 'its record is not whole'}.",
+    )
+    if reason or operator_norm is None or attained is None:
+        return empty
+    return _prove(empty, model, operator_norm, attained)
+
+
+def _prove(empty: Certificate, model: Model, operator_norm: float, attained: float) -> Certificate:
+    network, signed = frozen_network(model), model.options.svd_rank is not None
+    anywhere = model.options.aggregation == "sym" and not signed
+    operator_norm = 1.0 if anywhere else operator_norm
+    bounds = network_bounds(network, operator_norm=operator_norm, signed=signed)
     if attained > bounds.best:
         raise InputError(
             f"The model's record says that it reached a slope of {attained:g}, above the bound of {bounds.best:g} "
@@ -81,18 +110,14 @@ def certify(model: Model, data: GraphSource | None = None, *, device: Device = "
         )
     method: Literal["envelope", "product"] = "envelope" if bounds.best == bounds.envelope else "product"
     graphs: Literal["any"] | float = "any" if anywhere else operator_norm
-    return Certificate(
-        format_version=FORMAT_VERSION,
+    return replace(
+        empty,
         lipschitz_bound=finite_or_none(bounds.best),
         attained=attained,
         envelope_bound=finite_or_none(bounds.envelope),
         product_bound=finite_or_none(bounds.product),
         method=method if math.isfinite(bounds.best) else None,
-        input_scale=model.input_units.scale.tolist(),
-        output_scale=model.output_units.scale.tolist(),
         graphs=graphs,
-        weights_sha256=hashlib.sha256(to_bytes(model)).hexdigest(),
-        graph_sha256=graph_hash,
         witness={
             "operator_norm": operator_norm,
             "activation_slope": network.activation.slope,
@@ -108,7 +133,8 @@ def _statement(model: Model, bound: float, graphs: str | float) -> str:
         return "Nothing is promised: the bound on these weights is too large to write down."
     where = "any one graph"
     if not isinstance(graphs, str):
-        where += f" whose '{model.options.aggregation}' operator has a norm of at most {graphs!r}"
+        kind = "low-rank" if model.options.svd_rank else f"'{model.options.aggregation}'"
+        where += f" whose {kind} operator has a norm of at most {graphs!r}"
     shown = Context(prec=6, rounding=ROUND_CEILING).create_decimal(bound)
     outputs = "the class scores" if model.classes else "the outputs, each divided by its output_scale,"
     return (

@@ -57,7 +57,7 @@ def float_error(network: Network, operator: Operator, input_sizes: Floats, offse
         total[:, 0] = float(np.linalg.norm(layer.bias.double().numpy())) + _UNDERFLOW_SIZE
         for hop in range(max(norms) + 1):
             if hop:
-                sizes = round_up(operator.matrix @ sizes, operator.operations) + _UNDERFLOW_SIZE
+                sizes = operator.carry(sizes) + _UNDERFLOW_SIZE
             total += norms.get(hop, 0.0) * sizes
             largest = np.maximum(largest, sizes.max() * max(1.0, *norms.values()))
         sizes = round_up(total, layer.outputs + len(norms) + 6)

@@ -25,9 +25,7 @@ class Outputs:
 def evaluate(network: Network, operator: Operator, x: Array, *, units: Units, device: torch.device) -> Outputs:
     """Run the network on raw readings [N, F]."""
     offset, scale = units.offset.astype(np.float64), units.scale.astype(np.float64)
-    scaled = x - offset
-    scaled /= scale
-    signal = torch.from_numpy(scaled).to(device)
+    signal = torch.from_numpy(units.apply(x)).to(device)
     values = network.to(device, torch.float64)(signal, operator.product(device, torch.float64))
     sizes = round_up(torch.linalg.vector_norm(signal, dim=1).cpu().numpy(), len(scale) + 8)
     offset_size = round_up(float(np.linalg.norm(offset / scale)), len(scale) + 8)

@@ -16,6 +16,7 @@ import numpy as np
 from lipcore.certify.bounds import activation_gain, weight_norms
 from lipcore.graph.arrays import Ints
 from lipcore.graph.operator import Operator
+from lipcore.graph.rows import RowProducts
 from lipcore.models.layered import Layer, Network
 from lipcore.rounding import Floats, gamma, round_up
 
@@ -24,21 +25,24 @@ _Series = Mapping[int, Floats]
 
 
 @np.errstate(over="ignore", invalid="ignore")
-def node_slopes(network: Network, operator: Operator, nodes: Ints, *, leader: int | None = None) -> Floats:
+def node_slopes(
+    network: Network, operator: Operator, nodes: Ints, *, leader: int | None = None, table: RowProducts | None = None
+) -> Floats:
     """L for each of `nodes` and each output j, rounded up: [n, outputs].
 
-    With a `leader` c, column j is for score c minus score j. Without, it is for output j itself.
+    With a `leader` c, column j is for score c minus score j. Without, it is for output j itself. `table` stands in
+    for the operator's own where only some nodes can be perturbed.
     """
-    table = operator.row_products(network.total_hops)
+    table = table or operator.row_products(network.total_hops)
     squares = [
         table.quadratic(nodes, round_up(np.einsum("kfc,lfc->ckl", gains, gains), gains.shape[1]))
-        for gains in hop_gains(network, leader=leader)
+        for gains in hop_gains(network, operator, leader=leader)
     ]
     smallest = np.fmin.reduce(squares)
     return round_up(np.sqrt(np.where(np.isnan(smallest), np.inf, smallest)), 1)
 
 
-def hop_gains(network: Network, *, leader: int | None = None) -> list[Floats]:
+def hop_gains(network: Network, operator: Operator, *, leader: int | None = None) -> list[Floats]:
     """Each valid form of g, as [hops, 1 or features, outputs], with hops as in `network.total_hops`."""
     last = {hop: (w if leader is None else w[leader] - w).T for hop, w in network.layers[-1].arrays.items()}
     width = network.layers[-1].inputs
@@ -47,7 +51,7 @@ def hop_gains(network: Network, *, leader: int | None = None) -> list[Floats]:
         for hop, columns in last.items()
     }
     forms = [_expand(network, column_norms, _norm_series, upward=True)]
-    if network.activation.entrywise:
+    if network.activation.entrywise and not operator.signed:
         sizes = {hop: round_up(np.abs(columns), 1) for hop, columns in last.items()}
         paths = _expand(network, sizes, _size_series, upward=True)
         if network.activation.monotone:
@@ -58,6 +62,22 @@ def hop_gains(network: Network, *, leader: int | None = None) -> list[Floats]:
             paths = np.fmin(paths, round_up((paths + net) / 2 + gamma(operations) * paths, 3))
         forms.append(paths)
     return [round_up(activation_gain(network) * form, 1) for form in forms]
+
+
+@np.errstate(over="ignore", invalid="ignore")
+def source_gains(network: Network, operator: Operator, *, norm: str, leader: int | None = None) -> Floats:
+    """[hops, outputs]: output j at v moves by at most Σ_k Σ_u |M|^k[v, u] gains[k, j] ‖Δ_u‖.
+
+    `norm` is that of Δ_u: "l2" or "linf". The paths of each length are bounded apart, so each length can
+    take its own best form.
+    """
+    scalars, *vectors = hop_gains(network, operator, leader=leader)
+    if norm == "l2":
+        forms = [scalars[:, 0], *(np.sqrt(round_up(form * form, 1).sum(axis=1)) for form in vectors)]
+    else:
+        forms = [scalars[:, 0] * np.sqrt(network.inputs), *(form.sum(axis=1) for form in vectors)]
+    smallest = np.fmin.reduce(forms)
+    return round_up(np.where(np.isnan(smallest), np.inf, smallest), network.inputs + 2)
 
 
 def _norm_series(layer: Layer) -> _Series:

@@ -1,115 +1,41 @@
-"""The operator M ≥ 0 that carries signals along the edges, with a proven bound μ on its norm.
+"""What models and proofs need from the matrix M that carries signals along a graph's edges."""
 
-A[v, u] is the weight of the edge u → v, and D_in and D_out are A's row and column sums.
+from abc import ABC, abstractmethod
 
-    sym    M = D_in^−½ A D_out^−½    ‖M‖ ≤ 1 on every graph, by the Schur test
-    mean   M = D_in⁻¹ A
-    sum    M = A
-"""
-
-import threading
-from collections import OrderedDict
-from functools import cached_property
-
-import numpy as np
 import torch
-from scipy.sparse import csr_array
 
-from lipcore.graph.graph import Edges
-from lipcore.graph.norm import proven_norm
-from lipcore.graph.product import SparseProduct
-from lipcore.graph.rows import RowProducts, row_products
+from lipcore.graph.arrays import Ints
+from lipcore.graph.product import Propagate
+from lipcore.graph.rows import RowProducts
 from lipcore.rounding import Floats
 
-CACHED_OPERATORS = 8
 
-
-class Operator:
-    """M for one graph, in float64, with what is derived from it. Get one from `operator_for`."""
-
-    def __init__(self, edges: Edges, *, aggregation: str, self_loops: bool) -> None:
-        self.aggregation = aggregation
-        matrix = _adjacency(edges, self_loops=self_loops)
-        self.symmetric = aggregation != "mean" and (not edges.directed or not (matrix - matrix.T).count_nonzero())
-        self._out_degree: Floats = matrix.sum(axis=0)
-        counts = np.diff(matrix.indptr)
-        in_degree = np.repeat(matrix.sum(axis=1), counts)
-        if aggregation == "sym":
-            matrix.data /= np.sqrt(in_degree * self._out_degree[matrix.indices])
-        elif aggregation == "mean":
-            matrix.data /= in_degree
-        self.matrix = matrix
-        longest = int(max(counts.max(), np.bincount(matrix.indices, minlength=1).max()))
-        self.operations = 2 * longest + 8
-        """The roundings in one product with M or Mᵀ: of a degree, of an entry, and of the sum."""
-        self._lock = threading.Lock()
-        self._products: dict[tuple[torch.device, torch.dtype], SparseProduct] = {}
-        self._rows: dict[tuple[int, ...], RowProducts] = {}
+class Operator(ABC):
+    nodes: int
+    symmetric: bool
+    signed: bool
+    """Whether M may have negative entries. Then only the proofs by norms hold."""
+    operations: int
+    """The roundings in one product with M or Mᵀ, those of its entries included."""
 
     @property
-    def nodes(self) -> int:
-        return int(self.matrix.shape[0])
-
-    @property
+    @abstractmethod
     def norm(self) -> float:
         """μ, a proven upper bound on the spectral norm of the exact M."""
-        return self._norm_and_vector[0]
 
     @property
+    @abstractmethod
     def top_vector(self) -> Floats:
-        """A signal over the nodes, not negative, that M stretches by nearly ‖M‖."""
-        return self._norm_and_vector[1]
+        """A signal over the nodes that M stretches by nearly ‖M‖."""
 
-    @cached_property
-    def _norm_and_vector(self) -> tuple[float, Floats]:
-        if self.aggregation == "sym":
-            return 1.0, np.sqrt(self._out_degree) if self.matrix.nnz else np.ones(self.nodes)
-        return proven_norm(self.matrix, operations=self.operations)
-
-    def product(self, device: torch.device, dtype: torch.dtype) -> SparseProduct:
+    @abstractmethod
+    def product(self, device: torch.device, dtype: torch.dtype) -> Propagate:
         """The differentiable map h ↦ M h."""
-        if (device, dtype) not in self._products:
-            made = SparseProduct(self.matrix, symmetric=self.symmetric, device=device, dtype=dtype)
-            self._products[device, dtype] = made
-        return self._products[device, dtype]
 
-    def row_products(self, hops: tuple[int, ...]) -> RowProducts:
-        """Upper bounds on the inner products of each node's rows of M^k, for k in `hops`."""
-        with self._lock:
-            if hops not in self._rows:
-                self._rows[hops] = row_products(self.matrix, hops, norm=self.norm, operations=self.operations)
-            return self._rows[hops]
+    @abstractmethod
+    def carry(self, sizes: Floats) -> Floats:
+        """An upper bound on |M| sizes, for `sizes` ≥ 0 of shape [N, columns]."""
 
-
-def _adjacency(edges: Edges, *, self_loops: bool) -> csr_array:
-    """A, with a self-loop of weight 1 at each node that lacks one, or with no self-loops at all."""
-    sources, targets = edges.index.astype(np.int32 if edges.nodes < 2**31 else np.int64)
-    loop = sources == targets
-    parts = [(targets[~loop], sources[~loop], edges.weight[~loop])]
-    if not edges.directed:
-        parts.append((sources[~loop], targets[~loop], edges.weight[~loop]))
-    if self_loops:
-        diagonal = np.ones(edges.nodes, np.float32)
-        diagonal[sources[loop]] = edges.weight[loop]
-        everyone = np.arange(edges.nodes, dtype=sources.dtype)
-        parts.append((everyone, everyone, diagonal))
-    rows, columns, weights = (np.concatenate(part) for part in zip(*parts, strict=True))
-    return csr_array((weights.astype(np.float64), (rows, columns)), shape=(edges.nodes, edges.nodes))
-
-
-_cache: OrderedDict[tuple[str, str, bool], Operator] = OrderedDict()
-_cache_lock = threading.Lock()
-
-
-def operator_for(edges: Edges, *, aggregation: str, self_loops: bool) -> Operator:
-    """The operator, from a small cache keyed by the hash of every edge and weight."""
-    key = (edges.hash, aggregation, self_loops)
-    with _cache_lock:
-        found = _cache.get(key)
-    found = found or Operator(edges, aggregation=aggregation, self_loops=self_loops)
-    with _cache_lock:
-        found = _cache.setdefault(key, found)
-        _cache.move_to_end(key)
-        if len(_cache) > CACHED_OPERATORS:
-            _cache.popitem(last=False)
-    return found
+    @abstractmethod
+    def row_products(self, hops: tuple[int, ...], sources: Ints | None = None) -> RowProducts:
+        """How much of a change at `sources` (by default, all nodes) reaches each node, for each of `hops`."""

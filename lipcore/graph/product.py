@@ -41,13 +41,21 @@ class SparseProduct:
             include_last_offset=True,
         )
 
-    def multiply_transposed(self, dense: Tensor) -> Tensor:
-        return (self if self._symmetric else self._transpose).multiply(dense)
+    @property
+    def transpose(self) -> "SparseProduct":
+        return self if self._symmetric else self._transpose
 
     @cached_property
     def _transpose(self) -> "SparseProduct":
-        like = self._values
-        return SparseProduct(self._matrix.T.tocsr(), symmetric=False, device=like.device, dtype=like.dtype)
+        return self._like(self._matrix.T.tocsr())
+
+    @cached_property
+    def squared(self) -> "SparseProduct":
+        """The product with the matrix of squared entries, which carries variances."""
+        return self._like(csr_array(self._matrix.power(2)))
+
+    def _like(self, matrix: csr_array) -> "SparseProduct":
+        return SparseProduct(matrix, symmetric=self._symmetric, device=self._values.device, dtype=self._values.dtype)
 
 
 class _Multiply(torch.autograd.Function):
@@ -60,4 +68,4 @@ class _Multiply(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor, None]:
-        return ctx.matrix.multiply_transposed(gradients[0]), None
+        return ctx.matrix.transpose.multiply(gradients[0]), None

@@ -1,7 +1,7 @@
-"""Inner products ⟨M^k[v, :], M^l[v, :]⟩ for every node v: how much of the graph's input reaches v.
+"""Inner products ⟨M^k[v, S], M^l[v, S]⟩ for every node v: how much of the input at the sources S reaches v.
 
-The rows of M^k fill up quickly, so they are formed in blocks, and only as deep as a budget allows. Past that
-depth, ‖M^k[v, :]‖ ≤ min((M r_(k−1))_v, μ^k), where r_j holds the row norms of M^j, and Cauchy–Schwarz bounds
+The columns of M^k fill up quickly, so they are formed in blocks, and only as deep as a budget allows. Past that
+depth, ‖M^k[v, S]‖ ≤ min((M r_(k−1))_v, μ^k), where r_j holds the row norms of M^j, and Cauchy–Schwarz bounds
 the inner products. The budget counts operations, not seconds, so every machine gets the same table.
 """
 
@@ -11,10 +11,14 @@ from itertools import pairwise
 import numpy as np
 from scipy.sparse import csr_array
 
+from lipcore.graph.arrays import Ints
 from lipcore.rounding import Floats, power_up, round_up
 
 WORK_BUDGET = 2e9
 """An upper estimate of the multiplications spent on exact rows."""
+
+ONE_USE_BUDGET = 6e8
+"""The same, for a table that is not kept."""
 
 _TABLE_ENTRIES = 5e7
 _BLOCK_ENTRIES = 8e6
@@ -46,18 +50,26 @@ class RowProducts:
 
 
 def row_products(
-    matrix: csr_array, hops: tuple[int, ...], *, norm: float, operations: int, budget: float = WORK_BUDGET
+    matrix: csr_array,
+    hops: tuple[int, ...],
+    *,
+    norm: float,
+    operations: int,
+    sources: Ints | None = None,
+    budget: float = WORK_BUDGET,
 ) -> RowProducts:
     """The table for `hops`, which must rise. `norm` is μ; `operations` counts one product's roundings."""
     nodes = matrix.shape[0]
-    depth, row_sizes = _affordable_depth(matrix, hops, budget)
+    sources = np.arange(nodes) if sources is None else sources
+    outward = csr_array(matrix.T)
+    depth, sizes = _affordable_depth(outward, sources, hops, budget)
     # The deepest exact power seeds the bounds on the rest, whether or not it is asked for.
     powers = sorted({hop for hop in hops if hop <= depth} | {depth})
-    exact = np.empty((nodes, len(powers), len(powers)))
-    blocks = np.searchsorted(np.cumsum(row_sizes), np.arange(0, row_sizes.sum(), _BLOCK_ENTRIES), side="right")
-    for start, stop in pairwise([*np.unique(blocks), nodes]):
-        exact[start:stop] = _block_products(matrix, int(start), int(stop), powers)
-    exact = round_up(exact, 2 * depth * operations + nodes)
+    exact = np.zeros((nodes, len(powers), len(powers)))
+    blocks = np.searchsorted(np.cumsum(sizes), np.arange(0, sizes.sum(), _BLOCK_ENTRIES), side="right")
+    for start, stop in pairwise([*np.unique(blocks), len(sources)]):
+        _add_products(exact, outward, sources[start:stop], powers)
+    exact = round_up(exact, 2 * (depth * operations + nodes))
 
     norms = {hop: round_up(np.sqrt(exact[:, i, i]), 1) for i, hop in enumerate(powers)}
     reach = norms[depth]
@@ -69,20 +81,20 @@ def row_products(
     return RowProducts(exact[:, :asked, :asked], np.stack([norms[hop] for hop in hops], axis=1))
 
 
-def _affordable_depth(matrix: csr_array, hops: tuple[int, ...], budget: float) -> tuple[int, Floats]:
-    """The deepest power within the budget, and for each node a cap on the entries held for it."""
+def _affordable_depth(matrix: csr_array, sources: Ints, hops: tuple[int, ...], budget: float) -> tuple[int, Floats]:
+    """The deepest power within the budget, and for each source a cap on the entries held for it. `matrix` is Mᵀ."""
     nodes = matrix.shape[0]
     pattern = csr_array((np.ones(matrix.nnz), matrix.indices, matrix.indptr), shape=matrix.shape)
     walks: Floats = np.ones(nodes)
-    sizes = np.ones(nodes)
+    sizes = np.ones(len(sources))
     depth, work = 0, 0.0
-    growth = max(float(matrix.sum(axis=1).max()), 1.0)
+    growth = max(float(matrix.sum(axis=0).max()), 1.0)
     while depth < hops[-1]:
         walks = np.asarray(pattern @ walks).clip(max=matrix.nnz)
-        entries = np.minimum(walks, nodes)
+        entries = np.minimum(walks[sources], nodes)
         earlier = sum(hop <= depth for hop in hops)
         pairs = earlier if depth + 1 in hops else 0
-        work += walks.sum() + pairs * entries.sum() + (1 + pairs) * _CALL_OVERHEAD
+        work += walks[sources].sum() + pairs * entries.sum() + (1 + pairs) * _CALL_OVERHEAD
         # An entry lost to underflow is covered by `round_up` only while later products cannot blow it up.
         underflow_grows = power_up(growth, depth + 1) > 1e60
         if depth and (work > budget or nodes * (earlier + 1) ** 2 > _TABLE_ENTRIES or underflow_grows):
@@ -92,21 +104,20 @@ def _affordable_depth(matrix: csr_array, hops: tuple[int, ...], budget: float) -
     return depth, sizes
 
 
-def _block_products(matrix: csr_array, start: int, stop: int, powers: list[int]) -> Floats:
-    count = stop - start
-    index = np.arange(count + 1, dtype=matrix.indices.dtype)
-    rows = csr_array((np.ones(count), index[:-1] + start, index), shape=(count, matrix.shape[1]))
-    table = np.empty((count, len(powers), len(powers)))
+def _add_products(table: Floats, outward: csr_array, sources: Ints, powers: list[int]) -> None:
+    """Add the terms of some sources. Row u of a power of `outward`, which is Mᵀ, is where u's input goes."""
+    count, nodes = len(sources), len(table)
+    starts = np.arange(count + 1, dtype=outward.indices.dtype)
+    rows = csr_array((np.ones(count), sources.astype(starts.dtype), starts), shape=(count, nodes))
     kept: list[csr_array] = []
     for hop in range(powers[-1] + 1):
         if hop:
-            rows = rows @ matrix
+            rows = rows @ outward
         if hop not in powers:
             continue
         last = len(kept)
-        squares = csr_array((rows.data**2, rows.indices, rows.indptr), shape=rows.shape)
-        table[:, last, last] = squares.sum(axis=1)
+        table[:, last, last] += np.bincount(rows.indices, rows.data**2, nodes)
         for position, earlier in enumerate(kept):
-            table[:, position, last] = table[:, last, position] = rows.multiply(earlier).sum(axis=1)
+            table[:, position, last] += rows.multiply(earlier).sum(axis=0)
+            table[:, last, position] = table[:, position, last]
         kept.append(rows)
-    return table

@@ -60,6 +60,9 @@ class Layer:
                 total = torch.addmm(total, signal, self.weights[hop].T)
         return total + self.bias
 
+    def map(self, change: Callable[[Tensor], Tensor]) -> "Layer":
+        return Layer({hop: change(weight) for hop, weight in self.weights.items()}, change(self.bias))
+
     def combine(self, powers: Mapping[int, Tensor]) -> Tensor:
         """The layer's output, from M^k H for each of its hops."""
         total = self.bias
@@ -104,11 +107,7 @@ class Network:
 
     def map(self, change: Callable[[Tensor], Tensor]) -> "Network":
         """The same network with `change` applied to every weight and bias."""
-        layers = tuple(
-            Layer({hop: change(weight) for hop, weight in layer.weights.items()}, change(layer.bias))
-            for layer in self.layers
-        )
-        return Network(layers, self.activation_name)
+        return Network(tuple(layer.map(change) for layer in self.layers), self.activation_name)
 
     def to(self, device: torch.device, dtype: torch.dtype) -> "Network":
         return self.map(lambda tensor: tensor.to(device, dtype))

@@ -4,13 +4,16 @@ from dataclasses import dataclass, field
 from typing import Any
 from weakref import WeakKeyDictionary
 
+import numpy as np
 import torch
 
 from lipcore.graph.arrays import Array
+from lipcore.graph.cache import operator_for
 from lipcore.graph.graph import Edges, Label, digest
-from lipcore.graph.operator import Operator, operator_for
+from lipcore.graph.operator import Operator
 from lipcore.models.layered import Network
 from lipcore.options import Options
+from lipcore.rounding import Floats
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,6 +23,12 @@ class Units:
     offset: Array
     scale: Array
 
+    def apply(self, values: Array) -> Floats:
+        """(values − offset) / scale, in float64."""
+        scaled: Floats = values - self.offset.astype(np.float64)
+        scaled /= self.scale
+        return scaled
+
 
 @dataclass(frozen=True, kw_only=True)
 class Training:
@@ -27,9 +36,9 @@ class Training:
 
     data_hash: str
     graph_hash: str
-    operator_norm: float
-    """μ on the training graph."""
-    attained: float
+    operator_norm: float | None
+    """μ on the training graph. This and `attained` are None for a model that has no certificate."""
+    attained: float | None
     """A slope reached on the training graph by the model whose `function_hash` is `attained_by`."""
     attained_by: str
     epochs: int
@@ -58,7 +67,11 @@ class Model:
 
     def operator(self, edges: Edges) -> Operator:
         """This model's M on a graph."""
-        return operator_for(edges, aggregation=self.options.aggregation, self_loops=self.options.self_loops)
+        return operator_of(self.options, edges)
+
+
+def operator_of(options: Options, edges: Edges) -> Operator:
+    return operator_for(edges, aggregation=options.aggregation, self_loops=options.self_loops, rank=options.svd_rank)
 
 
 def function_hash(model: Model) -> str:
@@ -67,7 +80,8 @@ def function_hash(model: Model) -> str:
     tensors = [tensor.detach() for layer in network.layers for tensor in (*layer.weights.values(), layer.bias)]
     units = [array for side in (model.input_units, model.output_units) for array in (side.offset, side.scale)]
     hops = [list(layer.weights) for layer in network.layers]
-    header = [network.activation_name, hops, options.aggregation, options.self_loops]
+    defence = (options.defence, options.smoothing_noise, options.jaccard_threshold, options.svd_rank)
+    header = [network.activation_name, hops, options.aggregation, options.self_loops, *defence]
     return digest(header, *(tensor.numpy() for tensor in tensors), *units)
 
 

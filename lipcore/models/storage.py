@@ -17,7 +17,7 @@ from lipcore.errors import InputError, show
 from lipcore.graph.arrays import Array
 from lipcore.models.layered import Layer, Network
 from lipcore.models.model import Model, Training, Units, function_hash
-from lipcore.options import Options
+from lipcore.options import DEFENCES, Options
 
 FORMAT_VERSION = 1
 METADATA_KEY = "lipserve"
@@ -86,6 +86,8 @@ def _assemble(tensors: dict[str, Array], metadata: dict[str, Any]) -> Model:
     options = Options.from_mapping({option.name: metadata[option.name] for option in fields(Options)})
     if options.hidden is None or options.activation is None:
         raise ValueError("its options lack hidden or activation")
+    if (own := DEFENCES.get(options.defence or "")) and getattr(options, own) is None:
+        raise ValueError(f"its options lack {own}")
 
     def take(name: str, *shape: int) -> Array:
         tensor = tensors.pop(name)
@@ -98,7 +100,7 @@ def _assemble(tensors: dict[str, Array], metadata: dict[str, Any]) -> Model:
     widths = [len(tensors["input_scale"]), *options.hidden, len(tensors["output_scale"])]
     layers = []
     for position in range(len(widths) - 1):
-        inputs, outputs = widths[position : position + 2]
+        inputs, outputs = widths[position], options.rows_per_unit * widths[position + 1]
         names = {hop: f"layers.{position}.weight.{hop}" for hop in options.layer_hops}
         weights = {hop: torch.from_numpy(take(name, outputs, inputs)) for hop, name in names.items() if name in tensors}
         if not weights:
@@ -121,7 +123,8 @@ def _assemble(tensors: dict[str, Array], metadata: dict[str, Any]) -> Model:
     for name, count in zip(_NAME_LISTS, (widths[-1], widths[-1], widths[0]), strict=True):
         if (listed := lists[name]) is not None and len(listed) != count:
             raise ValueError(f"{name} has {len(listed)} entries, not {count}")
-    if model.training and not all(0 <= n < np.inf for n in (model.training.operator_norm, model.training.attained)):
+    recorded = (model.training.operator_norm, model.training.attained) if model.training else ()
+    if not all(figure is None or 0 <= figure < np.inf for figure in recorded):
         raise ValueError("its operator_norm or attained slope is negative or not finite")
     if model.classes and (model.output_units.offset.any() or (model.output_units.scale != 1).any()):
         raise ValueError("a classifier must have an output_offset of 0 and an output_scale of 1")

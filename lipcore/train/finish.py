@@ -40,7 +40,11 @@ def _fold(plan: Plan, network: Network) -> Network:
     layers = []
     for position, layer in enumerate(network.layers):
         columns = plan.inputs.spread if position == 0 else np.ones(layer.inputs)
-        rows = plan.outputs.spread if position == len(network.layers) - 1 else np.ones(layer.outputs)
+        rows = (
+            plan.outputs.spread
+            if position == len(network.layers) - 1 and not plan.labels.classes
+            else np.ones(layer.outputs)
+        )
         factor = torch.from_numpy(rows[:, None] / columns)
         weights = {hop: w * factor / plan.operator_gain**hop for hop, w in layer.weights.items()}
         layers.append(Layer(weights, layer.bias * torch.from_numpy(rows)))

@@ -3,21 +3,19 @@
 from dataclasses import replace
 from typing import Any
 
-from lipcore.certify.certificate import measure_attained
+from lipcore.certify.certificate import measure
 from lipcore.device import Device, choose_device
-from lipcore.errors import InputError
 from lipcore.formats.source import GraphSource, read_graph
-from lipcore.graph.arrays import Ints
 from lipcore.models.model import Model, Training, function_hash
 from lipcore.options import Options
 from lipcore.train.auto import choose_bound
+from lipcore.train.defence_objectives import DEFENCE_OBJECTIVES
 from lipcore.train.finish import finish
 from lipcore.train.loop import Report, new_weights, train
-from lipcore.train.metrics import measure
+from lipcore.train.metrics import measure_metrics
 from lipcore.train.objective import Objective
 from lipcore.train.plan import plan_training
 from lipcore.train.recipe import recipe_for
-from lipcore.train.splits import PARTS, node_split
 
 
 def fit(
@@ -32,7 +30,7 @@ def fit(
     `progress` is called after every epoch; an exception from it ends the training.
     """
     plan = plan_training(read_graph(data), options or Options())
-    objective = Objective(plan, choose_device(device))
+    objective = DEFENCE_OBJECTIVES.get(plan.options.defence or "", Objective)(plan, choose_device(device))
     limit = plan.options.lipschitz_bound
     sweep: list[dict[str, Any]] = []
     if limit == "auto":
@@ -41,24 +39,16 @@ def fit(
         recipe = recipe_for(plan.options, plan.options.weights or "signed")
         run = train(objective, new_weights(objective, recipe), recipe, limit=limit, report=progress)
         model, epochs = finish(plan, recipe, run.network, limit=limit), run.epochs
+    operator_norm, attained = measure(model, plan.graph, device=objective.device)
     training = Training(
         data_hash=plan.graph.hash,
         graph_hash=plan.graph.edges.hash,
-        operator_norm=plan.operator.norm,
-        attained=measure_attained(model, plan.graph, device=objective.device),
+        operator_norm=operator_norm,
+        attained=attained,
         attained_by=function_hash(model),
         epochs=epochs,
-        metrics=measure(model, plan, objective.device),
+        metrics=measure_metrics(model, plan, objective.device),
         sweep=sweep,
         warnings=list(plan.warnings),
     )
     return replace(model, training=training)
-
-
-def split_of(model: Model, data: GraphSource) -> dict[str, Ints]:
-    """The positions of the `train`, `validation` and `test` nodes. `data` must be what the model was trained on."""
-    graph = read_graph(data)
-    if model.training is None or graph.labels is None or graph.hash != model.training.data_hash:
-        raise InputError("The split is that of the model's training data, but this data differs. Pass that data.")
-    split = node_split(graph, graph.labels, seed=model.options.seed)
-    return {name: (split == part).nonzero()[0] for name, part in PARTS.items()}

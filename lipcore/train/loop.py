@@ -9,6 +9,7 @@ import torch
 
 from lipcore.errors import TrainingError
 from lipcore.models.layered import Network
+from lipcore.train.defence_weights import DEFENCE_WEIGHTS
 from lipcore.train.objective import Objective
 from lipcore.train.orthogonal import OrthogonalWeights
 from lipcore.train.projected import ProjectedWeights
@@ -46,7 +47,8 @@ class Run:
 
 
 def new_weights(objective: Objective, recipe: Recipe) -> Weights:
-    kind = OrthogonalWeights if recipe.weights == "orthogonal" else ProjectedWeights
+    usual = OrthogonalWeights if recipe.weights == "orthogonal" else ProjectedWeights
+    kind: type[Weights] = DEFENCE_WEIGHTS.get(objective.plan.options.defence or "", usual)
     return kind(objective.plan, recipe, objective.device)
 
 
@@ -66,7 +68,9 @@ def train(
         {"params": weights.free()},
     ]
     optimiser = torch.optim.Adam(groups, betas=(0.9, 0.99), fused=True)
-    stage = f"{recipe.weights} weights, " + ("no constraint" if limit is None else f"bound {limit:g}")
+    stage = f"{objective.plan.options.defence or recipe.weights + ' weights'}, " + (
+        "no constraint" if limit is None else f"bound {limit:g}"
+    )
     lowest = to_beat = math.inf
     stale = slowdowns = 0
     for epoch in range(recipe.epochs + 1):

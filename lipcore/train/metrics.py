@@ -5,16 +5,17 @@ from typing import Any
 import numpy as np
 import torch
 
-from lipcore.certify.forward import evaluate
+from lipcore.graph.splits import PARTS
 from lipcore.models.model import Model
 from lipcore.rounding import Floats
+from lipcore.serving import serve
 from lipcore.train.plan import Plan
-from lipcore.train.splits import PARTS
 
 
-def measure(model: Model, plan: Plan, device: torch.device) -> dict[str, dict[str, Any] | None]:
+def measure_metrics(model: Model, plan: Plan, device: torch.device) -> dict[str, dict[str, Any] | None]:
     """Accuracy from 0 to 1, or errors in raw units. A part with no labelled node has no score."""
-    outputs = evaluate(model.network, plan.operator, plan.graph.x, units=model.input_units, device=device).values
+    served = serve(model, plan.graph.edges, plan.graph.x, device=device)
+    outputs = served.values
     metrics: dict[str, dict[str, Any] | None] = {}
     for name, part in PARTS.items():
         rows = plan.rows(part)
@@ -24,7 +25,7 @@ def measure(model: Model, plan: Plan, device: torch.device) -> dict[str, dict[st
         elif model.classes:
             metrics[name] = {
                 "nodes": len(rows),
-                "accuracy": float((outputs[rows].argmax(axis=1) == truth).mean()),
+                "accuracy": float((served.classes[rows] == truth).mean()),
             }
         else:
             errors = model.output_units.offset + model.output_units.scale * outputs[rows] - truth

@@ -47,8 +47,8 @@ class Objective:
     def __init__(self, plan: Plan, device: torch.device) -> None:
         self.plan, self.device = plan, device
         self._product = plan.operator.product(device, torch.float32)
-        inputs = torch.from_numpy(plan.inputs.standardise(plan.graph.x)).to(device)
-        self._powers = spread(inputs, plan.options.layer_hops, self._propagate)
+        self._inputs = torch.from_numpy(plan.inputs.standardise(plan.graph.x)).to(device)
+        self._powers = spread(self._inputs, plan.options.layer_hops, self._propagate)
         self.classifies = plan.labels.classes is not None
         targets = plan.labels.values if self.classifies else plan.outputs.standardise(plan.labels.values)
         parts = (plan.rows(TRAIN), plan.judging_rows)
@@ -61,13 +61,20 @@ class Objective:
 
     def __call__(self, network: Network) -> Scores:
         """One forward pass serves training and validation."""
-        outputs = network.after_first(network.layers[0].combine(self._powers), self._propagate)
-        loss = self._loss(outputs.index_select(0, self._rows[0]), self._targets[0])
+        outputs, loss = self._forward(network)
         held_out = outputs.detach().index_select(0, self._rows[1])
         validation_loss = self._loss(held_out, self._targets[1])
         if not self.classifies:
             return Scores(loss, validation_loss, validation_loss.sqrt())
         return Scores(loss, validation_loss, (held_out.argmax(dim=1) == self._targets[1]).float().mean())
+
+    def _forward(self, network: Network) -> tuple[Tensor, Tensor]:
+        """The outputs and the training loss."""
+        outputs = network.after_first(network.layers[0].combine(self._powers), self._propagate)
+        return outputs, self._training_loss(outputs)
+
+    def _training_loss(self, outputs: Tensor) -> Tensor:
+        return self._loss(outputs.index_select(0, self._rows[0]), self._targets[0])
 
     def _loss(self, outputs: Tensor, targets: Tensor) -> Tensor:
         if self.classifies:

@@ -11,7 +11,6 @@ import torch
 from torch import Tensor
 
 from lipcore.models.layered import Layer, Network
-from lipcore.rounding import Floats
 from lipcore.train.plan import Plan
 from lipcore.train.recipe import Recipe
 from lipcore.train.weights import Weights
@@ -30,10 +29,6 @@ def semi_orthogonal(matrix: Tensor) -> Tensor:
     return result
 
 
-def _rms(values: Floats) -> float:
-    return float(np.sqrt(np.mean(values**2))) if len(values) else 1.0
-
-
 class OrthogonalWeights(Weights):
     def __init__(self, plan: Plan, recipe: Recipe, device: torch.device) -> None:
         super().__init__(plan, recipe, device)
@@ -43,7 +38,7 @@ class OrthogonalWeights(Weights):
         ]
         # Orthogonality holds in the bound's units, up to one factor on each side that keeps signals near 1.
         into, out_of = plan.inputs.spread, plan.outputs.spread
-        input_size, output_size = _rms(into[~self.dead]), _rms(out_of)
+        input_size, output_size = plan.inputs.typical_spread, plan.outputs.typical_spread
         self._columns = torch.from_numpy(np.where(self.dead, 0, into / input_size)).to(device, torch.float32)
         self._rows = torch.from_numpy(output_size / out_of).to(device, torch.float32)[:, None]
         reach = self.activation_gain * self.operator_norm ** len(self.shapes)

@@ -1,18 +1,22 @@
 """Everything that can be checked and decided about a training run before it starts."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 
+from lipcore.baselines.jaccard import pruned_operator
 from lipcore.certify.inputs import refuse_missing
 from lipcore.errors import InputError, show
 from lipcore.graph.arrays import Array, Ints, first
 from lipcore.graph.graph import TEST, TRAIN, VALIDATION, Graph, Labels
-from lipcore.graph.operator import Operator, operator_for
-from lipcore.options import Options
+from lipcore.graph.operator import Operator
+from lipcore.graph.splits import node_split
+from lipcore.models.model import operator_of
+from lipcore.options import DEFENCES, Options
 from lipcore.rounding import power_up
 from lipcore.train.scaling import Scaling, fit_scaling, unscaled
-from lipcore.train.splits import node_split
 
 MOST_CLASSES = 1000
 
@@ -25,14 +29,19 @@ class Plan:
     graph: Graph
     labels: Labels
     options: Options
-    """With `task` and `hops` filled in."""
-    operator: Operator
+    """With `task`, `hops` and the options of a defence filled in."""
     operator_gain: float
     """The optimiser sees M divided by this, so that signals keep their size from layer to layer."""
     split: Array
     inputs: Scaling
     outputs: Scaling
     warnings: tuple[str, ...]
+
+    @cached_property
+    def operator(self) -> Operator:
+        if self.options.defence == "jaccard":
+            return pruned_operator(self.options, self.graph.edges, self.graph.x)
+        return operator_of(self.options, self.graph.edges)
 
     def rows(self, part: int) -> Ints:
         return np.flatnonzero(self.split == part)
@@ -69,13 +78,12 @@ def plan_training(graph: Graph, options: Options) -> Plan:
             f"{len(columns)} feature(s) are constant on the training nodes, so 1 stands in for their "
             f"deviation: {show(columns)}."
         )
-    operator = operator_for(graph.edges, aggregation=options.aggregation, self_loops=options.self_loops)
+    hops = options.layer_hops if options.architecture == "poly" else None
     return Plan(
         graph=graph,
         labels=labels,
-        options=replace(options, task=task, hops=options.layer_hops if options.architecture == "poly" else None),
-        operator=operator,
-        operator_gain=_operator_gain(operator, options),
+        options=replace(_with_defence(options, inputs, task), task=task, hops=hops),
+        operator_gain=_operator_gain(graph, options),
         split=split,
         inputs=inputs,
         outputs=outputs,
@@ -137,10 +145,23 @@ def _scale_targets(rows: Array, options: Options) -> Scaling:
     return fit_scaling(rows, options.output_scale, name="output_scale", of="target")
 
 
-def _operator_gain(operator: Operator, options: Options) -> float:
-    if options.aggregation != "sum" or not operator.matrix.nnz:
+def _with_defence(options: Options, inputs: Scaling, task: str) -> Options:
+    if options.defence is None:
+        return options
+    if options.defence in ("smoothing", "rgcn") and task != "node_classification":
+        raise InputError(f'defence "{options.defence}" is for classes, but y holds numbers. Choose another defence.')
+    half = min(max(0.5 * inputs.typical_spread, 2e-30), 1e30)
+    defaults = {"adversarial_epsilon": half / 2, "smoothing_noise": half, "jaccard_threshold": 0.0, "svd_rank": 50}
+    changes: dict[str, Any] = {"lipschitz_bound": None} if options.lipschitz_bound == "auto" else {}
+    if (own := DEFENCES[options.defence]) and getattr(options, own) is None:
+        changes[own] = defaults[own]
+    return replace(options, **changes)
+
+
+def _operator_gain(graph: Graph, options: Options) -> float:
+    if options.aggregation != "sum" or not (operator := operator_of(options, graph.edges)).norm:
         return 1.0
-    gain = float(np.sqrt(np.mean(operator.matrix.sum(axis=1) ** 2)))
+    gain = float(np.sqrt(np.mean(operator.carry(np.ones((operator.nodes, 1))) ** 2)))
     deepest = options.layer_hops[-1]
     if max(power_up(operator.norm, deepest), power_up(1 / gain, deepest)) > _WEIGHT_RANGE:
         raise InputError(

@@ -41,8 +41,7 @@ class ProjectedWeights(Weights):
     def _start(self, position: int) -> Tensor:
         outputs, inputs = self.shapes[position]
         reads = len(self._hops) * inputs
-        limit = math.sqrt(6 / (reads + outputs))
-        weights = torch.empty(len(self._hops), outputs, inputs).uniform_(-limit, limit, generator=self.generator)
+        weights = self.glorot(len(self._hops), outputs, inputs)
         if not self._signed:
             # Positive weights add up instead of cancelling, so they start smaller. None starts at zero.
             weights = weights.abs() * min(1.0, 2 / math.sqrt(reads))

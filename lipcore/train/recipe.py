@@ -30,7 +30,7 @@ def recipe_for(options: Options, weights: str) -> Recipe:
     epochs = choose(options.epochs, 2000, 400)
     return Recipe(
         weights=weights,
-        hidden=choose(options.hidden, DEFAULT_HIDDEN, (64, 64)),
+        hidden=choose(options.hidden, DEFAULT_HIDDEN, (64, 64, 64)),
         activation=choose(options.activation, "relu", "maxmin"),
         epochs=epochs,
         learning_rate=choose(options.learning_rate, 0.01, 0.02),

@@ -32,6 +32,12 @@ class Scaling:
         """Each column's deviation, in the units of the bound."""
         return self.deviation / self.units.scale
 
+    @property
+    def typical_spread(self) -> float:
+        """The root mean square of `spread`, over the columns that vary."""
+        varying = self.spread[~self.constant]
+        return float(np.sqrt(np.mean(varying**2))) if len(varying) else 1.0
+
     def standardise(self, values: Array) -> Array:
         """float32, with NaN kept."""
         standard = values - self.units.offset.astype(np.float64)

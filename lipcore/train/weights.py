@@ -1,5 +1,6 @@
 """What the training loop needs from a kind of weights."""
 
+import math
 from abc import ABC, abstractmethod
 from itertools import pairwise
 
@@ -21,13 +22,18 @@ class Weights(ABC):
     def __init__(self, plan: Plan, recipe: Recipe, device: torch.device) -> None:
         self.recipe = recipe
         widths = [plan.graph.features, *recipe.hidden, plan.labels.outputs]
-        self.shapes = [(outputs, inputs) for inputs, outputs in pairwise(widths)]
-        self.biases = torch.zeros(sum(widths[1:]), device=device, requires_grad=True)
+        self.shapes = [(plan.options.rows_per_unit * outputs, inputs) for inputs, outputs in pairwise(widths)]
+        self.biases = torch.zeros(sum(rows for rows, _ in self.shapes), device=device, requires_grad=True)
         self.operator_norm = plan.operator.norm / plan.operator_gain
         self.activation_gain: float = ACTIVATIONS[recipe.activation].slope ** len(recipe.hidden)
         self.generator = torch.Generator().manual_seed(plan.options.seed)
         self.dead = np.ptp(plan.graph.x, axis=0) == 0
         """Features with one value at every node. Nothing can be learned from them, so they get no weight."""
+
+    def glorot(self, hops: int, outputs: int, inputs: int) -> Tensor:
+        """Starting weights, [hops, out, in], on the CPU."""
+        limit = math.sqrt(6 / (hops * inputs + outputs))
+        return torch.empty(hops, outputs, inputs).uniform_(-limit, limit, generator=self.generator)
 
     def layer_biases(self) -> tuple[Tensor, ...]:
         return tuple(self.biases.split([outputs for outputs, _ in self.shapes]))

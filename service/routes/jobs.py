@@ -42,9 +42,10 @@ def cancel_job(id: str, context: Shared) -> Any:
 
 @router.delete("/jobs/{id}", status_code=204)
 def delete_job(id: str, context: Shared) -> None:
-    """Forget a job that has ended. Its model stays."""
+    """Forget a job that has ended, with its perturbations. Its model stays."""
     context.jobs.delete(id)
     context.models.receipt_path(id).unlink(missing_ok=True)
+    context.perturbations.remove(id)
 
 
 def _resume_after(

@@ -1,6 +1,7 @@
 """Stored models and their certificates."""
 
 from dataclasses import asdict
+from functools import partial
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Path, Response
@@ -59,4 +60,4 @@ def promote_model(model: Reference, context: Shared) -> Any:
 @router.delete("/models/{model}", status_code=204)
 def delete_model(model: Reference, context: Shared) -> None:
     """Delete one version, or by id all of a model's versions. A name's current version goes last."""
-    context.models.delete(model)
+    context.models.delete(model, users=partial(context.jobs.needing, "model"))

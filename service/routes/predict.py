@@ -10,6 +10,7 @@ from fastapi import APIRouter, Query, Request, Response
 
 import lipcore
 from lipcore import Graph, InputError
+from lipcore.certify.certificate import UNCERTIFIED
 from lipcore.errors import show
 from lipcore.graph.arrays import Ints
 from lipcore.graph.document import from_document
@@ -94,6 +95,8 @@ def _predict(context: Context, form: dict[str, Any], warnings: tuple[str, ...]) 
     result = lipcore.predict(model, graph, nodes=rows, device="cpu")
     if result.scores is not None and not np.isfinite(result.scores).all():
         warnings += ("Some scores overflow float64. Their classes mean nothing, and their radii are 0.",)
+    if reason := UNCERTIFIED.get(model.options.defence or ""):
+        warnings += (f"The model has no certificate: {reason}.",)
     return {
         "model": identifier,
         "lipschitz_bound": result.lipschitz_bound,
@@ -104,6 +107,8 @@ def _predict(context: Context, form: dict[str, Any], warnings: tuple[str, ...]) 
         "predictions": result.predictions,
         "scores": result.scores,
         "radius": result.radius,
+        "probabilistic_radius": result.probabilistic_radius,
+        "abstained": result.abstained,
         "warnings": (*warnings, *graph.warnings),
     }
 
@@ -117,6 +122,9 @@ def _lookalikes(graph: Graph, nodes: list[int | str]) -> tuple[str, ...]:
 
 
 def _as_json(answer: dict[str, Any]) -> Response:
+    if answer["abstained"] is not None:
+        answer["predictions"] = answer["predictions"].astype(object)
+        answer["predictions"][answer["abstained"]] = None
     content = orjson.dumps(answer, default=np.ndarray.tolist, option=orjson.OPT_SERIALIZE_NUMPY)
     return Response(content, media_type="application/json")
 

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from fastapi import APIRouter, HTTPException, Response
+from fastapi import APIRouter, Response
 
 from lipcore import InputError, Options, read_graph
 from lipcore.train.plan import plan_training
@@ -23,9 +23,7 @@ async def train(body: RequestBody, response: Response, context: Shared) -> Any:
 
 
 def _queue(body: Body, context: Context) -> dict[str, Any]:
-    if body.is_npz:
-        raise HTTPException(415, "The body is an npz. Send it to POST /datasets, and its id here as dataset.")
-    form = read_form(TRAIN, body.json())
+    form = read_form(TRAIN, body.job_request())
     given = {name: value for name, value in form.items() if name in OPTIONS}
     options = Options.from_mapping(given)
     name, promote = form.get("name"), form.get("promote", False)
@@ -38,8 +36,4 @@ def _queue(body: Body, context: Context) -> dict[str, Any]:
     graph = read_graph(form["graph"]) if "graph" in form else context.graph(form["dataset"])
     plan_training(graph, options)
     dataset = form.get("dataset") or context.datasets.add(graph)["id"]
-    with context.folder.locked():
-        context.datasets.record(dataset)  # It may have been deleted since it was read.
-        job = context.jobs.create("train", {"dataset": dataset, "options": given, "name": name, "promote": promote})
-    context.broker.send(job["id"])
-    return job
+    return context.queue("train", {"dataset": dataset, "options": given, "name": name, "promote": promote})

@@ -2,9 +2,10 @@ import numpy as np
 import pytest
 import torch
 
-from lipcore import InputError, Options, certify, fit, predict
+from lipcore import AttackOptions, InputError, Options, attack, certify, fit, predict
 from lipcore.device import choose_device
 from lipcore.models.storage import to_bytes
+from lipcore.options import DEFENCES
 from tests.oracle import Dense
 from tests.samples import GRAPH_KINDS, communities, random_graph, random_model
 
@@ -40,3 +41,16 @@ def test_cuda_trains_under_the_bound(options):
     dense, bound = Dense.of(to_bytes(model), graph), certify(model).lipschitz_bound
     assert dense.jacobian_norm(dense.units(graph["x"])) <= bound <= (model.options.lipschitz_bound or bound)
     assert model.training.metrics["train"]["accuracy"] > 0.8
+
+
+@on_gpu
+@pytest.mark.parametrize("defence", [None, *DEFENCES])
+def test_cuda_trains_and_attacks_each_defence(defence):
+    graph = communities()
+    model = fit(graph, Options(defence=defence, lipschitz_bound=None, epochs=100), device="cuda")
+    result = attack(model, graph, AttackOptions(epsilons=[25], steps=20, restarts=2, nodes="all"), device="cuda")
+    (row,) = result.curve
+    assert (row["certified_accuracy"] or 0) <= row["attacked_accuracy"] < result.clean["accuracy"] - 0.3
+    if defence != "smoothing":
+        replayed = predict(model, graph | {"x": graph["x"] + result.delta(0)}, device="cpu")
+        assert (replayed.predictions == graph["y"]).mean() == row["attacked_accuracy"]

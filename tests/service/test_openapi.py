@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from service.forms import PREDICT, TRAIN
+from service.forms import ATTACK, PREDICT, TRAIN
 from tests.samples import ROOT
 
 DOCUMENT = json.loads((ROOT / "openapi/openapi.json").read_text())
@@ -21,7 +21,7 @@ def test_the_file_is_up_to_date(http):
 
 
 def test_the_examples_work_and_fit_their_schemas(stack, http):
-    for path in ("/datasets", "/train", "/predict"):
+    for path in ("/datasets", "/train", "/predict", "/attack"):
         operation = DOCUMENT["paths"][path]["post"]
         request = operation["requestBody"]["content"]["application/json"]
         assert request["examples"]
@@ -32,7 +32,7 @@ def test_the_examples_work_and_fit_their_schemas(stack, http):
                 response.json(),
                 operation["responses"][str(response.status_code)]["content"]["application/json"]["schema"],
             )
-            if path == "/train":
+            if response.status_code == 202:
                 assert stack.finished(response.json()["id"])["status"] == "succeeded"
 
 
@@ -46,11 +46,15 @@ ATOMS = st.none() | st.booleans() | st.integers(-1, 3) | st.integers() | st.floa
 VALUES = st.recursive(ATOMS, lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.just("x"), inner))
 
 
-@pytest.mark.parametrize("path", ["/train", "/predict"])
+@pytest.mark.parametrize("path", ["/train", "/predict", "/attack"])
 @settings(max_examples=200, derandomize=True, deadline=None, database=None)
 @given(data=st.data())
 def test_no_value_in_any_field_is_a_500(http, trained, path, data):
-    form, base = (TRAIN, {"dataset": trained["dataset"]}) if path == "/train" else (PREDICT, {"model": "roads"})
+    form, base = {
+        "/train": (TRAIN, {"dataset": trained["dataset"]}),
+        "/predict": (PREDICT, {"model": "roads"}),
+        "/attack": (ATTACK, {"model": "roads", "epsilons": [1]}),
+    }[path]
     change = data.draw(st.dictionaries(st.sampled_from(list(form)), VALUES, min_size=1, max_size=2))
     response = http.post(path, content=json.dumps(base | change))
     if response.status_code == 202:

@@ -58,7 +58,7 @@ def test_a_cancel_and_a_publication_exclude_each_other(jobs, job):
     assert not jobs.begin_publishing(claim)
     other = jobs.claim(jobs.create("train", {})["id"])
     assert jobs.begin_publishing(other)
-    with pytest.raises(ConflictError, match="storing its model"):
+    with pytest.raises(ConflictError, match="storing its result"):
         jobs.cancel(other.job)
 
 

@@ -3,7 +3,7 @@ import pytest
 import torch
 
 from lipcore import read_graph
-from lipcore.graph.operator import operator_for
+from lipcore.graph.cache import operator_for
 from lipcore.graph.rows import row_products
 from tests.oracle import dense_operator
 from tests.samples import GRAPH_KINDS, random_graph

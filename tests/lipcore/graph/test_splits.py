@@ -1,7 +1,7 @@
 import numpy as np
 
 from lipcore import read_graph
-from lipcore.train.splits import node_split
+from lipcore.graph.splits import node_split
 
 
 def split(seed=0, **document):

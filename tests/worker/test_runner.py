@@ -1,6 +1,9 @@
+from dataclasses import replace
+
 import pytest
 
 from lipcore import read_graph
+from lipcore.models.activations import ACTIVATIONS
 from tests.samples import roads
 from worker import training
 from worker.datasets import Datasets
@@ -50,3 +53,17 @@ def test_a_damaged_file_is_detected(settings, folder, jobs, queue, shelf):
     path.write_bytes(content)
     with pytest.raises(StorageError, match="hash"):
         shelf(folder).load(record["id"])
+
+
+def test_an_attack_that_beats_a_certificate_fails_its_job_loudly(settings, folder, jobs, queue, monkeypatch, caplog):
+    run_job(settings, folder, jobs, jobs.claim(queue(options={"lipschitz_bound": 1, "epochs": 60})))
+    (model,) = Models(folder).records()
+    options = {"epsilons": [100], "method": "smooth", "steps": 20}
+    claim = jobs.claim(
+        jobs.create("attack", {"model": model["id"], "dataset": model["dataset"], "options": options})["id"]
+    )
+    monkeypatch.setitem(ACTIVATIONS, "relu", replace(ACTIVATIONS["relu"], slope=0.1))
+    run_job(settings, folder, jobs, claim)
+    job = jobs.get(claim.job)
+    assert (job["status"], job["result"]) == ("failed", None) and job["error"].startswith("CERTIFICATE BROKEN")
+    assert [record.levelname for record in caplog.records] == ["CRITICAL"]

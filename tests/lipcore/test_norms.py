@@ -3,7 +3,7 @@ from fractions import Fraction
 import numpy as np
 import pytest
 
-from lipcore.certify.norms import nonnegative_norm, spectral_norm
+from lipcore.norms import nonnegative_norm, spectral_norm
 
 
 def is_exactly_above(bound, matrix):

@@ -1,0 +1,1 @@
+"""Attacks on the readings, and the certified curve that they are compared with."""

@@ -1,0 +1,125 @@
+"""Scores a change as `predict` would see it, gives the certified score, and raises the alarm if the two clash."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from lipcore.attack.plan import AttackPlan
+from lipcore.certify.budget import Exposure
+from lipcore.errors import CertificateError, InputError
+from lipcore.rounding import FLOAT32_MAX, UNIT_ROUNDOFF, Floats, round_up
+from lipcore.serving import Served, serve
+
+_INSIDE = 1 - 1e-6
+"""A change ends this far inside its budget, so that it is still inside when a user measures it in float32."""
+
+
+@dataclass(frozen=True, eq=False)
+class Outcome:
+    delta: Floats
+    """At the attacked nodes, in raw units."""
+    served: Served
+    score: float
+    """Accuracy, or RMSE in raw units."""
+    target_rate: float | None
+    harm: float
+
+
+class Judge:
+    def __init__(self, plan: AttackPlan, device: torch.device) -> None:
+        self._plan, self._device = plan, device
+        self.clean = self._outcome(np.zeros((len(plan.sources), plan.graph.features)))
+        if not np.isfinite(self.clean.served.values).all():
+            raise InputError("The model's outputs overflow float64 on this data. Send it in the training units.")
+        proof = self.clean.served.proof
+        self._exposure = None
+        if proof is not None:
+            self._exposure = Exposure(
+                network=proof.network,
+                operator=proof.operator,
+                outputs=proof.outputs,
+                sources=plan.sources,
+                targets=plan.targets,
+                norm=plan.options.norm,
+            )
+
+    def _numbers(self, served: Served) -> Floats:
+        units = self._plan.model.output_units
+        numbers: Floats = units.offset + units.scale * served.values[self._plan.targets]
+        return numbers
+
+    def _outcome(self, delta: Floats) -> Outcome:
+        plan = self._plan
+        x = plan.x.astype(np.float64)
+        x[plan.sources] += delta
+        served = serve(plan.model, plan.graph.edges, x, device=self._device)
+        if not plan.model.classes:
+            rmse = float(np.sqrt(np.mean((self._numbers(served) - plan.truth)[~np.isnan(plan.truth)] ** 2)))
+            return Outcome(delta, served, rmse, None, rmse)
+        classes = served.classes[plan.targets]
+        accuracy = float((classes == plan.truth).mean())
+        rate = None if plan.aim is None else float((classes == plan.aim).mean())
+        return Outcome(delta, served, accuracy, rate, -accuracy if rate is None else rate)
+
+    def try_out(self, change: Tensor, budget: float) -> Outcome:
+        """The change is first shrunk until what it really adds to the raw readings is inside the budget."""
+        plan, scale = self._plan, self._plan.model.input_units.scale.astype(np.float64)
+        before = plan.x[plan.sources].astype(np.float64)
+        delta = change.nan_to_num(0, 0, 0).cpu().double().numpy() * scale
+        for attempt in range(60):
+            added = (before + delta).clip(-FLOAT32_MAX, FLOAT32_MAX) - before
+            size = float(np.linalg.norm((added / scale).ravel(), 2 if plan.options.norm == "l2" else np.inf))
+            if size <= _INSIDE * budget:
+                return self._outcome(added)
+            delta *= _INSIDE * budget / size / (1 + 1e-9 * 2**attempt)
+        return self.clean
+
+    def certified(self, budget: float) -> float | None:
+        """The score that no change within the budget can pass, or None if the model has no certificate."""
+        plan, exposure = self._plan, self._exposure
+        if exposure is None:
+            return None
+        if plan.model.classes:
+            correct = self.clean.served.classes[plan.targets] == plan.truth
+            return exposure.surviving(correct, budget) / len(correct)
+        numbers, units = self._numbers(self.clean.served), plan.model.output_units
+        unscaling = 8 * UNIT_ROUNDOFF * (np.abs(units.offset) + np.abs(numbers) + np.abs(plan.truth))
+        ceiling = exposure.largest_rmse(
+            np.abs(numbers - plan.truth) + unscaling, units.scale.astype(np.float64), budget
+        )
+        return ceiling if np.isfinite(ceiling) else None
+
+    def probabilistic(self, budget: float) -> float | None:
+        """For `smoothing`, the share of nodes that are right and have a probabilistic radius above the budget."""
+        plan, served = self._plan, self.clean.served
+        if served.votes is None:
+            return None
+        length = budget * (1 if plan.options.norm == "l2" else self.clean.delta.size**0.5)
+        return float(
+            ((served.classes[plan.targets] == plan.truth) & (served.votes.radius[plan.targets] > length)).mean()
+        )
+
+    def check(self, outcome: Outcome, budget: float, certified: float | None) -> None:
+        """Raises `CertificateError` if the outcome breaks the certified score, a node's radius, or the bound."""
+        plan, exposure = self._plan, self._exposure
+        if exposure is None:
+            return
+        before, after = (one.served.values[plan.targets] for one in (self.clean, outcome))
+        if not np.isfinite(after).all():
+            return
+        moved = float(np.linalg.norm(after - before))
+        allowed = exposure.bound * exposure.length(budget) + float(np.linalg.norm(exposure.rounding(budget)))
+        faults = []
+        if certified is not None and (outcome.score < certified if plan.model.classes else outcome.score > certified):
+            faults.append(f"reached a score of {outcome.score:.6g}, past the certified {certified:.6g}")
+        if moved > round_up(allowed, 2 * after.size + 8):
+            faults.append(f"moved the outputs by {moved:.6g}, where the bound allows {allowed:.6g}")
+        if plan.model.classes and (inside := (after.argmax(1) != before.argmax(1)) & (exposure.radii > budget)).any():
+            faults.append(f"flipped node {plan.targets[inside.argmax()]} inside its radius")
+        if faults:
+            raise CertificateError(
+                f"CERTIFICATE BROKEN: at a budget of {budget:g}, an attack {', and '.join(faults)}. This is a fault "
+                "in lipserve. Do not rely on this model's certificate or radii, and report it with the model's file."
+            )

@@ -1,0 +1,81 @@
+"""A model as an attacker sees it: differentiable, in float32, and through its defence's own mechanism."""
+
+from collections.abc import Callable
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from lipcore.attack.plan import AttackPlan
+from lipcore.baselines.jaccard import cosines, pruned_operator
+from lipcore.baselines.rgcn import gaussian_forward
+from lipcore.baselines.smoothing import first_layer_noise
+from lipcore.graph.product import Propagate
+from lipcore.models.layered import Layer, Network
+from lipcore.models.model import frozen_network
+
+Surface = Callable[[Tensor], Tensor]
+"""From a change at the attacked nodes, in `input_scale` units, to the outputs at the scored nodes."""
+
+_NOISE_SAMPLES = 4
+
+
+def response(layer: Layer, change: Tensor, rows: Tensor, nodes: int, propagate: Propagate) -> Tensor:
+    """What a change at some rows of a layer's input adds to its output."""
+    total = change.new_zeros(nodes, layer.outputs)
+    for hop in reversed(range(max(layer.weights) + 1)):
+        if hop in layer.weights:
+            total = total.index_add(0, rows, change @ layer.weights[hop].T)
+        total = propagate(total) if hop else total
+    return total
+
+
+def surface_of(plan: AttackPlan, device: torch.device, seed: int) -> Surface:
+    model = plan.model
+    network = frozen_network(model).to(device, torch.float32)
+    signal = torch.from_numpy(model.input_units.apply(plan.x)).to(device, torch.float32)
+    sources, targets = (torch.from_numpy(nodes).to(device) for nodes in (plan.sources, plan.targets))
+    if model.options.defence == "jaccard":
+        whole = _pruned_anew(plan, network, signal, sources)
+    else:
+        whole = _on_a_fixed_graph(plan, network, signal, sources, seed)
+    return lambda change: whole(change).index_select(0, targets)
+
+
+def _on_a_fixed_graph(plan: AttackPlan, network: Network, signal: Tensor, sources: Tensor, seed: int) -> Surface:
+    options, nodes = plan.model.options, len(signal)
+    propagate = plan.model.operator(plan.graph.edges).product(signal.device, torch.float32)
+    if options.defence == "rgcn":
+        return lambda change: gaussian_forward(network, signal.index_add(0, sources, change), propagate).mean
+    clean = network.layers[0](signal, propagate)
+
+    def first(change: Tensor) -> Tensor:
+        return clean + response(network.layers[0], change, sources, nodes, propagate)
+
+    if options.smoothing_noise is None:
+        return lambda change: network.after_first(first(change), propagate)
+    generator = torch.Generator(signal.device).manual_seed(seed)
+    draw = first_layer_noise(
+        network.layers[0], propagate, nodes=nodes, noise=options.smoothing_noise, generator=generator
+    )
+
+    def averaged(change: Tensor) -> Tensor:
+        centre = first(change)
+        return torch.stack([network.after_first(centre + draw(), propagate) for _ in range(_NOISE_SAMPLES)]).mean(dim=0)
+
+    return averaged
+
+
+def _pruned_anew(plan: AttackPlan, network: Network, signal: Tensor, sources: Tensor) -> Surface:
+    """The edges are pruned again at every step, and the gradient takes those that are left as fixed."""
+    edges, x = plan.graph.edges, plan.x.astype(np.float64)
+    alike, touched = cosines(x, edges.index), np.isin(edges.index, plan.sources).any(axis=0)
+    moving = edges.index[:, touched]
+
+    def run(change: Tensor) -> Tensor:
+        x[plan.sources] = plan.x[plan.sources] + change.detach().cpu().numpy() * plan.model.input_units.scale
+        alike[touched] = cosines(x, moving)
+        operator = pruned_operator(plan.model.options, edges, x, alike=alike)
+        return network(signal.index_add(0, sources, change), operator.product(signal.device, torch.float32))
+
+    return run

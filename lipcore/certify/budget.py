@@ -1,0 +1,140 @@
+"""What no change within one budget can do to a set of nodes: a floor on accuracy, or a ceiling on RMSE."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from lipcore.certify.bounds import bound_on
+from lipcore.certify.collective import most_flips
+from lipcore.certify.forward import Outputs
+from lipcore.certify.influence import Influence, spread_sizes
+from lipcore.certify.radius import PAIR, by_leader, radii
+from lipcore.certify.slopes import node_slopes, source_gains
+from lipcore.graph.arrays import Bools, Ints
+from lipcore.graph.operator import Operator
+from lipcore.graph.rows import RowProducts
+from lipcore.graph.sparse import SparseOperator
+from lipcore.models.layered import Network
+from lipcore.rounding import Floats, round_down, round_up
+
+_ERROR_STEPS = 100
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Exposure:
+    """A network at one input, whose `sources` may change within a budget in `norm`, and whose `targets` are scored."""
+
+    network: Network
+    operator: Operator
+    outputs: Outputs
+    sources: Ints
+    targets: Ints
+    norm: str
+
+    @cached_property
+    def bound(self) -> float:
+        return bound_on(self.network, self.operator)
+
+    def length(self, budget: float) -> float:
+        """The largest ℓ2 norm of a change within the budget."""
+        return budget if self.norm == "l2" else round_up(budget * math.sqrt(len(self.sources) * self.network.inputs), 2)
+
+    def rounding(self, budget: float) -> Floats:
+        """Per target, the errors of the outputs at the input given and anywhere in the budget, added."""
+        error = self.outputs.error
+        return round_up(2 * error.at_input[self.targets] + self.length(budget) * error.growth[self.targets], 2)
+
+    @cached_property
+    def _table(self) -> RowProducts:
+        return self.operator.row_products(self.network.total_hops, self.sources)
+
+    @cached_property
+    def _reach(self) -> Floats:
+        """The row sums of |M|^k over the sources."""
+        ones = np.ones(len(self.sources))
+        return spread_sizes(self.operator, self.network.total_hops, self.sources, ones, self.targets)
+
+    @np.errstate(over="ignore", invalid="ignore")
+    def _slopes(self, rows: Ints, leader: int | None) -> Floats:
+        """How far each output of some targets moves per unit of budget, in exact arithmetic."""
+        table = self._table if self.norm == "l2" else None
+        if table is not None:
+            return node_slopes(self.network, self.operator, self.targets[rows], leader=leader, table=table)
+        gains = source_gains(self.network, self.operator, norm=self.norm, leader=leader)
+        return round_up(self._reach[rows] @ gains, len(gains))
+
+    @cached_property
+    def radii(self) -> Floats:
+        """Per target, the budget below which its class cannot change."""
+        if self.norm == "l2":
+            return radii(self.network, self.operator, self.outputs, self.targets, table=self._table)
+        result = np.zeros(len(self.targets))
+        for leader, rows, margins in by_leader(self.outputs, self.targets):
+            growth = PAIR * self.length(1) * self.outputs.error.growth[self.targets[rows], None]
+            slopes = np.fmin(self._slopes(rows, leader), round_up(PAIR * self.length(1) * self.bound, 2))
+            with np.errstate(over="ignore", invalid="ignore"):
+                reach = round_down(margins / (slopes + growth), 6)
+            reach[:, leader] = np.inf
+            result[rows] = reach.min(axis=1)
+        return np.where(result > 0, result, 0.0)
+
+    @np.errstate(over="ignore", invalid="ignore", divide="ignore")
+    def surviving(self, correct: Bools, budget: float) -> int:
+        """How many of the `correct` targets keep their class under any one change within the budget."""
+        if not budget:
+            return int(correct.sum())
+        safe, exposed = correct & (self.radii > budget), correct & (self.radii <= budget)
+        if self.norm != "l2":
+            return int(safe.sum())
+        weights, leads = np.zeros((len(self.targets), len(self.network.total_hops))), np.zeros(len(self.targets))
+        for leader, rows, margins in by_leader(self.outputs, self.targets):
+            drift = round_up(PAIR * budget * self.outputs.error.growth[self.targets[rows], None], 2)
+            margins = np.delete(round_down(margins - drift, 1), leader, axis=1)
+            gains = np.delete(source_gains(self.network, self.operator, norm="l2", leader=leader), leader, axis=1)
+            leads[rows] = margins.min(axis=1)
+            for hop, row in enumerate(gains):
+                weights[rows, hop] = round_up(round_up(budget * row, 1) / margins, 1).max(axis=1)
+        # A node whose lead is within rounding counts as lost.
+        exposed &= leads > 0
+        # To flip, a node's scores must move by its lead / √2, and all scores together move by at most bound × budget.
+        needs = round_down(np.cumsum(np.sort(leads[exposed]) ** 2) / 2, len(leads) + 2)
+        flips = int(np.count_nonzero(needs <= round_up(np.square(self.bound * budget), 2)))
+        if isinstance(self.operator, SparseOperator):
+            flips = min(flips, most_flips(self._influence(self.operator, np.flatnonzero(exposed), weights[exposed])))
+        return int(safe.sum() + exposed.sum()) - flips
+
+    def _influence(self, operator: SparseOperator, rows: Ints, weights: Floats) -> Influence:
+        return Influence(operator, self.network.total_hops, self.sources, self.targets[rows], weights)
+
+    @np.errstate(over="ignore", invalid="ignore", divide="ignore")
+    def largest_rmse(self, errors: Floats, scale: Floats, budget: float) -> float:
+        """`errors` bounds each target's present errors in raw units, with NaN where there is no label."""
+        rows, columns = np.nonzero(~np.isnan(errors))
+        sizes = round_up(errors + self.rounding(budget)[:, None] * scale, 2)[rows, columns]
+        moves = round_up(budget * scale * self._slopes(np.arange(len(errors)), None), 2)[rows, columns]
+        norms = [
+            np.linalg.norm(sizes + moves),
+            np.linalg.norm(sizes) + scale.max() * self.bound * self.length(budget),
+        ]
+        if self.norm == "l2" and isinstance(self.operator, SparseOperator):
+            gains = round_up(budget * scale * source_gains(self.network, self.operator, norm="l2"), 2)
+            norms.append(_largest_error(self._influence(self.operator, rows, gains.T[columns]), sizes))
+        return round_up(float(np.fmin.reduce(norms)) / math.sqrt(len(sizes)), len(sizes) + 8)
+
+
+def _largest_error(influence: Influence, sizes: Floats) -> float:
+    """An upper bound on ‖e + K a‖ over ‖a‖ ≤ 1, where e is `sizes`.
+
+    For any p > 0, with z = K p, Cauchy–Schwarz gives (e + K a)² ≤ (e + z) (e + Σ_u K[v, u] a_u² / p_u). So the square
+    is at most Σ (e + z) e + max_u (Kᵀ (e + z))_u / p_u, which is exact at the fixed point of this iteration.
+    """
+    guess, best = np.ones(len(influence.sources)), math.inf
+    for _ in range(_ERROR_STEPS):
+        guess = np.maximum(guess / np.linalg.norm(guess), 1e-60)
+        worst = round_up(sizes + influence.forward(guess), 1)
+        pull = influence.backward(worst[:, None])[:, 0]
+        best = min(best, round_up(float(worst @ sizes + (pull / guess).max()), len(sizes) + 2))
+        guess = pull / pull.max()
+    return math.sqrt(best)

@@ -1,0 +1,50 @@
+"""Attack jobs are checked here, and run in a worker."""
+
+from typing import Any
+
+from fastapi import APIRouter, Response
+from fastapi.responses import FileResponse
+
+from lipcore import AttackOptions, InputError
+from lipcore.attack.plan import plan_attack
+from service import answers
+from service.bodies import NPZ, Body, RequestBody
+from service.context import Context, Shared
+from service.forms import ATTACK, ATTACK_OPTIONS, read_form
+from worker.errors import ConflictError, NotFoundError
+from worker.jobs import Claim
+
+router = APIRouter(tags=["attacks"])
+
+
+@router.post("/attack", status_code=202, response_model=answers.Job)
+async def attack(body: RequestBody, response: Response, context: Shared) -> Any:
+    """Queue a job that finds, for each budget, a score that is proven and one that an attack reached."""
+    job = await context.compute(lambda: _queue(body, context))
+    response.headers["Location"] = f"/jobs/{job['id']}"
+    return job
+
+
+def _queue(body: Body, context: Context) -> dict[str, Any]:
+    form = read_form(ATTACK, body.job_request())
+    if "model" not in form:
+        raise InputError("The request names no model. Add model: an id, a name, or name:version.")
+    given = {name: value for name, value in form.items() if name in ATTACK_OPTIONS}
+    options, model = AttackOptions.from_mapping(given), context.models.resolve(form["model"])
+    dataset = form.get("dataset") or context.models.record(model)["dataset"]
+    plan_attack(context.model(model), context.graph(dataset), options)
+    return context.queue("attack", {"model": model, "dataset": dataset, "options": given})
+
+
+@router.get("/jobs/{id}/perturbations", response_class=Response, responses={200: {"content": {NPZ: {}}}})
+def get_perturbations(id: str, context: Shared) -> Response:
+    """An npz whose `delta` is `[budgets, N, F]`, in raw units. `x + delta[i]` gives row i of the curve."""
+    job = context.jobs.get(id)
+    if job["kind"] != "attack":
+        raise NotFoundError(f"The job {id} trains a model, so it has no perturbations. Use a job from POST /attack.")
+    if job["status"] != "succeeded":
+        raise ConflictError(f"The job {id} is {job['status']}. Only an attack that succeeded has perturbations.")
+    path = context.perturbations.path(Claim(id, job["attempts"]))
+    if not path.exists():
+        raise NotFoundError(f"The perturbations of the job {id} are gone from the data folder. Run the attack again.")
+    return FileResponse(path, media_type=NPZ, filename=f"{id}.npz")

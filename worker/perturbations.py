@@ -1,0 +1,47 @@
+"""The changes that attack jobs found, as npz files. docs/storage.md describes the format."""
+
+import zipfile
+from pathlib import Path
+
+import numpy as np
+from numpy.lib import format as npy
+
+from lipcore import AttackResult
+from worker.folder import Folder
+from worker.jobs import Claim
+
+FORMAT_VERSION = 1
+
+
+class Perturbations:
+    def __init__(self, folder: Folder) -> None:
+        self._folder, self._root = folder, folder.root / "attacks"
+
+    def path(self, claim: Claim) -> Path:
+        """Each attempt has its own file, so a stale worker cannot replace the one that the result describes."""
+        return self._root / f"{claim.job}.{claim.attempt}.npz"
+
+    def publish(self, claim: Claim, result: AttackResult) -> None:
+        with self._folder.draft() as draft:
+            _write(draft / "file.npz", result)
+            self._folder.move_in(draft / "file.npz", self.path(claim))
+
+    def remove(self, job: str) -> None:
+        for path in self._root.glob(f"{job}.*.npz"):
+            path.unlink(missing_ok=True)
+
+
+def _write(path: Path, result: AttackResult) -> None:
+    """`delta` is written one budget at a time, since all of it may not fit in memory."""
+    budgets = result.options.epsilons
+    np.savez(
+        path, format_version=FORMAT_VERSION, epsilons=budgets, nodes=result.nodes, attacked_nodes=result.attacked_nodes
+    )
+    with (
+        zipfile.ZipFile(path, "a", zipfile.ZIP_DEFLATED, compresslevel=1) as archive,
+        archive.open("delta.npy", "w", force_zip64=True) as member,
+    ):
+        shape = (len(budgets), *result.delta(0).shape)
+        npy.write_array_header_1_0(member, {"descr": "<f8", "fortran_order": False, "shape": shape})
+        for row in range(len(budgets)):
+            member.write(result.delta(row).astype("<f8", copy=False).tobytes())

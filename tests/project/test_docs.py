@@ -25,6 +25,8 @@ def test_the_readme_example_works_after_run(program, tmp_path):
     with running_stack(tmp_path, command=[ROOT / "run"], cwd=tmp_path) as stack:
         script = block("README.md", "sh").replace("http://127.0.0.1:8000", str(stack.http.base_url))
         output = subprocess.check_output(["sh", "-ec", script], cwd=ROOT, text=True, timeout=120)
+        request = stack.http.post("/attack", content=block("docs/attacks.md", "json"))
+        assert stack.finished(request.json()["id"])["status"] == "succeeded"
         assert stack.http.post("/datasets", content=block("docs/api.md", "json")).status_code == 201
     answers = output.rpartition("\n")[2]
     prediction, end = json.JSONDecoder().raw_decode(answers)
@@ -55,6 +57,8 @@ def test_every_public_name_and_route_is_listed():
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
     for path, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", page.read_text()):
-        text = (page.parent / path if path else page).read_text()
-        headings = [re.sub(r"\W+", "-", title.lower()) for title in re.findall(r"^#+ (.*)", text, re.MULTILINE)]
+        text = (page.parent / path if path else page).read_text(errors="replace")
+        headings = [
+            re.sub(r"\W+", "-", title.lower().replace("'", "")) for title in re.findall(r"^#+ (.*)", text, re.MULTILINE)
+        ]
         assert not anchor or anchor in headings, (path, anchor)

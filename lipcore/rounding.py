@@ -44,3 +44,8 @@ def power_up(base: float, exponent: int) -> float:
     for _ in range(exponent):
         result = round_up(result * base, 1)
     return result
+
+
+def safe_norm(values: Floats) -> float:
+    """The ℓ2 norm, without squares that could overflow. It takes up to 4 roundings per entry."""
+    return float(np.hypot.reduce(values.ravel(), initial=0))

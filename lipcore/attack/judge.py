@@ -1,5 +1,6 @@
 """Scores a change as `predict` would see it, gives the certified score, and raises the alarm if the two clash."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,7 +10,7 @@ from torch import Tensor
 from lipcore.attack.plan import AttackPlan
 from lipcore.certify.budget import Exposure
 from lipcore.errors import CertificateError, InputError
-from lipcore.rounding import FLOAT32_MAX, UNIT_ROUNDOFF, Floats, round_up
+from lipcore.rounding import FLOAT32_MAX, UNIT_ROUNDOFF, Floats, round_up, safe_norm
 from lipcore.serving import Served, serve
 
 _INSIDE = 1 - 1e-6
@@ -26,12 +27,16 @@ class Outcome:
     target_rate: float | None
     harm: float
 
+    @property
+    def is_finite(self) -> bool:
+        return math.isfinite(self.score) and bool(np.isfinite(self.served.values).all())
+
 
 class Judge:
     def __init__(self, plan: AttackPlan, device: torch.device) -> None:
         self._plan, self._device = plan, device
         self.clean = self._outcome(np.zeros((len(plan.sources), plan.graph.features)))
-        if not np.isfinite(self.clean.served.values).all():
+        if not self.clean.is_finite:
             raise InputError("The model's outputs overflow float64 on this data. Send it in the training units.")
         proof = self.clean.served.proof
         self._exposure = None
@@ -50,13 +55,15 @@ class Judge:
         numbers: Floats = units.offset + units.scale * served.values[self._plan.targets]
         return numbers
 
+    @np.errstate(over="ignore", invalid="ignore")
     def _outcome(self, delta: Floats) -> Outcome:
         plan = self._plan
         x = plan.x.astype(np.float64)
         x[plan.sources] += delta
         served = serve(plan.model, plan.graph.edges, x, device=self._device)
         if not plan.model.classes:
-            rmse = float(np.sqrt(np.mean((self._numbers(served) - plan.truth)[~np.isnan(plan.truth)] ** 2)))
+            errors = (self._numbers(served) - plan.truth)[~np.isnan(plan.truth)]
+            rmse = safe_norm(errors) / math.sqrt(len(errors))
             return Outcome(delta, served, rmse, None, rmse)
         classes = served.classes[plan.targets]
         accuracy = float((classes == plan.truth).mean())
@@ -68,11 +75,12 @@ class Judge:
         plan, scale = self._plan, self._plan.model.input_units.scale.astype(np.float64)
         before = plan.x[plan.sources].astype(np.float64)
         delta = change.nan_to_num(0, 0, 0).cpu().double().numpy() * scale
+        largest = np.maximum(_INSIDE * FLOAT32_MAX, np.abs(before))
         for attempt in range(60):
-            added = (before + delta).clip(-FLOAT32_MAX, FLOAT32_MAX) - before
+            added = (before + delta).clip(-largest, largest) - before
             size = float(np.linalg.norm((added / scale).ravel(), 2 if plan.options.norm == "l2" else np.inf))
             if size <= _INSIDE * budget:
-                return self._outcome(added)
+                return outcome if (outcome := self._outcome(added)).is_finite else self.clean
             delta *= _INSIDE * budget / size / (1 + 1e-9 * 2**attempt)
         return self.clean
 
@@ -101,20 +109,19 @@ class Judge:
             ((served.classes[plan.targets] == plan.truth) & (served.votes.radius[plan.targets] > length)).mean()
         )
 
+    @np.errstate(over="ignore", invalid="ignore")
     def check(self, outcome: Outcome, budget: float, certified: float | None) -> None:
         """Raises `CertificateError` if the outcome breaks the certified score, a node's radius, or the bound."""
         plan, exposure = self._plan, self._exposure
         if exposure is None:
             return
         before, after = (one.served.values[plan.targets] for one in (self.clean, outcome))
-        if not np.isfinite(after).all():
-            return
-        moved = float(np.linalg.norm(after - before))
-        allowed = exposure.bound * exposure.length(budget) + float(np.linalg.norm(exposure.rounding(budget)))
+        moved = safe_norm(after - before)
+        allowed = exposure.bound * exposure.length(budget) + safe_norm(exposure.rounding(budget))
         faults = []
         if certified is not None and (outcome.score < certified if plan.model.classes else outcome.score > certified):
             faults.append(f"reached a score of {outcome.score:.6g}, past the certified {certified:.6g}")
-        if moved > round_up(allowed, 2 * after.size + 8):
+        if moved > round_up(allowed, 8 * after.size + 8):
             faults.append(f"moved the outputs by {moved:.6g}, where the bound allows {allowed:.6g}")
         if plan.model.classes and (inside := (after.argmax(1) != before.argmax(1)) & (exposure.radii > budget)).any():
             faults.append(f"flipped node {plan.targets[inside.argmax()]} inside its radius")

@@ -73,7 +73,7 @@ def _pruned_anew(plan: AttackPlan, network: Network, signal: Tensor, sources: Te
     moving = edges.index[:, touched]
 
     def run(change: Tensor) -> Tensor:
-        x[plan.sources] = plan.x[plan.sources] + change.detach().cpu().numpy() * plan.model.input_units.scale
+        x[plan.sources] = plan.x[plan.sources] + change.detach().cpu().double().numpy() * plan.model.input_units.scale
         alike[touched] = cosines(x, moving)
         operator = pruned_operator(plan.model.options, edges, x, alike=alike)
         return network(signal.index_add(0, sources, change), operator.product(signal.device, torch.float32))

@@ -26,6 +26,9 @@ ALPHA = 0.001
 _CHOOSING_SAMPLES = 100
 """These choose the class to be tested, so that the samples that test it do not depend on the choice."""
 
+_RESOLUTION = 1e-11
+"""Noise under this share of the signal is too near the rounding of float64, and every node abstains."""
+
 
 @dataclass(frozen=True, eq=False)
 class Votes:
@@ -56,7 +59,7 @@ def vote(network: Network, operator: Operator, signal: Floats, *, noise: float, 
     """The noise is seeded by a hash of the input: an answer repeats, and no other input's noise tells of this one's."""
     generator = torch.Generator(device).manual_seed(int(digest(noise, signal + 0)[:15], 16))
     exact = network.layers[0].map(lambda tensor: tensor.to(device, torch.float64))
-    first = exact(torch.from_numpy(signal).to(device), operator.product(device, torch.float64)).float()
+    first = exact(torch.from_numpy(signal).to(device), operator.product(device, torch.float64))
     network, propagate = network.to(device, torch.float32), operator.product(device, torch.float32)
     draw = first_layer_noise(network.layers[0], propagate, nodes=len(signal), noise=noise, generator=generator)
 
@@ -64,10 +67,14 @@ def vote(network: Network, operator: Operator, signal: Floats, *, noise: float, 
         tally = torch.zeros(len(signal), network.outputs, dtype=torch.float64, device=device)
         one = torch.ones_like(tally[:, :1])
         for _ in range(samples):
-            tally.scatter_add_(1, network.after_first(first + draw(), propagate).argmax(dim=1, keepdim=True), one)
+            # Rounding after the noise is added is part of the network that votes. Rounding before it would not be.
+            scores = network.after_first((first + draw()).float(), propagate)
+            tally.scatter_add_(1, scores.argmax(dim=1, keepdim=True), one)
         return tally.cpu().numpy()
 
     chosen, tally = count(_CHOOSING_SAMPLES).argmax(axis=1), count(SAMPLES)
     wins = tally[np.arange(len(tally)), chosen]
     chance = np.where(wins > 0, betaincinv(np.maximum(wins, 1), SAMPLES - wins + 1, ALPHA), 0)  # Clopper–Pearson
+    if noise < _RESOLUTION * np.abs(signal).max() or draw().abs().max() < _RESOLUTION * first.abs().max():
+        chance[:] = 0
     return Votes(tally / SAMPLES, noise * ndtri(np.maximum(chance, 0.5)), chance <= 0.5)

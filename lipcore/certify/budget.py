@@ -17,7 +17,7 @@ from lipcore.graph.operator import Operator
 from lipcore.graph.rows import RowProducts
 from lipcore.graph.sparse import SparseOperator
 from lipcore.models.layered import Network
-from lipcore.rounding import Floats, round_down, round_up
+from lipcore.rounding import Floats, round_down, round_up, safe_norm
 
 _ERROR_STEPS = 100
 
@@ -99,8 +99,8 @@ class Exposure:
         # A node whose lead is within rounding counts as lost.
         exposed &= leads > 0
         # To flip, a node's scores must move by its lead / √2, and all scores together move by at most bound × budget.
-        needs = round_down(np.cumsum(np.sort(leads[exposed]) ** 2) / 2, len(leads) + 2)
-        flips = int(np.count_nonzero(needs <= round_up(np.square(self.bound * budget), 2)))
+        needs = round_down(np.hypot.accumulate(np.sort(leads[exposed]) / PAIR), 4 * len(leads) + 2)
+        flips = int(np.count_nonzero(needs <= round_up(self.bound * budget, 1)))
         if isinstance(self.operator, SparseOperator):
             flips = min(flips, most_flips(self._influence(self.operator, np.flatnonzero(exposed), weights[exposed])))
         return int(safe.sum() + exposed.sum()) - flips
@@ -115,13 +115,13 @@ class Exposure:
         sizes = round_up(errors + self.rounding(budget)[:, None] * scale, 2)[rows, columns]
         moves = round_up(budget * scale * self._slopes(np.arange(len(errors)), None), 2)[rows, columns]
         norms = [
-            np.linalg.norm(sizes + moves),
-            np.linalg.norm(sizes) + scale.max() * self.bound * self.length(budget),
+            safe_norm(sizes + moves),
+            safe_norm(sizes) + scale.max() * self.bound * self.length(budget),
         ]
         if self.norm == "l2" and isinstance(self.operator, SparseOperator):
             gains = round_up(budget * scale * source_gains(self.network, self.operator, norm="l2"), 2)
             norms.append(_largest_error(self._influence(self.operator, rows, gains.T[columns]), sizes))
-        return round_up(float(np.fmin.reduce(norms)) / math.sqrt(len(sizes)), len(sizes) + 8)
+        return round_up(float(np.fmin.reduce(norms)) / math.sqrt(len(sizes)), 4 * len(sizes) + 8)
 
 
 def _largest_error(influence: Influence, sizes: Floats) -> float:

@@ -10,7 +10,7 @@ on how well the SVD converged.
 import numpy as np
 import torch
 from scipy.sparse import csr_array, diags_array
-from scipy.sparse.linalg import svds
+from scipy.sparse.linalg import aslinearoperator, eigsh
 
 from lipcore.graph.arrays import Ints
 from lipcore.graph.graph import Edges
@@ -81,7 +81,9 @@ def _factors(matrix: csr_array, rank: int) -> tuple[Floats, Floats]:
     if not matrix.count_nonzero():
         return np.zeros((nodes, 1)), np.ones((nodes, 1))
     if nodes <= _DENSE_NODES:
-        left, values, right = np.linalg.svd(matrix.toarray())
+        right = np.linalg.svd(matrix.toarray()).Vh[:rank].T
     else:
-        left, values, right = svds(matrix, k=rank, rng=np.random.default_rng(0))
-    return left[:, :rank] * values[:rank], right[:rank].T
+        # `svds` leaves ARPACK's restarts unseeded, so repeated singular values would give another M at each call.
+        scaled = aslinearoperator(matrix / matrix.data.max())
+        right = eigsh(scaled.T @ scaled, k=rank, rng=np.random.default_rng(0))[1]
+    return np.asarray(matrix @ right), right

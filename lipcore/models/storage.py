@@ -126,6 +126,8 @@ def _assemble(tensors: dict[str, Array], metadata: dict[str, Any]) -> Model:
     recorded = (model.training.operator_norm, model.training.attained) if model.training else ()
     if not all(figure is None or 0 <= figure < np.inf for figure in recorded):
         raise ValueError("its operator_norm or attained slope is negative or not finite")
+    if model.classes and len(model.classes) < 2:
+        raise ValueError("a classifier must have two classes or more")
     if model.classes and (model.output_units.offset.any() or (model.output_units.scale != 1).any()):
         raise ValueError("a classifier must have an output_offset of 0 and an output_scale of 1")
     return model

@@ -160,3 +160,21 @@ def test_what_cannot_be_attacked_is_refused(model, change, options, words):
 def test_dlr_needs_three_classes():
     with pytest.raises(InputError, match="only two classes"):
         run(model_of([({1: [[1], [0]]}, [0, 0])]), {"x": [[1]], "y": [0]}, method="pgd", loss="dlr")
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("weight", [1e30, 6.6e30, 1e31, 1e32])
+@pytest.mark.parametrize("classify", [True, False])
+def test_outputs_whose_squares_overflow(weight, classify):
+    layers = [({1: [[weight]]}, [0])] * 4 + [({1: [[weight], [-weight]]}, [0, 0])]
+    graph = {"x": [[1.0]], "edges": [], "y": [0] if classify else [[0.0, 0.0]]}
+    model = model_of(layers, classify=classify, activation="leaky_relu")
+    (row,) = run(model, graph, epsilons=[1.1], restarts=3).curve
+    assert row["certified_accuracy"] == 0 if classify else row["attacked_rmse"] <= row["certified_rmse"] < np.inf
+
+
+def test_a_change_at_the_edge_of_float32_still_replays():
+    model = model_of([({1: [[1], [0]]}, [0, 1e7])], scale=1e30)
+    for reading in np.linspace(1.1e37, 3e38, 12):
+        graph = {"x": [[reading]], "edges": [], "y": [0]}
+        check_replay(model, run(model, graph, epsilons=[1e12], method="pgd", steps=2), graph)

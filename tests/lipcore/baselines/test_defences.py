@@ -8,6 +8,7 @@ from scipy.stats import binomtest, norm
 from lipcore import AttackOptions, InputError, Options, attack, certify, fit, predict, read_graph
 from lipcore.attack.plan import plan_attack
 from lipcore.attack.surface import surface_of
+from lipcore.graph.low_rank import LowRankOperator
 from lipcore.models.storage import from_bytes, to_bytes
 from lipcore.options import DEFENCES
 from tests.oracle import Dense, dense_adjacency
@@ -144,3 +145,20 @@ def test_smoothing_matches_the_closed_form_of_a_linear_model():
 def test_what_does_not_fit_a_defence_is_refused(change, options, words):
     with pytest.raises(InputError, match=words):
         fit(GRAPH | change, Options(**options))
+
+
+def test_tied_singular_values_give_one_operator_at_every_call():
+    edges = read_graph({"x": np.zeros((700, 1)), "edges": np.arange(700).reshape(-1, 2)}).edges
+    signal = torch.arange(700.0).double()[:, None]
+    first, *later = (
+        LowRankOperator(edges, rank=50, self_loops=True).product(CPU, torch.float64)(signal) for _ in range(6)
+    )
+    assert all(torch.equal(first, other) for other in later)
+
+
+def test_noise_too_small_for_the_arithmetic_gives_no_false_radius():
+    edge = 1e4 - 2.0**-11  # Where float32 starts to round up to 10,000.
+    for noise, start in ((1e-5, edge - 1e-6), (1e-20, edge - 1e-6)):
+        model = model_of([({1: [[1], [0]]}, [0, 1e4])], defence="smoothing", smoothing_noise=noise)
+        assert predict(model, {"x": [[start]], "edges": []}).probabilistic_radius.item() < 1e-6
+    assert predict(model, {"x": [[5.0]], "edges": []}).abstained.all()

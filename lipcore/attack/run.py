@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -123,6 +124,7 @@ def attack(
         if (probable := judge.probabilistic(budget)) is not None:
             row["probabilistic_accuracy"] = probable
         found[budget] = row | {"certificate_seconds": seconds}, worst.delta
+    _share_certificates([row for row, _ in found.values()], metric)
     reason = UNCERTIFIED.get(model.options.defence or "")
     ours, theirs = model.feature_names, plan.graph.feature_names
     return AttackResult(
@@ -136,6 +138,13 @@ def attack(
         _shape=(plan.graph.nodes, plan.graph.features),
         _columns=[theirs.index(name) for name in ours] if ours and theirs else list(range(plan.graph.features)),
     )
+
+
+def _share_certificates(rising: list[dict[str, Any]], metric: str) -> None:
+    """Each search is its own, so a larger budget's may have gone better. Its certificate covers the smaller too."""
+    name, tighter = f"certified_{metric}", max if metric == "accuracy" else min
+    for larger, smaller in pairwise(reversed(rising)):
+        smaller[name] = tighter((row[name] for row in (larger, smaller) if row[name] is not None), default=None)
 
 
 def _scores(outcome: Outcome, metric: str) -> dict[str, float]:

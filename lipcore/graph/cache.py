@@ -18,11 +18,12 @@ def operator_for(edges: Edges, *, aggregation: str, self_loops: bool, rank: int 
     key = (edges.hash, aggregation, self_loops, rank)
     with _lock:
         found = _cache.get(key)
-    if found is None and rank is None:
-        found = SparseOperator(edges, aggregation=aggregation, self_loops=self_loops)
-    elif found is None and rank is not None:
-        found = LowRankOperator(edges, rank=rank, self_loops=self_loops)
-    assert found is not None
+    if found is None:
+        found = (
+            SparseOperator(edges, aggregation=aggregation, self_loops=self_loops)
+            if rank is None
+            else LowRankOperator(edges, rank=rank, self_loops=self_loops)
+        )
     with _lock:
         found = _cache.setdefault(key, found)
         _cache.move_to_end(key)

@@ -178,3 +178,10 @@ def test_a_change_at_the_edge_of_float32_still_replays():
     for reading in np.linspace(1.1e37, 3e38, 12):
         graph = {"x": [[reading]], "edges": [], "y": [0]}
         check_replay(model, run(model, graph, epsilons=[1e12], method="pgd", steps=2), graph)
+
+
+def test_a_larger_budget_never_has_a_higher_floor(model, monkeypatch):
+    real, calls = budget.most_flips, []
+    monkeypatch.setattr(budget, "most_flips", lambda influence: real(influence) if calls else calls.append(1) or 10**9)
+    small, large = run(model, epsilons=[6, 6.001], nodes="all").curve
+    assert small["certified_accuracy"] == large["certified_accuracy"] > 0

@@ -12,6 +12,7 @@ MODELS: dict[str, dict[str, Any]] = {
     "Signed 16-16, bound 10": {"hidden": (16, 16), "lipschitz_bound": 10},
     "Orthogonal 64-64, bound 3": {"weights": "orthogonal", "hidden": (64, 64), "lipschitz_bound": 3},
     "Orthogonal 64-64-64, bound 3": {"weights": "orthogonal", "hidden": (64, 64, 64), "lipschitz_bound": 3},
+    "Orthogonal 128-128, bound 3": {"weights": "orthogonal", "hidden": (128, 128), "lipschitz_bound": 3},
 }
 
 

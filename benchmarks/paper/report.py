@@ -94,7 +94,8 @@ def _by_depth(figures: Figures, page: Path) -> str:
     image = plot(page, "depth", panels, DEPTHS, "Layers", "Lipschitz constant", log="y")
     return (
         "Non-negative ReLU networks of width 16, trained for 100 epochs with no constraint. The table gives the\n"
-        f"product bound divided by the envelope.\n\n{_table(['Layers', *DEPTHS], rows)}\n\n{image}"
+        f"product bound divided by the envelope. In the plot, the slope attained hides the envelope where they meet.\n"
+        f"\n{_table(['Layers', *DEPTHS], rows)}\n\n{image}"
     )
 
 
@@ -142,7 +143,7 @@ def _defences(figures: Figures, page: Path) -> str:
 One ℓ2 budget on the test nodes, and the `{ATTACK["method"]}` attack with {ATTACK["steps"]} steps. Each cell is
 certified … attacked accuracy; a stronger attack could lower the second. A dash means no certificate, and brackets
 mean smoothing's probabilistic one, node by node. Our models are in bold. Every other defence has its default
-strength, which is not tuned for each data set."""
+strength. Neither those nor our bounds are tuned for each data set."""
     return "\n\n".join([introduction, image, *filter(None, parts)])
 
 
@@ -153,7 +154,7 @@ def write_page(figures: Figures, page: Path) -> None:
 <!-- Written by `python -m benchmarks.paper DATA`. -->
 
 These are the experiments of Juvină et al., "Training Graph Neural Networks Subject to a Tight Lipschitz Constraint",
-run with lipserve. Figures are test accuracy in percent, from **{figures.seeds} seed(s)**, where the paper has 10.
+run with lipserve. Figures are test accuracy in percent, from **{figures.seeds} seed{"s" * (figures.seeds > 1)}**, where the paper has 10.
 So differences of a point can be noise.{unfinished}
 
 Our features are another reduction of the same raw data, so bounds and budgets are not the paper's. Unless a section

@@ -148,13 +148,14 @@ strength. Neither those nor our bounds are tuned for each data set."""
 
 
 def write_page(figures: Figures, page: Path) -> None:
+    seeds = f"{figures.seeds} seeds" if figures.seeds > 1 else "1 seed"
     unfinished = f" {figures.missing} cells are not measured yet." if figures.missing else ""
     head = f"""# Comparison with the paper
 
 <!-- Written by `python -m benchmarks.paper DATA`. -->
 
 These are the experiments of Juvină et al., "Training Graph Neural Networks Subject to a Tight Lipschitz Constraint",
-run with lipserve. Figures are test accuracy in percent, from **{figures.seeds} seed{"s" * (figures.seeds > 1)}**, where the paper has 10.
+run with lipserve. Figures are test accuracy in percent, from **{seeds}**, where the paper has 10.
 So differences of a point can be noise.{unfinished}
 
 Our features are another reduction of the same raw data, so bounds and budgets are not the paper's. Unless a section

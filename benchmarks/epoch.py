@@ -29,14 +29,15 @@ EPOCHS, PYG_EPOCHS, ROUNDS = 200, 30, 7
 
 
 def ours(objective: Objective, limit: float | None) -> int:
-    recipe = recipe_for(objective.plan.options, "signed")
+    recipe = recipe_for(objective.plan, "signed")
     return train(objective, new_weights(objective, recipe), recipe, limit=limit).epochs
 
 
 def plain_pyg(plan: Plan, device: torch.device) -> Callable[[], int]:
     x = torch.from_numpy(plan.inputs.standardise(plan.graph.x)).to(device)
-    y = torch.from_numpy(plan.labels.values).to(device)
-    training, validation = (torch.from_numpy(plan.rows(part)).to(device) for part in (TRAIN, VALIDATION))
+    y = torch.from_numpy(plan.labels.values[0]).to(device)
+    split = torch.from_numpy(plan.examples.split[0]).to(device)
+    training, validation = ((split == part).nonzero()[:, 0] for part in (TRAIN, VALIDATION))
     edges = to_undirected(torch.from_numpy(plan.graph.edges.index))
     adjacency = to_torch_csr_tensor(edges, size=plan.graph.nodes).to(device)
     widths = [plan.graph.features, 16, 16, plan.labels.outputs]

@@ -4,14 +4,15 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from lipcore.errors import InputError, show
-from lipcore.rules import AnyOf, Choice, Declared, ListOf, Number, Whole, declare
+from lipcore.rules import AnyOf, Choice, Declared, Flag, ListOf, Number, Text, Whole, declare
 
 Scale = Literal["raw", "standard"] | tuple[float, ...]
 
 BOUND_RANGE = Number(1e-12, 1e12)
 DEFAULT_HIDDEN = (16, 16)
+SNAPSHOT_HIDDEN = (32, 32)
 
-_MOST_HOPS = 512
+MOST_HOPS = 512
 """From input to output. The table behind the radii grows with the square of this."""
 
 DEFENCES = {
@@ -25,6 +26,7 @@ DEFENCES = {
 """Each defence, and the option that only it reads."""
 
 _SCALE = AnyOf(Choice("raw", "standard"), ListOf(Number(1e-30, 1e30)))
+_FEATURE = AnyOf(Whole(0, 2**31), Text(r"[\s\S]*", "a name"))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -34,24 +36,27 @@ class Options(Declared):
     task: str | None = field(
         default=None,
         metadata=declare(
-            Choice("node_classification", "node_regression"),
-            "What to predict. By default it follows from the shape of `y`.",
+            Choice("node_classification", "node_regression", "forecast"),
+            "What to predict. By default it follows from the shape of `y`, and snapshots with no `y` are a forecast.",
             chosen=True,
         ),
     )
-    architecture: str = field(
-        default="gcn",
+    architecture: str | None = field(
+        default=None,
         metadata=declare(
             Choice("gcn", "sage", "poly"),
             "`gcn` mixes each node with its neighbours. `sage` weighs the node and its neighbours apart. "
-            "`poly` has one weight matrix for each of `hops`.",
+            "`poly` has one weight matrix for each of `hops`. By default `gcn`; for snapshots `sage`, or `poly` "
+            "for `node_regression`.",
+            chosen=True,
         ),
     )
     hops: tuple[int, ...] | None = field(
         default=None,
         metadata=declare(
             ListOf(Whole(0, 128), longest=32),
-            "For `poly`: the powers of the operator that each layer reads. By default 0, 1 and 2.",
+            "For `poly`: the powers of the operator that each layer reads. By default 0, 1 and 2; for regression over "
+            "snapshots, doubling up to 64.",
             chosen=True,
         ),
     )
@@ -67,7 +72,7 @@ class Options(Declared):
         metadata=declare(
             ListOf(Whole(1, 2048), longest=64),
             "The widths of the hidden layers; `[]` is a one-layer model. "
-            "By default 16-16, or 64-64-64 for orthogonal weights.",
+            "By default 16-16, 64-64-64 for orthogonal weights, or 32-32 for snapshots.",
             chosen=True,
         ),
     )
@@ -107,6 +112,46 @@ class Options(Declared):
     output_scale: Scale = field(
         default="raw",
         metadata=declare(_SCALE, "For regression: the output units of the bound, in the same way."),
+    )
+    trusted_features: tuple[int | str, ...] | None = field(
+        default=None,
+        metadata=declare(
+            ListOf(_FEATURE),
+            "Features that nobody can perturb, by position or name. Bounds, tolerances and attacks leave them out.",
+            chosen=True,
+        ),
+    )
+    window: int | None = field(
+        default=None,
+        metadata=declare(Whole(1, 4096), "For `forecast`: the steps that go in. By default 12.", chosen=True),
+    )
+    horizon: int | None = field(
+        default=None,
+        metadata=declare(Whole(1, 1024), "For `forecast`: the steps that come out. By default 3.", chosen=True),
+    )
+    target: int | str | None = field(
+        default=None,
+        metadata=declare(
+            _FEATURE, "For `forecast`: the feature to forecast. Required if there are several.", chosen=True
+        ),
+    )
+    per_node: bool | None = field(
+        default=None,
+        metadata=declare(
+            Flag(),
+            "For snapshots: give each node offsets, biases and gains of its own, at no cost to the bound. The model "
+            "then fits only these nodes. By default true, unless `split` holds nodes out.",
+            chosen=True,
+        ),
+    )
+    linear_path: bool | None = field(
+        default=None,
+        metadata=declare(
+            Flag(),
+            "For snapshots: add a linear map from all readings to all outputs. The model then fits only this graph. "
+            "By default, regression has one where distant readings clearly help on the validation snapshots.",
+            chosen=True,
+        ),
     )
     defence: str | None = field(
         default=None,
@@ -150,7 +195,16 @@ class Options(Declared):
         default=None,
         metadata=declare(
             Whole(0, 1_000_000),
-            "The most epochs for one model. By default 2000, or 400 for orthogonal weights.",
+            "The most epochs for one model. By default 2000, 400 for orthogonal weights, or for snapshots enough for "
+            "2500 batches, up to 150.",
+            chosen=True,
+        ),
+    )
+    batch_size: int | None = field(
+        default=None,
+        metadata=declare(
+            Whole(1, 65536),
+            "For snapshots: the examples in one step. By default 16, or fewer on large graphs.",
             chosen=True,
         ),
     )
@@ -175,7 +229,7 @@ class Options(Declared):
         metadata=declare(
             Whole(1, 1_000_000),
             "Stop after this many epochs without a gain on the validation nodes. "
-            "By default 200, or all of `epochs` for orthogonal weights.",
+            "By default 200, or all of `epochs` for orthogonal weights and for snapshots.",
             chosen=True,
         ),
     )
@@ -196,12 +250,12 @@ class Options(Declared):
     @property
     def layer_hops(self) -> tuple[int, ...]:
         """The powers of M that each layer reads, in rising order."""
-        return {"gcn": (1,), "sage": (0, 1)}.get(self.architecture) or self.hops or (0, 1, 2)
+        return {"gcn": (1,), "sage": (0, 1)}.get(self.architecture or "gcn") or self.hops or (0, 1, 2)
 
     @property
     def self_loops(self) -> bool:
         """Whether M has a self-loop at every node (`gcn`) or at none."""
-        return self.architecture == "gcn"
+        return self.architecture in ("gcn", None)
 
     @property
     def rows_per_unit(self) -> int:
@@ -213,6 +267,8 @@ class Options(Declared):
         for owner, option in DEFENCES.items():
             if option and getattr(self, option) is not None and defence != owner:
                 raise InputError(f'{option} is for defence "{owner}", but defence is {show(defence)}. Leave it out.')
+        if defence is not None and self.trusted_features:
+            raise InputError(f'defence "{defence}" cannot be trained with trusted_features. Leave one of them out.')
         needs: dict[str, dict[str, tuple[str | None, ...]]] = {
             "spectral": {"weights": ("signed", None)},
             "smoothing": {"lipschitz_bound": ("auto", None)},
@@ -221,7 +277,7 @@ class Options(Declared):
             "rgcn": {
                 "lipschitz_bound": ("auto", None),
                 "aggregation": ("sym",),
-                "architecture": ("gcn",),
+                "architecture": ("gcn", None),
                 "weights": ("signed", None),
             },
         }
@@ -232,7 +288,7 @@ class Options(Declared):
     def _check_hops(self) -> None:
         if self.hops is None:
             return
-        if self.architecture != "poly":
+        if self.architecture not in ("poly", None):
             raise InputError(
                 f'hops is for architecture "poly", but architecture is "{self.architecture}". '
                 "Change one or leave hops out."
@@ -240,15 +296,16 @@ class Options(Declared):
         if not self.hops or len(set(self.hops)) < len(self.hops):
             raise InputError(f"hops is {list(self.hops)}, but must list one or more different hops.")
         layers = 1 + len(DEFAULT_HIDDEN if self.hidden is None else self.hidden)
-        if layers * max(self.hops) > _MOST_HOPS:
+        if layers * max(self.hops) > MOST_HOPS:
             raise InputError(
                 f"{layers} layers of up to {max(self.hops)} hops reach {layers * max(self.hops)} hops, past the "
-                f"limit of {_MOST_HOPS}. Use fewer layers in hidden, or shorter hops."
+                f"limit of {MOST_HOPS}. Use fewer layers in hidden, or shorter hops."
             )
         object.__setattr__(self, "hops", tuple(sorted(self.hops)))
+        object.__setattr__(self, "architecture", "poly")
 
     def _check_weights(self) -> None:
-        if self.weights == "orthogonal" and self.architecture != "gcn":
+        if self.weights == "orthogonal" and not self.self_loops:
             raise InputError(
                 f'weights "orthogonal" needs architecture "gcn", but architecture is "{self.architecture}". '
                 'Use "gcn", or weights "signed".'
@@ -260,7 +317,7 @@ class Options(Declared):
                 f'activation "maxmin" sorts pairs of channels, but hidden is {list(self.hidden or ())}. '
                 "Use even widths, or name another activation."
             )
-        may_choose = self.weights is None and self.lipschitz_bound == "auto" and self.architecture == "gcn"
+        may_choose = self.weights is None and self.lipschitz_bound == "auto" and self.self_loops
         free = self.lipschitz_bound is None or (self.defence is not None and self.lipschitz_bound == "auto")
         if not (free or may_choose or self.weights == "orthogonal" or self.defence == "spectral"):
             raise InputError(

@@ -1,31 +1,67 @@
-"""Predictions, each with its certified bound."""
+"""Predictions, each with its certified bound, and the answers to questions about them."""
 
-from collections.abc import Callable, Sequence
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import torch
 
 from lipcore.certify.bounds import bound_on
-from lipcore.certify.certificate import finite_or_none
-from lipcore.certify.inputs import readings_for
+from lipcore.certify.certificate import UNCERTIFIED, finite_or_none, no_certificate
+from lipcore.certify.explain import rank_nodes
+from lipcore.certify.inputs import Matched, match
+from lipcore.certify.intervals import Enclosure
 from lipcore.device import Device, choose_device
 from lipcore.errors import InputError
 from lipcore.formats.source import GraphSource, read_graph
-from lipcore.graph.arrays import Array, Bools, first
+from lipcore.graph.arrays import Array, Bools, Ints, first
 from lipcore.graph.graph import Label
-from lipcore.graph.nodes import select_nodes
-from lipcore.models.model import Model
-from lipcore.rounding import Floats
-from lipcore.serving import Served, serve
+from lipcore.models.examples import batches
+from lipcore.models.model import Model, frozen_network
+from lipcore.question import Question
+from lipcore.rounding import UNIT_ROUNDOFF, Floats
+from lipcore.serving import Served, serve, serve_values
+
+VERDICT_SCOPE = (
+    "Intervals and verdicts are about this model's output on this graph, for readings within the tolerance. They do "
+    "not bound the true values, and they are not contingency analysis: changed edges and outages are not covered."
+)
+
+_STATISTICAL_SCOPE = (
+    "Statistical, not certified: the certified interval, widened by the model's error on held-out data (split "
+    "conformal). The coverage is an average over nodes and times, for data like the held-out data."
+)
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Statistical:
+    lower: Floats
+    upper: Floats
+    verdict: Array | None
+    coverage: float
+    test_coverage: float | None
+    """The share of test labels that the band held, with no tolerance."""
+    note: str = _STATISTICAL_SCOPE
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Explanation:
+    """The nodes whose errors matter most, in falling order: [n, T, 5] for numbers, and [n, 5] for classes."""
+
+    nodes: Ints
+    node_ids: Array | None
+    effects: Floats
+    """The most that this node's error can do alone: in raw units, or as a share of the class's lead."""
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Prediction:
-    """One row per node asked for. For snapshots, each array has a leading axis of S."""
+    """One row per node asked for. For several snapshots, each array has a leading axis of S."""
 
     predictions: Array
-    """A class, spelt as in `y`; or numbers [n, T] in raw units."""
+    """A class, spelt as in `y`; or numbers [n, T] in raw units, where a forecast's T is its horizon."""
     lipschitz_bound: float | None
     """The model's bound on this graph. None if it has no certificate."""
     scores: Floats | None = None
@@ -37,6 +73,18 @@ class Prediction:
     """For `smoothing`: where the vote was too close to call, so that `predictions` is only the likeliest class."""
     classes: tuple[Label, ...] | None = None
     node_ids: tuple[str, ...] | None = None
+    lower: Floats | None = None
+    """With `upper`: every number or score stays between these, whatever the error within the tolerance."""
+    upper: Floats | None = None
+    verdict: Array | None = None
+    """`within`, `outside` or `undecided` against the limits; for classes, `stable` or `undecided`."""
+    scope: str | None = None
+    """What the intervals and the verdict are about."""
+    statistical: Statistical | None = None
+    explain: Explanation | None = None
+    timestamps: tuple[str, ...] | None = None
+    """For a forecast that was trained with timestamps: the time of each step."""
+    warnings: tuple[str, ...] = ()
 
 
 def predict(
@@ -44,39 +92,124 @@ def predict(
     data: GraphSource,
     *,
     nodes: Sequence[int | str] | Array | None = None,
+    snapshot: int | str | None = None,
+    tolerance: Mapping[str, Any] | None = None,
+    limits: Mapping[str, Any] | None = None,
+    coverage: float | None = None,
+    explain: bool = False,
+    tighten: bool | None = None,
     device: Device = "auto",
 ) -> Prediction:
-    """Run a model on any graph with its features. `nodes` picks rows, by position or by id."""
-    graph = read_graph(data)
-    x = readings_for(model, graph)
-    rows = select_nodes(graph, nodes)
-    chosen = choose_device(device)
-    answers = [serve(model, graph.edges, snapshot, device=chosen) for snapshot in x.reshape(-1, *x.shape[-2:])]
+    """Run a model on a graph with its features. A forecast reads the latest window.
 
-    def gather(part: Callable[[Served], Array | None]) -> Any:
-        arrays = [array for answer in answers if (array := part(answer)) is not None]
-        return None if not arrays else np.stack(arrays) if x.ndim == 3 else arrays[0]
+    Each option is the field of `POST /predict` with that name.
+    """
+    matched = match(model, read_graph(data))
+    asked = {"tolerance": tolerance, "limits": limits, "coverage": coverage, "explain": explain, "tighten": tighten}
+    return answer(Question(matched, {"nodes": nodes, "snapshot": snapshot, **asked}), choose_device(device))
 
-    scores = gather(lambda answer: answer.values[rows])
-    proof = answers[0].proof
-    bound = finite_or_none(bound_on(proof.network, proof.operator)) if proof else None
-    node_ids = graph.node_ids and tuple(graph.node_ids[row] for row in rows)
-    if not model.classes:
-        with np.errstate(over="ignore", invalid="ignore"):
-            numbers = model.output_units.offset + model.output_units.scale * scores
-        if not np.isfinite(numbers).all():
-            raise InputError(
-                f"The prediction for node {rows[first(~np.isfinite(numbers))[-2]]} overflows float64. "
-                "Send x and edge_weight in the units that the model was trained on."
-            )
-        return Prediction(predictions=numbers, lipschitz_bound=bound, node_ids=node_ids)
+
+def answer(question: Question, device: torch.device) -> Prediction:
+    matched, rows = question.matched, question.rows
+    model, graph = matched.model, matched.graph
+    parts: dict[str, list[Array]] = defaultdict(list)
+    warnings, absent = [*matched.warnings, *no_certificate(model)], 0
+    for ends in batches(question.ends, graph.nodes * model.network.widest):
+        raw = matched.inputs(ends)
+        missing = np.isnan(raw)
+        if count := int(np.count_nonzero(missing)):
+            question.allowance.check_missing(missing, ends.tolist())
+            raw, absent = model.input_units.fill(raw), absent + count
+        if not (model.classes or question.tolerance or question.explain):
+            parts["scores"].extend(serve_values(model, graph.edges, raw, device=device)[:, rows])
+            continue
+        for x, gaps in zip(raw, missing, strict=True):
+            for name, array in _answer_one(question, serve(model, graph.edges, x, device=device), x, gaps).items():
+                parts[name].append(array)
+    arrays = {name: np.stack(listed) if question.stacked else listed[0] for name, listed in parts.items()}
+    if absent:
+        warnings.append(f"{absent} missing reading(s) enter as the training mean, and the intervals cover their range.")
+    explanation = _explanation(matched, arrays.pop("ranked"), arrays.pop("effects")) if question.explain else None
+    fields: dict[str, Any] = {**arrays} if model.classes else _as_numbers(question, arrays)
+    if model.classes:
+        fields["predictions"] = np.array(model.classes)[arrays["scores"].argmax(axis=-1)]
+    certified = model.options.defence not in UNCERTIFIED
+    times = model.clock and graph.timestamps and model.clock.after(graph.timestamps[ends[-1]], model.network.outputs)
     return Prediction(
-        predictions=np.array(model.classes)[scores.argmax(axis=-1)],
-        lipschitz_bound=bound,
-        scores=scores,
-        radius=gather(lambda answer: answer.radius(rows)),
-        probabilistic_radius=gather(lambda answer: answer.votes.radius[rows] if answer.votes else None),
-        abstained=gather(lambda answer: answer.votes.abstained[rows] if answer.votes else None),
+        lipschitz_bound=finite_or_none(bound_on(frozen_network(model), model.operator(graph.edges)))
+        if certified
+        else None,
         classes=model.classes,
-        node_ids=node_ids,
+        node_ids=graph.node_ids and tuple(graph.node_ids[row] for row in rows),
+        scope=VERDICT_SCOPE if question.tolerance else None,
+        explain=explanation,
+        timestamps=times or None,
+        warnings=tuple(warnings),
+        **fields,
+    )
+
+
+def _answer_one(question: Question, served: Served, x: Floats, missing: Bools) -> dict[str, Array]:
+    """In the network's units."""
+    rows, classes, proof = question.rows, bool(question.matched.model.classes), served.proof
+    parts: dict[str, Array] = {"scores": served.values[rows]}
+    if classes:
+        parts["radius"] = served.radius(rows)
+    if served.votes:
+        parts |= {"probabilistic_radius": served.votes.radius[rows], "abstained": served.votes.abstained[rows]}
+    if proof is None or not (question.tolerance or question.explain):
+        return parts
+    errors = question.allowance.errors(x, missing)
+    enclosure = Enclosure(proof.network, proof.operator, proof.outputs, errors, relax=question.tighten)
+    if question.explain:
+        parts["ranked"], parts["effects"] = rank_nodes(enclosure, rows, classes=classes)
+    if question.tolerance:
+        parts["lower"], parts["upper"] = enclosure.of_outputs(rows)
+        if not np.isfinite(parts["upper"] - parts["lower"]).all():
+            raise InputError(
+                "An interval overflows float64. Send x, edge_weight and tolerance in the units that the model was "
+                "trained on."
+            )
+    if question.tolerance and classes:
+        stable = parts["radius"] > errors.length
+        stable[~stable] = enclosure.stable(rows[~stable])
+        parts["verdict"] = np.where(stable, "stable", "undecided")
+    return parts
+
+
+def _as_numbers(question: Question, arrays: dict[str, Array]) -> dict[str, Any]:
+    model, rows, limits = question.matched.model, question.rows, question.limits
+    units = model.output_units.at(rows)
+    numbers = units.restore(arrays["scores"])
+    lower = upper = numbers
+    fields: dict[str, Any] = {"predictions": numbers}
+    if question.tolerance:
+        lower, upper = (units.restore(arrays[side]) for side in ("lower", "upper"))
+        rounding = 8 * UNIT_ROUNDOFF * (np.abs(units.offset) + np.maximum(np.abs(lower), np.abs(upper)))
+        lower, upper = lower - rounding, upper + rounding
+        fields |= {"lower": lower, "upper": upper, "verdict": limits.verdict(lower, upper) if limits else None}
+    if not (finite := np.isfinite(lower) & np.isfinite(upper)).all():
+        raise InputError(
+            f"The prediction for node {question.matched.as_sent(rows)[first(~finite)[-2]]} overflows float64. "
+            "Send x and edge_weight in the units that the model was trained on."
+        )
+    if (band := model.error_band) and (coverage := question.coverage):
+        width = (band.scale if band.scale.ndim == 1 else band.scale[rows]) * np.array(band.factors[coverage])
+        lower, upper = lower - width, upper + width
+        fields["statistical"] = Statistical(
+            lower=lower,
+            upper=upper,
+            verdict=limits.verdict(lower, upper) if limits else None,
+            coverage=coverage,
+            test_coverage=band.test_coverage[coverage],
+        )
+    return fields
+
+
+def _explanation(matched: Matched, nodes: Ints, effects: Floats) -> Explanation:
+    ids, model = matched.graph.node_ids, matched.model
+    return Explanation(
+        nodes=matched.as_sent(nodes),
+        node_ids=None if ids is None else np.array(ids)[nodes],
+        effects=effects if model.classes else effects * model.output_units.scale[:, None],
     )

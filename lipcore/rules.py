@@ -139,7 +139,7 @@ class ListOf(Rule):
     longest: int | None = None
 
     def accepts(self, value: Any) -> bool:
-        listed = isinstance(value, list | tuple) or (isinstance(value, np.ndarray) and value.ndim == 1)
+        listed = isinstance(value, list | tuple) or (isinstance(value, np.ndarray) and value.ndim > 0)
         if not listed or (self.longest is not None and len(value) > self.longest):
             return False
         return all(self.item.accepts(item) for item in value)
@@ -154,6 +154,44 @@ class ListOf(Rule):
     def schema(self) -> dict[str, Any]:
         length = {} if self.longest is None else {"maxItems": self.longest}
         return {"type": "array", "items": self.item.schema(), **length}
+
+
+@dataclass(frozen=True)
+class Pair(Rule):
+    """A range: two numbers, the lower first."""
+
+    item: Number
+
+    def accepts(self, value: Any) -> bool:
+        return ListOf(self.item).accepts(value) and len(value) == 2 and bool(value[0] <= value[1])
+
+    def canonical(self, value: Any) -> tuple[Any, ...]:
+        return ListOf(self.item).canonical(value)
+
+    def words(self) -> str:
+        return "a pair [low, high] of finite numbers with low ≤ high"
+
+    def schema(self) -> dict[str, Any]:
+        return ListOf(self.item, longest=2).schema() | {"minItems": 2}
+
+
+@dataclass(frozen=True)
+class ByName(Rule):
+    """Named fields whose values all meet one rule."""
+
+    item: Rule
+
+    def accepts(self, value: Any) -> bool:
+        return isinstance(value, dict) and all(isinstance(k, str) and self.item.accepts(v) for k, v in value.items())
+
+    def canonical(self, value: Any) -> dict[str, Any]:
+        return {name: self.item.canonical(item) for name, item in value.items()}
+
+    def words(self) -> str:
+        return "an object of such values by name"
+
+    def schema(self) -> dict[str, Any]:
+        return {"type": "object", "additionalProperties": self.item.schema()}
 
 
 class AnyOf(Rule):

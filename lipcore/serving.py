@@ -8,7 +8,7 @@ import torch
 from lipcore.baselines.jaccard import pruned_operator
 from lipcore.baselines.rgcn import gaussian_forward
 from lipcore.baselines.smoothing import Votes, vote
-from lipcore.certify.forward import Outputs, evaluate
+from lipcore.certify.forward import Outputs, evaluate, run
 from lipcore.certify.radius import radii
 from lipcore.graph.arrays import Array, Ints
 from lipcore.graph.graph import Edges
@@ -49,7 +49,7 @@ class Served:
 
 @torch.no_grad()
 def serve(model: Model, edges: Edges, x: Array, *, device: torch.device) -> Served:
-    """`x` is raw readings, [N, F], in the model's order of columns."""
+    """`x` is raw inputs, [N, columns], as the model's `Frame` cuts them."""
     network, options, units = frozen_network(model), model.options, model.input_units
     if options.defence == "jaccard":
         return Served(evaluate(network, pruned_operator(options, edges, x), x, units=units, device=device).values)
@@ -62,3 +62,10 @@ def serve(model: Model, edges: Edges, x: Array, *, device: torch.device) -> Serv
         return Served(votes.shares, votes=votes)
     outputs = evaluate(network, operator, x, units=units, device=device)
     return Served(outputs.values, Proof(network, operator, outputs))
+
+
+def serve_values(model: Model, edges: Edges, x: Array, *, device: torch.device) -> Floats:
+    """The values alone, for a batch [B, N, columns]."""
+    if model.options.defence is not None:
+        return np.stack([serve(model, edges, one, device=device).values for one in x])
+    return run(frozen_network(model), model.operator(edges), model.input_units.apply(x), device=device)

@@ -73,6 +73,8 @@ class Trained(Answer):
     """For an `"auto"` bound, of all the models tried."""
     metrics: dict[str, dict[str, Any] | None]
     """For `train`, `validation` and `test`: `accuracy`, or `rmse`, `mae` and `per_output`; null if empty."""
+    baselines: dict[str, dict[str, Any]] = {}
+    """The same metrics for `node_mean`, `ridge` and, with snapshots, `persistence`."""
     sweep: list[dict[str, Any]]
     """Each model that an `"auto"` bound tried."""
     warnings: list[str]
@@ -97,7 +99,7 @@ class Model(Trained):
 
 
 class Split(Answer):
-    """Node positions."""
+    """Positions of nodes, or of snapshots if the split is by snapshot. A forecast is the last of its window."""
 
     train: list[int]
     validation: list[int]
@@ -156,6 +158,8 @@ class AttackResult(Answer):
     nodes: int
     """How many were scored."""
     attacked_nodes: int
+    snapshots: int | None = None
+    """How many were attacked, each with the whole budget. Null for data with one."""
     clean: dict[str, float]
     """`accuracy` or `rmse`, with no attack."""
     curve: list[CurveRow]
@@ -179,6 +183,28 @@ class Job(Answer):
     finished: str | None
 
 
+class Statistical(Answer):
+    """The certified interval, or the prediction, widened by the model's held-out error. It is not certified."""
+
+    lower: list[Any]
+    upper: list[Any]
+    verdict: list[Any] | None
+    coverage: float
+    test_coverage: float | None
+    """The share of test labels that the band held, with no tolerance."""
+    note: str
+
+
+class Explanation(Answer):
+    """The nodes whose errors matter most, in falling order: `[N, T, 5]` for numbers, and `[N, 5]` for classes."""
+
+    nodes: list[Any]
+    """Positions among the rows of the input."""
+    node_ids: list[Any] | None
+    effects: list[Any]
+    """The most that this node's error can do alone: in raw units, or as a share of the class's lead."""
+
+
 class Prediction(Answer):
     """One row per node asked for. For snapshots, each array has a leading axis of S."""
 
@@ -191,7 +217,7 @@ class Prediction(Answer):
     class_names: list[str] | None
     target_names: list[str] | None
     predictions: list[Any]
-    """A class per node, spelt as in `y`; or numbers `[N, T]` in raw units."""
+    """A class per node, spelt as in `y`; or numbers `[N, T]` in raw units, where a forecast's T is its horizon."""
     scores: list[Any] | None
     radius: list[Any] | None
     """No change of `x` with a smaller ℓ2 norm, in `input_scale` units, alters that node's class."""
@@ -199,6 +225,17 @@ class Prediction(Answer):
     """For `smoothing`: a radius that holds with 99.9% confidence, node by node."""
     abstained: list[Any] | None
     """For `smoothing`: where the vote was too close to call. In JSON, the prediction is null there."""
+    lower: list[Any] | None
+    """With `upper`: every number or score stays between these, whatever the error within `tolerance`."""
+    upper: list[Any] | None
+    verdict: list[Any] | None
+    """`within`, `outside` or `undecided` against `limits`; for classes, `stable` or `undecided`."""
+    scope: str | None
+    """What the intervals and the verdict are about."""
+    statistical: Statistical | None
+    explain: Explanation | None
+    timestamps: list[str] | None
+    """For a forecast that was trained with timestamps: the time of each step."""
     warnings: list[str]
 
 
@@ -224,3 +261,9 @@ class Certificate(Answer):
     graph_sha256: str
     witness: dict[str, Any]
     statement: str
+    linear_path_bound: float | None
+    """The linear path's share of each bound."""
+    trusted_features: list[int]
+    """The positions of the features that the bound leaves out."""
+    nodes: int | None
+    """How many nodes a graph must have, for a model with weights of its own for each."""

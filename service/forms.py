@@ -5,10 +5,14 @@ from collections.abc import Mapping
 from dataclasses import MISSING, dataclass, fields
 from typing import Any
 
+import orjson
+
 from lipcore import AttackOptions, InputError, Options
+from lipcore.certify.tolerance import Tolerance
 from lipcore.errors import show, unknown_name
 from lipcore.graph.document import FIELDS
 from lipcore.rules import AnyOf, Choice, Declared, Flag, Mapped, Rule, Text
+from lipcore.train.conformal import COVERAGES
 from worker.names import NAME_PATTERN
 
 
@@ -64,17 +68,52 @@ TRAIN: Form = {
 READINGS = ("x", "node_ids", "feature_names", "missing", "timestamps")
 """The fields of a graph that may come without one."""
 
+TOLERANCE = _options(Tolerance)
+
+_LIMIT = {"type": ["number", "array", "object", "null"]}
+
+QUESTION: Form = {
+    "nodes": Field(
+        "The rows to answer with: a whole number is a position, and text is an id. By default, all.",
+        schema={"type": "array", "items": {"type": ["integer", "string"]}},
+    ),
+    "snapshot": Field(
+        "One snapshot of the input, or the last of a forecast's window: a position (-1 is the latest) or a timestamp.",
+        schema={"type": ["integer", "string"]},
+    ),
+    "tolerance": Field(
+        "How wrong the readings may be. It gives `lower`, `upper` and `verdict`.",
+        schema={
+            "type": "object",
+            "properties": {name: field.describe() for name, field in TOLERANCE.items()},
+            "additionalProperties": False,
+        },
+    ),
+    "limits": Field(
+        "For numbers, with `tolerance`: `min` and `max` in raw units. Each is a number, one per output, some by "
+        "target name, or `[N, T]`; null is no limit.",
+        schema={"type": "object", "properties": {"min": _LIMIT, "max": _LIMIT}, "additionalProperties": False},
+    ),
+    "coverage": Field(
+        "Of the `statistical` band: 0.5, 0.8, 0.9, 0.95 or 0.99. By default 0.9.", schema={"enum": list(COVERAGES)}
+    ),
+    "explain": Field("Rank the five nodes whose errors matter most to each output.", Flag()),
+    "tighten": Field(
+        "Spend a backward pass per output on narrower intervals. By default, on small graphs except for forecasts.",
+        Flag(),
+    ),
+}
+
 PREDICT: Form = {
     "model": Field("An id, a name, or `name:version`.", Text(r".{1,200}", "an id, a name, or name:version")),
     "graph": Field("Any graph with the model's features.", Mapped(), _GRAPH),
     "dataset": Field("Instead of `graph`: a stored one. By default, the model's training data.", _DATASET),
     **{name: GRAPH[name] for name in READINGS},
-    "x": Field("New readings for the stored graph: `[N, F]` or `[S, N, F]`.", schema=_ARRAY),
-    "node_ids": Field("The id of each row of `x`, if the rows are in another order.", schema=_ARRAY),
-    "nodes": Field(
-        "The rows to answer with: a whole number is a position, and text is an id. By default, all.",
-        schema={"type": "array", "items": {"type": ["integer", "string"]}},
+    "x": Field(
+        "New readings for the stored graph: `[N, F]` or `[S, N, F]`; for a forecast, `[window, N, F]`.", schema=_ARRAY
     ),
+    "node_ids": Field("The id of each row of `x`, if the rows are in another order.", schema=_ARRAY),
+    **QUESTION,
 }
 
 ATTACK: Form = {
@@ -111,6 +150,14 @@ def read_query_nodes(values: list[str]) -> list[int | str]:
         if not nodes:
             raise InputError(f"nodes is {show(value)}, but must list positions or ids, such as nodes=0,17.")
     return nodes
+
+
+def read_query_value(text: str | None) -> Any:
+    """JSON where it is that, and otherwise the text, which the field's own check then names."""
+    try:
+        return None if text is None else orjson.loads(text.lower() if text in ("True", "False") else text)
+    except orjson.JSONDecodeError:
+        return text
 
 
 def form_schema(form: Form, *, required: tuple[str, ...] = ()) -> dict[str, Any]:

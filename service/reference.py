@@ -5,6 +5,7 @@ from dataclasses import MISSING, fields
 from pathlib import Path
 
 from lipcore import AttackOptions, Options
+from lipcore.certify.tolerance import Tolerance
 from lipcore.rules import Declared
 from service.app import create_app
 from service.forms import ATTACK, GRAPH, PREDICT, TRAIN, Form
@@ -43,6 +44,7 @@ def reference_page() -> str:
         "POST /train": "These fields, and the training options below.\n\n" + _fields(TRAIN),
         "Training options": _options(Options),
         "POST /predict": _fields(PREDICT),
+        "Tolerance": _options(Tolerance),
         "POST /attack": "These fields, and the attack options below.\n\n" + _fields(ATTACK),
         "Attack options": _options(AttackOptions),
         "Settings": _table(("Variable", "Default", "Meaning"), *settings),

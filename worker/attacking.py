@@ -15,9 +15,10 @@ from worker.reporting import Reporter
 from worker.settings import Settings
 
 
-def run_attack(settings: Settings, folder: Folder, jobs: JobStore, claim: Claim) -> dict[str, Any] | None:
+def run_attack(
+    request: dict[str, Any], settings: Settings, folder: Folder, jobs: JobStore, claim: Claim
+) -> dict[str, Any] | None:
     """The job's result, or None if the claim was lost."""
-    request = patiently(lambda: jobs.get(claim.job))["request"]
     model, graph = Models(folder).load(request["model"]), Datasets(folder).load(request["dataset"])
     device, reporter = choose_device(settings.device), Reporter(jobs, claim)
     started = time.perf_counter()
@@ -33,6 +34,7 @@ def run_attack(settings: Settings, folder: Folder, jobs: JobStore, claim: Claim)
         "options": asdict(result.options),
         "nodes": len(result.nodes),
         "attacked_nodes": len(result.attacked_nodes),
+        "snapshots": None if result.snapshots is None else len(result.snapshots),
         "clean": result.clean,
         "curve": result.curve,
         "warnings": result.warnings,

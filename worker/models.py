@@ -134,6 +134,7 @@ def _summary(model: Model, dataset: str) -> dict[str, Any]:
         "classes": model.classes,
         "epochs": training.epochs,
         "metrics": training.metrics,
+        "baselines": training.baselines,
         "sweep": training.sweep,
         "warnings": training.warnings,
     }

@@ -2,6 +2,7 @@
 
 import zipfile
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.lib import format as npy
@@ -10,7 +11,8 @@ from lipcore import AttackResult
 from worker.folder import Folder
 from worker.jobs import Claim
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+"""A file with no snapshots says that it is version 1."""
 
 
 class Perturbations:
@@ -34,9 +36,11 @@ class Perturbations:
 def _write(path: Path, result: AttackResult) -> None:
     """`delta` is written one budget at a time, since all of it may not fit in memory."""
     budgets = result.options.epsilons
-    np.savez(
-        path, format_version=FORMAT_VERSION, epsilons=budgets, nodes=result.nodes, attacked_nodes=result.attacked_nodes
-    )
+    arrays: dict[str, Any] = {"epsilons": budgets, "nodes": result.nodes, "attacked_nodes": result.attacked_nodes}
+    if result.snapshots is None:
+        np.savez(path, format_version=1, **arrays)
+    else:
+        np.savez(path, format_version=FORMAT_VERSION, snapshots=result.snapshots, **arrays)
     with (
         zipfile.ZipFile(path, "a", zipfile.ZIP_DEFLATED, compresslevel=1) as archive,
         archive.open("delta.npy", "w", force_zip64=True) as member,

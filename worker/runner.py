@@ -25,7 +25,8 @@ log = logging.getLogger("lipserve")
 def run_job(settings: Settings, folder: Folder, jobs: JobStore, claim: Claim) -> None:
     """End the job with a result or a stated failure, unless the claim is lost first."""
     try:
-        result = _KINDS[patiently(lambda: jobs.get(claim.job))["kind"]](settings, folder, jobs, claim)
+        job = patiently(lambda: jobs.get(claim.job))
+        result = _KINDS[job["kind"]](job["request"], settings, folder, jobs, claim)
     except Exception as error:
         reason = _explain(error)
         patiently(lambda: jobs.fail(claim, reason))

@@ -13,9 +13,10 @@ from worker.reporting import Reporter
 from worker.settings import Settings
 
 
-def run_training(settings: Settings, folder: Folder, jobs: JobStore, claim: Claim) -> dict[str, Any] | None:
+def run_training(
+    request: dict[str, Any], settings: Settings, folder: Folder, jobs: JobStore, claim: Claim
+) -> dict[str, Any] | None:
     """The job's result, or None if the claim was lost."""
-    request = patiently(lambda: jobs.get(claim.job))["request"]
     models = Models(folder)
     if not models.receipt_path(claim.job).exists():
         graph = Datasets(folder).load(request["dataset"])

@@ -4,16 +4,16 @@ from abc import ABC, abstractmethod
 
 import torch
 from torch import Tensor
-from torch.nn.functional import cross_entropy
 
 from lipcore.attack.plan import AttackPlan
+from lipcore.graph.graph import UNLABELLED
 
 _TEMPERATURES = (0.5, 0.005)
 """The first and last of `smooth`, as shares of the median margin."""
 
 
 class Goal(ABC):
-    """Both methods take the outputs at the scored nodes."""
+    """Both methods take the outputs at the scored nodes, [B, n, outputs], and give one number per example."""
 
     @abstractmethod
     def loss(self, name: str | None, outputs: Tensor, done: float) -> Tensor:
@@ -26,39 +26,43 @@ class Goal(ABC):
 class WrongClasses(Goal):
     def __init__(self, plan: AttackPlan, clean: Tensor) -> None:
         truth = torch.from_numpy(plan.truth).to(clean.device)
-        self._classes, self._sign = (truth, 1) if plan.aim is None else (torch.full_like(truth, plan.aim), -1)
+        self._known = truth != UNLABELLED
+        aims = truth.clamp(min=0) if plan.aim is None else torch.full_like(truth, plan.aim)
+        self._classes, self._sign = aims[..., None], 1 if plan.aim is None else -1
         margins = self._margins(clean)
-        self._typical = float(margins[margins > 0].median().nan_to_num(1))
+        self._typical = float(margins[self._known & (margins > 0)].median().nan_to_num(1))
 
     def _margins(self, scores: Tensor) -> Tensor:
         """Positive at each node that the attack has yet to win."""
-        own = self._classes[:, None]
-        rival = scores.scatter(1, own, -torch.inf).amax(dim=1)
-        return self._sign * (scores.gather(1, own)[:, 0] - rival)
+        rival = scores.scatter(-1, self._classes, -torch.inf).amax(dim=-1)
+        return self._sign * (scores.gather(-1, self._classes)[..., 0] - rival)
 
     def loss(self, name: str | None, outputs: Tensor, done: float) -> Tensor:
+        return -(self._resistance(name, outputs, done) * self._known).sum(dim=1)
+
+    def _resistance(self, name: str | None, outputs: Tensor, done: float) -> Tensor:
         if name == "ce":
-            return self._sign * cross_entropy(outputs, self._classes, reduction="sum")
+            return self._sign * outputs.log_softmax(dim=-1).gather(-1, self._classes)[..., 0]
         margins = self._margins(outputs)
         if name == "dlr":
-            top = outputs.topk(3, dim=1).values
-            return -(margins / (top[:, 0] - top[:, 2] + 1e-12 * self._typical)).sum()
+            top = outputs.topk(3, dim=-1).values
+            return margins / (top[..., 0] - top[..., 2] + 1e-12 * self._typical)
         if name == "dl":
-            return -margins.sum()
+            return margins
         # Nodes that are won, or far out of reach, take no budget.
         warm, cold = _TEMPERATURES
         temperature: float = self._typical * warm * (cold / warm) ** done
-        return -(margins / temperature).clamp(-30, 30).sigmoid().sum()
+        return (margins / temperature).clamp(-30, 30).sigmoid()
 
     def harm(self, outputs: Tensor) -> Tensor:
-        return (self._margins(outputs) < 0).sum()
+        return ((self._margins(outputs) < 0) & self._known).sum(dim=1)
 
 
 class LargeErrors(Goal):
     """The squared error in raw units, divided by the largest output scale."""
 
     def __init__(self, plan: AttackPlan, clean: Tensor) -> None:
-        units = plan.model.output_units
+        units = plan.model.output_units.at(plan.targets)
         truth = torch.from_numpy((plan.truth - units.offset) / units.scale).to(clean)
         self._weights = torch.from_numpy(units.scale / units.scale.max()).to(clean) * ~truth.isnan()
         self._truth = truth.nan_to_num()
@@ -67,4 +71,4 @@ class LargeErrors(Goal):
         return self.harm(outputs)
 
     def harm(self, outputs: Tensor) -> Tensor:
-        return ((outputs - self._truth) * self._weights).double().square().sum()
+        return ((outputs - self._truth) * self._weights).double().square().sum(dim=(1, 2))

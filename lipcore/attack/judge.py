@@ -1,7 +1,7 @@
 """Scores a change as `predict` would see it, gives the certified score, and raises the alarm if the two clash."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -10,6 +10,7 @@ from torch import Tensor
 from lipcore.attack.plan import AttackPlan
 from lipcore.certify.budget import Exposure
 from lipcore.errors import CertificateError, InputError
+from lipcore.graph.graph import UNLABELLED
 from lipcore.rounding import FLOAT32_MAX, UNIT_ROUNDOFF, Floats, round_up, safe_norm
 from lipcore.serving import Served, serve
 
@@ -33,9 +34,16 @@ class Outcome:
 
 
 class Judge:
-    def __init__(self, plan: AttackPlan, device: torch.device) -> None:
-        self._plan, self._device = plan, device
-        self.clean = self._outcome(np.zeros((len(plan.sources), plan.graph.features)))
+    """For one example of a plan, and those of the scored nodes that have a label in it."""
+
+    def __init__(self, plan: AttackPlan, example: int, device: torch.device, *, thorough: bool) -> None:
+        truth = plan.truth[example]
+        known = truth != UNLABELLED if plan.model.classes else ~np.isnan(truth).all(axis=1)
+        self._x, self._free, self._device = plan.x[example], plan.free[example], device
+        self._plan = plan = replace(plan, targets=plan.targets[known], truth=truth[known])
+        self._units = plan.model.output_units.at(plan.targets)
+        self.labels = int(np.count_nonzero(~np.isnan(plan.truth)))
+        self.clean = self._outcome(np.zeros(self._free.shape))
         if not self.clean.is_finite:
             raise InputError("The model's outputs overflow float64 on this data. Send it in the training units.")
         proof = self.clean.served.proof
@@ -48,17 +56,16 @@ class Judge:
                 sources=plan.sources,
                 targets=plan.targets,
                 norm=plan.options.norm,
+                thorough=thorough,
             )
 
     def _numbers(self, served: Served) -> Floats:
-        units = self._plan.model.output_units
-        numbers: Floats = units.offset + units.scale * served.values[self._plan.targets]
-        return numbers
+        return self._units.restore(served.values[self._plan.targets])
 
     @np.errstate(over="ignore", invalid="ignore")
     def _outcome(self, delta: Floats) -> Outcome:
         plan = self._plan
-        x = plan.x.astype(np.float64)
+        x = self._x.copy()
         x[plan.sources] += delta
         served = serve(plan.model, plan.graph.edges, x, device=self._device)
         if not plan.model.classes:
@@ -73,8 +80,8 @@ class Judge:
     def try_out(self, change: Tensor, budget: float) -> Outcome:
         """The change is first shrunk until what it really adds to the raw readings is inside the budget."""
         plan, scale = self._plan, self._plan.model.input_units.scale.astype(np.float64)
-        before = plan.x[plan.sources].astype(np.float64)
-        delta = change.nan_to_num(0, 0, 0).cpu().double().numpy() * scale
+        before = self._x[plan.sources]
+        delta = change.nan_to_num(0, 0, 0).cpu().double().numpy() * scale * self._free
         largest = np.maximum(_INSIDE * FLOAT32_MAX, np.abs(before))
         for attempt in range(60):
             added = (before + delta).clip(-largest, largest) - before
@@ -92,7 +99,7 @@ class Judge:
         if plan.model.classes:
             correct = self.clean.served.classes[plan.targets] == plan.truth
             return exposure.surviving(correct, budget) / len(correct)
-        numbers, units = self._numbers(self.clean.served), plan.model.output_units
+        numbers, units = self._numbers(self.clean.served), self._units
         unscaling = 8 * UNIT_ROUNDOFF * (np.abs(units.offset) + np.abs(numbers) + np.abs(plan.truth))
         ceiling = exposure.largest_rmse(
             np.abs(numbers - plan.truth) + unscaling, units.scale.astype(np.float64), budget

@@ -1,7 +1,10 @@
-"""The searches. Each climbs a loss inside a ball, and `Climb` keeps the most harmful point that it passed."""
+"""The searches. Each climbs a loss inside a ball, and `Climb` keeps the most harmful point that it passed.
+
+A batch of examples is searched at once, each on its own. Their losses are [B, 1, 1].
+"""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import torch
 from torch import Tensor
@@ -17,20 +20,26 @@ _MOMENTUM, _FIRST_STEP = 0.6, 1.0
 class Climb:
     def __init__(self, surface: Surface, goal: Goal, run: Run, start: Tensor, tick: Callable[[], None]) -> None:
         self._surface, self._goal, self._tick = surface, goal, tick
-        self.run, self.best, self._harm = run, start, -math.inf
+        self.run, self.best = run, start
+        self._harm = start.new_full((len(start), 1, 1), -math.inf, dtype=torch.float64)
 
     @torch.enable_grad()
-    def at(self, change: Tensor, step: int) -> tuple[float, Tensor]:
+    def at(self, change: Tensor, step: int) -> tuple[Tensor, Tensor]:
         """The loss and its gradient."""
         point = change.detach().requires_grad_()
         outputs = self._surface(point)
         loss = self._goal.loss(self.run.loss, outputs, step / self.run.steps)
-        (gradient,) = torch.autograd.grad(loss, point)
-        value, harm = torch.stack([loss.detach().double(), self._goal.harm(outputs.detach()).double()]).tolist()
-        if harm >= self._harm:
-            self.best, self._harm = change, harm
+        (gradient,) = torch.autograd.grad(loss.sum(), point)
+        harm = self._goal.harm(outputs.detach()).double()[:, None, None]
+        self.best, self._harm = _choose(harm >= self._harm, (change, harm), (self.best, self._harm))
         self._tick()
-        return value, gradient
+        return loss.detach()[:, None, None], gradient
+
+
+def _choose(where: Tensor, these: Sequence[Tensor], others: Sequence[Tensor]) -> Sequence[Tensor]:
+    if len(where) == 1:
+        return these if where else others
+    return [torch.where(where, this, other) for this, other in zip(these, others, strict=True)]
 
 
 def pgd(climb: Climb, ball: Ball, change: Tensor) -> None:
@@ -43,10 +52,11 @@ def apgd(climb: Climb, ball: Ball, change: Tensor) -> None:
     """Auto-PGD (Croce and Hein, "Reliable Evaluation of Adversarial Robustness with an Ensemble of Diverse
     Parameter-free Attacks"). At ever closer checkpoints, a stalled search halves its step and returns to its top.
     """
-    steps, share, previous = climb.run.steps, 2.0, change
+    steps, previous = climb.run.steps, change
     value, gradient = climb.at(change, 0)
-    top, top_at_checkpoint = (value, change, gradient), value
-    interval, since, rises, halved = 0.22, 0, 0, False
+    top: Sequence[Tensor] = (value, change, gradient)
+    top_at_checkpoint, share = value, change.new_full(value.shape, 2.0)
+    interval, since, rises, halved = 0.22, 0, torch.zeros_like(share), torch.zeros_like(share, dtype=torch.bool)
     for step in range(1, steps + 1):
         ahead = ball.step(change, gradient, share)
         if step > 1:
@@ -54,13 +64,11 @@ def apgd(climb: Climb, ball: Ball, change: Tensor) -> None:
         previous, change, before = change, ahead, value
         value, gradient = climb.at(change, step)
         since, rises = since + 1, rises + (value > before)
-        if value > top[0]:
-            top = (value, change, gradient)
+        top = _choose(value > top[0], (value, change, gradient), top)
         if since >= interval * steps:
-            halved = rises < 0.75 * since or (not halved and top[0] <= top_at_checkpoint)
-            if halved:
-                share, (value, change, gradient) = share / 2, top
-            interval, since, rises, top_at_checkpoint = max(interval - 0.03, 0.06), 0, 0, top[0]
+            halved = (rises < 0.75 * since) | (~halved & (top[0] <= top_at_checkpoint))
+            share, value, change, gradient = _choose(halved, (share / 2, *top), (share, value, change, gradient))
+            interval, since, rises, top_at_checkpoint = max(interval - 0.03, 0.06), 0, 0 * rises, top[0]
 
 
 def smooth(climb: Climb, ball: Ball, change: Tensor) -> None:

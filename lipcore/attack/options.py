@@ -11,7 +11,8 @@ from lipcore.rules import AnyOf, Choice, Declared, Flag, ListOf, Number, Text, W
 Nodes = Literal["train", "validation", "test", "all"] | tuple[int | str, ...]
 
 _TEXT = Text(r"[\s\S]*", "text")
-_NODES = AnyOf(Choice("train", "validation", "test", "all"), ListOf(AnyOf(Whole(0, 2**31), _TEXT)))
+_PART = Choice("train", "validation", "test", "all")
+_NODES = AnyOf(_PART, ListOf(AnyOf(Whole(0, 2**31), _TEXT)))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -46,7 +47,7 @@ class AttackOptions(Declared):
         metadata=declare(
             Whole(1, 100_000),
             "The steps of each run. By default 100 for `pgd`, 1000 for `apgd` and 300 for `smooth`; `best` gives "
-            "`apgd` 1000 with `dl` and 100 with the other losses.",
+            "`apgd` 1000 with `dl` and 100 with the other losses. For snapshots, 20 for `pgd` and 40 for the others.",
             chosen=True,
         ),
     )
@@ -59,13 +60,23 @@ class AttackOptions(Declared):
         metadata=declare(
             _NODES,
             "The nodes that are scored: a part of the split, or positions and ids. By default the test nodes, or on "
-            "other data with no split, all that have a label.",
+            "other data with no split, all that have a label. Where snapshots are split in time, all nodes.",
             chosen=True,
         ),
     )
     attacked_nodes: Nodes | None = field(
         default=None,
         metadata=declare(_NODES, "The nodes whose readings may change. By default, `nodes`.", chosen=True),
+    )
+    snapshots: Nodes | None = field(
+        default=None,
+        metadata=declare(
+            AnyOf(_PART, ListOf(AnyOf(Whole(-(2**31), 2**31), _TEXT), longest=4096)),
+            "For snapshots: those that are attacked, each with the whole budget. A part of the split, thinned evenly "
+            "to 512 at most, or positions and timestamps. A forecast is named by the last snapshot of its window. "
+            "By default the test part.",
+            chosen=True,
+        ),
     )
     target_class: Label | None = field(
         default=None,

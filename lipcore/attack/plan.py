@@ -1,20 +1,26 @@
 """Everything that can be checked and decided about an attack before it starts."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
 from lipcore.attack.options import AttackOptions, Nodes
-from lipcore.certify.inputs import readings_for
+from lipcore.certify.inputs import Matched, match
 from lipcore.errors import InputError, show
-from lipcore.graph.arrays import Array, Ints, first
-from lipcore.graph.graph import Graph, Label, Labels
-from lipcore.graph.nodes import select_nodes
-from lipcore.graph.splits import PARTS, node_split
+from lipcore.graph.arrays import Array, Bools, Ints
+from lipcore.graph.graph import UNLABELLED, Graph, Label, Labels
+from lipcore.graph.splits import PARTS, splits_nodes
+from lipcore.models.examples import Examples, evenly, examples_of
+from lipcore.models.frame import find_feature
 from lipcore.models.model import Model
+from lipcore.rounding import Floats
 
-_STEPS = {"pgd": 100, "apgd": 1000, "smooth": 300}
-_SHORT_APGD = 100
+_STEPS = {"pgd": 100, "apgd": 1000, "smooth": 300, "short apgd": 100}
+_SNAPSHOT_STEPS = {"pgd": 20, "apgd": 40, "smooth": 40, "short apgd": 20}
+
+_MOST_SNAPSHOTS, _MOST_READINGS = 512, 2**24
+"""A part of the split is thinned to both."""
 
 
 @dataclass(frozen=True)
@@ -30,61 +36,134 @@ class Run:
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class AttackPlan:
-    model: Model
-    graph: Graph
+    matched: Matched
     options: AttackOptions
-    x: Array
-    """The readings, with their columns in the model's order."""
+    ends: Ints
+    """[B]: the last snapshot of each example that is attacked."""
     sources: Ints
     """The nodes that are attacked."""
     targets: Ints
     """The nodes that are scored."""
     truth: Array
-    """Per target: the column of its class among the scores, or its numbers."""
+    """Per example and target: the column of its class among the scores or UNLABELLED, or its numbers or NaN."""
     aim: int | None
     """The column of `target_class`."""
     runs: tuple[Run, ...]
+    warnings: tuple[str, ...]
+
+    @property
+    def model(self) -> Model:
+        return self.matched.model
+
+    @property
+    def graph(self) -> Graph:
+        return self.matched.graph
+
+    def only(self, rows: Ints) -> "AttackPlan":
+        return replace(self, ends=self.ends[rows], truth=self.truth[rows])
+
+    @cached_property
+    def x(self) -> Floats:
+        """[B, N, columns], raw, with the training mean for a missing reading."""
+        return self.model.input_units.fill(self.matched.inputs(self.ends))
+
+    @cached_property
+    def free(self) -> Bools:
+        """[B, sources, columns]: the readings that are there and are not trusted."""
+        free: Bools = ~np.isnan(self.matched.inputs(self.ends)[:, self.sources])
+        free[..., list(self.model.network.trusted)] = False
+        return free
 
 
 def plan_attack(model: Model, graph: Graph, options: AttackOptions) -> AttackPlan:
     """Raises `InputError` for a model, data and options that do not fit together."""
-    x, labels = readings_for(model, graph), graph.labels
-    if x.ndim == 3:
-        raise InputError(f"x has {len(x)} snapshots, but an attack takes one, [nodes, features]. Send one snapshot.")
-    if labels is None or len(labels.values) != graph.nodes:
-        raise InputError("The graph has no y per node, so an attack cannot be scored. Add a label for each node.")
     trained_on = model.training is not None and model.training.data_hash == graph.hash
-    split = node_split(graph, labels, seed=model.options.seed) if trained_on or graph.split is not None else None
-    scored = options.nodes if options.nodes is not None else "all" if split is None else "test"
-    targets = _select(graph, split, scored, "nodes")
+    matched, has_split = match(model, graph), trained_on or graph.split is not None
+    examples, warnings = _examples(matched), list(matched.warnings)
+    split = examples.split if has_split else None
+    held_out: Nodes = "test" if has_split else "all"
+    scored, times = options.nodes, options.snapshots
+    if graph.x.ndim == 2:
+        if times is not None:
+            raise InputError(f"snapshots is {show(times)}, but x has only one. Leave snapshots out.")
+    elif splits_nodes(graph):
+        times = "all" if times is None else times
+    elif times is None:
+        times = scored if isinstance(scored, str) and scored != "all" else held_out
+    if scored is None:
+        scored = held_out if graph.x.ndim == 2 or splits_nodes(graph) else "all"
+    rows = np.arange(1) if times is None else _select_snapshots(matched, examples, split, times, warnings)
+    split, known = None if split is None else split[rows], examples.labels.known[rows]
+    targets = _select(matched, split, scored, "nodes")
+    labelled = np.asarray(known.any(axis=0))
     if isinstance(scored, str):
-        targets = targets[labels.known[targets]]
-    if not len(targets) or not labels.known[targets].all():
-        fault = f"node {targets[first(~labels.known[targets])[0]]} has" if len(targets) else "they have"
+        targets = targets[labelled[targets]]
+    if not len(targets) or not labelled[targets].all():
+        fault = f"node {matched.as_sent(targets)[~labelled[targets]][0]} has" if len(targets) else "they have"
         raise InputError(f"nodes is {show(scored)}, but {fault} no label in y. Score nodes that have one.")
-    attacked = options.attacked_nodes
+    rows, attacked = rows[known[:, targets].any(axis=1)], options.attacked_nodes
     return AttackPlan(
-        model=model,
-        graph=graph,
-        options=replace(options, nodes=scored),
-        x=x,
-        sources=targets if attacked is None else _select(graph, split, attacked, "attacked_nodes"),
+        matched=matched,
+        options=replace(options, nodes=scored, snapshots=times),
+        ends=examples.ends[rows],
+        sources=targets if attacked is None else _select(matched, split, attacked, "attacked_nodes"),
         targets=targets,
-        truth=_truth(model, labels, targets),
+        truth=_truth(model, examples.labels, examples.labels.values[rows][:, targets]),
         aim=None if options.target_class is None else _column(model, options.target_class, "target_class is"),
-        runs=_runs(options, len(model.classes or ())),
+        runs=_runs(options, len(model.classes or ()), _STEPS if times is None else _SNAPSHOT_STEPS),
+        warnings=tuple(warnings),
     )
 
 
-def _select(graph: Graph, split: Array | None, nodes: Nodes, name: str) -> Ints:
+def _examples(matched: Matched) -> Examples:
+    model, graph, options = matched.model, matched.graph, matched.model.options
+    if options.target is not None:
+        options = replace(options, target=find_feature("target", options.target, model.feature_names, graph.features))
+    elif graph.labels is None or graph.labels.values.shape[: graph.x.ndim - 1] != graph.x.shape[:-1]:
+        raise InputError("The graph has no y per node, so an attack cannot be scored. Add a label for each node.")
+    return examples_of(graph, model.frame, options, order=matched.columns)
+
+
+def _select_snapshots(
+    matched: Matched, examples: Examples, split: Array | None, snapshots: Nodes, warnings: list[str]
+) -> Ints:
+    """Rows of `examples`."""
+    if not isinstance(snapshots, str):
+        ends = np.unique([matched.find_snapshot(one, name="An entry of snapshots") for one in snapshots])
+        if len(unfit := np.setdiff1d(ends, examples.ends)):
+            raise InputError(
+                f"snapshots has {unfit[0]}, which lacks a whole window up to it or a whole horizon after it. "
+                "Leave it out."
+            )
+        rows = np.searchsorted(examples.ends, ends)
+    elif snapshots == "all":
+        rows = np.arange(len(examples.ends))
+    elif split is None:
+        raise InputError(f'snapshots is "{snapshots}", but this data has no split. List them, or use "all".')
+    else:
+        rows = examples.holding(PARTS[snapshots])
+    if not len(rows):
+        raise InputError(f'snapshots is {show(snapshots)}, which holds none. List some, or use "all".')
+    most = max(_MOST_READINGS // (matched.graph.nodes * examples.frame.columns), 1)
+    if not isinstance(snapshots, str):
+        if len(rows) > most:
+            raise InputError(
+                f"snapshots lists {len(rows)}, but one attack on this graph takes up to {most}. List fewer."
+            )
+    elif len(rows) > (most := min(most, _MOST_SNAPSHOTS)):
+        warnings.append(f'{most} evenly spaced snapshots stand for the {len(rows)} of "{snapshots}".')
+    return evenly(rows, most)
+
+
+def _select(matched: Matched, split: Array | None, nodes: Nodes, name: str) -> Ints:
     if nodes == "all":
-        return np.arange(graph.nodes)
+        return np.arange(matched.graph.nodes)
     if not isinstance(nodes, str):
-        chosen = np.unique(select_nodes(graph, nodes, name=name))
+        chosen = np.unique(matched.select(nodes, name=name))
     elif split is None:
         raise InputError(f'{name} is "{nodes}", but this data has no split. List the nodes, or use "all".')
     else:
-        chosen = np.flatnonzero(split == PARTS[nodes])
+        chosen = np.flatnonzero((split == PARTS[nodes]).any(axis=0))
     if not len(chosen):
         raise InputError(f'{name} is {show(nodes)}, which holds no node. List some nodes, or use "all".')
     return chosen
@@ -97,11 +176,11 @@ def _column(model: Model, label: Label, where: str) -> int:
     return (model.classes or ()).index(label)
 
 
-def _truth(model: Model, labels: Labels, targets: Ints) -> Array:
-    values = labels.values[targets]
+def _truth(model: Model, labels: Labels, values: Array) -> Array:
     if labels.classes is not None:
         used, positions = np.unique(values, return_inverse=True)
-        return np.array([_column(model, labels.classes[code], "y has the class") for code in used])[positions]
+        columns = [_column(model, labels.classes[code], "y has the class") for code in used if code != UNLABELLED]
+        return np.array([UNLABELLED] * (len(used) - len(columns)) + columns)[positions]
     if model.classes or labels.outputs != model.network.outputs:
         wanted = "classes" if model.classes else f"{model.network.outputs}"
         raise InputError(f"y has {labels.outputs} number(s) per node, but the model predicts {wanted}. Send those.")
@@ -110,10 +189,10 @@ def _truth(model: Model, labels: Labels, targets: Ints) -> Array:
         return values.astype(np.float64)
     if set(ours) != set(theirs):
         raise InputError(f"target_names is {show(theirs)}, but the model predicts {show(ours)}. Send those.")
-    return values[:, [theirs.index(name) for name in ours]].astype(np.float64)
+    return values[..., [theirs.index(name) for name in ours]].astype(np.float64)
 
 
-def _runs(options: AttackOptions, classes: int) -> tuple[Run, ...]:
+def _runs(options: AttackOptions, classes: int, steps: dict[str, int]) -> tuple[Run, ...]:
     possible = ["dl", "ce", "dlr"][: 3 if classes > 2 else classes]
     if options.loss is not None and options.loss not in possible:
         fault = "has only two classes" if classes else "predicts numbers, whose squared error is attacked"
@@ -123,6 +202,6 @@ def _runs(options: AttackOptions, classes: int) -> tuple[Run, ...]:
     runs = []
     for method in ("smooth", "apgd", "pgd") if best else (options.method,):
         for loss in [None] if method == "smooth" else losses:
-            usual = _SHORT_APGD if method == "apgd" and loss != losses[0] else _STEPS[method]
+            usual = steps["short apgd" if method == "apgd" and loss != losses[0] else method]
             runs += [Run(method, loss, options.steps or usual, restart) for restart in range(options.restarts)]
     return tuple(runs)

@@ -11,11 +11,11 @@ from lipcore.baselines.jaccard import cosines, pruned_operator
 from lipcore.baselines.rgcn import gaussian_forward
 from lipcore.baselines.smoothing import first_layer_noise
 from lipcore.graph.product import Propagate
-from lipcore.models.layered import Layer, Network
+from lipcore.models.layered import Layer, Network, as_batch, from_batch, in_float64
 from lipcore.models.model import frozen_network
 
 Surface = Callable[[Tensor], Tensor]
-"""From a change at the attacked nodes, in `input_scale` units, to the outputs at the scored nodes."""
+"""From changes at the attacked nodes, in `input_scale` units, to the outputs at the scored nodes."""
 
 _NOISE_SAMPLES = 4
 
@@ -35,11 +35,21 @@ def surface_of(plan: AttackPlan, device: torch.device, seed: int) -> Surface:
     network = frozen_network(model).to(device, torch.float32)
     signal = torch.from_numpy(model.input_units.apply(plan.x)).to(device, torch.float32)
     sources, targets = (torch.from_numpy(nodes).to(device) for nodes in (plan.sources, plan.targets))
+    free = torch.from_numpy(plan.free).to(device, torch.float32)
+    if len(signal) > 1 or network.extras:
+        product = model.operator(plan.graph.edges).product(device, torch.float32)
+
+        def batch(change: Tensor) -> Tensor:
+            outputs = network(as_batch(signal.index_add(1, sources, change * free)), product)
+            return from_batch(outputs, plan.graph.nodes).index_select(1, targets)
+
+        return batch
     if model.options.defence == "jaccard":
-        whole = _pruned_anew(plan, network, signal, sources)
+        whole = _pruned_anew(plan, network, signal[0], sources)
     else:
-        whole = _on_a_fixed_graph(plan, network, signal, sources, seed)
-    return lambda change: whole(change).index_select(0, targets)
+        whole = _on_a_fixed_graph(plan, network, signal[0], sources, seed)
+    everything = bool(plan.free.all())
+    return lambda change: whole((change if everything else change * free)[0]).index_select(0, targets)[None]
 
 
 def _on_a_fixed_graph(plan: AttackPlan, network: Network, signal: Tensor, sources: Tensor, seed: int) -> Surface:
@@ -68,12 +78,12 @@ def _on_a_fixed_graph(plan: AttackPlan, network: Network, signal: Tensor, source
 
 def _pruned_anew(plan: AttackPlan, network: Network, signal: Tensor, sources: Tensor) -> Surface:
     """The edges are pruned again at every step, and the gradient takes those that are left as fixed."""
-    edges, x = plan.graph.edges, plan.x.astype(np.float64)
+    edges, x = plan.graph.edges, plan.x[0].copy()
     alike, touched = cosines(x, edges.index), np.isin(edges.index, plan.sources).any(axis=0)
     moving = edges.index[:, touched]
 
     def run(change: Tensor) -> Tensor:
-        x[plan.sources] = plan.x[plan.sources] + change.detach().cpu().double().numpy() * plan.model.input_units.scale
+        x[plan.sources] = plan.x[0, plan.sources] + in_float64(change) * plan.model.input_units.scale
         alike[touched] = cosines(x, moving)
         operator = pruned_operator(plan.model.options, edges, x, alike=alike)
         return network(signal.index_add(0, sources, change), operator.product(signal.device, torch.float32))

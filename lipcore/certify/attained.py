@@ -33,8 +33,9 @@ def attained_slope(network: Network, operator: Operator, inputs: Floats, *, devi
     size = float(np.linalg.norm(inputs)) or math.sqrt(inputs.size)
     search = network.to(device, torch.float32)
     propagate = operator.product(device, torch.float32)
-    slopes = [0.0]
-    for start, direction, length in _starts(network, operator, inputs, size):
+    slopes, trusted = [0.0], list(network.trusted)
+    for start, direction, length in _starts(network.exposed, operator, inputs, size):
+        direction[:, trusted] = 0
         if length == _FARTHEST:
             slopes.append(_measure(network, operator, start, direction * length, device))
             continue
@@ -52,6 +53,7 @@ def attained_slope(network: Network, operator: Operator, inputs: Floats, *, devi
                 break
             best, best_step = distance, step
             (gradient,) = torch.autograd.grad(moved, point, change / distance)
+            gradient[:, trusted] = 0
             step = gradient / _norm(gradient) * length
         slopes.append(_measure(network, operator, start, start + best_step.cpu().numpy(), device))
     return max(slope for slope in slopes if math.isfinite(slope))

@@ -5,7 +5,8 @@ With m layers, s the activation's slope and μ ≥ ‖M‖:
     envelope   s^(m−1) ‖∏_i Σ_k μ^k |W_ik|‖        for activations that act entry by entry
     product    s^(m−1) ∏_i Σ_k μ^k ‖W_ik‖          for every activation
 
-Both hold for the stored weights in exact arithmetic. docs/certificates.md has the proofs.
+Trusted columns are left out, gains cannot raise either, and a linear path D adds ‖D‖ to both.
+They hold for the stored weights in exact arithmetic. docs/certificates.md has the proofs.
 """
 
 import math
@@ -27,7 +28,9 @@ class Bounds:
     envelope: float | None
     product: float
     witness: Floats | None
-    """One entry per output: v > 0 with GᵀG v ≤ envelope² v, where G is the envelope's matrix."""
+    """One entry per output: v > 0 with GᵀG v ≤ (envelope − path)² v, where G is the envelope's matrix."""
+    path: float | None
+    """The linear path's share of both."""
 
     @property
     def best(self) -> float:
@@ -44,6 +47,16 @@ def weight_norms(layer: Layer) -> dict[int, float]:
     return _norms[layer]
 
 
+_paths: WeakKeyDictionary[Network, float] = WeakKeyDictionary()
+
+
+def path_norm(network: Network) -> float | None:
+    """A proven bound on the norm of the linear path's untrusted rows."""
+    if (path := network.exposed.path_array) is not None and network not in _paths:
+        _paths[network] = spectral_norm(path.reshape(len(path) * network.inputs, -1))
+    return _paths.get(network)
+
+
 def activation_gain(network: Network) -> float:
     """s^(m−1), rounded up."""
     return power_up(network.activation.slope, len(network.layers) - 1)
@@ -53,26 +66,34 @@ def activation_gain(network: Network) -> float:
 def network_bounds(network: Network, *, operator_norm: float, symmetric: bool = False, signed: bool = False) -> Bounds:
     """Both bounds, for every M with ‖M‖ ≤ `operator_norm`, M = Mᵀ if `symmetric`, and M ≥ 0 unless `signed`."""
     product = activation_gain(network)
-    for layer in network.layers:
+    for layer in network.exposed.layers:
         product = round_up(product * _layer_bound(layer, operator_norm, symmetric), 1)
     envelope, witness = None, None
     if network.activation.entrywise and not signed:
         envelope, witness = nonnegative_norm(envelope_matrix(network, operator_norm))
         witness = witness if math.isfinite(envelope) else None
-    return Bounds(envelope=envelope, product=math.inf if math.isnan(product) else product, witness=witness)
+    if (path := path_norm(network)) is not None:
+        envelope, product = None if envelope is None else round_up(envelope + path, 1), round_up(product + path, 1)
+    return Bounds(envelope=envelope, product=math.inf if math.isnan(product) else product, witness=witness, path=path)
+
+
+_bounds: WeakKeyDictionary[Network, WeakKeyDictionary[Operator, float]] = WeakKeyDictionary()
 
 
 def bound_on(network: Network, operator: Operator) -> float:
     """The smaller bound, on one graph."""
-    return network_bounds(
-        network, operator_norm=operator.norm, symmetric=operator.symmetric, signed=operator.signed
-    ).best
+    known = _bounds.setdefault(network, WeakKeyDictionary())
+    if operator not in known:
+        known[operator] = network_bounds(
+            network, operator_norm=operator.norm, symmetric=operator.symmetric, signed=operator.signed
+        ).best
+    return known[operator]
 
 
 def envelope_matrix(network: Network, operator_norm: float) -> Floats:
     """G = s^(m−1) ∏_i Σ_k μ^k |W_ik|ᵀ, features × outputs, rounded up entry by entry."""
     matrix = activation_gain(network) * np.eye(network.outputs)
-    for layer in reversed(network.layers):
+    for layer in reversed(network.exposed.layers):
         terms = [power_up(operator_norm, hop) * np.abs(weight.T) for hop, weight in layer.arrays.items()]
         matrix = round_up(round_up(np.sum(terms, axis=0), len(terms)) @ matrix, layer.outputs)
     return matrix

@@ -9,17 +9,21 @@ import numpy as np
 from lipcore.certify.bounds import bound_on
 from lipcore.certify.collective import most_flips
 from lipcore.certify.forward import Outputs
-from lipcore.certify.influence import Influence, spread_sizes
-from lipcore.certify.radius import PAIR, by_leader, radii
-from lipcore.certify.slopes import node_slopes, source_gains
+from lipcore.certify.influence import DenseInfluence, Influence, spread_sizes
+from lipcore.certify.intervals import Enclosure, Errors
+from lipcore.certify.radius import PAIR, by_leader, radii_from
+from lipcore.certify.slopes import node_slopes, path_gains, source_gains
 from lipcore.graph.arrays import Bools, Ints
 from lipcore.graph.operator import Operator
+from lipcore.graph.powers import is_small
 from lipcore.graph.rows import RowProducts
 from lipcore.graph.sparse import SparseOperator
-from lipcore.models.layered import Network
+from lipcore.models.layered import Network, in_float64
 from lipcore.rounding import Floats, round_down, round_up, safe_norm
 
-_ERROR_STEPS = 100
+_ERROR_STEPS, _ERROR_GAP = 100, 1e-6
+
+_NEAR_HOPS = 8
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -32,6 +36,8 @@ class Exposure:
     sources: Ints
     targets: Ints
     norm: str
+    thorough: bool = True
+    """Whether to spend a longer search on the collective certificate."""
 
     @cached_property
     def bound(self) -> float:
@@ -39,7 +45,8 @@ class Exposure:
 
     def length(self, budget: float) -> float:
         """The largest ℓ2 norm of a change within the budget."""
-        return budget if self.norm == "l2" else round_up(budget * math.sqrt(len(self.sources) * self.network.inputs), 2)
+        readings = len(self.sources) * (self.network.inputs - len(self.network.trusted))
+        return budget if self.norm == "l2" else round_up(budget * math.sqrt(readings), 2)
 
     def rounding(self, budget: float) -> Floats:
         """Per target, the errors of the outputs at the input given and anywhere in the budget, added."""
@@ -63,22 +70,25 @@ class Exposure:
         if table is not None:
             return node_slopes(self.network, self.operator, self.targets[rows], leader=leader, table=table)
         gains = source_gains(self.network, self.operator, norm=self.norm, leader=leader)
-        return round_up(self._reach[rows] @ gains, len(gains))
+        straight = self._straight(rows, leader)
+        slopes = self._reach[rows] @ gains + (0 if straight is None else straight.sum(axis=-1))
+        return round_up(slopes, len(gains) + len(self.sources))
+
+    def _straight(self, rows: Ints, leader: int | None) -> Floats | None:
+        gains = path_gains(self.network, self.targets[rows], norm=self.norm, leader=leader)
+        return None if gains is None else gains[..., self.sources]
 
     @cached_property
     def radii(self) -> Floats:
         """Per target, the budget below which its class cannot change."""
-        if self.norm == "l2":
-            return radii(self.network, self.operator, self.outputs, self.targets, table=self._table)
-        result = np.zeros(len(self.targets))
-        for leader, rows, margins in by_leader(self.outputs, self.targets):
-            growth = PAIR * self.length(1) * self.outputs.error.growth[self.targets[rows], None]
-            slopes = np.fmin(self._slopes(rows, leader), round_up(PAIR * self.length(1) * self.bound, 2))
-            with np.errstate(over="ignore", invalid="ignore"):
-                reach = round_down(margins / (slopes + growth), 6)
-            reach[:, leader] = np.inf
-            result[rows] = reach.min(axis=1)
-        return np.where(result > 0, result, 0.0)
+        return radii_from(self._slopes, self.outputs, self.targets, bound=self.bound, length=self.length(1))
+
+    def _boxed(self, budget: float) -> Enclosure:
+        """An ℓ∞ budget is a box."""
+        sizes = np.zeros_like(self.outputs.inputs)
+        sizes[self.sources] = budget
+        sizes[:, list(self.network.trusted)] = 0
+        return Enclosure(self.network, self.operator, self.outputs, Errors(down=sizes, up=sizes))
 
     @np.errstate(over="ignore", invalid="ignore", divide="ignore")
     def surviving(self, correct: Bools, budget: float) -> int:
@@ -87,7 +97,8 @@ class Exposure:
             return int(correct.sum())
         safe, exposed = correct & (self.radii > budget), correct & (self.radii <= budget)
         if self.norm != "l2":
-            return int(safe.sum())
+            return int((safe | (correct & self._boxed(budget).stable(self.targets))).sum())
+        straight = None if self.network.linear_path is None else np.zeros((len(self.targets), len(self.sources)))
         weights, leads = np.zeros((len(self.targets), len(self.network.total_hops))), np.zeros(len(self.targets))
         for leader, rows, margins in by_leader(self.outputs, self.targets):
             drift = round_up(PAIR * budget * self.outputs.error.growth[self.targets[rows], None], 2)
@@ -96,31 +107,50 @@ class Exposure:
             leads[rows] = margins.min(axis=1)
             for hop, row in enumerate(gains):
                 weights[rows, hop] = round_up(round_up(budget * row, 1) / margins, 1).max(axis=1)
+            if straight is not None and (own := self._straight(rows, leader)) is not None:
+                pushes = round_up(budget * np.delete(own, leader, axis=1), 1)
+                straight[rows] = round_up(pushes / margins[..., None], 1).max(axis=1)
         # A node whose lead is within rounding counts as lost.
         exposed &= leads > 0
         # To flip, a node's scores must move by its lead / √2, and all scores together move by at most bound × budget.
         needs = round_down(np.hypot.accumulate(np.sort(leads[exposed]) / PAIR), 4 * len(leads) + 2)
         flips = int(np.count_nonzero(needs <= round_up(self.bound * budget, 1)))
         if isinstance(self.operator, SparseOperator):
-            flips = min(flips, most_flips(self._influence(self.operator, np.flatnonzero(exposed), weights[exposed])))
+            rows = np.flatnonzero(exposed)
+            influence = self._influence(
+                self.operator, rows, weights[rows], None if straight is None else straight[rows]
+            )
+            flips = min(flips, most_flips(influence, thorough=self.thorough))
         return int(safe.sum() + exposed.sum()) - flips
 
-    def _influence(self, operator: SparseOperator, rows: Ints, weights: Floats) -> Influence:
-        return Influence(operator, self.network.total_hops, self.sources, self.targets[rows], weights)
+    def _influence(self, operator: SparseOperator, rows: Ints, weights: Floats, straight: Floats | None) -> Influence:
+        hops = self.network.total_hops
+        if straight is None and not (hops[-1] > _NEAR_HOPS and is_small(operator, hops)):
+            return Influence(operator, hops, self.sources, self.targets[rows], weights)
+        return DenseInfluence(operator, hops, self.sources, self.targets[rows], weights, straight)
 
     @np.errstate(over="ignore", invalid="ignore", divide="ignore")
     def largest_rmse(self, errors: Floats, scale: Floats, budget: float) -> float:
         """`errors` bounds each target's present errors in raw units, with NaN where there is no label."""
         rows, columns = np.nonzero(~np.isnan(errors))
         sizes = round_up(errors + self.rounding(budget)[:, None] * scale, 2)[rows, columns]
-        moves = round_up(budget * scale * self._slopes(np.arange(len(errors)), None), 2)[rows, columns]
+        moves = round_up(budget * self._slopes(np.arange(len(errors)), None), 1)
+        if self.norm != "l2":
+            values, (least, most) = self.outputs.values[self.targets], self._boxed(budget).of_outputs(self.targets)
+            moves = np.fmin(moves, np.maximum(values - least, most - values))
+        moves = round_up(scale * moves, 2)[rows, columns]
         norms = [
             safe_norm(sizes + moves),
             safe_norm(sizes) + scale.max() * self.bound * self.length(budget),
         ]
         if self.norm == "l2" and isinstance(self.operator, SparseOperator):
             gains = round_up(budget * scale * source_gains(self.network, self.operator, norm="l2"), 2)
-            norms.append(_largest_error(self._influence(self.operator, rows, gains.T[columns]), sizes))
+            weights, straight = gains.T[columns], self._straight(np.arange(len(errors)), None)
+            if (output_gain := self.network.output_gain) is not None:
+                weights = round_up(weights * np.abs(in_float64(output_gain)[self.targets[rows], columns, None]), 1)
+            if straight is not None:
+                straight = round_up(budget * scale[columns, None] * straight[rows, columns], 2)
+            norms.append(_largest_error(self._influence(self.operator, rows, weights, straight), sizes))
         return round_up(float(np.fmin.reduce(norms)) / math.sqrt(len(sizes)), 4 * len(sizes) + 8)
 
 
@@ -136,5 +166,7 @@ def _largest_error(influence: Influence, sizes: Floats) -> float:
         worst = round_up(sizes + influence.forward(guess), 1)
         pull = influence.backward(worst[:, None])[:, 0]
         best = min(best, round_up(float(worst @ sizes + (pull / guess).max()), len(sizes) + 2))
+        if best <= (1 + _ERROR_GAP) * (worst @ worst):
+            break
         guess = pull / pull.max()
     return math.sqrt(best)

@@ -6,9 +6,11 @@ from dataclasses import dataclass, replace
 from decimal import ROUND_CEILING, Context
 from typing import Any, Literal
 
+import numpy as np
+
 from lipcore.certify.attained import attained_slope
 from lipcore.certify.bounds import network_bounds, weight_norms
-from lipcore.certify.inputs import readings_for
+from lipcore.certify.inputs import match
 from lipcore.device import Device, choose_device
 from lipcore.errors import InputError
 from lipcore.formats.source import GraphSource, read_graph
@@ -16,7 +18,8 @@ from lipcore.graph.graph import Graph
 from lipcore.models.model import Model, frozen_network, function_hash
 from lipcore.models.storage import to_bytes
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+"""A certificate that needs none of the fields of version 2 says that it is version 1."""
 
 UNCERTIFIED = {
     "smoothing": "it answers by a vote over noise. Its probabilistic_radius holds with 99.9% confidence per node",
@@ -48,6 +51,18 @@ class Certificate:
     graph_sha256: str
     witness: dict[str, Any]
     statement: str
+    linear_path_bound: float | None = None
+    """The linear path's share of each bound."""
+    trusted_features: tuple[int, ...] = ()
+    """The positions of the features that the bound leaves out."""
+    nodes: int | None = None
+    """How many nodes a graph must have, for a model with weights of its own for each."""
+
+
+def no_certificate(model: Model) -> list[str]:
+    """The warning, for a model that has none."""
+    reason = UNCERTIFIED.get(model.options.defence or "")
+    return [f"The model has no certificate: {reason}."] if reason else []
 
 
 def finite_or_none(bound: float | None) -> float | None:
@@ -56,11 +71,13 @@ def finite_or_none(bound: float | None) -> float | None:
 
 def measure(model: Model, graph: Graph, *, device: Device) -> tuple[float, float] | tuple[None, None]:
     """The operator's norm on a graph, and a slope attained there; or neither, for a model with no certificate."""
-    x = readings_for(model, graph)
+    matched = match(model, graph)
     if model.options.defence in UNCERTIFIED:
         return None, None
-    operator = model.operator(graph.edges)
-    inputs = model.input_units.apply(x if x.ndim == 2 else x[-1])
+    if graph.snapshots < model.frame.window:
+        matched.check_window(graph.snapshots - 1)
+    operator, units = model.operator(matched.graph.edges), model.input_units
+    inputs = units.apply(units.fill(matched.inputs(np.array([graph.snapshots - 1]))[0]))
     return operator.norm, attained_slope(frozen_network(model), operator, inputs, device=choose_device(device))
 
 
@@ -71,27 +88,30 @@ def certify(model: Model, data: GraphSource | None = None, *, device: Device = "
     """
     training = model.training
     if data is not None:
-        graph = read_graph(data)
+        graph = match(model, read_graph(data)).graph
         graph_hash, (operator_norm, attained) = graph.edges.hash, measure(model, graph, device=device)
     elif training is not None and training.attained_by == function_hash(model):
         graph_hash, operator_norm, attained = training.graph_hash, training.operator_norm, training.attained
     else:
         raise InputError("These weights are not the ones that training recorded. Pass the graph to certify them on.")
     reason = UNCERTIFIED.get(model.options.defence or "")
+    features = model.frame.features
     empty = Certificate(
-        format_version=FORMAT_VERSION,
+        format_version=FORMAT_VERSION if model.network.trusted or model.nodes or model.options.window else 1,
         lipschitz_bound=None,
         attained=None,
         envelope_bound=None,
         product_bound=None,
         method=None,
-        input_scale=model.input_units.scale.tolist(),
+        input_scale=model.input_units.scale[:features].tolist(),
         output_scale=model.output_units.scale.tolist(),
         graphs=None,
         weights_sha256=hashlib.sha256(to_bytes(model)).hexdigest(),
         graph_sha256=graph_hash,
         witness={},
         statement=f"This model has no certificate: {reason or 'its record is not whole'}.",
+        trusted_features=tuple(column for column in model.network.trusted if column < features),
+        nodes=model.nodes,
     )
     if reason or operator_norm is None or attained is None:
         return empty
@@ -118,11 +138,14 @@ def _prove(empty: Certificate, model: Model, operator_norm: float, attained: flo
         product_bound=finite_or_none(bounds.product),
         method=method if math.isfinite(bounds.best) else None,
         graphs=graphs,
+        linear_path_bound=bounds.path,
         witness={
             "operator_norm": operator_norm,
             "activation_slope": network.activation.slope,
             "envelope_vector": None if bounds.witness is None else bounds.witness.tolist(),
-            "weight_norms": [{str(hop): norm for hop, norm in weight_norms(layer).items()} for layer in network.layers],
+            "weight_norms": [
+                {str(hop): norm for hop, norm in weight_norms(layer).items()} for layer in network.exposed.layers
+            ],
         },
         statement=_statement(model, bounds.best, graphs),
     )
@@ -131,7 +154,7 @@ def _prove(empty: Certificate, model: Model, operator_norm: float, attained: flo
 def _statement(model: Model, bound: float, graphs: str | float) -> str:
     if not math.isfinite(bound):
         return "Nothing is promised: the bound on these weights is too large to write down."
-    where = "any one graph"
+    where = "any one graph" + (f" of the model's {model.nodes} nodes" if model.nodes else "")
     if not isinstance(graphs, str):
         kind = "low-rank" if model.options.svd_rank else f"'{model.options.aggregation}'"
         where += f" whose {kind} operator has a norm of at most {graphs!r}"
@@ -140,6 +163,9 @@ def _statement(model: Model, bound: float, graphs: str | float) -> str:
     return (
         f"On {where}, if the readings change by d, then {outputs} change by at most {shown:g} × d. "
         "Both changes are ℓ2 norms over all nodes, and each feature is divided by its input_scale. "
-        "This is for exact arithmetic: served numbers also carry float64 rounding, which each radius allows for. "
+        + ("The readings are those of the whole window. " if model.options.window else "")
+        + ("Trusted features and timestamps must not change. " if model.network.trusted else "")
+        + "This is for exact arithmetic: served numbers also carry float64 rounding, which each radius and "
+        "interval allows for. "
         "Nothing is promised about edges or edge weights that change, or about whether a prediction is right."
     )

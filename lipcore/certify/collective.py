@@ -47,15 +47,20 @@ class Hinge:
 
 
 @np.errstate(over="ignore", invalid="ignore", divide="ignore")
-def most_flips(influence: Influence) -> int:
-    """A proven upper bound on the number of targets v with (K a)_v ≥ 1, over all a with ‖a‖ ≤ 1."""
+def most_flips(influence: Influence, *, thorough: bool = True) -> int:
+    """A proven upper bound on the number of targets v with (K a)_v ≥ 1, over all a with ‖a‖ ≤ 1.
+
+    Unless `thorough`, only the parabola is tried.
+    """
     count = len(influence.targets)
     if not count:
         return 0
     guess, trust = _search_parabola(influence)
     price = _parabola_price(influence, guess, trust)
-    hinge = _search_hinge(influence, Hinge(guess, trust, np.full(count, 0.5), price))
-    bounds = [count, round_up(float((1 - trust).sum()) + price, count + 1), hinge_bound(influence, hinge)]
+    bounds = [count, round_up(float((1 - trust).sum()) + price, count + 1)]
+    if thorough:
+        hinge = _search_hinge(influence, Hinge(guess, trust, np.full(count, 0.5), price))
+        bounds.append(hinge_bound(influence, hinge))
     return math.floor(min(bound for bound in bounds if not math.isnan(bound)))
 
 

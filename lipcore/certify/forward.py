@@ -8,7 +8,7 @@ import torch
 from lipcore.certify.float_error import FloatError, float_error
 from lipcore.graph.arrays import Array
 from lipcore.graph.operator import Operator
-from lipcore.models.layered import Network
+from lipcore.models.layered import Network, as_batch, from_batch
 from lipcore.models.model import Units
 from lipcore.rounding import Floats, round_up
 
@@ -19,14 +19,23 @@ class Outputs:
 
     values: Floats
     error: FloatError
+    inputs: Floats
+    """[N, columns], in the network's units."""
+
+
+def evaluate(network: Network, operator: Operator, x: Array, *, units: Units, device: torch.device) -> Outputs:
+    """Run the network on raw inputs [N, columns]."""
+    inputs, columns = units.apply(x), len(units.scale)
+    values = run(network, operator, inputs[None], device=device)[0]
+    with np.errstate(over="ignore"):
+        sizes = round_up(np.sqrt(np.einsum("nc,nc->n", inputs, inputs)), columns + 8)
+    offset_size = round_up(np.linalg.norm(units.offset / units.scale.astype(np.float64), axis=-1), columns + 8)
+    return Outputs(values, float_error(network, operator, sizes, offset_size), inputs)
 
 
 @torch.no_grad()
-def evaluate(network: Network, operator: Operator, x: Array, *, units: Units, device: torch.device) -> Outputs:
-    """Run the network on raw readings [N, F]."""
-    offset, scale = units.offset.astype(np.float64), units.scale.astype(np.float64)
-    signal = torch.from_numpy(units.apply(x)).to(device)
-    values = network.to(device, torch.float64)(signal, operator.product(device, torch.float64))
-    sizes = round_up(torch.linalg.vector_norm(signal, dim=1).cpu().numpy(), len(scale) + 8)
-    offset_size = round_up(float(np.linalg.norm(offset / scale)), len(scale) + 8)
-    return Outputs(values.cpu().numpy(), float_error(network, operator, sizes, offset_size))
+def run(network: Network, operator: Operator, inputs: Floats, *, device: torch.device) -> Floats:
+    """The outputs alone, for a batch [B, N, columns] in the network's units."""
+    signal = as_batch(torch.from_numpy(inputs)).to(device)
+    exact = network.exact if device.type == "cpu" else network.to(device, torch.float64)
+    return from_batch(exact(signal, operator.product(device, torch.float64)), operator.nodes).cpu().numpy()

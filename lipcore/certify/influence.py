@@ -1,4 +1,7 @@
-"""K[v, u] = Σ_k weights[v, k] M^k[v, u] ≥ 0: how far a change of size 1 at a source u can move a target v."""
+"""K[v, u] ≥ 0: how far a change of size 1 at a source u can move a target v.
+
+It is Σ_k weights[v, k] M^k[v, u], plus a term of its own for a linear path.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -10,6 +13,7 @@ from torch import Tensor
 
 from lipcore.graph.arrays import Ints
 from lipcore.graph.operator import Operator
+from lipcore.graph.powers import power_rows
 from lipcore.graph.sparse import SparseOperator
 from lipcore.rounding import Floats, round_up
 
@@ -76,3 +80,32 @@ class Influence:
             return signal.index_select(0, sources)
 
         return forward, backward
+
+
+@dataclass(frozen=True, eq=False)
+class DenseInfluence(Influence):
+    """K is formed once. That suits a linear path, and distant hops on a small graph."""
+
+    straight: Floats | None = None
+    """[targets, sources]: the linear path's term."""
+
+    @cached_property
+    def _matrix(self) -> Floats:
+        nodes, places = np.unique(self.targets, return_inverse=True)
+        matrix = np.zeros((len(self.targets), len(self.sources))) if self.straight is None else self.straight.copy()
+        for some, powers in power_rows(self.operator, self.hops, nodes, width=1):
+            for place, node in enumerate(some):
+                rows = np.flatnonzero(nodes[places] == node)
+                matrix[rows] += self.weights[rows] @ powers[self.sources, place].T
+        return round_up(matrix, len(self.hops) + 1)
+
+    def forward(self, sizes: Floats) -> Floats:
+        return round_up(self._matrix @ sizes, len(self.sources))
+
+    def backward(self, values: Floats) -> Floats:
+        return round_up(self._matrix.T @ values, len(self.targets))
+
+    @cached_property
+    def quick(self) -> tuple[Callable[[Tensor], Tensor], Callable[[Tensor], Tensor]]:
+        matrix = torch.from_numpy(self._matrix).float()
+        return matrix.matmul, matrix.T.matmul

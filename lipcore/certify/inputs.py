@@ -1,36 +1,131 @@
-"""Checks that a graph's readings are what a model takes."""
+"""A graph's nodes, columns and times, matched with those that a model takes."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime
+
+import numpy as np
 
 from lipcore.errors import InputError, show
-from lipcore.graph.arrays import Array, first, place
+from lipcore.graph.arrays import Array, Ints
+from lipcore.graph.clock import zones_of
 from lipcore.graph.graph import Graph
+from lipcore.graph.nodes import reordered, select_nodes
 from lipcore.models.model import Model
+from lipcore.rounding import Floats
 
 
-def refuse_missing(graph: Graph) -> None:
-    if graph.missing is not None:
-        index = first(graph.missing)
-        raise InputError(
-            f"The reading {place('x', index)} (node {index[-2]}, feature {index[-1]}) is missing, and "
-            f"{int(graph.missing.sum())} are in all. Training and prediction need every reading: fill them in."
-        )
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Matched:
+    model: Model
+    graph: Graph
+    """With its nodes in the model's order, if the model has one."""
+    order: Ints
+    """The position in `graph` of each row as the caller sent it."""
+    columns: Ints | None
+    """The graph's column for each of the model's features, if they differ."""
+    warnings: tuple[str, ...]
+
+    def select(self, nodes: Sequence[int | str] | Array | None, *, name: str = "nodes") -> Ints:
+        """Positions in `graph`, from ids and from positions as sent."""
+        return select_nodes(self.graph, nodes, name=name, order=self.order)
+
+    def as_sent(self, positions: Ints) -> Ints:
+        return np.argsort(self.order)[positions]
+
+    def inputs(self, ends: Ints) -> Floats:
+        """[B, N, columns], raw, with NaN for a missing reading."""
+        return self.model.frame.cut(self.graph, ends, self.columns)
+
+    def find_snapshot(self, snapshot: object, *, name: str = "snapshot") -> int:
+        """From a position, which may count back from the end, or from a timestamp."""
+        count, timestamps = self.graph.snapshots, self.graph.timestamps
+        if isinstance(snapshot, int | np.integer) and not isinstance(snapshot, bool) and -count <= snapshot < count:
+            return int(snapshot) % count
+        if isinstance(snapshot, str) and timestamps:
+            try:
+                return [*map(datetime.fromisoformat, timestamps)].index(datetime.fromisoformat(snapshot))
+            except ValueError:
+                pass
+        times = f", or one of the timestamps from {timestamps[0]} to {timestamps[-1]}" if timestamps else ""
+        raise InputError(f"{name} is {show(snapshot)}, but must be a position from {-count} to {count - 1}{times}.")
+
+    def check_window(self, end: int) -> None:
+        frame, timestamps = self.model.frame, self.graph.timestamps
+        if end + 1 < frame.window:
+            raise InputError(
+                f"The forecast has {end + 1} snapshot(s) to read, but its window is {frame.window}. "
+                f"Send x as [{frame.window}, {self.graph.nodes}, {frame.features}], oldest first."
+            )
+        if frame.clock and timestamps:
+            times = timestamps[end + 1 - frame.window : end + 1]
+            if len(gaps := np.flatnonzero(frame.clock.breaks(times))):
+                raise InputError(
+                    f"timestamps goes from {times[gaps[0] - 1]} to {times[gaps[0]]} within the window, but the model "
+                    f"takes steps of {frame.clock.step:g} s. Send a row for each step, with null where a reading is "
+                    "missing, or pick another snapshot."
+                )
 
 
-def readings_for(model: Model, graph: Graph) -> Array:
-    """The graph's `x`, with its columns in the model's order where both have feature names."""
-    expected = model.network.inputs
+def match(model: Model, graph: Graph, order: Ints | None = None) -> Matched:
+    """Columns are matched by name where both have names. So are nodes, for a model that has its own."""
+    order, warnings = np.arange(graph.nodes) if order is None else order, list[str]()
+    columns = _match_columns(model, graph)
+    if model.nodes is not None:
+        if (positions := _match_nodes(model, graph)) is not None:
+            graph, order = reordered(graph, positions), positions[order]
+        if model.training is not None and graph.edges.hash != model.training.graph_hash:
+            if model.network.linear_path is not None:
+                raise InputError(
+                    "The edges or their weights differ from the training graph's, but the model's linear_path holds "
+                    "that graph and would ignore the change. Send x alone, or train a model on this graph."
+                )
+            warnings.append(
+                "The edges differ from those that the model was trained on. The certificate holds on this graph, "
+                "but the model's accuracy and its statistical band were measured on the other."
+            )
+    if model.clock is not None:
+        if graph.timestamps is None:
+            raise InputError(
+                "The model was trained with timestamps and reads the time of day, but the input has none. "
+                "Send timestamps: ISO 8601, one per snapshot."
+            )
+        if unseen := set(zones_of(graph.timestamps[-1:])) - set(model.clock.zones):
+            warnings.append(
+                f"timestamps has the offset {show(unseen.pop() or None)}, and the training data had "
+                f"{show([zone or None for zone in model.clock.zones])}. The time of day is read as it is written."
+            )
+    return Matched(model=model, graph=graph, order=order, columns=columns, warnings=tuple(warnings))
+
+
+def _match_columns(model: Model, graph: Graph) -> Ints | None:
+    expected = model.frame.features
     if graph.features != expected:
         raise InputError(
             f"Row 0 of x, like every row, has {graph.features} features, but the model expects {expected}. "
             "Send the columns that it was trained on."
         )
-    refuse_missing(graph)
     ours, theirs = model.feature_names, graph.feature_names
     if ours is None or theirs is None or ours == theirs:
-        return graph.x
+        return None
     columns = {name: column for column, name in enumerate(theirs)}
     if absent := [name for name in ours if name not in columns]:
         raise InputError(
             f"feature_names lacks {show(absent)}, which the model was trained on. Send those columns, or "
             "leave feature_names out to match columns by position."
         )
-    return graph.x[..., [columns[name] for name in ours]]
+    return np.array([columns[name] for name in ours])
+
+
+def _match_nodes(model: Model, graph: Graph) -> Ints | None:
+    """The model's position for each of the graph's nodes, if they differ."""
+    ours, theirs = model.node_ids, graph.node_ids
+    remedy = "It has weights of its own for each. Send those nodes, or train with per_node false."
+    if graph.nodes != model.nodes:
+        raise InputError(f"The graph has {graph.nodes} nodes, but the model was trained on {model.nodes}. {remedy}")
+    if ours is None or theirs is None or ours == theirs:
+        return None
+    positions = {node: position for position, node in enumerate(ours)}
+    if strangers := [node for node in theirs if node not in positions]:
+        raise InputError(f"node_ids has {show(strangers)}, which the model was not trained on. {remedy}")
+    return np.array([positions[node] for node in theirs])

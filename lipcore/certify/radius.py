@@ -6,7 +6,7 @@ less the rounding of the scores, both at the input given and anywhere in the bal
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
@@ -43,17 +43,26 @@ def by_leader(outputs: Outputs, nodes: Ints) -> Iterator[tuple[int, Ints, Floats
         yield leader, rows, margins
 
 
-@np.errstate(over="ignore", invalid="ignore")
 def radii(
     network: Network, operator: Operator, outputs: Outputs, nodes: Ints, *, table: RowProducts | None = None
 ) -> Floats:
     """The radius of each of `nodes`, in the network's input units. A tie, a NaN or an infinity gives 0."""
+
+    def slopes(rows: Ints, leader: int) -> Floats:
+        return node_slopes(network, operator, nodes[rows], leader=leader, table=table)
+
+    return radii_from(slopes, outputs, nodes, bound=bound_on(network, operator), length=1.0)
+
+
+@np.errstate(over="ignore", invalid="ignore")
+def radii_from(
+    slopes: Callable[[Ints, int], Floats], outputs: Outputs, nodes: Ints, *, bound: float, length: float
+) -> Floats:
+    """In any norm, whose unit ball has an ℓ2 radius of `length`. `slopes` takes places among `nodes`, and a leader."""
     result = np.zeros(len(nodes))
-    steepest = round_up(PAIR * bound_on(network, operator), 1)
     for leader, rows, margins in by_leader(outputs, nodes):
-        chosen = nodes[rows]
-        slopes = np.minimum(node_slopes(network, operator, chosen, leader=leader, table=table), steepest)
-        reach = round_down(margins / (slopes + PAIR * outputs.error.growth[chosen, None]), 4)
+        steepest = np.fmin(slopes(rows, leader), round_up(PAIR * length * bound, 2))
+        reach = round_down(margins / (steepest + PAIR * length * outputs.error.growth[nodes[rows], None]), 6)
         reach[:, leader] = np.inf
         result[rows] = reach.min(axis=1)
     return np.where(result > 0, np.minimum(result, LARGEST_RADIUS), 0.0)

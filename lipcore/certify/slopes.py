@@ -6,10 +6,14 @@ vectors g_k ≥ 0 over the features such that, at node v,
     |change of ⟨d, output⟩| ≤ Σ_k Σ_u M^k[v, u] ⟨g_k, |Δ_u|⟩ ≤ L ‖Δ‖
     L² = Σ_kl ⟨M^k[v, :], M^l[v, :]⟩ ⟨g_k, g_l⟩
 
-The same holds with scalars g_k made of the weights' norms, and ‖Δ_u‖ for |Δ_u|. The smaller L is used.
+The same holds with scalars g_k made of the weights' norms, and ‖Δ_u‖ for |Δ_u|. The smaller L is used. An
+output gain multiplies it, and a linear path adds the norm of its column for that combination.
 """
 
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -17,7 +21,7 @@ from lipcore.certify.bounds import activation_gain, weight_norms
 from lipcore.graph.arrays import Ints
 from lipcore.graph.operator import Operator
 from lipcore.graph.rows import RowProducts
-from lipcore.models.layered import Layer, Network
+from lipcore.models.layered import Layer, Network, in_float64
 from lipcore.rounding import Floats, gamma, round_up
 
 _Series = Mapping[int, Floats]
@@ -39,11 +43,66 @@ def node_slopes(
         for gains in hop_gains(network, operator, leader=leader)
     ]
     smallest = np.fmin.reduce(squares)
-    return round_up(np.sqrt(np.where(np.isnan(smallest), np.inf, smallest)), 1)
+    slopes = np.sqrt(smallest)
+    if network.output_gain is not None:
+        slopes *= np.abs(in_float64(network.output_gain)[nodes])
+    if (straight := path_gains(network, nodes, norm="l2", leader=leader)) is not None:
+        slopes += round_up(np.linalg.norm(straight, axis=-1), operator.nodes + 2)
+    return round_up(np.where(np.isnan(slopes), np.inf, slopes), 3)
+
+
+def path_gains(network: Network, nodes: Ints, *, norm: str, leader: int | None = None) -> Floats | None:
+    """[n, outputs, N]: the linear path moves output j at v by at most Σ_u gains[v, j, u] ‖Δ_u‖, in `norm`."""
+    if (path := network.exposed.path_array) is None:
+        return None
+    columns = path[:, :, nodes] if leader is None else path[:, :, nodes, leader, None] - path[:, :, nodes]
+    sizes: Floats = np.linalg.norm(columns, 2 if norm == "l2" else 1, axis=1)
+    return round_up(sizes.transpose(1, 2, 0), network.inputs + 4)
+
+
+@dataclass(frozen=True, eq=False)
+class _Gains:
+    """Each is [hops, 1 or features, outputs], with hops as in `network.total_hops`."""
+
+    scalars: Floats
+    rising: Floats | None = None
+    """With `falling`: an entry of the Jacobian lies between the sums of −M^k falling_k and of M^k rising_k."""
+    falling: Floats | None = None
+
+    @cached_property
+    def both_ways(self) -> Floats | None:
+        if self.rising is None or self.falling is None:
+            return None
+        return np.block([[self.rising, self.falling], [self.falling, self.rising]])
+
+
+_known: WeakKeyDictionary[Network, dict[tuple[bool, int | None], _Gains]] = WeakKeyDictionary()
+_KEPT_LEADERS = 16
 
 
 def hop_gains(network: Network, operator: Operator, *, leader: int | None = None) -> list[Floats]:
-    """Each valid form of g, as [hops, 1 or features, outputs], with hops as in `network.total_hops`."""
+    """Each valid form of g, the scalars first."""
+    gains = _gains(network, operator, leader)
+    if gains.rising is None or gains.falling is None:
+        return [gains.scalars]
+    return [gains.scalars, np.maximum(gains.rising, gains.falling)]
+
+
+def signed_gains(network: Network, operator: Operator) -> Floats | None:
+    """[hops, (down, up) × features, (fall, rise) × outputs], or None where only the scalars hold."""
+    return _gains(network, operator, None).both_ways
+
+
+def _gains(network: Network, operator: Operator, leader: int | None) -> _Gains:
+    known, key = _known.setdefault(network, {}), (operator.signed, leader)
+    gains = known.get(key) or _find_gains(network.exposed, operator.signed, leader)
+    if len(known) <= _KEPT_LEADERS:
+        known[key] = gains
+    return gains
+
+
+@np.errstate(over="ignore", invalid="ignore")
+def _find_gains(network: Network, signed: bool, leader: int | None) -> _Gains:
     last = {hop: (w if leader is None else w[leader] - w).T for hop, w in network.layers[-1].arrays.items()}
     width = network.layers[-1].inputs
     column_norms = {
@@ -51,22 +110,23 @@ def hop_gains(network: Network, operator: Operator, *, leader: int | None = None
         for hop, columns in last.items()
     }
     forms = [_expand(network, column_norms, _norm_series, upward=True)]
-    if network.activation.entrywise and not operator.signed:
+    if network.activation.entrywise and not signed:
         sizes = {hop: round_up(np.abs(columns), 1) for hop, columns in last.items()}
         paths = _expand(network, sizes, _size_series, upward=True)
+        sides = [paths, paths]
         if network.activation.monotone:
-            # Slopes in [0, s] keep each path's sign, so a Jacobian entry lies between the sum of the negative
-            # paths and that of the positive ones. The larger of those is (Σ|path| + |Σ path|) / 2.
-            net = np.abs(_expand(network, last, _signed_series, upward=False))
+            # Slopes in [0, s] keep each path's sign. The paths of one sign sum to (Σ|path| ± Σ path) / 2.
+            net = _expand(network, last, _signed_series, upward=False)
             operations = sum(layer.outputs + len(layer.weights) for layer in network.layers) + 2
-            paths = np.fmin(paths, round_up((paths + net) / 2 + gamma(operations) * paths, 3))
-        forms.append(paths)
-    return [round_up(activation_gain(network) * form, 1) for form in forms]
+            halves = (np.maximum(paths + sign * net, 0) / 2 for sign in (1, -1))
+            sides = [np.fmin(paths, round_up(half + gamma(operations) * paths, 3)) for half in halves]
+        forms += sides
+    return _Gains(*(round_up(activation_gain(network) * form, 1) for form in forms))
 
 
 @np.errstate(over="ignore", invalid="ignore")
 def source_gains(network: Network, operator: Operator, *, norm: str, leader: int | None = None) -> Floats:
-    """[hops, outputs]: output j at v moves by at most Σ_k Σ_u |M|^k[v, u] gains[k, j] ‖Δ_u‖.
+    """[hops, outputs]: the layers move output j at v by at most Σ_k Σ_u |M|^k[v, u] gains[k, j] ‖Δ_u‖.
 
     `norm` is that of Δ_u: "l2" or "linf". The paths of each length are bounded apart, so each length can
     take its own best form.
@@ -75,7 +135,10 @@ def source_gains(network: Network, operator: Operator, *, norm: str, leader: int
     if norm == "l2":
         forms = [scalars[:, 0], *(np.sqrt(round_up(form * form, 1).sum(axis=1)) for form in vectors)]
     else:
-        forms = [scalars[:, 0] * np.sqrt(network.inputs), *(form.sum(axis=1) for form in vectors)]
+        forms = [
+            scalars[:, 0] * np.sqrt(network.inputs - len(network.trusted)),
+            *(form.sum(axis=1) for form in vectors),
+        ]
     smallest = np.fmin.reduce(forms)
     return round_up(np.where(np.isnan(smallest), np.inf, smallest), network.inputs + 2)
 

@@ -21,6 +21,7 @@ from lipcore.graph.arrays import (
     texts,
     wholes,
 )
+from lipcore.graph.clock import gap_warnings
 from lipcore.graph.edges import read_edges
 from lipcore.graph.graph import TEST, TRAIN, UNUSED, VALIDATION, Edges, Graph
 from lipcore.graph.labels import read_labels
@@ -78,6 +79,7 @@ def from_document(document: Mapping[str, Any], *, edges: Edges | None = None, wa
     feature_names = names("feature_names", x.shape[-1], "feature")
     timestamps = names("timestamps", len(x) if x.ndim == 3 else 1, "snapshot")
     _check_timestamps(timestamps or ())
+    notes += gap_warnings(timestamps or ())
     x, missing = _read_readings(x, document.get("missing"), node_ids, feature_names, notes)
     if edges is None:
         edges = read_edges(document, nodes=nodes, node_ids=node_ids, warnings=notes)

@@ -43,6 +43,7 @@ class LowRankOperator(Operator):
         self._left = into[:, None] * left @ triangle.T
         self._diagonal = (into * loops * out_of)[:, None]
         self.nodes, self.operations = edges.nodes, edges.nodes + rank + 4
+        self.entries = 2 * self._left.size
         reach = spectral_norm(self._right)
         self._norm = round_up(spectral_norm(self._left) * reach + float(self._diagonal.max()), 2)
         lengths = round_up(np.linalg.norm(self._left, axis=1), rank + 2)
@@ -64,8 +65,14 @@ class LowRankOperator(Operator):
         return lambda signal: torch.addmm(diagonal * signal, left, right.T @ signal)
 
     def carry(self, sizes: Floats) -> Floats:
-        gathered = round_up(np.abs(self._right).T @ sizes, self.nodes)
-        carried: Floats = np.abs(self._left) @ gathered + self._diagonal * sizes
+        return self._carry(self._left, self._right, sizes)
+
+    def carry_back(self, sizes: Floats) -> Floats:
+        return self._carry(self._right, self._left, sizes)
+
+    def _carry(self, left: Floats, right: Floats, sizes: Floats) -> Floats:
+        gathered = round_up(np.abs(right).T @ sizes, self.nodes)
+        carried: Floats = np.abs(left) @ gathered + self._diagonal * sizes
         return round_up(carried, self.operations)
 
     def row_products(self, hops: tuple[int, ...], sources: Ints | None = None) -> RowProducts:

@@ -9,13 +9,21 @@ import numpy as np
 from lipcore.errors import InputError, show
 from lipcore.graph.arrays import Array, Ints, as_array, check_shape
 from lipcore.graph.document import from_document
+from lipcore.graph.edges import read_edges
 from lipcore.graph.graph import Graph
+from lipcore.graph.splits import splits_nodes
 
 
-def select_nodes(graph: Graph, nodes: Sequence[int | str] | Array | None, *, name: str = "nodes") -> Ints:
-    """The positions of `nodes`, where a whole number is a position and text is an id. None means all."""
+def select_nodes(
+    graph: Graph, nodes: Sequence[int | str] | Array | None, *, name: str = "nodes", order: Ints | None = None
+) -> Ints:
+    """The positions of `nodes`, where a whole number is a position and text is an id. None means all.
+
+    With `order`, a whole number is a place in that.
+    """
+    order = np.arange(graph.nodes) if order is None else order
     if nodes is None:
-        return np.arange(graph.nodes)
+        return order
     array = as_array(name, list(nodes) if isinstance(nodes, range) else nodes)
     check_shape(name, array, (array.size,), "a flat list of positions or ids")
     listed = array.tolist()
@@ -32,7 +40,29 @@ def select_nodes(graph: Graph, nodes: Sequence[int | str] | Array | None, *, nam
                 f"{name}[{place}] is {show(node)}, but must be a position from 0 to {graph.nodes - 1}, "
                 "or an id as text."
             )
+        else:
+            listed[place] = order[node]
     return np.array(listed, dtype=np.int64)
+
+
+def reordered(graph: Graph, positions: Ints) -> Graph:
+    """The same graph, with node i at positions[i]. Labels and a split that are not per node stay as they are."""
+    back, edges, labels, split = np.argsort(positions), graph.edges, graph.labels, graph.split
+    listed = {"edge_index": positions[edges.index], "edge_weight": edges.weight, "directed": edges.directed}
+    listed |= {} if edges.attr is None else {"edge_attr": edges.attr}
+    if labels is not None and labels.values.shape[: graph.x.ndim - 1] == graph.x.shape[:-1]:
+        labels = replace(labels, values=labels.values.take(back, axis=graph.x.ndim - 2))
+    per_node = split is not None and len(split) == graph.nodes and (graph.x.ndim == 2 or splits_nodes(graph))
+    return replace(
+        graph,
+        x=graph.x[..., back, :],
+        edges=read_edges(listed, nodes=graph.nodes, node_ids=None, warnings=[]),
+        labels=labels,
+        split=split[back] if split is not None and per_node else split,
+        missing=None if graph.missing is None else graph.missing[..., back, :],
+        graph_index=None if graph.graph_index is None else graph.graph_index[back],
+        node_ids=graph.node_ids and tuple(graph.node_ids[node] for node in back),
+    )
 
 
 def with_readings(graph: Graph, document: Mapping[str, Any]) -> tuple[Graph, Ints]:

@@ -15,6 +15,8 @@ class Operator(ABC):
     symmetric: bool
     signed: bool
     """Whether M may have negative entries. Then only the proofs by norms hold."""
+    entries: int
+    """The multiplications in one product with a vector."""
     operations: int
     """The roundings in one product with M or Mᵀ, those of its entries included."""
 
@@ -35,6 +37,14 @@ class Operator(ABC):
     @abstractmethod
     def carry(self, sizes: Floats) -> Floats:
         """An upper bound on |M| sizes, for `sizes` ≥ 0 of shape [N, columns]."""
+
+    @abstractmethod
+    def carry_back(self, sizes: Floats) -> Floats:
+        """The same for |M|ᵀ."""
+
+    def size_product(self) -> Propagate:
+        """h ↦ |M| h or more, in float64 on the CPU, within `operations` roundings."""
+        return lambda sizes: torch.from_numpy(self.carry(sizes.numpy()))
 
     @abstractmethod
     def row_products(self, hops: tuple[int, ...], sources: Ints | None = None) -> RowProducts:

@@ -10,7 +10,7 @@ from torch import Tensor
 from torch.nn.functional import embedding_bag
 
 Propagate = Callable[[Tensor], Tensor]
-"""h ↦ M h, for h of shape [N, width]."""
+"""h ↦ M h, for h of shape [N, width]. A batch of B signals is [N·B, width], with each node's rows together."""
 
 
 class SparseProduct:
@@ -34,12 +34,12 @@ class SparseProduct:
         """The product, outside autograd."""
         return embedding_bag(
             self._columns,
-            dense.detach().contiguous(),
+            dense.detach().reshape(len(self._row_starts) - 1, -1).contiguous(),
             self._row_starts,
             mode="sum",
             per_sample_weights=self._values,
             include_last_offset=True,
-        )
+        ).view(dense.shape)
 
     @property
     def transpose(self) -> "SparseProduct":

@@ -39,7 +39,7 @@ class SparseOperator(Operator):
             matrix.data /= np.sqrt(in_degree * self._out_degree[matrix.indices])
         elif aggregation == "mean":
             matrix.data /= in_degree
-        self.matrix, self.nodes = matrix, edges.nodes
+        self.matrix, self.nodes, self.entries = matrix, edges.nodes, matrix.nnz
         longest = int(max(counts.max(), np.bincount(matrix.indices, minlength=1).max()))
         self.operations = 2 * longest + 8  # Of a degree, of an entry, and of the sum.
         self._lock = threading.Lock()
@@ -70,13 +70,15 @@ class SparseOperator(Operator):
         return round_up(np.asarray(self.matrix @ sizes), self.operations)
 
     def carry_back(self, sizes: Floats) -> Floats:
-        """An upper bound on Mᵀ sizes."""
         return round_up(np.asarray(self.matrix.T @ sizes), self.operations)
+
+    def size_product(self) -> SparseProduct:
+        return self.product(torch.device("cpu"), torch.float64)
 
     def row_products(self, hops: tuple[int, ...], sources: Ints | None = None) -> RowProducts:
         """The table for all nodes is kept. One for some of them is not."""
         table = partial(row_products, self.matrix, hops, norm=self.norm, operations=self.operations)
-        if sources is not None:
+        if sources is not None and len(sources) < self.nodes:
             return table(sources=sources, budget=ONE_USE_BUDGET)
         with self._lock:
             if hops not in self._rows:

@@ -1,4 +1,4 @@
-"""Which nodes train, which validate and which test."""
+"""Which nodes or snapshots train, which validate and which test."""
 
 import numpy as np
 
@@ -20,6 +20,21 @@ def node_split(graph: Graph, labels: Labels, *, seed: int) -> Array:
     else:
         split = _deal(labels.values if labels.classes is not None else labels.known.astype(np.int64), seed)
     return np.where(labels.known, split, UNUSED).astype(np.int8)
+
+
+def splits_nodes(graph: Graph) -> bool:
+    """Whether snapshots come with a split per node or per graph. One as long as the snapshots is theirs."""
+    return graph.split is not None and len(graph.split) != graph.snapshots
+
+
+def snapshot_split(graph: Graph) -> Array:
+    """A part for each snapshot and node: the graph's own split, or else 70/10/20 in time order."""
+    count, split = graph.snapshots, graph.split
+    if split is None:
+        split = np.searchsorted([max(7 * count // 10, 1), max(8 * count // 10, 1)], np.arange(count), side="right")
+    if splits_nodes(graph):
+        split = split if len(split) == graph.nodes else split[graph.graph_index]
+    return np.broadcast_to(split if splits_nodes(graph) else split[:, None], (count, graph.nodes)).astype(np.int8)
 
 
 def _deal(strata: Ints, seed: int) -> Array:

@@ -20,6 +20,10 @@ class Activation:
     monotone: bool = True
     """Whether it acts entry by entry and never falls."""
     at_zero: float = 0.0
+    curvature: float = 0.0
+    """An upper bound on |R''|, apart from a kink at 0."""
+    dip: tuple[float, float, float] | None = None
+    """Two points between which R has its only minimum, and a value just under that."""
 
 
 class _MaxMin(torch.autograd.Function):
@@ -57,8 +61,10 @@ def _maxmin(signal: Tensor) -> Tensor:
 ACTIVATIONS = {
     "relu": Activation(apply=torch.relu),
     "leaky_relu": Activation(apply=partial(functional.leaky_relu, negative_slope=0.1)),
-    "tanh": Activation(apply=torch.tanh),
-    "sigmoid": Activation(apply=torch.sigmoid, slope=0.25, at_zero=0.5),
-    "silu": Activation(apply=functional.silu, slope=1.0999, monotone=False),
+    "tanh": Activation(apply=torch.tanh, curvature=0.77),
+    "sigmoid": Activation(apply=torch.sigmoid, slope=0.25, at_zero=0.5, curvature=0.0963),
+    "silu": Activation(
+        apply=functional.silu, slope=1.0999, monotone=False, curvature=0.5, dip=(-1.27847, -1.27846, -0.278464542762)
+    ),
     "maxmin": Activation(apply=_maxmin, entrywise=False, monotone=False),
 }

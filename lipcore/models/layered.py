@@ -3,12 +3,15 @@
     H ← R(Σ_k M^k H W_kᵀ + b)        with no R after the last layer
 
 H is [N, width] and W_k is [out, in]. See Juvină et al., "Training Graph Neural Networks Subject to a Tight
-Lipschitz Constraint".
+Lipschitz Constraint". A network for one set of nodes may also have a bias per node, gains and a linear path:
+
+    net(Z) = output_gain ⊙ layers(input_gain ⊙ Z) + vec(Z) · linear_path
 """
 
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -16,6 +19,8 @@ from torch import Tensor
 from lipcore.graph.product import Propagate
 from lipcore.models.activations import ACTIVATIONS, Activation
 from lipcore.rounding import Floats
+
+CPU = torch.device("cpu")
 
 
 def spread(signal: Tensor, hops: Iterable[int], propagate: Propagate) -> dict[int, Tensor]:
@@ -29,11 +34,35 @@ def spread(signal: Tensor, hops: Iterable[int], propagate: Propagate) -> dict[in
     return result
 
 
+def as_batch(signals: Tensor) -> Tensor:
+    """[B, N, width] to the [N·B, width] that a network takes."""
+    return signals.transpose(0, 1).reshape(-1, signals.shape[-1])
+
+
+def from_batch(signal: Tensor, nodes: int) -> Tensor:
+    return signal.view(nodes, -1, signal.shape[-1]).transpose(0, 1)
+
+
+def _by_node(operation: Callable[[Tensor, Tensor], Tensor], signal: Tensor, values: Tensor | None) -> Tensor:
+    """Combine a batch with `values`, which have a row for each node or one for all."""
+    if values is None:
+        return signal
+    if values.ndim == 1:
+        return operation(signal, values)
+    return operation(signal.reshape(len(values), -1, signal.shape[-1]), values[:, None]).reshape(signal.shape)
+
+
+def in_float64(tensor: Tensor) -> Floats:
+    """Which holds it exactly."""
+    return tensor.detach().cpu().double().numpy()
+
+
 @dataclass(frozen=True, eq=False)
 class Layer:
     weights: Mapping[int, Tensor]
     """By hop. An absent hop is zero."""
     bias: Tensor
+    """[out], or [N, out]"""
 
     @property
     def inputs(self) -> int:
@@ -41,12 +70,11 @@ class Layer:
 
     @property
     def outputs(self) -> int:
-        return len(self.bias)
+        return self.bias.shape[-1]
 
     @cached_property
     def arrays(self) -> dict[int, Floats]:
-        """The weights in float64, which holds them exactly."""
-        return {hop: weight.detach().cpu().double().numpy() for hop, weight in self.weights.items()}
+        return {hop: in_float64(weight) for hop, weight in self.weights.items()}
 
     def __call__(self, signal: Tensor, propagate: Propagate) -> Tensor:
         """The sparse products are taken on whichever side of the layer is narrower."""
@@ -58,23 +86,31 @@ class Layer:
             total = propagate(total)
             if hop in self.weights:
                 total = torch.addmm(total, signal, self.weights[hop].T)
-        return total + self.bias
+        return _by_node(torch.add, total, self.bias)
 
     def map(self, change: Callable[[Tensor], Tensor]) -> "Layer":
         return Layer({hop: change(weight) for hop, weight in self.weights.items()}, change(self.bias))
 
     def combine(self, powers: Mapping[int, Tensor]) -> Tensor:
         """The layer's output, from M^k H for each of its hops."""
-        total = self.bias
+        shared = self.bias.ndim == 1
+        total = self.bias if shared else self.bias.new_zeros(self.outputs)
         for hop, weight in self.weights.items():
             total = torch.addmm(total, powers[hop], weight.T)
-        return total
+        return total if shared else _by_node(torch.add, total, self.bias)
 
 
 @dataclass(frozen=True, eq=False)
 class Network:
     layers: tuple[Layer, ...]
     activation_name: str
+    input_gain: Tensor | None = None
+    """[N, inputs], from −1 to 1, so that no bound needs to know of it."""
+    output_gain: Tensor | None = None
+    linear_path: Tensor | None = None
+    """[N·inputs, N·outputs], node by node."""
+    trusted: tuple[int, ...] = ()
+    """The input columns that cannot be perturbed."""
 
     @property
     def activation(self) -> Activation:
@@ -89,6 +125,10 @@ class Network:
         return self.layers[-1].outputs
 
     @property
+    def widest(self) -> int:
+        return max(self.inputs, *(layer.outputs for layer in self.layers))
+
+    @cached_property
     def total_hops(self) -> tuple[int, ...]:
         """Every number of hops that a path from input to output can take."""
         totals = {0}
@@ -96,18 +136,63 @@ class Network:
             totals = {total + hop for total in totals for hop in layer.weights}
         return tuple(sorted(totals))
 
+    @property
+    def extras(self) -> dict[str, Tensor]:
+        """The gains and the linear path, where there are any."""
+        named = {"input_gain": self.input_gain, "output_gain": self.output_gain, "linear_path": self.linear_path}
+        return {name: tensor for name, tensor in named.items() if tensor is not None}
+
+    @property
+    def tensors(self) -> list[Tensor]:
+        return [*(t for layer in self.layers for t in (*layer.weights.values(), layer.bias)), *self.extras.values()]
+
+    @property
+    def exposed(self) -> "Network":
+        """With no weight on trusted columns. Its bounds on a change are this network's, but its outputs are not."""
+        return self._without_trusted if self.trusted else self
+
+    @cached_property
+    def _without_trusted(self) -> "Network":
+        first, path = self.layers[0], self.linear_path
+        kept = first.bias.new_ones(self.inputs)
+        kept[list(self.trusted)] = 0
+        first = Layer({hop: weight * kept for hop, weight in first.weights.items()}, first.bias)
+        path = None if path is None else path * kept.repeat(len(path) // self.inputs)[:, None]
+        return replace(self, layers=(first, *self.layers[1:]), linear_path=path, trusted=())
+
+    @cached_property
+    def exact(self) -> "Network":
+        """In float64 on the CPU."""
+        with torch.inference_mode(False):
+            return self.to(CPU, torch.float64)
+
+    @cached_property
+    def path_array(self) -> Floats | None:
+        """The linear path as [source node, input, target node, output]."""
+        if self.linear_path is None:
+            return None
+        nodes = len(self.linear_path) // self.inputs
+        return in_float64(self.linear_path).reshape(nodes, self.inputs, nodes, self.outputs)
+
     def __call__(self, signal: Tensor, propagate: Propagate) -> Tensor:
-        return self.after_first(self.layers[0](signal, propagate), propagate)
+        first = self.layers[0](_by_node(torch.mul, signal, self.input_gain), propagate)
+        outputs = _by_node(torch.mul, self.after_first(first, propagate), self.output_gain)
+        if self.linear_path is None:
+            return outputs
+        nodes = len(self.linear_path) // self.inputs
+        straight = from_batch(signal, nodes).flatten(1) @ self.linear_path
+        return outputs + as_batch(straight.view(-1, nodes, self.outputs))
 
     def after_first(self, signal: Tensor, propagate: Propagate) -> Tensor:
-        """The network's output, from its first layer's."""
+        """The last layer's output, from the first one's."""
         for layer in self.layers[1:]:
             signal = layer(self.activation.apply(signal), propagate)
         return signal
 
     def map(self, change: Callable[[Tensor], Tensor]) -> "Network":
-        """The same network with `change` applied to every weight and bias."""
-        return Network(tuple(layer.map(change) for layer in self.layers), self.activation_name)
+        """The same network with `change` applied to every tensor."""
+        extras: dict[str, Any] = {name: change(tensor) for name, tensor in self.extras.items()}
+        return replace(self, layers=tuple(layer.map(change) for layer in self.layers), **extras)
 
     def to(self, device: torch.device, dtype: torch.dtype) -> "Network":
         return self.map(lambda tensor: tensor.to(device, dtype))

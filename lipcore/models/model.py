@@ -7,10 +7,13 @@ from weakref import WeakKeyDictionary
 import numpy as np
 import torch
 
-from lipcore.graph.arrays import Array
+from lipcore.errors import InputError
+from lipcore.graph.arrays import Array, Ints
 from lipcore.graph.cache import operator_for
+from lipcore.graph.clock import TIME_COLUMNS, Clock
 from lipcore.graph.graph import Edges, Label, digest
 from lipcore.graph.operator import Operator
+from lipcore.models.frame import Frame
 from lipcore.models.layered import Network
 from lipcore.options import Options
 from lipcore.rounding import Floats
@@ -18,7 +21,7 @@ from lipcore.rounding import Floats
 
 @dataclass(frozen=True, eq=False)
 class Units:
-    """An offset and a positive scale per column, both float32."""
+    """An offset and a positive scale per column, both float32. The offset may have a row for each node."""
 
     offset: Array
     scale: Array
@@ -28,6 +31,31 @@ class Units:
         scaled: Floats = values - self.offset.astype(np.float64)
         scaled /= self.scale
         return scaled
+
+    def at(self, nodes: Ints) -> "Units":
+        return self if self.offset.ndim == 1 else Units(self.offset[nodes], self.scale)
+
+    def restore(self, values: Floats) -> Floats:
+        """offset + scale · values. What overflows is not finite."""
+        with np.errstate(over="ignore", invalid="ignore"):
+            raw: Floats = self.offset + self.scale * values
+        return raw
+
+    def fill(self, values: Floats) -> Floats:
+        """With the offset, which is the training mean, for each NaN."""
+        missing = np.isnan(values)
+        return np.where(missing, self.offset, values) if missing.any() else values
+
+
+@dataclass(frozen=True, eq=False)
+class ErrorBand:
+    """The held-out error at a coverage was at most factors[coverage] · scale, in raw units."""
+
+    scale: Array
+    """[outputs] or [N, outputs], float32"""
+    factors: dict[float, list[float]]
+    test_coverage: dict[float, float | None]
+    """The share of test labels that the band held."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -47,6 +75,8 @@ class Training:
     sweep: list[dict[str, Any]]
     """Each model that an "auto" bound tried."""
     warnings: list[str]
+    baselines: dict[str, dict[str, Any]] = field(default_factory=dict)
+    """The same metrics for each simple alternative."""
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -61,9 +91,33 @@ class Model:
     """The label of each column of the scores. None for regression."""
     output_names: tuple[str, ...] | None = None
     feature_names: tuple[str, ...] | None = None
+    node_ids: tuple[str, ...] | None = None
+    """For a model that fits only the nodes that it was trained on, where they have ids."""
+    clock: Clock | None = None
+    """For a forecast that was trained with timestamps."""
+    error_band: ErrorBand | None = None
     training: Training | None = None
     file: tuple[str, bytes] | None = field(default=None, init=False, repr=False)
     """Its `function_hash` and bytes when loaded, so that the file's hash outlives changes in how files are written."""
+
+    @property
+    def frame(self) -> Frame:
+        window, readings = self.options.window or 1, self.network.inputs - (TIME_COLUMNS if self.clock else 0)
+        return Frame(features=readings // window, window=window, clock=self.clock)
+
+    @property
+    def nodes(self) -> int | None:
+        """How many nodes a graph must have, or None for any number."""
+        network = self.network
+        tables: list[Any] = [
+            self.input_units.offset,
+            self.output_units.offset,
+            *(layer.bias for layer in network.layers),
+        ]
+        counts = [len(t) for t in (*tables, network.input_gain, network.output_gain) if t is not None and t.ndim == 2]
+        if network.linear_path is not None:
+            counts.append(len(network.linear_path) // network.inputs)
+        return counts[0] if counts else None
 
     def operator(self, edges: Edges) -> Operator:
         """This model's M on a graph."""
@@ -77,12 +131,22 @@ def operator_of(options: Options, edges: Edges) -> Operator:
 def function_hash(model: Model) -> str:
     """Covers all that the model's outputs depend on."""
     network, options = model.network, model.options
-    tensors = [tensor.detach() for layer in network.layers for tensor in (*layer.weights.values(), layer.bias)]
     units = [array for side in (model.input_units, model.output_units) for array in (side.offset, side.scale)]
     hops = [list(layer.weights) for layer in network.layers]
     defence = (options.defence, options.smoothing_noise, options.jaccard_threshold, options.svd_rank)
-    header = [network.activation_name, hops, options.aggregation, options.self_loops, *defence]
-    return digest(header, *(tensor.numpy() for tensor in tensors), *units)
+    header: list[Any] = [network.activation_name, hops, options.aggregation, options.self_loops, *defence]
+    if network.extras or network.trusted or options.window:
+        header += [list(network.extras), network.trusted, options.window]
+    return digest(header, *(tensor.detach().numpy() for tensor in network.tensors), *units)
+
+
+def check_gains(model: Model) -> None:
+    """Every bound takes these rules for granted."""
+    network = model.network
+    if not all(gain is None or (gain.abs() <= 1).all() for gain in (network.input_gain, network.output_gain)):
+        raise InputError("The model has a gain outside −1 to 1, so no bound holds. Move that factor into a layer.")
+    if model.classes and network.output_gain is not None:
+        raise InputError("A classifier has an output_gain, so no radius holds. Remove it.")
 
 
 _copies: WeakKeyDictionary[Model, tuple[str, Network]] = WeakKeyDictionary()
@@ -93,5 +157,6 @@ def frozen_network(model: Model) -> Network:
     """A private copy of the present weights. Proofs are cached per layer, and a caller may edit a tensor in place."""
     present, known = function_hash(model), _copies.get(model)
     if known is None or known[0] != present:
+        check_gains(model)
         known = _copies[model] = present, model.network.map(lambda tensor: tensor.detach().clone())
     return known[1]

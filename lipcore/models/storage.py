@@ -3,7 +3,7 @@
 import json
 import os
 import tempfile
-from dataclasses import asdict, fields
+from dataclasses import asdict, fields, replace
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -15,14 +15,21 @@ import torch
 
 from lipcore.errors import InputError, show
 from lipcore.graph.arrays import Array
+from lipcore.graph.clock import Clock
 from lipcore.models.layered import Layer, Network
-from lipcore.models.model import Model, Training, Units, function_hash
+from lipcore.models.model import ErrorBand, Model, Training, Units, check_gains, function_hash
 from lipcore.options import DEFENCES, Options
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 METADATA_KEY = "lipserve"
 
-_NAME_LISTS = ("classes", "output_names", "feature_names")
+_NAME_LISTS = ("classes", "output_names", "feature_names", "node_ids")
+
+_SINCE_VERSION_2 = (
+    *("trusted_features", "window", "horizon", "target", "per_node", "linear_path", "batch_size"),
+    *("node_ids", "clock", "error_band"),
+)
+"""Version 1 is version 2 with null for each of these."""
 
 
 def save(model: Model, path: str | PathLike[str]) -> None:
@@ -51,10 +58,19 @@ def to_bytes(model: Model) -> bytes:
     for position, layer in enumerate(model.network.layers):
         tensors |= {f"layers.{position}.weight.{hop}": w.numpy() for hop, w in layer.weights.items()}
         tensors[f"layers.{position}.bias"] = layer.bias.numpy()
+    tensors |= {name: tensor.numpy() for name, tensor in model.network.extras.items()}
+    if band := model.error_band:
+        tensors["error_scale"] = band.scale
     metadata = {
         "format_version": FORMAT_VERSION,
         **asdict(model.options),
         **{name: getattr(model, name) for name in _NAME_LISTS},
+        "clock": model.clock and asdict(model.clock),
+        "error_band": band
+        and [
+            {"coverage": level, "factors": factors, "test_coverage": band.test_coverage[level]}
+            for level, factors in band.factors.items()
+        ],
         "training": model.training and asdict(model.training),
     }
     contiguous = {name: np.ascontiguousarray(tensor) for name, tensor in tensors.items()}
@@ -77,51 +93,110 @@ def from_bytes(content: bytes) -> Model:
     return model
 
 
-def _assemble(tensors: dict[str, Array], metadata: dict[str, Any]) -> Model:
-    if metadata["format_version"] != FORMAT_VERSION:
-        raise InputError(
-            f"The model has format version {show(metadata['format_version'])}, but this release reads "
-            f"version {FORMAT_VERSION}. Upgrade lipserve."
-        )
-    options = Options.from_mapping({option.name: metadata[option.name] for option in fields(Options)})
-    if options.hidden is None or options.activation is None:
-        raise ValueError("its options lack hidden or activation")
-    if (own := DEFENCES.get(options.defence or "")) and getattr(options, own) is None:
-        raise ValueError(f"its options lack {own}")
+class _Tensors:
+    """Hands each tensor out once, checked."""
 
-    def take(name: str, *shape: int) -> Array:
-        tensor = tensors.pop(name)
+    def __init__(self, tensors: dict[str, Array]) -> None:
+        self.left = tensors
+        self.nodes: int | None = None
+
+    def take(self, name: str, *shape: int) -> Array:
+        tensor = self.left.pop(name)
         if tensor.dtype != np.float32 or tensor.shape != shape or not tensor.size:
             raise ValueError(f"{name} is {tensor.dtype} {list(tensor.shape)}, not float32 {list(shape)}")
         if not np.isfinite(tensor).all() or (name.endswith("_scale") and (tensor <= 0).any()):
             raise ValueError(f"{name} has an entry that is not finite, or a scale that is not positive")
         return tensor.copy()
 
-    widths = [len(tensors["input_scale"]), *options.hidden, len(tensors["output_scale"])]
-    layers = []
-    for position in range(len(widths) - 1):
-        inputs, outputs = widths[position], options.rows_per_unit * widths[position + 1]
-        names = {hop: f"layers.{position}.weight.{hop}" for hop in options.layer_hops}
-        weights = {hop: torch.from_numpy(take(name, outputs, inputs)) for hop, name in names.items() if name in tensors}
-        if not weights:
-            raise ValueError(f"layer {position} has no weights")
-        layers.append(Layer(weights, torch.from_numpy(take(f"layers.{position}.bias", outputs))))
+    def rows(self, name: str, width: int) -> Array:
+        """One row for each node."""
+        self.nodes = self.nodes or len(self.left[name])
+        return self.take(name, self.nodes, width)
+
+    def row_or_rows(self, name: str, width: int) -> Array:
+        return self.rows(name, width) if self.left[name].ndim == 2 else self.take(name, width)
+
+    def units(self, side: str, width: int) -> Units:
+        return Units(self.row_or_rows(f"{side}_offset", width), self.take(f"{side}_scale", width))
+
+
+def _assemble(arrays: dict[str, Array], metadata: dict[str, Any]) -> Model:
+    if metadata["format_version"] not in (1, FORMAT_VERSION):
+        raise InputError(
+            f"The model has format version {show(metadata['format_version'])}, but this release reads "
+            f"versions up to {FORMAT_VERSION}. Upgrade lipserve."
+        )
+    if metadata["format_version"] == 1:
+        metadata = metadata | dict.fromkeys(_SINCE_VERSION_2)
+    options = Options.from_mapping({option.name: metadata[option.name] for option in fields(Options)})
+    if (own := DEFENCES.get(options.defence or "")) and getattr(options, own) is None:
+        raise ValueError(f"its options lack {own}")
+    tensors = _Tensors(arrays)
+    network = _network(tensors, options)
     lists = {name: None if metadata[name] is None else tuple(metadata[name]) for name in _NAME_LISTS}
+    clock, levels = metadata["clock"], metadata["error_band"]
     model = Model(
-        network=Network(tuple(layers), options.activation),
+        network=network,
         options=options,
-        input_units=Units(take("input_offset", widths[0]), take("input_scale", widths[0])),
-        output_units=Units(take("output_offset", widths[-1]), take("output_scale", widths[-1])),
+        input_units=tensors.units("input", network.inputs),
+        output_units=tensors.units("output", network.outputs // options.rows_per_unit),
         classes=lists["classes"],
         output_names=lists["output_names"],
         feature_names=lists["feature_names"],
+        node_ids=lists["node_ids"],
+        clock=clock and Clock(float(clock["step"]), tuple(clock["zones"])),
+        error_band=levels and _error_band(tensors.row_or_rows("error_scale", network.outputs), levels),
         training=metadata["training"] and Training(**metadata["training"]),
     )
     # A tensor that is not understood would be left out of the bound, so it must not be skipped.
-    if tensors:
-        raise ValueError(f"it has the unknown tensors {show(sorted(tensors))}")
-    for name, count in zip(_NAME_LISTS, (widths[-1], widths[-1], widths[0]), strict=True):
-        if (listed := lists[name]) is not None and len(listed) != count:
+    if tensors.left:
+        raise ValueError(f"it has the unknown tensors {show(sorted(tensors.left))}")
+    _check(model, tensors.nodes)
+    trusted = model.frame.trusted_columns(options.trusted_features, model.feature_names)
+    return replace(model, network=replace(network, trusted=tuple(np.flatnonzero(trusted).tolist())))
+
+
+def _network(tensors: _Tensors, options: Options) -> Network:
+    if options.hidden is None or options.activation is None:
+        raise ValueError("its options lack hidden or activation")
+    widths = [len(tensors.left["input_scale"]), *options.hidden, len(tensors.left["output_scale"])]
+    layers = []
+    for position in range(len(widths) - 1):
+        inputs, outputs = widths[position], options.rows_per_unit * widths[position + 1]
+        names = {hop: name for hop in options.layer_hops if (name := f"layers.{position}.weight.{hop}") in tensors.left}
+        if not names:
+            raise ValueError(f"layer {position} has no weights")
+        weights = {hop: torch.from_numpy(tensors.take(name, outputs, inputs)) for hop, name in names.items()}
+        layers.append(Layer(weights, torch.from_numpy(tensors.row_or_rows(f"layers.{position}.bias", outputs))))
+    gains = {"input_gain": widths[0], "output_gain": widths[-1]}
+    extras = {name: tensors.rows(name, width) for name, width in gains.items() if name in tensors.left}
+    if "linear_path" in tensors.left:
+        nodes = tensors.nodes = tensors.nodes or len(tensors.left["linear_path"]) // widths[0]
+        extras["linear_path"] = tensors.take("linear_path", nodes * widths[0], nodes * widths[-1])
+    named: dict[str, Any] = {name: torch.from_numpy(array) for name, array in extras.items()}
+    return Network(tuple(layers), options.activation, **named)
+
+
+def _error_band(scale: Array, levels: list[dict[str, Any]]) -> ErrorBand:
+    factors = {float(row["coverage"]): [float(factor) for factor in row["factors"]] for row in levels}
+    if not all(len(row) == scale.shape[-1] and all(0 <= one < np.inf for one in row) for row in factors.values()):
+        raise ValueError("its error_band lacks a finite factor for each output")
+    return ErrorBand(scale, factors, {float(row["coverage"]): row["test_coverage"] for row in levels})
+
+
+def _check(model: Model, nodes: int | None) -> None:
+    options, frame, outputs = model.options, model.frame, len(model.output_units.scale)
+    forecasts = options.task == "forecast"
+    if frame.features < 1 or frame.columns != model.network.inputs or (model.clock and not model.clock.step > 0):
+        raise ValueError("its inputs do not fit its window and clock")
+    if {options.window is None, options.target is None, options.horizon != outputs} != {not forecasts}:
+        raise ValueError("a forecast, and nothing else, has a window, a target and a horizon of its outputs")
+    if (frame.per_column(model.input_units.scale[: frame.features], time=1) != model.input_units.scale).any():
+        raise ValueError("its input_scale differs between the steps of its window")
+    if options.defence is not None and (nodes or forecasts):
+        raise ValueError("a model with a defence takes one snapshot, on any nodes")
+    for name, count in zip(_NAME_LISTS, (outputs, outputs, frame.features, nodes), strict=True):
+        if (listed := getattr(model, name)) is not None and len(listed) != count:
             raise ValueError(f"{name} has {len(listed)} entries, not {count}")
     recorded = (model.training.operator_norm, model.training.attained) if model.training else ()
     if not all(figure is None or 0 <= figure < np.inf for figure in recorded):
@@ -130,4 +205,4 @@ def _assemble(tensors: dict[str, Array], metadata: dict[str, Any]) -> Model:
         raise ValueError("a classifier must have two classes or more")
     if model.classes and (model.output_units.offset.any() or (model.output_units.scale != 1).any()):
         raise ValueError("a classifier must have an output_offset of 0 and an output_scale of 1")
-    return model
+    check_gains(model)

@@ -12,9 +12,12 @@ from typing import Any
 
 import numpy as np
 
-from lipcore.certify.forward import evaluate
+from lipcore.certify.forward import Outputs, evaluate
 from lipcore.certify.radius import radii
 from lipcore.certify.slopes import node_slopes
+from lipcore.graph.arrays import Array, Ints
+from lipcore.models.examples import evenly
+from lipcore.models.layered import Network
 from lipcore.models.model import Model
 from lipcore.options import BOUND_RANGE, Options
 from lipcore.rounding import Floats
@@ -27,6 +30,10 @@ ALLOWED_LOSS = 0.03
 """The share of the unconstrained validation score that may be given up."""
 
 _MOST_STEPS = 12
+_LEAST_SHARE = 0.02
+"""Under this share of a linear path's norm, the layers' bound is not worth lowering."""
+
+_JUDGED_EXAMPLES = 16
 _WARM_SHARE = 0.375
 """The share of a cold run's epochs and patience that a warm start gets."""
 
@@ -78,7 +85,7 @@ def _loss(objective: Objective, score: float, reference: float) -> float:
 
 
 def _descend(objective: Objective, kind: str, reference: float | None, report: Report | None) -> Iterator[Candidate]:
-    cold = recipe_for(objective.plan.options, kind)
+    cold = recipe_for(objective.plan, kind)
     warm = replace(cold, epochs=math.ceil(cold.epochs * _WARM_SHARE), patience=math.ceil(cold.patience * _WARM_SHARE))
     weights = new_weights(objective, cold)
 
@@ -90,7 +97,8 @@ def _descend(objective: Objective, kind: str, reference: float | None, report: R
     yield last
     reference = last.score if reference is None else reference
     weights.constrain(None)
-    passed, failed = weights.bound(), None
+    # These and `aim` are the layers' share of the bound, beside a linear path's.
+    passed, failed, path = weights.bound(), None, objective.plan.path_norm
     lost = _loss(objective, last.score, reference)
     if lost > ALLOWED_LOSS or not math.isfinite(passed):
         return
@@ -99,28 +107,39 @@ def _descend(objective: Objective, kind: str, reference: float | None, report: R
         if failed is not None and passed / failed < 1.5:
             return
         aim = passed / (4 if lost < ALLOWED_LOSS / 3 else 2) if failed is None else math.sqrt(passed * failed)
-        limit = min(float(f"{aim:.2g}"), BOUND_RANGE.high)
-        if limit < BOUND_RANGE.low:
+        limit = min(float(f"{path + aim:.{4 if path else 2}g}"), BOUND_RANGE.high)
+        if limit < max(BOUND_RANGE.low, (1 + _LEAST_SHARE) * path):
             return
         start = weights.snapshot()
         last = attempt(limit)
         yield last
         if (lost := _loss(objective, last.score, reference)) <= ALLOWED_LOSS:
-            passed = limit
+            passed = limit - path
         else:
-            failed = limit
+            failed = limit - path
             weights.restore(start)
+
+
+def _judged(objective: Objective, network: Network) -> Iterator[tuple[Outputs, Ints, Array]]:
+    """For some examples: the outputs, and the nodes that decide with their labels."""
+    plan, part = objective.plan, objective.plan.examples.judging
+    chosen = evenly(plan.examples.holding(part), _JUDGED_EXAMPLES)
+    for example, x in zip(chosen, plan.raw_inputs(chosen), strict=True):
+        rows = np.flatnonzero(plan.examples.split[example] == part)
+        outputs = evaluate(network, plan.operator, x, units=plan.inputs.units, device=objective.device)
+        yield outputs, rows, plan.labels.values[example, rows]
 
 
 def _class_areas(objective: Objective, candidates: list[Candidate]) -> list[float]:
     """Each model's mean certified accuracy, over budgets up to where nine in ten are lost for every model."""
-    plan, rows = objective.plan, objective.plan.judging_rows
     curves: list[Floats] = []
     for one in candidates:
         network = one.model.network
-        outputs = evaluate(network, plan.operator, plan.graph.x, units=plan.inputs.units, device=objective.device)
-        correct = outputs.values[rows].argmax(axis=1) == plan.labels.values[rows]
-        curves.append(radii(network, plan.operator, outputs, rows) * correct)
+        each = [
+            radii(network, objective.plan.operator, outputs, rows) * (outputs.values[rows].argmax(axis=1) == truth)
+            for outputs, rows, truth in _judged(objective, network)
+        ]
+        curves.append(np.concatenate(each))
     widest = max(float(np.quantile(curve, 0.9)) for curve in curves) or 1.0
     return [float(np.minimum(curve, widest).mean() / widest) for curve in curves]
 
@@ -130,15 +149,14 @@ def _error_areas(objective: Objective, candidates: list[Candidate]) -> list[floa
 
     The range ends where the steadiest model's certified change equals its own error.
     """
-    plan, rows = objective.plan, objective.plan.judging_rows
-    truth = plan.outputs.standardise(plan.labels.values[rows])
-    known = ~np.isnan(truth)
-    pairs = []
+    plan, pairs = objective.plan, []
     for one in candidates:
-        network = one.model.network
-        outputs = evaluate(network, plan.operator, plan.graph.x, units=plan.inputs.units, device=objective.device)
-        errors = np.abs(outputs.values[rows] / plan.outputs.spread - truth)
-        pairs.append((errors[known], (node_slopes(network, plan.operator, rows) / plan.outputs.spread)[known]))
+        network, each = one.model.network, []
+        slopes = node_slopes(network, plan.operator, np.arange(plan.graph.nodes)) / plan.outputs.spread
+        for outputs, rows, truth in _judged(objective, network):
+            errors = np.abs(plan.outputs.units.restore(outputs.values)[rows] - truth) / plan.outputs.deviation
+            each.append(np.stack([errors, slopes[rows]])[:, ~np.isnan(truth)])
+        pairs.append(np.hstack(each))
     budgets = np.linspace(0, max(np.linalg.norm(errors) / np.linalg.norm(slopes) for errors, slopes in pairs), 21)
     return [
         float(np.mean([np.sqrt(np.mean((errors + budget * slopes) ** 2)) for budget in budgets]))

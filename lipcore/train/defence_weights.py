@@ -5,7 +5,6 @@ import math
 import torch
 from torch import Tensor
 
-from lipcore.models.layered import Layer, Network
 from lipcore.train.plan import Plan
 from lipcore.train.recipe import Recipe
 from lipcore.train.weights import Weights
@@ -14,8 +13,7 @@ from lipcore.train.weights import Weights
 class _FreeWeights(Weights):
     def __init__(self, plan: Plan, recipe: Recipe, device: torch.device) -> None:
         super().__init__(plan, recipe, device)
-        self._hops = plan.options.layer_hops
-        blocks = [self.glorot(len(self._hops), *shape) for shape in self.shapes]
+        blocks = [self.glorot(len(self.hops), *shape) for shape in self.shapes]
         blocks[0][:, :, torch.from_numpy(self.dead)] = 0
         self._blocks = [block.to(device).requires_grad_() for block in blocks]
 
@@ -25,21 +23,11 @@ class _FreeWeights(Weights):
     def constrain(self, limit: float | None) -> None:
         self.limit = limit
 
-    def _effective(self) -> list[Tensor]:
+    def matrices(self) -> list[Tensor]:
         return self._blocks
-
-    def network(self) -> Network:
-        layers = tuple(
-            Layer(dict(zip(self._hops, block, strict=True)), bias)
-            for block, bias in zip(self._effective(), self.layer_biases(), strict=True)
-        )
-        return Network(layers, self.recipe.activation)
 
     def bound(self) -> float:
         return math.inf
-
-    def step(self, optimiser: torch.optim.Optimizer) -> None:
-        optimiser.step()
 
 
 class _SpectralWeights(_FreeWeights):
@@ -51,20 +39,16 @@ class _SpectralWeights(_FreeWeights):
 
     def __init__(self, plan: Plan, recipe: Recipe, device: torch.device) -> None:
         super().__init__(plan, recipe, device)
-        self._reach = torch.tensor([self.operator_norm**hop or 1.0 for hop in self._hops], device=device)
-        into, out_of = plan.inputs, plan.outputs
-        self._columns = torch.from_numpy(into.spread / into.typical_spread).to(device, torch.float32)
-        self._rows = torch.from_numpy(out_of.typical_spread / out_of.spread).to(device, torch.float32)[:, None]
-        self._unit_bound = self.activation_gain * out_of.typical_spread / into.typical_spread
+        self._reach = torch.tensor([self.operator_norm**hop or 1.0 for hop in self.hops], device=device)
 
-    def _effective(self) -> list[Tensor]:
+    def matrices(self) -> list[Tensor]:
         blocks = [block / (self._reach @ torch.linalg.matrix_norm(block, 2)).clamp(min=1e-30) for block in self._blocks]
-        blocks[0] = blocks[0] * self._columns
-        blocks[-1] = blocks[-1] * (self.bound() / self._unit_bound * self._rows)
+        blocks[0] = blocks[0] * self.column_factors
+        blocks[-1] = blocks[-1] * (self.bound() / self.unit_bound * self.row_factors)
         return blocks
 
     def bound(self) -> float:
-        return self.limit or self._unit_bound
+        return self.limit or self.unit_bound
 
 
 DEFENCE_WEIGHTS: dict[str, type[Weights]] = {"spectral": _SpectralWeights, "rgcn": _FreeWeights}

@@ -31,6 +31,8 @@ def finish(plan: Plan, recipe: Recipe, network: Network, *, limit: float | None)
         classes=plan.labels.classes,
         output_names=plan.labels.names,
         feature_names=plan.graph.feature_names,
+        node_ids=plan.graph.node_ids if plan.options.per_node else None,
+        clock=plan.examples.frame.clock,
     )
 
 
@@ -48,7 +50,7 @@ def _fold(plan: Plan, network: Network) -> Network:
         factor = torch.from_numpy(rows[:, None] / columns)
         weights = {hop: w * factor / plan.operator_gain**hop for hop, w in layer.weights.items()}
         layers.append(Layer(weights, layer.bias * torch.from_numpy(rows)))
-    return Network(tuple(layers), network.activation_name)
+    return replace(network, layers=tuple(layers), linear_path=None if plan.path is None else torch.tensor(plan.path))
 
 
 def rescale(network: Network, *, limit: float | None, operator_norm: float) -> Network:
@@ -57,16 +59,17 @@ def rescale(network: Network, *, limit: float | None, operator_norm: float) -> N
     factor = 1.0
     for attempt in range(_MOST_RESCALES):
         scaled = Layer({hop: weight * factor for hop, weight in last.weights.items()}, last.bias)
-        stored = Network((*earlier, scaled), network.activation_name).to(torch.device("cpu"), torch.float32)
-        if not all(t.isfinite().all() for layer in stored.layers for t in (layer.bias, *layer.weights.values())):
+        stored = replace(network, layers=(*earlier, scaled)).to(torch.device("cpu"), torch.float32)
+        if not all(tensor.isfinite().all() for tensor in stored.tensors):
             break
         if limit is None:
             return stored
-        bound = network_bounds(stored, operator_norm=operator_norm).best
-        if bound <= limit * (1 - _HEADROOM):
+        bounds = network_bounds(stored, operator_norm=operator_norm)
+        if bounds.best <= limit * (1 - _HEADROOM):
             return stored
         # Weights near underflow round coarsely, so the margin grows with each try.
-        factor *= limit / bound / (1 + _SHRINK * 2**attempt)
+        path = bounds.path or 0.0
+        factor *= (limit - path) / (bounds.best - path) / (1 + _SHRINK * 2**attempt)
     raise TrainingError(
         'The weights do not fit in float32 in these units. Use input_scale and output_scale "standard".'
     )

@@ -1,4 +1,4 @@
-"""Full-batch Adam on one set of weights, under one limit."""
+"""Adam on one set of weights, under one limit."""
 
 import math
 from collections.abc import Callable
@@ -62,17 +62,20 @@ def train(
     report: Report | None = None,
 ) -> Run:
     """Go on from the present parameters, and leave them at their best epoch."""
-    weights.constrain(limit)
+    plan = objective.plan
+    weights.constrain(None if limit is None else limit - plan.path_norm)
     groups: list[dict[str, Any]] = [
         {"params": weights.decayed(), "weight_decay": recipe.weight_decay},
         {"params": weights.free()},
     ]
     optimiser = torch.optim.Adam(groups, betas=(0.9, 0.99), fused=True)
-    stage = f"{objective.plan.options.defence or recipe.weights + ' weights'}, " + (
+    stage = f"{plan.options.defence or recipe.weights + ' weights'}, " + (
         "no constraint" if limit is None else f"bound {limit:g}"
     )
     lowest = to_beat = math.inf
     stale = slowdowns = 0
+    # Otherwise the rate falls to a tenth each time half the patience runs out.
+    cycles = recipe.weights == "orthogonal" or plan.options.batch_size is not None
     for epoch in range(recipe.epochs + 1):
         network = weights.network()
         scores = objective(network)
@@ -92,7 +95,7 @@ def train(
                     loss=loss,
                     validation_loss=validation_loss,
                     validation_score=score,
-                    lipschitz_bound=weights.bound(),
+                    lipschitz_bound=weights.bound() + plan.path_norm,
                 )
             )
         if validation_loss < lowest:
@@ -105,21 +108,20 @@ def train(
         if epoch == recipe.epochs or stale >= recipe.patience:
             break
         slowdowns += stale == (recipe.patience + 1) // 2
-        for group in optimiser.param_groups:
-            group["lr"] = recipe.learning_rate * _rate_share(recipe, epoch, slowdowns)
-        optimiser.zero_grad()
-        scores.loss.backward()
-        weights.step(optimiser)
+        for passed, descent in objective.losses(weights.network, scores):
+            share = _cycle((epoch + passed) / recipe.epochs) if cycles else 0.1**slowdowns
+            for group in optimiser.param_groups:
+                group["lr"] = recipe.learning_rate * share
+            optimiser.zero_grad()
+            descent.backward()
+            weights.step(optimiser)
     weights.restore(best_parameters)
     return Run(best, epoch, best_score)
 
 
-def _rate_share(recipe: Recipe, epoch: int, slowdowns: int) -> float:
-    """One cycle for orthogonal weights. For the others, a tenth each time half the patience runs out."""
-    if recipe.weights != "orthogonal":
-        return 0.1**slowdowns
+def _cycle(done: float) -> float:
+    """The share of the highest rate, once a share of the run is done."""
     rising = 0.3
-    done = (epoch + 0.5) / recipe.epochs
     if done < rising:
         return 0.04 + 0.96 * math.sin(math.pi / 2 * done / rising) ** 2
     return math.cos(math.pi / 2 * (done - rising) / (1 - rising)) ** 2

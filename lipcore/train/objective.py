@@ -3,8 +3,10 @@
 In training units, inputs and numeric targets are standardised, and M is divided by the plan's operator gain.
 """
 
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -42,18 +44,21 @@ class Scores:
 
 
 class Objective:
-    """Holds the data on the device. The input is fixed, so it is propagated once, here."""
+    """For one snapshot, which it holds on the device. The input is fixed, so it is propagated once, here."""
 
     def __init__(self, plan: Plan, device: torch.device) -> None:
         self.plan, self.device = plan, device
-        self._product = plan.operator.product(device, torch.float32)
-        self._inputs = torch.from_numpy(plan.inputs.standardise(plan.graph.x)).to(device)
-        self._powers = spread(self._inputs, plan.options.layer_hops, self._propagate)
         self.classifies = plan.labels.classes is not None
-        targets = plan.labels.values if self.classifies else plan.outputs.standardise(plan.labels.values)
-        parts = (plan.rows(TRAIN), plan.judging_rows)
-        self._rows = [torch.from_numpy(rows).to(device) for rows in parts]
-        self._targets = [torch.from_numpy(targets[rows]).to(device) for rows in parts]
+        self._product = plan.operator.product(device, torch.float32)
+        self._hold_data(plan)
+
+    def _hold_data(self, plan: Plan) -> None:
+        self._inputs = torch.from_numpy(plan.standard_inputs(np.arange(1))[0]).to(self.device)
+        self._powers = spread(self._inputs, plan.options.layer_hops, self._propagate)
+        targets = plan.labels.values[0] if self.classifies else plan.outputs.standardise(plan.labels.values[0])
+        parts = [np.flatnonzero(plan.examples.split[0] == part) for part in (TRAIN, plan.examples.judging)]
+        self._rows = [torch.from_numpy(rows).to(self.device) for rows in parts]
+        self._targets = [torch.from_numpy(targets[rows]).to(self.device) for rows in parts]
 
     def _propagate(self, signal: Tensor) -> Tensor:
         gain = self.plan.operator_gain
@@ -62,11 +67,17 @@ class Objective:
     def __call__(self, network: Network) -> Scores:
         """One forward pass serves training and validation."""
         outputs, loss = self._forward(network)
-        held_out = outputs.detach().index_select(0, self._rows[1])
-        validation_loss = self._loss(held_out, self._targets[1])
+        return self._judge(loss, outputs.detach().index_select(0, self._rows[1]), self._targets[1])
+
+    def losses(self, network: Callable[[], Network], scores: Scores) -> Iterator[tuple[float, Tensor]]:
+        """For each step of an epoch: the share of the epoch that has passed, and the loss to descend."""
+        yield 0.5, scores.loss
+
+    def _judge(self, loss: Tensor, held_out: Tensor, targets: Tensor) -> Scores:
+        validation_loss = self._loss(held_out, targets)
         if not self.classifies:
             return Scores(loss, validation_loss, validation_loss.sqrt())
-        return Scores(loss, validation_loss, (held_out.argmax(dim=1) == self._targets[1]).float().mean())
+        return Scores(loss, validation_loss, (held_out.argmax(dim=1) == targets).float().mean())
 
     def _forward(self, network: Network) -> tuple[Tensor, Tensor]:
         """The outputs and the training loss."""

@@ -1,7 +1,7 @@
 """Orthogonal weights, for which the product bound is the tight one.
 
 Each layer is the Q of a QR factorisation of its parameters, so it is semi-orthogonal in the bound's units.
-One gain on the last layer carries the whole bound.
+One gain on the last layer carries the whole bound. The weights of trusted features are free.
 """
 
 import math
@@ -10,7 +10,6 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from lipcore.models.layered import Layer, Network
 from lipcore.train.plan import Plan
 from lipcore.train.recipe import Recipe
 from lipcore.train.weights import Weights
@@ -32,17 +31,15 @@ def semi_orthogonal(matrix: Tensor) -> Tensor:
 class OrthogonalWeights(Weights):
     def __init__(self, plan: Plan, recipe: Recipe, device: torch.device) -> None:
         super().__init__(plan, recipe, device)
+        exposed, trusted = np.flatnonzero(~plan.trusted), np.flatnonzero(plan.trusted)
+        shapes = [(self.shapes[0][0], len(exposed)), *self.shapes[1:]]
         self._matrices = [
             semi_orthogonal(torch.randn(shape, generator=self.generator)).contiguous().to(device).requires_grad_()
-            for shape in self.shapes
+            for shape in shapes
         ]
-        # Orthogonality holds in the bound's units, up to one factor on each side that keeps signals near 1.
-        into, out_of = plan.inputs.spread, plan.outputs.spread
-        input_size, output_size = plan.inputs.typical_spread, plan.outputs.typical_spread
-        self._columns = torch.from_numpy(np.where(self.dead, 0, into / input_size)).to(device, torch.float32)
-        self._rows = torch.from_numpy(output_size / out_of).to(device, torch.float32)[:, None]
-        reach = self.activation_gain * self.operator_norm ** len(self.shapes)
-        self._bound_per_gain = reach * output_size / input_size
+        self._trusted_weights = torch.zeros(shapes[0][0], len(trusted), device=device, requires_grad=True)
+        self._order = torch.from_numpy(np.argsort(np.concatenate([exposed, trusted]))).to(device)
+        self._bound_per_gain = self.unit_bound * self.operator_norm ** len(self.shapes)
         start = _CLASS_GAIN if plan.labels.classes else 1.0
         self._log_gain = torch.tensor(math.log(start), device=device, requires_grad=True)
 
@@ -50,30 +47,29 @@ class OrthogonalWeights(Weights):
         return self._matrices
 
     def free(self) -> list[Tensor]:
-        return [self.biases, self._log_gain]
+        return [*super().free(), self._log_gain, self._trusted_weights]
 
     @torch.no_grad()
     def constrain(self, limit: float | None) -> None:
         self.limit = limit
         before = self._log_gain.clone()
         self._cap_gain()
-        self.layer_biases()[-1].mul_((self._log_gain - before).exp())
+        self.scale_biases([*(1.0 for _ in self.shapes[1:]), (self._log_gain - before).exp()])
         for matrix in self._matrices:
             matrix.copy_(semi_orthogonal(matrix))
 
-    def network(self) -> Network:
+    def matrices(self) -> list[Tensor]:
         weights = [semi_orthogonal(matrix) for matrix in self._matrices]
-        weights[0] = weights[0] * self._columns
-        weights[-1] = weights[-1] * (self._log_gain.exp() * self._rows)
-        layers = tuple(Layer({1: w}, bias) for w, bias in zip(weights, self.layer_biases(), strict=True))
-        return Network(layers, self.recipe.activation)
+        weights[0] = torch.cat([weights[0], self._trusted_weights], dim=1)[:, self._order] * self.column_factors
+        weights[-1] = weights[-1] * (self._log_gain.exp() * self.row_factors)
+        return [weight[None] for weight in weights]
 
     def bound(self) -> float:
         return min(float(self._log_gain.detach().exp()) * self._bound_per_gain, self.limit or math.inf)
 
     @torch.no_grad()
     def step(self, optimiser: torch.optim.Optimizer) -> None:
-        optimiser.step()
+        super().step(optimiser)
         self._cap_gain()
 
     def _cap_gain(self) -> None:

@@ -1,5 +1,6 @@
 """Everything that can be checked and decided about a training run before it starts."""
 
+import math
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -7,114 +8,172 @@ from typing import Any
 import numpy as np
 
 from lipcore.baselines.jaccard import pruned_operator
-from lipcore.certify.inputs import refuse_missing
 from lipcore.errors import InputError, show
-from lipcore.graph.arrays import Array, Ints, first
+from lipcore.graph.arrays import Array, Bools, Ints
+from lipcore.graph.clock import DAY, Clock
 from lipcore.graph.graph import TEST, TRAIN, VALIDATION, Graph, Labels
 from lipcore.graph.operator import Operator
-from lipcore.graph.splits import node_split
+from lipcore.graph.splits import snapshot_split
+from lipcore.models.examples import Examples, examples_of
+from lipcore.models.frame import Frame
 from lipcore.models.model import operator_of
 from lipcore.options import DEFENCES, Options
 from lipcore.rounding import power_up
 from lipcore.train.scaling import Scaling, fit_scaling, unscaled
+from lipcore.train.task import with_task
 
 MOST_CLASSES = 1000
 
 _WEIGHT_RANGE = 1e25
 """Stored weights are float32, so the factors that are folded into them must stay within this."""
 
+_PATH_ENTRIES, _PATH_SIDE = 2**24, 2048
+"""A linear path's norm is proven on its shorter side, at a cost that grows with the cube of that."""
+
+_FEWEST_DAYS = 2
+"""With less training data, a time of day cannot be told from one event."""
+
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Plan:
-    graph: Graph
-    labels: Labels
+    examples: Examples
     options: Options
-    """With `task`, `hops` and the options of a defence filled in."""
+    """As `with_task` leaves them, and with the options of a defence filled in."""
     operator_gain: float
     """The optimiser sees M divided by this, so that signals keep their size from layer to layer."""
-    split: Array
     inputs: Scaling
     outputs: Scaling
+    trusted: Bools
+    dead: Bools
+    """The input columns from which nothing can be learned. They get no weight."""
     warnings: tuple[str, ...]
+    path: Array | None = None
+    """The linear path, as it is stored."""
+    path_norm: float = 0.0
+
+    @property
+    def graph(self) -> Graph:
+        return self.examples.graph
+
+    @property
+    def labels(self) -> Labels:
+        return self.examples.labels
 
     @cached_property
     def operator(self) -> Operator:
         if self.options.defence == "jaccard":
-            return pruned_operator(self.options, self.graph.edges, self.graph.x)
+            return pruned_operator(self.options, self.graph.edges, self.raw_inputs(np.arange(1))[0])
         return operator_of(self.options, self.graph.edges)
 
-    def rows(self, part: int) -> Ints:
-        return np.flatnonzero(self.split == part)
+    @cached_property
+    def steps_per_epoch(self) -> int:
+        return math.ceil(len(self.examples.holding(TRAIN)) / (self.options.batch_size or 1))
 
-    @property
-    def judging_rows(self) -> Ints:
-        """The nodes that decide when to stop: the validation nodes, or the training nodes if there are none."""
-        validation = self.rows(VALIDATION)
-        return validation if len(validation) else self.rows(TRAIN)
+    def raw_inputs(self, rows: Ints) -> Array:
+        """[B, N, columns], with the training mean for a missing reading."""
+        return self.inputs.units.fill(self.examples.inputs(rows))
+
+    def standard_inputs(self, rows: Ints) -> Array:
+        standard = self.inputs.standardise(self.raw_inputs(rows))
+        standard[..., self.dead] = 0
+        return standard
+
+
+def path_fits(nodes: int, inputs: int, outputs: int) -> bool:
+    return nodes**2 * inputs * outputs <= _PATH_ENTRIES and nodes * min(inputs, outputs) <= _PATH_SIDE
 
 
 def plan_training(graph: Graph, options: Options) -> Plan:
     """Raises `InputError` for data and options that cannot be trained together."""
-    labels, task = _find_task(graph, options.task)
-    refuse_missing(graph)
-    split = node_split(graph, labels, seed=options.seed)
-    training = split == TRAIN
-    if not training.any():
-        raise InputError("No node is both labelled in y and in the training part of split. Label some training nodes.")
-    warnings: list[str] = []
+    options = with_task(graph, options)
+    timed = options.task == "forecast" and graph.timestamps is not None and graph.snapshots > 1
+    clock = Clock.of(graph.timestamps or ()) if timed else None
+    frame = Frame(features=graph.features, window=options.window or 1, clock=clock)
+    examples, warnings = examples_of(graph, frame, options), list[str]()
+    _check_parts(examples, options, warnings)
+    labels, training = examples.labels, examples.split == TRAIN
     if labels.classes is not None:
         _check_classes(labels, training, options, warnings)
         outputs = unscaled(labels.outputs)
     else:
-        outputs = _scale_targets(labels.values[training], options)
-    if not (split == VALIDATION).any():
-        warnings.append("No validation node has a label, so the training nodes decide when to stop.")
-    if not (split == TEST).any():
-        warnings.append("No test node has a label, so there is no test score.")
-    inputs = fit_scaling(graph.x[training], options.input_scale, name="input_scale", of="feature")
-    if inputs.constant.any():
-        columns = np.flatnonzero(inputs.constant).tolist()
-        warnings.append(
-            f"{len(columns)} feature(s) are constant on the training nodes, so 1 stands in for their "
-            f"deviation: {show(columns)}."
+        scale = options.output_scale
+        scale = scale * options.horizon if options.horizon and isinstance(scale, tuple) and len(scale) == 1 else scale
+        outputs = fit_scaling(_rows(labels.values, training, options), scale, name="output_scale", of="target")
+    trusted = frame.trusted_columns(options.trusted_features, graph.feature_names)
+    if trusted.all():
+        raise InputError(
+            f"trusted_features is {show(options.trusted_features)}, which leaves no feature to certify. "
+            "List only those that nobody can perturb."
         )
-    hops = options.layer_hops if options.architecture == "poly" else None
+    if options.linear_path and not path_fits(graph.nodes, frame.columns, labels.outputs):
+        raise InputError(
+            f"A linear path here has {graph.nodes * frame.columns:,} × {graph.nodes * labels.outputs:,} weights, past "
+            f"the limit of {_PATH_ENTRIES:,} in all and {_PATH_SIDE:,} on the shorter side. Leave linear_path out."
+        )
+    inputs, dead = _scale_inputs(examples, options, warnings)
     return Plan(
-        graph=graph,
-        labels=labels,
-        options=replace(_with_defence(options, inputs, task), task=task, hops=hops),
+        examples=examples,
+        options=_with_defence(options, inputs),
         operator_gain=_operator_gain(graph, options),
-        split=split,
         inputs=inputs,
         outputs=outputs,
+        trusted=trusted,
+        dead=dead,
         warnings=tuple(warnings),
     )
 
 
-def _find_task(graph: Graph, asked: str | None) -> tuple[Labels, str]:
-    labels = graph.labels
-    if graph.x.ndim == 3:
+def _rows(values: Array, training: Bools, options: Options) -> Array:
+    """What `fit_scaling` takes, from [S, N, columns]."""
+    return np.where(training[..., None], values, np.nan) if options.per_node else values[training]
+
+
+def _check_parts(examples: Examples, options: Options, warnings: list[str]) -> None:
+    graph, parts = examples.graph, np.unique(examples.split)
+    if TRAIN not in parts and options.task == "forecast":
         raise InputError(
-            f"x has the shape {list(graph.x.shape)}, but training takes one snapshot, [nodes, features]. "
-            "Send one snapshot, or send them as separate graphs with graph_index."
+            f"Of the {graph.snapshots} snapshots, the training part holds no run of {options.window} (window) plus "
+            f"{options.horizon} (horizon) without a gap in time and with readings of the target. Send more "
+            "snapshots, or shorten them."
         )
-    if labels is None:
-        raise InputError("The graph has no y, so there is nothing to learn. Add a label for each node.")
-    if len(labels.values) != graph.nodes:
-        raise InputError(
-            f"y has one label for each of {graph.graphs} graphs, but the tasks on offer need one per node. "
-            f"Send y with {graph.nodes} rows."
+    if TRAIN not in parts:
+        raise InputError("No node is both labelled in y and in the training part of split. Label some training nodes.")
+    if VALIDATION not in parts:
+        warnings.append("No validation node has a label, so the training nodes decide when to stop.")
+    if TEST not in parts:
+        warnings.append("No test node has a label, so there is no test score.")
+    if graph.missing is not None:
+        warnings.append(
+            f"{int(graph.missing.sum())} missing reading(s) enter as the training mean. None is a target, and a node "
+            "is left out of loss and metrics while its own reading is missing."
         )
-    task = "node_regression" if labels.classes is None else "node_classification"
-    if asked is None and graph.graph_index is not None and graph.graphs == graph.nodes:
-        raise InputError(f'Each graph has one node, so y may be per node or per graph. Set task to "{task}".')
-    if asked not in (None, task):
-        shape = [graph.nodes] if labels.classes is None else [graph.nodes, 1]
-        raise InputError(
-            f'task is "{asked}", but y has the shape {list(labels.values.shape)}, which means "{task}". '
-            f"Change task, or give y the shape {shape}."
+    if options.task == "forecast":
+        if skipped := graph.snapshots - examples.frame.window - examples.labels.outputs + 1 - len(examples.ends):
+            warnings.append(f"{skipped} window(s) span a gap in time, and are left out of loss and metrics.")
+        if graph.labels is not None:
+            warnings.append("y is not used: a forecast predicts a feature of x.")
+    if graph.x.ndim == 3 and graph.split is not None and graph.snapshots == graph.nodes:
+        warnings.append("There are as many snapshots as nodes. split is read as one part per snapshot.")
+
+
+def _scale_inputs(examples: Examples, options: Options, warnings: list[str]) -> tuple[Scaling, Bools]:
+    graph, frame = examples.graph, examples.frame
+    x = graph.x if graph.missing is None else np.where(graph.missing, np.nan, graph.x)
+    x = x.reshape(-1, graph.nodes, graph.features)
+    training = (examples.split if graph.x.ndim == 2 else snapshot_split(graph)) == TRAIN
+    scaling = fit_scaling(_rows(x, training, options), options.input_scale, name="input_scale", of="feature")
+    if scaling.constant.any():
+        columns = np.flatnonzero(scaling.constant).tolist()
+        where = "at each node through the training snapshots" if options.per_node else "on the training nodes"
+        warnings.append(
+            f"{len(columns)} feature(s) are constant {where}, so 1 stands in for their deviation: {show(columns)}."
         )
-    return labels, task
+    dead = scaling.constant if graph.x.ndim == 3 else ~(np.fmax.reduce(x[0]) > np.fmin.reduce(x[0]))
+    brief = frame.clock is not None and frame.clock.step * training.any(axis=1).sum() < _FEWEST_DAYS * DAY
+    if brief:
+        warnings.append(f"The training snapshots cover under {_FEWEST_DAYS} days, so the time of day gets no weight.")
+    daily = frame.clock is not None and frame.clock.step >= DAY
+    return scaling.per_column(frame), frame.per_column(dead, time=brief or daily)
 
 
 def _check_classes(labels: Labels, training: Array, options: Options, warnings: list[str]) -> None:
@@ -124,7 +183,7 @@ def _check_classes(labels: Labels, training: Array, options: Options, warnings: 
     if len(classes) > MOST_CLASSES:
         raise InputError(
             f"y has {len(classes)} different classes, past the limit of {MOST_CLASSES}. If they are numbers "
-            f"to predict, give y the shape [{len(training)}, 1]."
+            "to predict, give y a last axis of length 1."
         )
     counts = np.bincount(labels.values[training], minlength=len(classes))
     if np.count_nonzero(counts) < 2:
@@ -137,20 +196,12 @@ def _check_classes(labels: Labels, training: Array, options: Options, warnings: 
             warnings.append(f"{len(rare)} class(es) have {wording}: {show(rare)}.")
 
 
-def _scale_targets(rows: Array, options: Options) -> Scaling:
-    if (absent := np.asarray(np.isnan(rows).all(axis=0))).any():
-        raise InputError(
-            f"Target {first(absent)[0]} of y is missing on every training node. Label some, or drop the column."
-        )
-    return fit_scaling(rows, options.output_scale, name="output_scale", of="target")
-
-
-def _with_defence(options: Options, inputs: Scaling, task: str) -> Options:
+def _with_defence(options: Options, inputs: Scaling) -> Options:
     if options.defence is None:
         return options
-    if options.defence in ("smoothing", "rgcn") and task != "node_classification":
+    if options.defence in ("smoothing", "rgcn") and options.task != "node_classification":
         raise InputError(f'defence "{options.defence}" is for classes, but y holds numbers. Choose another defence.')
-    half = min(max(0.5 * inputs.typical_spread, 2e-30), 1e30)
+    half = min(max(0.5 * inputs.typical_spread(), 2e-30), 1e30)
     defaults = {"adversarial_epsilon": half / 2, "smoothing_noise": half, "jaccard_threshold": 0.0, "svd_rank": 50}
     changes: dict[str, Any] = {"lipschitz_bound": None} if options.lipschitz_bound == "auto" else {}
     if (own := DEFENCES[options.defence]) and getattr(options, own) is None:

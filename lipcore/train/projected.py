@@ -10,7 +10,6 @@ import torch
 from torch import Tensor
 
 from lipcore.graph.arrays import Array
-from lipcore.models.layered import Layer, Network
 from lipcore.rounding import Floats
 from lipcore.train import dfb
 from lipcore.train.plan import Plan
@@ -20,28 +19,32 @@ from lipcore.train.weights import Weights
 NEAR_LIMIT = 0.98
 """Above this share of the limit, the gradient is taken along the constraint."""
 
+_QUIET_START = 1e-3
+
 DFB_ITERATIONS = 5
 DFB_TOLERANCE = 0.01
-"""DFB stops within this share of the limit. `network` scales the rest away."""
+"""DFB stops within this share of the limit. `matrices` scales the rest away."""
 
 
 class ProjectedWeights(Weights):
     def __init__(self, plan: Plan, recipe: Recipe, device: torch.device) -> None:
         super().__init__(plan, recipe, device)
-        self._hops = plan.options.layer_hops
-        self._coefficients = self.operator_norm ** np.array(self._hops, float)
-        self._into: Floats = np.diag(1 / plan.inputs.spread)
+        self._coefficients = self.operator_norm ** np.array(self.hops, float)
+        self._into: Floats = np.diag(~plan.trusted / plan.inputs.spread)
         self._out_of: Floats = np.diag(self.activation_gain * plan.outputs.spread)
-        self._sizes = [len(self._hops) * outputs * inputs for outputs, inputs in self.shapes]
+        self._sizes = [len(self.hops) * outputs * inputs for outputs, inputs in self.shapes]
         self._signed = recipe.weights == "signed"
         start = torch.cat([self._start(position).flatten() for position in range(len(self.shapes))])
         self._blocks(start.numpy())[0][:, :, self.dead] = 0
+        if plan.path is not None:
+            # The layers start nearly silent, so that their first epoch is as good as the linear path alone.
+            self._blocks(start.numpy())[-1] *= _QUIET_START
         self.flat = start.to(device).requires_grad_()
 
     def _start(self, position: int) -> Tensor:
         outputs, inputs = self.shapes[position]
-        reads = len(self._hops) * inputs
-        weights = self.glorot(len(self._hops), outputs, inputs)
+        reads = len(self.hops) * inputs
+        weights = self.glorot(len(self.hops), outputs, inputs)
         if not self._signed:
             # Positive weights add up instead of cancelling, so they start smaller. None starts at zero.
             weights = weights.abs() * min(1.0, 2 / math.sqrt(reads))
@@ -73,21 +76,16 @@ class ProjectedWeights(Weights):
             share = (limit / self._envelope) ** (1 / len(self.shapes))
             with torch.no_grad():
                 self.flat *= share
-                for depth, bias in enumerate(self.layer_biases(), start=1):
-                    bias *= share**depth
+            self.scale_biases([share ** (depth + 1) for depth in range(len(self.shapes))])
             self._measure(self.flat.detach().cpu().numpy())
 
-    def network(self) -> Network:
+    def matrices(self) -> list[Tensor]:
         blocks = [
             block.view(-1, *shape) for block, shape in zip(self.flat.split(self._sizes), self.shapes, strict=True)
         ]
         if self.limit is not None and self._envelope > self.limit:
             blocks[-1] = blocks[-1] * (self.limit / self._envelope)
-        layers = tuple(
-            Layer(dict(zip(self._hops, block, strict=True)), bias)
-            for block, bias in zip(blocks, self.layer_biases(), strict=True)
-        )
-        return Network(layers, self.recipe.activation)
+        return blocks
 
     def bound(self) -> float:
         if self.limit is None:
@@ -98,7 +96,7 @@ class ProjectedWeights(Weights):
     def step(self, optimiser: torch.optim.Optimizer) -> None:
         if self.limit is not None and self._envelope > NEAR_LIMIT * self.limit:
             self._turn_gradient()
-        optimiser.step()
+        super().step(optimiser)
         if not self._signed:
             self.flat.clamp_(min=0)
         if self.limit is not None:

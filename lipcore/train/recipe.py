@@ -1,11 +1,13 @@
 """The options that depend on the kind of weights, with their defaults filled in."""
 
+import math
 from dataclasses import dataclass
-from typing import TypeVar
+from typing import Any
 
-from lipcore.options import DEFAULT_HIDDEN, Options
+from lipcore.options import DEFAULT_HIDDEN, SNAPSHOT_HIDDEN
+from lipcore.train.plan import Plan
 
-_Value = TypeVar("_Value")
+_BATCHES, _MOST_BATCHED_EPOCHS = 2500, 150
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -21,19 +23,15 @@ class Recipe:
     patience: int
 
 
-def recipe_for(options: Options, weights: str) -> Recipe:
-    orthogonal = weights == "orthogonal"
-
-    def choose(given: _Value | None, usually: _Value, for_orthogonal: _Value) -> _Value:
-        return given if given is not None else for_orthogonal if orthogonal else usually
-
-    epochs = choose(options.epochs, 2000, 400)
-    return Recipe(
-        weights=weights,
-        hidden=choose(options.hidden, DEFAULT_HIDDEN, (64, 64, 64)),
-        activation=choose(options.activation, "relu", "maxmin"),
-        epochs=epochs,
-        learning_rate=choose(options.learning_rate, 0.01, 0.02),
-        weight_decay=choose(options.weight_decay, 5e-4, 0.0),
-        patience=choose(options.patience, 200, max(epochs, 1)),
-    )
+def recipe_for(plan: Plan, weights: str) -> Recipe:
+    options, orthogonal = plan.options, weights == "orthogonal"
+    usual: dict[str, Any] = {"hidden": DEFAULT_HIDDEN, "epochs": 2000, "learning_rate": 0.01, "weight_decay": 5e-4}
+    if orthogonal:
+        usual = {"hidden": (64, 64, 64), "epochs": 400, "learning_rate": 0.02, "weight_decay": 0.0}
+    if options.batch_size:
+        epochs = min(math.ceil(_BATCHES / plan.steps_per_epoch), _MOST_BATCHED_EPOCHS)
+        usual = {"hidden": SNAPSHOT_HIDDEN, "epochs": epochs, "learning_rate": 0.01, "weight_decay": 0.0}
+    usual["activation"] = "maxmin" if orthogonal else "relu"
+    chosen = {name: value if (given := getattr(options, name)) is None else given for name, value in usual.items()}
+    patience = options.patience or (max(chosen["epochs"], 1) if orthogonal or options.batch_size else 200)
+    return Recipe(weights=weights, patience=patience, **chosen)

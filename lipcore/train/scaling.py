@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from lipcore.errors import InputError
-from lipcore.graph.arrays import Array, Bools
+from lipcore.graph.arrays import Array, Bools, first
+from lipcore.models.frame import Frame
 from lipcore.models.model import Units
 from lipcore.options import Scale
 from lipcore.rounding import Floats
@@ -32,10 +33,9 @@ class Scaling:
         """Each column's deviation, in the units of the bound."""
         return self.deviation / self.units.scale
 
-    @property
-    def typical_spread(self) -> float:
+    def typical_spread(self, left_out: Bools | None = None) -> float:
         """The root mean square of `spread`, over the columns that vary."""
-        varying = self.spread[~self.constant]
+        varying = self.spread[~self.constant if left_out is None else ~(self.constant | left_out)]
         return float(np.sqrt(np.mean(varying**2))) if len(varying) else 1.0
 
     def standardise(self, values: Array) -> Array:
@@ -44,14 +44,32 @@ class Scaling:
         standard /= self.deviation
         return np.asarray(standard.clip(-_LARGEST_STANDARD, _LARGEST_STANDARD, out=standard), np.float32)
 
+    def per_column(self, frame: Frame) -> "Scaling":
+        """From one entry per feature. The time of day is used as it is."""
+        units = Units(frame.per_column(self.units.offset, time=0), frame.per_column(self.units.scale, time=1))
+        return Scaling(units, frame.per_column(self.deviation, time=1), frame.per_column(self.constant, time=False))
+
 
 def fit_scaling(rows: Array, scale: Scale, *, name: str, of: str) -> Scaling:
-    """`rows` holds the training rows, where NaN is no value; each column has at least one."""
-    mean = np.asarray(np.nanmean(rows, axis=0, dtype=np.float64))
-    deviation = np.nanstd(rows.astype(np.float64), axis=0)
-    constant = (np.nanmax(rows, axis=0) == np.nanmin(rows, axis=0)) | (
-        deviation <= np.maximum(_RELATIVE_NOISE * np.abs(mean), _SMALLEST_DEVIATION)
-    )
+    """`rows` holds the training rows, where NaN is no value.
+
+    With [S, N, columns], each node is centred on its own mean, and a column has one deviation around those.
+    """
+    known = ~np.isnan(rows)
+    flat = rows.reshape(-1, rows.shape[-1])
+    if (absent := np.asarray(np.isnan(flat).all(axis=0))).any():
+        raise InputError(
+            f"{of.capitalize()} {first(absent)[0]} of {'y' if of == 'target' else 'x'} is missing on every training "
+            "node. Give it some values, or drop the column."
+        )
+    mean = centre = np.asarray(np.nanmean(flat, axis=0, dtype=np.float64))
+    if rows.ndim == 3:
+        counts = known.sum(axis=0)
+        centre = np.where(counts > 0, np.nansum(rows, axis=0, dtype=np.float64) / np.maximum(counts, 1), mean)
+    deviation = np.sqrt(np.nanmean(((rows - centre) ** 2).reshape(flat.shape), axis=0))
+    varies = (np.fmax.reduce(rows, axis=0) > np.fmin.reduce(rows, axis=0)).reshape(-1, len(mean)).any(axis=0)
+    size = np.abs(centre).reshape(-1, len(mean)).max(axis=0)
+    constant = ~varies | (deviation <= np.maximum(_RELATIVE_NOISE * size, _SMALLEST_DEVIATION))
     deviation = np.where(constant, 1.0, deviation).astype(np.float32).astype(np.float64)
     if isinstance(scale, str):
         unit = deviation if scale == "standard" else np.ones_like(deviation)
@@ -60,7 +78,7 @@ def fit_scaling(rows: Array, scale: Scale, *, name: str, of: str) -> Scaling:
         unit = _toward(np.array(scale), np.inf if name == "input_scale" else 0.0)
     else:
         raise InputError(f"{name} has {len(scale)} numbers, but the data has {len(mean)} {of}s. Give one each.")
-    return Scaling(Units(mean.astype(np.float32), unit.astype(np.float32)), deviation, constant)
+    return Scaling(Units(centre.astype(np.float32), unit.astype(np.float32)), deviation, constant)
 
 
 def _toward(values: Floats, side: float) -> Floats:

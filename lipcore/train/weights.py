@@ -2,6 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from itertools import pairwise
 
 import numpy as np
@@ -9,7 +10,7 @@ import torch
 from torch import Tensor
 
 from lipcore.models.activations import ACTIVATIONS
-from lipcore.models.layered import Network
+from lipcore.models.layered import Layer, Network
 from lipcore.train.plan import Plan
 from lipcore.train.recipe import Recipe
 
@@ -18,25 +19,50 @@ class Weights(ABC):
     """Free parameters that stand for a network in training units, which meets `limit` in the bound's units."""
 
     limit: float | None = None
+    """Of the layers alone. A linear path is fitted before them, and stays as it is."""
 
     def __init__(self, plan: Plan, recipe: Recipe, device: torch.device) -> None:
-        self.recipe = recipe
-        widths = [plan.graph.features, *recipe.hidden, plan.labels.outputs]
+        self.recipe, self.hops = recipe, plan.options.layer_hops
+        widths = [plan.examples.frame.columns, *recipe.hidden, plan.labels.outputs]
         self.shapes = [(plan.options.rows_per_unit * outputs, inputs) for inputs, outputs in pairwise(widths)]
         self.biases = torch.zeros(sum(rows for rows, _ in self.shapes), device=device, requires_grad=True)
         self.operator_norm = plan.operator.norm / plan.operator_gain
         self.activation_gain: float = ACTIVATIONS[recipe.activation].slope ** len(recipe.hidden)
         self.generator = torch.Generator().manual_seed(plan.options.seed)
-        self.dead = np.ptp(plan.graph.x, axis=0) == 0
-        """Features with one value at every node. Nothing can be learned from them, so they get no weight."""
+        self.dead, self.trusted = plan.dead, plan.trusted
+        self._node_biases: list[Tensor] = []
+        self._gains: dict[str, Tensor] = {}
+        if plan.options.per_node:
+            nodes = plan.graph.nodes
+            self._node_biases = [torch.zeros(nodes, len(self.biases), device=device, requires_grad=True)]
+            sides = {"input_gain": widths[0]} | ({} if plan.labels.classes else {"output_gain": widths[-1]})
+            self._gains = {name: torch.ones(nodes, n, device=device, requires_grad=True) for name, n in sides.items()}
+        self._path = None
+        if plan.path is not None:
+            into, out_of = (np.tile(side.spread, plan.graph.nodes) for side in (plan.inputs, plan.outputs))
+            self._path = torch.from_numpy(plan.path * into[:, None] / out_of).to(device, torch.float32)
+        # A norm in the bound's units is one in training units, up to these factors, which keep signals near 1.
+        input_size, output_size = plan.inputs.typical_spread(plan.trusted), plan.outputs.typical_spread()
+        columns = np.where(plan.dead, 0, np.where(plan.trusted, 1, plan.inputs.spread / input_size))
+        self.column_factors = torch.from_numpy(columns).to(device, torch.float32)
+        self.row_factors = torch.from_numpy(output_size / plan.outputs.spread).to(device, torch.float32)[:, None]
+        self.unit_bound = self.activation_gain * output_size / input_size
+        """The bound that layers of norm 1 have, between those factors."""
 
     def glorot(self, hops: int, outputs: int, inputs: int) -> Tensor:
         """Starting weights, [hops, out, in], on the CPU."""
         limit = math.sqrt(6 / (hops * inputs + outputs))
         return torch.empty(hops, outputs, inputs).uniform_(-limit, limit, generator=self.generator)
 
-    def layer_biases(self) -> tuple[Tensor, ...]:
-        return tuple(self.biases.split([outputs for outputs, _ in self.shapes]))
+    @torch.no_grad()
+    def scale_biases(self, factors: Sequence[float | Tensor]) -> None:
+        """One factor for each layer."""
+        for biases in (self.biases, *self._node_biases):
+            for bias, factor in zip(self._by_layer(biases), factors, strict=True):
+                bias *= factor
+
+    def _by_layer(self, biases: Tensor) -> tuple[Tensor, ...]:
+        return tuple(biases.split([outputs for outputs, _ in self.shapes], dim=-1))
 
     @abstractmethod
     def decayed(self) -> list[Tensor]:
@@ -44,7 +70,7 @@ class Weights(ABC):
 
     def free(self) -> list[Tensor]:
         """All other parameters."""
-        return [self.biases]
+        return [self.biases, *self._node_biases, *self._gains.values()]
 
     def snapshot(self) -> list[Tensor]:
         return [parameter.detach().clone() for parameter in (*self.decayed(), *self.free())]
@@ -60,13 +86,27 @@ class Weights(ABC):
         """Set the limit, and scale the parameters to meet it. Call it before training, and again to go on."""
 
     @abstractmethod
+    def matrices(self) -> list[Tensor]:
+        """Each layer's weights, [hops, out, in], differentiable in the parameters."""
+
     def network(self) -> Network:
-        """Differentiable in the parameters."""
+        biases = self._by_layer(sum(self._node_biases, self.biases))
+        layers = tuple(
+            Layer(dict(zip(self.hops, block, strict=True)), bias)
+            for block, bias in zip(self.matrices(), biases, strict=True)
+        )
+        gains, trusted = self._gains, tuple(np.flatnonzero(self.trusted).tolist())
+        return Network(
+            layers, self.recipe.activation, gains.get("input_gain"), gains.get("output_gain"), self._path, trusted
+        )
 
     @abstractmethod
     def bound(self) -> float:
-        """The bound of `network()`: an estimate, good to about float32's precision."""
+        """The bound of `network()`'s layers: an estimate, good to about float32's precision."""
 
-    @abstractmethod
+    @torch.no_grad()
     def step(self, optimiser: torch.optim.Optimizer) -> None:
         """Take the optimiser's step from the present gradients, and return to the constraint."""
+        optimiser.step()
+        for gain in self._gains.values():
+            gain.clamp_(-1, 1)

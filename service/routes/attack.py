@@ -38,7 +38,10 @@ def _queue(body: Body, context: Context) -> dict[str, Any]:
 
 @router.get("/jobs/{id}/perturbations", response_class=Response, responses={200: {"content": {NPZ: {}}}})
 def get_perturbations(id: str, context: Shared) -> Response:
-    """An npz whose `delta` is `[budgets, N, F]`, in raw units. `x + delta[i]` gives row i of the curve."""
+    """An npz whose `delta` is `[budgets, N, F]`, in raw units. `x + delta[i]` gives row i of the curve.
+
+    For snapshots, `delta` has one more axis for those in `snapshots`, and for a forecast another for the window.
+    """
     job = context.jobs.get(id)
     if job["kind"] != "attack":
         raise NotFoundError(f"The job {id} trains a model, so it has no perturbations. Use a job from POST /attack.")

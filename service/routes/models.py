@@ -45,7 +45,7 @@ def get_weights(model: Reference, context: Shared) -> Response:
 
 @router.get("/models/{model}/split", response_model=answers.Split)
 def get_split(model: Reference, context: Shared) -> Any:
-    """The nodes behind each of the model's metrics."""
+    """The nodes or snapshots behind each of the model's metrics."""
     identifier = context.models.resolve(model)
     parts = split_of(context.model(identifier), context.training_graph(identifier))
     return {name: nodes.tolist() for name, nodes in parts.items()}

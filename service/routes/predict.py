@@ -1,27 +1,32 @@
 """Predictions, computed in the API's process on the CPU."""
 
 import io
-from dataclasses import replace
+from collections.abc import Iterator
+from dataclasses import is_dataclass
 from typing import Annotated, Any
 
 import numpy as np
 import orjson
 from fastapi import APIRouter, Query, Request, Response
 
-import lipcore
-from lipcore import Graph, InputError
-from lipcore.certify.certificate import UNCERTIFIED
+from lipcore import InputError, Model
+from lipcore.certify.inputs import Matched, match
 from lipcore.errors import show
-from lipcore.graph.arrays import Ints
 from lipcore.graph.document import from_document
-from lipcore.graph.nodes import select_nodes, with_readings
+from lipcore.graph.nodes import with_readings
+from lipcore.models.layered import CPU
+from lipcore.prediction import answer
+from lipcore.question import Question
 from service import answers
 from service.bodies import NPZ, Body, RequestBody
 from service.context import Context, Shared
-from service.forms import PREDICT, READINGS, read_form, read_query_nodes
+from service.forms import PREDICT, QUESTION, READINGS, read_form, read_query_nodes, read_query_value
 
 _EDGE_FIELDS = {"edge_index", "edges", "edge_weight", "edge_attr", "directed", "graph_index"}
 """An npz with any of these is a whole graph, and one without them is readings for a stored graph."""
+
+_Text = Annotated[str | None, Query(description="For an npz body.")]
+_Json = Annotated[str | None, Query(description="For an npz body: the field of this name, as JSON.")]
 
 router = APIRouter(tags=["prediction"])
 
@@ -31,18 +36,27 @@ async def predict(
     request: Request,
     body: RequestBody,
     context: Shared,
-    model: Annotated[str | None, Query(description="For an npz body.")] = None,
-    dataset: Annotated[str | None, Query(description="For an npz body.")] = None,
+    model: _Text = None,
+    dataset: _Text = None,
     nodes: Annotated[
         list[str] | None, Query(description='For an npz body: `0,17,"north"`. Bare digits are a position.')
     ] = None,
+    snapshot: _Text = None,
+    tolerance: _Json = None,
+    limits: _Json = None,
+    coverage: _Json = None,
+    explain: _Json = None,
+    tighten: _Json = None,
 ) -> Response:
-    """Predictions with their certified bound, and for classes a certified radius per node.
+    """Predictions with their certified bound, and for classes a certified radius per node. With `tolerance`, also an
+    interval for each output and a verdict.
 
     The input is `graph`, `dataset`, `x` (on `dataset`, or on the model's training graph), or nothing (the
     training data). `Accept: application/x-npz` gets arrays back.
     """
-    query = {"model": model, "dataset": dataset, "nodes": nodes and read_query_nodes(nodes)}
+    asked = {"snapshot": snapshot, "tolerance": tolerance, "limits": limits, "coverage": coverage}
+    query = {name: read_query_value(text) for name, text in (asked | {"explain": explain, "tighten": tighten}).items()}
+    query |= {"model": model, "dataset": dataset, "nodes": nodes and read_query_nodes(nodes)}
     encode = _as_npz if NPZ in request.headers.get("accept", "") else _as_json
     return await context.compute(lambda: encode(_predict(context, *_read_request(body, query))))
 
@@ -66,72 +80,72 @@ def _read_request(body: Body, query: dict[str, Any]) -> tuple[dict[str, Any], tu
     return form, warnings
 
 
-def _read_input(context: Context, model: str, form: dict[str, Any]) -> tuple[Graph, Ints]:
-    """The graph, and the position in it of each row as the request orders them."""
+def _read_input(context: Context, identifier: str, model: Model, form: dict[str, Any]) -> Matched:
     readings = {name: form[name] for name in READINGS if name in form}
     if "graph" in form:
         if readings:
             raise InputError(f"The request has both graph and {next(iter(readings))}. Put it inside graph.")
-        graph = from_document(form["graph"])
-        return graph, np.arange(graph.nodes)
-    graph = context.graph(form["dataset"]) if "dataset" in form else context.training_graph(model)
+        return match(model, from_document(form["graph"]))
+    graph = context.graph(form["dataset"]) if "dataset" in form else context.training_graph(identifier)
     if not readings:
-        return graph, np.arange(graph.nodes)
+        return match(model, graph)
     if "x" not in readings:
         raise InputError(f"{next(iter(readings))} describes x, but there is no x. To pick rows, use nodes.")
-    return with_readings(graph, readings)
+    graph, order = with_readings(graph, readings)
+    if (window := model.options.window) and graph.snapshots > window and "snapshot" not in form:
+        raise InputError(
+            f"x has {graph.snapshots} snapshots, but the forecast's window is {window}. Send the latest {window}, "
+            "or say where the window ends with snapshot, such as -1."
+        )
+    return match(model, graph, order)
 
 
 def _predict(context: Context, form: dict[str, Any], warnings: tuple[str, ...]) -> dict[str, Any]:
     identifier = context.models.resolve(form["model"])
     model = context.model(identifier)
-    graph, rows = _read_input(context, identifier, form)
-    if "nodes" in form:
-        as_sent = graph
-        if "node_ids" in form and graph.node_ids:
-            as_sent = replace(graph, node_ids=tuple(graph.node_ids[row] for row in rows))
-        rows = rows[select_nodes(as_sent, form["nodes"])]
-        warnings += _lookalikes(as_sent, form["nodes"])
-    result = lipcore.predict(model, graph, nodes=rows, device="cpu")
+    matched = _read_input(context, identifier, model, form)
+    latest = {} if form.keys() & {"graph", "dataset", "x"} else {"snapshot": -1}
+    result = answer(Question(matched, latest | {name: form[name] for name in QUESTION if name in form}), CPU)
+    warnings += _lookalikes(matched, form.get("nodes", ()))
     if result.scores is not None and not np.isfinite(result.scores).all():
         warnings += ("Some scores overflow float64. Their classes mean nothing, and their radii are 0.",)
-    if reason := UNCERTIFIED.get(model.options.defence or ""):
-        warnings += (f"The model has no certificate: {reason}.",)
     return {
         "model": identifier,
-        "lipschitz_bound": result.lipschitz_bound,
-        "node_ids": result.node_ids,
-        "classes": result.classes,
         "class_names": model.output_names if model.classes else None,
         "target_names": None if model.classes else model.output_names,
-        "predictions": result.predictions,
-        "scores": result.scores,
-        "radius": result.radius,
-        "probabilistic_radius": result.probabilistic_radius,
-        "abstained": result.abstained,
-        "warnings": (*warnings, *graph.warnings),
+        **vars(result),
+        "warnings": (*warnings, *result.warnings, *matched.graph.warnings),
     }
 
 
-def _lookalikes(graph: Graph, nodes: list[int | str]) -> tuple[str, ...]:
+def _lookalikes(matched: Matched, nodes: list[int | str]) -> tuple[str, ...]:
     """A warning about a position that is also the id of another node."""
-    ids = graph.node_ids or ()
-    known = set(ids)
-    both = [node for node in nodes if isinstance(node, int) and str(node) in known and ids[node] != str(node)]
+    ids = matched.graph.node_ids or ()
+    known = set(ids) if nodes else set()
+    both = [n for n in nodes if isinstance(n, int) and str(n) in known and ids[matched.order[n]] != str(n)]
     return (f"In nodes, {show(both)} are read as positions. To mean ids, put them in quotes.",) if both else ()
 
 
-def _as_json(answer: dict[str, Any]) -> Response:
-    if answer["abstained"] is not None:
-        answer["predictions"] = answer["predictions"].astype(object)
-        answer["predictions"][answer["abstained"]] = None
-    content = orjson.dumps(answer, default=np.ndarray.tolist, option=orjson.OPT_SERIALIZE_NUMPY)
+def _as_json(fields: dict[str, Any]) -> Response:
+    if fields["abstained"] is not None:
+        fields["predictions"] = fields["predictions"].astype(object)
+        fields["predictions"][fields["abstained"]] = None
+    content = orjson.dumps(fields, default=np.ndarray.tolist, option=orjson.OPT_SERIALIZE_NUMPY)
     return Response(content, media_type="application/json")
 
 
-def _as_npz(answer: dict[str, Any]) -> Response:
-    arrays: dict[str, Any] = {name: np.asarray(value) for name, value in answer.items() if value is not None}
+def _as_npz(fields: dict[str, Any]) -> Response:
+    arrays: dict[str, Any] = {name: np.asarray(value) for name, value in _flat(fields) if value is not None}
     arrays["warnings"] = arrays["warnings"].astype(str)
     file = io.BytesIO()
     np.savez(file, allow_pickle=False, **arrays)
     return Response(file.getvalue(), media_type=NPZ)
+
+
+def _flat(fields: dict[str, Any]) -> Iterator[tuple[str, Any]]:
+    """`statistical.lower` becomes `statistical_lower`."""
+    for name, value in fields.items():
+        if is_dataclass(value):
+            yield from ((f"{name}_{part}", inner) for part, inner in vars(value).items())
+        else:
+            yield name, value

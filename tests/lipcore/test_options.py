@@ -11,7 +11,7 @@ from lipcore import InputError, Options
         ({"hidden": [16, 0]}, "hidden is"),
         ({"hidden": 16}, "a list"),
         ({"epochs": 2.5}, "whole number"),
-        ({"hops": [1]}, "poly"),
+        ({"architecture": "gcn", "hops": [1]}, "poly"),
         ({"architecture": "poly", "hops": [1, 1]}, "different"),
         ({"architecture": "sage", "weights": "orthogonal"}, "gcn"),
         ({"activation": "maxmin", "lipschitz_bound": 3}, "orthogonal"),

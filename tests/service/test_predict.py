@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 from fastapi.testclient import TestClient
 
-import lipcore
 from service.app import create_app
+from service.routes import predict as route
 from tests.oracle import Dense
 from tests.samples import npz, roads, star
 from tests.servers import refused, train
@@ -97,7 +97,7 @@ def test_regression_answers_with_the_bound_of_the_graph_asked_about(stack, http,
         ({"x": [[1, 2, 3]] * 120}, 422, "3 features, but the model expects 2"),
         ({"x": ROADS["x"][1:], "node_ids": ROADS["node_ids"][1:]}, 422, "lacks ['s0']"),
         ({"x": ROADS["x"], "node_ids": ["z", *ROADS["node_ids"][1:]]}, 422, "the id 'z'"),
-        ({"x": [[None, 2], *ROADS["x"][1:]]}, 422, "node 0, feature 0"),
+        ({"x": [[None, 2], *ROADS["x"][1:]]}, 422, "node 0 ('s0'), feature 0"),
         ({"node_ids": ["s1"]}, 422, "use nodes"),
         ({"x": ROADS["x"], "edges": []}, 422, "inside graph"),
         ({"x": ROADS["x"], "graph": ROADS}, 422, "both graph and x"),
@@ -108,14 +108,14 @@ def test_a_bad_request_is_explained(http, change, status, words):
 
 
 def test_a_slow_prediction_holds_up_nothing_and_needs_no_redis(stack, monkeypatch, tmp_path):
-    begun, go_on, real = threading.Event(), threading.Event(), lipcore.predict
+    begun, go_on, real = threading.Event(), threading.Event(), route.answer
 
     def held(*arguments, **options):
         begun.set()
         assert go_on.wait(60)
         return real(*arguments, **options)
 
-    monkeypatch.setattr(lipcore, "predict", held)
+    monkeypatch.setattr(route, "answer", held)
     settings = Settings(data_dir=stack.data_dir, redis_url=f"unix://{tmp_path}/absent.sock")
     with TestClient(create_app(settings)) as client, ThreadPoolExecutor() as pool:
         slow = pool.submit(client.post, "/predict", json={"model": "roads"})

@@ -22,7 +22,7 @@ def queue(jobs, folder):
 def test_an_attempt_uses_what_an_earlier_one_published(settings, folder, jobs, queue, monkeypatch):
     job = queue()
     first = jobs.claim(job)
-    published = training.run_training(settings, folder, jobs, first)
+    published = training.run_training(jobs.get(first.job)["request"], settings, folder, jobs, first)
     jobs.release(first, crash="it was killed.")
     monkeypatch.delattr(training, "fit")
     run_job(settings, folder, jobs, jobs.claim(job))

@@ -124,11 +124,11 @@ def test_readings_too_large_to_hold_the_change_stay_inside_the_budget():
 def test_the_alarm_for_a_wrong_bound(model, monkeypatch):
     monkeypatch.setitem(ACTIVATIONS, "relu", replace(ACTIVATIONS["relu"], slope=0.1))
     with pytest.raises(CertificateError, match=r"BROKEN.*past the certified.*the bound allows.*inside its radius"):
-        run(model, epsilons=[20])
+        run(replace(model), epsilons=[20])
 
 
 def test_the_alarm_for_a_wrong_collective_bound_or_ceiling(model, monkeypatch):
-    monkeypatch.setattr(budget, "most_flips", lambda _: 0)
+    monkeypatch.setattr(budget, "most_flips", lambda *_, **__: 0)
     monkeypatch.setattr(budget, "_largest_error", lambda _, sizes: np.linalg.norm(sizes))
     numbers = model_of([({1: [[1]]}, [0])], classify=False), {"x": [[1.0]], "edges": [], "y": [[0.0]]}
     for case in ((model, GRAPH), numbers):
@@ -182,6 +182,8 @@ def test_a_change_at_the_edge_of_float32_still_replays():
 
 def test_a_larger_budget_never_has_a_higher_floor(model, monkeypatch):
     real, calls = budget.most_flips, []
-    monkeypatch.setattr(budget, "most_flips", lambda influence: real(influence) if calls else calls.append(1) or 10**9)
+    monkeypatch.setattr(
+        budget, "most_flips", lambda influence, **_: real(influence) if calls else calls.append(1) or 10**9
+    )
     small, large = run(model, epsilons=[6, 6.001], nodes="all").curve
     assert small["certified_accuracy"] == large["certified_accuracy"] > 0

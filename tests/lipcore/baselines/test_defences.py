@@ -52,7 +52,9 @@ def test_the_attack_sees_what_is_served(defence):
     change = 3 * torch.randn(len(plan.sources), 4, generator=torch.Generator().manual_seed(0))
     x = X.copy()
     x[plan.sources] += change.numpy()
-    np.testing.assert_allclose(surface_of(plan, CPU, 0)(change), predict(model, GRAPH | {"x": x}).scores, atol=1e-4)
+    np.testing.assert_allclose(
+        surface_of(plan, CPU, 0)(change[None])[0], predict(model, GRAPH | {"x": x}).scores, atol=1e-4
+    )
 
 
 def test_adversarial_training_resists_better_than_none():

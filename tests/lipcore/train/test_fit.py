@@ -169,7 +169,7 @@ def test_graphs_without_edges_give_finite_predictions(graph, options):
         ({}, {"task": "node_regression"}, r"\[90, 1\]"),
         ({}, {"input_scale": [1, 2]}, "2 numbers, but the data has 4 features"),
         ({}, {"output_scale": "standard"}, "scores have no units"),
-        ({"x": [[None, 1, 1, 1], *GRAPH["x"][1:]]}, {}, "node 0, feature 0"),
+        ({"x": [[None, *row[1:]] for row in GRAPH["x"]]}, {}, "Feature 0 of x is missing"),
     ],
 )
 def test_what_cannot_be_trained_is_refused(change, options, words):

@@ -13,7 +13,7 @@ from tests.samples import communities
 @pytest.mark.parametrize("architecture", ["gcn", "sage"])
 def test_the_gradient_along_the_constraint_matches_autograd(architecture):
     plan = plan_training(read_graph(communities()), Options(architecture=architecture, hidden=[5, 4]))
-    weights = new_weights(Objective(plan, torch.device("cpu")), recipe_for(plan.options, "signed"))
+    weights = new_weights(Objective(plan, torch.device("cpu")), recipe_for(plan, "signed"))
     weights.constrain(None)
     weights.constrain(1.01 * weights.bound())
 

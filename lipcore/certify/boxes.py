@@ -1,0 +1,105 @@
+"""Boxes through a network, as a centre and a half-width. They hold its outputs in exact arithmetic.
+
+A layer maps the centre as usual, and the half-width through |M| and |W|. The centre's rounding error is at most
+γ times the same map of its magnitude, so that is added to the half-width on the way in.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Self
+from weakref import WeakKeyDictionary
+
+import torch
+from torch import Tensor
+
+from lipcore.certify.float_error import layer_operations
+from lipcore.graph.operator import Operator
+from lipcore.models.activations import Activation
+from lipcore.models.layered import CPU, Network
+from lipcore.rounding import UNDERFLOW_FLOOR, Floats, gamma
+
+
+@dataclass(frozen=True, eq=False)
+class Box:
+    centre: Tensor
+    radius: Tensor
+
+    @classmethod
+    def between(cls, low: Tensor, high: Tensor) -> Self:
+        """Its own rounding is a few u times its magnitude, which the next layer charges."""
+        radius = (high - low).mul_(0.5)
+        return cls(low + radius, radius)
+
+    @classmethod
+    def around(cls, point: Floats, down: Floats, up: Floats) -> Self:
+        radius = (up + down) / 2
+        return cls(torch.from_numpy(point + (up - down) / 2), torch.from_numpy(radius * (1 + gamma(8))))
+
+    @property
+    def low(self) -> Tensor:
+        return self.centre - self.radius
+
+    @property
+    def high(self) -> Tensor:
+        return self.centre + self.radius
+
+    def scaled(self, gain: Tensor | None) -> "Box":
+        return self if gain is None else Box(self.centre * gain, self.radius * gain.abs())
+
+    def padded(self, operations: int) -> Tensor:
+        """The half-width, with room for this many roundings of the centre, and as many of itself."""
+        share = 2 * gamma(operations)
+        return self.centre.abs().mul_(share).add_(self.radius, alpha=1 + 2 * share).add_(UNDERFLOW_FLOOR)
+
+
+Step = Callable[[Box], Box]
+
+
+def activate(activation: Activation, box: Box) -> Box:
+    """Every activation but SiLU is monotone in the order of vectors, MaxMin included."""
+    low, high = box.low, box.high
+    ends = activation.apply(low), activation.apply(high)
+    if activation.dip is None:
+        return Box.between(*ends)
+    start, end, depth = activation.dip
+    return Box.between(torch.minimum(*ends).masked_fill_((low < end) & (high > start), depth), torch.maximum(*ends))
+
+
+_sizes: WeakKeyDictionary[Network, dict[int, Network]] = WeakKeyDictionary()
+
+
+def _size_network(network: Network, operations: int) -> Network:
+    """|W| for each weight, and for each bias the most that rounding takes from it."""
+    known = _sizes.setdefault(network, {})
+    if operations not in known:
+        known[operations] = network.exact.map(Tensor.abs)
+        for layer in known[operations].layers:
+            layer.bias.mul_(2 * gamma(operations)).add_(UNDERFLOW_FLOOR)
+    return known[operations]
+
+
+def most_operations(network: Network, operator: Operator) -> int:
+    """Of any one layer or the linear path, with the gains and the forming of a box on both sides."""
+    straight = 0 if network.linear_path is None else len(network.linear_path)
+    return max(layer_operations(layer, operator) for layer in network.layers) + straight + 16
+
+
+@torch.no_grad()
+def carry_box(
+    network: Network, operator: Operator, box: Box, *, steps: Sequence[Step] | None = None
+) -> tuple[Box, list[Box]]:
+    """The box of the outputs, and the one before each activation. `steps` stand in for the activations."""
+    exact, operations = network.exact, most_operations(network, operator)
+    sizes, signal = _size_network(network, operations), box.scaled(exact.input_gain)
+    product, size_product = operator.product(CPU, torch.float64), operator.size_product()
+    passed: list[Box] = []
+    for position, (layer, size) in enumerate(zip(exact.layers, sizes.layers, strict=True)):
+        if position:
+            passed.append(signal)
+            signal = steps[position - 1](signal) if steps else activate(network.activation, signal)
+        signal = Box(layer(signal.centre, product), size(signal.padded(operations), size_product))
+    signal = signal.scaled(exact.output_gain)
+    if exact.linear_path is not None and sizes.linear_path is not None:
+        centre, radius = box.centre.flatten() @ exact.linear_path, box.padded(operations).flatten() @ sizes.linear_path
+        signal = Box(signal.centre + centre.view_as(signal.centre), signal.radius + radius.view_as(signal.radius))
+    return Box(signal.centre, signal.padded(4)), passed

@@ -1,0 +1,151 @@
+"""Intervals that hold every output served, whatever the input's error within a set.
+
+An error of the set is a sum of three, and each moves the outputs from wherever the one before left them:
+
+    a box for every reading        the tightest of `carry_box`, `relaxed_box` and the envelope
+    an ℓ2 ball                     its radius times the node's slope
+    a few faulty nodes             the envelope's largest terms
+"""
+
+import math
+from dataclasses import dataclass, replace
+from functools import cached_property
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from lipcore.certify.bounds import bound_on
+from lipcore.certify.boxes import Box, carry_box
+from lipcore.certify.envelope import Envelope
+from lipcore.certify.forward import Outputs
+from lipcore.certify.radius import PAIR, by_leader
+from lipcore.certify.relaxation import relaxed_box
+from lipcore.certify.slopes import node_slopes
+from lipcore.graph.arrays import Bools, Ints
+from lipcore.graph.operator import Operator
+from lipcore.graph.powers import power_work
+from lipcore.models.layered import Layer, Network
+from lipcore.rounding import UNIT_ROUNDOFF, Floats, round_up
+
+TERMS_BUDGET = 1e10
+"""In multiplications. Past it, faulty nodes count as an ℓ2 ball, and as a box for all nodes."""
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Errors:
+    """In the network's units. Arrays are [N, columns], not negative, and 0 in trusted columns."""
+
+    down: Floats
+    up: Floats
+    ball: float = 0.0
+    faulty: int = 0
+    fault_down: Floats | float = 0.0
+    """How much further than the box a faulty node's reading may go."""
+    fault_up: Floats | float = 0.0
+
+    @cached_property
+    def fault_length(self) -> float:
+        """The largest ℓ2 norm of the faults."""
+        if not self.faulty:
+            return 0.0
+        squares = np.sort((np.maximum(self.fault_down, self.fault_up) ** 2).sum(axis=1))[-self.faulty :]
+        return round_up(math.sqrt(squares.sum()), self.down.size + 2)
+
+    @cached_property
+    def length(self) -> float:
+        """The largest ℓ2 norm of an error."""
+        box = float(np.linalg.norm(np.maximum(self.down, self.up)))
+        return round_up(box + self.ball + self.fault_length, self.down.size + 4)
+
+    def with_all_faulty(self) -> "Errors":
+        down, up = round_up(self.down + self.fault_down, 1), round_up(self.up + self.fault_up, 1)
+        return Errors(down=down, up=up, ball=self.ball)
+
+
+@dataclass(frozen=True, eq=False)
+class Enclosure:
+    """A network's outputs at one input, and what an error can do to them."""
+
+    network: Network
+    operator: Operator
+    outputs: Outputs
+    errors: Errors
+    relax: bool = False
+
+    def of_outputs(self, rows: Ints) -> tuple[Floats, Floats]:
+        """The least and the most of each output at `rows`. What overflows is infinite."""
+        return self._ends(self.network, self.outputs.values[rows], rows, 1.0)
+
+    def stable(self, rows: Ints) -> Bools:
+        """Where no error can alter the class. The lead over each rival is bounded as one output."""
+        result = np.zeros(len(rows), bool)
+        for leader, places, margins in by_leader(self.outputs, rows):
+            scores = self.outputs.values[rows[places]]
+            with np.errstate(over="ignore", invalid="ignore"):
+                leads = scores[:, leader, None] - scores
+            least, _ = self._ends(lead_network(self.network, leader), leads, rows[places], PAIR)
+            result[places] = (np.delete(np.minimum(least, margins), leader, axis=1) > 0).all(axis=1)
+        return result
+
+    @np.errstate(over="ignore", invalid="ignore")
+    def _ends(self, network: Network, values: Floats, rows: Ints, pair: float) -> tuple[Floats, Floats]:
+        """`network` is linear in this one's outputs, and stretches a node's by at most `pair`."""
+        errors, error = self.errors, self.outputs.error
+        fall, rise = self._moves(network, values, rows, errors, pair)
+        if errors.faulty:
+            faults = Envelope(network, self.operator, np.asarray(errors.fault_down), np.asarray(errors.fault_up))
+            if power_work(self.operator, network.total_hops, len(rows), width=2 * network.outputs) <= TERMS_BUDGET:
+                further = faults.largest(rows, errors.faulty)
+            else:
+                further = np.full((len(rows), 2 * network.outputs), np.inf)
+            if not (network.activation.entrywise and np.isfinite(further).all()):
+                further = np.fmin(further, np.tile(errors.fault_length * self._slopes(network, rows, pair), 2))
+            everyone = self._moves(network, values, rows, errors.with_all_faulty(), pair, quick=True)
+            fall, rise = np.fmin(np.stack([fall, rise]) + np.split(further, 2, axis=1), everyone)
+        # Of the outputs at the input given, of its scaling, and of the outputs at the changed input.
+        rounding = pair * (3 * error.at_input[rows, None] + errors.length * error.growth[rows, None])
+        rounding = rounding + 8 * UNIT_ROUNDOFF * np.abs(values)
+        least, most = values - round_up(fall + rounding, 12), values + round_up(rise + rounding, 12)
+        return np.where(np.isnan(least), -np.inf, least), np.where(np.isnan(most), np.inf, most)
+
+    def _moves(
+        self, network: Network, values: Floats, rows: Ints, errors: Errors, pair: float, *, quick: bool = False
+    ) -> Floats:
+        """[2, n, outputs]: the fall and the rise from `values` under the box and the ball, up to rounding."""
+        moves = np.zeros((2, *values.shape))
+        if errors.down.any() or errors.up.any():
+            start = Box.around(self.outputs.inputs, errors.down, errors.up)
+            whole, passed = carry_box(network, self.operator, start)
+            boxes = [Box(whole.centre[rows], whole.radius[rows])]
+            if self.relax and not quick:
+                boxes.append(relaxed_box(network, self.operator, start, passed, rows))
+            moves = np.stack(np.split(Envelope(network, self.operator, errors.down, errors.up).total(rows), 2, axis=1))
+            for box in boxes:
+                moves = np.fmin(moves, [values - box.low.numpy(), box.high.numpy() - values]).clip(min=0)
+        return moves + errors.ball * self._slopes(network, rows, pair) if errors.ball else moves
+
+    def _slopes(self, network: Network, rows: Ints, pair: float) -> Floats:
+        steepest = round_up(pair * bound_on(self.network, self.operator), 1)
+        return np.minimum(node_slopes(network, self.operator, rows), steepest)
+
+
+_leads: WeakKeyDictionary[Network, dict[int, Network]] = WeakKeyDictionary()
+_KEPT_LEADERS = 16
+
+
+def lead_network(network: Network, leader: int) -> Network:
+    """Its output j is score `leader` minus score j. Its last weights are float64, each after one rounding."""
+    known = _leads.setdefault(network, {})
+    if leader in known:
+        return known[leader]
+    exact = network.exact
+    *earlier, last = exact.layers
+    last = Layer({hop: w[leader] - w for hop, w in last.weights.items()}, last.bias[..., leader, None] - last.bias)
+    path = exact.linear_path
+    if path is not None:
+        columns = path.view(len(path), -1, network.outputs)
+        path = (columns[..., leader, None] - columns).flatten(1)
+    leads = replace(exact, layers=(*earlier, last), linear_path=path)
+    if len(known) < _KEPT_LEADERS:
+        known[leader] = leads
+    return leads

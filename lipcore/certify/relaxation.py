@@ -1,0 +1,107 @@
+"""A tighter box for the outputs, in which paths of opposite sign cancel.
+
+On the box before it, each activation lies in a strip: R(z) = slope · z + shift + e, with |e| ≤ width. That makes the
+network linear in its input and in the e of every unit. One backward pass per output finds those coefficients, and
+the half-width is their absolute values times the half-widths. See Singh et al., "Fast and Effective Robustness
+Certification", for the strips.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from lipcore.certify.boxes import Box, carry_box, most_operations
+from lipcore.certify.float_error import ACTIVATION_OPERATIONS
+from lipcore.graph.arrays import Ints
+from lipcore.graph.operator import Operator
+from lipcore.graph.sparse import SparseOperator
+from lipcore.models.activations import Activation
+from lipcore.models.examples import batches
+from lipcore.models.layered import CPU, Layer, Network
+from lipcore.rounding import UNDERFLOW_FLOOR, gamma
+
+
+@dataclass(frozen=True, eq=False)
+class _Strip:
+    slope: Tensor
+    shift: Tensor
+    width: Tensor
+    slack: float
+    """The share of each half-width that the backward pass may lose to rounding."""
+
+    def __call__(self, box: Box) -> Box:
+        """The middle of the strip, with room for rounding alone."""
+        rounding = gamma(4) * ((self.slope * box.centre).abs() + self.shift.abs())
+        radius = self.slope.abs() * box.radius + self.slack * self.width + rounding
+        return Box(self.slope * box.centre + self.shift, radius)
+
+
+def _strip(activation: Activation, box: Box, slack: float) -> _Strip:
+    """Around the chord. R(z) − slope · z is extreme at an end or at the kink, or strays by its curvature."""
+    low, high = box.low, box.high
+    points = torch.stack([low, high, torch.zeros_like(low).clamp(low, high)])
+    values = activation.apply(points)
+    slope = ((values[1] - values[0]) / (high - low)).nan_to_num(0, 0, 0).clamp(-1.1, 1.1)
+    rest = values - slope * points
+    top, bottom = rest.amax(dim=0), rest.amin(dim=0)
+    width = (top - bottom) / 2 + activation.curvature * (high - low) ** 2 / 8
+    rounding = gamma(2 * ACTIVATION_OPERATIONS) * (values.abs() + 1.1 * points.abs()).amax(dim=0)
+    return _Strip(slope, (top + bottom) / 2, width * (1 + gamma(8)) + rounding + UNDERFLOW_FLOOR, slack)
+
+
+def relaxation_work(network: Network, operator: Operator, rows: int) -> float:
+    """The multiplications for this many nodes. It is infinite where the method does not apply."""
+    if not isinstance(operator, SparseOperator) or not network.activation.entrywise:
+        return np.inf
+    per_output = sum(
+        max(layer.weights) * (operator.entries + 4 * operator.nodes) * min(layer.inputs, layer.outputs)
+        + operator.nodes * len(layer.weights) * layer.inputs * layer.outputs / 4
+        for layer in network.layers
+    )
+    return float(rows * network.outputs * per_output)
+
+
+@torch.no_grad()
+def relaxed_box(network: Network, operator: Operator, box: Box, passed: list[Box], rows: Ints) -> Box:
+    """For the outputs at `rows`. `passed` is what `carry_box` gave for the same input."""
+    widest = network.widest
+    operations = most_operations(network, operator) + widest * (max(len(one.weights) for one in network.layers) + 1)
+    slack = 2 * gamma(len(network.layers) * (operations + operator.nodes * widest))
+    strips = [_strip(network.activation, one, slack) for one in passed]
+    middle, _ = carry_box(network, operator, Box(box.centre, slack * box.radius), steps=strips)
+    # Forming the input's box and scaling it lose a few roundings of its magnitude, which `middle` has room for.
+    reach = [
+        _reach(network.exact, operator, box.radius, strips, torch.from_numpy(some))
+        for some in batches(rows, network.outputs * operator.nodes * widest)
+    ]
+    result = Box(middle.centre[rows], middle.radius[rows] + torch.cat(reach) * (1 + slack))
+    return Box(result.centre, result.padded(4))
+
+
+def _reach(network: Network, operator: Operator, radius: Tensor, strips: list[_Strip], rows: Tensor) -> Tensor:
+    """Coefficients are [N, one per output asked for, width]."""
+    assert isinstance(operator, SparseOperator)
+    back, nodes, outputs = operator.product(CPU, torch.float64).transpose, operator.nodes, network.outputs
+    asked = (rows[:, None] * outputs + torch.arange(outputs)).flatten()
+    coefficients = radius.new_zeros(nodes, len(asked), outputs)
+    coefficients[asked // outputs, torch.arange(len(asked)), asked % outputs] = 1
+    if network.output_gain is not None:
+        coefficients *= network.output_gain[:, None]
+    total = radius.new_zeros(len(asked))
+    for layer, strip in zip(reversed(network.layers), [*reversed(strips), None], strict=True):
+        turned = Layer({hop: weight.T for hop, weight in layer.weights.items()}, radius.new_zeros(layer.inputs))
+        coefficients = turned(coefficients.flatten(0, 1), back).view(nodes, len(asked), -1)
+        if strip is not None:
+            total += _weighed(coefficients, strip.width)
+            coefficients *= strip.slope[:, None]
+    if network.input_gain is not None:
+        coefficients *= network.input_gain[:, None]
+    if network.linear_path is not None:
+        coefficients += network.linear_path[:, asked].view(nodes, -1, len(asked)).transpose(1, 2)
+    return (total + _weighed(coefficients, radius)).view(len(rows), outputs)
+
+
+def _weighed(coefficients: Tensor, widths: Tensor) -> Tensor:
+    return torch.bmm(coefficients.abs(), widths[:, :, None]).sum(dim=0)[:, 0]

@@ -1,0 +1,112 @@
+"""A data set as a task sees it: inputs, what should come out of each, and its part of the split."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from lipcore.errors import InputError
+from lipcore.graph.arrays import Array, Bools, Ints
+from lipcore.graph.graph import TEST, TRAIN, UNLABELLED, UNUSED, VALIDATION, Graph, Labels
+from lipcore.graph.splits import node_split, snapshot_split
+from lipcore.models.frame import Frame, find_feature
+from lipcore.options import Options
+from lipcore.rounding import Floats
+
+_BATCH_ENTRIES = 2**19
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Examples:
+    """One example is the whole graph at one time. Data with one snapshot has one example."""
+
+    graph: Graph
+    frame: Frame
+    ends: Ints
+    """[E]: the last snapshot of each input."""
+    labels: Labels
+    """[E, N] or [E, N, T]"""
+    split: Array
+    """[E, N]. A node with no label, or with no reading of its own, is in no part."""
+    order: Ints | None = None
+    """The graph's column for each of the model's features."""
+
+    def inputs(self, rows: Ints) -> Floats:
+        return self.frame.cut(self.graph, self.ends[rows], self.order)
+
+    def holding(self, part: int) -> Ints:
+        """The examples with a node in this part."""
+        return np.flatnonzero((self.split == part).any(axis=1))
+
+    @cached_property
+    def judging(self) -> int:
+        """The part that decides: validation, or training if that is empty."""
+        return VALIDATION if (self.split == VALIDATION).any() else TRAIN
+
+
+def batches(rows: Ints, size: int) -> list[Ints]:
+    """Runs of examples that are small enough to compute at once, where each takes `size` numbers."""
+    count = max(_BATCH_ENTRIES // size, 1)
+    return [rows[start : start + count] for start in range(0, len(rows), count)]
+
+
+def evenly(rows: Ints, most: int) -> Ints:
+    return rows if len(rows) <= most else rows[np.linspace(0, len(rows) - 1, most).round().astype(np.int64)]
+
+
+def examples_of(graph: Graph, frame: Frame, options: Options, *, order: Ints | None = None) -> Examples:
+    """`options` has its task filled in, and for a forecast `horizon` and `target`. Other tasks need y per node."""
+    missing = None if graph.missing is None else graph.missing.reshape(-1, graph.nodes, graph.features)
+    if options.task == "forecast":
+        ends, labels, split = _windows(graph, frame, options, order)
+    else:
+        assert graph.labels is not None
+        ends, labels = np.arange(graph.snapshots), graph.labels
+        if graph.x.ndim == 2:
+            split = node_split(graph, labels, seed=options.seed)[None]
+            labels = Labels(labels.values[None], labels.classes, labels.names)
+        else:
+            split = snapshot_split(graph)
+        if missing is not None:
+            labels = _without(labels, np.asarray(missing.all(axis=-1)))
+    split = np.where(labels.known, split, UNUSED).astype(np.int8)
+    return Examples(graph=graph, frame=frame, ends=ends, labels=labels, split=split, order=order)
+
+
+def _without(labels: Labels, unread: Bools) -> Labels:
+    values = labels.values.copy()
+    values[unread] = np.nan if labels.classes is None else UNLABELLED
+    return Labels(values, labels.classes, labels.names)
+
+
+def step_names(horizon: int) -> tuple[str, ...]:
+    return tuple(f"step {ahead + 1}" for ahead in range(horizon))
+
+
+def _windows(graph: Graph, frame: Frame, options: Options, order: Ints | None) -> tuple[Ints, Labels, Array]:
+    """A forecast belongs to the part that holds its whole horizon. One for training reads no held-out snapshot."""
+    window, horizon = frame.window, options.horizon
+    assert horizon is not None and options.target is not None
+    if graph.snapshots < window + horizon:
+        raise InputError(
+            f"x has {graph.snapshots} snapshot(s), but a window of {window} and a horizon of {horizon} take "
+            f"{window + horizon}. Send more snapshots, or shorten them."
+        )
+    target = find_feature("target", options.target, graph.feature_names, graph.features)
+    if order is not None and isinstance(options.target, int):
+        target = order[target]
+    series = graph.x[..., target]
+    if graph.missing is not None:
+        series = np.where(graph.missing[..., target], np.nan, series)
+    whole = np.ones(graph.snapshots - window - horizon + 1, bool)
+    if frame.clock and graph.timestamps:
+        whole &= ~sliding_window_view(frame.clock.breaks(graph.timestamps)[1:], window + horizon - 1).any(axis=1)
+    ends = np.flatnonzero(whole) + window - 1
+    parts = snapshot_split(graph)
+    ahead = sliding_window_view(parts, horizon, axis=0)[ends + 1]
+    split = np.where((ahead == ahead[..., :1]).all(axis=-1), ahead[..., 0], UNUSED)
+    held_out = sliding_window_view(np.isin(parts, (VALIDATION, TEST)), window, axis=0)[ends + 1 - window]
+    split[(split == TRAIN) & held_out.any(axis=-1)] = UNUSED
+    labels = Labels(sliding_window_view(series, horizon, axis=0)[ends + 1], None, step_names(horizon))
+    return ends, _without(labels, np.isnan(series[ends])), split

@@ -1,0 +1,102 @@
+"""The task that a data set poses, and the options whose defaults follow from it."""
+
+from dataclasses import replace
+from typing import Any
+
+from lipcore.errors import InputError, show
+from lipcore.graph.graph import Graph
+from lipcore.graph.splits import splits_nodes
+from lipcore.models.frame import find_feature
+from lipcore.options import MOST_HOPS, SNAPSHOT_HIDDEN, Options
+
+_FORECAST_ONLY = ("window", "horizon", "target")
+_SNAPSHOTS_ONLY = ("per_node", "linear_path", "batch_size")
+
+_DISTANT_HOPS = (0, 1, 2, 4, 8, 16, 32, 64)
+_DISTANT_WORK = 5e5
+"""The most edges times hops that a default layer takes for one channel of one example."""
+
+_BATCH, _BATCH_ROWS = 16, 2**16
+
+
+def with_task(graph: Graph, options: Options) -> Options:
+    """Fills in all but the options of `Recipe`, those of a defence, and a `linear_path` that validation decides."""
+    task = _find_task(graph, options.task)
+    if task != "forecast":
+        _refuse(options, _FORECAST_ONLY, f'a forecast, but the task is "{task}". Set task to "forecast", or leave')
+    if graph.x.ndim == 2:
+        _refuse(options, _SNAPSHOTS_ONLY, "snapshots, but x has only one. Send x as [S, N, F], or leave")
+        hops = options.layer_hops if options.architecture == "poly" else None
+        return replace(options, task=task, architecture=options.architecture or "gcn", hops=hops)
+    _refuse(options, ("defence",), f"one snapshot, but x has {graph.snapshots}. Send x as [N, F], or leave")
+    needs_gcn = options.weights == "orthogonal" or options.activation == "maxmin"
+    chosen: dict[str, Any] = {
+        "task": task,
+        "architecture": options.architecture
+        or ("gcn" if needs_gcn else "poly" if task == "node_regression" else "sage"),
+        "per_node": not splits_nodes(graph) if options.per_node is None else options.per_node,
+        "batch_size": options.batch_size or min(_BATCH, max(_BATCH_ROWS // graph.nodes, 1)),
+    }
+    if options.linear_path and not chosen["per_node"]:
+        raise InputError(
+            "linear_path has weights for each node, but per_node is false, as it is by default where split holds "
+            "nodes out. Split by snapshot and leave per_node out, or leave linear_path out."
+        )
+    if chosen["architecture"] == "poly":
+        distant = task == "node_regression" and options.hops is None
+        chosen["hops"] = _distant_hops(graph, options) if distant else options.layer_hops
+    if task == "forecast":
+        chosen |= {"window": options.window or 12, "horizon": options.horizon or 3, "target": _target(graph, options)}
+    return replace(options, **chosen)
+
+
+def _refuse(options: Options, names: tuple[str, ...], reason: str) -> None:
+    for name in names:
+        if (value := getattr(options, name)) is not None and value is not False:
+            raise InputError(f"{name} is {show(value)}, and is for {reason} {name} out.")
+
+
+def _find_task(graph: Graph, asked: str | None) -> str:
+    labels, timed = graph.labels, graph.x.ndim == 3
+    if asked == "forecast" and not timed:
+        raise InputError(
+            f'task is "forecast", but x has the shape {list(graph.x.shape)}. Send snapshots in time order: '
+            "[snapshots, nodes, features]."
+        )
+    if asked == "forecast" or (asked is None and timed and labels is None):
+        return "forecast"
+    if labels is None:
+        raise InputError("The graph has no y, so there is nothing to learn. Add a label for each node.")
+    rows = graph.x.shape[:-1]
+    if labels.values.shape[: len(rows)] != rows:
+        raise InputError(
+            f"y has one label for each of {graph.graphs} graphs, but the tasks on offer need one per node. "
+            f"Send y with {graph.nodes} rows."
+        )
+    task = "node_regression" if labels.classes is None else "node_classification"
+    if asked is None and graph.graph_index is not None and graph.graphs == graph.nodes:
+        raise InputError(f'Each graph has one node, so y may be per node or per graph. Set task to "{task}".')
+    if asked not in (None, task):
+        shape = list(rows) if labels.classes is None else [*rows, 1]
+        raise InputError(
+            f'task is "{asked}", but y has the shape {list(labels.values.shape)}, which means "{task}". '
+            f"Change task, or give y the shape {shape}."
+        )
+    return task
+
+
+def _target(graph: Graph, options: Options) -> int | str:
+    if options.target is None and graph.features > 1:
+        raise InputError(
+            f"A forecast needs target, since x has {graph.features} features. Name the one to forecast: "
+            f"one of {show(graph.feature_names or list(range(graph.features)))}."
+        )
+    find_feature("target", options.target or 0, graph.feature_names, graph.features)
+    return 0 if options.target is None else options.target
+
+
+def _distant_hops(graph: Graph, options: Options) -> tuple[int, ...]:
+    """A steady state, such as a power flow, depends on the whole network. Under `sum`, deep powers overflow."""
+    layers = 1 + len(SNAPSHOT_HIDDEN if options.hidden is None else options.hidden)
+    farthest = min(_DISTANT_WORK / max(len(graph.edges), 1), graph.nodes) if options.aggregation == "sym" else 2
+    return tuple(hop for hop in _DISTANT_HOPS if hop <= min(max(farthest, 2), MOST_HOPS / layers))

@@ -7,6 +7,7 @@ from lipcore.attack.options import AttackOptions
 from lipcore.attack.run import AttackProgress, AttackResult, attack
 from lipcore.certify.certificate import Certificate, certify
 from lipcore.errors import CertificateError, InputError, LipcoreError, TrainingError
+from lipcore.formats.files import read_files
 from lipcore.formats.source import read_graph
 from lipcore.graph.graph import Graph
 from lipcore.models.model import Model
@@ -36,6 +37,7 @@ __all__ = [
     "fit",
     "load",
     "predict",
+    "read_files",
     "read_graph",
     "save",
     "split_of",

@@ -41,7 +41,25 @@ class Readiness(Health):
     workers: int
 
 
+class ColumnRange(Answer):
+    """A feature or a target, in raw units. `min` and `max` are null if every value is missing."""
+
+    name: str | None
+    min: float | None
+    max: float | None
+    missing: int
+
+
+class TimeSpan(Answer):
+    start: str
+    end: str
+    step_seconds: float | None
+    """The commonest step, or null for one snapshot."""
+
+
 class Dataset(Answer):
+    """In a list, the fields that have a default are null for a data set that was stored without them."""
+
     id: str
     """From a hash of the content: the same graph always has the same id."""
     created: str
@@ -55,7 +73,19 @@ class Dataset(Answer):
     classes: list[Label] | None
     targets: int | None
     feature_names: list[str] | None
+    target_names: list[str] | None = None
+    feature_ranges: list[ColumnRange] | None = None
+    target_ranges: list[ColumnRange] | None = None
+    missing_readings: int | None = None
+    unlabelled: int | None = None
+    """How many rows of `y` have no label, or null without `y`."""
+    time: TimeSpan | None = None
+    isolated_nodes: int | None = None
+    """How many nodes have no edge to or from another."""
+    isolated_node_ids: list[int | str] | None = None
+    """The first 100 of them: ids, or positions where there are no ids."""
     warnings: list[str]
+    """With every guess that was made about the files."""
 
 
 class DatasetDetail(Dataset):

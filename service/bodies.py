@@ -13,6 +13,7 @@ from lipcore.graph.arrays import Array
 from service.context import Shared
 
 NPZ = "application/x-npz"
+FORM = "multipart/form-data"
 
 
 @dataclass(frozen=True)
@@ -66,14 +67,25 @@ def _parse_leniently(content: bytes) -> Any:
     )
 
 
-async def _read(request: Request, context: Shared) -> Body:
-    media_type = request.headers.get("content-type", "").partition(";")[0].strip().lower()
-    if media_type.startswith("multipart/"):
+def _media_type(request: Request) -> str:
+    return request.headers.get("content-type", "").partition(";")[0].strip().lower()
+
+
+async def _read_document(request: Request, context: Shared) -> Body:
+    if (media_type := _media_type(request)).startswith("multipart/"):
         raise HTTPException(
             415,
             f"The Content-Type is {show(media_type)}, but must be application/json or {NPZ}. "
             "Send the file as the whole body (with curl, --data-binary @FILE).",
         )
+    return await _read(request, context)
+
+
+async def _read_document_or_form(request: Request, context: Shared) -> Body:
+    return await (_read if _media_type(request) == FORM else _read_document)(request, context)
+
+
+async def _read(request: Request, context: Shared) -> Body:
     if (encoding := request.headers.get("content-encoding", "identity")).lower() != "identity":
         raise HTTPException(415, f"The Content-Encoding is {show(encoding)}. Send the body unpacked, or as an npz.")
     limit = context.settings.max_body_bytes
@@ -83,7 +95,7 @@ async def _read(request: Request, context: Shared) -> Body:
         size += len(chunk)
         _check_size(size, limit)
         chunks.append(chunk)
-    return Body(b"".join(chunks), media_type, limit)
+    return Body(b"".join(chunks), _media_type(request), limit)
 
 
 def _check_size(size: int, limit: int) -> None:
@@ -94,4 +106,5 @@ def _check_size(size: int, limit: int) -> None:
         )
 
 
-RequestBody = Annotated[Body, Depends(_read)]
+RequestBody = Annotated[Body, Depends(_read_document)]
+UploadBody = Annotated[Body, Depends(_read_document_or_form)]

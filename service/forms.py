@@ -7,6 +7,7 @@ from typing import Any
 
 from lipcore import AttackOptions, InputError, Options
 from lipcore.errors import show, unknown_name
+from lipcore.formats.file_options import FILES, FileOptions
 from lipcore.graph.document import FIELDS
 from lipcore.rules import AnyOf, Choice, Declared, Flag, Mapped, Rule, Text
 from worker.names import NAME_PATTERN
@@ -34,6 +35,11 @@ _DATASET = Text(r".{1,200}", "the id that POST /datasets gave")
 GRAPH: Form = {
     name: Field(meaning, schema={"type": "boolean"} if name == "directed" else _ARRAY)
     for name, meaning in FIELDS.items()
+}
+
+UPLOAD: Form = {
+    **{name: Field(meaning, schema={"type": "string", "format": "binary"}) for name, meaning in FILES.items()},
+    **{one.name: Field(one.metadata["meaning"], one.metadata["allowed"], option=True) for one in fields(FileOptions)},
 }
 
 

@@ -3,8 +3,8 @@
 from typing import Any
 
 from service import answers
-from service.bodies import NPZ
-from service.forms import ATTACK, GRAPH, PREDICT, TRAIN, form_schema
+from service.bodies import FORM, NPZ
+from service.forms import ATTACK, GRAPH, PREDICT, TRAIN, UPLOAD, form_schema
 from service.problems import MEDIA_TYPE
 
 _ROAD = {
@@ -37,6 +37,7 @@ def complete(document: dict[str, Any]) -> None:
     del schemas["HTTPValidationError"], schemas["ValidationError"]
     schemas |= {
         "Graph": form_schema(GRAPH, required=("x",)),
+        "Files": form_schema(UPLOAD),
         "TrainRequest": form_schema(TRAIN),
         "PredictRequest": form_schema(PREDICT, required=("model",)),
         "AttackRequest": form_schema(ATTACK, required=("model", "epsilons")),
@@ -48,6 +49,8 @@ def complete(document: dict[str, Any]) -> None:
         content: dict[str, Any] = {"application/json": {"schema": _reference(name), "examples": examples}}
         if path in ("/datasets", "/predict"):
             content[NPZ] = {"schema": {"type": "string", "format": "binary"}}
+        if path == "/datasets":
+            content[FORM] = {"schema": _reference("Files")}
         document["paths"][path]["post"]["requestBody"] = {"required": True, "content": content}
     failure = {"description": "An error", "content": {MEDIA_TYPE: {"schema": _reference("Problem")}}}
     for operations in document["paths"].values():

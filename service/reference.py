@@ -5,9 +5,10 @@ from dataclasses import MISSING, fields
 from pathlib import Path
 
 from lipcore import AttackOptions, Options
+from lipcore.formats.file_options import FileOptions
 from lipcore.rules import Declared
 from service.app import create_app
-from service.forms import ATTACK, GRAPH, PREDICT, TRAIN, Form
+from service.forms import ATTACK, GRAPH, PREDICT, TRAIN, UPLOAD, Form
 from worker.settings import Settings
 
 
@@ -40,6 +41,9 @@ def reference_page() -> str:
     ]
     sections = {
         "Graphs": _fields(GRAPH),
+        "Files": "The file fields of a form for `POST /datasets`. Its other fields are the reader options below.\n\n"
+        + _fields(UPLOAD),
+        "Reader options": _options(FileOptions),
         "POST /train": "These fields, and the training options below.\n\n" + _fields(TRAIN),
         "Training options": _options(Options),
         "POST /predict": _fields(PREDICT),

@@ -4,6 +4,7 @@ from typing import Any
 
 from lipcore import Graph, InputError
 from lipcore.formats.stored import load_graph, save_graph
+from lipcore.graph.summary import summarise
 from worker.errors import StorageError
 from worker.folder import Folder
 from worker.shelf import Shelf
@@ -16,12 +17,13 @@ class Datasets(Shelf):
     def add(self, graph: Graph) -> dict[str, Any]:
         """Store a graph, unless it is there already. The record returned has this upload's warnings."""
         identifier = self.id_for(graph.hash)
+        summary = summarise(graph) | {"warnings": list(graph.warnings)}
         if not self.has(identifier):
             with self.folder.draft() as draft:
-                self.fill(draft, identifier, _summary(graph), lambda path: save_graph(graph, path))
+                self.fill(draft, identifier, summary, lambda path: save_graph(graph, path))
                 with self.folder.locked():
                     self.place(draft, identifier)
-        return self.record(identifier) | {"warnings": list(graph.warnings)}
+        return self.record(identifier) | summary
 
     def load(self, identifier: str) -> Graph:
         try:
@@ -33,19 +35,3 @@ class Datasets(Shelf):
         except InputError as error:
             raise StorageError(f"The data set {identifier} cannot be read. {error}") from None
         return graph
-
-
-def _summary(graph: Graph) -> dict[str, Any]:
-    labels = graph.labels
-    return {
-        "nodes": graph.nodes,
-        "edges": len(graph.edges),
-        "features": graph.features,
-        "snapshots": graph.snapshots,
-        "graphs": graph.graphs,
-        "directed": graph.edges.directed,
-        "classes": labels and labels.classes,
-        "targets": labels.outputs if labels and labels.classes is None else None,
-        "feature_names": graph.feature_names,
-        "warnings": graph.warnings,
-    }

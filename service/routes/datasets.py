@@ -2,23 +2,28 @@
 
 from typing import Any
 
-from fastapi import APIRouter, Response
+from fastapi import APIRouter, Request, Response
 
 from lipcore.graph.document import from_document
+from lipcore.graph.summary import summarise
 from service import answers
-from service.bodies import RequestBody
+from service.bodies import FORM, UploadBody
 from service.context import Shared
 from service.paging import DEFAULT_LIMIT, Cursor, Limit, page_of_records
+from service.uploads import read_upload
 from worker.errors import ConflictError
 
 router = APIRouter(tags=["data sets"])
 
 
 @router.post("/datasets", status_code=201, response_model=answers.Dataset)
-async def upload_dataset(body: RequestBody, response: Response, context: Shared) -> Any:
-    """Check and store a graph, sent as JSON or as an npz with the same names."""
+async def upload_dataset(body: UploadBody, request: Request, response: Response, context: Shared) -> Any:
+    """Check and store a graph, sent as JSON, as an npz with the same names, or as a form with your own files."""
+    upload = await read_upload(body, request.headers) if body.media_type == FORM else None
 
     def store() -> dict[str, Any]:
+        if upload:
+            return context.datasets.add(upload.graph())
         document, warnings = body.arrays() if body.is_npz else (body.json(), ())
         return context.datasets.add(from_document(document, warnings=warnings))
 
@@ -34,7 +39,10 @@ def list_datasets(context: Shared, limit: Limit = DEFAULT_LIMIT, cursor: Cursor 
 
 @router.get("/datasets/{id}", response_model=answers.DatasetDetail)
 def get_dataset(id: str, context: Shared) -> Any:
-    return context.datasets.record(id) | {"node_ids": context.graph(id).node_ids}
+    record, graph = context.datasets.record(id), context.graph(id)
+    # A record from an earlier release has only the counts.
+    summary = {} if "feature_ranges" in record else summarise(graph)
+    return record | summary | {"node_ids": graph.node_ids}
 
 
 @router.delete("/datasets/{id}", status_code=204)

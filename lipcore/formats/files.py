@@ -1,0 +1,43 @@
+"""Users' own files to a checked graph. docs/files.md describes them."""
+
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from lipcore.errors import InputError
+from lipcore.formats.file_options import FileOptions
+from lipcore.formats.npz import DEFAULT_LIMIT
+from lipcore.formats.reading import Reading
+from lipcore.graph.graph import Graph
+
+File = bytes | str | PathLike[str]
+
+
+def read_files(
+    *,
+    edges: File | None = None,
+    nodes: File | None = None,
+    series: File | None = None,
+    grid: File | None = None,
+    limit: int = DEFAULT_LIMIT,
+    **options: Any,
+) -> Graph:
+    """Read `edges` with `nodes` or `series`, or `grid` with or without `series`. Each is a path or a file's bytes.
+
+    `options` are those of `FileOptions`, and `limit` caps the bytes that a file may unpack to. Every guess is in
+    the graph's `warnings`.
+    """
+    # Imported here, since pandas is slow to load.
+    from lipcore.formats.assembly import assemble
+
+    reading = Reading(FileOptions.from_mapping(options), limit)
+    given = {"series": series, "nodes": nodes, "edges": edges, "grid": grid}
+    return assemble({name: _content(name, file) for name, file in given.items() if file is not None}, reading)
+
+
+def _content(name: str, file: File) -> bytes:
+    if isinstance(file, bytes):
+        return file
+    if not isinstance(file, str | PathLike):
+        raise InputError(f"{name} is a {type(file).__name__}, but must be a path or the bytes of a file.")
+    return Path(file).read_bytes()

@@ -1,0 +1,1 @@
+"""Power grids from the files of power-flow programs."""

@@ -1,0 +1,115 @@
+"""A power grid, whichever program wrote it, as a graph of buses."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from lipcore.errors import InputError, show
+from lipcore.formats.reading import Reading
+from lipcore.formats.sensors import Sensors
+from lipcore.graph.arrays import first
+from lipcore.rounding import FLOAT32_MAX
+
+FEATURES = ("p_mw", "q_mvar", "vm_setpoint_pu", "is_pq", "is_pv", "is_slack")
+
+
+@dataclass
+class Bus:
+    in_service: bool
+    p_mw: float = 0.0
+    """Scheduled generation less load. What a power flow computes is left out, and so are shunts."""
+    q_mvar: float = 0.0
+    setpoint: float | None = None
+    is_slack: bool = False
+
+    def features(self) -> tuple[float, ...]:
+        is_pq = self.setpoint is None
+        return self.p_mw, self.q_mvar, self.setpoint or 0.0, is_pq, not is_pq and not self.is_slack, self.is_slack
+
+
+@dataclass
+class Grid:
+    base_mva: float
+    buses: dict[int, Bus]
+    """By their own numbers, in the file's order."""
+    names: list[str] | None = None
+    """Where each bus has a different one."""
+    idle: int = 0
+    """How many branches are out of service."""
+    _entries: list[tuple[int, int, complex]] = field(default_factory=list)
+    _ties: list[tuple[int, int]] = field(default_factory=list)
+
+    @property
+    def ids(self) -> list[str]:
+        return [str(number) for number in self.buses]
+
+    @property
+    def in_service(self) -> list[bool]:
+        return [bus.in_service for bus in self.buses.values()]
+
+    def connect(
+        self,
+        one: int,
+        other: int,
+        impedance: complex,
+        *,
+        back: complex | None = None,
+        ratios: tuple[complex, complex] = (1, 1),
+    ) -> None:
+        """Add a series impedance in per unit, behind an ideal transformer at each end. `back` is that from `other`."""
+        if not (self.buses[one].in_service and self.buses[other].in_service):
+            self.idle += 1
+        elif one != other and impedance == 0:
+            self._ties.append((one, other))
+        elif one != other:
+            turns = ratios[0].conjugate() * ratios[1]
+            self._entries.append((one, other, 1 / impedance / turns))
+            self._entries.append((other, one, 1 / (back or impedance) / turns.conjugate()))
+
+    def snapshot(self, ids: list[str], reading: Reading) -> Sensors:
+        live = [name for name, in_service in zip(ids, self.in_service, strict=True) if in_service]
+        x = np.array([bus.features() for bus in self.buses.values() if bus.in_service], np.float64)
+        if (wrong := ~(np.abs(x) <= FLOAT32_MAX)).any():
+            bus, feature = first(wrong)
+            raise InputError(
+                f"In grid, the {FEATURES[feature]} of bus {live[bus]} is not finite. Correct its elements."
+            )
+        reading.warn("Without series, the readings are the grid's own schedule: one snapshot, with no targets.")
+        return Sensors(x, live, live, fields={"feature_names": FEATURES})
+
+    def edges(self, reading: Reading) -> dict[str, Any]:
+        """Between the buses in service. A weight is the mean of |Y_ij| and |Y_ji|, which seldom differ."""
+        numbers = [number for number, bus in self.buses.items() if bus.in_service]
+        place = {number: position for position, number in enumerate(numbers)}
+
+        def matrix(entries: list[tuple[int, int, complex]]) -> Any:
+            ends = np.array([(place[one], place[other]) for one, other, _ in entries], np.int64).reshape(-1, 2)
+            values = np.array([value for *_, value in entries], np.complex128)
+            return abs(sparse.coo_array((values, tuple(ends.T)), shape=(len(place), len(place))).tocsr())
+
+        admittance = matrix(self._entries)
+        weights = (admittance + admittance.T) / 2
+        merged = (len(self._entries) - weights.nnz) // 2
+        for one, other, value in self._entries:
+            if not abs(value.real) + abs(value.imag) <= FLOAT32_MAX:
+                raise InputError(
+                    f"In grid, the admittance from bus {one} to bus {other} is not finite. Correct the branch."
+                )
+        if self._ties:
+            largest = float(weights.max()) or 1.0
+            ties = matrix([(one, other, 1) for one, other in self._ties])
+            weights = weights.maximum(((ties + ties.T) > 0) * largest)
+            reading.warn(
+                f"{len(self._ties)} closed switch(es) or branch(es) of grid have no impedance. Their buses stay "
+                f"separate nodes, joined by the largest weight of any branch, {largest:.6g}."
+            )
+        reading.warn(
+            f"The weights are the magnitudes of the bus admittance matrix, per unit on {self.base_mva:g} MVA. "
+            f"{merged} parallel branch(es) are merged, and {self.idle} that are out of service or open are left out."
+        )
+        if dead := [number for number in self.buses if number not in place]:
+            reading.warn(f"{len(dead)} bus(es) of grid are out of service, and are left out: {show(dead)}.")
+        upper = sparse.triu(weights).tocoo()
+        return {"edge_index": np.stack([upper.row, upper.col]), "edge_weight": upper.data}

@@ -1,0 +1,99 @@
+"""pandapower's transformers, each as a star: a leg for each winding, and the magnetising admittance at the centre."""
+
+import cmath
+import math
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from itertools import combinations
+
+from lipcore.errors import InputError
+from lipcore.formats.grids.elements import Element
+from lipcore.formats.grids.grid import Grid
+
+
+@dataclass(frozen=True)
+class _Leg:
+    bus: int
+    impedance: complex
+    """Per unit on the grid's base, as seen from the centre."""
+    ratio: complex
+    """The winding's voltage, with its tap and its phase shift, over that of its bus."""
+
+
+def add_transformer(element: Element, grid: Grid, bus_kv: Mapping[int, float], opened: Collection[int]) -> None:
+    """`opened` is the buses from which a switch parts it."""
+    if element.flag("tap_dependency_table") or element.flag("tap_dependent_impedance"):
+        raise InputError(
+            f"In grid, {element.table} {element.index} takes its values from a tap characteristic, which is not "
+            "evaluated. Write the values for its present tap into the table, and turn the characteristic off."
+        )
+    if element.table == "trafo":
+        parallel, rating = element.positive("parallel", 1), element.positive("sn_mva")
+        impedances, shifts = _two_windings(element, rating * parallel), {"lv": element.number("shift_degree", 0)}
+    else:
+        parallel, rating = 1, element.positive("sn_hv_mva")
+        impedances = _three_windings(element)
+        shifts = {side: element.number(f"shift_{side}_degree", 0) for side in ("mv", "lv")}
+    legs = []
+    for side, impedance in impedances.items():
+        bus, tap = element.bus(f"{side}_bus", grid), _tap(element, "tap", side) * _tap(element, "tap2", side)
+        ratio = tap * cmath.rect(element.positive(f"vn_{side}_kv") / bus_kv[bus], -math.radians(shifts.get(side, 0)))
+        if element.flag("tap_at_star_point"):
+            impedance /= abs(tap) ** 2
+        if bus not in opened and grid.buses[bus].in_service:
+            legs.append(_Leg(bus, impedance * grid.base_mva, ratio))
+    loss, total = element.number("pfe_kw", 0) / 1000, element.number("i0_percent", 0) / 100 * rating
+    magnetising = complex(loss, -math.sqrt(max(total**2 - loss**2, 0))) * parallel / grid.base_mva
+    grid.idle += len(legs) < 2
+    for one, other in combinations(legs, 2):
+        rest = [leg.impedance for leg in legs if leg is not one and leg is not other]
+        # A third leg with no impedance holds the centre at its own voltage, so nothing passes between these two.
+        if all(rest):
+            aside = magnetising + sum(1 / impedance for impedance in rest)
+            through = one.impedance + other.impedance + one.impedance * other.impedance * aside
+            grid.connect(one.bus, other.bus, through, ratios=(one.ratio, other.ratio))
+
+
+def _short_circuit(element: Element, side: str, rating: float) -> complex:
+    """The impedance between two windings, per unit on 1 MVA."""
+    total, resistance = element.number(f"vk{side}_percent"), element.number(f"vkr{side}_percent")
+    if abs(resistance) > abs(total):
+        raise element.fault(f"vkr{side}_percent", f"at most its vk{side}_percent")
+    return complex(resistance, math.copysign(math.sqrt(total**2 - resistance**2), total)) / 100 / rating
+
+
+def _two_windings(element: Element, rating: float) -> dict[str, complex]:
+    whole = _short_circuit(element, "", rating)
+    high = complex(
+        whole.real * element.number("leakage_resistance_ratio_hv", 0.5),
+        whole.imag * element.number("leakage_reactance_ratio_hv", 0.5),
+    )
+    return {"hv": high, "lv": whole - high}
+
+
+def _three_windings(element: Element) -> dict[str, complex]:
+    """vk_hv is measured from hv to mv, vk_mv from mv to lv, and vk_lv from lv to hv, each at the smaller rating."""
+    high_mid, mid_low, low_high = (
+        _short_circuit(element, f"_{one}", min(element.positive(f"sn_{one}_mva"), element.positive(f"sn_{other}_mva")))
+        for one, other in (("hv", "mv"), ("mv", "lv"), ("lv", "hv"))
+    )
+    half = (high_mid + mid_low + low_high) / 2
+    return {"hv": half - mid_low, "mv": half - low_high, "lv": half - high_mid}
+
+
+def _tap(element: Element, tap: str, side: str) -> complex:
+    """The factor by which a tap changer moves this winding's voltage."""
+    if f"{tap}_changer_type" in element.cells:
+        kind = element.word(f"{tap}_changer_type")
+    else:
+        kind = "Ideal" if element.flag(f"{tap}_phase_shifter") else "Ratio"
+    if element.word(f"{tap}_side") != side or kind not in ("Ratio", "Symmetrical", "Ideal"):
+        return 1
+    steps = element.number(f"{tap}_pos", math.nan) - element.number(f"{tap}_neutral", math.nan)
+    if math.isnan(steps):
+        return 1
+    change = steps * element.number(f"{tap}_step_percent", 0) / 100
+    angle = math.radians(element.number(f"{tap}_step_degree", 0))
+    if kind != "Ideal":
+        return 1 + cmath.rect(change, angle)
+    return cmath.rect(1, steps * angle if angle else 2 * math.asin(change / 2))

@@ -1,0 +1,1 @@
+"""Readings, nodes and edges from CSV and Parquet tables."""

@@ -1,0 +1,119 @@
+"""CSV text, however it was saved, to a table."""
+
+import csv
+import re
+from array import array
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from itertools import count, islice
+
+import numpy as np
+
+from lipcore.errors import InputError, show
+from lipcore.formats.reading import Reading
+from lipcore.formats.tables.cells import TEXT, kind_of
+from lipcore.formats.tables.table import Table, tidy
+from lipcore.graph.arrays import Array, Ints, first
+
+_SEPARATORS = {"tab": "\t", "semicolon": ";", "pipe": "|", "comma": ",", "space": " "}
+"""In the order tried: a comma between semicolons is a decimal mark, and a space between commas is text."""
+
+_SAMPLE = 100
+_REMARK = ("#", "%", "```")
+
+
+def read_delimited(file: str, content: bytes, reading: Reading, skip: int | None) -> Table:
+    """`skip` is the number of rows above the table, if it is known."""
+    text = reading.decode(file, content)
+    if re.match(r'\s*(\{\s*"|\[\s*[\[{]|<[?!a-zA-Z]|function\s+\w+\s*=)', text):
+        raise InputError(
+            f"{file} starts with {show(text[:30])}, but must be a CSV or Parquet table. "
+            "A MATPOWER case or a pandapower file goes in grid."
+        )
+    start, separator = skip or 0, _SEPARATORS.get(reading.options.separator or "")
+    if declared := re.match(r'"?sep=([\t;|, ])"?[\t;|,]*\n', text):
+        start, separator = max(start, 1), separator or declared[1]
+    separator = separator or _guess_separator(text, start)
+    if separator == " ":
+        text = text.replace("\t", " ")
+    if skip is None:
+        start = _skip_title(file, text, separator, start, reading)
+
+    lookup: dict[str, int] = defaultdict(count().__next__)
+    cells, lengths, rows = array("i"), array("q"), array("q")
+    for number, row in _rows(file, text, separator, start):
+        if not rows and row[0].startswith("# "):
+            row[0] = row[0][2:]
+        cells.extend(map(lookup.__getitem__, row))
+        lengths.append(len(row))
+        rows.append(number)
+    if not rows:
+        raise InputError(f"{file} has no rows with values{' after skip_rows' if skip else ''}. Export it again.")
+    texts, codes = tidy(lookup)
+    numbers = np.array(rows)
+    return Table.of(
+        file, texts, _rectangle(file, codes[np.array(cells)], np.array(lengths), numbers), numbers, separator
+    )
+
+
+def _lines(text: str, start: int) -> Iterator[str]:
+    return (line[0] for line in islice(re.finditer(r".*\n|.+", text), start, None))
+
+
+def _rows(file: str, text: str, separator: str, start: int) -> Iterator[tuple[int, list[str]]]:
+    """The rows that are not empty, each with the number of the line that it starts on."""
+    lines = _lines(text, start)
+    reader = csv.reader(
+        map(str.strip, lines) if separator == " " else lines, delimiter=separator, skipinitialspace=True
+    )
+    number = start + 1
+    try:
+        for row in reader:
+            if any(map(str.strip, row)) and not row[0].startswith("```"):
+                yield number, row
+            number = start + reader.line_num + 1
+    except csv.Error as error:
+        raise InputError(f"{file}, row {number} cannot be read ({error}). Look for an unclosed quote.") from None
+
+
+def _guess_separator(text: str, start: int) -> str:
+    """The first that splits most rows."""
+    lines = (line.strip(" \n") for line in _lines(text, start) if line.strip() and not line.startswith(_REMARK))
+    sample = [re.sub(r'"[^"]*"', "_", line) for line in islice(lines, _SAMPLE)]
+    sample = sample[len(sample) // 2 :]
+    for separator in _SEPARATORS.values():
+        if 2 * sum(separator in line for line in sample) > len(sample):
+            return separator
+    return ","
+
+
+def _skip_title(file: str, text: str, separator: str, start: int, reading: Reading) -> int:
+    """The number of lines above the table: remarks, and rows of words that leave most columns empty."""
+    sample = list(islice(_rows(file, text, separator, start), _SAMPLE))
+    filled = [[cell.strip() for cell in row if cell.strip()] for _, row in sample]
+    counts = Counter(len(cells) for cells in reversed(filled))
+    usual = max(counts, key=lambda length: counts[length], default=0)
+    for position, ((number, row), cells) in enumerate(zip(sample, filled, strict=True)):
+        after_corner = not row[0].strip() and len(cells) == usual - 1
+        sparse = len(cells) < usual and len(cells) <= max(2, usual // 2) and not after_corner
+        remark = cells[0].startswith(_REMARK) and (len(cells) != usual or cells[0] in _REMARK)
+        if not remark and not (sparse and kind_of(cells[0]) == TEXT):
+            if position:
+                reading.warn(f"{file} is read from row {number}. What stands above is left out: {show(filled[0][0])}.")
+            return number - 1
+    return start
+
+
+def _rectangle(file: str, cells: Array, lengths: Ints, rows: Ints) -> Array:
+    """The rows at one width. Empty cells past the last column with a value may be there or not."""
+    starts = np.cumsum(lengths) - lengths
+    position = np.arange(1, len(cells) + 1) - np.repeat(starts, lengths)
+    extents = np.maximum.reduceat(np.where(cells > 0, position, 0), starts)
+    width = int(extents.max())
+    if lengths.min() < width:
+        (row,) = first(extents > lengths[0]) if lengths[0] < width else first(lengths < width)
+        raise InputError(
+            f"{file}, row {rows[row]} has {lengths[row]} cell(s), but row {rows[0]} has {lengths[0]}. Give every "
+            "row as many cells, quote a value that holds the separator, and remove any lines around the table."
+        )
+    return np.asarray(cells[position <= width].reshape(len(rows), width))

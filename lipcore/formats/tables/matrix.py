@@ -1,0 +1,144 @@
+"""An adjacency or distance matrix, with or without labels, to pairs of nodes with their values."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from lipcore.errors import InputError, show
+from lipcore.formats.reading import Reading
+from lipcore.formats.sensors import Sensors
+from lipcore.formats.tables.cells import NUMBER, TEXT, as_id
+from lipcore.formats.tables.links import Links, are_distances, check_values, end_columns, positions
+from lipcore.formats.tables.numbers import read_numbers
+from lipcore.formats.tables.table import Table
+from lipcore.graph.arrays import Ints
+
+_WIDEST_LIST = 8
+
+
+def is_matrix(table: Table, sensors: Sensors, reading: Reading) -> bool:
+    options = reading.options
+    if options.edge_layout or options.edge_columns:
+        return options.edge_layout == "matrix"
+    ids = set(sensors.ids or map(str, range(len(sensors) + 1)))
+    if end_columns(table) and not ids.issuperset(table.top[1:]):
+        return False
+    if table.width > _WIDEST_LIST or table.width == len(sensors) == 1:
+        return True
+    if abs(len(table) - table.width) > 1:
+        return False
+    start = int(len(table) > 1)
+    could_be_list = all(as_id(table.texts[code]) in ids for code in table.codes[start:, :2].flat)
+    count = len(sensors.listed or sensors.ids or range(len(sensors)))
+    fits = {len(table), table.width} <= {count, count + 1}
+    if table.width > 3:
+        return fits or not could_be_list
+    if not fits or (table.text_kinds[table.codes[1:, 1:]] == TEXT).any():
+        return False
+    if not could_be_list:
+        return True
+    square = table.codes[-count:, -count:]
+    matrix = np.array_equal(square, square.T) or not table.top[0]
+    reading.warn(f"edges is read as a {'matrix' if matrix else 'list'}. If that is wrong, set edge_layout.")
+    return matrix
+
+
+def read_matrix(table: Table, sensors: Sensors, reading: Reading) -> Links:
+    """An entry is the edge from its row to its column."""
+    header = _has_header(table, sensors, reading)
+    body = table.headed() if header else table
+    labelled = body.width == len(body) + 1
+    if not len(body) or body.width != len(body) + labelled:
+        raise InputError(
+            f"edges has {len(body)} row(s) of {body.width} cells, but a matrix must be square, apart from a "
+            "header and a column of ids. Complete it, or if it is a list, set edge_layout=list."
+        )
+    columns = list(range(labelled, body.width))
+    across = [as_id(name) for name in table.top[labelled:]] if header else None
+    down = [as_id(body.cell(row, 0)) for row in range(len(body))] if labelled else None
+    counted = [str(number) for number in range(len(body))]
+    if (down or across) == (across or down) == counted and sensors.ids and not set(sensors.ids).issuperset(counted):
+        across = down = None  # What pandas writes for a matrix with no ids.
+
+    ids = sensors.ids or across or down
+    if ids and (across or down):
+        if not sensors.ids:
+            _check_count(len(body), len(sensors))
+            reading.warn("The readings have no ids, so they are taken to be in the order of the matrix in edges.")
+        targets = _match(across or down or [], ids, body, "header" if across else "first column")
+        sources = _match(down, ids, body, "first column") if down else targets
+    else:
+        sources = targets = _in_order(len(body), sensors, reading)
+
+    values = read_numbers(body, columns, reading, finite=False)
+    apart = sources[:, None] != targets
+    full = (values[apart] > 0).all() and not (values[~apart] > 0).any() and (values[apart] > 1).any()
+    is_flags = not reading.options.edge_values and np.isin(values[~np.isnan(values)], (0, 1)).all()
+    distances = not is_flags and are_distances(bool(full or np.isinf(values).any()), reading)
+    check_values(values, body, columns, distances)
+    present = np.isfinite(values)
+    if not distances:
+        present &= values != 0
+    elif present[apart].all() and (zeros := np.count_nonzero(values[apart] == 0)):
+        reading.warn(
+            f"{zeros} distance(s) of 0 between different sensors are read as no edge. If they are real, "
+            "send the distances as a list."
+        )
+        present &= values != 0
+    row, column = np.nonzero(present)
+    links = Links(np.stack([sources[row], targets[column]]), values[present], body.rows[row], ids)
+    return replace(links, distances=distances, is_matrix=True)
+
+
+def _has_header(table: Table, sensors: Sensors, reading: Reading) -> bool:
+    if table.separator is None or reading.options.edges_header is not None:
+        return table.separator is None or bool(reading.options.edges_header)
+    if len(table) != table.width:
+        return len(table) == table.width + 1
+    kinds = table.text_kinds[table.codes[0]]
+    names = [as_id(name) for name in table.top[1:]]
+    labels = len(set(names)) == len(names) and set(names) == {as_id(table.cell(row, 0)) for row in range(1, len(table))}
+    count = len(sensors.listed or sensors.ids or range(len(sensors)))
+    return bool(
+        (kinds == TEXT).any() or (labels and len(table) != count) or (labels and kinds[0] != NUMBER and len(names) > 2)
+    )
+
+
+def _match(names: list[str], ids: list[str], table: Table, where: str) -> Ints:
+    def fault(position: int, complaint: str) -> InputError:
+        shape = f"edges is read as a matrix of {len(table)} by {len(table)}"
+        return InputError(f"{shape}, whose {where} has {show(names[position])}, {complaint}")
+
+    seen: dict[str, int] = {}
+    for position, name in enumerate(names):
+        if seen.setdefault(name, position) != position:
+            raise fault(position, "twice. Give each sensor one row and one column, and add any that were cut off.")
+    return positions(names, ids, fault)
+
+
+def _check_count(size: int, sensors: int) -> None:
+    if size != sensors:
+        raise InputError(
+            f"edges is a matrix of {size} by {size} that cannot be matched by id, but there are {sensors} sensors. "
+            "Give it a row and a column for each, or put the ids in the header of both files."
+        )
+
+
+def _in_order(size: int, sensors: Sensors, reading: Reading) -> Ints:
+    """The sensor of each row of a matrix that has no ids."""
+    _check_count(size, len(sensors.listed or range(len(sensors))))
+    if sensors.ids and not sensors.listed:
+        raise InputError(
+            "The matrix in edges has no ids, and the rows of series list the sensors in no fixed order. "
+            "Put the ids in the matrix's header, or send them in its order as nodes."
+        )
+    start = f": {show(sensors.listed[:7])}" if sensors.listed else ""
+    reading.warn(
+        f"The matrix in edges has no ids, so it is taken to follow the order that the sensors are listed in{start}."
+    )
+    if not sensors.ids or not sensors.listed:
+        return np.arange(size)
+    listed = sensors.listed
+    return positions(
+        listed, sensors.ids, lambda at, why: InputError(f"The matrix in edges has {show(listed[at])}, {why}")
+    )

@@ -1,0 +1,200 @@
+"""The time column of a series to the snapshot of each row."""
+
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta, timezone
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
+
+import numpy as np
+import pandas as pd
+
+from lipcore.errors import InputError, show
+from lipcore.formats.reading import Reading
+from lipcore.formats.tables.cells import CLOCK, DIGIT_DATE, NUMBER, OTHER_DATE, as_id, plain_name
+from lipcore.formats.tables.numbers import read_numbers
+from lipcore.formats.tables.table import Table
+from lipcore.graph.arrays import Array, Ints, first
+
+_PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
+_LIKELY_SECONDS = (3e8, 5e9)
+_LIKELY_DAYS = (20_000, 80_000)
+_SPREADSHEET_START = datetime(1899, 12, 30)
+_DIGITS = re.compile(r"((?:19|20)\d\d(?:0[1-9]|1[0-2])(?:0[1-9]|[12]\d|3[01]))((?:\d\d){0,3})")
+_COUNTS = ("step", "timestep", "snapshot", "index", "sample", "period")
+_NOT_A_TIME = "but must be a time such as 2024-03-01 08:05. Correct it, or remove a row that holds no readings."
+
+_Fault = Callable[[int, str], InputError]
+
+
+@dataclass(frozen=True)
+class Times:
+    snapshot: Ints
+    """For each row, its place in time order."""
+    timestamps: list[str] | None = None
+
+
+def read_times(table: Table, columns: Sequence[int], sensor: Ints, reading: Reading) -> Times:
+    """`columns` is a column of times, or one of dates and one of times of day. `sensor` is that of each row."""
+    texts, inverse = table.distinct(columns[0])
+    if len(columns) > 1:
+        clocks, clock = table.distinct(columns[1])
+        pairs, inverse = np.unique(inverse * len(clocks) + clock, return_inverse=True)
+        texts = [f"{texts[pair // len(clocks)]} {clocks[pair % len(clocks)]}" for pair in pairs]
+        if (wrong := np.array([not CLOCK.fullmatch(text) for text in clocks])[clock]).any():
+            raise table.fault(first(wrong)[0], columns[1], "but must be a time of day such as 08:05. Correct it.")
+
+    def fault(position: int, complaint: str) -> InputError:
+        return table.fault(first(inverse == position)[0], columns[0], complaint)
+
+    if len(columns) == 1 and table.kind(columns[0]) == NUMBER:
+        values = np.empty(len(texts))
+        values[inverse] = read_numbers(table, columns, reading)[:, 0]
+        if np.isnan(values).any():
+            raise fault(first(np.isnan(values))[0], _NOT_A_TIME)
+        unit = reading.options.time_unit or _guess_unit(table, columns[0], texts, values, reading)
+        if unit == "step":
+            return _steps(table, values, inverse, reading)
+        moments = _each(lambda position: _from_number(texts[position], values[position], unit), len(texts), fault)
+    elif all(CLOCK.fullmatch(text) for text in texts):
+        return _times_of_day(table, texts, inverse, fault, reading)
+    else:
+        day_first = _is_day_first(table, texts, fault, reading)
+        moments = _each(lambda position: _from_text(texts[position], day_first), len(texts), fault)
+
+    if reading.options.time_zone:
+        moments, inverse = _in_zone(moments, inverse, sensor, reading.options.time_zone, fault)
+    if (differs := np.array([(one.tzinfo is None) != (moments[0].tzinfo is None) for one in moments])).any():
+        raise fault(
+            first(differs)[0], f"unlike {show(texts[0])}. Give all times a UTC offset or none, or set time_zone."
+        )
+    ordered = sorted({moments[position] for position in np.unique(inverse)})
+    place = {moment: position for position, moment in enumerate(ordered)}
+    snapshot = np.array([place.get(moment, -1) for moment in moments])[inverse]
+    return Times(snapshot, [moment.isoformat() for moment in ordered])
+
+
+def _each(parse: Callable[[int], datetime], count: int, fault: _Fault) -> list[datetime]:
+    moments = []
+    for position in range(count):
+        try:
+            moments.append(parse(position))
+        except (ValueError, OverflowError, OSError):
+            raise fault(position, _NOT_A_TIME) from None
+    return moments
+
+
+def _guess_unit(table: Table, column: int, texts: list[str], values: Array, reading: Reading) -> str:
+    low, high, name = values.min(), values.max(), plain_name(table.name(column))
+    units = [
+        unit for unit, per in _PER_SECOND.items() if _LIKELY_SECONDS[0] <= low / per <= high / per <= _LIKELY_SECONDS[1]
+    ]
+    if name in _COUNTS and not units:
+        return "step"
+    if all(_DIGITS.fullmatch(as_id(text)) for text in texts):
+        unit, meaning = "digits", "the digits of a date"
+    elif units:
+        unit, meaning = units[0], f"Unix time in {units[0]}"
+    elif _LIKELY_DAYS[0] <= low <= high <= _LIKELY_DAYS[1] and ("dat" in name or (values % 1).any()):
+        unit, meaning = "spreadsheet", "a spreadsheet's day numbers"
+    else:
+        unit, meaning = "step", "a count that gives only the order"
+    reading.warn(f"In {table.file}, {table.label(column)} is read as {meaning}. If that is wrong, set time_unit.")
+    return unit
+
+
+def _from_number(text: str, value: float, unit: str) -> datetime:
+    if unit == "spreadsheet":
+        return _SPREADSHEET_START + timedelta(seconds=round(value * 86_400))
+    if unit != "digits":
+        return datetime.fromtimestamp(value / _PER_SECOND[unit], UTC)
+    digits = as_id(text)
+    return datetime.fromisoformat(f"{digits[:8]}T{digits[8:] or '00'}")
+
+
+def _steps(table: Table, values: Array, inverse: Ints, reading: Reading) -> Times:
+    ordered, place = np.unique(values, return_inverse=True)
+    steps = np.diff(ordered)
+    if len(steps) and (gaps := steps > 1.5 * np.median(steps)).any():
+        reading.warn(
+            f"The steps of {table.file} have {gaps.sum()} gap(s), the first after {ordered[first(gaps)[0]]:g}. "
+            "Without timestamps, the snapshots count as evenly spaced."
+        )
+    return Times(place[inverse])
+
+
+def _times_of_day(table: Table, texts: list[str], inverse: Ints, fault: _Fault, reading: Reading) -> Times:
+    moments = _each(lambda position: _from_text(f"2000-01-01 {texts[position]}", False), len(texts), fault)
+    seconds = np.array([(moment.replace(tzinfo=None) - datetime(2000, 1, 1)).total_seconds() for moment in moments])
+    if (falls := np.diff(seconds) < 0).any():
+        raise fault(first(falls)[0] + 1, "which has no date and is before an earlier row. Add the date to every time.")
+    reading.warn(f"The times in {table.file} have no date, so they give only the order of the snapshots.")
+    return _steps(table, seconds, inverse, reading)
+
+
+def _is_day_first(table: Table, texts: list[str], fault: _Fault, reading: Reading) -> bool:
+    """Whether dates that end in the year start with the day."""
+    if reading.options.day_first is not None:
+        return reading.options.day_first
+    dates = {at: date for at, text in enumerate(texts) if (date := DIGIT_DATE.match(text)) and len(date[1]) < 4}
+    if not dates:
+        return False
+    days = [position for position, date in dates.items() if int(date[1]) > 12]
+    months = [position for position, date in dates.items() if int(date[3]) > 12]
+    if days and months:
+        raise fault(months[0], f"with the month first, but {show(texts[days[0]])} has the day first. Use one order.")
+    position, date = next(iter(dates.items()))
+    if not days and not months and date[2] != ".":
+        raise fault(
+            position, "and no date shows whether the day or the month comes first. Set day_first to true or false."
+        )
+    order = "month, day, year" if months else "day, month, year"
+    reading.warn(f"Dates in {table.file} such as {date[0]} are read as {order}. If that is wrong, set day_first.")
+    return not months
+
+
+def _from_text(text: str, day_first: bool) -> datetime:
+    if date := DIGIT_DATE.match(text):
+        one, _, two, three = date.groups()
+        year, month, day = (one, two, three) if len(one) == 4 else (three, two, one) if day_first else (three, one, two)
+        clock = text[date.end() :].lstrip(" T,_") or "00:00"
+        text = f"{year if len(year) == 4 else datetime.strptime(year, '%y').year}-{month:0>2}-{day:0>2} {clock}"
+        if re.fullmatch(r"24:00(:00)?", clock):
+            return datetime.fromisoformat(text[:10]) + timedelta(days=1)
+    elif not OTHER_DATE.match(text):
+        raise ValueError(text)
+    try:
+        return datetime.fromisoformat(text)
+    except ValueError:
+        # pandas would drop what it cannot place, and read a zone's letters as this machine's zone.
+        if len(text) > 100 or (date and ":" not in text) or re.search(r"\d ?(?!UTC|GMT|[AP]M)[A-Z]{2,5}$", text):
+            raise
+    moment = pd.Timestamp(text).to_pydatetime(warn=False)
+    return _fixed(moment) if moment.tzinfo else moment
+
+
+def _fixed(moment: datetime) -> datetime:
+    """With its offset in place of its zone, since two times in one zone compare by the clock alone."""
+    return moment.replace(tzinfo=timezone(moment.utcoffset() or timedelta()), fold=0)
+
+
+def _in_zone(
+    moments: list[datetime], inverse: Ints, sensor: Ints, name: str, fault: _Fault
+) -> tuple[list[datetime], Ints]:
+    """Each time on the zone's clock, and then each again as it is after the clock was set back."""
+    try:
+        zone = ZoneInfo(name)
+    except (ZoneInfoNotFoundError, ValueError, OSError):
+        raise InputError(f"time_zone is {show(name)}, which is not known. Use a name such as Europe/Paris.") from None
+
+    def local(position: int, fold: int) -> datetime:
+        moment = moments[position]
+        return _fixed(moment.astimezone(zone) if moment.tzinfo else moment.replace(tzinfo=zone, fold=fold))
+
+    earlier = _each(lambda position: local(position, 0), len(moments), fault)
+    later = _each(lambda position: local(position, 1), len(moments), fault)
+    for position, (one, other) in enumerate(zip(earlier, later, strict=True)):
+        if other < one:
+            raise fault(position, f"a time that the clocks of {name} skip. Correct it, or time_zone.")
+    again = pd.DataFrame({"time": inverse, "sensor": sensor}).duplicated().to_numpy()
+    return earlier + later, inverse + len(moments) * again

@@ -1,0 +1,125 @@
+"""The value columns of a long series or a node table to features and labels."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from lipcore.errors import InputError, show
+from lipcore.formats.reading import Reading
+from lipcore.formats.tables.cells import BLANK, NO_LABEL, NUMBER, TRUTH, as_id, is_whole, plain_name
+from lipcore.formats.tables.numbers import read_numbers
+from lipcore.formats.tables.table import Table
+from lipcore.graph.arrays import Array
+from lipcore.graph.graph import Label
+
+LABEL_NAMES = ("label", "class", "y", "target")
+
+_ROW_NUMBERS = ("", "unnamed0", "index", "level0")
+_MOST_CLASSES = 20
+
+
+@dataclass(frozen=True)
+class Values:
+    cells: Array
+    """[rows, features and then targets], with NaN for none. A class is its position in `classes`."""
+    feature_names: list[str]
+    target_names: list[str]
+    classes: list[Label] | None = None
+
+
+def kept_columns(table: Table, reading: Reading) -> list[int]:
+    """All but those in `ignore`, and those with neither a name nor a value."""
+    ignored = {table.find("ignore", name) for name in reading.options.ignore or ()}
+    unnamed = {column for column, name in enumerate(table.names or ()) if not name and not table.codes[:, column].any()}
+    return sorted(set(range(table.width)) - ignored - unnamed)
+
+
+def row_numbers(table: Table, columns: Sequence[int]) -> list[int]:
+    """The index that pandas and R write before a table's own columns."""
+    return table.called(_ROW_NUMBERS, [column for column in columns if column < 2])
+
+
+def numeric_columns(table: Table, columns: Sequence[int], reading: Reading, *, keep_empty: bool = False) -> list[int]:
+    """The columns that hold readings. The others are reported."""
+    index = row_numbers(table, columns)
+    kinds = table.text_kinds[table.codes[:, columns]]
+    wanted = (kinds == NUMBER).any(axis=0) | (keep_empty & (kinds == BLANK).all(axis=0))
+    if isinstance(missing := reading.options.missing_value, str) and keep_empty and missing in table.texts:
+        wanted |= (table.codes[:, columns] == table.texts.index(missing)).any(axis=0)
+    kept = [column for column, keep in zip(columns, wanted, strict=True) if keep and column not in index]
+    if others := sorted(set(columns) - set(kept)):
+        if not kept:
+            raise table.fault(0, others[-1], "and no column holds readings. Write them as numbers, without units.")
+        names = show([table.name(column) for column in others])
+        reading.warn(f"In {table.file}, {len(others)} column(s) with no readings are left out: {names}.")
+    if not kept:
+        raise InputError(
+            f"{table.file} has no column of readings besides its ids, times and targets. Add one, or if its "
+            "columns were not told apart, set separator."
+        )
+    return kept
+
+
+def check_names(table: Table, columns: Sequence[int], names: Sequence[str]) -> None:
+    seen: dict[str, int] = {}
+    for column, name in zip(columns, names, strict=True):
+        if not name:
+            raise InputError(f"{table.file}, column {column + 1} has values but no name. Name it, or add it to ignore.")
+        if seen.setdefault(name, column) != column:
+            raise InputError(
+                f"{table.file} has {show(name)} at the head of both column {seen[name] + 1} and column "
+                f"{column + 1}. Give each its own name, or if that row holds readings, set {table.file}_header=false."
+            )
+
+
+def read_values(table: Table, columns: Sequence[int], targets: Sequence[int], reading: Reading) -> Values:
+    """`targets` become labels, and the other numeric `columns` become features."""
+    for target in targets:
+        if target not in columns:
+            raise InputError(
+                f"target names {table.label(target)}, which holds ids or times, or is in ignore. Name another."
+            )
+    features = numeric_columns(table, [column for column in columns if column not in targets], reading)
+    names = [table.name(column) for column in (*features, *targets)]
+    check_names(table, [*features, *targets], names)
+    classes = _read_classes(table, targets, reading)
+    numeric = features if classes else [*features, *targets]
+    cells = read_numbers(table, numeric, reading, missing=reading.options.missing_value)
+    if classes:
+        cells = np.column_stack([cells, classes[1]])
+    return Values(cells, names[: len(features)], names[len(features) :], classes and classes[0])
+
+
+def named_targets(table: Table, reading: Reading) -> list[int]:
+    return list(dict.fromkeys(table.find("target", name) for name in reading.options.target or ()))
+
+
+def _read_classes(table: Table, targets: Sequence[int], reading: Reading) -> tuple[list[Label], Array] | None:
+    """The classes and the position among them of each row, unless the targets are numbers."""
+    stated = reading.options.target_type
+    if stated == "classes" and len(targets) != 1:
+        raise InputError(f"target_type is 'classes', which needs one target, but there are {len(targets)}. Name one.")
+    if len(targets) != 1 or stated == "numbers":
+        return None
+    (column,) = targets
+    texts, inverse = table.distinct(column)
+    known = [text for text in texts if text.lower() not in NO_LABEL]
+    if not known:
+        raise InputError(f"In {table.file}, the target {table.label(column)} is empty. Fill it in, or name another.")
+    truth = all(text.lower() in TRUTH for text in known)
+    whole = all(is_whole(text) and len(as_id(text)) < 16 for text in known)
+    if not stated:
+        few = len(set(map(as_id, known))) <= _MOST_CLASSES or plain_name(table.name(column)) in ("label", "class")
+        is_classes = truth or (whole and few) or table.kind(column) != NUMBER
+        kind, other = ("classes", "numbers") if is_classes else ("numbers", "classes")
+        reading.warn(f"The target {table.label(column)} is read as {kind}. If that is wrong, set target_type={other}.")
+        if not is_classes:
+            return None
+    if spelt := [text for text in texts if text and text.lower() in NO_LABEL]:
+        reading.warn(f"In {table.label(column)}, {show(spelt)} means no label. Rename a real class of that name.")
+    labels: dict[str, Label] = {
+        text: TRUTH[text.lower()] if truth else int(as_id(text)) if whole else text for text in known
+    }
+    place = {label: position for position, label in enumerate(dict.fromkeys(labels.values()))}
+    return list(place), np.array([place[labels[text]] if text in labels else np.nan for text in texts])[inverse]

@@ -1,0 +1,66 @@
+"""What a graph holds, in figures that its owner can check against the source."""
+
+from datetime import datetime
+from itertools import pairwise
+from statistics import mode
+from typing import Any
+
+import numpy as np
+
+from lipcore.graph.arrays import Array, Bools
+from lipcore.graph.graph import Graph
+
+MOST_LISTED = 100
+
+
+def summarise(graph: Graph) -> dict[str, Any]:
+    """Plain JSON values. Ranges are in raw units, and leave out what is missing."""
+    labels, alone = graph.labels, isolated_nodes(graph)
+    targets = labels if labels and labels.classes is None else None
+    return {
+        "nodes": graph.nodes,
+        "edges": len(graph.edges),
+        "features": graph.features,
+        "snapshots": graph.snapshots,
+        "graphs": graph.graphs,
+        "directed": graph.edges.directed,
+        "classes": labels and labels.classes,
+        "targets": targets and targets.outputs,
+        "feature_names": graph.feature_names,
+        "target_names": targets and targets.names,
+        "feature_ranges": _ranges(graph.x, graph.missing, graph.feature_names),
+        "target_ranges": targets and _ranges(targets.values, np.isnan(targets.values), targets.names),
+        "missing_readings": 0 if graph.missing is None else int(graph.missing.sum()),
+        "unlabelled": labels and int((~labels.known).sum()),
+        "time": _span(graph.timestamps) if graph.timestamps else None,
+        "isolated_nodes": len(alone),
+        "isolated_node_ids": alone[:MOST_LISTED],
+    }
+
+
+def isolated_nodes(graph: Graph) -> list[int | str]:
+    """The nodes with no edge to or from another: by id, or by position where there are no ids."""
+    index = graph.edges.index
+    joined = np.zeros(graph.nodes, bool)
+    joined[index[:, index[0] != index[1]]] = True
+    return [graph.node_ids[node] if graph.node_ids else int(node) for node in np.flatnonzero(~joined)]
+
+
+def _ranges(values: Array, missing: Bools | None, names: tuple[str, ...] | None) -> list[dict[str, Any]]:
+    rows = values.reshape(-1, values.shape[-1])
+    known = np.broadcast_to(True, rows.shape) if missing is None else ~missing.reshape(rows.shape)
+    lows, highs = rows.min(axis=0, where=known, initial=np.inf), rows.max(axis=0, where=known, initial=-np.inf)
+    return [
+        {
+            "name": names and names[column],
+            "min": float(lows[column]) if count else None,
+            "max": float(highs[column]) if count else None,
+            "missing": len(rows) - int(count),
+        }
+        for column, count in enumerate(known.sum(axis=0))
+    ]
+
+
+def _span(timestamps: tuple[str, ...]) -> dict[str, Any]:
+    steps = [(later - earlier).total_seconds() for earlier, later in pairwise(map(datetime.fromisoformat, timestamps))]
+    return {"start": timestamps[0], "end": timestamps[-1], "step_seconds": mode(sorted(steps)) if steps else None}

@@ -1,0 +1,91 @@
+"""A form with users' own files to a checked graph."""
+
+from collections.abc import AsyncGenerator
+from contextlib import suppress
+from dataclasses import dataclass, fields
+from typing import Any
+
+from fastapi import HTTPException
+from python_multipart.exceptions import FormParserError
+from starlette.datastructures import FormData, Headers
+from starlette.formparsers import MultiPartException, MultiPartParser
+
+from lipcore import Graph, InputError, read_files
+from lipcore.errors import show, unknown_name
+from lipcore.formats.file_options import FILES, FileOptions
+from lipcore.rules import Rule
+from service.bodies import Body
+from service.forms import UPLOAD
+
+_RULES: dict[str, Rule] = {option.name: option.metadata["allowed"] for option in fields(FileOptions)}
+_TRUTH = {"true": True, "yes": True, "on": True, "1": True, "false": False, "no": False, "off": False, "0": False}
+_MOST_PARTS = 200
+
+
+@dataclass(frozen=True)
+class Upload:
+    files: dict[str, bytes]
+    options: dict[str, Any]
+    limit: int
+
+    def graph(self) -> Graph:
+        return read_files(**self.files, limit=self.limit, **self.options)
+
+
+async def read_upload(body: Body, headers: Headers) -> Upload:
+    """An empty field is absent, as a browser sends one for each input that was left alone."""
+    form = await _parse(body, headers)
+    files: dict[str, bytes] = {}
+    texts: dict[str, list[str]] = {}
+    try:
+        for name, value in form.multi_items():
+            if isinstance(value, str):
+                if name not in UPLOAD:
+                    raise unknown_name("field", name, UPLOAD)
+                if name in FILES and value:
+                    raise InputError(
+                        f"{name} is the text {show(value)}, but must be a file. With curl: -F {name}=@FILE."
+                    )
+                if value.strip():
+                    texts.setdefault(name, []).append(value.strip())
+            elif name not in FILES:
+                raise InputError(
+                    f"{unknown_name('file', name, FILES)} JSON or an npz is sent as the whole body (with curl, "
+                    "--data-binary @FILE)."
+                )
+            elif name in files:
+                raise InputError(f"The form has two files as {name}. Join them into one.")
+            elif (content := await value.read()) or value.filename:
+                files[name] = content
+    finally:
+        await form.close()
+    return Upload(files, {name: _option(name, values) for name, values in texts.items()}, body.limit)
+
+
+async def _parse(body: Body, headers: Headers) -> FormData:
+    async def pieces() -> AsyncGenerator[bytes, None]:
+        for start in range(0, len(body.content), 2**20):
+            yield body.content[start : start + 2**20]
+
+    try:
+        if not body.content[-200:].rstrip().endswith(b"--"):
+            raise MultiPartException("It ends before its last boundary.")
+        return await MultiPartParser(headers, pieces(), max_files=_MOST_PARTS, max_fields=_MOST_PARTS).parse()
+    except (MultiPartException, FormParserError) as error:
+        raise HTTPException(
+            400,
+            f"The body is not a valid form ({str(error)[:120]}). Let the client write both the body and its "
+            "Content-Type (with curl, -F series=@FILE).",
+        ) from None
+
+
+def _option(name: str, texts: list[str]) -> Any:
+    """The value that the text of a field stands for. Only a list of columns may be repeated."""
+    rule = _RULES[name]
+    if len(texts) > 1 and not rule.accepts(texts):
+        raise InputError(f"{name} is given {len(texts)} times: {show(texts)}. Give it once.")
+    text = ",".join(texts)
+    meanings: list[Any] = [text, text.lower(), _TRUTH.get(text.lower())]
+    with suppress(ValueError):
+        meanings.append(float(text))
+    return next(filter(rule.accepts, meanings), text)

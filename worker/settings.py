@@ -39,7 +39,7 @@ class Settings(BaseSettings):
         description="CPU threads for one job or prediction. By default one less than the cores, from 1 to 8.",
     )
     max_body_bytes: int = Field(
-        default=2**30, ge=1, description="The largest request body, and the most that an npz may unpack to."
+        default=2**30, ge=1, description="The largest request body, and the most that a file may unpack to."
     )
     cached_models: int = Field(default=32, ge=1, description="How many models the API keeps loaded.")
     cached_datasets: int = Field(default=4, ge=1, description="How many data sets the API keeps loaded.")

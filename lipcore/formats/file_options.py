@@ -19,7 +19,7 @@ class _Columns(AnyOf):
     """Columns as a list, or as one text with commas."""
 
     def __init__(self) -> None:
-        super().__init__(Text(r".+", "names with commas between them"), ListOf(_NAME))
+        super().__init__(Text(r".{1,10000}", "names with commas between them"), ListOf(_NAME, longest=1000))
 
     def canonical(self, value: Any) -> tuple[str, ...]:
         return tuple(name.strip() for name in (value.split(",") if isinstance(value, str) else value))

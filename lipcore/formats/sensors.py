@@ -27,6 +27,10 @@ class Sensors:
     def __len__(self) -> int:
         return int(self.x.shape[-2])
 
+    @property
+    def listed_count(self) -> int:
+        return len(self.listed) if self.listed else len(self)
+
     def named(self, ids: list[str]) -> Self:
         return replace(self, ids=ids, listed=ids)
 

@@ -7,7 +7,8 @@ import pytest
 @pytest.mark.parametrize(
     ("module", "absent"),
     [
-        ("lipcore", {"torch_geometric", "pydantic", "redis", "worker"}),
+        ("lipcore", {"torch_geometric", "pandas", "pyarrow", "pydantic", "redis", "worker"}),
+        ("service.app", {"pandas", "pyarrow"}),
         ("lipclient.cli", {"torch", "lipcore", "worker", "service"}),
         ("service.launcher", {"torch", "fastapi"}),
         ("worker.app", {"torch"}),

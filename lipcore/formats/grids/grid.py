@@ -89,14 +89,14 @@ class Grid:
             values = np.array([value for *_, value in entries], np.complex128)
             return abs(sparse.coo_array((values, tuple(ends.T)), shape=(len(place), len(place))).tocsr())
 
-        admittance = matrix(self._entries)
-        weights = (admittance + admittance.T) / 2
-        merged = (len(self._entries) - weights.nnz) // 2
         for one, other, value in self._entries:
             if not abs(value.real) + abs(value.imag) <= FLOAT32_MAX:
                 raise InputError(
                     f"In grid, the admittance from bus {one} to bus {other} is not finite. Correct the branch."
                 )
+        admittance = matrix(self._entries)
+        weights = (admittance + admittance.T) / 2
+        merged = (len(self._entries) - weights.nnz) // 2
         if self._ties:
             largest = float(weights.max()) or 1.0
             ties = matrix([(one, other, 1) for one, other in self._ties])

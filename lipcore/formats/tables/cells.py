@@ -1,6 +1,7 @@
 """What the text of one cell can be."""
 
 import re
+import unicodedata
 from decimal import Decimal
 
 BLANK, NUMBER, TIME, TEXT = range(4)
@@ -18,9 +19,14 @@ OTHER_DATE = re.compile(
 )
 CLOCK = re.compile(r"(\d\d?):(\d\d)(?::(\d\d))?(?:\.\d+)? ?([ap]m)?(?:Z|[+-]\d\d:?\d\d)?", re.ASCII | re.IGNORECASE)
 
-_NUMBER = re.compile(r"[-+−]?(?:[.,]?\d[\d.,' \xa0\u202f’]*(?:e[-+−]?\d+)?|inf|infinity)", re.IGNORECASE)
+_NUMBER = re.compile(r"[-+]?(?:[.,]?\d[\d.,' ’]*(?:e[-+]?\d+)?|inf|infinity)", re.ASCII)
 _LONGEST = 100
 _WHOLE_WITH_POINT = re.compile(r"-?(?:0|[1-9]\d*)[.,]0+|-?\d(?:\.\d+)?[eE]\+\d\d?", re.ASCII)
+
+
+def plain_number(text: str) -> str:
+    """With ordinary digits, spaces and minus signs, in lower case."""
+    return (text if text.isascii() else unicodedata.normalize("NFKC", text).replace("−", "-")).lower()
 
 
 def kind_of(text: str) -> int:
@@ -28,7 +34,7 @@ def kind_of(text: str) -> int:
         return TEXT
     if DIGIT_DATE.match(text):
         return TIME
-    if _NUMBER.fullmatch(text) or text.lower() in TRUTH:
+    if _NUMBER.fullmatch(plain := plain_number(text)) or plain in TRUTH:
         return NUMBER
     if text.lower() in NO_NUMBER:
         return BLANK

@@ -5,7 +5,7 @@ import re
 from array import array
 from collections import Counter, defaultdict
 from collections.abc import Iterator
-from itertools import count, islice
+from itertools import chain, count, islice
 
 import numpy as np
 
@@ -19,6 +19,9 @@ _SEPARATORS = {"tab": "\t", "semicolon": ";", "pipe": "|", "comma": ",", "space"
 """In the order tried: a comma between semicolons is a decimal mark, and a space between commas is text."""
 
 _SAMPLE = 100
+_END = "\0"
+"""A last line that no file holds. It ends up inside a cell if a quote is left open."""
+
 _REMARK = ("#", "%", "```")
 
 
@@ -62,14 +65,17 @@ def _lines(text: str, start: int) -> Iterator[str]:
 
 def _rows(file: str, text: str, separator: str, start: int) -> Iterator[tuple[int, list[str]]]:
     """The rows that are not empty, each with the number of the line that it starts on."""
-    lines = _lines(text, start)
+    lines = chain(_lines(text, start), [_END])
     reader = csv.reader(
         map(str.strip, lines) if separator == " " else lines, delimiter=separator, skipinitialspace=True
     )
     number = start + 1
     try:
         for row in reader:
-            if any(map(str.strip, row)) and not row[0].startswith("```"):
+            if row and row[-1].endswith(_END):
+                if row != [_END]:
+                    raise csv.Error("the file ends inside a value")
+            elif any(map(str.strip, row)) and not row[0].startswith("```"):
                 yield number, row
             number = start + reader.line_num + 1
     except csv.Error as error:

@@ -7,7 +7,7 @@ import numpy as np
 
 from lipcore.errors import InputError
 from lipcore.formats.reading import Reading
-from lipcore.formats.tables.cells import BLANK, CLOCK, NUMBER, TEXT, TIME, as_id, is_whole, plain_name
+from lipcore.formats.tables.cells import CLOCK, TEXT, TIME, as_id, is_whole, plain_name
 from lipcore.formats.tables.nodes import ID_NAMES
 from lipcore.formats.tables.table import Table
 from lipcore.formats.tables.values import row_numbers
@@ -31,7 +31,8 @@ def with_header(table: Table, reading: Reading, known: Collection[str]) -> Table
 
 def _has_header(table: Table, reading: Reading, known: Collection[str]) -> bool:
     kinds, top = table.text_kinds[table.codes[0]], table.top
-    if table.has_words_over_values() or (kinds == TEXT).all() or any(plain_name(cell) in _TIME_NAMES for cell in top):
+    named = not {*_TIME_NAMES, *ID_NAMES}.isdisjoint(map(plain_name, top))
+    if named or table.has_words_over_values() or (kinds == TEXT).all():
         return True
     # The corner above an index is empty.
     cells = [as_id(cell) for cell in (top[1:] if not top[0] else top)]
@@ -70,6 +71,19 @@ def time_columns(table: Table, columns: list[int], reading: Reading, known: Coll
     return found
 
 
+def index_column(table: Table, columns: list[int]) -> list[int]:
+    """A first column that numbers the rows of a wide table, and so stands in for the time."""
+    index = row_numbers(table, columns)[:1]
+    for column in index:
+        texts, _ = table.distinct(column)
+        if not all(map(is_whole, texts)) or len(texts) < len(table):
+            raise InputError(
+                f"In series, {table.label(column)} names no sensor, and holds neither times nor row numbers. Name it, "
+                "set time_column or ignore, or if the first row holds readings, set series_header=false."
+            )
+    return index
+
+
 def id_column(table: Table, columns: list[int], times: list[int], reading: Reading) -> int | None:
     """The column of ids of a long table. A wide table has none."""
     options = reading.options
@@ -88,8 +102,7 @@ def id_column(table: Table, columns: list[int], times: list[int], reading: Readi
     else:
         repeats = bool(words) and words[0] == others[0]
     if named or repeats or options.layout == "long":
-        numbers = [one for one in others if table.kind(one) == NUMBER and all(map(is_whole, table.distinct(one)[0]))]
-        for column in (*named, *words, *numbers):
+        for column in (*named, *words, *filter(table.could_be_ids, others)):
             if named or not times or _tells_apart(table, times, column):
                 reading.warn(
                     f"series is read as a long table with the ids in {table.label(column)}. "
@@ -103,5 +116,4 @@ def id_column(table: Table, columns: list[int], times: list[int], reading: Readi
 
 def _tells_apart(table: Table, times: list[int], column: int) -> bool:
     """Whether a column differs among the rows of one time, as ids do."""
-    pairs = len(np.unique(table.codes[:, [*times, column]], axis=0))
-    return pairs > 0.9 * len(table) and table.kind(column) != BLANK
+    return len(np.unique(table.codes[:, [*times, column]], axis=0)) > 0.9 * len(table)

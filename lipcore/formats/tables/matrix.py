@@ -1,7 +1,5 @@
 """An adjacency or distance matrix, with or without labels, to pairs of nodes with their values."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from lipcore.errors import InputError, show
@@ -25,18 +23,16 @@ def is_matrix(table: Table, sensors: Sensors, reading: Reading) -> bool:
         return False
     if table.width > _WIDEST_LIST or table.width == len(sensors) == 1:
         return True
-    if abs(len(table) - table.width) > 1:
+    if abs(len(table) - table.width) > 1 or (table.text_kinds[table.codes[1:, 1:3]] == TEXT).any():
         return False
     start = int(len(table) > 1)
     could_be_list = all(as_id(table.texts[code]) in ids for code in table.codes[start:, :2].flat)
-    count = len(sensors.listed or sensors.ids or range(len(sensors)))
+    count = sensors.listed_count
     fits = {len(table), table.width} <= {count, count + 1}
     if table.width > 3:
         return fits or not could_be_list
-    if not fits or (table.text_kinds[table.codes[1:, 1:]] == TEXT).any():
-        return False
-    if not could_be_list:
-        return True
+    if not fits or not could_be_list:
+        return fits
     square = table.codes[-count:, -count:]
     matrix = np.array_equal(square, square.T) or not table.top[0]
     reading.warn(f"edges is read as a {'matrix' if matrix else 'list'}. If that is wrong, set edge_layout.")
@@ -72,22 +68,28 @@ def read_matrix(table: Table, sensors: Sensors, reading: Reading) -> Links:
 
     values = read_numbers(body, columns, reading, finite=False)
     apart = sources[:, None] != targets
-    full = (values[apart] > 0).all() and not (values[~apart] > 0).any() and (values[apart] > 1).any()
+    between, own = values[apart], values[~apart]
+    # Every sensor is at some distance from every other, and at none from itself.
+    likely = not (own > 0).any() and (np.isinf(between).any() or ((between > 0).all() and (between > 1).any()))
     is_flags = not reading.options.edge_values and np.isin(values[~np.isnan(values)], (0, 1)).all()
-    distances = not is_flags and are_distances(bool(full or np.isinf(values).any()), reading)
-    check_values(values, body, columns, distances)
+    distances = not is_flags and are_distances(bool(likely), reading)
+    # Where 0 stands for no edge, NaN is a fault.
+    faulty = np.isnan(values) & (body.codes[:, columns] != 0) & (not distances and (between == 0).any())
+    check_values(np.where(faulty, -1, values), body, columns, distances)
+    if blank := np.count_nonzero(np.isnan(between)):
+        reading.warn(f"{blank} cell(s) of the matrix in edges have no value, and are read as no edge.")
     present = np.isfinite(values)
     if not distances:
         present &= values != 0
-    elif present[apart].all() and (zeros := np.count_nonzero(values[apart] == 0)):
+    elif present[apart].all() and (zeros := np.count_nonzero(between == 0)):
         reading.warn(
             f"{zeros} distance(s) of 0 between different sensors are read as no edge. If they are real, "
             "send the distances as a list."
         )
         present &= values != 0
     row, column = np.nonzero(present)
-    links = Links(np.stack([sources[row], targets[column]]), values[present], body.rows[row], ids)
-    return replace(links, distances=distances, is_matrix=True)
+    ends = np.stack([sources[row], targets[column]])
+    return Links(ends, values[present], body.rows[row], ids, distances, is_matrix=True)
 
 
 def _has_header(table: Table, sensors: Sensors, reading: Reading) -> bool:
@@ -95,13 +97,13 @@ def _has_header(table: Table, sensors: Sensors, reading: Reading) -> bool:
         return table.separator is None or bool(reading.options.edges_header)
     if len(table) != table.width:
         return len(table) == table.width + 1
-    kinds = table.text_kinds[table.codes[0]]
     names = [as_id(name) for name in table.top[1:]]
-    labels = len(set(names)) == len(names) and set(names) == {as_id(table.cell(row, 0)) for row in range(1, len(table))}
-    count = len(sensors.listed or sensors.ids or range(len(sensors)))
-    return bool(
-        (kinds == TEXT).any() or (labels and len(table) != count) or (labels and kinds[0] != NUMBER and len(names) > 2)
-    )
+    if len(set(names)) < len(names) or not names:
+        return False
+    kinds = table.text_kinds[table.codes[0]]
+    if set(names) != {as_id(table.cell(row, 0)) for row in range(1, len(table))}:
+        return bool((kinds != NUMBER).all() or (kinds[0] != NUMBER and len(table) != sensors.listed_count))
+    return bool(kinds[0] != NUMBER or len(table) != sensors.listed_count)
 
 
 def _match(names: list[str], ids: list[str], table: Table, where: str) -> Ints:
@@ -126,7 +128,7 @@ def _check_count(size: int, sensors: int) -> None:
 
 def _in_order(size: int, sensors: Sensors, reading: Reading) -> Ints:
     """The sensor of each row of a matrix that has no ids."""
-    _check_count(size, len(sensors.listed or range(len(sensors))))
+    _check_count(size, sensors.listed_count)
     if sensors.ids and not sensors.listed:
         raise InputError(
             "The matrix in edges has no ids, and the rows of series list the sensors in no fixed order. "

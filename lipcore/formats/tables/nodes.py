@@ -5,7 +5,7 @@ import numpy as np
 from lipcore.errors import InputError
 from lipcore.formats.reading import Reading
 from lipcore.formats.sensors import Sensors
-from lipcore.formats.tables.cells import NUMBER, TEXT, as_id, is_whole, plain_name
+from lipcore.formats.tables.cells import TEXT, as_id, plain_name
 from lipcore.formats.tables.table import Table
 from lipcore.formats.tables.values import LABEL_NAMES, kept_columns, named_targets, read_values, row_numbers
 from lipcore.graph.arrays import Array, first
@@ -18,6 +18,7 @@ ID_NAMES = (
     *(f"{thing}name" for thing in _THINGS),
 )
 
+_TOTALS = ("total", "totals", "grandtotal", "sum", "average", "mean")
 _PARTS = {"train": TRAIN, "training": TRAIN, "val": VALIDATION, "valid": VALIDATION, "validation": VALIDATION}
 _PARTS |= {"test": TEST, "": UNUSED, **{str(part): part for part in (TRAIN, VALIDATION, TEST, UNUSED)}}
 
@@ -89,8 +90,7 @@ def _guess_id_column(table: Table, columns: list[int], reading: Reading) -> int 
     own = [column for column in columns if column not in index][:1]
     words = [column for column in own if table.kind(column) == TEXT]
     for column in (*table.called(["name"], columns), *words, *index, *own):
-        texts, _ = table.distinct(column)
-        if len(texts) == len(table) and (table.kind(column) != NUMBER or all(map(is_whole, texts))):
+        if table.could_be_ids(column) and len(table.distinct(column)[0]) == len(table):
             reading.warn(f"In nodes, {table.label(column)} is read as the ids. If that is wrong, set id_column.")
             return column
     reading.warn("No column of nodes is read as ids, so its rows are the nodes in order. To name one, set id_column.")
@@ -107,6 +107,8 @@ def _ids(table: Table, column: int) -> list[str]:
             f"as in row {table.rows[node[row]]}, but each node must have one row. Remove one, or if these are "
             "readings over time, send the file as series.",
         )
+    if plain_name(ids[-1]) in _TOTALS:
+        raise table.fault(len(ids) - 1, column, "so the row holds totals and is not a node. Remove it.")
     return ids
 
 

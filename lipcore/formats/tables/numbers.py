@@ -1,13 +1,12 @@
 """Cells to numbers, with either decimal mark."""
 
 import re
-import unicodedata
 from collections.abc import Sequence
 
 import numpy as np
 
 from lipcore.formats.reading import Reading
-from lipcore.formats.tables.cells import BLANK, NUMBER, TRUTH
+from lipcore.formats.tables.cells import BLANK, NUMBER, TRUTH, plain_number
 from lipcore.formats.tables.table import Table
 from lipcore.graph.arrays import Array, Bools, first
 from lipcore.rounding import FLOAT32_MAX
@@ -31,7 +30,7 @@ def read_numbers(
     codes = table.codes[:, columns]
     used = np.flatnonzero(np.bincount(codes.ravel(), minlength=1))
     numeric = used[table.text_kinds[used] == NUMBER]
-    spelt = [_ascii(table.texts[code]) for code in numeric]
+    spelt = [plain_number(table.texts[code]) for code in numeric]
 
     def refuse(wrong: Bools, complaint: str) -> None:
         if (found := wrong[codes]).any():
@@ -47,7 +46,7 @@ def read_numbers(
         if not marked[used].any():
             reading.warn(f"No reading in {table.file} is the missing_value, {missing!r}.")
         absent |= marked
-    if table.separator and reading.options.decimal is None:
+    if table.separator is None or reading.options.decimal is None:
         doubtful = np.zeros(len(values), bool)
         doubtful[numeric] = [_MARKS[mark][1] in text and bool(_EITHER.fullmatch(text)) for text in spelt]
         refuse(doubtful & ~absent, "whose mark may be decimal or may group thousands. Set decimal to point or comma.")
@@ -65,10 +64,6 @@ def read_numbers(
     return np.asarray(values[codes])
 
 
-def _ascii(text: str) -> str:
-    return (text if text.isascii() else unicodedata.normalize("NFKC", text).replace("−", "-")).lower()
-
-
 def _number(text: str, mark: str) -> float:
     if text in TRUTH:
         return float(TRUTH[text])
@@ -83,7 +78,7 @@ def _number(text: str, mark: str) -> float:
 
 def _marked(table: Table, values: Array, missing: float | str) -> Bools:
     if isinstance(missing, str):
-        number = _number(_ascii(missing).replace(",", "."), "point")
+        number = _number(plain_number(missing).replace(",", "."), "point")
         return np.asarray((values == number) | [text == missing for text in table.texts])
     return np.asarray(values == missing)
 

@@ -27,6 +27,8 @@ from lipcore.formats.tables.values import (
 from lipcore.graph.arrays import Array, Ints
 
 _NUMBER_BYTES = 8
+_SPARSEST = 50
+"""The most pairs of time and sensor that a large table may have for each of its rows."""
 
 
 def read_series(table: Table, reading: Reading, known: Collection[str]) -> Sensors:
@@ -36,12 +38,13 @@ def read_series(table: Table, reading: Reading, known: Collection[str]) -> Senso
     times = layout.time_columns(table, columns, reading, known)
     columns = [column for column in columns if column not in times]
     if (id_column := layout.id_column(table, columns, times, reading)) is None:
-        return _read_wide(table, columns, times or row_numbers(table, columns)[:1], reading)
+        return _read_wide(table, columns, times or layout.index_column(table, columns), reading)
     return _read_long(table, [column for column in columns if column != id_column], times, id_column, reading)
 
 
 def _read_wide(table: Table, columns: list[int], time_columns: list[int], reading: Reading) -> Sensors:
-    columns = numeric_columns(table, [one for one in columns if one not in time_columns], reading, keep_empty=True)
+    columns = [column for column in columns if column not in time_columns]
+    columns = numeric_columns(table, columns, reading, keep_empty=True)
     ids = None
     if table.names:
         ids = [as_id(table.names[column]) for column in columns]
@@ -85,6 +88,11 @@ def _read_long(table: Table, columns: list[int], time_columns: list[int], id_col
         f"series, as {shape[0]:,} times by {shape[1]:,} sensors,",
         "Round the times so that the sensors share them, send less data",
     )
+    if shape[0] * shape[1] > max(_SPARSEST * len(table), 2**20):
+        raise InputError(
+            f"series has {len(table):,} rows for {shape[0]:,} times and {shape[1]:,} sensors, so nearly every reading "
+            "would be missing. Round the times so that the sensors share them, or set id_column or layout."
+        )
     keys = times.snapshot * len(listed) + sensor
     named_by = time_columns[0] if time_columns else id_column
     keys, cells = _without_repeats(table, keys, values.cells, named_by, reading, classes=values.classes is not None)
@@ -135,7 +143,7 @@ def _count_rows(table: Table, columns: list[int], ids: list[str], sensor: Ints, 
             f"series has {counts.max()} row(s) for {show(ids[counts.argmax()])} and {counts.min()} for "
             f"{show(ids[counts.argmin()])}, and no column of times to match them by. Add one, or set time_column."
         )
-    return _in_file_order(pd.Series(sensor).groupby(sensor).cumcount().to_numpy(np.int64), reading)
+    return _in_file_order(np.asarray(pd.Series(sensor).groupby(sensor).cumcount(), np.int64), reading)
 
 
 def _without_repeats(

@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 
 from lipcore.errors import InputError, show, unknown_name
-from lipcore.formats.tables.cells import BLANK, NUMBER, TEXT, TIME, as_id, kind_of, plain_name
+from lipcore.formats.tables.cells import BLANK, NUMBER, TEXT, TIME, as_id, is_whole, kind_of, plain_name
 from lipcore.graph.arrays import Array, Ints, first
 
 _MOST_NAMES_SHOWN = 30
@@ -70,6 +70,11 @@ class Table:
         counts[BLANK] = 0
         return int(counts.argmax())
 
+    def could_be_ids(self, column: int) -> bool:
+        """Whether a column has only words and whole numbers."""
+        codes = np.unique(self.codes[:, column])
+        return all(self.text_kinds[code] == TEXT or is_whole(self.texts[code]) for code in codes)
+
     def name(self, column: int) -> str:
         return (self.names and self.names[column]) or f"column {column + 1}"
 
@@ -109,7 +114,9 @@ class Table:
     def ids(self, column: int) -> tuple[list[str], Ints]:
         """As `distinct`, for a column in which every row must have an id."""
         if (empty := self.codes[:, column] == 0).any():
-            raise self.fault(first(empty)[0], column, "but must be an id. Fill it in, or remove the row.")
+            raise self.fault(
+                first(empty)[0], column, "but must be an id. Fill it in, or remove a row of units or totals."
+            )
         texts, inverse = self.distinct(column)
         found: dict[str, int] = {}
         merged = np.array([found.setdefault(as_id(text), len(found)) for text in texts], np.int64)

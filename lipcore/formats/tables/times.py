@@ -167,7 +167,7 @@ def _from_text(text: str, day_first: bool) -> datetime:
         return datetime.fromisoformat(text)
     except ValueError:
         # pandas would drop what it cannot place, and read a zone's letters as this machine's zone.
-        if len(text) > 100 or (date and ":" not in text) or re.search(r"\d ?(?!UTC|GMT|[AP]M)[A-Z]{2,5}$", text):
+        if len(text) > 100 or (date and ":" not in text) or re.search(r"[\d ](?!UTC|GMT|[AP]M)[A-Z]{2,5}$", text):
             raise
     moment = pd.Timestamp(text).to_pydatetime(warn=False)
     return _fixed(moment) if moment.tzinfo else moment

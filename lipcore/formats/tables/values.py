@@ -116,6 +116,8 @@ def _read_classes(table: Table, targets: Sequence[int], reading: Reading) -> tup
         reading.warn(f"The target {table.label(column)} is read as {kind}. If that is wrong, set target_type={other}.")
         if not is_classes:
             return None
+    # 007 stays as it is spelt.
+    whole = whole and all(str(int(as_id(text))) == as_id(text) for text in known)
     if spelt := [text for text in texts if text and text.lower() in NO_LABEL]:
         reading.warn(f"In {table.label(column)}, {show(spelt)} means no label. Rename a real class of that name.")
     labels: dict[str, Label] = {

@@ -32,7 +32,13 @@ def assemble(files: Mapping[str, bytes], reading: Reading) -> Graph:
         raise InputError("There is no file of readings. Send series or nodes, with edges; or send grid.")
     if unread := reading.options.unread(set(files)):
         reading.warn(f"Option(s) that none of these files reads are ignored: {', '.join(unread)}.")
-    document = _with_grid(files, reading) if "grid" in files else _with_edges(files, reading)
+    try:
+        document = _with_grid(files, reading) if "grid" in files else _with_edges(files, reading)
+    except InputError as error:
+        # A wrong guess often shows only as a fault further on.
+        if not reading.guesses:
+            raise
+        raise type(error)(f"{error} Guessed so far: {' '.join(reading.guesses)}") from None
     graph = from_document(document, warnings=tuple(reading.warnings))
     if not (alone := isolated_nodes(graph)):
         return graph
@@ -104,7 +110,7 @@ def _bus_ids(grid: Grid, wanted: Sequence[str] | None, reading: Reading) -> list
         return grid.names if grid.names and stated == "name" else grid.ids
     by_name = wanted is not None and bool(_lacking(wanted, grid.ids)) and not _lacking(wanted, grid.names)
     chosen, other = ("name", "index") if by_name else ("index", "name")
-    reading.warn(f"The id of a bus in grid is its {chosen}. If that is wrong, set bus_ids={other}.")
+    reading.guess(f"The id of a bus in grid is its {chosen}.", f"set bus_ids={other}")
     return grid.names if by_name else grid.ids
 
 

@@ -21,11 +21,19 @@ _NOT_TEXT = {
 
 @dataclass(frozen=True)
 class Reading:
-    """The options, the most bytes that a file may unpack to, and the guesses made so far."""
+    """The options, the most bytes that a file may unpack to, and what is to be reported."""
 
     options: FileOptions
     limit: int
     warnings: list[str] = field(default_factory=list)
+    guesses: list[str] = field(default_factory=list)
+
+    def guess(self, text: str, remedy: str) -> None:
+        """Report a guess that decides how the rest is read."""
+        text = f"{text} If that is wrong, {remedy}."
+        if text not in self.guesses:
+            self.guesses.append(text)
+        self.warn(text)
 
     def warn(self, text: str) -> None:
         if text not in self.warnings:

@@ -3,9 +3,10 @@
 import csv
 import re
 from array import array
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterator
 from itertools import chain, count, islice
+from statistics import mode
 
 import numpy as np
 
@@ -94,20 +95,32 @@ def _guess_separator(text: str, start: int) -> str:
 
 
 def _skip_title(file: str, text: str, separator: str, start: int, reading: Reading) -> int:
-    """The number of lines above the table: remarks, and rows of words that leave most columns empty."""
+    """The number of lines above the table: remarks, and rows of words that are narrower than it."""
     sample = list(islice(_rows(file, text, separator, start), _SAMPLE))
     filled = [[cell.strip() for cell in row if cell.strip()] for _, row in sample]
-    counts = Counter(len(cells) for cells in reversed(filled))
-    usual = max(counts, key=lambda length: counts[length], default=0)
-    for position, ((number, row), cells) in enumerate(zip(sample, filled, strict=True)):
-        after_corner = not row[0].strip() and len(cells) == usual - 1
-        sparse = len(cells) < usual and len(cells) <= max(2, usual // 2) and not after_corner
-        remark = cells[0].startswith(_REMARK) and (len(cells) != usual or cells[0] in _REMARK)
-        if not remark and not (sparse and kind_of(cells[0]) == TEXT):
-            if position:
-                reading.warn(f"{file} is read from row {number}. What stands above is left out: {show(filled[0][0])}.")
-            return number - 1
-    return start
+    usual = mode(map(len, reversed(filled))) if filled else 0
+
+    def is_title(position: int, widest: int) -> bool:
+        cells = filled[position]
+        if cells[0].startswith(_REMARK) and (len(cells) != usual or cells[0] in _REMARK):
+            return True
+        after_corner = not sample[position][1][0].strip() and len(cells) == usual - 1
+        return len(cells) <= min(widest, usual - 1) and kind_of(cells[0]) == TEXT and not after_corner
+
+    def table_start(widest: int) -> int:
+        return next((position for position in range(len(sample)) if not is_title(position, widest)), 0)
+
+    if not (position := table_start(usual)):
+        return start
+    set_apart = sample[position][0] > sample[position - 1][0] + 1
+    if not set_apart and any(kind_of(cell) != TEXT for cell in filled[position]):
+        # Right above numbers, a row of many words is more likely a header or an edge that lacks a cell.
+        position = table_start(max((usual - 1) // 2, 1))
+    if position:
+        reading.warn(
+            f"{file} is read from row {sample[position][0]}. What stands above is left out: {show(filled[0][0])}."
+        )
+    return sample[position][0] - 1
 
 
 def _rectangle(file: str, cells: Array, lengths: Ints, rows: Ints) -> Array:

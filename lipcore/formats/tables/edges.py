@@ -52,9 +52,10 @@ def _is_directed(links: Links, values: Array, nodes: int, reading: Reading) -> b
         return False
     # In a list of weights, a single unequal pair is more likely a slip, and is refused as one.
     directed = (links.is_matrix or unequal >= (1 if links.distances else 2)) and not reading.options.merge_edges
-    reading.warn(
+    reading.guess(
         f"edges is read as {'directed' if directed else 'undirected'}: {one_way} edge(s) are listed one way only, and "
-        f"{unequal} differ between the two ways. If that is wrong, set directed={str(not directed).lower()}."
+        f"{unequal} differ between the two ways.",
+        f"set directed={str(not directed).lower()}",
     )
     return bool(directed)
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from lipcore.errors import InputError
 from lipcore.formats.reading import Reading
-from lipcore.formats.tables.cells import CLOCK, TEXT, TIME, as_id, is_whole, plain_name
+from lipcore.formats.tables.cells import CLOCK, NUMBER, TEXT, TIME, as_id, is_whole, plain_name
 from lipcore.formats.tables.nodes import ID_NAMES
 from lipcore.formats.tables.table import Table
 from lipcore.formats.tables.values import row_numbers
@@ -32,7 +32,8 @@ def with_header(table: Table, reading: Reading, known: Collection[str]) -> Table
 def _has_header(table: Table, reading: Reading, known: Collection[str]) -> bool:
     kinds, top = table.text_kinds[table.codes[0]], table.top
     named = not {*_TIME_NAMES, *ID_NAMES}.isdisjoint(map(plain_name, top))
-    if named or table.has_words_over_values() or (kinds == TEXT).all():
+    fractions = any(kind == NUMBER and not is_whole(cell) for kind, cell in zip(kinds, top, strict=True))
+    if named or (table.has_words_over_values() and not fractions) or (kinds == TEXT).all():
         return True
     # The corner above an index is empty.
     cells = [as_id(cell) for cell in (top[1:] if not top[0] else top)]
@@ -44,9 +45,7 @@ def _has_header(table: Table, reading: Reading, known: Collection[str]) -> bool:
         below = [len(re.split("[.,]", table.texts[code])[0]) for code in np.unique(table.codes[1:20])]
         header = min(map(len, cells)) > max(below, default=0) + 1
     meaning = "the sensors' ids" if header else "readings"
-    reading.warn(
-        f"The first row of series is read as {meaning}. If that is wrong, set series_header={str(not header).lower()}."
-    )
+    reading.guess(f"The first row of series is read as {meaning}.", f"set series_header={str(not header).lower()}")
     return header
 
 
@@ -67,7 +66,7 @@ def time_columns(table: Table, columns: list[int], reading: Reading, known: Coll
     found = whole[:1] or dates[:1] + clocks[:1] or named[:1]
     if found and (len(found) > 1 or found[0] not in named or len({*named, *timed}) > 1):
         labels = " with ".join(table.label(column) for column in found)
-        reading.warn(f"In series, {labels} is read as the time. If that is wrong, set time_column.")
+        reading.guess(f"In series, {labels} is read as the time.", "set time_column")
     return found
 
 
@@ -91,10 +90,12 @@ def id_column(table: Table, columns: list[int], times: list[int], reading: Readi
         return None
     if options.id_column:
         return table.find("id_column", options.id_column)
+    index = row_numbers(table, columns)
+    if times and 1 < len(table) == len(table.distinct(times[0])[0]):
+        columns = [column for column in columns if column not in index or len(table.distinct(column)[0]) < len(table)]
     named = table.called(ID_NAMES, columns)
     if len(named) == 1:
         return named[0]
-    index = row_numbers(table, columns)
     others = [column for column in columns if column not in index][:10]
     words = [column for column in others if table.kind(column) == TEXT]
     if times:
@@ -104,9 +105,8 @@ def id_column(table: Table, columns: list[int], times: list[int], reading: Readi
     if named or repeats or options.layout == "long":
         for column in (*named, *words, *filter(table.could_be_ids, others)):
             if named or not times or _tells_apart(table, times, column):
-                reading.warn(
-                    f"series is read as a long table with the ids in {table.label(column)}. "
-                    "If that is wrong, set id_column or layout."
+                reading.guess(
+                    f"series is read as a long table with the ids in {table.label(column)}.", "set id_column or layout"
                 )
                 return column
     if options.layout == "long":

@@ -92,7 +92,7 @@ def are_distances(likely: bool, reading: Reading) -> bool:
     if reading.options.distance_scale:
         return True
     meaning, other = ("distances", "weight") if likely else ("weights: larger means closer", "distance")
-    reading.warn(f"The values in edges are read as {meaning}. If that is wrong, set edge_values={other}.")
+    reading.guess(f"The values in edges are read as {meaning}.", f"set edge_values={other}")
     return likely
 
 
@@ -130,27 +130,28 @@ def _has_header(table: Table, sensors: Sensors, reading: Reading) -> bool:
         return True
     header = bool((kinds != NUMBER).all() and (kinds == TEXT).any()) and not known.intersection(map(as_id, top))
     meaning = "the names of the columns" if header else "an edge"
-    reading.warn(
-        f"The first row of edges is read as {meaning}. If that is wrong, set edges_header={str(not header).lower()}."
-    )
+    reading.guess(f"The first row of edges is read as {meaning}.", f"set edges_header={str(not header).lower()}")
     return header
 
 
 def _guess_columns(table: Table, ends: list[int], reading: Reading) -> list[int]:
     index = row_numbers(table, range(table.width)) if table.width > 2 else []
+    # Of three columns, one called id is the source.
+    index = [column for column in index if ends or table.width > 3 or plain_name(table.name(column)) != "id"]
     columns = [column for column in range(table.width) if column not in index]
     if len(columns) < 2:
         raise InputError(
             f"edges has one column, which starts {show(table.name(0) if table.names else table.cell(0, 0))}, but "
             "must have a source and a target in each row. If its columns were not told apart, set separator."
         )
+    unsure = bool(index) and not ends
     ends = ends or columns[:2]
     others = [column for column in columns if column not in ends]
     numeric = [column for column in others if table.kind(column) == NUMBER]
     stated = reading.options.edge_values
     names = (*_DISTANCE_NAMES, *_WEIGHT_NAMES) if stated == "distance" else (*_WEIGHT_NAMES, *_DISTANCE_NAMES)
     value = (table.called(names, others) or numeric)[:1]
-    if len(others) > len(value):
+    if unsure or len(others) > len(value):
         chosen = ", ".join(table.label(column) for column in (*ends, *value))
         reading.warn(f"Of edges, only {chosen} are read. To choose others, set edge_columns.")
     return [*ends, *value]

@@ -35,7 +35,7 @@ def is_matrix(table: Table, sensors: Sensors, reading: Reading) -> bool:
         return fits
     square = table.codes[-count:, -count:]
     matrix = np.array_equal(square, square.T) or not table.top[0]
-    reading.warn(f"edges is read as a {'matrix' if matrix else 'list'}. If that is wrong, set edge_layout.")
+    reading.guess(f"edges is read as a {'matrix' if matrix else 'list'}.", "set edge_layout")
     return matrix
 
 
@@ -43,7 +43,8 @@ def read_matrix(table: Table, sensors: Sensors, reading: Reading) -> Links:
     """An entry is the edge from its row to its column."""
     header = _has_header(table, sensors, reading)
     body = table.headed() if header else table
-    labelled = body.width == len(body) + 1
+    # A first column of ids has no repeats. Without this, a matrix that lost its last row would seem to have one.
+    labelled = body.width == len(body) + 1 and len(body.distinct(0)[0]) == len(body)
     if not len(body) or body.width != len(body) + labelled:
         raise InputError(
             f"edges has {len(body)} row(s) of {body.width} cells, but a matrix must be square, apart from a "
@@ -114,7 +115,7 @@ def _match(names: list[str], ids: list[str], table: Table, where: str) -> Ints:
     seen: dict[str, int] = {}
     for position, name in enumerate(names):
         if seen.setdefault(name, position) != position:
-            raise fault(position, "twice. Give each sensor one row and one column, and add any that were cut off.")
+            raise fault(position, "twice. Give each sensor one row and one column.")
     return positions(names, ids, fault)
 
 

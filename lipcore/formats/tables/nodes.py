@@ -37,7 +37,7 @@ def read_nodes(table: Table, reading: Reading) -> Sensors:
     likely = [name for name in LABEL_NAMES if name != "y" or not table.called(["x"], columns)]
     if not targets and len(labels := table.called(likely, columns)) == 1:
         targets = labels
-        reading.warn(f"In nodes, {table.label(targets[0])} is read as the target. If that is wrong, set target.")
+        reading.guess(f"In nodes, {table.label(targets[0])} is read as the target.", "set target")
     elif not targets:
         reading.warn("No column of nodes is read as a label. To train on this data set, set target.")
     split = None
@@ -84,14 +84,14 @@ def _with_header(table: Table, reading: Reading) -> Table:
 def _guess_id_column(table: Table, columns: list[int], reading: Reading) -> int | None:
     if named := table.called(ID_NAMES, columns):
         if len(named) > 1:
-            reading.warn(f"In nodes, {table.label(named[0])} is read as the ids. If that is wrong, set id_column.")
+            reading.guess(f"In nodes, {table.label(named[0])} is read as the ids.", "set id_column")
         return named[0]
     index = row_numbers(table, columns)
     own = [column for column in columns if column not in index][:1]
     words = [column for column in own if table.kind(column) == TEXT]
     for column in (*table.called(["name"], columns), *words, *index, *own):
         if table.could_be_ids(column) and len(table.distinct(column)[0]) == len(table):
-            reading.warn(f"In nodes, {table.label(column)} is read as the ids. If that is wrong, set id_column.")
+            reading.guess(f"In nodes, {table.label(column)} is read as the ids.", "set id_column")
             return column
     reading.warn("No column of nodes is read as ids, so its rows are the nodes in order. To name one, set id_column.")
     return None
@@ -121,5 +121,5 @@ def _read_split(table: Table, column: int, reading: Reading) -> Array:
                 column,
                 "but must be train, validation, test or empty. Correct it, or add the column to ignore.",
             )
-    reading.warn(f"In nodes, {table.label(column)} is read as the split. If that is wrong, add it to ignore.")
+    reading.guess(f"In nodes, {table.label(column)} is read as the split.", "add it to ignore")
     return np.asarray(np.array([_PARTS[as_id(text.lower())] for text in texts])[inverse])

@@ -94,7 +94,7 @@ def _decimal_mark(table: Table, spelt: list[str], reading: Reading) -> str:
     marked = [text for text in spelt if "," in text or "." in text]
     votes = [text.rfind(",") > text.rfind(".") for text in marked if not _EITHER.fullmatch(text)]
     if 2 * sum(votes) > len(votes):
-        reading.warn(f"Numbers in {table.file} are read with a decimal comma. If that is wrong, set decimal=point.")
+        reading.guess(f"Numbers in {table.file} are read with a decimal comma.", "set decimal=point")
         return "comma"
     if marked and not votes:
         reading.warn(

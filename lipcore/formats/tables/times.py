@@ -99,7 +99,7 @@ def _guess_unit(table: Table, column: int, texts: list[str], values: Array, read
         unit, meaning = "spreadsheet", "a spreadsheet's day numbers"
     else:
         unit, meaning = "step", "a count that gives only the order"
-    reading.warn(f"In {table.file}, {table.label(column)} is read as {meaning}. If that is wrong, set time_unit.")
+    reading.guess(f"In {table.file}, {table.label(column)} is read as {meaning}.", "set time_unit")
     return unit
 
 
@@ -149,7 +149,7 @@ def _is_day_first(table: Table, texts: list[str], fault: _Fault, reading: Readin
             position, "and no date shows whether the day or the month comes first. Set day_first to true or false."
         )
     order = "month, day, year" if months else "day, month, year"
-    reading.warn(f"Dates in {table.file} such as {date[0]} are read as {order}. If that is wrong, set day_first.")
+    reading.guess(f"Dates in {table.file} such as {date[0]} are read as {order}.", "set day_first")
     return not months
 
 
@@ -196,5 +196,6 @@ def _in_zone(
     for position, (one, other) in enumerate(zip(earlier, later, strict=True)):
         if other < one:
             raise fault(position, f"a time that the clocks of {name} skip. Correct it, or time_zone.")
-    again = pd.DataFrame({"time": inverse, "sensor": sensor}).duplicated().to_numpy()
-    return earlier + later, inverse + len(moments) * again
+    newest_first = earlier[inverse[0]] > earlier[inverse[-1]]
+    again = pd.DataFrame({"time": inverse, "sensor": sensor}).duplicated(keep="last" if newest_first else "first")
+    return earlier + later, inverse + len(moments) * again.to_numpy()

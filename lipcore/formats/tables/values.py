@@ -15,7 +15,7 @@ from lipcore.graph.graph import Label
 
 LABEL_NAMES = ("label", "class", "y", "target")
 
-_ROW_NUMBERS = ("", "unnamed0", "index", "level0")
+_ROW_NUMBERS = ("", "unnamed0", "index", "level0", "id", "rowid")
 _MOST_CLASSES = 20
 
 
@@ -36,7 +36,7 @@ def kept_columns(table: Table, reading: Reading) -> list[int]:
 
 
 def row_numbers(table: Table, columns: Sequence[int]) -> list[int]:
-    """The index that pandas and R write before a table's own columns."""
+    """The index that pandas, R or a database writes before a table's own columns."""
     return table.called(_ROW_NUMBERS, [column for column in columns if column < 2])
 
 
@@ -113,7 +113,7 @@ def _read_classes(table: Table, targets: Sequence[int], reading: Reading) -> tup
         few = len(set(map(as_id, known))) <= _MOST_CLASSES or plain_name(table.name(column)) in ("label", "class")
         is_classes = truth or (whole and few) or table.kind(column) != NUMBER
         kind, other = ("classes", "numbers") if is_classes else ("numbers", "classes")
-        reading.warn(f"The target {table.label(column)} is read as {kind}. If that is wrong, set target_type={other}.")
+        reading.guess(f"The target {table.label(column)} is read as {kind}.", f"set target_type={other}")
         if not is_classes:
             return None
     # 007 stays as it is spelt.

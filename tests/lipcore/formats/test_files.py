@@ -1,5 +1,4 @@
 import io
-import os
 import random
 import re
 from dataclasses import fields
@@ -77,7 +76,7 @@ def outcome(**given):
 @pytest.mark.parametrize("kind", SETS)
 def test_damage_and_any_options_give_a_graph_or_an_input_error(kind):
     chance, outcomes = random.Random(0), set()
-    for _ in range(int(os.environ.get("ROUNDS", 400))):
+    for _ in range(400):
         given = dict(SETS[kind])
         file = chance.choice(list(given))
         given[file] = damaged(given[file], chance) if chance.random() < 0.8 else given[file]
@@ -93,7 +92,7 @@ def test_damaged_parquet_gives_a_graph_or_an_input_error():
     pytest.importorskip("pyarrow")
     chance, outcomes = random.Random(0), set()
     content = parquet(pd.read_csv(io.StringIO(LONG), parse_dates=["time"]), compression=None)
-    for _ in range(int(os.environ.get("ROUNDS", 400))):
+    for _ in range(400):
         at = chance.randrange(len(content))
         outcomes.add(outcome(series=content[:at] + chance.randbytes(1) + content[at + 1 :], limit=10**7))
     assert outcomes == {True, "refused"}

@@ -16,6 +16,7 @@ FIVE = "a,b,c,d,e\n1,2,3,4,5\n"
         "7.738690000000000000e+05,Zürich,2\n007,Zürich,0.5\n",
         "note,Weight,Target,Source\nx,0.5,007,Zürich\ny,2,773869,Zürich\n",
         ",up,down,share\n0,007,Zürich,0.5\n1,Zürich,773869,2\n",
+        "id,neighbour,weight\n007,Zürich,0.5\nZürich,773869,2\n",
         MATRIX,
         "0,0.5,0\n0.5,0,2\n0,2,0\n",
         "773869,007,Zürich\n0,0,2\n0,0,0.5\n2,0.5,0\n",
@@ -32,6 +33,7 @@ def test_every_layout_gives_one_graph(edges):
 def test_a_matrix_without_ids_says_whose_order_it_follows():
     assert said(read(series=WIDE, edges="0,1,0\n1,0,1\n0,1,0\n"), "no ids", "'007', 'Zürich'")
     refusal("4 by 4", "5 sensors", series=FIVE, edges="0,1,0,0\n" * 4)
+    refusal("square", series=FIVE, edges="0,1,0,0,0\n" * 4)
     refusal("square", series=FIVE, edges="0,1,0,0,0,0,0,0,0\n" * 3)
 
 
@@ -54,6 +56,7 @@ def test_three_numbered_nodes_in_three_columns():
         (EDGES.replace("0.5", "nan"), ["row 2", "'007', 'Zürich'"]),
         (MATRIX.replace("0,2,0", "0,NaN,0"), ["row 4, column 'Zürich'"]),
         (EDGES + "Zürich,007,0.75\n", ["0.5 in row 2", "0.75 in row 4", "directed=true", "merge_edges"]),
+        ("007,Zürich,\nZürich,773869,2\n007,773869,1\n", ["row 1, column 3 is empty"]),
         ("007\nZürich\n", ["one column"]),
     ],
 )

@@ -41,7 +41,7 @@ def test_tables_with_no_header_or_no_ids():
     for edges, pair in (("from,to\n0,2\n", ("0", "2")), ("from,to\n1,3\n", ("1", "3"))):
         graph = read(nodes="v\n0.5\n1.5\n2.5\n", edges=edges)
         assert weights(graph) == {pair: 1} and graph.edges.index.tolist() == [[0], [2]] and said(graph, "count")
-    refusal("'007'", "no ids", nodes="v\n0.5\n1.5\n", edges=EDGES)
+    refusal("'Zürich'", "no ids", nodes="v\n0.5\n1.5\n", edges=EDGES)
 
 
 def test_rows_that_are_not_nodes():

@@ -81,12 +81,16 @@ def test_a_first_row_of_numbers():
     assert read(series="101,102\n61,58\n60,57\n", series_header=False).snapshots == 3
     readings = read(series="61.5,58\n60,57\n")
     assert (readings.node_ids, readings.snapshots) == (None, 2) and said(readings, "series_header=true")
+    refusal("no readings", "Guessed so far", "series_header=false", series="61,58\n60,57\n", edges="from,to\n0,1\n")
+    refusal("row 1, column 1", "#DIV/0!", series="#DIV/0!,58.5\n60,57\n")
     refusal("'773869'", "column 1 and column 2", series="773869,773869\n61,58\n")
 
 
 def test_an_index_is_not_a_sensor():
     assert read(series=",a,b\n0,1.5,2\n1,3,4\n").node_ids == ("a", "b")
     assert read(series=",time,a\n0,2024-03-01,2\n1,2024-03-02,4\n").node_ids == ("a",)
+    assert read(series="id,step,a\n1,1,2.5\n2,2,4\n").node_ids == ("a",)
+    assert read(series="id,step,sensor,v\n1,1,a,2.5\n2,1,b,4\n").feature_names == ("v",)
     refusal("column 1", "Name it", series=",a,b\n0.5,1,2\n1,3,4\n")
 
 

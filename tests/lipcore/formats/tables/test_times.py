@@ -71,6 +71,7 @@ def test_the_hour_that_a_clock_change_repeats():
     graph = read(series=series(CLOCK_CHANGE), time_zone="Europe/Paris")
     assert graph.x.ravel().tolist() == [1, 2, 3, 4, 5, 6]
     assert set(np.diff([datetime.fromisoformat(time).timestamp() for time in graph.timestamps])) == {1800}
+    assert read(series=series(CLOCK_CHANGE[::-1]), time_zone="Europe/Paris").x.ravel().tolist() == [6, 5, 4, 3, 2, 1]
     assert read(series=series(graph.timestamps)).hash == graph.hash
     assert read(series=series(CLOCK_CHANGE), merge_times="mean").x.ravel().tolist() == [1, 3, 4, 6]
     assert read(series=series(CLOCK_CHANGE), merge_times="last").x.ravel().tolist() == [1, 4, 5, 6]

@@ -93,7 +93,7 @@ def _usual(plan: Plan) -> Array:
         return np.asarray((counts + counts.sum(axis=0) / (2 * counts.sum())).argmax(axis=1))
     known = training[..., None] & ~np.isnan(labels.values)
     sums, numbers = np.where(known, labels.values, 0).sum(axis=0, dtype=np.float64), known.sum(axis=0)
-    return np.where(numbers > 0, sums / np.maximum(numbers, 1), sums.sum(axis=0) / numbers.sum(axis=0))
+    return np.asarray(np.where(numbers > 0, sums / np.maximum(numbers, 1), sums.sum(axis=0) / numbers.sum(axis=0)))
 
 
 def _persistence(plan: Plan, usual: Array) -> Array:

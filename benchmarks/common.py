@@ -10,10 +10,10 @@ from pathlib import Path
 import torch
 
 
-def parser(description: str | None) -> argparse.ArgumentParser:
+def parser(description: str | None, *, dataset: str = "facebook") -> argparse.ArgumentParser:
     result = argparse.ArgumentParser(description=description)
     result.add_argument("data", type=Path, help="the folder of data sets")
-    result.add_argument("--dataset", default="facebook", help="the name of an npz in that folder")
+    result.add_argument("--dataset", default=dataset, help="the name of a data set in that folder")
     result.add_argument("--threads", type=int, default=1, help="CPU threads")
     return result
 

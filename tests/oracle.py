@@ -58,6 +58,12 @@ class Dense:
         return {int(name[len(prefix) :]): w for name, w in self.tensors.items() if name.startswith(prefix)}
 
     def net(self, signal):
+        straight = 0
+        if "linear_path" in self.tensors:
+            straight = (signal.flatten(-2) @ self.tensors["linear_path"]).unflatten(-1, (len(self.operator), -1))
+        return self.tensors.get("output_gain", 1) * self.layers(self.tensors.get("input_gain", 1) * signal) + straight
+
+    def layers(self, signal):
         for layer in range(len(self.options["hidden"]) + 1):
             if layer:
                 signal = ACTIVATIONS[self.options["activation"]](signal)
@@ -71,11 +77,24 @@ class Dense:
     def __call__(self, x):
         return (self.tensors["output_offset"] + self.tensors["output_scale"] * self.net(self.units(x))).numpy()
 
-    def jacobian_norm(self, signal):
+    def jacobian_norm(self, signal, trusted=()):
         jacobian = torch.autograd.functional.jacobian(self.net, signal, vectorize=True)
+        jacobian[..., list(trusted)] = 0
         return float(torch.linalg.matrix_norm(jacobian.reshape(-1, signal.numel()), 2))
 
-    def attack(self, x, budgets, steps=40):
+    def extremes(self, low, high, steps=10):
+        """Raw inputs in the box, two for each output, that sign descent finds for its least and its most."""
+        low, high = torch.tensor(low), torch.tensor(high)
+        count = self(low).size
+        signs = torch.cat([-torch.eye(count), torch.eye(count)]).double()
+        point = ((low + high) / 2).expand(2 * count, *low.shape)
+        for step in range(steps):
+            signal = self.units(point).requires_grad_()
+            (gradient,) = torch.autograd.grad((self.net(signal).flatten(1) * signs).sum(), signal)
+            point = (point + 0.7**step * (high - low) * gradient.sign()).clamp(low, high)
+        return point.numpy()
+
+    def attack(self, x, budgets, steps=40, trusted=()):
         """For each node, the least margin that projected descent reaches within its own budget, over all rivals."""
         start = self.units(x)
         nodes, classes = self.net(start).shape
@@ -90,6 +109,7 @@ class Dense:
             margins = scores[every, leader] - scores[every, rival]
             least = torch.minimum(least, margins.detach())
             (gradient,) = torch.autograd.grad(margins.sum(), change)
+            gradient[..., list(trusted)] = 0
             change = change.detach() - size * 0.9**step * gradient / _lengths(gradient)
             change = change * (size / _lengths(change)).clamp(max=1)
         return least.masked_fill(rival == leader, torch.inf).reshape(nodes, classes).amin(dim=1).numpy()

@@ -2,6 +2,7 @@
 
 import io
 import json
+from dataclasses import replace
 from itertools import pairwise
 from pathlib import Path
 
@@ -91,3 +92,66 @@ def random_model(random, *, size=1.0, nonnegative=False, depth=None, **fixed):
         for inputs, outputs in pairwise(widths)
     ]
     return model_of(layers, offset=random.normal(size=3), scale=random.uniform(0.5, 2, size=3), **options)
+
+
+def with_own_nodes(random, model, nodes, *, classify, path=0.3, trusted=None):
+    """Adds all that a model for one set of nodes can have: offsets, biases and gains of either sign, and a path."""
+
+    def tensor(*shape, size=1.0):
+        return torch.tensor(size * random.uniform(-1, 1, shape), dtype=torch.float32)
+
+    network, inputs, outputs = model.network, model.network.inputs, model.network.outputs
+    network = replace(
+        network,
+        layers=tuple(Layer(layer.weights, layer.bias * tensor(nodes, layer.outputs)) for layer in network.layers),
+        input_gain=tensor(nodes, inputs),
+        output_gain=None if classify else tensor(nodes, outputs),
+        linear_path=tensor(nodes * inputs, nodes * outputs, size=path) if path else None,
+        trusted=tuple(trusted or ()),
+    )
+    raw = Units(tensor(nodes, outputs, size=50).numpy(), random.uniform(0.5, 3, outputs).astype(np.float32))
+    return replace(
+        model,
+        network=network,
+        options=replace(model.options, trusted_features=trusted),
+        input_units=Units(tensor(nodes, inputs).numpy(), model.input_units.scale),
+        output_units=model.output_units if classify else raw,
+        classes=model.classes if classify else None,
+    )
+
+
+def random_case(seed, *, classify=False, **fixed):
+    """A graph and a model for it. The seed goes through the activations, and through what a model may have."""
+    random = np.random.default_rng(seed)
+    graph = random_graph(random, GRAPH_KINDS[seed % 7])
+    model = random_model(random, **{"activation": ACTIVATION_NAMES[seed % 6], "size": 0.7, **fixed})
+    if seed % 5:
+        own = {"path": 0.3 * (seed % 5 > 2), "trusted": [1] if seed % 5 in (2, 4) else None}
+        return graph, with_own_nodes(random, model, len(graph["x"]), classify=classify, **own)
+    return graph, model if classify else replace(model, classes=None)
+
+
+def ring(nodes):
+    return {"edges": [[node, (node + 1) % nodes] for node in range(nodes)], "node_ids": [f"n{i}" for i in range(nodes)]}
+
+
+def waves(snapshots=300, nodes=6, minutes=None, seed=0):
+    """Speeds on a ring, where each sensor follows the one before it a step later."""
+    random = np.random.default_rng(seed)
+    x = np.zeros((snapshots, nodes))
+    for step in range(1, snapshots):
+        x[step] = 0.9 * np.roll(x[step - 1], 1) + random.normal(size=nodes)
+    graph = {"x": (50 + 3 * np.arange(nodes) + 2 * x)[..., None], **ring(nodes), "directed": True}
+    if minutes:
+        times = np.datetime64("2024-03-01T00:00") + minutes * np.arange(snapshots)
+        graph["timestamps"] = times.astype(str).tolist()
+    return graph
+
+
+def flows(snapshots=200, nodes=6, seed=0):
+    """Two targets of very different sizes, which are nearly linear in the readings of all nodes."""
+    random = np.random.default_rng(seed)
+    x = random.normal(size=(snapshots, nodes, 2)) * [20, 0.5] + [100, 0] * random.random((nodes, 1))
+    mixed = ((x / [20, 0.5]).reshape(snapshots, -1) @ random.normal(size=(2 * nodes, 2 * nodes))).reshape(x.shape)
+    y = (mixed + 0.02 * (x[..., 1:] / 0.5) ** 2) * [0.001, 5] + [1, 0]
+    return {"x": x, "y": y, **ring(nodes), "feature_names": ["p", "q"], "target_names": ["volts", "degrees"]}

@@ -72,18 +72,30 @@ class Envelope:
         summed = None if straight is None else round_up(straight.sum(axis=-1), self.operator.nodes)
         return self._finish(round_up(total[rows], len(by_hop)), rows, summed)
 
+    def _layered(self, rows: Ints) -> Iterator[tuple[Ints, Floats]]:
+        """The layers' terms before the output gain, and not yet rounded up."""
+        width = 2 * self.network.outputs
+        for some, powers in power_rows(self.operator, self.network.total_hops, rows, width=width):
+            yield some, (powers @ self._by_hop.swapaxes(0, 1)).transpose(1, 2, 0)
+
     def terms(self, rows: Ints) -> Iterator[Floats]:
         """[some of the rows, 2 · outputs, N], until all are done."""
-        hops = self.network.total_hops
-        for some, powers in power_rows(self.operator, hops, rows, width=2 * self.network.outputs):
-            layered = (powers @ self._by_hop.swapaxes(0, 1)).transpose(1, 2, 0)
-            yield self._finish(round_up(layered, len(hops)), some, self._straight(some))
+        for some, layered in self._layered(rows):
+            yield self._finish(round_up(layered, len(self._by_hop)), some, self._straight(some))
 
     def largest(self, rows: Ints, count: int) -> Floats:
         """[n, 2 · outputs], with each output's own `count` worst nodes at their worst."""
-        skipped = max(self.operator.nodes - count, 0)
-        sums = [np.partition(terms, skipped, axis=-1)[..., skipped:].sum(axis=-1) for terms in self.terms(rows)]
-        return round_up(np.concatenate(sums), count)
+        if self.network.linear_path is not None:
+            return round_up(np.concatenate([_top_sum(terms, count) for terms in self.terms(rows)]), count)
+        sums = np.concatenate([_top_sum(layered, count) for _, layered in self._layered(rows)])
+        return self._finish(round_up(sums, len(self._by_hop) + count), rows, None)
+
+
+def _top_sum(terms: Floats, count: int) -> Floats:
+    """NaN sorts last, so it is never passed over."""
+    ordered, skipped = np.ascontiguousarray(terms), max(terms.shape[-1] - count, 0)
+    ordered.partition(skipped, axis=-1)
+    return np.asarray(ordered[..., skipped:].sum(axis=-1))
 
 
 def _through(gain: Floats, down: Floats, up: Floats) -> tuple[Floats, Floats]:

@@ -92,7 +92,7 @@ class Enclosure:
         """`network` is linear in this one's outputs, and stretches a node's by at most `pair`."""
         errors, error = self.errors, self.outputs.error
         fall, rise = self._moves(network, values, rows, errors, pair)
-        if errors.faulty:
+        if errors.faulty and len(rows):
             faults = Envelope(network, self.operator, np.asarray(errors.fault_down), np.asarray(errors.fault_up))
             if power_work(self.operator, network.total_hops, len(rows), width=2 * network.outputs) <= TERMS_BUDGET:
                 further = faults.largest(rows, errors.faulty)
@@ -113,13 +113,15 @@ class Enclosure:
     ) -> Floats:
         """[2, n, outputs]: the fall and the rise from `values` under the box and the ball, up to rounding."""
         moves = np.zeros((2, *values.shape))
-        if errors.down.any() or errors.up.any():
+        if len(rows) and (errors.down.any() or errors.up.any()):
             start = Box.around(self.outputs.inputs, errors.down, errors.up)
             whole, passed = carry_box(network, self.operator, start)
             boxes = [Box(whole.centre[rows], whole.radius[rows])]
-            if self.relax and not quick:
-                boxes.append(relaxed_box(network, self.operator, start, passed, rows))
-            moves = np.stack(np.split(Envelope(network, self.operator, errors.down, errors.up).total(rows), 2, axis=1))
+            if quick:
+                moves += np.inf
+            else:
+                boxes += [relaxed_box(network, self.operator, start, passed, rows)] if self.relax else []
+                moves += np.split(Envelope(network, self.operator, errors.down, errors.up).total(rows), 2, axis=1)
             for box in boxes:
                 moves = np.fmin(moves, [values - box.low.numpy(), box.high.numpy() - values]).clip(min=0)
         return moves + errors.ball * self._slopes(network, rows, pair) if errors.ball else moves

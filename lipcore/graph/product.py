@@ -12,6 +12,18 @@ from torch.nn.functional import embedding_bag
 Propagate = Callable[[Tensor], Tensor]
 """h ↦ M h, for h of shape [N, width]. A batch of B signals is [N·B, width], with each node's rows together."""
 
+_DENSE_SPEED, _CALL_ENTRIES = 20, 500
+"""How many dense multiplications take the time of a sparse one, and how many sparse ones that of a call."""
+
+
+def repeat(propagate: Propagate, signal: Tensor, count: int) -> Tensor:
+    """M^count h"""
+    if count > 1 and isinstance(propagate, SparseProduct) and (power := propagate.dense_power(count)) is not None:
+        return (power @ signal.reshape(len(power), -1)).view(signal.shape)
+    for _ in range(count):
+        signal = propagate(signal)
+    return signal
+
 
 class SparseProduct:
     """A matrix in CSR form on one device. Calling it multiplies a dense [N, width] tensor from the left.
@@ -26,8 +38,11 @@ class SparseProduct:
         self._columns = torch.from_numpy(matrix.indices).to(device, index_type)
         self._row_starts = torch.from_numpy(matrix.indptr).to(device, index_type)
         self._values = torch.from_numpy(matrix.data).to(device, dtype)
+        self._powers: dict[int, Tensor] = {}
 
     def __call__(self, dense: Tensor) -> Tensor:
+        if not dense.requires_grad:
+            return self.multiply(dense)
         return cast("Tensor", _Multiply.apply(dense, self))  # type: ignore[no-untyped-call]
 
     def multiply(self, dense: Tensor) -> Tensor:
@@ -40,6 +55,19 @@ class SparseProduct:
             per_sample_weights=self._values,
             include_last_offset=True,
         ).view(dense.shape)
+
+    @torch.inference_mode(False)
+    def dense_power(self, count: int) -> Tensor | None:
+        """Where one product with it is quicker. Never in float64, whose roundings the certificates count."""
+        matrix = self._matrix
+        quicker = matrix.shape[0] ** 2 <= min(_DENSE_SPEED * count * (matrix.nnz + _CALL_ENTRIES), 2**20)
+        if self._values.dtype != torch.float32 or not quicker:
+            return None
+        if count not in self._powers:
+            power = torch.linalg.matrix_power(torch.from_numpy(matrix.toarray()), count)
+            # Subnormal numbers are very slow.
+            self._powers[count] = power.where(power > 1e-15 * power.max(), 0).to(self._values)
+        return self._powers[count]
 
     @property
     def transpose(self) -> "SparseProduct":

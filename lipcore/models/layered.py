@@ -11,12 +11,13 @@ Lipschitz Constraint". A network for one set of nodes may also have a bias per n
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import pairwise
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from lipcore.graph.product import Propagate
+from lipcore.graph.product import Propagate, repeat
 from lipcore.models.activations import ACTIVATIONS, Activation
 from lipcore.rounding import Floats
 
@@ -25,12 +26,9 @@ CPU = torch.device("cpu")
 
 def spread(signal: Tensor, hops: Iterable[int], propagate: Propagate) -> dict[int, Tensor]:
     """M^k H for each k in `hops`."""
-    wanted = set(hops)
-    result = {0: signal} if 0 in wanted else {}
-    for hop in range(1, max(wanted) + 1):
-        signal = propagate(signal)
-        if hop in wanted:
-            result[hop] = signal
+    result = {}
+    for earlier, hop in pairwise([0, *sorted(hops)]):
+        signal = result[hop] = repeat(propagate, signal, hop - earlier)
     return result
 
 
@@ -80,12 +78,11 @@ class Layer:
         """The sparse products are taken on whichever side of the layer is narrower."""
         if self.inputs < self.outputs:
             return self.combine(spread(signal, self.weights, propagate))
-        deepest = max(self.weights)
-        total = signal @ self.weights[deepest].T
-        for hop in reversed(range(deepest)):
-            total = propagate(total)
-            if hop in self.weights:
-                total = torch.addmm(total, signal, self.weights[hop].T)
+        hops = sorted(self.weights, reverse=True)
+        total = signal @ self.weights[hops[0]].T
+        for later, hop in pairwise(hops):
+            total = torch.addmm(repeat(propagate, total, later - hop), signal, self.weights[hop].T)
+        total = repeat(propagate, total, hops[-1])
         return _by_node(torch.add, total, self.bias)
 
     def map(self, change: Callable[[Tensor], Tensor]) -> "Layer":

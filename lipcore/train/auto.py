@@ -3,6 +3,10 @@
 For each kind of weights, a model is trained without a constraint, and the bound is then lowered step by step
 from warm starts until the score gives way. Among the models within 3% of the first unconstrained score, the
 one with the best area under its curve of certified score against budget is kept.
+
+Beside a linear path, errors can be so small that 3% of them means nothing, while the layers' bound is large. There a
+model may also lose half a percent of the targets' deviation, if it keeps half of the layers' gain. The path
+sets the slopes, so the areas hardly differ, and the smallest bound is kept.
 """
 
 import math
@@ -29,6 +33,8 @@ from lipcore.train.recipe import recipe_for
 ALLOWED_LOSS = 0.03
 """The share of the unconstrained validation score that may be given up."""
 
+_NEGLIGIBLE = 0.005
+
 _MOST_STEPS = 12
 _LEAST_SHARE = 0.02
 """Under this share of a linear path's norm, the layers' bound is not worth lowering."""
@@ -54,6 +60,8 @@ def choose_bound(objective: Objective, report: Report | None) -> tuple[Model, in
     eligible = [one for one in tried if _loss(objective, one.score, tried[0].score) <= ALLOWED_LOSS]
     areas = _class_areas(objective, eligible) if objective.classifies else _error_areas(objective, eligible)
     kept = eligible[int(np.argmax(areas) if objective.classifies else np.argmin(areas))]
+    if objective.plan.remainder is not None:
+        kept = min(eligible, key=lambda one: one.model.options.lipschitz_bound or math.inf)
     area_of = dict(zip(eligible, areas, strict=True))
     rows = [
         {
@@ -81,6 +89,8 @@ def _kinds(options: Options) -> list[str]:
 def _loss(objective: Objective, score: float, reference: float) -> float:
     """The share of the reference score that is given up."""
     lost = reference - score if objective.classifies else score - reference
+    if (remainder := objective.plan.remainder) is not None:
+        reference = max(reference, min(_NEGLIGIBLE / remainder, (1 - reference) / 2) / ALLOWED_LOSS)
     return lost / reference if reference else math.inf if lost > 0 else 0.0
 
 

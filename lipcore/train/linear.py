@@ -15,7 +15,7 @@ from lipcore.models.model import Units
 from lipcore.norms import spectral_norm
 from lipcore.rounding import Floats
 from lipcore.train.plan import Plan, path_fits
-from lipcore.train.ridge import fit_ridge
+from lipcore.train.ridge import Ridge, fit_ridge
 
 _MOST_ENTRIES = 2**24
 _MOST_SIDE = 3000
@@ -23,6 +23,9 @@ _MOST_SIDE = 3000
 
 _CLEAR_GAIN = 0.8
 """By default, a linear path must bring the validation RMSE of the local regression down to this share."""
+
+_LEAST_REMAINDER = 1e-4
+"""In deviations of a target. Smaller errors are near float32's own."""
 
 _PATH_SHARE = {"numbers": 0.95, "classes": 0.5}
 """The most of a bound that the path may take from the layers."""
@@ -40,8 +43,8 @@ class Regression(ABC):
         """One example gives `cases` rows of `width` inputs."""
         self.plan = plan
         most = max(min(_MOST_ENTRIES // width, _MOST_SIDE if width > _MOST_SIDE else _MOST_ENTRIES), 1)
-        training, held_out = (self._cases(part, most, cases) for part in (TRAIN, plan.examples.judging))
-        self.ridge = fit_ridge(training, held_out, targets=plan.labels.outputs)
+        training, self.held_out = (self._cases(part, most, cases) for part in (TRAIN, plan.examples.judging))
+        self.ridge = fit_ridge(training, self.held_out, targets=plan.labels.outputs)
         squares = [
             (self(rows) - self._targets(rows, plan.examples.judging)) ** 2
             for rows in batches(self._usable(plan.examples.judging), plan.graph.nodes * width // cases)
@@ -117,7 +120,11 @@ def with_linear_path(plan: Plan, local: LocalRegression, whole: WholeRegression 
     options, classes = plan.options, plan.labels.classes
     if plan.graph.x.ndim == 2:
         return plan
-    helps = whole is not None and options.task == "node_regression" and whole.error < _CLEAR_GAIN * local.error
+    helps = (
+        whole is not None
+        and options.task == "node_regression"
+        and whole.error + _LEAST_REMAINDER < _CLEAR_GAIN * local.error
+    )
     if whole is None or not (helps if options.linear_path is None else options.linear_path):
         return replace(plan, options=replace(options, linear_path=False))
     nodes, ridge, trusted = plan.graph.nodes, whole.ridge, np.tile(plan.trusted, plan.graph.nodes)
@@ -135,14 +142,14 @@ def with_linear_path(plan: Plan, local: LocalRegression, whole: WholeRegression 
     plan = replace(plan, options=replace(options, linear_path=True), path=stored, path_norm=norm)
     if classes:
         return plan
-    fitted = replace(ridge, weights=path / rows[:, None] / columns)
-    return _with_remainder(plan, whole, fitted(np.zeros(len(rows))).reshape(nodes, -1), fitted.weights)
+    return _with_remainder(plan, whole, replace(ridge, weights=path / rows[:, None] / columns))
 
 
-def _with_remainder(plan: Plan, whole: WholeRegression, intercept: Floats, weights: Floats) -> Plan:
-    outputs = plan.outputs
-    inputs, targets = whole._cases(plan.examples.judging, _MOST_SIDE, 1)
-    left = (targets - inputs @ weights - intercept.ravel()).reshape(-1, plan.labels.outputs)
-    share = np.sqrt(np.nansum(left**2, axis=0) / np.maximum((~np.isnan(left)).sum(axis=0), 1)).clip(1e-4, 1)
+def _with_remainder(plan: Plan, whole: WholeRegression, fitted: Ridge) -> Plan:
+    outputs, (inputs, targets) = plan.outputs, whole.held_out
+    left = (targets - fitted(inputs)).reshape(-1, plan.labels.outputs)
+    share = np.sqrt(np.nansum(left**2, axis=0) / np.maximum((~np.isnan(left)).sum(axis=0), 1)).clip(_LEAST_REMAINDER, 1)
+    intercept = fitted(np.zeros(inputs.shape[1])).reshape(plan.graph.nodes, -1)
     units = Units((outputs.units.offset + intercept * outputs.deviation).astype(np.float32), outputs.units.scale)
-    return replace(plan, outputs=replace(outputs, units=units, deviation=outputs.deviation * share))
+    outputs = replace(outputs, units=units, deviation=outputs.deviation * share)
+    return replace(plan, outputs=outputs, remainder=float(np.sqrt(np.mean(share**2))))

@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 from lipcore.graph.graph import TRAIN
+from lipcore.graph.product import Propagate
 from lipcore.models.layered import Network, spread
 from lipcore.train.plan import Plan
 
@@ -50,6 +51,8 @@ class Objective:
         self.plan, self.device = plan, device
         self.classifies = plan.labels.classes is not None
         self._product = plan.operator.product(device, torch.float32)
+        gain = plan.operator_gain
+        self._propagate: Propagate = self._product if gain == 1 else lambda signal: self._product(signal / gain)
         self._hold_data(plan)
 
     def _hold_data(self, plan: Plan) -> None:
@@ -59,10 +62,6 @@ class Objective:
         parts = [np.flatnonzero(plan.examples.split[0] == part) for part in (TRAIN, plan.examples.judging)]
         self._rows = [torch.from_numpy(rows).to(self.device) for rows in parts]
         self._targets = [torch.from_numpy(targets[rows]).to(self.device) for rows in parts]
-
-    def _propagate(self, signal: Tensor) -> Tensor:
-        gain = self.plan.operator_gain
-        return self._product(signal) if gain == 1 else self._product(signal / gain)
 
     def __call__(self, network: Network) -> Scores:
         """One forward pass serves training and validation."""

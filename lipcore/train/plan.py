@@ -50,6 +50,8 @@ class Plan:
     path: Array | None = None
     """The linear path, as it is stored."""
     path_norm: float = 0.0
+    remainder: float | None = None
+    """For numbers: the share of the targets' deviation that the linear path leaves. It is the unit of `outputs`."""
 
     @property
     def graph(self) -> Graph:

@@ -1,0 +1,65 @@
+"""How far an attack can push each output on its own, which says how tight an interval is."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from lipcore import Graph, Model
+from lipcore.graph.arrays import Ints
+from lipcore.models.examples import batches
+from lipcore.models.layered import CPU, as_batch, from_batch
+from lipcore.rounding import Floats
+from lipcore.serving import serve_values
+
+STEPS = 12
+
+
+@dataclass(frozen=True)
+class Faults:
+    count: int
+    low: float
+    high: float
+
+
+def reach(
+    model: Model, graph: Graph, x: Floats, noise: Floats, outputs: Ints, faults: Faults | None = None
+) -> tuple[Floats, Floats]:
+    """The least and the most that sign descent reaches, in raw units, as they are served.
+
+    `x` and `noise` are [N, columns], raw. `outputs` are positions in the flattened [N, T].
+    """
+    found: dict[int, list[Floats]] = {-1: [], 1: []}
+    for some in batches(outputs, graph.nodes * model.network.widest):
+        for sign, values in found.items():
+            attacked = _push(model, graph, x, noise, torch.from_numpy(some), sign, faults)
+            served = model.output_units.restore(serve_values(model, graph.edges, attacked, device=CPU))
+            values.append(served.reshape(len(some), -1)[np.arange(len(some)), some])
+    return np.concatenate(found[-1]), np.concatenate(found[1])
+
+
+def _push(
+    model: Model, graph: Graph, x: Floats, noise: Floats, outputs: Tensor, sign: int, faults: Faults | None
+) -> Floats:
+    product = model.operator(graph.edges).product(CPU, torch.float32)
+
+    def slope(point: Tensor) -> tuple[Tensor, Tensor]:
+        signal = torch.from_numpy(model.input_units.apply(point.numpy())).float().requires_grad_()
+        values = from_batch(model.network(as_batch(signal), product), graph.nodes).flatten(1)
+        own = sign * values.gather(1, outputs[:, None])
+        return own.detach()[..., None], torch.autograd.grad(own.sum(), signal)[0]
+
+    point = torch.from_numpy(x).expand(len(outputs), -1, -1)
+    low, high = point - torch.from_numpy(noise), point + torch.from_numpy(noise)
+    if faults is not None:
+        gradient = slope(point)[1] / torch.from_numpy(model.input_units.scale)
+        gains = torch.maximum(gradient * (faults.high - point), gradient * (faults.low - point)).sum(dim=-1)
+        broken = torch.zeros_like(gains, dtype=torch.bool).scatter(1, gains.topk(faults.count).indices, True)[..., None]
+        low, high = torch.where(broken, faults.low, low), torch.where(broken, faults.high, high)
+    best, top = point, torch.tensor(-torch.inf)
+    for step in range(STEPS + 1):
+        value, gradient = slope(point)
+        best, top = torch.where(value > top, point, best), torch.maximum(value, top)
+        point = (point + gradient.sign() * (high - low) * 0.75**step).clamp(low, high)
+    return best.numpy()

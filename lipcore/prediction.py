@@ -126,9 +126,12 @@ def answer(question: Question, device: torch.device) -> Prediction:
         for x, gaps in zip(raw, missing, strict=True):
             for name, array in _answer_one(question, serve(model, graph.edges, x, device=device), x, gaps).items():
                 parts[name].append(array)
-    arrays = {name: np.stack(listed) if question.stacked else listed[0] for name, listed in parts.items()}
+    arrays = {name: np.stack(listed)[:, question.places] for name, listed in parts.items()}
+    arrays = arrays if question.stacked else {name: array[0] for name, array in arrays.items()}
     if absent:
         warnings.append(f"{absent} missing reading(s) enter as the training mean, and the intervals cover their range.")
+    elif (tolerance := question.tolerance) and tolerance.faulty_range is not None and tolerance.faulty is None:
+        warnings.append("faulty_range covers nothing: no reading is missing, and faulty is not set.")
     explanation = _explanation(matched, arrays.pop("ranked"), arrays.pop("effects")) if question.explain else None
     fields: dict[str, Any] = {**arrays} if model.classes else _as_numbers(question, arrays)
     if model.classes:
@@ -140,7 +143,7 @@ def answer(question: Question, device: torch.device) -> Prediction:
         if certified
         else None,
         classes=model.classes,
-        node_ids=graph.node_ids and tuple(graph.node_ids[row] for row in rows),
+        node_ids=graph.node_ids and tuple(graph.node_ids[row] for row in rows[question.places]),
         scope=VERDICT_SCOPE if question.tolerance else None,
         explain=explanation,
         timestamps=times or None,
@@ -178,7 +181,7 @@ def _answer_one(question: Question, served: Served, x: Floats, missing: Bools) -
 
 
 def _as_numbers(question: Question, arrays: dict[str, Array]) -> dict[str, Any]:
-    model, rows, limits = question.matched.model, question.rows, question.limits
+    model, rows, limits = question.matched.model, question.rows[question.places], question.limits
     units = model.output_units.at(rows)
     numbers = units.restore(arrays["scores"])
     lower = upper = numbers

@@ -7,16 +7,21 @@ import numpy as np
 
 from lipcore.certify.certificate import UNCERTIFIED
 from lipcore.certify.inputs import Matched
+from lipcore.certify.intervals import TERMS_BUDGET
 from lipcore.certify.limits import read_limits
-from lipcore.certify.relaxation import relaxation_work
+from lipcore.certify.relaxation import pass_work, relaxation_work
 from lipcore.certify.tolerance import Allowance, Tolerance
 from lipcore.errors import InputError, show
+from lipcore.graph.powers import power_work
 from lipcore.rules import AnyOf, Choice, Flag, Mapped
 
 DEFAULT_COVERAGE = 0.9
 
-_TIGHTEN_UNASKED, _TIGHTEN_ASKED = 2e9, 2e11
+_TIGHTEN_UNASKED, _REQUEST_WORK = 2e9, 2e11
 """In multiplications: for all nodes of one snapshot, and for one request."""
+
+_CALL_WORK = 1e5
+"""What the calls of one hop cost, however small the graph."""
 
 
 class Question:
@@ -24,7 +29,9 @@ class Question:
         """`asked` holds fields of `POST /predict`. None is the same as absent."""
         model, graph = matched.model, matched.graph
         given = {name: value for name, value in asked.items() if value is not None}
-        self.matched, self.rows = matched, matched.select(given.get("nodes"))
+        self.matched = matched
+        self.rows, self.places = np.unique(matched.select(given.get("nodes")), return_inverse=True)
+        """Each node is computed once, and `places` lays them out as they were asked for."""
         forecasts = model.options.task == "forecast"
         self.stacked = graph.x.ndim == 3 and not forecasts and "snapshot" not in given
         """Whether the answer has a leading axis of snapshots."""
@@ -42,9 +49,23 @@ class Question:
                 "limits needs tolerance, which says how wrong the readings may be. "
                 'For exact ones, send {"absolute": 0}.'
             )
-        self.limits = read_limits(given["limits"], matched, self.rows) if "limits" in given else None
+        self.limits = read_limits(given["limits"], matched, self.rows[self.places]) if "limits" in given else None
         self.coverage = self._read_coverage(given.get("coverage"))
         self.tighten = self._read_tighten(AnyOf(Flag(), Choice(None)).check("tighten", given.get("tighten")))
+        if len(self.ends) > 1 and (self.tolerance or self.explain):
+            self._check_work()
+
+    def _check_work(self) -> None:
+        model, operator = self.matched.model, self.matched.model.operator(self.matched.graph.edges)
+        network, faults = model.network, bool(self.tolerance and self.tolerance.faulty)
+        terms = min(power_work(operator, network.total_hops, len(self.rows), width=2 * network.outputs), TERMS_BUDGET)
+        passes = 3 * (pass_work(network, operator) + _CALL_WORK * (network.total_hops[-1] + 4))
+        each = (passes + (faults + self.explain) * terms) * (1 + len(model.classes or ()))
+        if each * len(self.ends) > _REQUEST_WORK:
+            raise InputError(
+                f"With this question, one request covers up to {max(int(_REQUEST_WORK / each), 1)} snapshot(s), but "
+                f"the input has {len(self.ends)}. Pick one with snapshot, or send fewer."
+            )
 
     def _read_coverage(self, coverage: object) -> float | None:
         band = self.matched.model.error_band
@@ -64,12 +85,12 @@ class Question:
         model, graph = self.matched.model, self.matched.graph
         if self.tolerance is None or tighten is False or (tighten is None and model.options.task == "forecast"):
             return False
-        each = relaxation_work(model.network, model.operator(graph.edges), 1)
+        each = relaxation_work(model.network, model.operator(graph.edges))
         if tighten is None:
-            return each * graph.nodes <= _TIGHTEN_UNASKED and each * graph.nodes * len(self.ends) <= _TIGHTEN_ASKED / 4
-        if np.isfinite(each) and each * len(self.rows) * len(self.ends) > _TIGHTEN_ASKED:
+            return each * graph.nodes <= _TIGHTEN_UNASKED and each * graph.nodes * len(self.ends) <= _REQUEST_WORK / 4
+        if np.isfinite(each) and each * len(self.rows) * len(self.ends) > _REQUEST_WORK:
             raise InputError(
-                f"tighten covers up to {int(_TIGHTEN_ASKED / each)} rows of this model, over all snapshots, but "
+                f"tighten covers up to {int(_REQUEST_WORK / each)} rows of this model, over all snapshots, but "
                 f"{len(self.rows) * len(self.ends)} are asked for. Pick some with nodes and snapshot."
             )
         return bool(np.isfinite(each))

@@ -132,8 +132,8 @@ def _select_snapshots(
         ends = np.unique([matched.find_snapshot(one, name="An entry of snapshots") for one in snapshots])
         if len(unfit := np.setdiff1d(ends, examples.ends)):
             raise InputError(
-                f"snapshots has {unfit[0]}, which lacks a whole window up to it or a whole horizon after it. "
-                "Leave it out."
+                f"snapshots has {unfit[0]}, which lacks a whole window up to it or a whole horizon after it, or was "
+                "thinned out of a very long series. Pick another."
             )
         rows = np.searchsorted(examples.ends, ends)
     elif snapshots == "all":

@@ -1,7 +1,8 @@
 """Boxes through a network, as a centre and a half-width. They hold its outputs in exact arithmetic.
 
 A layer maps the centre as usual, and the half-width through |M| and |W|. The centre's rounding error is at most
-γ times the same map of its magnitude, so that is added to the half-width on the way in.
+γ times the same map of its magnitude, so that is added to the half-width on the way in. What underflows between
+two hops is not: `float_error` charges more than that at every hop, and each interval adds it.
 """
 
 from collections.abc import Callable, Sequence
@@ -65,17 +66,17 @@ def activate(activation: Activation, box: Box) -> Box:
     return Box.between(torch.minimum(*ends).masked_fill_((low < end) & (high > start), depth), torch.maximum(*ends))
 
 
-_sizes: WeakKeyDictionary[Network, dict[int, Network]] = WeakKeyDictionary()
+_sizes: WeakKeyDictionary[Network, tuple[int, Network]] = WeakKeyDictionary()
 
 
 def _size_network(network: Network, operations: int) -> Network:
     """|W| for each weight, and for each bias the most that rounding takes from it."""
-    known = _sizes.setdefault(network, {})
-    if operations not in known:
-        known[operations] = network.exact.map(Tensor.abs)
-        for layer in known[operations].layers:
+    if (known := _sizes.get(network)) is None or known[0] != operations:
+        sizes = network.exact.map(Tensor.abs)
+        for layer in sizes.layers:
             layer.bias.mul_(2 * gamma(operations)).add_(UNDERFLOW_FLOOR)
-    return known[operations]
+        known = _sizes[network] = operations, sizes
+    return known[1]
 
 
 def most_operations(network: Network, operator: Operator) -> int:

@@ -58,6 +58,11 @@ def _side(name: str, value: Any, matched: Matched, rows: Ints) -> Floats:
         if strangers := [key for key in value if key not in names]:
             known = f"Its outputs are {show(names)}." if names else "Its outputs have no names: send a list."
             raise InputError(f"{name} names {show(strangers[0])}, which the model does not predict. {known}")
+        if listed := [key for key in value if isinstance(value[key], list | tuple | np.ndarray)]:
+            raise InputError(
+                f"{name} has a list for {show(listed[0])}, but takes one number per name. For a limit per node, "
+                f"send [{nodes}, {outputs}]."
+            )
         value = [value.get(key) for key in names]
     elif value is None or (isinstance(value, Real) and not isinstance(value, bool)):
         value = [value] * outputs
@@ -71,9 +76,7 @@ def _side(name: str, value: Any, matched: Matched, rows: Ints) -> Floats:
         return np.tile(table, (len(rows), 1))
     if table.shape == (nodes, outputs):
         return table[matched.as_sent(rows)]
-    if table.shape == (len(rows), outputs):
-        return table
     raise InputError(
         f"{name} has the shape {list(table.shape)}, but must be a number, [{outputs}] (one per output) or "
-        f"[{nodes}, {outputs}] (one per node and output)."
+        f"[{nodes}, {outputs}] (one per output for every row of the input, whatever nodes picks)."
     )

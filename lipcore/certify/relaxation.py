@@ -12,6 +12,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from lipcore.certify.bounds import weight_norms
 from lipcore.certify.boxes import Box, carry_box, most_operations
 from lipcore.certify.float_error import ACTIVATION_OPERATIONS
 from lipcore.graph.arrays import Ints
@@ -20,7 +21,10 @@ from lipcore.graph.sparse import SparseOperator
 from lipcore.models.activations import Activation
 from lipcore.models.examples import batches
 from lipcore.models.layered import CPU, Layer, Network
-from lipcore.rounding import UNDERFLOW_FLOOR, gamma
+from lipcore.rounding import UNDERFLOW_FLOOR, gamma, power_up
+
+_ALL_UNDERFLOW = 1e-280
+"""Far above the sum, over all operations of a backward pass, of the 1e-308 that each can lose."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,16 +55,19 @@ def _strip(activation: Activation, box: Box, slack: float) -> _Strip:
     return _Strip(slope, (top + bottom) / 2, width * (1 + gamma(8)) + rounding + UNDERFLOW_FLOOR, slack)
 
 
-def relaxation_work(network: Network, operator: Operator, rows: int) -> float:
-    """The multiplications for this many nodes. It is infinite where the method does not apply."""
-    if not isinstance(operator, SparseOperator) or not network.activation.entrywise:
-        return np.inf
-    per_output = sum(
+def pass_work(network: Network, operator: Operator) -> float:
+    """The multiplications of one pass, with dense ones at a quarter of the price."""
+    return sum(
         max(layer.weights) * (operator.entries + 4 * operator.nodes) * min(layer.inputs, layer.outputs)
         + operator.nodes * len(layer.weights) * layer.inputs * layer.outputs / 4
         for layer in network.layers
     )
-    return float(rows * network.outputs * per_output)
+
+
+def relaxation_work(network: Network, operator: Operator) -> float:
+    """For one node. It is infinite where the method does not apply."""
+    applies = isinstance(operator, SparseOperator) and network.activation.entrywise
+    return network.outputs * pass_work(network, operator) if applies else np.inf
 
 
 @torch.no_grad()
@@ -76,8 +83,17 @@ def relaxed_box(network: Network, operator: Operator, box: Box, passed: list[Box
         _reach(network.exact, operator, box.radius, strips, torch.from_numpy(some))
         for some in batches(rows, network.outputs * operator.nodes * widest)
     ]
-    result = Box(middle.centre[rows], middle.radius[rows] + torch.cat(reach) * (1 + slack))
+    lost = _underflow(network, operator, [box.radius, *(strip.width for strip in strips)])
+    result = Box(middle.centre[rows], middle.radius[rows] + torch.cat(reach) * (1 + slack) + lost)
     return Box(result.centre, result.padded(4))
+
+
+def _underflow(network: Network, operator: Operator, widths: list[Tensor]) -> float:
+    """The most that coefficients which underflowed could have added, had every later factor blown them up."""
+    growth = power_up(max(operator.norm, 1.0), network.total_hops[-1])
+    for layer in network.layers:
+        growth *= 2 * max(sum(weight_norms(layer).values()), 1.0)
+    return growth * _ALL_UNDERFLOW * (1 + sum(float(width.sum()) for width in widths))
 
 
 def _reach(network: Network, operator: Operator, radius: Tensor, strips: list[_Strip], rows: Tensor) -> Tensor:

@@ -80,6 +80,13 @@ class Allowance:
         self._exposed[list(matched.model.network.trusted)] = False
         self._absolute, self._relative = (np.nan_to_num(self._columns(name, 1)[0]) for name in ("absolute", "relative"))
         self._low, self._high = self._columns("faulty_range", 2)
+        for name in ("absolute", "relative", "faulty_range"):
+            value = getattr(tolerance, name, None)
+            if value is not None and np.isnan(self._columns(name, 1 + (name == "faulty_range"))).all():
+                raise InputError(
+                    f"tolerance.{name} is {show(value)}, which covers no reading, since trusted features are left "
+                    "out. Give it a value for some other feature."
+                )
 
     def _columns(self, name: str, width: int) -> Floats:
         """[width, columns], with NaN where nothing is given and in trusted columns."""

@@ -86,7 +86,8 @@ def numbers(name: str, value: Any) -> tuple[Array, Bools]:
         floats = array.astype(np.float64)
     except OverflowError:
         huge = np.array([item is not None and abs(item) > FLOAT32_MAX for item in array.flat])
-        floats = np.where(huge.reshape(array.shape), np.inf, array).astype(np.float64)
+        ends = np.array([-np.inf if item is not None and item < 0 else np.inf for item in array.flat])
+        floats = np.where(huge, ends, array.ravel()).astype(np.float64).reshape(array.shape)
     nulls = np.isnan(floats)
     nulls[nulls] = is_a(array[nulls], type(None))
     return floats, nulls

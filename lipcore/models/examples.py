@@ -8,13 +8,14 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from lipcore.errors import InputError
 from lipcore.graph.arrays import Array, Bools, Ints
-from lipcore.graph.graph import TEST, TRAIN, UNLABELLED, UNUSED, VALIDATION, Graph, Labels
+from lipcore.graph.graph import TRAIN, UNLABELLED, UNUSED, VALIDATION, Graph, Labels
 from lipcore.graph.splits import node_split, snapshot_split
 from lipcore.models.frame import Frame, find_feature
 from lipcore.options import Options
 from lipcore.rounding import Floats
 
 _BATCH_ENTRIES = 2**19
+_MOST_LABELS = 2**25
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -80,12 +81,17 @@ def _without(labels: Labels, unread: Bools) -> Labels:
     return Labels(values, labels.classes, labels.names)
 
 
+def most_windows(graph: Graph, horizon: int) -> int:
+    """The labels of all windows are held at once, so a very long series is thinned evenly to this many."""
+    return max(_MOST_LABELS // (graph.nodes * horizon), 1)
+
+
 def step_names(horizon: int) -> tuple[str, ...]:
     return tuple(f"step {ahead + 1}" for ahead in range(horizon))
 
 
 def _windows(graph: Graph, frame: Frame, options: Options, order: Ints | None) -> tuple[Ints, Labels, Array]:
-    """A forecast belongs to the part that holds its whole horizon. One for training reads no held-out snapshot."""
+    """A forecast belongs to the part that holds its whole horizon. It reads no snapshot of a later part."""
     window, horizon = frame.window, options.horizon
     assert horizon is not None and options.target is not None
     if graph.snapshots < window + horizon:
@@ -102,11 +108,17 @@ def _windows(graph: Graph, frame: Frame, options: Options, order: Ints | None) -
     whole = np.ones(graph.snapshots - window - horizon + 1, bool)
     if frame.clock and graph.timestamps:
         whole &= ~sliding_window_view(frame.clock.breaks(graph.timestamps)[1:], window + horizon - 1).any(axis=1)
-    ends = np.flatnonzero(whole) + window - 1
+    ends = evenly(np.flatnonzero(whole) + window - 1, most_windows(graph, horizon))
     parts = snapshot_split(graph)
-    ahead = sliding_window_view(parts, horizon, axis=0)[ends + 1]
-    split = np.where((ahead == ahead[..., :1]).all(axis=-1), ahead[..., 0], UNUSED)
-    held_out = sliding_window_view(np.isin(parts, (VALIDATION, TEST)), window, axis=0)[ends + 1 - window]
-    split[(split == TRAIN) & held_out.any(axis=-1)] = UNUSED
+    split = parts[ends + 1]
+
+    def count(mask: Bools, start: int, stop: int) -> Array:
+        """Over the snapshots from ends + start to just before ends + stop."""
+        totals = np.concatenate([np.zeros((1, graph.nodes), np.int32), mask.cumsum(axis=0, dtype=np.int32)])
+        return np.asarray(totals[ends + stop] - totals[ends + start])
+
+    split[count(parts[1:] != parts[:-1], 1, horizon) > 0] = UNUSED
+    for part in (TRAIN, VALIDATION):
+        split[(split == part) & (count(parts > part, 1 - window, 1) > 0)] = UNUSED
     labels = Labels(sliding_window_view(series, horizon, axis=0)[ends + 1], None, step_names(horizon))
     return ends, _without(labels, np.isnan(series[ends])), split

@@ -196,8 +196,8 @@ def _check(model: Model, nodes: int | None) -> None:
     if options.defence is not None and (nodes or forecasts):
         raise ValueError("a model with a defence takes one snapshot, on any nodes")
     for name, count in zip(_NAME_LISTS, (outputs, outputs, frame.features, nodes), strict=True):
-        if (listed := getattr(model, name)) is not None and len(listed) != count:
-            raise ValueError(f"{name} has {len(listed)} entries, not {count}")
+        if (listed := getattr(model, name)) is not None and {len(listed), len(set(listed))} != {count}:
+            raise ValueError(f"{name} has {len(set(listed))} different entries among {len(listed)}, not {count}")
     recorded = (model.training.operator_norm, model.training.attained) if model.training else ()
     if not all(figure is None or 0 <= figure < np.inf for figure in recorded):
         raise ValueError("its operator_norm or attained slope is negative or not finite")

@@ -14,7 +14,7 @@ from lipcore.graph.clock import DAY, Clock
 from lipcore.graph.graph import TEST, TRAIN, VALIDATION, Graph, Labels
 from lipcore.graph.operator import Operator
 from lipcore.graph.splits import snapshot_split
-from lipcore.models.examples import Examples, examples_of
+from lipcore.models.examples import Examples, examples_of, most_windows
 from lipcore.models.frame import Frame
 from lipcore.models.model import operator_of
 from lipcore.options import DEFENCES, Options
@@ -150,7 +150,12 @@ def _check_parts(examples: Examples, options: Options, warnings: list[str]) -> N
             "is left out of loss and metrics while its own reading is missing."
         )
     if options.task == "forecast":
-        if skipped := graph.snapshots - examples.frame.window - examples.labels.outputs + 1 - len(examples.ends):
+        skipped = graph.snapshots - examples.frame.window - examples.labels.outputs + 1 - len(examples.ends)
+        if skipped and len(examples.ends) == most_windows(graph, examples.labels.outputs):
+            warnings.append(
+                f"To fit in memory, {len(examples.ends)} evenly spaced windows stand for all in loss and metrics."
+            )
+        elif skipped:
             warnings.append(f"{skipped} window(s) span a gap in time, and are left out of loss and metrics.")
         if graph.labels is not None:
             warnings.append("y is not used: a forecast predicts a feature of x.")

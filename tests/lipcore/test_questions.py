@@ -40,6 +40,8 @@ def test_verdicts():
     assert verdict(min=4.5) == [["outside"] * 2, ["within", "outside"], ["undecided", "within"]]
     assert verdict(min=[None, -6], max={"u": 7}) == [["within"] * 2, ["outside", "within"], ["within"] * 2]
     assert verdict([2, 0], max=[[9, 9], [0, 0], [0, None]]) == [["outside", "within"], ["within"] * 2]
+    assert verdict([1, 1], min=-(10**400)) == [["within"] * 2] * 2
+    assert "covers nothing" in predict(MODEL, GRAPH, tolerance={"faulty_range": [0, 1]}).warnings[0]
     answer = predict(MODEL, GRAPH, tolerance={"absolute": 1})
     assert answer.verdict is None and "not contingency analysis" in answer.scope
 
@@ -73,6 +75,10 @@ def test_picking_rows_or_snapshots_changes_no_answer(seed):
         ({"tolerance": {"l2": 1}, "limits": {"min": [1, 2, 3]}}, r"\[3, 2\]"),
         ({"tolerance": {"l2": 1}, "limits": {"min": float("nan")}}, "NaN"),
         ({"tolerance": {"l2": 1}, "limits": {"max": {"w": 1}}}, "'w', which the model does not predict"),
+        ({"tolerance": {"l2": 1}, "limits": {"max": {"u": [1, 2]}}, "nodes": [0, 1]}, "one number per name"),
+        ({"tolerance": {"l2": 1}, "limits": {"max": [[1, 2]] * 2}, "nodes": [0, 1]}, "every row of the input"),
+        *(({"tolerance": {"faulty": 1, "faulty_range": bad}}, "covers no reading") for bad in ({}, [None, None])),
+        ({"tolerance": {"absolute": {}}}, "covers no reading"),
         ({"coverage": 0.9}, "no statistical band"),
         ({"explain": "yes"}, "true or false"),
         ({"snapshot": 1}, "from -1 to 0"),
@@ -98,3 +104,8 @@ def test_a_model_without_a_certificate_gives_no_interval():
     model = replace(MODEL, options=replace(MODEL.options, defence="jaccard", jaccard_threshold=0))
     with pytest.raises(InputError, match="need a certificate"):
         predict(model, GRAPH, tolerance={"absolute": 1})
+
+
+def test_a_question_about_too_many_snapshots_is_refused():
+    with pytest.raises(InputError, match="Pick one with snapshot"):
+        predict(MODEL, GRAPH | {"x": np.zeros((200_000, 3, 2))}, tolerance={"absolute": 1})

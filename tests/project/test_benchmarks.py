@@ -3,12 +3,13 @@
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
+import numpy as np
 import pytest
 
-from benchmarks import accuracy, attack, end_to_end, epoch
+from benchmarks import accuracy, attack, end_to_end, epoch, grid, traffic
 from benchmarks.paper import __main__ as paper
 from benchmarks.paper import cells
-from tests.samples import communities, npz
+from tests.samples import communities, flows, npz, waves
 
 
 @pytest.mark.parametrize(
@@ -49,3 +50,27 @@ def test_the_papers_experiments_resume_and_make_a_page(tmp_path, monkeypatch):
     paper.main()
     assert len(results.read_text().splitlines()) == len(lines) + 1
     assert page.read_text() == whole
+
+
+def test_the_traffic_benchmark(tmp_path, monkeypatch, capsys):
+    (tmp_path / "traffic-la").mkdir()
+    speeds = waves(snapshots=100)["x"][..., 0]
+    np.savetxt(tmp_path / "traffic-la/los_speed.csv", speeds, delimiter=",", header="a,b,c,d,e,f", comments="")
+    (tmp_path / "traffic-la/los_adj.csv").write_text("a,b\nb,c\nc,d\nd,e\ne,f\n")
+    monkeypatch.setattr(sys, "argv", ["benchmark", str(tmp_path)])
+    monkeypatch.setattr(traffic, "REQUESTS", {"Short": {"lipschitz_bound": 2, "epochs": 2}})
+    monkeypatch.setattr(traffic, "ROUNDS", 1)
+    traffic.main()
+    rows = [line.split(" | ") for line in capsys.readouterr().out.splitlines() if line.startswith("| ±")]
+    assert len(rows) == 2 and all(float(row[2]) >= 1 for row in rows)
+
+
+def test_the_grid_benchmark(tmp_path, monkeypatch, capsys):
+    graph = flows(snapshots=60)
+    graph |= {"x": np.dstack([graph["x"], np.ones((60, 6))]), "feature_names": ["p_mw", "q_mvar", "is_pq"]}
+    (tmp_path / "grid-ieee118.npz").write_bytes(npz(**graph))
+    monkeypatch.setattr(sys, "argv", ["benchmark", str(tmp_path)])
+    monkeypatch.setattr(grid, "MODELS", {"Short": {"lipschitz_bound": 25, "epochs": 2}})
+    grid.main()
+    *_, ours, ridge = (line.split(" | ") for line in capsys.readouterr().out.splitlines())
+    assert 1 <= float(ours[5]) <= float(ours[6]) and float(ridge[1]) > 0

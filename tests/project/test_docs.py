@@ -62,3 +62,21 @@ def test_links_lead_somewhere(page):
             re.sub(r"\W+", "-", title.lower().replace("'", "")) for title in re.findall(r"^#+ (.*)", text, re.MULTILINE)
         ]
         assert not anchor or anchor in headings, (path, anchor)
+
+
+@pytest.mark.parametrize("guide", ["traffic.md", "grid.md"])
+def test_a_guide_leads_to_the_verdicts_that_it_shows(guide, program, tmp_path):
+    program("curl")
+    text = (ROOT / "docs" / guide).read_text()
+    script = "".join(f"{commands}echo\n" for commands in re.findall("```sh\n(.*?)```", text, re.DOTALL))
+    with running_stack(tmp_path) as stack:
+        script = script.replace("http://127.0.0.1:8000", str(stack.http.base_url))
+        output = subprocess.check_output(["sh", "-ec", script], cwd=ROOT, text=True, timeout=300)
+        jobs = stack.http.get("/jobs").json()["items"]
+    assert {job["status"] for job in jobs} == {"succeeded"} and '"detail"' not in output
+    scores = jobs[-1]["result"]
+    assert scores["metrics"]["test"]["rmse"] < min(one["test"]["rmse"] for one in scores["baselines"].values())
+    answer = next(json.loads(line) for line in output.splitlines() if '"verdict"' in line)
+    verdicts = {node: row[0] for node, row in zip(answer["node_ids"], answer["verdict"], strict=True)}
+    shown = re.findall(r"^\| `(\w+)` \| `(\w+)` \|", text, re.MULTILINE)
+    assert shown and [(node, verdicts[node]) for node, _ in shown] == shown

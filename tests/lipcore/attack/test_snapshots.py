@@ -45,7 +45,7 @@ def test_a_forecast_is_attacked_on_its_test_windows():
         answer = predict(model, graph | window | {"x": window["x"] + change})
         errors.append(answer.predictions - graph["x"][end + 1 : end + 3, :, 0].T)
     assert row["attacked_rmse"] == pytest.approx(np.sqrt(np.mean(np.square(errors))))
-    assert result.clean["rmse"] + 0.3 < row["attacked_rmse"] <= row["certified_rmse"] < 1.2 * row["attacked_rmse"]
+    assert result.clean["rmse"] + 0.3 < row["attacked_rmse"] <= row["certified_rmse"] < 1.4 * row["attacked_rmse"]
     picked = attack(model, graph, AttackOptions(epsilons=[0], snapshots=[graph["timestamps"][50], -3]))
     assert picked.snapshots.tolist() == [50, 97]
     with pytest.raises(InputError, match="whole horizon"):

@@ -180,3 +180,11 @@ def test_intervals_hold_for_an_operator_with_negative_entries():
     draws[np.arange(400), random.integers(len(graph["x"]), size=400)] = random.choice(RANGE, (400, 3))
     values = predict(model, graph | {"x": draws}).predictions
     assert (answer.lower <= values).all() and (values <= answer.upper).all()
+
+
+def test_tightening_allows_for_a_slope_that_underflows_on_its_way_back():
+    edges = [[node, node + 1, weight] for node, weight in enumerate([1e38] * 5 + [1e9] + [1e-36] * 8 + [1e-37])]
+    graph = {"x": np.zeros((16, 1)), "edges": edges, "directed": True}
+    model = model_of([({15: [[1]]}, [0])], classify=False, hops=[15], aggregation="sum")
+    answer = predict(model, graph, nodes=[15], tolerance={"absolute": 1}, tighten=True)
+    assert 0 < predict(model, graph | {"x": np.ones((16, 1))}).predictions[15, 0] <= answer.upper[0, 0]

@@ -55,6 +55,9 @@ def test_changed_weights_do_not_inherit_the_certificate(model):
         ({"layers.0.bias": np.full(16, np.nan, np.float32)}, {}, "not finite"),
         ({"input_scale": np.zeros(4, np.float32)}, {}, "not positive"),
         ({"output_scale": np.full(3, 2, np.float32)}, {}, "classifier"),
+        ({}, {"feature_names": ["a", "a", "b", "c"]}, "3 different entries"),
+        ({"input_gain": np.full((90, 4), 1.5, np.float32)}, {}, "gain outside"),
+        ({"output_gain": np.ones((90, 3), np.float32)}, {}, "output_gain"),
         ({}, {"hidden": [8, 16]}, "layers.0.weight.0"),
     ],
 )

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from lipcore import InputError, Options, certify, fit, predict, split_of
+from lipcore.models import examples
 from lipcore.models.storage import from_bytes, to_bytes
 from tests.oracle import Dense
 from tests.samples import communities, flows, waves
@@ -214,3 +215,14 @@ def test_a_model_with_its_own_nodes_matches_them_by_id():
 def test_what_cannot_be_trained_is_refused(graph, options, words):
     with pytest.raises(InputError, match=words):
         quick(graph, **options)
+
+
+def test_no_window_reads_a_later_part_and_a_long_series_is_thinned(monkeypatch):
+    graph = WAVES | {"split": np.repeat([2, 1, 0], 100)}
+    assert [(ends[0], ends[-1]) for ends in split_of(quick(graph, **FORECAST, epochs=0), graph).values()] == [
+        (202, 297),
+        (102, 197),
+        (2, 97),
+    ]
+    monkeypatch.setattr(examples, "_MOST_LABELS", 6 * 2 * 50)
+    assert "50 evenly spaced windows" in str(quick(WAVES, **FORECAST, epochs=0).training.warnings)

@@ -1,0 +1,31 @@
+"""Writes made-up speeds for ten sensors along a highway with two rush hours, and the road distances."""
+
+from pathlib import Path
+
+import numpy as np
+
+SENSORS, STEPS, STEPS_PER_DAY = 10, 1440, 288
+
+folder, random = Path(__file__).parent, np.random.default_rng(3)
+ids = [f"km{2 * sensor + 1}" for sensor in range(SENSORS)]
+hours = 24 * np.arange(STEPS + 222) / STEPS_PER_DAY % 24
+rush = np.exp(-((hours - 8) ** 2) / 1.5) + np.exp(-((hours - 17.5) ** 2) / 2.5)
+# A queue starts at the last sensor, and fades as it grows upstream.
+queue = np.zeros((len(hours), SENSORS))
+for step in range(1, len(hours)):
+    ahead = np.append(0.82 * queue[step - 1, 1:], rush[step] * random.uniform(0.6, 1.4))
+    queue[step] = (0.6 * queue[step - 1] + 0.4 * ahead + random.normal(0, 0.015, SENSORS)).clip(0, 1)
+speeds = (66 - 55 * queue + random.normal(0, 1, queue.shape)).round(1)
+speeds[400:430, 3] = 0
+times = (np.datetime64("2024-03-04T00:00") + 5 * np.arange(len(hours))).astype(str)
+
+
+def write(name: str, steps: list[int]) -> None:
+    rows = [f"{times[step].replace('T', ' ')},{','.join(f'{speed:g}' for speed in speeds[step])}\n" for step in steps]
+    (folder / name).write_text(f"time,{','.join(ids)}\n" + "".join(rows))
+
+
+write("speeds.csv", [step for step in range(STEPS) if not 700 <= step < 706])
+write("last-hour.csv", list(range(len(hours) - 26, len(hours) - 14)))
+pairs = [f"{ids[one]},{ids[two]},{2000 * (two - one)}\n" for one in range(SENSORS) for two in range(one + 1, SENSORS)]
+(folder / "distances.csv").write_text("from,to,distance\n" + "".join(pairs))

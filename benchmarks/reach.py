@@ -10,6 +10,7 @@ from lipcore import Graph, Model
 from lipcore.graph.arrays import Ints
 from lipcore.models.examples import batches
 from lipcore.models.layered import CPU, as_batch, from_batch
+from lipcore.models.wiring import Wiring
 from lipcore.rounding import Floats
 from lipcore.serving import serve_values
 
@@ -34,7 +35,7 @@ def reach(
     for some in batches(outputs, graph.nodes * model.network.widest):
         for sign, values in found.items():
             attacked = _push(model, graph, x, noise, torch.from_numpy(some), sign, faults)
-            served = model.output_units.restore(serve_values(model, graph.edges, attacked, device=CPU))
+            served = model.output_units.restore(serve_values(model, graph, attacked, device=CPU))
             values.append(served.reshape(len(some), -1)[np.arange(len(some)), some])
     return np.concatenate(found[-1]), np.concatenate(found[1])
 
@@ -42,11 +43,11 @@ def reach(
 def _push(
     model: Model, graph: Graph, x: Floats, noise: Floats, outputs: Tensor, sign: int, faults: Faults | None
 ) -> Floats:
-    product = model.operator(graph.edges).product(CPU, torch.float32)
+    wiring = Wiring(model.operator(graph), graph.edges, CPU, torch.float32)
 
     def slope(point: Tensor) -> tuple[Tensor, Tensor]:
         signal = torch.from_numpy(model.input_units.apply(point.numpy())).float().requires_grad_()
-        values = from_batch(model.network(as_batch(signal), product), graph.nodes).flatten(1)
+        values = from_batch(wiring.outputs(model.network, as_batch(signal)), graph.nodes).flatten(1)
         own = sign * values.gather(1, outputs[:, None])
         return own.detach()[..., None], torch.autograd.grad(own.sum(), signal)[0]
 

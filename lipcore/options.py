@@ -36,7 +36,7 @@ class Options(Declared):
     task: str | None = field(
         default=None,
         metadata=declare(
-            Choice("node_classification", "node_regression", "forecast"),
+            Choice("node_classification", "node_regression", "graph_classification", "graph_regression", "forecast"),
             "What to predict. By default it follows from the shape of `y`, and snapshots with no `y` are a forecast.",
             chosen=True,
         ),
@@ -44,10 +44,10 @@ class Options(Declared):
     architecture: str | None = field(
         default=None,
         metadata=declare(
-            Choice("gcn", "sage", "poly"),
+            Choice("gcn", "sage", "poly", "equilibrium"),
             "`gcn` mixes each node with its neighbours. `sage` weighs the node and its neighbours apart. "
-            "`poly` has one weight matrix for each of `hops`. By default `gcn`; for snapshots `sage`, or `poly` "
-            "for `node_regression`.",
+            "`poly` has one weight matrix for each of `hops`. `equilibrium` iterates to a fixed point. "
+            "By default `gcn`; `sage` for graph tasks and snapshots, but `poly` for regression over snapshots.",
             chosen=True,
         ),
     )
@@ -64,7 +64,7 @@ class Options(Declared):
         default="sym",
         metadata=declare(
             Choice("sym", "mean", "sum"),
-            "How neighbours are combined. Only `sym` gives a bound that holds on every graph.",
+            "How neighbours are combined. Only with `sym` can a bound hold on every graph.",
         ),
     )
     hidden: tuple[int, ...] | None = field(
@@ -72,7 +72,8 @@ class Options(Declared):
         metadata=declare(
             ListOf(Whole(1, 2048), longest=64),
             "The widths of the hidden layers; `[]` is a one-layer model. "
-            "By default 16-16, 64-64-64 for orthogonal weights, or 32-32 for snapshots.",
+            "By default 16-16, 64-64-64 for orthogonal weights, or 32-32 for mini-batches. "
+            "For `equilibrium`: the size of each layer of states, by default `[10]`.",
             chosen=True,
         ),
     )
@@ -153,6 +154,61 @@ class Options(Declared):
             chosen=True,
         ),
     )
+    pooling: str | None = field(
+        default=None,
+        metadata=declare(
+            Choice("mean", "sum"),
+            "For graph tasks: how the nodes' outputs are combined. By default `mean`. The bound of `sum` holds only "
+            "up to the size of the largest training graph.",
+            chosen=True,
+        ),
+    )
+    solver: str | None = field(
+        default=None,
+        metadata=declare(
+            Choice("lagrangian", "fixed_point"),
+            "For `equilibrium`: how it trains. `lagrangian`, the default, is LP-GNN. `fixed_point` iterates, and "
+            "backpropagates through every step.",
+            chosen=True,
+        ),
+    )
+    constraint_function: str | None = field(
+        default=None,
+        metadata=declare(
+            Choice("lin", "lin-eps", "abs", "abs-eps", "squared"),
+            "For `lagrangian`: how a state's distance from its fixed point is measured. By default `abs`.",
+            chosen=True,
+        ),
+    )
+    state_learning_rate: float | None = field(
+        default=None,
+        metadata=declare(
+            Number(0, 10), "For `lagrangian`: Adam's rate for the states. By default 0.0002.", chosen=True
+        ),
+    )
+    contraction: float | None = field(
+        default=None,
+        metadata=declare(
+            Number(1e-3, 0.99),
+            "For `equilibrium`: the largest contraction factor q. Higher reaches further, and solves more slowly. "
+            "By default 0.7, or none where `lipschitz_bound` is null.",
+            chosen=True,
+        ),
+    )
+    message_width: int | None = field(
+        default=None,
+        metadata=declare(
+            Whole(1, 512),
+            "For `equilibrium`: the hidden units of each message and of the readout. By default 24.",
+            chosen=True,
+        ),
+    )
+    solver_steps: int | None = field(
+        default=None,
+        metadata=declare(
+            Whole(1, 1000), "For `equilibrium`: the most steps of a solve during training. By default 20.", chosen=True
+        ),
+    )
     defence: str | None = field(
         default=None,
         metadata=declare(
@@ -195,8 +251,8 @@ class Options(Declared):
         default=None,
         metadata=declare(
             Whole(0, 1_000_000),
-            "The most epochs for one model. By default 2000, 400 for orthogonal weights, or for snapshots enough for "
-            "2500 batches, up to 150.",
+            "The most epochs for one model. By default 2000, 400 for orthogonal weights, or enough for "
+            "2500 mini-batches, up to 150. For `equilibrium`, enough for 1000, from 25 to 400.",
             chosen=True,
         ),
     )
@@ -204,7 +260,8 @@ class Options(Declared):
         default=None,
         metadata=declare(
             Whole(1, 65536),
-            "For snapshots: the examples in one step. By default 16, or fewer on large graphs.",
+            "The snapshots or graphs in one step. By default 16 snapshots, or fewer on large graphs; for graph tasks "
+            "and `equilibrium`, 32 graphs or a fiftieth of them.",
             chosen=True,
         ),
     )
@@ -212,7 +269,7 @@ class Options(Declared):
         default=None,
         metadata=declare(
             Number(1e-8, 10),
-            "Adam's highest rate. By default 0.01, or 0.02 for orthogonal weights.",
+            "Adam's highest rate. By default 0.01, or 0.02 for orthogonal weights and `equilibrium`.",
             chosen=True,
         ),
     )
@@ -220,7 +277,7 @@ class Options(Declared):
         default=None,
         metadata=declare(
             Number(0, 10),
-            "The ℓ2 penalty on weights. By default 0.0005, or 0 for orthogonal weights.",
+            "The ℓ2 penalty on weights. By default 0.0005, or 0 for orthogonal weights and mini-batches.",
             chosen=True,
         ),
     )
@@ -229,7 +286,7 @@ class Options(Declared):
         metadata=declare(
             Whole(1, 1_000_000),
             "Stop after this many epochs without a gain on the validation nodes. "
-            "By default 200, or all of `epochs` for orthogonal weights and for snapshots.",
+            "By default 200, or all of `epochs` for orthogonal weights and for mini-batches.",
             chosen=True,
         ),
     )
@@ -243,6 +300,7 @@ class Options(Declared):
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        self._check_equilibrium()
         self._check_hops()
         self._check_weights()
         self._check_defence()
@@ -250,7 +308,9 @@ class Options(Declared):
     @property
     def layer_hops(self) -> tuple[int, ...]:
         """The powers of M that each layer reads, in rising order."""
-        return {"gcn": (1,), "sage": (0, 1)}.get(self.architecture or "gcn") or self.hops or (0, 1, 2)
+        return (
+            {"gcn": (1,), "sage": (0, 1), "equilibrium": (1,)}.get(self.architecture or "gcn") or self.hops or (0, 1, 2)
+        )
 
     @property
     def self_loops(self) -> bool:
@@ -261,6 +321,25 @@ class Options(Declared):
     def rows_per_unit(self) -> int:
         """A layer of `rgcn` has rows for its means, and then as many for its variances."""
         return 2 if self.defence == "rgcn" else 1
+
+    def _check_equilibrium(self) -> None:
+        lagrangian = ("constraint_function", "state_learning_rate")
+        if self.architecture != "equilibrium":
+            owner, names = 'architecture "equilibrium"', ("solver", "contraction", "message_width", "solver_steps")
+            needs: dict[str, tuple[object, ...]] = dict.fromkeys((*names, *lagrangian), (None,))
+            reason = f"is for {owner}. Set that, or leave it out"
+        else:
+            needs = {"activation": ("tanh", None), "weights": ("signed", None), "defence": (None,)}
+            needs |= {
+                "linear_path": (False, None),
+                **dict.fromkeys(lagrangian * (self.solver == "fixed_point"), (None,)),
+            }
+            reason = f'architecture "equilibrium"{" with this solver" * bool(self.solver)} cannot use it. Leave it out'
+            if self.hidden == ():
+                raise InputError("hidden is [], but an equilibrium needs one layer of states or more, such as [10].")
+        for name, allowed in needs.items():
+            if (value := getattr(self, name)) not in allowed:
+                raise InputError(f"{name} is {show(value)}, but {reason}.")
 
     def _check_defence(self) -> None:
         defence = self.defence

@@ -8,18 +8,18 @@ from typing import Any
 import numpy as np
 import torch
 
-from lipcore.certify.bounds import bound_on
-from lipcore.certify.certificate import UNCERTIFIED, finite_or_none, no_certificate
+from lipcore.certify.certificate import finite_or_none
 from lipcore.certify.explain import rank_nodes
 from lipcore.certify.inputs import Matched, match
 from lipcore.certify.intervals import Enclosure
+from lipcore.certify.settling import Solve
 from lipcore.device import Device, choose_device
 from lipcore.errors import InputError
 from lipcore.formats.source import GraphSource, read_graph
 from lipcore.graph.arrays import Array, Bools, Ints, first
 from lipcore.graph.graph import Label
 from lipcore.models.examples import batches
-from lipcore.models.model import Model, frozen_network
+from lipcore.models.model import Model
 from lipcore.question import Question
 from lipcore.rounding import UNIT_ROUNDOFF, Floats
 from lipcore.serving import Served, serve, serve_values
@@ -58,7 +58,7 @@ class Explanation:
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Prediction:
-    """One row per node asked for. For several snapshots, each array has a leading axis of S."""
+    """One row per node asked for, or per graph. For several snapshots, each array has a leading axis of S."""
 
     predictions: Array
     """A class, spelt as in `y`; or numbers [n, T] in raw units, where a forecast's T is its horizon."""
@@ -84,6 +84,8 @@ class Prediction:
     explain: Explanation | None = None
     timestamps: tuple[str, ...] | None = None
     """For a forecast that was trained with timestamps: the time of each step."""
+    solver: Solve | None = None
+    """For an equilibrium: how the solve went, in the snapshot where it went worst."""
     warnings: tuple[str, ...] = ()
 
 
@@ -113,18 +115,21 @@ def answer(question: Question, device: torch.device) -> Prediction:
     matched, rows = question.matched, question.rows
     model, graph = matched.model, matched.graph
     parts: dict[str, list[Array]] = defaultdict(list)
-    warnings, absent = [*matched.warnings, *no_certificate(model)], 0
+    warnings, absent = [*matched.warnings, *question.subject.warnings], 0
+    solves: list[Solve] = []
     for ends in batches(question.ends, graph.nodes * model.network.widest):
         raw = matched.inputs(ends)
         missing = np.isnan(raw)
         if count := int(np.count_nonzero(missing)):
             question.allowance.check_missing(missing, ends.tolist())
             raw, absent = model.input_units.fill(raw), absent + count
-        if not (model.classes or question.tolerance or question.explain):
-            parts["scores"].extend(serve_values(model, graph.edges, raw, device=device)[:, rows])
+        if not (model.classes or question.tolerance or question.explain or model.options.architecture == "equilibrium"):
+            parts["scores"].extend(serve_values(model, graph, raw, device=device)[:, rows])
             continue
         for x, gaps in zip(raw, missing, strict=True):
-            for name, array in _answer_one(question, serve(model, graph.edges, x, device=device), x, gaps).items():
+            served = serve(model, graph, x, device=device)
+            solves += [served.solve] if served.solve else []
+            for name, array in _answer_one(question, served, x, gaps).items():
                 parts[name].append(array)
     arrays = {name: np.stack(listed)[:, question.places] for name, listed in parts.items()}
     arrays = arrays if question.stacked else {name: array[0] for name, array in arrays.items()}
@@ -136,14 +141,15 @@ def answer(question: Question, device: torch.device) -> Prediction:
     fields: dict[str, Any] = {**arrays} if model.classes else _as_numbers(question, arrays)
     if model.classes:
         fields["predictions"] = np.array(model.classes)[arrays["scores"].argmax(axis=-1)]
-    certified = model.options.defence not in UNCERTIFIED
+    solve = max(solves, key=lambda one: (not one.converged, one.residual or 0), default=None)
+    warnings += solve.warnings if solve else []
     times = model.clock and graph.timestamps and model.clock.after(graph.timestamps[ends[-1]], model.network.outputs)
+    ids = None if model.options.pooling else graph.node_ids
     return Prediction(
-        lipschitz_bound=finite_or_none(bound_on(frozen_network(model), model.operator(graph.edges)))
-        if certified
-        else None,
+        lipschitz_bound=finite_or_none(question.subject.bound),
         classes=model.classes,
-        node_ids=graph.node_ids and tuple(graph.node_ids[row] for row in rows[question.places]),
+        node_ids=ids and tuple(ids[row] for row in rows[question.places]),
+        solver=solve,
         scope=VERDICT_SCOPE if question.tolerance else None,
         explain=explanation,
         timestamps=times or None,
@@ -193,7 +199,7 @@ def _as_numbers(question: Question, arrays: dict[str, Array]) -> dict[str, Any]:
         fields |= {"lower": lower, "upper": upper, "verdict": limits.verdict(lower, upper) if limits else None}
     if not (finite := np.isfinite(lower) & np.isfinite(upper)).all():
         raise InputError(
-            f"The prediction for node {question.matched.as_sent(rows)[first(~finite)[-2]]} overflows float64. "
+            f"The prediction for row {question.matched.rows_as_sent(rows)[first(~finite)[-2]]} overflows float64. "
             "Send x and edge_weight in the units that the model was trained on."
         )
     if (band := model.error_band) and (coverage := question.coverage):

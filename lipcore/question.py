@@ -5,14 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from lipcore.certify.certificate import UNCERTIFIED
 from lipcore.certify.inputs import Matched
 from lipcore.certify.intervals import TERMS_BUDGET
 from lipcore.certify.limits import read_limits
 from lipcore.certify.relaxation import pass_work, relaxation_work
+from lipcore.certify.subject import subject_of
 from lipcore.certify.tolerance import Allowance, Tolerance
 from lipcore.errors import InputError, show
 from lipcore.graph.powers import power_work
+from lipcore.models.layered import Network
 from lipcore.rules import AnyOf, Choice, Flag, Mapped
 
 DEFAULT_COVERAGE = 0.9
@@ -30,7 +31,7 @@ class Question:
         model, graph = matched.model, matched.graph
         given = {name: value for name, value in asked.items() if value is not None}
         self.matched = matched
-        self.rows, self.places = np.unique(matched.select(given.get("nodes")), return_inverse=True)
+        self.rows, self.places = np.unique(matched.select_rows(given.get("nodes")), return_inverse=True)
         """Each node is computed once, and `places` lays them out as they were asked for."""
         forecasts = model.options.task == "forecast"
         self.stacked = graph.x.ndim == 3 and not forecasts and "snapshot" not in given
@@ -42,7 +43,8 @@ class Question:
         self.tolerance = _read_tolerance(given["tolerance"]) if "tolerance" in given else None
         self.allowance = Allowance(self.tolerance, matched)
         self.explain: bool = Flag().check("explain", given.get("explain", False))
-        if (reason := UNCERTIFIED.get(model.options.defence or "")) and (self.tolerance or self.explain):
+        self.subject = subject_of(model, graph)
+        if (reason := self.subject.reason) and (self.tolerance or self.explain):
             raise InputError(f"tolerance and explain need a certificate, and this model has none: {reason}.")
         if "limits" in given and self.tolerance is None:
             raise InputError(
@@ -52,12 +54,12 @@ class Question:
         self.limits = read_limits(given["limits"], matched, self.rows[self.places]) if "limits" in given else None
         self.coverage = self._read_coverage(given.get("coverage"))
         self.tighten = self._read_tighten(AnyOf(Flag(), Choice(None)).check("tighten", given.get("tighten")))
-        if len(self.ends) > 1 and (self.tolerance or self.explain):
-            self._check_work()
+        if len(self.ends) > 1 and (self.tolerance or self.explain) and self.subject.network:
+            self._check_work(self.subject.network)
 
-    def _check_work(self) -> None:
-        model, operator = self.matched.model, self.matched.model.operator(self.matched.graph.edges)
-        network, faults = model.network, bool(self.tolerance and self.tolerance.faulty)
+    def _check_work(self, network: Network) -> None:
+        model, operator = self.matched.model, self.matched.model.operator(self.matched.graph)
+        faults = bool(self.tolerance and self.tolerance.faulty)
         terms = min(power_work(operator, network.total_hops, len(self.rows), width=2 * network.outputs), TERMS_BUDGET)
         passes = 3 * (pass_work(network, operator) + _CALL_WORK * (network.total_hops[-1] + 4))
         each = (passes + (faults + self.explain) * terms) * (1 + len(model.classes or ()))
@@ -85,7 +87,8 @@ class Question:
         model, graph = self.matched.model, self.matched.graph
         if self.tolerance is None or tighten is False or (tighten is None and model.options.task == "forecast"):
             return False
-        each = relaxation_work(model.network, model.operator(graph.edges))
+        assert self.subject.network is not None
+        each = relaxation_work(self.subject.network, model.operator(graph))
         if tighten is None:
             return each * graph.nodes <= _TIGHTEN_UNASKED and each * graph.nodes * len(self.ends) <= _REQUEST_WORK / 4
         if np.isfinite(each) and each * len(self.rows) * len(self.ends) > _REQUEST_WORK:

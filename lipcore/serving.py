@@ -10,9 +10,12 @@ from lipcore.baselines.rgcn import gaussian_forward
 from lipcore.baselines.smoothing import Votes, vote
 from lipcore.certify.forward import Outputs, evaluate, run
 from lipcore.certify.radius import radii
+from lipcore.certify.settling import Solve, settle
+from lipcore.certify.subject import subject_of
 from lipcore.graph.arrays import Array, Ints
-from lipcore.graph.graph import Edges
+from lipcore.graph.graph import Graph
 from lipcore.graph.operator import Operator
+from lipcore.models.equilibrium import Equilibrium
 from lipcore.models.layered import Network
 from lipcore.models.model import Model, frozen_network
 from lipcore.rounding import Floats
@@ -36,6 +39,7 @@ class Served:
     """[N, outputs], before `output_scale`."""
     proof: Proof | None = None
     votes: Votes | None = None
+    solve: Solve | None = None
 
     @property
     def classes(self) -> Ints:
@@ -48,12 +52,17 @@ class Served:
 
 
 @torch.no_grad()
-def serve(model: Model, edges: Edges, x: Array, *, device: torch.device) -> Served:
+def serve(model: Model, graph: Graph, x: Array, *, device: torch.device) -> Served:
     """`x` is raw inputs, [N, columns], as the model's `Frame` cuts them."""
     network, options, units = frozen_network(model), model.options, model.input_units
+    edges = graph.edges
+    if isinstance(network, Equilibrium):
+        operator, majorant = model.operator(graph), subject_of(model, graph).network
+        outputs, solve = settle(network, operator, edges, x, units=units, device=device)
+        return Served(outputs.values, Proof(majorant, operator, outputs) if majorant else None, solve=solve)
     if options.defence == "jaccard":
         return Served(evaluate(network, pruned_operator(options, edges, x), x, units=units, device=device).values)
-    operator = model.operator(edges)
+    operator = model.operator(graph)
     if options.defence == "rgcn":
         signal, product = torch.from_numpy(units.apply(x)).to(device), operator.product(device, torch.float64)
         return Served(gaussian_forward(network.to(device, torch.float64), signal, product).mean.cpu().numpy())
@@ -64,8 +73,8 @@ def serve(model: Model, edges: Edges, x: Array, *, device: torch.device) -> Serv
     return Served(outputs.values, Proof(network, operator, outputs))
 
 
-def serve_values(model: Model, edges: Edges, x: Array, *, device: torch.device) -> Floats:
+def serve_values(model: Model, graph: Graph, x: Array, *, device: torch.device) -> Floats:
     """The values alone, for a batch [B, N, columns]."""
-    if model.options.defence is not None:
-        return np.stack([serve(model, edges, one, device=device).values for one in x])
-    return run(frozen_network(model), model.operator(edges), model.input_units.apply(x), device=device)
+    if isinstance(network := frozen_network(model), Equilibrium) or model.options.defence is not None:
+        return np.stack([serve(model, graph, one, device=device).values for one in x])
+    return run(network, model.operator(graph), model.input_units.apply(x), device=device)

@@ -129,7 +129,7 @@ class Model(Trained):
 
 
 class Split(Answer):
-    """Positions of nodes, or of snapshots if the split is by snapshot. A forecast is the last of its window."""
+    """Positions of nodes; or of graphs, or snapshots, if those are split. A forecast is the last of its window."""
 
     train: list[int]
     validation: list[int]
@@ -235,8 +235,20 @@ class Explanation(Answer):
     """The most that this node's error can do alone: in raw units, or as a share of the class's lead."""
 
 
+class Solve(Answer):
+    """How an equilibrium's solve went, in the snapshot where it went worst."""
+
+    q: float | None
+    """The contraction factor on the graph of this request. There is a certificate only under 1."""
+    converged: bool
+    steps: int
+    residual: float | None
+    error: float | None
+    """The outputs are within this ℓ2 distance of the true fixed point's. Radii and intervals allow for it."""
+
+
 class Prediction(Answer):
-    """One row per node asked for. For snapshots, each array has a leading axis of S."""
+    """One row per node asked for, or per graph. For snapshots, each array has a leading axis of S."""
 
     model: str
     lipschitz_bound: float | None
@@ -266,6 +278,7 @@ class Prediction(Answer):
     explain: Explanation | None
     timestamps: list[str] | None
     """For a forecast that was trained with timestamps: the time of each step."""
+    solver: Solve | None
     warnings: list[str]
 
 
@@ -297,3 +310,14 @@ class Certificate(Answer):
     """The positions of the features that the bound leaves out."""
     nodes: int | None
     """How many nodes a graph must have, for a model with weights of its own for each."""
+    largest_graph: int | None
+    """For `sum` pooling: the most nodes of any one graph."""
+    row_sum: float | None
+    """This and the rest are for an equilibrium. The bound holds where no row of the operator sums to more."""
+    q: float | None
+    """The contraction factor. Under 1, the fixed point exists and is unique."""
+    residual: float | None
+    """Of the solve on the training graph."""
+    solver_error: float | None
+    """That solve's outputs are within this of the true fixed point's."""
+    converged: bool | None

@@ -80,7 +80,8 @@ _LIMIT = {"type": ["number", "array", "object", "null"]}
 
 QUESTION: Form = {
     "nodes": Field(
-        "The rows to answer with: a whole number is a position, and text is an id. By default, all.",
+        "The rows to answer with: a whole number is a position, and text is an id. For a graph task, "
+        "the numbers of graphs. By default, all.",
         schema={"type": "array", "items": {"type": ["integer", "string"]}},
     ),
     "snapshot": Field(

@@ -67,7 +67,7 @@ class Judge:
         plan = self._plan
         x = self._x.copy()
         x[plan.sources] += delta
-        served = serve(plan.model, plan.graph.edges, x, device=self._device)
+        served = serve(plan.model, plan.graph, x, device=self._device)
         if not plan.model.classes:
             errors = (self._numbers(served) - plan.truth)[~np.isnan(plan.truth)]
             rmse = safe_norm(errors) / math.sqrt(len(errors))

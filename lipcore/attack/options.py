@@ -47,7 +47,8 @@ class AttackOptions(Declared):
         metadata=declare(
             Whole(1, 100_000),
             "The steps of each run. By default 100 for `pgd`, 1000 for `apgd` and 300 for `smooth`; `best` gives "
-            "`apgd` 1000 with `dl` and 100 with the other losses. For snapshots, 20 for `pgd` and 40 for the others.",
+            "`apgd` 1000 with `dl` and 100 with the other losses. For snapshots and `equilibrium`, "
+            "20 for `pgd` and 40 for the others.",
             chosen=True,
         ),
     )
@@ -60,13 +61,18 @@ class AttackOptions(Declared):
         metadata=declare(
             _NODES,
             "The nodes that are scored: a part of the split, or positions and ids. By default the test nodes, or on "
-            "other data with no split, all that have a label. Where snapshots are split in time, all nodes.",
+            "other data with no split, all that have a label. Where snapshots are split in time, all nodes. "
+            "For a graph task, graphs.",
             chosen=True,
         ),
     )
     attacked_nodes: Nodes | None = field(
         default=None,
-        metadata=declare(_NODES, "The nodes whose readings may change. By default, `nodes`.", chosen=True),
+        metadata=declare(
+            _NODES,
+            "The nodes whose readings may change. By default `nodes`, or all those of the scored graphs.",
+            chosen=True,
+        ),
     )
     snapshots: Nodes | None = field(
         default=None,

@@ -17,7 +17,7 @@ from lipcore.models.model import Model
 from lipcore.rounding import Floats
 
 _STEPS = {"pgd": 100, "apgd": 1000, "smooth": 300, "short apgd": 100}
-_SNAPSHOT_STEPS = {"pgd": 20, "apgd": 40, "smooth": 40, "short apgd": 20}
+_FEWER_STEPS = {"pgd": 20, "apgd": 40, "smooth": 40, "short apgd": 20}
 
 _MOST_SNAPSHOTS, _MOST_READINGS = 512, 2**24
 """A part of the split is thinned to both."""
@@ -99,18 +99,23 @@ def plan_attack(model: Model, graph: Graph, options: AttackOptions) -> AttackPla
     if isinstance(scored, str):
         targets = targets[labelled[targets]]
     if not len(targets) or not labelled[targets].all():
-        fault = f"node {matched.as_sent(targets)[~labelled[targets]][0]} has" if len(targets) else "they have"
+        fault = (
+            f"{'graph' if model.options.pooling else 'node'} {matched.rows_as_sent(targets)[~labelled[targets]][0]} has"
+            if len(targets)
+            else "they have"
+        )
         raise InputError(f"nodes is {show(scored)}, but {fault} no label in y. Score nodes that have one.")
     rows, attacked = rows[known[:, targets].any(axis=1)], options.attacked_nodes
+    quick = times is None and model.options.architecture != "equilibrium"
     return AttackPlan(
         matched=matched,
         options=replace(options, nodes=scored, snapshots=times),
         ends=examples.ends[rows],
-        sources=targets if attacked is None else _select(matched, split, attacked, "attacked_nodes"),
+        sources=_sources(matched, split, attacked, targets),
         targets=targets,
         truth=_truth(model, examples.labels, examples.labels.values[rows][:, targets]),
         aim=None if options.target_class is None else _column(model, options.target_class, "target_class is"),
-        runs=_runs(options, len(model.classes or ()), _STEPS if times is None else _SNAPSHOT_STEPS),
+        runs=_runs(options, len(model.classes or ()), _STEPS if quick else _FEWER_STEPS),
         warnings=tuple(warnings),
     )
 
@@ -119,8 +124,11 @@ def _examples(matched: Matched) -> Examples:
     model, graph, options = matched.model, matched.graph, matched.model.options
     if options.target is not None:
         options = replace(options, target=find_feature("target", options.target, model.feature_names, graph.features))
-    elif graph.labels is None or graph.labels.values.shape[: graph.x.ndim - 1] != graph.x.shape[:-1]:
-        raise InputError("The graph has no y per node, so an attack cannot be scored. Add a label for each node.")
+    elif options.pooling and graph.x.ndim == 3:
+        raise InputError(f"x has {graph.snapshots} snapshots, but an attack on a graph task takes one. Send [N, F].")
+    elif graph.labels is None or graph.labels.values.shape[: graph.x.ndim - 1] != (*graph.x.shape[:-2], matched.rows):
+        unit = "graph" if options.pooling else "node"
+        raise InputError(f"The graph has no y per {unit}, so an attack cannot be scored. Add a label for each {unit}.")
     return examples_of(graph, model.frame, options, order=matched.columns)
 
 
@@ -155,11 +163,19 @@ def _select_snapshots(
     return evenly(rows, most)
 
 
+def _sources(matched: Matched, split: Array | None, attacked: Nodes | None, targets: Ints) -> Ints:
+    rows = targets if attacked is None else _select(matched, split, attacked, "attacked_nodes")
+    if not matched.model.options.pooling or isinstance(attacked, tuple):
+        return rows
+    return np.flatnonzero(np.isin(matched.graph.graph_of_node, rows))
+
+
 def _select(matched: Matched, split: Array | None, nodes: Nodes, name: str) -> Ints:
+    """For a graph task these are graphs, except in a list of attacked nodes."""
     if nodes == "all":
-        return np.arange(matched.graph.nodes)
+        return np.arange(matched.rows)
     if not isinstance(nodes, str):
-        chosen = np.unique(matched.select(nodes, name=name))
+        chosen = np.unique(matched.select_rows(nodes) if name == "nodes" else matched.select(nodes, name=name))
     elif split is None:
         raise InputError(f'{name} is "{nodes}", but this data has no split. List the nodes, or use "all".')
     else:

@@ -20,7 +20,7 @@ from lipcore.attack.methods import METHODS, Climb
 from lipcore.attack.options import AttackOptions
 from lipcore.attack.plan import AttackPlan, Run, plan_attack
 from lipcore.attack.surface import surface_of
-from lipcore.certify.certificate import no_certificate
+from lipcore.certify.subject import subject_of
 from lipcore.device import Device, choose_device
 from lipcore.formats.source import GraphSource, read_graph
 from lipcore.graph.arrays import Ints
@@ -197,10 +197,10 @@ def attack(
     return AttackResult(
         curve=[rows[budget] for budget in options.epsilons],
         clean={metric: rows[0][f"attacked_{metric}"]},
-        nodes=plan.matched.as_sent(plan.targets),
+        nodes=plan.matched.rows_as_sent(plan.targets),
         attacked_nodes=plan.matched.as_sent(plan.sources),
         options=plan.options,
-        warnings=[*plan.warnings, *no_certificate(model)],
+        warnings=[*plan.warnings, *subject_of(model, plan.graph).warnings],
         snapshots=plan.ends if plan.graph.x.ndim == 3 else None,
         _deltas=[np.stack([one.delta for one in found[budget]]) for budget in options.epsilons],
         _plan=plan,

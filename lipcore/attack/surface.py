@@ -13,6 +13,7 @@ from lipcore.baselines.smoothing import first_layer_noise
 from lipcore.graph.product import Propagate
 from lipcore.models.layered import Layer, Network, as_batch, from_batch, in_float64
 from lipcore.models.model import frozen_network
+from lipcore.models.wiring import Wiring
 
 Surface = Callable[[Tensor], Tensor]
 """From changes at the attacked nodes, in `input_scale` units, to the outputs at the scored nodes."""
@@ -36,12 +37,13 @@ def surface_of(plan: AttackPlan, device: torch.device, seed: int) -> Surface:
     signal = torch.from_numpy(model.input_units.apply(plan.x)).to(device, torch.float32)
     sources, targets = (torch.from_numpy(nodes).to(device) for nodes in (plan.sources, plan.targets))
     free = torch.from_numpy(plan.free).to(device, torch.float32)
-    if len(signal) > 1 or network.extras:
-        product = model.operator(plan.graph.edges).product(device, torch.float32)
+    if not isinstance(network, Network) or len(signal) > 1 or network.extras or model.options.pooling:
+        operator = model.operator(plan.graph)
+        wiring = Wiring(operator, plan.graph.edges, device, torch.float32)
 
         def batch(change: Tensor) -> Tensor:
-            outputs = network(as_batch(signal.index_add(1, sources, change * free)), product)
-            return from_batch(outputs, plan.graph.nodes).index_select(1, targets)
+            outputs = wiring.outputs(network, as_batch(signal.index_add(1, sources, change * free)))
+            return from_batch(outputs, operator.rows).index_select(1, targets)
 
         return batch
     if model.options.defence == "jaccard":
@@ -54,7 +56,7 @@ def surface_of(plan: AttackPlan, device: torch.device, seed: int) -> Surface:
 
 def _on_a_fixed_graph(plan: AttackPlan, network: Network, signal: Tensor, sources: Tensor, seed: int) -> Surface:
     options, nodes = plan.model.options, len(signal)
-    propagate = plan.model.operator(plan.graph.edges).product(signal.device, torch.float32)
+    propagate = plan.model.operator(plan.graph).product(signal.device, torch.float32)
     if options.defence == "rgcn":
         return lambda change: gaussian_forward(network, signal.index_add(0, sources, change), propagate).mean
     clean = network.layers[0](signal, propagate)

@@ -7,6 +7,7 @@ float64, less its rounding error.
 
 import math
 from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 import torch
@@ -14,9 +15,12 @@ from torch import Tensor
 
 from lipcore.certify.bounds import envelope_matrix
 from lipcore.certify.forward import evaluate
+from lipcore.certify.settling import settle
+from lipcore.graph.graph import Edges
 from lipcore.graph.operator import Operator
 from lipcore.models.layered import Network
 from lipcore.models.model import Units
+from lipcore.models.wiring import AnyNetwork, Wiring
 from lipcore.rounding import Floats, round_down, round_up
 
 _STEPS = 12
@@ -28,25 +32,36 @@ _NEAR = 1e-2
 
 
 @torch.inference_mode(False)
-def attained_slope(network: Network, operator: Operator, inputs: Floats, *, device: torch.device) -> float:
+def attained_slope(
+    network: AnyNetwork, operator: Operator, edges: Edges, inputs: Floats, *, device: torch.device
+) -> float:
     """`inputs` is a typical input, [N, F], in the network's own units."""
     size = float(np.linalg.norm(inputs)) or math.sqrt(inputs.size)
-    search = network.to(device, torch.float32)
-    propagate = operator.product(device, torch.float32)
+    search = partial(Wiring(operator, edges, device, torch.float32).outputs, network.to(device, torch.float32))
+    measure = partial(_measure, network, operator, edges, device)
     slopes, trusted = [0.0], list(network.trusted)
-    for start, direction, length in _starts(network.exposed, operator, inputs, size):
+    if isinstance(network, Network):
+        starts, steps = _starts(network.exposed, operator, inputs, size), _STEPS
+    else:
+        # Far out, tanh is flat. Each step is a whole solve and its adjoint, so there are few.
+        direction = np.random.default_rng(0).normal(size=inputs.shape)
+        starts, steps = (
+            iter([(inputs, direction / np.linalg.norm(direction), _NEAR * size / len(inputs) ** 0.25)]),
+            _STEPS // 2,
+        )
+    for start, direction, length in starts:
         direction[:, trusted] = 0
         if length == _FARTHEST:
-            slopes.append(_measure(network, operator, start, direction * length, device))
+            slopes.append(measure(start, direction * length))
             continue
         origin = torch.from_numpy(start).to(device, torch.float32)
         step = torch.from_numpy(direction * length).to(device, torch.float32)
-        base = search(origin, propagate)
+        base = search(origin)
         best, best_step = 0.0, step
-        for _ in range(_STEPS):
+        for _ in range(steps):
             with torch.enable_grad():
                 point = (origin + step).requires_grad_()
-                moved = search(point, propagate)
+                moved = search(point)
             change = moved.detach() - base
             distance = _norm(change)
             if not distance > best * (1 + 1e-4):
@@ -55,7 +70,7 @@ def attained_slope(network: Network, operator: Operator, inputs: Floats, *, devi
             (gradient,) = torch.autograd.grad(moved, point, change / distance)
             gradient[:, trusted] = 0
             step = gradient / _norm(gradient) * length
-        slopes.append(_measure(network, operator, start, start + best_step.cpu().numpy(), device))
+        slopes.append(measure(start, start + best_step.cpu().numpy()))
     return max(slope for slope in slopes if math.isfinite(slope))
 
 
@@ -95,9 +110,16 @@ def _top_feature(matrix: Floats) -> Floats:
 
 
 @np.errstate(over="ignore", invalid="ignore", divide="ignore")
-def _measure(network: Network, operator: Operator, start: Floats, end: Floats, device: torch.device) -> float:
+def _measure(
+    network: AnyNetwork, operator: Operator, edges: Edges, device: torch.device, start: Floats, end: Floats
+) -> float:
     units = Units(np.zeros(network.inputs, np.float32), np.ones(network.inputs, np.float32))
-    one, other = (evaluate(network, operator, point, units=units, device=device) for point in (start, end))
+    one, other = (
+        evaluate(network, operator, point, units=units, device=device)
+        if isinstance(network, Network)
+        else settle(network, operator, edges, point, units=units, device=device)[0]
+        for point in (start, end)
+    )
     rise = round_down(float(np.linalg.norm(other.values - one.values)), one.values.size + 4)
     error = round_up(float(np.linalg.norm(one.error.at_input + other.error.at_input)), len(start) + 4)
     return round_down((rise - error) / round_up(float(np.linalg.norm(end - start)), start.size + 4), 2)

@@ -84,9 +84,10 @@ def bound_on(network: Network, operator: Operator) -> float:
     """The smaller bound, on one graph."""
     known = _bounds.setdefault(network, WeakKeyDictionary())
     if operator not in known:
-        known[operator] = network_bounds(
+        bounds = network_bounds(
             network, operator_norm=operator.norm, symmetric=operator.symmetric, signed=operator.signed
-        ).best
+        )
+        known[operator] = round_up(bounds.best * operator.stretch, 1) if operator.pooled else bounds.best
     return known[operator]
 
 

@@ -103,4 +103,7 @@ def carry_box(
     if exact.linear_path is not None and sizes.linear_path is not None:
         centre, radius = box.centre.flatten() @ exact.linear_path, box.padded(operations).flatten() @ sizes.linear_path
         signal = Box(signal.centre + centre.view_as(signal.centre), signal.radius + radius.view_as(signal.radius))
+    if operator.pooled:
+        pool = operator.pool(CPU, torch.float64)
+        signal = Box(pool(signal.centre), pool(signal.padded(operator.pool_operations + 4)))
     return Box(signal.centre, signal.padded(4)), passed

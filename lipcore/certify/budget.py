@@ -100,11 +100,15 @@ class Exposure:
             return int((safe | (correct & self._boxed(budget).stable(self.targets))).sum())
         straight = None if self.network.linear_path is None else np.zeros((len(self.targets), len(self.sources)))
         weights, leads = np.zeros((len(self.targets), len(self.network.total_hops))), np.zeros(len(self.targets))
+        costs = np.zeros(len(self.targets))
         for leader, rows, margins in by_leader(self.outputs, self.targets):
             drift = round_up(PAIR * budget * self.outputs.error.growth[self.targets[rows], None], 2)
             margins = np.delete(round_down(margins - drift, 1), leader, axis=1)
             gains = np.delete(source_gains(self.network, self.operator, norm="l2", leader=leader), leader, axis=1)
             leads[rows] = margins.min(axis=1)
+            if self.operator.pooled:
+                slopes = np.delete(self._slopes(rows, leader), leader, axis=1)
+                costs[rows] = round_down(margins / slopes, 1).min(axis=1).clip(min=0)
             for hop, row in enumerate(gains):
                 weights[rows, hop] = round_up(round_up(budget * row, 1) / margins, 1).max(axis=1)
             if straight is not None and (own := self._straight(rows, leader)) is not None:
@@ -113,8 +117,10 @@ class Exposure:
         # A node whose lead is within rounding counts as lost.
         exposed &= leads > 0
         # To flip, a node's scores must move by its lead / √2, and all scores together move by at most bound × budget.
-        needs = round_down(np.hypot.accumulate(np.sort(leads[exposed]) / PAIR), 4 * len(leads) + 2)
-        flips = int(np.count_nonzero(needs <= round_up(self.bound * budget, 1)))
+        flips = _affordable(leads[exposed] / PAIR, round_up(self.bound * budget, 1))
+        if self.operator.pooled:
+            # No two graphs share a node, so each flip takes its own part of the budget.
+            flips = min(flips, _affordable(costs[exposed], budget))
         if isinstance(self.operator, SparseOperator):
             rows = np.flatnonzero(exposed)
             influence = self._influence(
@@ -152,6 +158,11 @@ class Exposure:
                 straight = round_up(budget * scale[columns, None] * straight[rows, columns], 2)
             norms.append(_largest_error(self._influence(self.operator, rows, weights, straight), sizes))
         return round_up(float(np.fmin.reduce(norms)) / math.sqrt(len(sizes)), 4 * len(sizes) + 8)
+
+
+def _affordable(costs: Floats, total: float) -> int:
+    """The most costs that have an ℓ2 norm of at most `total`."""
+    return int(np.count_nonzero(round_down(np.hypot.accumulate(np.sort(costs)), 4 * len(costs) + 2) <= total))
 
 
 def _largest_error(influence: Influence, sizes: Floats) -> float:

@@ -6,27 +6,24 @@ from dataclasses import dataclass, replace
 from decimal import ROUND_CEILING, Context
 from typing import Any, Literal
 
-import numpy as np
-
-from lipcore.certify.attained import attained_slope
 from lipcore.certify.bounds import network_bounds, weight_norms
+from lipcore.certify.contraction import Contraction
 from lipcore.certify.inputs import match
+from lipcore.certify.measurement import Measurement, measure
+from lipcore.certify.subject import UNCERTIFIED, no_contraction
 from lipcore.device import Device, choose_device
 from lipcore.errors import InputError
 from lipcore.formats.source import GraphSource, read_graph
-from lipcore.graph.graph import Graph
+from lipcore.graph.pooling import pooling_stretch
+from lipcore.models.equilibrium import Equilibrium
+from lipcore.models.layered import Network
 from lipcore.models.model import Model, frozen_network, function_hash
 from lipcore.models.storage import to_bytes
+from lipcore.options import Options
+from lipcore.rounding import round_up
 
 FORMAT_VERSION = 2
 """A certificate that needs none of the fields of version 2 says that it is version 1."""
-
-UNCERTIFIED = {
-    "smoothing": "it answers by a vote over noise. Its probabilistic_radius holds with 99.9% confidence per node",
-    "jaccard": "it drops edges by the readings, so a change of any size can make its outputs jump",
-    "rgcn": "its attention multiplies one hidden signal by another, so its slope has no bound",
-}
-"""The defences that have no certificate, and why."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -57,28 +54,21 @@ class Certificate:
     """The positions of the features that the bound leaves out."""
     nodes: int | None = None
     """How many nodes a graph must have, for a model with weights of its own for each."""
-
-
-def no_certificate(model: Model) -> list[str]:
-    """The warning, for a model that has none."""
-    reason = UNCERTIFIED.get(model.options.defence or "")
-    return [f"The model has no certificate: {reason}."] if reason else []
+    largest_graph: int | None = None
+    """For `sum` pooling: the most nodes of any one graph."""
+    row_sum: float | None = None
+    """This and the rest are for an equilibrium. The bound holds where no row of the operator sums to more."""
+    q: float | None = None
+    """The contraction factor. Under 1, the fixed point exists and is unique."""
+    residual: float | None = None
+    """Of the solve on the graph with `graph_sha256`."""
+    solver_error: float | None = None
+    """That solve's outputs are within this of the true fixed point's. Each radius and interval allows for its own."""
+    converged: bool | None = None
 
 
 def finite_or_none(bound: float | None) -> float | None:
     return bound if bound is not None and math.isfinite(bound) else None
-
-
-def measure(model: Model, graph: Graph, *, device: Device) -> tuple[float, float] | tuple[None, None]:
-    """The operator's norm on a graph, and a slope attained there; or neither, for a model with no certificate."""
-    matched = match(model, graph)
-    if model.options.defence in UNCERTIFIED:
-        return None, None
-    if graph.snapshots < model.frame.window:
-        matched.check_window(graph.snapshots - 1)
-    operator, units = model.operator(matched.graph.edges), model.input_units
-    inputs = units.apply(units.fill(matched.inputs(np.array([graph.snapshots - 1]))[0]))
-    return operator.norm, attained_slope(frozen_network(model), operator, inputs, device=choose_device(device))
 
 
 def certify(model: Model, data: GraphSource | None = None, *, device: Device = "auto") -> Certificate:
@@ -88,16 +78,18 @@ def certify(model: Model, data: GraphSource | None = None, *, device: Device = "
     """
     training = model.training
     if data is not None:
-        graph = match(model, read_graph(data)).graph
-        graph_hash, (operator_norm, attained) = graph.edges.hash, measure(model, graph, device=device)
+        matched = match(model, read_graph(data))
+        graph_hash, found = matched.graph.edges.hash, measure(matched, choose_device(device))
     elif training is not None and training.attained_by == function_hash(model):
-        graph_hash, operator_norm, attained = training.graph_hash, training.operator_norm, training.attained
+        graph_hash = training.graph_hash
+        found = Measurement(operator_norm=training.operator_norm, attained=training.attained, **training.measured)
     else:
         raise InputError("These weights are not the ones that training recorded. Pass the graph to certify them on.")
     reason = UNCERTIFIED.get(model.options.defence or "")
-    features = model.frame.features
+    features, network, options = model.frame.features, frozen_network(model), model.options
+    plain = isinstance(network, Network) and not (network.trusted or model.nodes or options.window or options.pooling)
     empty = Certificate(
-        format_version=FORMAT_VERSION if model.network.trusted or model.nodes or model.options.window else 1,
+        format_version=1 if plain else FORMAT_VERSION,
         lipschitz_bound=None,
         attained=None,
         envelope_bound=None,
@@ -113,31 +105,25 @@ def certify(model: Model, data: GraphSource | None = None, *, device: Device = "
         trusted_features=tuple(column for column in model.network.trusted if column < features),
         nodes=model.nodes,
     )
-    if reason or operator_norm is None or attained is None:
+    if reason or found.operator_norm is None or (options.pooling == "sum" and not found.largest_graph):
         return empty
-    return _prove(empty, model, operator_norm, attained)
+    if isinstance(network, Network):
+        proven = _prove_layers(empty, network, options, found.operator_norm)
+    else:
+        proven = _prove_equilibrium(empty, network, found)
+    return proven if proven.graphs is None else _conclude(proven, model, found)
 
 
-def _prove(empty: Certificate, model: Model, operator_norm: float, attained: float) -> Certificate:
-    network, signed = frozen_network(model), model.options.svd_rank is not None
-    anywhere = model.options.aggregation == "sym" and not signed
+def _prove_layers(empty: Certificate, network: Network, options: Options, operator_norm: float) -> Certificate:
+    signed = options.svd_rank is not None
+    anywhere = options.aggregation == "sym" and not signed
     operator_norm = 1.0 if anywhere else operator_norm
     bounds = network_bounds(network, operator_norm=operator_norm, signed=signed)
-    if attained > bounds.best:
-        raise InputError(
-            f"The model's record says that it reached a slope of {attained:g}, above the bound of {bounds.best:g} "
-            "that its weights give. Pass the graph to certify it on."
-        )
-    method: Literal["envelope", "product"] = "envelope" if bounds.best == bounds.envelope else "product"
-    graphs: Literal["any"] | float = "any" if anywhere else operator_norm
     return replace(
         empty,
-        lipschitz_bound=finite_or_none(bounds.best),
-        attained=attained,
-        envelope_bound=finite_or_none(bounds.envelope),
-        product_bound=finite_or_none(bounds.product),
-        method=method if math.isfinite(bounds.best) else None,
-        graphs=graphs,
+        envelope_bound=bounds.envelope,
+        product_bound=bounds.product,
+        graphs="any" if anywhere and options.pooling != "sum" else operator_norm,
         linear_path_bound=bounds.path,
         witness={
             "operator_norm": operator_norm,
@@ -147,17 +133,64 @@ def _prove(empty: Certificate, model: Model, operator_norm: float, attained: flo
                 {str(hop): norm for hop, norm in weight_norms(layer).items()} for layer in network.exposed.layers
             ],
         },
-        statement=_statement(model, bounds.best, graphs),
     )
 
 
-def _statement(model: Model, bound: float, graphs: str | float) -> str:
-    if not math.isfinite(bound):
+def _prove_equilibrium(empty: Certificate, network: Equilibrium, found: Measurement) -> Certificate:
+    if found.operator_norm is None or found.row_sum is None:
+        return empty
+    contraction = Contraction(network.exact, operator_norm=found.operator_norm, row_sum=found.row_sum)
+    solved = replace(empty, q=finite_or_none(contraction.q), residual=found.residual, converged=found.converged)
+    if not math.isfinite(contraction.best):
+        return replace(solved, statement=f"This model has no certificate: {no_contraction(contraction.q)}.")
+    return replace(
+        solved,
+        envelope_bound=contraction.envelope,
+        product_bound=contraction.product,
+        graphs=found.operator_norm,
+        row_sum=found.row_sum,
+        solver_error=found.solver_error,
+        witness={"operator_norm": found.operator_norm, "row_sum": found.row_sum, "factors": contraction.factors},
+    )
+
+
+def _conclude(proven: Certificate, model: Model, found: Measurement) -> Certificate:
+    """A mean over each graph is bounded as if the graph had one node, so that it holds at every size."""
+    envelope, product = (
+        math.inf if bound is None else bound for bound in (proven.envelope_bound, proven.product_bound)
+    )
+    if largest := found.largest_graph:
+        envelope, product = (round_up(bound * pooling_stretch("sum", largest), 1) for bound in (envelope, product))
+    best = min(envelope, product)
+    if (found.attained or 0) > best:
+        raise InputError(
+            f"The model's record says that it reached a slope of {found.attained:g}, above the bound of {best:g} "
+            "that its weights give. Pass the graph to certify it on."
+        )
+    whole = replace(
+        proven,
+        lipschitz_bound=finite_or_none(best),
+        attained=found.attained,
+        envelope_bound=finite_or_none(envelope),
+        product_bound=finite_or_none(product),
+        method=None if not math.isfinite(best) else "envelope" if best == envelope else "product",
+        largest_graph=largest,
+    )
+    return replace(whole, statement=_statement(model, whole))
+
+
+def _statement(model: Model, certificate: Certificate) -> str:
+    if (bound := certificate.lipschitz_bound) is None:
         return "Nothing is promised: the bound on these weights is too large to write down."
-    where = "any one graph" + (f" of the model's {model.nodes} nodes" if model.nodes else "")
-    if not isinstance(graphs, str):
+    where = "any set of graphs" if model.options.pooling else "any one graph"
+    where += f" of the model's {model.nodes} nodes" if model.nodes else ""
+    where += f" of up to {certificate.largest_graph} nodes each," if certificate.largest_graph else ""
+    if certificate.graphs != "any":
         kind = "low-rank" if model.options.svd_rank else f"'{model.options.aggregation}'"
-        where += f" whose {kind} operator has a norm of at most {graphs!r}"
+        where += f" whose {kind} operator has a norm of at most {certificate.graphs!r}"
+    if certificate.row_sum is not None:
+        where += f" and row sums of at most {certificate.row_sum!r}, the states have exactly one fixed point, and there"
+    solved = "" if certificate.q is None else ", with the solver's error"
     shown = Context(prec=6, rounding=ROUND_CEILING).create_decimal(bound)
     outputs = "the class scores" if model.classes else "the outputs, each divided by its output_scale,"
     return (
@@ -166,6 +199,6 @@ def _statement(model: Model, bound: float, graphs: str | float) -> str:
         + ("The readings are those of the whole window. " if model.options.window else "")
         + ("Trusted features and timestamps must not change. " if model.network.trusted else "")
         + "This is for exact arithmetic: served numbers also carry float64 rounding, which each radius and "
-        "interval allows for. "
+        f"interval allows for{solved}. "
         "Nothing is promised about edges or edge weights that change, or about whether a prediction is right."
     )

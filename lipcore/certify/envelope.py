@@ -70,7 +70,7 @@ class Envelope:
                 total += by_hop[hop]
         straight = self._straight(rows)
         summed = None if straight is None else round_up(straight.sum(axis=-1), self.operator.nodes)
-        return self._finish(round_up(total[rows], len(by_hop)), rows, summed)
+        return self._finish(round_up(self.operator.collect(total)[rows], len(by_hop)), rows, summed)
 
     def _layered(self, rows: Ints) -> Iterator[tuple[Ints, Floats]]:
         """The layers' terms before the output gain, and not yet rounded up."""

@@ -22,7 +22,7 @@ from lipcore.rounding import Floats, gamma, round_up
 ACTIVATION_OPERATIONS = 64
 """Allowed for one activation. The exp and tanh of PyTorch's CPU and CUDA builds err by a few roundings."""
 
-_INPUT_OPERATIONS = 4
+INPUT_OPERATIONS = 4
 """Reading a decimal as a double, subtracting the offset, and dividing by the scale."""
 
 _UNDERFLOW_SIZE = 1e-130
@@ -53,11 +53,11 @@ def float_error(network: Network, operator: Operator, input_sizes: Floats, offse
     """`input_sizes` bounds each node's scaled input in norm, and `offset_size` that of its offset / scale."""
     activation = network.activation
     # |x| + |offset| ≤ |x − offset| + 2 |offset|
-    misread = round_up(gamma(_INPUT_OPERATIONS) * (input_sizes + 2 * offset_size), 4)
+    misread = round_up(gamma(INPUT_OPERATIONS) * (input_sizes + 2 * offset_size), 4)
     # The columns: the magnitude at the input given, its growth per unit of distance, and the input's error.
     magnitude = round_up(input_sizes + 2 * misread, 1) + _UNDERFLOW_SIZE
     sizes = at_start = np.stack([magnitude, np.ones(len(magnitude)), misread], axis=1)
-    operations, largest = _INPUT_OPERATIONS, 0.0
+    operations, largest = INPUT_OPERATIONS, 0.0
     for position, layer in enumerate(network.layers):
         if position:
             sizes = round_up(activation.slope * sizes, 1)
@@ -78,5 +78,6 @@ def float_error(network: Network, operator: Operator, input_sizes: Floats, offse
             _blocks[network] = round_up(np.sqrt((path * path).sum(axis=(1, 3))).T, network.inputs * network.outputs + 2)
         sizes = round_up(sizes + _blocks[network] @ at_start, len(path) + 1)
         operations, largest = operations + len(path) * network.inputs, np.maximum(largest, sizes.max())
+    sizes, operations = operator.collect(sizes), operations + operator.pool_operations
     errors = round_up(gamma(operations) * sizes, 1) if largest < _SAFE_SIZE else np.full_like(sizes, np.inf)
     return FloatError(round_up(errors[:, 0] + sizes[:, 2], 1), errors[:, 1])

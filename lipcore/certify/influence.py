@@ -26,7 +26,7 @@ def spread_sizes(operator: Operator, hops: tuple[int, ...], sources: Ints, sizes
     for hop in range(hops[-1] + 1):
         signal = operator.carry(signal) if hop else signal
         if hop in hops:
-            columns.append(signal[targets, 0])
+            columns.append(operator.collect(signal)[targets, 0])
     return np.stack(columns, axis=1)
 
 

@@ -1,7 +1,7 @@
 """A graph's nodes, columns and times, matched with those that a model takes."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 
 import numpy as np
@@ -11,8 +11,11 @@ from lipcore.graph.arrays import Array, Ints
 from lipcore.graph.clock import zones_of
 from lipcore.graph.graph import Graph
 from lipcore.graph.nodes import reordered, select_nodes
+from lipcore.models.equilibrium import Equilibrium
+from lipcore.models.layered import Network
 from lipcore.models.model import Model
 from lipcore.rounding import Floats
+from lipcore.rules import ListOf, Whole
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -29,6 +32,22 @@ class Matched:
     def select(self, nodes: Sequence[int | str] | Array | None, *, name: str = "nodes") -> Ints:
         """Positions in `graph`, from ids and from positions as sent."""
         return select_nodes(self.graph, nodes, name=name, order=self.order)
+
+    @property
+    def rows(self) -> int:
+        """Of the answer."""
+        return self.graph.graphs if self.model.options.pooling else self.graph.nodes
+
+    def select_rows(self, rows: Sequence[int | str] | Array | None) -> Ints:
+        """Nodes, or for a graph task the numbers of graphs."""
+        if not self.model.options.pooling:
+            return self.select(rows)
+        rule = ListOf(Whole(0, self.rows - 1))
+        listed = rows.tolist() if isinstance(rows, np.ndarray) else list(rows) if isinstance(rows, range) else rows
+        return np.arange(self.rows) if rows is None else np.array(rule.check("nodes, which picks graphs,", listed), int)
+
+    def rows_as_sent(self, rows: Ints) -> Ints:
+        return rows if self.model.options.pooling else self.as_sent(rows)
 
     def as_sent(self, positions: Ints) -> Ints:
         return np.argsort(self.order)[positions]
@@ -71,11 +90,19 @@ def match(model: Model, graph: Graph, order: Ints | None = None) -> Matched:
     """Columns are matched by name where both have names. So are nodes, for a model that has its own."""
     order, warnings = np.arange(graph.nodes) if order is None else order, list[str]()
     columns = _match_columns(model, graph)
+    if isinstance(model.network, Equilibrium) and (wanted := model.network.edge_inputs):
+        if (attr := graph.edges.attr) is None and not len(graph.edges):
+            graph = replace(graph, edges=replace(graph.edges, attr=np.zeros((0, wanted), np.float32)))
+        elif attr is None or attr.shape[1] != wanted:
+            found = "none" if attr is None else attr.shape[1]
+            raise InputError(
+                f"The model reads {wanted} label(s) of each edge, but edge_attr has {found}. Send [E, {wanted}]."
+            )
     if model.nodes is not None:
         if (positions := _match_nodes(model, graph)) is not None:
             graph, order = reordered(graph, positions), positions[order]
         if model.training is not None and graph.edges.hash != model.training.graph_hash:
-            if model.network.linear_path is not None:
+            if isinstance(model.network, Network) and model.network.linear_path is not None:
                 raise InputError(
                     "The edges or their weights differ from the training graph's, but the model's linear_path holds "
                     "that graph and would ignore the change. Send x alone, or train a model on this graph."

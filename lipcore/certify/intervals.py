@@ -8,6 +8,7 @@ An error of the set is a sum of three, and each moves the outputs from wherever 
 """
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from weakref import WeakKeyDictionary
@@ -98,7 +99,7 @@ class Enclosure:
                 further = faults.largest(rows, errors.faulty)
             else:
                 further = np.full((len(rows), 2 * network.outputs), np.inf)
-            if not (network.activation.entrywise and np.isfinite(further).all()):
+            if not (network.activation.entrywise and network.runs and np.isfinite(further).all()):
                 further = np.fmin(further, np.tile(errors.fault_length * self._slopes(network, rows, pair), 2))
             everyone = self._moves(network, values, rows, errors.with_all_faulty(), pair, quick=True)
             fall, rise = np.fmin(np.stack([fall, rise]) + np.split(further, 2, axis=1), everyone)
@@ -114,17 +115,20 @@ class Enclosure:
         """[2, n, outputs]: the fall and the rise from `values` under the box and the ball, up to rounding."""
         moves = np.zeros((2, *values.shape))
         if len(rows) and (errors.down.any() or errors.up.any()):
-            start = Box.around(self.outputs.inputs, errors.down, errors.up)
-            whole, passed = carry_box(network, self.operator, start)
-            boxes = [Box(whole.centre[rows], whole.radius[rows])]
-            if quick:
-                moves += np.inf
-            else:
-                boxes += [relaxed_box(network, self.operator, start, passed, rows)] if self.relax else []
-                moves += np.split(Envelope(network, self.operator, errors.down, errors.up).total(rows), 2, axis=1)
-            for box in boxes:
+            moves += np.inf
+            if not (quick and network.runs):
+                envelope = Envelope(network, self.operator, errors.down, errors.up)
+                moves = np.stack(np.split(envelope.total(rows), 2, axis=1))
+            for box in self._boxes(network, rows, errors, relax=self.relax and not quick) if network.runs else ():
                 moves = np.fmin(moves, [values - box.low.numpy(), box.high.numpy() - values]).clip(min=0)
         return moves + errors.ball * self._slopes(network, rows, pair) if errors.ball else moves
+
+    def _boxes(self, network: Network, rows: Ints, errors: Errors, *, relax: bool) -> Iterator[Box]:
+        start = Box.around(self.outputs.inputs, errors.down, errors.up)
+        whole, passed = carry_box(network, self.operator, start)
+        yield Box(whole.centre[rows], whole.radius[rows])
+        if relax:
+            yield relaxed_box(network, self.operator, start, passed, rows)
 
     def _slopes(self, network: Network, rows: Ints, pair: float) -> Floats:
         steepest = round_up(pair * bound_on(self.network, self.operator), 1)

@@ -53,7 +53,7 @@ def read_limits(limits: object, matched: Matched, rows: Ints) -> Limits:
 
 def _side(name: str, value: Any, matched: Matched, rows: Ints) -> Floats:
     """NaN is no limit."""
-    nodes, outputs, names = matched.graph.nodes, matched.model.network.outputs, matched.model.output_names or ()
+    nodes, outputs, names = matched.rows, matched.model.network.outputs, matched.model.output_names or ()
     if isinstance(value, Mapping):
         if strangers := [key for key in value if key not in names]:
             known = f"Its outputs are {show(names)}." if names else "Its outputs have no names: send a list."
@@ -75,7 +75,7 @@ def _side(name: str, value: Any, matched: Matched, rows: Ints) -> Floats:
     if table.shape == (outputs,):
         return np.tile(table, (len(rows), 1))
     if table.shape == (nodes, outputs):
-        return table[matched.as_sent(rows)]
+        return table[matched.rows_as_sent(rows)]
     raise InputError(
         f"{name} has the shape {list(table.shape)}, but must be a number, [{outputs}] (one per output) or "
         f"[{nodes}, {outputs}] (one per output for every row of the input, whatever nodes picks)."

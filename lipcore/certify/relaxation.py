@@ -66,7 +66,7 @@ def pass_work(network: Network, operator: Operator) -> float:
 
 def relaxation_work(network: Network, operator: Operator) -> float:
     """For one node. It is infinite where the method does not apply."""
-    applies = isinstance(operator, SparseOperator) and network.activation.entrywise
+    applies = isinstance(operator, SparseOperator) and network.activation.entrywise and network.runs
     return network.outputs * pass_work(network, operator) if applies else np.inf
 
 

@@ -2,28 +2,39 @@
 
 import threading
 from collections import OrderedDict
+from collections.abc import Callable
 
-from lipcore.graph.graph import Edges
+from lipcore.graph.arrays import Ints
+from lipcore.graph.graph import Edges, digest
 from lipcore.graph.low_rank import LowRankOperator
 from lipcore.graph.operator import Operator
+from lipcore.graph.pooling import PooledOperator
 from lipcore.graph.sparse import SparseOperator
 
 CACHED_OPERATORS = 8
 
-_cache: OrderedDict[tuple[str, str, bool, int | None], Operator] = OrderedDict()
+_cache: OrderedDict[tuple[object, ...], Operator] = OrderedDict()
 _lock = threading.Lock()
 
 
 def operator_for(edges: Edges, *, aggregation: str, self_loops: bool, rank: int | None = None) -> Operator:
-    key = (edges.hash, aggregation, self_loops, rank)
+    def make() -> Operator:
+        if rank is None:
+            return SparseOperator(edges, aggregation=aggregation, self_loops=self_loops)
+        return LowRankOperator(edges, rank=rank, self_loops=self_loops)
+
+    return _cached((edges.hash, aggregation, self_loops, rank), make)
+
+
+def pooled_operator(inner: Operator, graph_index: Ints, *, pooling: str) -> Operator:
+    assert isinstance(inner, SparseOperator)
+    return _cached((inner, digest(pooling, graph_index)), lambda: PooledOperator(inner, graph_index, pooling=pooling))
+
+
+def _cached(key: tuple[object, ...], make: Callable[[], Operator]) -> Operator:
     with _lock:
         found = _cache.get(key)
-    if found is None:
-        found = (
-            SparseOperator(edges, aggregation=aggregation, self_loops=self_loops)
-            if rank is None
-            else LowRankOperator(edges, rank=rank, self_loops=self_loops)
-        )
+    found = found or make()
     with _lock:
         found = _cache.setdefault(key, found)
         _cache.move_to_end(key)

@@ -32,7 +32,7 @@ FIELDS = {
     "edges": "Instead of `edge_index`: rows of `[source, target]` or `[source, target, weight]`. "
     "A whole number is a position, and text is one of `node_ids`.",
     "edge_weight": "`[E]`, not negative; 1 by default. Kept as float32. An edge of weight 0 is no edge.",
-    "edge_attr": "`[E, D]`. Stored with the data set; `gcn`, `sage` and `poly` do not read it.",
+    "edge_attr": "`[E, D]`. Trusted labels of the edges, which only `equilibrium` reads.",
     "directed": "False by default: an edge listed once, twice or both ways is then one edge.",
     "y": "Classes as whole numbers or text: `[N]`, `[S, N]` or `[G]`. Numbers add a last axis of T targets. "
     "null, NaN and class -1 mean unlabelled.",

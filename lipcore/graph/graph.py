@@ -103,6 +103,10 @@ class Graph:
     def graphs(self) -> int:
         return 1 if self.graph_index is None else int(self.graph_index.max()) + 1
 
+    @property
+    def graph_of_node(self) -> Ints:
+        return np.zeros(self.nodes, np.int64) if self.graph_index is None else self.graph_index
+
     @cached_property
     def hash(self) -> str:
         """Covers the whole content. Documents that mean the same have the same hash."""

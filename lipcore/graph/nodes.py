@@ -85,4 +85,4 @@ def with_readings(graph: Graph, document: Mapping[str, Any]) -> tuple[Graph, Int
         back = np.argsort(order)
         missing = None if sent.missing is None else sent.missing[..., back, :]
         sent = replace(sent, x=sent.x[..., back, :], missing=missing)
-    return replace(sent, node_ids=graph.node_ids), order
+    return replace(sent, node_ids=graph.node_ids, graph_index=graph.graph_index), order

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 
+import numpy as np
 import torch
 
 from lipcore.graph.arrays import Ints
@@ -19,6 +20,30 @@ class Operator(ABC):
     """The multiplications in one product with a vector."""
     operations: int
     """The roundings in one product with M or Mᵀ, those of its entries included."""
+    pooled = False
+    """Whether the outputs are P times the nodes' own, with a row for each graph."""
+    stretch = 1.0
+    """An upper bound on ‖P‖."""
+    pool_operations = 0
+
+    @property
+    def rows(self) -> int:
+        """Of the outputs."""
+        return self.nodes
+
+    def pool(self, device: torch.device, dtype: torch.dtype) -> Propagate:
+        """The differentiable map h ↦ P h."""
+        return lambda signal: signal
+
+    def collect(self, sizes: Floats) -> Floats:
+        """An upper bound on P sizes."""
+        return sizes
+
+    def row_starts(self, rows: Ints) -> Floats:
+        """An upper bound on those rows of P, as columns."""
+        starts = np.zeros((self.nodes, len(rows)))
+        starts[rows, np.arange(len(rows))] = 1
+        return starts
 
     @property
     @abstractmethod
@@ -48,4 +73,4 @@ class Operator(ABC):
 
     @abstractmethod
     def row_products(self, hops: tuple[int, ...], sources: Ints | None = None) -> RowProducts:
-        """How much of a change at `sources` (by default, all nodes) reaches each node, for each of `hops`."""
+        """How much of a change at `sources` (by default, all nodes) reaches each row, for each of `hops`."""

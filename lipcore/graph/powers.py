@@ -29,7 +29,7 @@ def power_rows(operator: Operator, hops: tuple[int, ...], rows: Ints, *, width: 
     whole = None
     if is_small(operator, hops):
         if (known := _kept.get(operator)) is None or known[0] != hops:
-            known = _kept[operator] = hops, _form(operator, hops, np.arange(operator.nodes))
+            known = _kept[operator] = hops, _form(operator, hops, np.arange(operator.rows))
         whole = known[1]
     count = max(int(_BLOCK_ENTRIES / (operator.nodes * max(len(hops), width))), 1)
     for start in range(0, len(rows), count):
@@ -37,12 +37,11 @@ def power_rows(operator: Operator, hops: tuple[int, ...], rows: Ints, *, width: 
         if whole is None:
             yield some, _form(operator, hops, some)
         else:
-            yield some, whole if np.array_equal(some, np.arange(operator.nodes)) else whole[:, some]
+            yield some, whole if np.array_equal(some, np.arange(operator.rows)) else whole[:, some]
 
 
 def _form(operator: Operator, hops: tuple[int, ...], rows: Ints) -> Floats:
-    signal = np.zeros((operator.nodes, len(rows)))
-    signal[rows, np.arange(len(rows))] = 1
+    signal = operator.row_starts(rows)
     powers = []
     for hop in range(hops[-1] + 1):
         signal = operator.carry_back(signal) if hop else signal

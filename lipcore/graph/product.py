@@ -49,12 +49,12 @@ class SparseProduct:
         """The product, outside autograd."""
         return embedding_bag(
             self._columns,
-            dense.detach().reshape(len(self._row_starts) - 1, -1).contiguous(),
+            dense.detach().reshape(self._matrix.shape[1], -1).contiguous(),
             self._row_starts,
             mode="sum",
             per_sample_weights=self._values,
             include_last_offset=True,
-        ).view(dense.shape)
+        ).view(-1, dense.shape[-1])
 
     @torch.inference_mode(False)
     def dense_power(self, count: int) -> Tensor | None:

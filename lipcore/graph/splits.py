@@ -1,7 +1,8 @@
-"""Which nodes or snapshots train, which validate and which test."""
+"""Which nodes, graphs or snapshots train, which validate and which test."""
 
 import numpy as np
 
+from lipcore.errors import InputError
 from lipcore.graph.arrays import Array, Ints
 from lipcore.graph.graph import TEST, TRAIN, UNUSED, VALIDATION, Graph, Labels
 
@@ -20,6 +21,22 @@ def node_split(graph: Graph, labels: Labels, *, seed: int) -> Array:
     else:
         split = _deal(labels.values if labels.classes is not None else labels.known.astype(np.int64), seed)
     return np.where(labels.known, split, UNUSED).astype(np.int8)
+
+
+def graph_split(graph: Graph, labels: Labels, *, seed: int) -> Array:
+    """A part for each graph, in the same way."""
+    if graph.split is None:
+        return _deal(labels.values if labels.classes is not None else labels.known.astype(np.int64), seed)
+    if len(graph.split) == graph.graphs:
+        return graph.split
+    split = np.zeros(graph.graphs, np.int8)
+    split[graph.graph_of_node] = graph.split
+    if (torn := split[graph.graph_of_node] != graph.split).any():
+        raise InputError(
+            f"split puts the nodes of graph {graph.graph_of_node[torn][0]} in different parts, but y has one label "
+            f"per graph. Send split with {graph.graphs} entries."
+        )
+    return split
 
 
 def splits_nodes(graph: Graph) -> bool:

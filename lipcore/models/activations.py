@@ -68,3 +68,14 @@ ACTIVATIONS = {
     ),
     "maxmin": Activation(apply=_maxmin, entrywise=False, monotone=False),
 }
+
+
+def _never(signal: Tensor) -> Tensor:
+    raise AssertionError("A majorant bounds changes, and has no outputs of its own.")
+
+
+MAJORANTS = {
+    "by entries": Activation(apply=_never, monotone=False),
+    "by norms": Activation(apply=_never, entrywise=False, monotone=False),
+}
+"""For a network that only stands for another one's slopes. They assume nothing but a slope of 1."""

@@ -9,7 +9,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from lipcore.errors import InputError
 from lipcore.graph.arrays import Array, Bools, Ints
 from lipcore.graph.graph import TRAIN, UNLABELLED, UNUSED, VALIDATION, Graph, Labels
-from lipcore.graph.splits import node_split, snapshot_split
+from lipcore.graph.splits import graph_split, node_split, snapshot_split
 from lipcore.models.frame import Frame, find_feature
 from lipcore.options import Options
 from lipcore.rounding import Floats
@@ -27,7 +27,7 @@ class Examples:
     ends: Ints
     """[E]: the last snapshot of each input."""
     labels: Labels
-    """[E, N] or [E, N, T]"""
+    """[E, N] or [E, N, T]. For a graph task, here and below, N counts graphs."""
     split: Array
     """[E, N]. A node with no label, or with no reading of its own, is in no part."""
     order: Ints | None = None
@@ -57,7 +57,7 @@ def evenly(rows: Ints, most: int) -> Ints:
 
 
 def examples_of(graph: Graph, frame: Frame, options: Options, *, order: Ints | None = None) -> Examples:
-    """`options` has its task filled in, and for a forecast `horizon` and `target`. Other tasks need y per node."""
+    """`options` has its task filled in, and for a forecast `horizon` and `target`. Other tasks need their y."""
     missing = None if graph.missing is None else graph.missing.reshape(-1, graph.nodes, graph.features)
     if options.task == "forecast":
         ends, labels, split = _windows(graph, frame, options, order)
@@ -65,11 +65,11 @@ def examples_of(graph: Graph, frame: Frame, options: Options, *, order: Ints | N
         assert graph.labels is not None
         ends, labels = np.arange(graph.snapshots), graph.labels
         if graph.x.ndim == 2:
-            split = node_split(graph, labels, seed=options.seed)[None]
+            split = (graph_split if options.pooling else node_split)(graph, labels, seed=options.seed)[None]
             labels = Labels(labels.values[None], labels.classes, labels.names)
         else:
             split = snapshot_split(graph)
-        if missing is not None:
+        if missing is not None and not options.pooling:
             labels = _without(labels, np.asarray(missing.all(axis=-1)))
     split = np.where(labels.known, split, UNUSED).astype(np.int8)
     return Examples(graph=graph, frame=frame, ends=ends, labels=labels, split=split, order=order)

@@ -18,7 +18,7 @@ import torch
 from torch import Tensor
 
 from lipcore.graph.product import Propagate, repeat
-from lipcore.models.activations import ACTIVATIONS, Activation
+from lipcore.models.activations import ACTIVATIONS, MAJORANTS, Activation
 from lipcore.rounding import Floats
 
 CPU = torch.device("cpu")
@@ -41,7 +41,7 @@ def from_batch(signal: Tensor, nodes: int) -> Tensor:
     return signal.view(nodes, -1, signal.shape[-1]).transpose(0, 1)
 
 
-def _by_node(operation: Callable[[Tensor, Tensor], Tensor], signal: Tensor, values: Tensor | None) -> Tensor:
+def by_node(operation: Callable[[Tensor, Tensor], Tensor], signal: Tensor, values: Tensor | None) -> Tensor:
     """Combine a batch with `values`, which have a row for each node or one for all."""
     if values is None:
         return signal
@@ -83,7 +83,7 @@ class Layer:
         for later, hop in pairwise(hops):
             total = torch.addmm(repeat(propagate, total, later - hop), signal, self.weights[hop].T)
         total = repeat(propagate, total, hops[-1])
-        return _by_node(torch.add, total, self.bias)
+        return by_node(torch.add, total, self.bias)
 
     def map(self, change: Callable[[Tensor], Tensor]) -> "Layer":
         return Layer({hop: change(weight) for hop, weight in self.weights.items()}, change(self.bias))
@@ -94,7 +94,7 @@ class Layer:
         total = self.bias if shared else self.bias.new_zeros(self.outputs)
         for hop, weight in self.weights.items():
             total = torch.addmm(total, powers[hop], weight.T)
-        return total if shared else _by_node(torch.add, total, self.bias)
+        return total if shared else by_node(torch.add, total, self.bias)
 
 
 @dataclass(frozen=True, eq=False)
@@ -111,7 +111,12 @@ class Network:
 
     @property
     def activation(self) -> Activation:
-        return ACTIVATIONS[self.activation_name]
+        return ACTIVATIONS.get(self.activation_name) or MAJORANTS[self.activation_name]
+
+    @property
+    def runs(self) -> bool:
+        """False for a majorant, which has slopes but no values."""
+        return self.activation_name not in MAJORANTS
 
     @property
     def inputs(self) -> int:
@@ -172,8 +177,8 @@ class Network:
         return in_float64(self.linear_path).reshape(nodes, self.inputs, nodes, self.outputs)
 
     def __call__(self, signal: Tensor, propagate: Propagate) -> Tensor:
-        first = self.layers[0](_by_node(torch.mul, signal, self.input_gain), propagate)
-        outputs = _by_node(torch.mul, self.after_first(first, propagate), self.output_gain)
+        first = self.layers[0](by_node(torch.mul, signal, self.input_gain), propagate)
+        outputs = by_node(torch.mul, self.after_first(first, propagate), self.output_gain)
         if self.linear_path is None:
             return outputs
         nodes = len(self.linear_path) // self.inputs

@@ -9,12 +9,13 @@ import torch
 
 from lipcore.errors import InputError
 from lipcore.graph.arrays import Array, Ints
-from lipcore.graph.cache import operator_for
+from lipcore.graph.cache import operator_for, pooled_operator
 from lipcore.graph.clock import TIME_COLUMNS, Clock
-from lipcore.graph.graph import Edges, Label, digest
+from lipcore.graph.graph import Graph, Label, digest
 from lipcore.graph.operator import Operator
 from lipcore.models.frame import Frame
 from lipcore.models.layered import Network
+from lipcore.models.wiring import AnyNetwork
 from lipcore.options import Options
 from lipcore.rounding import Floats
 
@@ -77,13 +78,15 @@ class Training:
     warnings: list[str]
     baselines: dict[str, dict[str, Any]] = field(default_factory=dict)
     """The same metrics for each simple alternative."""
+    measured: dict[str, Any] = field(default_factory=dict)
+    """What else the certificate needs to know of the training graph."""
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Model:
     """Made by `fit` and `load`. The weights are float32 and on the CPU."""
 
-    network: Network
+    network: AnyNetwork
     options: Options
     input_units: Units
     output_units: Units
@@ -109,51 +112,54 @@ class Model:
     def nodes(self) -> int | None:
         """How many nodes a graph must have, or None for any number."""
         network = self.network
-        tables: list[Any] = [
-            self.input_units.offset,
-            self.output_units.offset,
-            *(layer.bias for layer in network.layers),
-        ]
-        counts = [len(t) for t in (*tables, network.input_gain, network.output_gain) if t is not None and t.ndim == 2]
-        if network.linear_path is not None:
-            counts.append(len(network.linear_path) // network.inputs)
-        return counts[0] if counts else None
+        tables: list[Any] = [self.input_units.offset, self.output_units.offset]
+        if isinstance(network, Network):
+            tables += [*(layer.bias for layer in network.layers), network.input_gain, network.output_gain]
+            if network.linear_path is not None:
+                return len(network.linear_path) // network.inputs
+        return next((len(table) for table in tables if table is not None and table.ndim == 2), None)
 
-    def operator(self, edges: Edges) -> Operator:
-        """This model's M on a graph."""
-        return operator_of(self.options, edges)
+    def operator(self, graph: Graph) -> Operator:
+        """This model's M on a graph, with its pooling."""
+        return operator_of(self.options, graph)
 
 
-def operator_of(options: Options, edges: Edges) -> Operator:
-    return operator_for(edges, aggregation=options.aggregation, self_loops=options.self_loops, rank=options.svd_rank)
+def operator_of(options: Options, graph: Graph) -> Operator:
+    rule: dict[str, Any] = {"aggregation": options.aggregation, "self_loops": options.self_loops}
+    operator = operator_for(graph.edges, **rule, rank=options.svd_rank)
+    return pooled_operator(operator, graph.graph_of_node, pooling=options.pooling) if options.pooling else operator
 
 
 def function_hash(model: Model) -> str:
     """Covers all that the model's outputs depend on."""
     network, options = model.network, model.options
     units = [array for side in (model.input_units, model.output_units) for array in (side.offset, side.scale)]
-    hops = [list(layer.weights) for layer in network.layers]
-    defence = (options.defence, options.smoothing_noise, options.jaccard_threshold, options.svd_rank)
-    header: list[Any] = [network.activation_name, hops, options.aggregation, options.self_loops, *defence]
-    if network.extras or network.trusted or options.window:
-        header += [list(network.extras), network.trusted, options.window]
+    if isinstance(network, Network):
+        hops, extras = [list(layer.weights) for layer in network.layers], list(network.extras)
+        defence = (options.defence, options.smoothing_noise, options.jaccard_threshold, options.svd_rank)
+        header: list[Any] = [network.activation_name, hops, options.aggregation, options.self_loops, *defence]
+    else:
+        header, extras = ["equilibrium", options.aggregation], [name for one in network.states for name in one.named]
+    if extras or network.trusted or options.window or options.pooling:
+        header += [extras, network.trusted, options.window, options.pooling]
     return digest(header, *(tensor.detach().numpy() for tensor in network.tensors), *units)
 
 
 def check_gains(model: Model) -> None:
     """Every bound takes these rules for granted."""
-    network = model.network
+    if not isinstance(network := model.network, Network):
+        return
     if not all(gain is None or (gain.abs() <= 1).all() for gain in (network.input_gain, network.output_gain)):
         raise InputError("The model has a gain outside −1 to 1, so no bound holds. Move that factor into a layer.")
     if model.classes and network.output_gain is not None:
         raise InputError("A classifier has an output_gain, so no radius holds. Remove it.")
 
 
-_copies: WeakKeyDictionary[Model, tuple[str, Network]] = WeakKeyDictionary()
+_copies: WeakKeyDictionary[Model, tuple[str, AnyNetwork]] = WeakKeyDictionary()
 
 
 @torch.inference_mode(False)
-def frozen_network(model: Model) -> Network:
+def frozen_network(model: Model) -> AnyNetwork:
     """A private copy of the present weights. Proofs are cached per layer, and a caller may edit a tensor in place."""
     present, known = function_hash(model), _copies.get(model)
     if known is None or known[0] != present:

@@ -9,7 +9,7 @@ from lipcore.models.model import Model
 
 
 def split_of(model: Model, data: GraphSource) -> dict[str, Ints]:
-    """The positions of the `train`, `validation` and `test` nodes, or snapshots if the split is by snapshot.
+    """The positions of the `train`, `validation` and `test` nodes; or graphs, or snapshots, if those are split.
 
     A forecast is listed by the last snapshot of its window. `data` must be what the model was trained on.
     """

@@ -4,6 +4,7 @@ import json
 import os
 import tempfile
 from dataclasses import asdict, fields, replace
+from itertools import pairwise
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -16,6 +17,7 @@ import torch
 from lipcore.errors import InputError, show
 from lipcore.graph.arrays import Array
 from lipcore.graph.clock import Clock
+from lipcore.models.equilibrium import Equilibrium, StateLayer
 from lipcore.models.layered import Layer, Network
 from lipcore.models.model import ErrorBand, Model, Training, Units, check_gains, function_hash
 from lipcore.options import DEFENCES, Options
@@ -27,7 +29,8 @@ _NAME_LISTS = ("classes", "output_names", "feature_names", "node_ids")
 
 _SINCE_VERSION_2 = (
     *("trusted_features", "window", "horizon", "target", "per_node", "linear_path", "batch_size"),
-    *("node_ids", "clock", "error_band"),
+    *("pooling", "solver", "constraint_function", "state_learning_rate", "contraction", "message_width"),
+    *("solver_steps", "node_ids", "clock", "error_band"),
 )
 """Version 1 is version 2 with null for each of these."""
 
@@ -55,10 +58,13 @@ def to_bytes(model: Model) -> bytes:
     tensors: dict[str, Array] = {}
     for side, units in (("input", model.input_units), ("output", model.output_units)):
         tensors |= {f"{side}_offset": units.offset, f"{side}_scale": units.scale}
-    for position, layer in enumerate(model.network.layers):
-        tensors |= {f"layers.{position}.weight.{hop}": w.numpy() for hop, w in layer.weights.items()}
-        tensors[f"layers.{position}.bias"] = layer.bias.numpy()
-    tensors |= {name: tensor.numpy() for name, tensor in model.network.extras.items()}
+    network = model.network
+    if isinstance(network, Network):
+        named = _named_layers(network, "layers") | network.extras
+    else:
+        named = {f"states.{at}.{name}": t for at, one in enumerate(network.states) for name, t in one.named.items()}
+        named |= _named_layers(network.readout, "readout")
+    tensors |= {name: tensor.numpy() for name, tensor in named.items()}
     if band := model.error_band:
         tensors["error_scale"] = band.scale
     metadata = {
@@ -75,6 +81,13 @@ def to_bytes(model: Model) -> bytes:
     }
     contiguous = {name: np.ascontiguousarray(tensor) for name, tensor in tensors.items()}
     return safetensors.numpy.save(contiguous, {METADATA_KEY: json.dumps(metadata, allow_nan=False)})
+
+
+def _named_layers(network: Network, prefix: str) -> dict[str, torch.Tensor]:
+    named = {f"{prefix}.{at}.bias": layer.bias for at, layer in enumerate(network.layers)}
+    return named | {
+        f"{prefix}.{at}.weight.{k}": w for at, one in enumerate(network.layers) for k, w in one.weights.items()
+    }
 
 
 def from_bytes(content: bytes) -> Model:
@@ -132,7 +145,7 @@ def _assemble(arrays: dict[str, Array], metadata: dict[str, Any]) -> Model:
     if (own := DEFENCES.get(options.defence or "")) and getattr(options, own) is None:
         raise ValueError(f"its options lack {own}")
     tensors = _Tensors(arrays)
-    network = _network(tensors, options)
+    network = (_equilibrium if options.architecture == "equilibrium" else _network)(tensors, options)
     lists = {name: None if metadata[name] is None else tuple(metadata[name]) for name in _NAME_LISTS}
     clock, levels = metadata["clock"], metadata["error_band"]
     model = Model(
@@ -177,6 +190,30 @@ def _network(tensors: _Tensors, options: Options) -> Network:
     return Network(tuple(layers), options.activation, **named)
 
 
+def _equilibrium(tensors: _Tensors, options: Options) -> Equilibrium:
+    if (width := options.message_width) is None or options.hidden is None:
+        raise ValueError("its options lack hidden or message_width")
+
+    def take(name: str, *shape: int) -> torch.Tensor:
+        return torch.from_numpy(tensors.take(name, *shape))
+
+    attr = tensors.left["states.0.edge"].shape[-1:] if "states.0.edge" in tensors.left else ()
+    states = []
+    for at, (inputs, size) in enumerate(pairwise([len(tensors.left["input_scale"]), *options.hidden])):
+        shapes = {"own": (width, inputs), "neighbour": (width, inputs), "state": (width, size), "out": (size, width)}
+        shapes_of: dict[str, tuple[int, ...]] = {
+            **shapes,
+            "bias": (width,),
+            **({"edge": (width, *attr)} if attr else {}),
+        }
+        states.append(StateLayer(**{name: take(f"states.{at}.{name}", *shape) for name, shape in shapes_of.items()}))
+    readout = tuple(
+        Layer({0: take(f"readout.{at}.weight.0", outputs, inputs)}, take(f"readout.{at}.bias", outputs))
+        for at, (inputs, outputs) in enumerate(pairwise([options.hidden[-1], width, len(tensors.left["output_scale"])]))
+    )
+    return Equilibrium(tuple(states), Network(readout, "tanh"))
+
+
 def _error_band(scale: Array, levels: list[dict[str, Any]]) -> ErrorBand:
     factors = {float(row["coverage"]): [float(factor) for factor in row["factors"]] for row in levels}
     if not all(len(row) == scale.shape[-1] and all(0 <= one < np.inf for one in row) for row in factors.values()):
@@ -193,14 +230,17 @@ def _check(model: Model, nodes: int | None) -> None:
         raise ValueError("a forecast, and nothing else, has a window, a target and a horizon of its outputs")
     if (frame.per_column(model.input_units.scale[: frame.features], time=1) != model.input_units.scale).any():
         raise ValueError("its input_scale differs between the steps of its window")
-    if options.defence is not None and (nodes or forecasts):
-        raise ValueError("a model with a defence takes one snapshot, on any nodes")
+    if options.defence is not None and (nodes or forecasts or options.pooling):
+        raise ValueError("a model with a defence answers for each node of one snapshot, on any nodes")
+    if bool(options.pooling) != (options.task or "").startswith("graph") or (options.pooling and nodes):
+        raise ValueError("a graph task, and nothing else, has a pooling, and then it has no tensor per node")
     for name, count in zip(_NAME_LISTS, (outputs, outputs, frame.features, nodes), strict=True):
         if (listed := getattr(model, name)) is not None and {len(listed), len(set(listed))} != {count}:
             raise ValueError(f"{name} has {len(set(listed))} different entries among {len(listed)}, not {count}")
-    recorded = (model.training.operator_norm, model.training.attained) if model.training else ()
+    training = model.training
+    recorded = (training.operator_norm, training.attained, *training.measured.values()) if training else ()
     if not all(figure is None or 0 <= figure < np.inf for figure in recorded):
-        raise ValueError("its operator_norm or attained slope is negative or not finite")
+        raise ValueError("its operator_norm, attained slope or another measurement is negative or not finite")
     if model.classes and len(model.classes) < 2:
         raise ValueError("a classifier must have two classes or more")
     if model.classes and (model.output_units.offset.any() or (model.output_units.scale != 1).any()):

@@ -16,15 +16,15 @@ from typing import Any
 
 import numpy as np
 
-from lipcore.certify.forward import Outputs, evaluate
 from lipcore.certify.radius import radii
 from lipcore.certify.slopes import node_slopes
+from lipcore.errors import TrainingError
 from lipcore.graph.arrays import Array, Ints
 from lipcore.models.examples import evenly
-from lipcore.models.layered import Network
 from lipcore.models.model import Model
 from lipcore.options import BOUND_RANGE, Options
 from lipcore.rounding import Floats
+from lipcore.serving import Proof, serve
 from lipcore.train.finish import finish
 from lipcore.train.loop import Report, new_weights, train
 from lipcore.train.objective import Objective
@@ -130,24 +130,24 @@ def _descend(objective: Objective, kind: str, reference: float | None, report: R
             weights.restore(start)
 
 
-def _judged(objective: Objective, network: Network) -> Iterator[tuple[Outputs, Ints, Array]]:
-    """For some examples: the outputs, and the nodes that decide with their labels."""
+def _judged(objective: Objective, model: Model) -> Iterator[tuple[Proof, Ints, Array]]:
+    """For some examples: the outputs with their proof, and the rows that decide with their labels."""
     plan, part = objective.plan, objective.plan.examples.judging
     chosen = evenly(plan.examples.holding(part), _JUDGED_EXAMPLES)
     for example, x in zip(chosen, plan.raw_inputs(chosen), strict=True):
         rows = np.flatnonzero(plan.examples.split[example] == part)
-        outputs = evaluate(network, plan.operator, x, units=plan.inputs.units, device=objective.device)
-        yield outputs, rows, plan.labels.values[example, rows]
+        if (proof := serve(model, plan.graph, x, device=objective.device).proof) is None:
+            raise TrainingError("A bound overflows float64, so none can be chosen. Use fewer layers, or name a bound.")
+        yield proof, rows, plan.labels.values[example, rows]
 
 
 def _class_areas(objective: Objective, candidates: list[Candidate]) -> list[float]:
     """Each model's mean certified accuracy, over budgets up to where nine in ten are lost for every model."""
     curves: list[Floats] = []
     for one in candidates:
-        network = one.model.network
         each = [
-            radii(network, objective.plan.operator, outputs, rows) * (outputs.values[rows].argmax(axis=1) == truth)
-            for outputs, rows, truth in _judged(objective, network)
+            radii(proof.network, proof.operator, proof.outputs, rows) * (proof.outputs.values[rows].argmax(1) == truth)
+            for proof, rows, truth in _judged(objective, one.model)
         ]
         curves.append(np.concatenate(each))
     widest = max(float(np.quantile(curve, 0.9)) for curve in curves) or 1.0
@@ -161,11 +161,11 @@ def _error_areas(objective: Objective, candidates: list[Candidate]) -> list[floa
     """
     plan, pairs = objective.plan, []
     for one in candidates:
-        network, each = one.model.network, []
-        slopes = node_slopes(network, plan.operator, np.arange(plan.graph.nodes)) / plan.outputs.spread
-        for outputs, rows, truth in _judged(objective, network):
-            errors = np.abs(plan.outputs.units.restore(outputs.values)[rows] - truth) / plan.outputs.deviation
-            each.append(np.stack([errors, slopes[rows]])[:, ~np.isnan(truth)])
+        each = []
+        for proof, rows, truth in _judged(objective, one.model):
+            errors = np.abs(plan.outputs.units.restore(proof.outputs.values)[rows] - truth) / plan.outputs.deviation
+            slopes = node_slopes(proof.network, proof.operator, rows) / plan.outputs.spread
+            each.append(np.stack([errors, slopes])[:, ~np.isnan(truth)])
         pairs.append(np.hstack(each))
     budgets = np.linspace(0, max(np.linalg.norm(errors) / np.linalg.norm(slopes) for errors, slopes in pairs), 21)
     return [

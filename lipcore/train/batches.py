@@ -10,6 +10,7 @@ from lipcore.graph.arrays import Ints
 from lipcore.graph.graph import TRAIN
 from lipcore.models.examples import batches
 from lipcore.models.layered import Network, as_batch
+from lipcore.models.wiring import AnyNetwork
 from lipcore.train.objective import Objective, Scores
 from lipcore.train.plan import Plan
 
@@ -22,8 +23,9 @@ class BatchObjective(Objective):
         self._random = np.random.default_rng(plan.options.seed)
         self._latest: list[Tensor] = []
 
-    def _run(self, network: Network, rows: Ints, part: int) -> tuple[Tensor, Tensor]:
+    def _run(self, network: AnyNetwork, rows: Ints, part: int) -> tuple[Tensor, Tensor]:
         """The outputs and the targets of the nodes in a part."""
+        assert isinstance(network, Network)
         plan = self.plan
         values = plan.labels.values[rows]
         targets = values[..., None] if self.classifies else plan.outputs.standardise(values)
@@ -35,7 +37,7 @@ class BatchObjective(Objective):
         return outputs, truth[:, 0] if self.classifies else truth
 
     @torch.no_grad()
-    def __call__(self, network: Network) -> Scores:
+    def __call__(self, network: AnyNetwork) -> Scores:
         """The training loss is the mean over the latest epoch's batches."""
         plan = self.plan
         parts = [
@@ -47,7 +49,7 @@ class BatchObjective(Objective):
         self._latest = []
         return self._judge(loss, outputs, targets)
 
-    def losses(self, network: Callable[[], Network], scores: Scores) -> Iterator[tuple[float, Tensor]]:
+    def losses(self, network: Callable[[], AnyNetwork], scores: Scores) -> Iterator[tuple[float, Tensor]]:
         count = self.plan.steps_per_epoch
         for step, rows in enumerate(np.array_split(self._random.permutation(self._training), count)):
             loss = self._loss(*self._run(network(), rows, TRAIN))

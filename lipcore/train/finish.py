@@ -1,14 +1,21 @@
 """From a network in training units to a stored model whose float32 weights provably meet the bound."""
 
+from collections.abc import Callable
 from dataclasses import asdict, replace
+from functools import partial
+from typing import TypeVar
 
 import numpy as np
 import torch
 
 from lipcore.certify.bounds import network_bounds
+from lipcore.certify.contraction import Contraction
+from lipcore.certify.settling import row_sum
 from lipcore.errors import TrainingError
-from lipcore.models.layered import Layer, Network
+from lipcore.models.equilibrium import Equilibrium
+from lipcore.models.layered import CPU, Layer, Network
 from lipcore.models.model import Model
+from lipcore.models.wiring import AnyNetwork
 from lipcore.train.plan import Plan
 from lipcore.train.recipe import Recipe
 
@@ -20,9 +27,18 @@ _HEADROOM = 1e-8
 
 _MOST_RESCALES = 40
 
+_Net = TypeVar("_Net", Network, Equilibrium)
 
-def finish(plan: Plan, recipe: Recipe, network: Network, *, limit: float | None) -> Model:
-    stored = rescale(_fold(plan, network), limit=limit, operator_norm=plan.operator.norm)
+
+def finish(plan: Plan, recipe: Recipe, network: AnyNetwork, *, limit: float | None) -> Model:
+    exact, operator = network.to(CPU, torch.float64), plan.operator
+    within = None if limit is None else limit / plan.stretch
+    stored: AnyNetwork
+    if isinstance(exact, Network):
+        stored = rescale(_fold(plan, exact), limit=within, operator_norm=operator.norm)
+    else:
+        prove = partial(Contraction, operator_norm=operator.norm, row_sum=row_sum(operator))
+        stored = _rescale_equilibrium(_fold_equilibrium(plan, exact), prove, plan.options.contraction, within)
     return Model(
         network=stored,
         options=replace(plan.options, **asdict(recipe), lipschitz_bound=limit),
@@ -37,39 +53,81 @@ def finish(plan: Plan, recipe: Recipe, network: Network, *, limit: float | None)
 
 
 def _fold(plan: Plan, network: Network) -> Network:
-    """Move the standardisation and the operator's gain into the weights, in float64."""
-    network = network.to(torch.device("cpu"), torch.float64)
+    """Move the standardisation and the gains of the operator and the pooling into the weights."""
     layers = []
     for position, layer in enumerate(network.layers):
-        columns = plan.inputs.spread if position == 0 else np.ones(layer.inputs)
-        rows = (
-            plan.outputs.spread
-            if position == len(network.layers) - 1 and not plan.labels.classes
-            else np.ones(layer.outputs)
-        )
-        factor = torch.from_numpy(rows[:, None] / columns)
-        weights = {hop: w * factor / plan.operator_gain**hop for hop, w in layer.weights.items()}
-        layers.append(Layer(weights, layer.bias * torch.from_numpy(rows)))
-    return replace(network, layers=tuple(layers), linear_path=None if plan.path is None else torch.tensor(plan.path))
+        columns = torch.from_numpy(plan.inputs.spread if position == 0 else np.ones(layer.inputs))
+        layers.append(Layer({k: w / columns / plan.operator_gain**k for k, w in layer.weights.items()}, layer.bias))
+    path = None if plan.path is None else torch.tensor(plan.path)
+    return _in_output_units(plan, replace(network, layers=tuple(layers), linear_path=path))
+
+
+def _in_output_units(plan: Plan, network: Network) -> Network:
+    *earlier, last = network.layers
+    rows = torch.from_numpy(plan.outputs.spread / plan.pooling_gain)
+    last = Layer({hop: weight * rows[:, None] for hop, weight in last.weights.items()}, last.bias * rows)
+    return replace(network, layers=(*earlier, last))
+
+
+def _fold_equilibrium(plan: Plan, network: Equilibrium) -> Equilibrium:
+    layers, edges = [], plan.edge_scaling
+    for position, layer in enumerate(network.states):
+        columns = 1 if position else torch.from_numpy(plan.inputs.spread)
+        layer = replace(layer, own=layer.own / columns, neighbour=layer.neighbour / columns)
+        if layer.edge is not None and edges is not None:
+            edge = layer.edge / torch.from_numpy(edges.deviation)
+            layer = replace(layer, edge=edge, bias=layer.bias - edge @ torch.from_numpy(edges.units.offset).double())
+        layers.append(replace(layer, out=layer.out / plan.operator_gain))
+    return replace(network, states=tuple(layers), readout=_in_output_units(plan, network.readout))
 
 
 def rescale(network: Network, *, limit: float | None, operator_norm: float) -> Network:
     """Round to float32, and shrink the last layer's weights until the proven bound is at most `limit`."""
+
+    def bound(stored: Network) -> tuple[float, float]:
+        bounds = network_bounds(stored, operator_norm=operator_norm)
+        return bounds.best, bounds.path or 0.0
+
+    return _shrink(partial(_with_last_scaled, network), bound, limit)
+
+
+def _rescale_equilibrium(
+    network: Equilibrium, prove: Callable[[Equilibrium], Contraction], contraction: float | None, limit: float | None
+) -> Equilibrium:
+    """The same for q, by every U, and then for the bound, by the readout."""
+
+    def damped(factor: float) -> Equilibrium:
+        return replace(network, states=tuple(replace(one, state=one.state * factor) for one in network.states))
+
+    steady = _shrink(damped, lambda stored: (prove(stored).q, 0.0), contraction).exact
+
+    def quieter(factor: float) -> Equilibrium:
+        return replace(steady, readout=_with_last_scaled(steady.readout, factor))
+
+    return _shrink(quieter, lambda stored: (prove(stored).best, 0.0), limit)
+
+
+def _with_last_scaled(network: Network, factor: float) -> Network:
     *earlier, last = network.layers
+    return replace(network, layers=(*earlier, Layer({k: w * factor for k, w in last.weights.items()}, last.bias)))
+
+
+def _shrink(
+    scaled: Callable[[float], _Net], measure: Callable[[_Net], tuple[float, float]], limit: float | None
+) -> _Net:
+    """`measure` gives what must be at most `limit`, and the part of it that the factor does not scale."""
     factor = 1.0
     for attempt in range(_MOST_RESCALES):
-        scaled = Layer({hop: weight * factor for hop, weight in last.weights.items()}, last.bias)
-        stored = replace(network, layers=(*earlier, scaled)).to(torch.device("cpu"), torch.float32)
+        stored = scaled(factor).to(CPU, torch.float32)
         if not all(tensor.isfinite().all() for tensor in stored.tensors):
             break
         if limit is None:
             return stored
-        bounds = network_bounds(stored, operator_norm=operator_norm)
-        if bounds.best <= limit * (1 - _HEADROOM):
+        size, fixed = measure(stored)
+        if size <= limit * (1 - _HEADROOM):
             return stored
         # Weights near underflow round coarsely, so the margin grows with each try.
-        path = bounds.path or 0.0
-        factor *= (limit - path) / (bounds.best - path) / (1 + _SHRINK * 2**attempt)
+        factor *= (limit - fixed) / (size - fixed) / (1 + _SHRINK * 2**attempt)
     raise TrainingError(
         'The weights do not fit in float32 in these units. Use input_scale and output_scale "standard".'
     )

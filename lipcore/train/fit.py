@@ -1,9 +1,12 @@
 """Training, from data to a certified model."""
 
-from dataclasses import replace
+from dataclasses import asdict, replace
 from typing import Any
 
-from lipcore.certify.certificate import measure
+import torch
+
+from lipcore.certify.inputs import match
+from lipcore.certify.measurement import measure
 from lipcore.device import Device, choose_device
 from lipcore.formats.source import GraphSource, read_graph
 from lipcore.models.model import Model, Training, function_hash
@@ -11,15 +14,26 @@ from lipcore.options import Options
 from lipcore.question import DEFAULT_COVERAGE
 from lipcore.train.auto import choose_bound
 from lipcore.train.batches import BatchObjective
+from lipcore.train.blocks import BlockObjective
 from lipcore.train.conformal import fit_band
 from lipcore.train.defence_objectives import DEFENCE_OBJECTIVES
 from lipcore.train.finish import finish
+from lipcore.train.lagrangian import LagrangianObjective
 from lipcore.train.linear import regressions, with_linear_path
 from lipcore.train.loop import Report, new_weights, train
 from lipcore.train.metrics import answers_of, score, score_baselines
 from lipcore.train.objective import Objective
-from lipcore.train.plan import plan_training
+from lipcore.train.plan import Plan, plan_training
 from lipcore.train.recipe import recipe_for
+
+
+def new_objective(plan: Plan, device: torch.device) -> Objective:
+    options = plan.options
+    if options.solver == "lagrangian":
+        return LagrangianObjective(plan, device)
+    if options.batch_size:
+        return (BatchObjective if plan.graph.x.ndim == 3 and not options.solver else BlockObjective)(plan, device)
+    return DEFENCE_OBJECTIVES.get(options.defence or "", Objective)(plan, device)
 
 
 def fit(
@@ -37,8 +51,7 @@ def fit(
     local, whole = regressions(plain)
     baselines = score_baselines(plain, whole if whole is not None and whole.error < local.error else local)
     plan = with_linear_path(plain, local, whole)
-    usual = BatchObjective if plan.options.batch_size else Objective
-    objective = DEFENCE_OBJECTIVES.get(plan.options.defence or "", usual)(plan, choose_device(device))
+    objective = new_objective(plan, choose_device(device))
     limit = plan.options.lipschitz_bound
     sweep: list[dict[str, Any]] = []
     if limit == "auto":
@@ -47,11 +60,14 @@ def fit(
         recipe = recipe_for(plan, plan.options.weights or "signed")
         run = train(objective, new_weights(objective, recipe), recipe, limit=limit, report=progress)
         model, epochs = finish(plan, recipe, run.network, limit=limit), run.epochs
-    operator_norm, attained = measure(model, plan.graph, device=objective.device)
+    measured = asdict(measure(match(model, plan.graph), objective.device))
+    operator_norm, attained = measured.pop("operator_norm"), measured.pop("attained")
     answers = answers_of(model, plan, objective.device)
     band, warnings = None if model.classes else fit_band(plan, answers), list(plan.warnings)
     if not model.classes and (band is None or DEFAULT_COVERAGE not in band.factors):
         warnings.append(f"The validation part is too small for a statistical band of {DEFAULT_COVERAGE:.0%} coverage.")
+    if measured["converged"] is False:
+        warnings.append(f"The solve did not converge on the training data: its residual is {measured['residual']}.")
     training = Training(
         data_hash=plan.graph.hash,
         graph_hash=plan.graph.edges.hash,
@@ -63,5 +79,6 @@ def fit(
         sweep=sweep,
         warnings=warnings,
         baselines=baselines,
+        measured={name: value for name, value in measured.items() if value is not None},
     )
     return replace(model, error_band=band, training=training)

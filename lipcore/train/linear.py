@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from dataclasses import replace
 
 import numpy as np
+import torch
 
 from lipcore.errors import InputError
 from lipcore.graph.arrays import Ints
@@ -11,6 +12,7 @@ from lipcore.graph.cache import operator_for
 from lipcore.graph.graph import TRAIN
 from lipcore.graph.sparse import SparseOperator
 from lipcore.models.examples import batches, evenly
+from lipcore.models.layered import CPU
 from lipcore.models.model import Units
 from lipcore.norms import spectral_norm
 from lipcore.rounding import Floats
@@ -56,7 +58,7 @@ class Regression(ABC):
         """[B, N, columns] to one row per case."""
 
     def __call__(self, rows: Ints) -> Floats:
-        return self.ridge(self._inputs(rows)).reshape(len(rows), self.plan.graph.nodes, -1)
+        return self.ridge(self._inputs(rows)).reshape(len(rows), -1, self.plan.labels.outputs)
 
     def _inputs(self, rows: Ints) -> Floats:
         return self._design(self.plan.standard_inputs(rows).astype(np.float64))
@@ -85,10 +87,13 @@ class LocalRegression(Regression):
         operator = operator_for(plan.graph.edges, aggregation="sym", self_loops=False)
         assert isinstance(operator, SparseOperator)
         self._matrix = operator.matrix
-        super().__init__(plan, cases=plan.graph.nodes, width=2 * plan.examples.frame.columns)
+        if plan.options.pooling:
+            self.name = f"the {plan.options.pooling} over each graph of its nodes' readings and their neighbours'"
+        super().__init__(plan, cases=plan.examples.split.shape[1], width=2 * plan.examples.frame.columns)
 
     def _design(self, inputs: Floats) -> Floats:
-        return np.concatenate([np.hstack([one, self._matrix @ one]) for one in inputs])
+        pool = self.plan.operator.pool(CPU, torch.float64)
+        return np.concatenate([pool(torch.from_numpy(np.hstack([one, self._matrix @ one]))).numpy() for one in inputs])
 
 
 class WholeRegression(Regression):
@@ -123,6 +128,7 @@ def with_linear_path(plan: Plan, local: LocalRegression, whole: WholeRegression 
     helps = (
         whole is not None
         and options.task == "node_regression"
+        and not options.solver
         and whole.error + _LEAST_REMAINDER < _CLEAR_GAIN * local.error
     )
     if whole is None or not (helps if options.linear_path is None else options.linear_path):

@@ -8,13 +8,14 @@ from typing import Any
 import torch
 
 from lipcore.errors import TrainingError
-from lipcore.models.layered import Network
+from lipcore.models.wiring import AnyNetwork
 from lipcore.train.defence_weights import DEFENCE_WEIGHTS
+from lipcore.train.equilibrium_weights import EquilibriumWeights
 from lipcore.train.objective import Objective
 from lipcore.train.orthogonal import OrthogonalWeights
 from lipcore.train.projected import ProjectedWeights
 from lipcore.train.recipe import Recipe
-from lipcore.train.weights import Weights
+from lipcore.train.weights import Parameters, Weights
 
 _LEAST_GAIN = 1e-4
 """A validation loss must fall by this share to count as a gain for `patience`."""
@@ -40,13 +41,15 @@ Report = Callable[[Progress], None]
 
 @dataclass(frozen=True, eq=False)
 class Run:
-    network: Network
+    network: AnyNetwork
     """From the epoch with the lowest validation loss, in training units."""
     epochs: int
     validation_score: float
 
 
-def new_weights(objective: Objective, recipe: Recipe) -> Weights:
+def new_weights(objective: Objective, recipe: Recipe) -> Parameters:
+    if objective.plan.options.architecture == "equilibrium":
+        return EquilibriumWeights(objective.plan, recipe, objective.device)
     usual = OrthogonalWeights if recipe.weights == "orthogonal" else ProjectedWeights
     kind: type[Weights] = DEFENCE_WEIGHTS.get(objective.plan.options.defence or "", usual)
     return kind(objective.plan, recipe, objective.device)
@@ -55,13 +58,14 @@ def new_weights(objective: Objective, recipe: Recipe) -> Weights:
 @torch.enable_grad()
 def train(
     objective: Objective,
-    weights: Weights,
+    weights: Parameters,
     recipe: Recipe,
     *,
     limit: float | None,
     report: Report | None = None,
+    watch: Callable[[AnyNetwork], None] | None = None,
 ) -> Run:
-    """Go on from the present parameters, and leave them at their best epoch."""
+    """Go on from the present parameters, and leave them at their best epoch. `watch` sees each epoch's network."""
     plan = objective.plan
     weights.constrain(None if limit is None else limit - plan.path_norm)
     groups: list[dict[str, Any]] = [
@@ -69,7 +73,7 @@ def train(
         {"params": weights.free()},
     ]
     optimiser = torch.optim.Adam(groups, betas=(0.9, 0.99), fused=True)
-    stage = f"{plan.options.defence or recipe.weights + ' weights'}, " + (
+    stage = f"{plan.options.defence or plan.options.solver or recipe.weights + ' weights'}, " + (
         "no constraint" if limit is None else f"bound {limit:g}"
     )
     lowest = to_beat = math.inf
@@ -86,6 +90,8 @@ def train(
                 f"The loss became {loss + validation_loss} at epoch {epoch}. Lower learning_rate (now "
                 f"{recipe.learning_rate:g}), use fewer layers, or look for extreme values in x and y."
             )
+        if watch:
+            watch(network)
         if report:
             report(
                 Progress(

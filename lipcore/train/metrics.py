@@ -32,8 +32,8 @@ def answers_of(model: Model, plan: Plan, device: torch.device) -> Array:
     def answers(rows: Ints) -> Array:
         x = plan.raw_inputs(rows)
         if model.options.defence == "smoothing":
-            return serve(model, plan.graph.edges, x[0], device=device).classes[None]
-        values = serve_values(model, plan.graph.edges, x, device=device)
+            return serve(model, plan.graph, x[0], device=device).classes[None]
+        values = serve_values(model, plan.graph, x, device=device)
         return values.argmax(axis=-1) if model.classes else model.output_units.restore(values)
 
     return _on_every_example(plan, answers, model.network.widest)
@@ -45,7 +45,7 @@ def score(plan: Plan, answers: Array) -> Metrics:
     for name, part in PARTS.items():
         chosen = plan.examples.split == part
         given, truth = answers[chosen], labels.values[chosen]
-        counts = {"nodes": int(chosen.any(axis=0).sum())}
+        counts = {"graphs" if plan.options.pooling else "nodes": int(chosen.any(axis=0).sum())}
         if plan.graph.x.ndim == 3:
             counts["snapshots"] = int(chosen.any(axis=1).sum())
         if not len(truth):
@@ -88,7 +88,7 @@ def _usual(plan: Plan) -> Array:
     """Each node's training mean or commonest class. A node with no training label gets that of all nodes."""
     labels, training = plan.labels, plan.examples.split == TRAIN
     if labels.classes:
-        counts = np.zeros((plan.graph.nodes, labels.outputs))
+        counts = np.zeros((training.shape[1], labels.outputs))
         np.add.at(counts, (np.nonzero(training)[1], labels.values[training]), 1)
         return np.asarray((counts + counts.sum(axis=0) / (2 * counts.sum())).argmax(axis=1))
     known = training[..., None] & ~np.isnan(labels.values)

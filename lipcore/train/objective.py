@@ -13,6 +13,7 @@ from torch import Tensor
 from lipcore.graph.graph import TRAIN
 from lipcore.graph.product import Propagate
 from lipcore.models.layered import Network, spread
+from lipcore.models.wiring import AnyNetwork
 from lipcore.train.plan import Plan
 
 _SHARPNESS = 1.8
@@ -63,12 +64,13 @@ class Objective:
         self._rows = [torch.from_numpy(rows).to(self.device) for rows in parts]
         self._targets = [torch.from_numpy(targets[rows]).to(self.device) for rows in parts]
 
-    def __call__(self, network: Network) -> Scores:
+    def __call__(self, network: AnyNetwork) -> Scores:
         """One forward pass serves training and validation."""
+        assert isinstance(network, Network)
         outputs, loss = self._forward(network)
         return self._judge(loss, outputs.detach().index_select(0, self._rows[1]), self._targets[1])
 
-    def losses(self, network: Callable[[], Network], scores: Scores) -> Iterator[tuple[float, Tensor]]:
+    def losses(self, network: Callable[[], AnyNetwork], scores: Scores) -> Iterator[tuple[float, Tensor]]:
         """For each step of an epoch: the share of the epoch that has passed, and the loss to descend."""
         yield 0.5, scores.loss
 

@@ -65,11 +65,46 @@ class Plan:
     def operator(self) -> Operator:
         if self.options.defence == "jaccard":
             return pruned_operator(self.options, self.graph.edges, self.raw_inputs(np.arange(1))[0])
-        return operator_of(self.options, self.graph.edges)
+        return operator_of(self.options, self.graph)
 
     @cached_property
     def steps_per_epoch(self) -> int:
-        return math.ceil(len(self.examples.holding(TRAIN)) / (self.options.batch_size or 1))
+        return math.ceil(len(self.units(TRAIN)) / (self.options.batch_size or 1))
+
+    def units(self, part: int) -> Ints:
+        """What a mini-batch is made of: the snapshots, or the graphs, that have a label in this part."""
+        if self.graph.x.ndim == 3:
+            return self.examples.holding(part)
+        rows = np.flatnonzero(self.examples.split[0] == part)
+        return rows if self.options.pooling else np.unique(self.graph.graph_of_node[rows])
+
+    @property
+    def pooling_gain(self) -> float:
+        """The optimiser sees a sum over a graph divided by this, the mean number of nodes."""
+        return self.graph.nodes / self.graph.graphs if self.options.pooling == "sum" else 1.0
+
+    @property
+    def stretch(self) -> float:
+        """What pooling multiplies the bound by. That of a mean is to hold for graphs of any size."""
+        return self.operator.stretch if self.options.pooling == "sum" else 1.0
+
+    @property
+    def pooling_factor(self) -> float:
+        """The same, in training units."""
+        return self.stretch / self.pooling_gain
+
+    @cached_property
+    def edge_scaling(self) -> Scaling | None:
+        """For an equilibrium's edge labels, from the edges at training nodes."""
+        edges = self.graph.edges
+        if self.options.architecture != "equilibrium" or edges.attr is None or not edges.attr.shape[1]:
+            return None
+        seen = edges.attr[_training_nodes(self.examples, self.options).sum(axis=0)[edges.index].any(axis=0)]
+        return fit_scaling(seen if len(seen) else np.zeros((1, seen.shape[1])), "raw", name="edge_attr", of="column")
+
+    def standard_edge_attr(self) -> Array | None:
+        attr, scaling = self.graph.edges.attr, self.edge_scaling
+        return None if attr is None or scaling is None else scaling.standardise(attr)
 
     def raw_inputs(self, rows: Ints) -> Array:
         """[B, N, columns], with the training mean for a missing reading."""
@@ -163,11 +198,18 @@ def _check_parts(examples: Examples, options: Options, warnings: list[str]) -> N
         warnings.append("There are as many snapshots as nodes. split is read as one part per snapshot.")
 
 
+def _training_nodes(examples: Examples, options: Options) -> Bools:
+    """[S, N]"""
+    graph = examples.graph
+    split = examples.split if graph.x.ndim == 2 else snapshot_split(graph)
+    return np.asarray((split[:, graph.graph_of_node] if options.pooling else split) == TRAIN)
+
+
 def _scale_inputs(examples: Examples, options: Options, warnings: list[str]) -> tuple[Scaling, Bools]:
     graph, frame = examples.graph, examples.frame
     x = graph.x if graph.missing is None else np.where(graph.missing, np.nan, graph.x)
     x = x.reshape(-1, graph.nodes, graph.features)
-    training = (examples.split if graph.x.ndim == 2 else snapshot_split(graph)) == TRAIN
+    training = _training_nodes(examples, options)
     scaling = fit_scaling(_rows(x, training, options), options.input_scale, name="input_scale", of="feature")
     if scaling.constant.any():
         columns = np.flatnonzero(scaling.constant).tolist()
@@ -217,7 +259,7 @@ def _with_defence(options: Options, inputs: Scaling) -> Options:
 
 
 def _operator_gain(graph: Graph, options: Options) -> float:
-    if options.aggregation != "sum" or not (operator := operator_of(options, graph.edges)).norm:
+    if options.aggregation != "sum" or not (operator := operator_of(options, graph)).norm:
         return 1.0
     gain = float(np.sqrt(np.mean(operator.carry(np.ones((operator.nodes, 1))) ** 2)))
     deepest = options.layer_hops[-1]

@@ -10,13 +10,14 @@ from lipcore.models.frame import find_feature
 from lipcore.options import MOST_HOPS, SNAPSHOT_HIDDEN, Options
 
 _FORECAST_ONLY = ("window", "horizon", "target")
-_SNAPSHOTS_ONLY = ("per_node", "linear_path", "batch_size")
+_SNAPSHOTS_ONLY = ("per_node", "linear_path")
 
 _DISTANT_HOPS = (0, 1, 2, 4, 8, 16, 32, 64)
 _DISTANT_WORK = 5e5
 """The most edges times hops that a default layer takes for one channel of one example."""
 
 _BATCH, _BATCH_ROWS = 16, 2**16
+_GRAPH_BATCH, _GRAPH_BATCHES = 32, 50
 
 
 def with_task(graph: Graph, options: Options) -> Options:
@@ -24,12 +25,13 @@ def with_task(graph: Graph, options: Options) -> Options:
     task = _find_task(graph, options.task)
     if task != "forecast":
         _refuse(options, _FORECAST_ONLY, f'a forecast, but the task is "{task}". Set task to "forecast", or leave')
-    if graph.x.ndim == 2:
-        _refuse(options, _SNAPSHOTS_ONLY, "snapshots, but x has only one. Send x as [S, N, F], or leave")
-        hops = options.layer_hops if options.architecture == "poly" else None
-        return replace(options, task=task, architecture=options.architecture or "gcn", hops=hops)
-    _refuse(options, ("defence",), f"one snapshot, but x has {graph.snapshots}. Send x as [N, F], or leave")
+    if not task.startswith("graph"):
+        _refuse(options, ("pooling",), f'one label per graph, but the task is "{task}". Send such a y, or leave')
+    options = _with_equilibrium(options) if options.architecture == "equilibrium" else options
     needs_gcn = options.weights == "orthogonal" or options.activation == "maxmin"
+    if graph.x.ndim == 2:
+        return _for_one_snapshot(graph, replace(options, task=task), needs_gcn=needs_gcn)
+    _refuse(options, ("defence",), f"one snapshot, but x has {graph.snapshots}. Send x as [N, F], or leave")
     chosen: dict[str, Any] = {
         "task": task,
         "architecture": options.architecture
@@ -50,6 +52,35 @@ def with_task(graph: Graph, options: Options) -> Options:
     return replace(options, **chosen)
 
 
+def _for_one_snapshot(graph: Graph, options: Options, *, needs_gcn: bool) -> Options:
+    _refuse(options, _SNAPSHOTS_ONLY, "snapshots, but x has only one. Send x as [S, N, F], or leave")
+    pools = (options.task or "").startswith("graph")
+    architecture = options.architecture or ("sage" if pools and not needs_gcn else "gcn")
+    batch_size = options.batch_size
+    if pools or architecture == "equilibrium":
+        batch_size = batch_size or max(_GRAPH_BATCH, graph.graphs // _GRAPH_BATCHES)
+    elif graph.graphs == 1:
+        _refuse(options, ("batch_size",), "snapshots or many graphs, but there is one of each. Leave")
+    if batch_size:
+        _refuse(options, ("defence",), "node tasks, with no mini-batches. Leave")
+    return replace(
+        options,
+        architecture=architecture,
+        hops=options.layer_hops if architecture == "poly" else None,
+        pooling=(options.pooling or "mean") if pools else None,
+        batch_size=batch_size,
+    )
+
+
+def _with_equilibrium(options: Options) -> Options:
+    usual: dict[str, Any] = {"solver": "lagrangian", "message_width": 24, "solver_steps": 20}
+    if options.solver != "fixed_point":
+        usual |= {"constraint_function": "abs", "state_learning_rate": 2e-4}
+    if options.lipschitz_bound is not None:
+        usual["contraction"] = 0.7
+    return replace(options, **{name: value for name, value in usual.items() if getattr(options, name) is None})
+
+
 def _refuse(options: Options, names: tuple[str, ...], reason: str) -> None:
     for name in names:
         if (value := getattr(options, name)) is not None and value is not False:
@@ -67,17 +98,24 @@ def _find_task(graph: Graph, asked: str | None) -> str:
         return "forecast"
     if labels is None:
         raise InputError("The graph has no y, so there is nothing to learn. Add a label for each node.")
-    rows = graph.x.shape[:-1]
-    if labels.values.shape[: len(rows)] != rows:
+    rows, kind = graph.x.shape[:-1], "regression" if labels.classes is None else "classification"
+    by_graph = labels.values.shape[: len(rows)] != rows
+    if graph.graph_index is not None and graph.graphs == graph.nodes:
+        if asked is None:
+            raise InputError(
+                f"Each graph has one node, so y may be per node or per graph. "
+                f'Set task to "node_{kind}" or "graph_{kind}".'
+            )
+        by_graph = asked.startswith("graph")
+    if by_graph and timed:
         raise InputError(
-            f"y has one label for each of {graph.graphs} graphs, but the tasks on offer need one per node. "
-            f"Send y with {graph.nodes} rows."
+            f"y has one label per graph, and x has {graph.snapshots} snapshots, but a graph task takes one. "
+            "Send each snapshot as graphs of its own, with graph_index."
         )
-    task = "node_regression" if labels.classes is None else "node_classification"
-    if asked is None and graph.graph_index is not None and graph.graphs == graph.nodes:
-        raise InputError(f'Each graph has one node, so y may be per node or per graph. Set task to "{task}".')
+    task = f"{'graph' if by_graph else 'node'}_{kind}"
     if asked not in (None, task):
-        shape = list(rows) if labels.classes is None else [*rows, 1]
+        rows = (graph.graphs,) if asked and asked.startswith("graph") else rows
+        shape = [*rows, 1] if asked and asked.endswith("regression") else list(rows)
         raise InputError(
             f'task is "{asked}", but y has the shape {list(labels.values.shape)}, which means "{task}". '
             f"Change task, or give y the shape {shape}."

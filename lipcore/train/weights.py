@@ -11,15 +11,53 @@ from torch import Tensor
 
 from lipcore.models.activations import ACTIVATIONS
 from lipcore.models.layered import Layer, Network
+from lipcore.models.wiring import AnyNetwork
 from lipcore.train.plan import Plan
 from lipcore.train.recipe import Recipe
 
 
-class Weights(ABC):
+class Parameters(ABC):
     """Free parameters that stand for a network in training units, which meets `limit` in the bound's units."""
 
     limit: float | None = None
-    """Of the layers alone. A linear path is fitted before them, and stays as it is."""
+    """A linear path is no part of it: that is fitted first, and stays as it is."""
+
+    @abstractmethod
+    def decayed(self) -> list[Tensor]:
+        """The parameters that weight decay applies to."""
+
+    @abstractmethod
+    def free(self) -> list[Tensor]:
+        """All other parameters."""
+
+    @abstractmethod
+    def constrain(self, limit: float | None) -> None:
+        """Set the limit, and scale the parameters to meet it. Call it before training, and again to go on."""
+
+    @abstractmethod
+    def network(self) -> AnyNetwork:
+        """Differentiable in the parameters."""
+
+    @abstractmethod
+    def bound(self) -> float:
+        """The bound that `limit` is about: an estimate, good to about float32's precision."""
+
+    @abstractmethod
+    def step(self, optimiser: torch.optim.Optimizer) -> None:
+        """Take the optimiser's step from the present gradients, and return to the constraint."""
+
+    def snapshot(self) -> list[Tensor]:
+        return [parameter.detach().clone() for parameter in (*self.decayed(), *self.free())]
+
+    @torch.no_grad()
+    def restore(self, snapshot: list[Tensor]) -> None:
+        """Go back to a snapshot. Call `constrain` before the next use."""
+        for parameter, value in zip((*self.decayed(), *self.free()), snapshot, strict=True):
+            parameter.copy_(value)
+
+
+class Weights(Parameters):
+    """Of a layered network."""
 
     def __init__(self, plan: Plan, recipe: Recipe, device: torch.device) -> None:
         self.recipe, self.hops = recipe, plan.options.layer_hops
@@ -27,7 +65,8 @@ class Weights(ABC):
         self.shapes = [(plan.options.rows_per_unit * outputs, inputs) for inputs, outputs in pairwise(widths)]
         self.biases = torch.zeros(sum(rows for rows, _ in self.shapes), device=device, requires_grad=True)
         self.operator_norm = plan.operator.norm / plan.operator_gain
-        self.activation_gain: float = ACTIVATIONS[recipe.activation].slope ** len(recipe.hidden)
+        self.activation_gain: float = ACTIVATIONS[recipe.activation].slope ** len(recipe.hidden) * plan.pooling_factor
+        """What the activations and the pooling multiply the bound by."""
         self.generator = torch.Generator().manual_seed(plan.options.seed)
         self.dead, self.trusted = plan.dead, plan.trusted
         self._node_biases: list[Tensor] = []
@@ -64,26 +103,8 @@ class Weights(ABC):
     def _by_layer(self, biases: Tensor) -> tuple[Tensor, ...]:
         return tuple(biases.split([outputs for outputs, _ in self.shapes], dim=-1))
 
-    @abstractmethod
-    def decayed(self) -> list[Tensor]:
-        """The parameters that weight decay applies to."""
-
     def free(self) -> list[Tensor]:
-        """All other parameters."""
         return [self.biases, *self._node_biases, *self._gains.values()]
-
-    def snapshot(self) -> list[Tensor]:
-        return [parameter.detach().clone() for parameter in (*self.decayed(), *self.free())]
-
-    @torch.no_grad()
-    def restore(self, snapshot: list[Tensor]) -> None:
-        """Go back to a snapshot. Call `constrain` before the next use."""
-        for parameter, value in zip((*self.decayed(), *self.free()), snapshot, strict=True):
-            parameter.copy_(value)
-
-    @abstractmethod
-    def constrain(self, limit: float | None) -> None:
-        """Set the limit, and scale the parameters to meet it. Call it before training, and again to go on."""
 
     @abstractmethod
     def matrices(self) -> list[Tensor]:
@@ -100,13 +121,8 @@ class Weights(ABC):
             layers, self.recipe.activation, gains.get("input_gain"), gains.get("output_gain"), self._path, trusted
         )
 
-    @abstractmethod
-    def bound(self) -> float:
-        """The bound of `network()`'s layers: an estimate, good to about float32's precision."""
-
     @torch.no_grad()
     def step(self, optimiser: torch.optim.Optimizer) -> None:
-        """Take the optimiser's step from the present gradients, and return to the constraint."""
         optimiser.step()
         for gain in self._gains.values():
             gain.clamp_(-1, 1)

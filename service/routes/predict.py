@@ -120,7 +120,7 @@ def _predict(context: Context, form: dict[str, Any], warnings: tuple[str, ...]) 
 
 def _lookalikes(matched: Matched, nodes: list[int | str]) -> tuple[str, ...]:
     """A warning about a position that is also the id of another node."""
-    ids = matched.graph.node_ids or ()
+    ids = () if matched.model.options.pooling else matched.graph.node_ids or ()
     known = set(ids) if nodes else set()
     both = [n for n in nodes if isinstance(n, int) and str(n) in known and ids[matched.order[n]] != str(n)]
     return (f"In nodes, {show(both)} are read as positions. To mean ids, put them in quotes.",) if both else ()

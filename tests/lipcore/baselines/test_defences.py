@@ -100,7 +100,7 @@ def test_the_low_rank_certificate_holds(seed):
     graph = random_graph(random, GRAPH_KINDS[seed % 9])
     model = random_model(random, defence="svd", svd_rank=1 + seed % 3, aggregation="sym")
     dense, answer, certificate = Dense.of(to_bytes(model), graph), predict(model, graph), certify(model, graph)
-    operator = model.operator(read_graph(graph).edges)
+    operator = model.operator(read_graph(graph))
     dense.operator = operator.product(CPU, torch.float64)(torch.eye(operator.nodes).double())
     assert certificate.envelope_bound is None
     assert float(torch.linalg.matrix_norm(dense.operator, 2)) <= certificate.graphs
@@ -114,7 +114,7 @@ def test_the_low_rank_operator_is_the_truncated_svd(nodes):
     left, values, right = np.linalg.svd(dense_adjacency(graph, self_loops=False))
     low = left[:, :3] * values[:3] @ right[:3]
     into, out_of = (low.sum(axis=axis, keepdims=True).clip(0) + 1 for axis in (1, 0))
-    operator = model_of([({1: [[1]]}, [0])], defence="svd", svd_rank=3).operator(read_graph(graph).edges)
+    operator = model_of([({1: [[1]]}, [0])], defence="svd", svd_rank=3).operator(read_graph(graph))
     ours = operator.product(CPU, torch.float64)(torch.eye(nodes).double())
     np.testing.assert_allclose(ours, (low + np.eye(nodes)) / np.sqrt(into * out_of), atol=1e-8)
 

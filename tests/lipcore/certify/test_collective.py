@@ -64,7 +64,7 @@ def test_the_hinge_bound_holds_for_any_proposal_and_matches_its_formula(seed):
 
 def exposure_of(model, document, norm="l2", sources=None):
     graph = read_graph(document)
-    proof, nodes = serve(model, graph.edges, graph.x, device=torch.device("cpu")).proof, np.arange(graph.nodes)
+    proof, nodes = serve(model, graph, graph.x, device=torch.device("cpu")).proof, np.arange(graph.nodes)
     return Exposure(**vars(proof), sources=nodes if sources is None else sources, targets=nodes, norm=norm)
 
 

@@ -64,7 +64,7 @@ def test_the_radius_heeds_a_steep_third_class():
 @pytest.mark.parametrize("score", [np.nan, np.inf, -np.inf])
 def test_a_score_that_is_not_finite_has_no_radius(score):
     model, graph = model_of([({1: [[1], [2], [3]]}, [0, 0, 0])]), read_graph(lone(1.0))
-    operator = model.operator(graph.edges)
+    operator = model.operator(graph)
     outputs = evaluate(model.network, operator, graph.x, units=model.input_units, device=CPU)
     broken = replace(outputs, values=np.array([[score, 2, 3]]))
     assert radii(model.network, operator, outputs, np.array([0])).item() > 0
@@ -103,7 +103,7 @@ def test_the_rounding_allowance_covers_exact_arithmetic(seed):
         own, others = (exact(layer.weights[hop].numpy().T) for hop in (0, 1))
         signal = signal @ own + operator @ signal @ others + exact(layer.bias.numpy())
     graph = read_graph(document)
-    outputs = evaluate(model.network, model.operator(graph.edges), graph.x, units=model.input_units, device=CPU)
+    outputs = evaluate(model.network, model.operator(graph), graph.x, units=model.input_units, device=CPU)
     errors = np.linalg.norm((exact(outputs.values) - signal).astype(float), axis=1)
     assert errors.any()
     assert (errors <= outputs.error.at_input).all()

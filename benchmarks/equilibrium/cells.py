@@ -1,0 +1,90 @@
+"""One model on one fold of one data set."""
+
+import time
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from lipcore import Graph, Options, predict, read_graph
+from lipcore.graph.graph import TEST, TRAIN, VALIDATION
+from lipcore.models.layered import CPU
+from lipcore.models.wiring import AnyNetwork
+from lipcore.train.blocks import BlockObjective
+from lipcore.train.finish import finish
+from lipcore.train.fit import new_objective
+from lipcore.train.loop import new_weights, train
+from lipcore.train.plan import plan_training
+from lipcore.train.recipe import recipe_for
+
+METHODS: dict[str, dict[str, Any]] = {
+    "LP-GNN": {},
+    "Multilayer LP-GNN": {"hidden": [16, 16]},
+    "Scarselli": {"solver": "fixed_point"},
+}
+UNCONSTRAINED: dict[str, Any] = {"lipschitz_bound": None, "aggregation": "sum"}
+CERTIFIED: dict[str, Any] = {"lipschitz_bound": 100, "aggregation": "sym"}
+
+_LARGEST_DEGREE = 64
+
+
+@dataclass(frozen=True)
+class Cell:
+    dataset: str
+    """Its path in the data folder, without the ending."""
+    method: str
+    certified: bool
+    fold: int
+    """Where the data set has one fixed split, this is only the seed."""
+    constraint_function: str | None = None
+
+
+def load(path: Path, fold: int) -> Graph:
+    """The published fold is the test, and the next one is the validation.
+
+    Where all nodes have the same features, their degrees stand in, as in Xu et al., "How Powerful are Graph Neural
+    Networks?".
+    """
+    arrays = dict(np.load(path))
+    if (folds := arrays.pop("fold", None)) is not None:
+        after = (fold + 1) % (folds.max() + 1)
+        arrays["split"] = np.select([folds == fold, folds == after], [TEST, VALIDATION], TRAIN)
+    if not np.ptp(arrays["x"], axis=0).any():
+        degrees = np.bincount(arrays["edge_index"][0], minlength=len(arrays["x"]))
+        arrays["x"] = np.eye(_LARGEST_DEGREE + 1, dtype=np.float32)[np.minimum(degrees, _LARGEST_DEGREE)]
+    return read_graph(arrays)
+
+
+def measure(cell: Cell, data: Path, **changes: Any) -> dict[str, Any]:
+    """The test accuracy after every epoch is recorded for the usual protocol. It decides nothing."""
+    graph = load(data / f"{cell.dataset}.npz", cell.fold)
+    settings = {**METHODS[cell.method], **(CERTIFIED if cell.certified else UNCONSTRAINED), **changes}
+    options = Options(
+        architecture="equilibrium", constraint_function=cell.constraint_function, seed=cell.fold, **settings
+    )
+    began, plan = time.perf_counter(), plan_training(graph, options)
+    objective, recipe, curve = new_objective(plan, CPU), recipe_for(plan, "signed"), []
+    assert isinstance(objective, BlockObjective) and options.lipschitz_bound != "auto"
+    blocks = objective.blocks(TEST)
+
+    def watch(network: AnyNetwork) -> None:
+        curve.append(round(float(objective.assess(network, blocks, torch.zeros(())).validation_score), 4))
+
+    run = train(objective, new_weights(objective, recipe), recipe, limit=options.lipschitz_bound, watch=watch)
+    model = finish(plan, recipe, run.network, limit=options.lipschitz_bound)
+    seconds = time.perf_counter() - began
+    split, truth = plan.examples.split[0], plan.labels.values[0]
+    answer = predict(model, graph, nodes=np.flatnonzero(split == TEST), device="cpu")
+    assert answer.scores is not None and answer.radius is not None and answer.solver is not None
+    return {
+        "accuracy": float((answer.scores.argmax(axis=1) == truth[split == TEST]).mean()),
+        "validation": run.validation_score,
+        "majority": float((truth[split == TEST] == np.bincount(truth[split == TRAIN]).argmax()).mean()),
+        "radius": float(np.median(answer.radius)),
+        "q": answer.solver.q,
+        "converged": answer.solver.converged,
+        "seconds": round(seconds, 1),
+        "curve": curve,
+    }

@@ -1,0 +1,51 @@
+"""What a certificate needs to know of one graph. Training records it, so that the graph is not needed again."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+
+from lipcore.certify.attained import attained_slope
+from lipcore.certify.inputs import Matched
+from lipcore.certify.settling import row_sum, settle
+from lipcore.certify.subject import UNCERTIFIED
+from lipcore.models.equilibrium import Equilibrium
+from lipcore.models.model import frozen_network
+
+
+@dataclass(frozen=True, kw_only=True)
+class Measurement:
+    operator_norm: float | None = None
+    attained: float | None = None
+    """This and `operator_norm` are None for a defence that has no certificate."""
+    largest_graph: int | None = None
+    """For `sum` pooling, in nodes."""
+    row_sum: float | None = None
+    """This and the rest are for an equilibrium."""
+    residual: float | None = None
+    solver_error: float | None = None
+    converged: bool | None = None
+
+
+def measure(matched: Matched, device: torch.device) -> Measurement:
+    """At the latest input."""
+    model, graph = matched.model, matched.graph
+    if model.options.defence in UNCERTIFIED:
+        return Measurement()
+    if graph.snapshots < model.frame.window:
+        matched.check_window(graph.snapshots - 1)
+    network, operator, units = frozen_network(model), model.operator(graph), model.input_units
+    x, solve = units.fill(matched.inputs(np.array([graph.snapshots - 1]))[0]), None
+    if isinstance(network, Equilibrium):
+        _, solve = settle(network, operator, graph.edges, x, units=units, device=device)
+    steady = solve is None or math.isfinite(solve.error or math.inf)
+    return Measurement(
+        operator_norm=operator.norm,
+        attained=attained_slope(network, operator, graph.edges, units.apply(x), device=device) if steady else None,
+        largest_graph=int(np.bincount(graph.graph_of_node).max()) if model.options.pooling == "sum" else None,
+        row_sum=row_sum(operator) if solve else None,
+        residual=solve.residual if solve else None,
+        solver_error=solve.error if solve else None,
+        converged=solve.converged if solve else None,
+    )

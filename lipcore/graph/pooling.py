@@ -1,0 +1,90 @@
+"""For tasks with one answer per graph: an operator whose outputs are summed or averaged over each graph's nodes."""
+
+import math
+
+import numpy as np
+import torch
+from scipy.sparse import csr_array
+
+from lipcore.graph.arrays import Ints
+from lipcore.graph.operator import Operator
+from lipcore.graph.product import Propagate, SparseProduct
+from lipcore.graph.rows import RowProducts
+from lipcore.graph.sparse import SparseOperator
+from lipcore.rounding import Floats, round_up
+
+
+class PooledOperator(Operator):
+    """M is the inner operator's. Row g of the pooling matrix P has 1, or 1/n, at each of graph g's n nodes."""
+
+    signed, pooled = False, True
+
+    def __init__(self, inner: SparseOperator, graph_index: Ints, *, pooling: str) -> None:
+        self.inner, sizes = inner, np.bincount(graph_index)
+        self.nodes, self.entries, self.operations = inner.nodes, inner.entries, inner.operations
+        self.symmetric, self.pool_operations = inner.symmetric, int(sizes.max()) + 2
+        self.stretch = pooling_stretch(pooling, int(sizes.max() if pooling == "sum" else sizes.min()))
+        places = graph_index, np.arange(self.nodes)
+        self._members = csr_array((np.ones(self.nodes), places))
+        self._matrix = self._members if pooling == "sum" else csr_array((1 / sizes[graph_index], places))
+        self._pools: dict[tuple[torch.device, torch.dtype], SparseProduct] = {}
+        self._tables: dict[tuple[int, ...], RowProducts] = {}
+
+    @property
+    def rows(self) -> int:
+        return self._matrix.shape[0]
+
+    @property
+    def norm(self) -> float:
+        return self.inner.norm
+
+    @property
+    def top_vector(self) -> Floats:
+        return self.inner.top_vector
+
+    def product(self, device: torch.device, dtype: torch.dtype) -> Propagate:
+        return self.inner.product(device, dtype)
+
+    def size_product(self) -> Propagate:
+        return self.inner.size_product()
+
+    def carry(self, sizes: Floats) -> Floats:
+        return self.inner.carry(sizes)
+
+    def carry_back(self, sizes: Floats) -> Floats:
+        return self.inner.carry_back(sizes)
+
+    def pool(self, device: torch.device, dtype: torch.dtype) -> Propagate:
+        if (device, dtype) not in self._pools:
+            self._pools[device, dtype] = SparseProduct(self._matrix, symmetric=False, device=device, dtype=dtype)
+        return self._pools[device, dtype]
+
+    def collect(self, sizes: Floats) -> Floats:
+        return round_up(np.asarray(self._matrix @ sizes), self.pool_operations)
+
+    def row_starts(self, rows: Ints) -> Floats:
+        return round_up(self._matrix[rows].T.toarray(), 1)
+
+    def row_products(self, hops: tuple[int, ...], sources: Ints | None = None) -> RowProducts:
+        """No edge joins two graphs, so the rows of P M^k do not overlap, and one vector holds them all."""
+        whole = sources is None or len(sources) == self.nodes
+        if whole and hops in self._tables:
+            return self._tables[hops]
+        signal, columns = round_up(self._matrix.sum(axis=0)[:, None], 1), []
+        for hop in range(hops[-1] + 1):
+            signal = self.carry_back(signal) if hop else signal
+            columns += [signal] * (hop in hops)
+        reach = np.hstack(columns)
+        if not whole:
+            reach[np.setdiff1d(np.arange(self.nodes), np.asarray(sources))] = 0
+        exact = np.stack([self._members @ (reach * column[:, None]) for column in reach.T], axis=1)
+        exact = round_up(exact, self.pool_operations)
+        table = RowProducts(exact, round_up(np.sqrt(np.diagonal(exact, axis1=1, axis2=2)), 1))
+        if whole:
+            self._tables[hops] = table
+        return table
+
+
+def pooling_stretch(pooling: str, nodes: int) -> float:
+    """‖P‖, where the largest graph of a sum, or the smallest of a mean, has this many nodes."""
+    return 1.0 if nodes == 1 else round_up(math.sqrt(nodes if pooling == "sum" else 1 / nodes), 2)

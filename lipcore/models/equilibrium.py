@@ -1,0 +1,99 @@
+"""The fixed-point network of Scarselli et al., "The Graph Neural Network Model", with one or more layers of states.
+
+A layer's states x are a fixed point of
+
+    F_v(x) = Σ_u M[v, u] tanh(l_v Pᵀ + l_u Qᵀ + x_u Uᵀ + a_uv Eᵀ + b) Wᵀ
+
+where l is the input, or the states of the layer below, and a is `edge_attr`. A tanh network reads the last states.
+"""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from lipcore.graph.links import Links
+from lipcore.models.layered import CPU, Network, by_node
+
+Transition = Callable[[Tensor], Tensor]
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class StateLayer:
+    """Each weight is [out, in]."""
+
+    own: Tensor
+    """P"""
+    neighbour: Tensor
+    """Q"""
+    state: Tensor
+    """U"""
+    out: Tensor
+    """W"""
+    bias: Tensor
+    edge: Tensor | None = None
+    """E"""
+
+    @property
+    def named(self) -> dict[str, Tensor]:
+        return {one.name: tensor for one in fields(self) if (tensor := getattr(self, one.name)) is not None}
+
+    def transition(self, labels: Tensor, links: Links) -> Transition:
+        """F, with all that does not depend on x computed once."""
+        fixed, sent = links.at_targets(torch.addmm(self.bias, labels, self.own.T)), labels @ self.neighbour.T
+        if self.edge is not None:
+            assert links.attr is not None
+            fixed = by_node(torch.add, fixed, links.attr @ self.edge.T)
+        return lambda x: (
+            links.total((fixed + links.at_sources(torch.addmm(sent, x, self.state.T))).tanh_()) @ self.out.T
+        )
+
+    def zeros(self, labels: Tensor) -> Tensor:
+        return labels.new_zeros(len(labels), len(self.out))
+
+
+@dataclass(frozen=True, eq=False)
+class Equilibrium:
+    states: tuple[StateLayer, ...]
+    readout: Network
+    """Its layers have only hop 0."""
+    trusted: tuple[int, ...] = ()
+
+    @property
+    def inputs(self) -> int:
+        return self.states[0].own.shape[1]
+
+    @property
+    def outputs(self) -> int:
+        return self.readout.outputs
+
+    @property
+    def edge_inputs(self) -> int | None:
+        return None if (edge := self.states[0].edge) is None else edge.shape[1]
+
+    @property
+    def widest(self) -> int:
+        """Messages are on edges, of which a node has several."""
+        return 8 * max(max(tensor.shape) for tensor in self.tensors)
+
+    @property
+    def tensors(self) -> list[Tensor]:
+        return [*(tensor for layer in self.states for tensor in layer.named.values()), *self.readout.tensors]
+
+    @cached_property
+    def exact(self) -> "Equilibrium":
+        with torch.inference_mode(False):
+            return self.to(CPU, torch.float64)
+
+    def map(self, change: Callable[[Tensor], Tensor]) -> "Equilibrium":
+        named: Iterator[dict[str, Any]] = ({k: change(t) for k, t in layer.named.items()} for layer in self.states)
+        return replace(self, states=tuple(StateLayer(**one) for one in named), readout=self.readout.map(change))
+
+    def to(self, device: torch.device, dtype: torch.dtype) -> "Equilibrium":
+        return self.map(lambda tensor: tensor.to(device, dtype))
+
+    def read(self, states: Tensor) -> Tensor:
+        return self.readout(states, lambda signal: signal)

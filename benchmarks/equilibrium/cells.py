@@ -1,7 +1,7 @@
 """One model on one fold of one data set."""
 
 import time
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
@@ -9,12 +9,14 @@ import numpy as np
 import torch
 
 from lipcore import Graph, Options, predict, read_graph
+from lipcore.graph.arrays import Ints
 from lipcore.graph.graph import TEST, TRAIN, VALIDATION
 from lipcore.models.layered import CPU
 from lipcore.models.wiring import AnyNetwork
-from lipcore.train.blocks import BlockObjective
+from lipcore.train.blocks import BlockObjective, parts
 from lipcore.train.finish import finish
 from lipcore.train.fit import new_objective
+from lipcore.train.lagrangian import CONSTRAINT_FUNCTIONS
 from lipcore.train.loop import new_weights, train
 from lipcore.train.plan import plan_training
 from lipcore.train.recipe import recipe_for
@@ -25,7 +27,30 @@ METHODS: dict[str, dict[str, Any]] = {
     "Scarselli": {"solver": "fixed_point"},
 }
 UNCONSTRAINED: dict[str, Any] = {"lipschitz_bound": None, "aggregation": "sum"}
-CERTIFIED: dict[str, Any] = {"lipschitz_bound": 100, "aggregation": "sym"}
+CERTIFIED: dict[str, Any] = {"lipschitz_bound": 1000, "aggregation": "sym"}
+
+_SUBGRAPH = {"LP-GNN": (96.3, 0.9), "Scarselli": (95.9, 0.6)}
+_CLIQUE = {"LP-GNN": (93.1, 2.2), "Scarselli": (91.9, 1.1)}
+PUBLISHED: dict[str, dict[str, tuple[float, float]]] = {
+    **{f"lpgnn/subgraph-{size}": _SUBGRAPH for size in ("10-5", "15-7", "30-15")},
+    **{f"lpgnn/clique-{size}": _CLIQUE for size in ("10-5", "15-7")},
+    **{
+        f"tu/{name}": dict(zip(METHODS, figures, strict=True))
+        for name, figures in {
+            "mutag": [(87.7, 6.5), (89.4, 7.2), (88.8, 11.5)],
+            "proteins": [(75.7, 4.5), (77.2, 3.9), (76.4, 4.4)],
+            "ptc": [(61.7, 6.8), (67.9, 7.2), (61.2, 8.5)],
+            "nci1": [(64.5, 2.2), (69.0, 1.7), (51.5, 2.6)],
+            "imdb-binary": [(71.2, 4.7), (76.2, 3.2), (60.9, 5.7)],
+            "imdb-multi": [(46.6, 3.7), (50.8, 2.0), (41.1, 3.8)],
+        }.items()
+    },
+}
+"""Accuracy in percent, and its standard deviation."""
+
+FUNCTIONS = tuple(CONSTRAINT_FUNCTIONS)
+COMPARED = ("lpgnn/subgraph-15-7", "lpgnn/clique-15-7", "tu/mutag")
+"""The data sets on which all constraint functions are run."""
 
 _LARGEST_DEGREE = 64
 
@@ -57,6 +82,11 @@ def load(path: Path, fold: int) -> Graph:
     return read_graph(arrays)
 
 
+def _only(graph: Graph, graphs: Ints) -> Graph:
+    ((_, nodes, edges),) = parts(graph.edges, graph.graph_of_node, [graphs])
+    return Graph(x=graph.x[nodes], edges=edges, graph_index=np.searchsorted(graphs, graph.graph_of_node[nodes]))
+
+
 def measure(cell: Cell, data: Path, **changes: Any) -> dict[str, Any]:
     """The test accuracy after every epoch is recorded for the usual protocol. It decides nothing."""
     graph = load(data / f"{cell.dataset}.npz", cell.fold)
@@ -76,9 +106,10 @@ def measure(cell: Cell, data: Path, **changes: Any) -> dict[str, Any]:
     model = finish(plan, recipe, run.network, limit=options.lipschitz_bound)
     seconds = time.perf_counter() - began
     split, truth = plan.examples.split[0], plan.labels.values[0]
-    answer = predict(model, graph, nodes=np.flatnonzero(split == TEST), device="cpu")
+    answer = predict(model, _only(graph, plan.units(TEST)), device="cpu")
     assert answer.scores is not None and answer.radius is not None and answer.solver is not None
     return {
+        **asdict(cell),
         "accuracy": float((answer.scores.argmax(axis=1) == truth[split == TEST]).mean()),
         "validation": run.validation_score,
         "majority": float((truth[split == TEST] == np.bincount(truth[split == TRAIN]).argmax()).mean()),

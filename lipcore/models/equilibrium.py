@@ -21,6 +21,11 @@ from lipcore.models.layered import CPU, Network, by_node
 Transition = Callable[[Tensor], Tensor]
 
 
+def _tanh(signal: Tensor) -> Tensor:
+    """In place. On a CPU the sigmoid is several times faster, but certificates count the roundings of tanh itself."""
+    return signal.tanh_() if signal.dtype == torch.float64 else signal.mul_(2).sigmoid_().mul(2).sub_(1)
+
+
 @dataclass(frozen=True, kw_only=True, eq=False)
 class StateLayer:
     """Each weight is [out, in]."""
@@ -47,9 +52,11 @@ class StateLayer:
         if self.edge is not None:
             assert links.attr is not None
             fixed = by_node(torch.add, fixed, links.attr @ self.edge.T)
-        return lambda x: (
-            links.total((fixed + links.at_sources(torch.addmm(sent, x, self.state.T))).tanh_()) @ self.out.T
-        )
+
+        def step(states: Tensor) -> Tensor:
+            return links.total(_tanh(fixed + links.at_sources(torch.addmm(sent, states, self.state.T)))) @ self.out.T
+
+        return step
 
     def zeros(self, labels: Tensor) -> Tensor:
         return labels.new_zeros(len(labels), len(self.out))

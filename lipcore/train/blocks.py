@@ -56,7 +56,7 @@ class BlockObjective(Objective):
             split, labels = plan.examples.split, plan.labels.values
             return [self._block(plan.standard_inputs(g), wiring, split[g] == part, labels[g]) for g in groups]
         inputs, blocks = plan.standard_inputs(np.arange(1)), []
-        for group, nodes, own in _parts(edges, graph.graph_index, groups):
+        for group, nodes, own in parts(edges, graph.graph_index, groups):
             inner = SparseOperator(own, aggregation=plan.options.aggregation, self_loops=plan.options.self_loops)
             operator: Operator = inner
             if pooling := plan.options.pooling:
@@ -116,7 +116,7 @@ class BlockObjective(Objective):
             yield passed, loss
 
 
-def _parts(edges: Edges, graph_index: Ints, groups: list[Ints]) -> Iterator[tuple[Ints, Ints, Edges]]:
+def parts(edges: Edges, graph_index: Ints, groups: list[Ints]) -> Iterator[tuple[Ints, Ints, Edges]]:
     """Each group of graphs, with its nodes and the edges among them."""
     owner = np.full(graph_index.max() + 1, len(groups))
     for position, group in enumerate(groups):

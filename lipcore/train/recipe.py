@@ -8,7 +8,6 @@ from lipcore.options import DEFAULT_HIDDEN, SNAPSHOT_HIDDEN
 from lipcore.train.plan import Plan
 
 _BATCHES, _MOST_BATCHED_EPOCHS = 2500, 150
-_EQUILIBRIUM_BATCHES = 1000
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -34,7 +33,7 @@ def recipe_for(plan: Plan, weights: str) -> Recipe:
         usual = {"hidden": SNAPSHOT_HIDDEN, "epochs": epochs, "learning_rate": 0.01, "weight_decay": 0.0}
     usual["activation"] = "maxmin" if orthogonal else "relu"
     if options.architecture == "equilibrium":
-        epochs = min(max(math.ceil(_EQUILIBRIUM_BATCHES / plan.steps_per_epoch), 25), 400)
+        epochs = min(max(math.ceil((600 if options.pooling else 1500) / plan.steps_per_epoch), 40), 400)
         usual |= {"hidden": (10,), "epochs": epochs, "learning_rate": 0.02, "activation": "tanh"}
     chosen = {name: value if (given := getattr(options, name)) is None else given for name, value in usual.items()}
     patience = options.patience or (max(chosen["epochs"], 1) if orthogonal or options.batch_size else 200)

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
-from benchmarks import accuracy, attack, end_to_end, epoch, grid, traffic
+from benchmarks import accuracy, attack, end_to_end, epoch, grid, resume, traffic
 from benchmarks.paper import __main__ as paper
 from benchmarks.paper import cells
 from tests.samples import communities, flows, npz, waves
@@ -41,7 +41,7 @@ def test_the_papers_experiments_resume_and_make_a_page(tmp_path, monkeypatch):
     monkeypatch.setattr(sys, "argv", ["benchmark", str(tmp_path), *flags])
     monkeypatch.setitem(cells._EVERY, "epochs", 5)
     monkeypatch.setitem(cells.ATTACK, "steps", 2)
-    monkeypatch.setattr(paper, "ProcessPoolExecutor", lambda *_: ThreadPoolExecutor(1))
+    monkeypatch.setattr(resume, "ProcessPoolExecutor", lambda *_: ThreadPoolExecutor(1))
     paper.main()
     whole, lines = page.read_text(), results.read_text().splitlines(keepends=True)
     assert "| RGCN |" in whole and "not measured" not in whole and len(list(tmp_path.glob("*.png"))) == 3

@@ -244,7 +244,7 @@ class Solve(Answer):
     steps: int
     residual: float | None
     error: float | None
-    """The outputs are within this ℓ2 distance of the true fixed point's. Radii and intervals allow for it."""
+    """The ℓ2 distance from the true fixed point's outputs, in `output_scale` units. Radii and intervals add it."""
 
 
 class Prediction(Answer):

@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import dataclass
+from functools import cached_property, partial
 
 import numpy as np
 import safetensors.numpy
@@ -44,6 +45,7 @@ class Dense:
     tensors: dict
     options: dict
     operator: torch.Tensor
+    document: dict
 
     @classmethod
     def of(cls, content, document):
@@ -51,13 +53,63 @@ class Dense:
         options = json.loads(header["__metadata__"]["lipserve"])
         tensors = {name: torch.tensor(array).double() for name, array in safetensors.numpy.load(content).items()}
         operator = dense_operator(document, options["aggregation"], options["architecture"] == "gcn")
-        return cls(tensors, options, torch.tensor(operator))
+        return cls(tensors, options, torch.tensor(operator), document)
 
     def weights(self, layer):
         prefix = f"layers.{layer}.weight."
         return {int(name[len(prefix) :]): w for name, w in self.tensors.items() if name.startswith(prefix)}
 
     def net(self, signal):
+        outputs = self.equilibrium(signal) if "states.0.out" in self.tensors else self.layered(signal)
+        if not self.options.get("pooling"):
+            return outputs
+        members = torch.nn.functional.one_hot(torch.tensor(self.document.get("graph_index", [0] * len(self.operator))))
+        return (members.double() / (members.sum(dim=0) if self.options["pooling"] == "mean" else 1)).T @ outputs
+
+    def transition(self, layer, labels, states):
+        """Messages are [target, source, width]."""
+        part = {name.split(".")[2]: t for name, t in self.tensors.items() if name.startswith(f"states.{layer}.")}
+        sent = labels @ part["neighbour"].T + states @ part["state"].T + part["bias"]
+        messages = (labels @ part["own"].T).unsqueeze(-2) + sent.unsqueeze(-3)
+        if "edge" in part:
+            messages = messages + self.edge_labels @ part["edge"].T
+        return (self.operator[..., None] * messages.tanh()).sum(dim=-2) @ part["out"].T
+
+    @cached_property
+    def edge_labels(self):
+        labels = np.zeros((*self.operator.shape, self.tensors["states.0.edge"].shape[1]), np.float32)
+        for (source, target, *_), row in zip(self.document["edges"], self.document["edge_attr"], strict=True):
+            labels[target, source] = row
+            if not self.document.get("directed"):
+                labels[source, target] = row
+        return torch.tensor(labels).double()
+
+    def equilibrium(self, signal, start=torch.zeros, tolerance=1e-15):
+        for layer, size in enumerate(self.options["hidden"]):
+            states, earlier = start(*signal.shape[:-1], size).double(), torch.inf
+            for _ in range(500):
+                states, earlier = self.transition(layer, signal, states), states
+                if (states - earlier).abs().max() <= tolerance * states.abs().max():
+                    break
+            signal = states
+        signal = (signal @ self.tensors["readout.0.weight.0"].T + self.tensors["readout.0.bias"]).tanh()
+        return signal @ self.tensors["readout.1.weight.0"].T + self.tensors["readout.1.bias"]
+
+    def implicit_jacobian(self, signal):
+        """Of the outputs at the nodes, by the implicit function theorem, with no gradient through any iteration."""
+        total = torch.eye(signal.numel()).double()
+        for layer, size in enumerate(self.options["hidden"]):
+            states = torch.zeros(len(signal), size).double()
+            for _ in range(200):
+                states = self.transition(layer, signal, states)
+            slopes = torch.autograd.functional.jacobian(partial(self.transition, layer), (signal, states))
+            by_labels, by_states = (one.reshape(states.numel(), -1) for one in slopes)
+            total, signal = torch.linalg.solve(torch.eye(states.numel()) - by_states, by_labels @ total), states
+        slope = 1 - (signal @ self.tensors["readout.0.weight.0"].T + self.tensors["readout.0.bias"]).tanh() ** 2
+        blocks = (self.tensors["readout.1.weight.0"] * slope[:, None]) @ self.tensors["readout.0.weight.0"]
+        return torch.block_diag(*blocks) @ total
+
+    def layered(self, signal):
         straight = 0
         if "linear_path" in self.tensors:
             straight = (signal.flatten(-2) @ self.tensors["linear_path"]).unflatten(-1, (len(self.operator), -1))

@@ -10,8 +10,10 @@ import numpy as np
 import torch
 
 from lipcore import Model, Options
+from lipcore.models.equilibrium import Equilibrium, StateLayer
 from lipcore.models.layered import Layer, Network
 from lipcore.models.model import Units
+from tests.oracle import dense_operator
 
 ROOT = Path(__file__).parent.parent
 GRAPH_KINDS = ("random", "directed", "weighted", "directed weighted", "star", "path", "pieces", "no edges", "one node")
@@ -129,6 +131,54 @@ def random_case(seed, *, classify=False, **fixed):
         own = {"path": 0.3 * (seed % 5 > 2), "trusted": [1] if seed % 5 in (2, 4) else None}
         return graph, with_own_nodes(random, model, len(graph["x"]), classify=classify, **own)
     return graph, model if classify else replace(model, classes=None)
+
+
+def random_equilibrium(random, graph, *, q=0.4, size=1.0, nonnegative=False, hidden=(3,), trusted=None, **options):
+    """Its contraction factor on this graph is at most q. With no negative weight, it has no bias."""
+
+    def draw(*shape, factor=1.0):
+        values = factor * (random.random(shape) if nonnegative else random.normal(size=shape))
+        return torch.tensor(values * (len(shape) > 1 or not nonnegative), dtype=torch.float32)
+
+    options = Options(architecture="equilibrium", hidden=hidden, message_width=4, trusted_features=trusted, **options)
+    norm = 1 if options.aggregation == "sym" else np.linalg.norm(dense_operator(graph, options.aggregation, False), 2)
+    states = []
+    for inputs, outputs in pairwise([3, *hidden]):
+        state, out = draw(4, outputs), draw(outputs, 4, factor=0.5)
+        state *= q / (max(norm, 0.1) * np.linalg.norm(out.abs() @ state.abs(), 2))
+        reads = {name: draw(4, inputs, factor=size / 2) for name in ("own", "neighbour")}
+        edge = draw(4, 2) if "edge_attr" in graph else None
+        states.append(StateLayer(**reads, state=state, out=out, bias=draw(4, factor=0.3), edge=edge))
+    readout = Network((Layer({0: draw(4, hidden[-1], factor=0.5)}, draw(4)), Layer({0: draw(3, 4)}, draw(3))), "tanh")
+    ones = np.ones(3, np.float32)
+    return Model(
+        network=Equilibrium(tuple(states), readout, tuple(trusted or ())),
+        options=options,
+        input_units=Units(draw(3).numpy(), random.uniform(0.5, 2, 3).astype(np.float32)),
+        output_units=Units(0 * ones, ones),
+        classes=(0, 1, 2),
+    )
+
+
+def joined(graphs):
+    """Several graphs as one document."""
+    starts = np.cumsum([0, *(len(graph["x"]) for graph in graphs)]).tolist()
+    return {
+        "x": [row for graph in graphs for row in graph["x"]],
+        "edges": [[u + at, v + at, *w] for g, at in zip(graphs, starts, strict=False) for u, v, *w in g["edges"]],
+        "directed": graphs[0].get("directed", False),
+        "graph_index": np.repeat(np.arange(len(graphs)), np.diff(starts)).tolist(),
+    }
+
+
+def molecules(count=60, seed=0):
+    """Paths of one-hot atoms. `y` says whether the two kinds mostly alternate, which no count of them can tell."""
+    random, graphs, y = np.random.default_rng(seed), [], np.arange(count) % 2
+    for alternates in y:
+        kinds = np.arange(2 * random.integers(2, 5)) % 2
+        kinds = kinds if alternates else np.sort(kinds)
+        graphs.append({"x": np.eye(2)[kinds].tolist(), "edges": list(pairwise(range(len(kinds))))})
+    return joined(graphs) | {"y": y.tolist()}
 
 
 def ring(nodes):

@@ -28,6 +28,8 @@ METHODS: dict[str, dict[str, Any]] = {
 }
 UNCONSTRAINED: dict[str, Any] = {"lipschitz_bound": None, "aggregation": "sum"}
 CERTIFIED: dict[str, Any] = {"lipschitz_bound": 1000, "aggregation": "sym"}
+CERTIFIED_MULTILAYER: dict[str, Any] = {"lipschitz_bound": 10_000, "contraction": 0.4}
+"""Each layer of states multiplies the bound by a gain that grows as 1 / (1 − q)."""
 
 _SUBGRAPH = {"LP-GNN": (96.3, 0.9), "Scarselli": (95.9, 0.6)}
 _CLIQUE = {"LP-GNN": (93.1, 2.2), "Scarselli": (91.9, 1.1)}
@@ -90,7 +92,8 @@ def _only(graph: Graph, graphs: Ints) -> Graph:
 def measure(cell: Cell, data: Path, **changes: Any) -> dict[str, Any]:
     """The test accuracy after every epoch is recorded for the usual protocol. It decides nothing."""
     graph = load(data / f"{cell.dataset}.npz", cell.fold)
-    settings = {**METHODS[cell.method], **(CERTIFIED if cell.certified else UNCONSTRAINED), **changes}
+    settings = METHODS[cell.method] | (CERTIFIED if cell.certified else UNCONSTRAINED)
+    settings |= (CERTIFIED_MULTILAYER if cell.certified and "hidden" in settings else {}) | changes
     options = Options(
         architecture="equilibrium", constraint_function=cell.constraint_function, seed=cell.fold, **settings
     )

@@ -1,11 +1,11 @@
 """The page of results."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
-from benchmarks.equilibrium.cells import CERTIFIED, FUNCTIONS, METHODS, PUBLISHED
+from benchmarks.equilibrium.cells import CERTIFIED, CERTIFIED_MULTILAYER, FUNCTIONS, METHODS, PUBLISHED
 
 Rows = list[dict[str, Any]]
 
@@ -42,7 +42,8 @@ def _column(rows: Rows, name: str) -> list[Any]:
 
 
 def _table(titles: list[str], lines: Iterator[list[object]]) -> str:
-    return "".join(f"| {' | '.join(map(str, line))} |\n" for line in (titles, ["---"] * len(titles), *lines))
+    table: list[Sequence[object]] = [titles, ["---"] * len(titles), *lines]
+    return "".join(f"| {' | '.join(map(str, line))} |\n" for line in table)
 
 
 def _pairs(rows: Rows) -> Iterator[tuple[str, str, Rows, Rows]]:
@@ -86,12 +87,13 @@ def page(rows: Rows) -> str:
     free = ["Published", "Usual protocol", "Within one deviation or above", "By validation", "Majority", "Converged"]
     bound = ["Usual protocol", "Change", "By validation", "Change", "Median radius", "Runs"]
     return (
-        f"{_INTRODUCTION}\n## Unconstrained\n\n`sum` aggregation. The last column counts the runs whose solve converged on "
-        "the test graphs.\n\n"
+        f"{_INTRODUCTION}\n## Unconstrained\n\n`sum` aggregation. The last column counts the runs whose solve "
+        "converged on the test graphs.\n\n"
         + _table(["Data set", "Method", *free], _unconstrained(rows))
         + f"\n## With a certificate\n\n`{CERTIFIED['aggregation']}` aggregation, q ≤ 0.7 and a bound of "
-        f"{CERTIFIED['lipschitz_bound']}. Each change is from the table above. The radius is in raw units: the median "
-        "over the runs of the median over the test nodes or graphs.\n\n"
+        f"{CERTIFIED['lipschitz_bound']}; for two layers, q ≤ {CERTIFIED_MULTILAYER['contraction']} and a bound of "
+        f"{CERTIFIED_MULTILAYER['lipschitz_bound']}.\nEach change is from the table above. The radius is in raw units: "
+        "the median over the runs of the median over the test nodes or graphs.\n\n"
         + _table(["Data set", "Method", *bound], _certified(rows))
         + "\n## Constraint functions\n\nUnconstrained LP-GNN, by validation.\n\n"
         + _table(["Data set", *(f"`{name}`" for name in FUNCTIONS)], _functions(rows))

@@ -87,7 +87,7 @@ def bound_on(network: Network, operator: Operator) -> float:
         bounds = network_bounds(
             network, operator_norm=operator.norm, symmetric=operator.symmetric, signed=operator.signed
         )
-        known[operator] = round_up(bounds.best * operator.stretch, 1) if operator.pooled else bounds.best
+        known[operator] = operator.stretched(bounds.best)
     return known[operator]
 
 

@@ -17,7 +17,7 @@ from lipcore.formats.source import GraphSource, read_graph
 from lipcore.graph.pooling import pooling_stretch
 from lipcore.models.equilibrium import Equilibrium
 from lipcore.models.layered import Network
-from lipcore.models.model import Model, frozen_network, function_hash
+from lipcore.models.model import Model, frozen_network, function_hash, graph_hash
 from lipcore.models.storage import to_bytes
 from lipcore.options import Options
 from lipcore.rounding import round_up
@@ -63,7 +63,7 @@ class Certificate:
     residual: float | None = None
     """Of the solve on the graph with `graph_sha256`."""
     solver_error: float | None = None
-    """That solve's outputs are within this of the true fixed point's. Each radius and interval allows for its own."""
+    """That solve's outputs are within this of the true fixed point's, in `output_scale` units."""
     converged: bool | None = None
 
 
@@ -79,9 +79,9 @@ def certify(model: Model, data: GraphSource | None = None, *, device: Device = "
     training = model.training
     if data is not None:
         matched = match(model, read_graph(data))
-        graph_hash, found = matched.graph.edges.hash, measure(matched, choose_device(device))
+        graph_sha256, found = graph_hash(model, matched.graph), measure(matched, choose_device(device))
     elif training is not None and training.attained_by == function_hash(model):
-        graph_hash = training.graph_hash
+        graph_sha256 = training.graph_hash
         found = Measurement(operator_norm=training.operator_norm, attained=training.attained, **training.measured)
     else:
         raise InputError("These weights are not the ones that training recorded. Pass the graph to certify them on.")
@@ -99,7 +99,7 @@ def certify(model: Model, data: GraphSource | None = None, *, device: Device = "
         output_scale=model.output_units.scale.tolist(),
         graphs=None,
         weights_sha256=hashlib.sha256(to_bytes(model)).hexdigest(),
-        graph_sha256=graph_hash,
+        graph_sha256=graph_sha256,
         witness={},
         statement=f"This model has no certificate: {reason or 'its record is not whole'}.",
         trusted_features=tuple(column for column in model.network.trusted if column < features),
@@ -195,10 +195,12 @@ def _statement(model: Model, certificate: Certificate) -> str:
     outputs = "the class scores" if model.classes else "the outputs, each divided by its output_scale,"
     return (
         f"On {where}, if the readings change by d, then {outputs} change by at most {shown:g} × d. "
-        "Both changes are ℓ2 norms over all nodes, and each feature is divided by its input_scale. "
+        f"Both changes are ℓ2 norms over all nodes{' or graphs' * bool(model.options.pooling)}, and each feature is "
+        "divided by its input_scale. "
         + ("The readings are those of the whole window. " if model.options.window else "")
         + ("Trusted features and timestamps must not change. " if model.network.trusted else "")
         + "This is for exact arithmetic: served numbers also carry float64 rounding, which each radius and "
         f"interval allows for{solved}. "
-        "Nothing is promised about edges or edge weights that change, or about whether a prediction is right."
+        "Nothing is promised about edges, or their weights or labels, that change, or about whether "
+        "a prediction is right."
     )

@@ -16,7 +16,7 @@ from functools import cached_property
 import numpy as np
 import torch
 
-from lipcore.certify.bounds import network_bounds
+from lipcore.certify.bounds import envelope_matrix, network_bounds
 from lipcore.models.equilibrium import Equilibrium, StateLayer
 from lipcore.models.layered import Layer, Network, in_float64
 from lipcore.norms import nonnegative_norm, spectral_norm
@@ -59,6 +59,15 @@ def _resolve(source: Floats, feedback: Floats) -> Floats:
             if (found > 0).all() and (found >= round_up(source + found @ feedback, len(feedback) + 1)).all():
                 return found
     return np.full(source.shape, np.inf)
+
+
+@dataclass(frozen=True, eq=False)
+class Expansion:
+    majorant: Network
+    tail: float
+    """A Lipschitz bound on the terms that the majorant leaves out."""
+    tail_by_column: Floats
+    """The same, for a change of one input column alone."""
 
 
 class Contraction:
@@ -119,8 +128,8 @@ class Contraction:
         return min(self.envelope, self.product) if self.q < 1 else math.inf
 
     @cached_property
-    def expansion(self) -> tuple[Network, float]:
-        """The majorant, and a Lipschitz bound on the terms that it leaves out. `best` must be finite."""
+    def expansion(self) -> Expansion:
+        """`best` must be finite."""
         by_norms = not self.envelope <= 2 * self.product
         layers = self._norms if by_norms else self._entries
         total, series, mu = self._total(layers), list[Floats](), self.operator_norm
@@ -136,6 +145,13 @@ class Contraction:
             series.append(round_up(now[-1] / mu**hop, hop + 2))
             latest, summed = now, summed + now[-1]
             rest = np.maximum(total - summed * (1 - _SERIES_ROUNDING), 0)
-            if rest.sum() <= _TAIL_SHARE * total.sum() or not 1e-60 < power_up(mu, hop + 1) < 1e60:
+            small = rest.sum(axis=1) <= _TAIL_SHARE * total.sum(axis=1) + 1e-100
+            if small.all() or not 1e-60 < power_up(mu, hop + 1) < 1e60:
                 break
-        return self._majorant(series, by_norms=by_norms), self._bound(round_up(rest, 2), by_norms=by_norms)
+        rest = round_up(rest, 2)
+        tail = self._bound(rest, by_norms=by_norms)
+        by_column = np.full(self.network.inputs, tail)
+        if not by_norms:
+            left_out = envelope_matrix(self._majorant([rest], by_norms=False), 1.0)
+            by_column = np.fmin(by_column, round_up(np.hypot.reduce(left_out, axis=1), 4 * left_out.shape[1]))
+        return Expansion(self._majorant(series, by_norms=by_norms), tail, by_column)

@@ -4,8 +4,8 @@ With P_k and Q_k the sums of the positive and of the negative paths of k hops, a
 
     Σ_u Σ_k M^k[v, u] (up_u P_k + down_u Q_k)
 
-and falls by at most the same with up and down swapped. Each u is one term. Where R is not monotone, both sums are
-of all paths, and where it is not entrywise, the term is ‖Δ_u‖ times a scalar made of the weights' norms.
+and falls by at most the same with up and down swapped. Each u is one term. Where R is not monotone, the larger of
+up and down goes along all paths. Where it is not entrywise, the term is ‖Δ_u‖ times a scalar made of norms.
 """
 
 from collections.abc import Iterator
@@ -38,6 +38,8 @@ class Envelope:
         if network.input_gain is not None:
             down, up = _through(in_float64(network.input_gain), down, up)
         if (gains := signed_gains(network, self.operator)) is not None:
+            if not network.activation.monotone:
+                down, up = np.maximum(down, up), np.zeros_like(up)
             return round_up(np.hstack([down, up]) @ gains, 2 * network.inputs + 1)
         sizes = round_up(np.linalg.norm(np.maximum(down, up), axis=1, keepdims=True), network.inputs + 2)
         terms: Floats = sizes * np.tile(hop_gains(network, self.operator)[0], 2)

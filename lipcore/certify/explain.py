@@ -6,7 +6,7 @@ import numpy as np
 
 from lipcore.certify.envelope import Envelope
 from lipcore.certify.intervals import TERMS_BUDGET, Enclosure, lead_network
-from lipcore.certify.radius import by_leader
+from lipcore.certify.radius import PAIR, by_leader
 from lipcore.errors import InputError
 from lipcore.graph.arrays import Ints
 from lipcore.graph.powers import power_work
@@ -36,6 +36,9 @@ def rank_nodes(enclosure: Enclosure, rows: Ints, *, classes: bool) -> tuple[Ints
     ball = np.full(network.inputs, errors.ball)
     ball[list(network.trusted)] = 0
     envelope = Envelope(network, operator, alone.down + ball, alone.up + ball)
+    unseen, rates = np.zeros(operator.nodes), enclosure.outputs.error.by_column
+    if rates is not None:
+        unseen = (PAIR if classes else 1) * np.maximum(envelope.down, envelope.up) @ rates
     count = min(RANKED, operator.nodes)
     shape = (len(rows), count) if classes else (len(rows), network.outputs, count)
     nodes, effects = np.zeros(shape, np.int64), np.zeros(shape)
@@ -43,7 +46,7 @@ def rank_nodes(enclosure: Enclosure, rows: Ints, *, classes: bool) -> tuple[Ints
     for leader, places, leads in groups:
         own, done = envelope if leader is None else replace(envelope, network=lead_network(network, leader)), 0
         for terms in own.terms(rows[places]):
-            falls, rises = np.split(np.where(terms < _NO_EFFECT, 0, terms), 2, axis=1)
+            falls, rises = np.split(np.where(terms < _NO_EFFECT, 0, terms) + unseen, 2, axis=1)
             some = slice(done, done := done + len(terms))
             sizes = (
                 (falls / leads[some, :, None].clip(min=_NO_EFFECT)).max(axis=1) if classes else np.fmax(falls, rises)

@@ -38,6 +38,8 @@ class FloatError:
 
     at_input: Floats
     growth: Floats
+    by_column: Floats | None = None
+    """For an equilibrium: Σ_f by_column[f] · ‖Δ[:, f]‖ may stand for r · growth[v]. It suits columns of mixed units."""
 
 
 def layer_operations(layer: Layer, operator: Operator) -> int:

@@ -13,7 +13,7 @@ from lipcore.graph.graph import Graph
 from lipcore.graph.nodes import reordered, select_nodes
 from lipcore.models.equilibrium import Equilibrium
 from lipcore.models.layered import Network
-from lipcore.models.model import Model
+from lipcore.models.model import Model, graph_hash
 from lipcore.rounding import Floats
 from lipcore.rules import ListOf, Whole
 
@@ -101,7 +101,7 @@ def match(model: Model, graph: Graph, order: Ints | None = None) -> Matched:
     if model.nodes is not None:
         if (positions := _match_nodes(model, graph)) is not None:
             graph, order = reordered(graph, positions), positions[order]
-        if model.training is not None and graph.edges.hash != model.training.graph_hash:
+        if model.training is not None and graph_hash(model, graph) != model.training.graph_hash:
             if isinstance(model.network, Network) and model.network.linear_path is not None:
                 raise InputError(
                     "The edges or their weights differ from the training graph's, but the model's linear_path holds "

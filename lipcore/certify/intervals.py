@@ -58,6 +58,14 @@ class Errors:
         box = float(np.linalg.norm(np.maximum(self.down, self.up)))
         return round_up(box + self.ball + self.fault_length, self.down.size + 4)
 
+    @cached_property
+    def column_lengths(self) -> Floats:
+        """The largest ℓ2 norm of each column of an error."""
+        faults = np.broadcast_to(np.maximum(self.fault_down, self.fault_up), self.down.shape)
+        worst = np.sort(faults, axis=0)[max(len(faults) - self.faulty, 0) :]
+        lengths = np.linalg.norm(np.maximum(self.down, self.up), axis=0) + np.linalg.norm(worst, axis=0) + self.ball
+        return round_up(np.asarray(lengths), len(faults) + 4)
+
     def with_all_faulty(self) -> "Errors":
         down, up = round_up(self.down + self.fault_down, 1), round_up(self.up + self.fault_up, 1)
         return Errors(down=down, up=up, ball=self.ball)
@@ -103,8 +111,11 @@ class Enclosure:
                 further = np.fmin(further, np.tile(errors.fault_length * self._slopes(network, rows, pair), 2))
             everyone = self._moves(network, values, rows, errors.with_all_faulty(), pair, quick=True)
             fall, rise = np.fmin(np.stack([fall, rise]) + np.split(further, 2, axis=1), everyone)
+        drift = errors.length * error.growth[rows, None]
+        if error.by_column is not None:
+            drift = np.fmin(drift, round_up(error.by_column @ errors.column_lengths, network.inputs))
         # Of the outputs at the input given, of its scaling, and of the outputs at the changed input.
-        rounding = pair * (3 * error.at_input[rows, None] + errors.length * error.growth[rows, None])
+        rounding = pair * (3 * error.at_input[rows, None] + drift)
         rounding = rounding + 8 * UNIT_ROUNDOFF * np.abs(values)
         least, most = values - round_up(fall + rounding, 12), values + round_up(rise + rounding, 12)
         return np.where(np.isnan(least), -np.inf, least), np.where(np.isnan(most), np.inf, most)

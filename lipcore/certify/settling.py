@@ -42,7 +42,7 @@ class Solve:
     residual: float | None
     """‖F(x) − x‖ over all nodes, in the layer where it is largest."""
     error: float | None
-    """The ℓ2 distance of the outputs from those of the true fixed point is at most this, before their own rounding."""
+    """In `output_scale` units, the outputs are within this ℓ2 distance of the true fixed point's, before rounding."""
 
     @property
     def warnings(self) -> list[str]:
@@ -92,7 +92,10 @@ def settle(
         distance, growth = _distance(contraction, operator, edges, float(np.linalg.norm(inputs)), offsets)
         sizes = np.full(operator.nodes, _node_size(network.states[-1], contraction))
         reading = float_error(network.readout, operator, sizes, np.zeros(1))
-        error = FloatError(round_up(reading.at_input + distance, 1), np.full(len(values), growth))
+        # The terms that the majorant leaves out count as error, so every radius and interval allows for them.
+        tail, by_column = contraction.expansion.tail, contraction.expansion.tail_by_column
+        rates = (round_up(growth + operator.stretch * one, 2) for one in (np.full(len(values), tail), by_column))
+        error = FloatError(round_up(reading.at_input + distance, 1), *rates)
     residual = float(np.max([one.residual for one in solutions]))
     return Outputs(values, error, inputs), Solve(
         q=contraction.q if math.isfinite(contraction.q) else None,
@@ -116,10 +119,7 @@ def _node_size(layer: StateLayer, contraction: Contraction) -> float:
 def _distance(
     contraction: Contraction, operator: Operator, edges: Edges, size: float, offsets: float
 ) -> tuple[float, float]:
-    """Of the pooled outputs from the true ones: at the input given, and per unit of distance from it.
-
-    The second also holds the terms that the majorant leaves out, so every radius and interval allows for them.
-    """
+    """Of the pooled outputs from the true ones: at the input given, and per unit of distance from it."""
     network, mu, d = contraction.network, contraction.operator_norm, contraction.row_sum
     root = math.sqrt(operator.nodes)
     labels = 0.0 if edges.attr is None else float(np.linalg.norm(edges.attr.astype(np.float64), axis=1).max(initial=0))
@@ -144,4 +144,4 @@ def _distance(
         error, below = own + contraction.layer_gain(position) * error, np.array([states, 0])
     # The 1% is for the roundings of these sums, and of the residual's own norm.
     moved = 1.01 * operator.stretch * network_bounds(network.readout, operator_norm=1.0).best * error
-    return round_up(float(moved[0]), 1), round_up(float(moved[1]) + operator.stretch * contraction.expansion[1], 2)
+    return round_up(float(moved[0]), 1), round_up(float(moved[1]), 1)

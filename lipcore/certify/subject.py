@@ -8,7 +8,6 @@ from lipcore.certify.settling import contraction_on
 from lipcore.graph.graph import Graph
 from lipcore.models.layered import Network
 from lipcore.models.model import Model, frozen_network
-from lipcore.rounding import round_up
 
 UNCERTIFIED = {
     "smoothing": "it answers by a vote over noise. Its probabilistic_radius holds with 99.9% confidence per node",
@@ -46,5 +45,4 @@ def subject_of(model: Model, graph: Graph) -> Subject:
     contraction = contraction_on(network, operator)
     if not math.isfinite(contraction.best):
         return Subject(reason=no_contraction(contraction.q))
-    bound = round_up(contraction.best * operator.stretch, 1) if operator.pooled else contraction.best
-    return Subject(network=contraction.expansion[0], bound=bound)
+    return Subject(network=contraction.expansion.majorant, bound=operator.stretched(contraction.best))

@@ -37,6 +37,8 @@ def as_array(name: str, value: Any) -> Array:
         return value
     if type(value) not in _LISTS:
         raise InputError(f"{name} is {show(value)}, but must be a list or an array.")
+    if value and all(isinstance(row, np.ndarray) for row in value):
+        value = [row.tolist() for row in value]
     shape, items = [len(value)], value
     while set(map(type, items)) & _LISTS:
         if len(shape) == MOST_AXES:

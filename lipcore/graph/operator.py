@@ -8,7 +8,7 @@ import torch
 from lipcore.graph.arrays import Ints
 from lipcore.graph.product import Propagate
 from lipcore.graph.rows import RowProducts
-from lipcore.rounding import Floats
+from lipcore.rounding import Floats, round_up
 
 
 class Operator(ABC):
@@ -30,6 +30,10 @@ class Operator(ABC):
     def rows(self) -> int:
         """Of the outputs."""
         return self.nodes
+
+    def stretched(self, bound: float) -> float:
+        """From a bound on the nodes' outputs to one on the rows'."""
+        return bound if self.stretch == 1 else round_up(bound * self.stretch, 1)
 
     def pool(self, device: torch.device, dtype: torch.dtype) -> Propagate:
         """The differentiable map h ↦ P h."""

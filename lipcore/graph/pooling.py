@@ -9,7 +9,7 @@ from scipy.sparse import csr_array
 from lipcore.graph.arrays import Ints
 from lipcore.graph.operator import Operator
 from lipcore.graph.product import Propagate, SparseProduct
-from lipcore.graph.rows import RowProducts
+from lipcore.graph.rows import TABLE_ENTRIES, RowProducts
 from lipcore.graph.sparse import SparseOperator
 from lipcore.rounding import Floats, round_up
 
@@ -77,9 +77,10 @@ class PooledOperator(Operator):
         reach = np.hstack(columns)
         if not whole:
             reach[np.setdiff1d(np.arange(self.nodes), np.asarray(sources))] = 0
-        exact = np.stack([self._members @ (reach * column[:, None]) for column in reach.T], axis=1)
-        exact = round_up(exact, self.pool_operations)
-        table = RowProducts(exact, round_up(np.sqrt(np.diagonal(exact, axis1=1, axis2=2)), 1))
+        first = reach[:, : max(math.isqrt(int(TABLE_ENTRIES / self.rows)), 1)]
+        exact = np.stack([self._members @ (first * column[:, None]) for column in first.T], axis=1)
+        squares = round_up(self._members @ (reach * reach), self.pool_operations)
+        table = RowProducts(round_up(exact, self.pool_operations), round_up(np.sqrt(squares), 1))
         if whole:
             self._tables[hops] = table
         return table

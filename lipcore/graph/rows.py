@@ -20,7 +20,7 @@ WORK_BUDGET = 2e9
 ONE_USE_BUDGET = 6e8
 """The same, for a table that is not kept."""
 
-_TABLE_ENTRIES = 5e7
+TABLE_ENTRIES = 5e7
 _BLOCK_ENTRIES = 8e6
 _CALL_OVERHEAD = 3e4
 """What one sparse operation costs however small it is, in multiplications."""
@@ -97,7 +97,7 @@ def _affordable_depth(matrix: csr_array, sources: Ints, hops: tuple[int, ...], b
         work += walks[sources].sum() + pairs * entries.sum() + (1 + pairs) * _CALL_OVERHEAD
         # An entry lost to underflow is covered by `round_up` only while later products cannot blow it up.
         underflow_grows = power_up(growth, depth + 1) > 1e60
-        if depth and (work > budget or nodes * (earlier + 1) ** 2 > _TABLE_ENTRIES or underflow_grows):
+        if depth and (work > budget or nodes * (earlier + 1) ** 2 > TABLE_ENTRIES or underflow_grows):
             break
         depth += 1
         sizes += entries

@@ -130,6 +130,13 @@ def operator_of(options: Options, graph: Graph) -> Operator:
     return pooled_operator(operator, graph.graph_of_node, pooling=options.pooling) if options.pooling else operator
 
 
+def graph_hash(model: Model, graph: Graph) -> str:
+    """Covers all that this model reads of a graph, but for the readings."""
+    members = graph.graph_of_node if model.options.pooling else None
+    attr = None if isinstance(model.network, Network) or not model.network.edge_inputs else graph.edges.attr
+    return graph.edges.hash if members is None and attr is None else digest(graph.edges.hash, members, attr)
+
+
 def function_hash(model: Model) -> str:
     """Covers all that the model's outputs depend on."""
     network, options = model.network, model.options

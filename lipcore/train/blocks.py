@@ -18,8 +18,7 @@ from lipcore.models.wiring import AnyNetwork, Wiring
 from lipcore.train.objective import Objective, Scores
 from lipcore.train.plan import Plan
 
-TOLERANCE = 3e-3
-"""A solve during training stops at this residual, as a share of the states' norm."""
+_SHIFT_RATE = 0.3
 
 _JUDGED_NODES = 4096
 """About this many are scored at once, so that their messages stay in the cache."""
@@ -37,12 +36,21 @@ class Block:
 class BlockObjective(Objective):
     """An equilibrium is iterated, and autograd goes back through every step."""
 
+    tolerance = 3e-3
+    """A solve during training stops at this residual, as a share of the states' norm."""
+
+    @property
+    def held(self) -> list[Tensor]:
+        """What training keeps from step to step, besides the data and the weights."""
+        return []
+
     def _hold_data(self, plan: Plan) -> None:
         self._random = np.random.default_rng(plan.options.seed)
         self._training = self.blocks(TRAIN, plan.options.batch_size)
         self._judging = self.blocks(plan.examples.judging)
         self._share = DAMPING if plan.options.contraction is None else 1.0
         self._latest: list[Tensor] = []
+        self._shift = torch.zeros(plan.labels.outputs, device=self.device)
 
     def blocks(self, part: int, size: int | None = None) -> list[Block]:
         """Each has about `size` graphs or snapshots. With no size, nothing is shuffled."""
@@ -81,14 +89,22 @@ class BlockObjective(Objective):
 
     def scored(self, block: Block, outputs: Tensor) -> Tensor:
         """From the outputs at the nodes."""
-        return block.wiring.pool(outputs).index_select(0, block.rows) / self.plan.pooling_gain
+        return block.wiring.pool(outputs).index_select(0, block.rows) / self.plan.pooling_gain + self._shift
+
+    def _batch_loss(self, outputs: Tensor, block: Block) -> Tensor:
+        """A sum over nodes has no constant term, so for numbers one follows the residuals. `finish` stores it."""
+        loss = self._loss(outputs, block.targets)
+        self._latest.append(loss.detach())
+        if self.plan.learns_offset:
+            self._shift = self._shift + _SHIFT_RATE * (block.targets - outputs.detach()).nanmean(dim=0).nan_to_num()
+        return loss
 
     def run(self, network: AnyNetwork, block: Block) -> Tensor:
         if isinstance(network, Network):
             return self.scored(block, network(block.inputs, block.wiring.propagate))
         steps = self.plan.options.solver_steps or 1
         states = unrolled(
-            network, block.inputs, block.wiring.links, steps=steps, share=self._share, tolerance=TOLERANCE
+            network, block.inputs, block.wiring.links, steps=steps, share=self._share, tolerance=self.tolerance
         )
         return self.scored(block, network.read(states))
 
@@ -111,9 +127,7 @@ class BlockObjective(Objective):
 
     def losses(self, network: Callable[[], AnyNetwork], scores: Scores) -> Iterator[tuple[float, Tensor]]:
         for passed, block in self._shuffled():
-            loss = self._loss(self.run(network(), block), block.targets)
-            self._latest.append(loss.detach())
-            yield passed, loss
+            yield passed, self._batch_loss(self.run(network(), block), block)
 
 
 def parts(edges: Edges, graph_index: Ints, groups: list[Ints]) -> Iterator[tuple[Ints, Ints, Edges]]:

@@ -124,11 +124,13 @@ class EquilibriumWeights(Parameters):
                 self._project(("state", position), [layer.state], [self._mu], *sides, self._contraction)
         if self.limit is not None:
             factors = [in_float64(factor) for factor in self._factors(self._contracted())]
+            excess = max(dfb.norm_estimate(_chain(factors)) / self.limit, 1) if len(self._states) > 1 else 1
             for position, layer in enumerate(self._states):
-                at = 1 + 2 * position
+                # Each layer gives up an equal share. If the first gave up all, it would end with no input.
+                at, limit = 1 + 2 * position, self.limit * excess ** (1 - (position + 1) / len(self._states))
                 weights, coefficients = [layer.own, layer.neighbour], [self._d, self._mu]
                 factors[at] = self._project(
-                    ("input", position), weights, coefficients, factors[at + 1 :], factors[:at], self.limit
+                    ("input", position), weights, coefficients, factors[at + 1 :], factors[:at], limit
                 )
 
     def _project(

@@ -9,7 +9,7 @@ from lipcore.certify.inputs import match
 from lipcore.certify.measurement import measure
 from lipcore.device import Device, choose_device
 from lipcore.formats.source import GraphSource, read_graph
-from lipcore.models.model import Model, Training, function_hash
+from lipcore.models.model import Model, Training, function_hash, graph_hash
 from lipcore.options import Options
 from lipcore.question import DEFAULT_COVERAGE
 from lipcore.train.auto import choose_bound
@@ -36,6 +36,7 @@ def new_objective(plan: Plan, device: torch.device) -> Objective:
     return DEFENCE_OBJECTIVES.get(options.defence or "", Objective)(plan, device)
 
 
+@torch.inference_mode(False)
 def fit(
     data: GraphSource,
     options: Options | None = None,
@@ -70,7 +71,7 @@ def fit(
         warnings.append(f"The solve did not converge on the training data: its residual is {measured['residual']}.")
     training = Training(
         data_hash=plan.graph.hash,
-        graph_hash=plan.graph.edges.hash,
+        graph_hash=graph_hash(model, plan.graph),
         operator_norm=operator_norm,
         attained=attained,
         attained_by=function_hash(model),

@@ -48,6 +48,11 @@ class FreeStates:
         ]
         self._optimiser = torch.optim.Adam(groups, betas=(0.5, 0.99), eps=1e-12, fused=True)
 
+    @property
+    def tensors(self) -> list[Tensor]:
+        moments = [tensor for state in self._optimiser.state.values() for tensor in state.values()]
+        return [*self.states, *self.multipliers, *self.offsets, *moments]
+
     @torch.no_grad()
     def step(self) -> None:
         before = [states.clone() for states in self.states]
@@ -61,6 +66,10 @@ class LagrangianObjective(BlockObjective):
     def _hold_data(self, plan: Plan) -> None:
         super()._hold_data(plan)
         self.variables: dict[Block, FreeStates] = {}
+
+    @property
+    def held(self) -> list[Tensor]:
+        return [tensor for free in self.variables.values() for tensor in free.tensors]
 
     def losses(self, network: Callable[[], AnyNetwork], scores: Scores) -> Iterator[tuple[float, Tensor]]:
         options = self.plan.options
@@ -78,7 +87,6 @@ class LagrangianObjective(BlockObjective):
                         states.copy_(transition(states) + free.offsets[position])
                 signal = transition(states)
                 terms.append((free.multipliers[position] * measure(states - signal)).mean())
-            loss = self._loss(self.scored(block, present.read(signal)), block.targets)
-            self._latest.append(loss.detach())
+            loss = self._batch_loss(self.scored(block, present.read(signal)), block)
             yield passed, _LOSS_WEIGHT * loss + sum(terms)
             free.step()

@@ -7,7 +7,7 @@ from lipcore.device import choose_device
 from lipcore.models.storage import to_bytes
 from lipcore.options import DEFENCES
 from tests.oracle import Dense
-from tests.samples import GRAPH_KINDS, communities, random_graph, random_model
+from tests.samples import GRAPH_KINDS, communities, molecules, random_graph, random_model
 
 on_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="PyTorch sees no GPU.")
 
@@ -54,3 +54,16 @@ def test_cuda_trains_and_attacks_each_defence(defence):
     if defence != "smoothing":
         replayed = predict(model, graph | {"x": graph["x"] + result.delta(0)}, device="cpu")
         assert (replayed.predictions == graph["y"]).mean() == row["attacked_accuracy"]
+
+
+@on_gpu
+@pytest.mark.parametrize(
+    "options", [{}, {"architecture": "equilibrium"}, {"architecture": "equilibrium", "solver": "fixed_point"}]
+)
+def test_cuda_trains_and_attacks_graph_tasks_and_equilibria(options):
+    graph = molecules()
+    model = fit(graph, Options(lipschitz_bound=50, epochs=30, batch_size=12, **options), device="cuda")
+    there, here = (predict(model, graph, device=device) for device in ("cuda", "cpu"))
+    np.testing.assert_allclose(there.scores, here.scores, atol=1e-8)
+    (row,) = attack(model, graph, AttackOptions(epsilons=[5], steps=10), device="cuda").curve
+    assert row["certified_accuracy"] <= row["attacked_accuracy"] < model.training.metrics["test"]["accuracy"]

@@ -2,14 +2,17 @@
 
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import numpy as np
 import pytest
 
-from benchmarks import accuracy, attack, end_to_end, epoch, grid, resume, traffic
+from benchmarks import accuracy, attack, depth, end_to_end, epoch, grid, karate, resume, traffic
+from benchmarks.equilibrium import __main__ as equilibrium
+from benchmarks.equilibrium import cells as equilibrium_cells
 from benchmarks.paper import __main__ as paper
 from benchmarks.paper import cells
-from tests.samples import communities, flows, npz, waves
+from tests.samples import communities, flows, molecules, npz, waves
 
 
 @pytest.mark.parametrize(
@@ -18,9 +21,10 @@ from tests.samples import communities, flows, npz, waves
         (accuracy, {"SETTINGS": [("signed", 3.0)]}, 1),
         (attack, {"MODELS": {"Short": {"lipschitz_bound": 3, "epochs": 5}}, "BUDGETS": (1,)}, 1),
         (epoch, {"EPOCHS": 3, "PYG_EPOCHS": 3, "ROUNDS": 1}, 4),
+        (depth, {"STEPS": (2, 4), "ROUNDS": 1}, 2),
         (end_to_end, {"REQUESTS": {"Short": {"lipschitz_bound": 3, "epochs": 5}}}, 1),
     ],
-    ids=["accuracy", "attack", "epoch", "end_to_end"],
+    ids=["accuracy", "attack", "epoch", "depth", "end_to_end"],
 )
 def test_a_benchmark_prints_its_table(module, small, rows, tmp_path, monkeypatch, capsys):
     graph = communities()
@@ -74,3 +78,21 @@ def test_the_grid_benchmark(tmp_path, monkeypatch, capsys):
     grid.main()
     *_, ours, ridge = (line.split(" | ") for line in capsys.readouterr().out.splitlines())
     assert 1 <= float(ours[5]) <= float(ours[6]) and float(ridge[1]) > 0
+
+
+def test_the_equilibrium_benchmark_makes_its_page(tmp_path, monkeypatch):
+    (tmp_path / "tiny.npz").write_bytes(npz(**molecules(20), fold=np.arange(20) // 4))
+    page = tmp_path / "page.md"
+    flags = ["--datasets", "tiny", "--results", str(tmp_path / "results.jsonl"), "--page", str(page)]
+    monkeypatch.setattr(sys, "argv", ["benchmark", str(tmp_path), *flags])
+    monkeypatch.setattr(equilibrium, "SEEDS", 1)
+    monkeypatch.setattr(equilibrium, "measure", partial(equilibrium_cells.measure, epochs=2))
+    monkeypatch.setattr(resume, "ProcessPoolExecutor", lambda *_: ThreadPoolExecutor(1))
+    equilibrium.main()
+    assert page.read_text().count("| `tiny` |") == 6 and "nan" not in page.read_text()
+
+
+def test_the_karate_example_separates_the_clubs(tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr(sys, "argv", ["benchmark", "--plot", str(tmp_path / "karate.png")])
+    karate.main()
+    assert float(capsys.readouterr().out.split("%")[0]) > 80 and (tmp_path / "karate.png").stat().st_size

@@ -108,3 +108,8 @@ def test_any_json_is_a_finite_graph_or_an_input_error(change):
         assert np.isfinite(graph.x).all()
         assert (graph.edges.index < graph.nodes).all()
         assert len(graph.hash) == 64
+
+
+def test_a_list_of_numpy_rows_is_an_array():
+    graph = read_graph({"x": [np.zeros(2), np.ones(2)], "edge_index": [np.array([0]), np.array([1])]})
+    assert graph.hash == read_graph({"x": [[0, 0], [1, 1]], "edges": [[0, 1]]}).hash

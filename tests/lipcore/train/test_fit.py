@@ -186,3 +186,8 @@ def test_given_units_are_rounded_to_the_safe_side():
     model = quick(regression(), epochs=0, input_scale=[0.7, 0.1, 2, 1e-7], output_scale=[0.7, 0.1])
     assert (model.input_units.scale >= np.array([0.7, 0.1, 2, 1e-7])).all() and model.input_units.scale[2] == 2
     assert (model.output_units.scale <= np.array([0.7, 0.1])).all()
+
+
+def test_it_trains_inside_inference_mode():
+    with torch.inference_mode():
+        assert fit(GRAPH, Options(lipschitz_bound=5, epochs=3)).training.epochs == 3

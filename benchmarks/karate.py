@@ -1,0 +1,58 @@
+"""Zachary's karate club: how the two-dimensional states of an LP-GNN separate while it trains."""
+
+import argparse
+from pathlib import Path
+
+import numpy as np
+import torch
+from matplotlib.figure import Figure
+from torch_geometric.datasets import KarateClub
+
+from lipcore import Options, read_graph
+from lipcore.graph.graph import TEST, TRAIN
+from lipcore.models.equilibrium import Equilibrium
+from lipcore.models.layered import CPU
+from lipcore.models.solver import unrolled
+from lipcore.models.wiring import AnyNetwork
+from lipcore.train.blocks import BlockObjective
+from lipcore.train.fit import new_objective
+from lipcore.train.loop import new_weights, train
+from lipcore.train.plan import plan_training
+from lipcore.train.recipe import recipe_for
+
+OPTIONS = Options(architecture="equilibrium", hidden=(2,), lipschitz_bound=100, epochs=200)
+SHOWN = (0, 20, 50, 200)
+_STYLES = (("#0072b2", "o"), ("#e69f00", "s"), ("#009e73", "^"), ("#cc79a7", "D"))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--plot", type=Path, default=Path("docs/karate.png"))
+    plot, club = parser.parse_args().plot, KarateClub()[0]
+    y, known = club.y.numpy(), np.arange(club.num_nodes) % 2 == 0
+    document = {"x": club.x.numpy(), "edge_index": club.edge_index.numpy(), "y": y}
+    plan = plan_training(read_graph(document | {"split": np.where(known, TRAIN, TEST)}), OPTIONS)
+    objective, recipe, states, scores = new_objective(plan, CPU), recipe_for(plan, "signed"), [], []
+    assert isinstance(objective, BlockObjective)
+    (block,) = objective.blocks(TEST)
+
+    @torch.no_grad()
+    def watch(network: AnyNetwork) -> None:
+        assert isinstance(network, Equilibrium)
+        states.append(unrolled(network, block.inputs, block.wiring.links, steps=100, share=1, tolerance=1e-6).numpy())
+        scores.append(float(objective.assess(network, [block], torch.zeros(())).validation_score))
+
+    train(objective, new_weights(objective, recipe), recipe, limit=100, watch=watch)
+    figure = Figure(figsize=(12, 3.2), layout="constrained")
+    for axes, epoch in zip(figure.subplots(1, len(SHOWN)), SHOWN, strict=True):
+        for group, (colour, marker) in enumerate(_STYLES):
+            own = y == group
+            fills = np.where(known[own], colour, "white").tolist()
+            axes.scatter(*states[epoch][own].T, marker=marker, facecolors=fills, edgecolors=colour)
+        axes.set_title(f"Epoch {epoch}")
+    figure.savefig(plot, dpi=80)
+    print(f"{100 * scores[-1]:.0f}% of the {np.count_nonzero(~known)} members with no label are placed rightly.")
+
+
+if __name__ == "__main__":
+    main()

@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from torch_geometric.datasets import KarateClub
 
 from lipcore import Options, read_graph
-from lipcore.graph.graph import TEST, TRAIN
+from lipcore.graph.graph import TRAIN
 from lipcore.models.equilibrium import Equilibrium
 from lipcore.models.layered import CPU
 from lipcore.models.solver import unrolled
@@ -29,12 +29,12 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--plot", type=Path, default=Path("docs/karate.png"))
     plot, club = parser.parse_args().plot, KarateClub()[0]
-    y, known = club.y.numpy(), np.arange(club.num_nodes) % 2 == 0
+    y = club.y.numpy()
     document = {"x": club.x.numpy(), "edge_index": club.edge_index.numpy(), "y": y}
-    plan = plan_training(read_graph(document | {"split": np.where(known, TRAIN, TEST)}), OPTIONS)
+    plan = plan_training(read_graph(document | {"split": np.full(len(y), TRAIN)}), OPTIONS)
     objective, recipe, states, scores = new_objective(plan, CPU), recipe_for(plan, "signed"), [], []
     assert isinstance(objective, BlockObjective)
-    (block,) = objective.blocks(TEST)
+    (block,) = objective.blocks(TRAIN)
 
     @torch.no_grad()
     def watch(network: AnyNetwork) -> None:
@@ -46,12 +46,10 @@ def main() -> None:
     figure = Figure(figsize=(12, 3.2), layout="constrained")
     for axes, epoch in zip(figure.subplots(1, len(SHOWN)), SHOWN, strict=True):
         for group, (colour, marker) in enumerate(_STYLES):
-            own = y == group
-            fills = np.where(known[own], colour, "white").tolist()
-            axes.scatter(*states[epoch][own].T, marker=marker, facecolors=fills, edgecolors=colour)
+            axes.scatter(*states[epoch][y == group].T, marker=marker, color=colour)
         axes.set_title(f"Epoch {epoch}")
     figure.savefig(plot, dpi=80)
-    print(f"{100 * scores[-1]:.0f}% of the {np.count_nonzero(~known)} members with no label are placed rightly.")
+    print(f"{100 * scores[-1]:.0f}% of the {len(y)} members, all of them labelled in training, are placed rightly.")
 
 
 if __name__ == "__main__":

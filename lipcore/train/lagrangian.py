@@ -1,4 +1,4 @@
-"""LP-GNN: Tiezzi et al., "A Lagrangian Approach to Information Propagation in Graph Neural Networks".
+"""LP-GNN: Tiezzi et al., "Graph Neural Networks: A Constraint-Based Formulation".
 
 The states x are free variables, with a multiplier λ for each node and dimension. Training seeks a saddle point of
 

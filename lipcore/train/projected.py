@@ -36,8 +36,8 @@ class ProjectedWeights(Weights):
         self._signed = recipe.weights == "signed"
         start = torch.cat([self._start(position).flatten() for position in range(len(self.shapes))])
         self._blocks(start.numpy())[0][:, :, self.dead] = 0
-        if plan.path is not None:
-            # The layers start nearly silent, so that their first epoch is as good as the linear path alone.
+        if plan.path is not None or plan.options.task == "graph_regression":
+            # The layers start nearly silent, so that their first epoch is as good as the linear path or the mean.
             self._blocks(start.numpy())[-1] *= _QUIET_START
         self.flat = start.to(device).requires_grad_()
 

@@ -54,8 +54,8 @@ class Stack:
         job: dict[str, Any] = self.http.get(f"/jobs/{identifier}").raise_for_status().json()
         return job
 
-    def finished(self, identifier: str) -> dict[str, Any]:
-        return wait_for(lambda: job if (job := self.job(identifier))["finished"] else None)
+    def finished(self, identifier: str, *, seconds: float = 120) -> dict[str, Any]:
+        return wait_for(lambda: job if (job := self.job(identifier))["finished"] else None, seconds=seconds)
 
     def processes(self, word: str = "") -> list[psutil.Process]:
         """The descendants whose command line holds `word`, oldest first."""

@@ -1,5 +1,6 @@
 """The `lipserve` command."""
 
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -60,3 +61,39 @@ def worker(data_dir: DataDir = None, device: Device = None) -> None:
 
     with _explained():
         run_worker(read_settings(data_dir=data_dir, device=device))
+
+
+@app.command()
+def verify(
+    certificate: Annotated[Path, typer.Argument(help="From GET /certificate/{model}, signed or not.")],
+    weights: Annotated[Path, typer.Argument(help="From GET /models/{model}/weights.")],
+    key: Annotated[
+        str | None, typer.Option(help="The signer's public key: a file from GET /signing-keys, a PEM file, or base64.")
+    ] = None,
+) -> None:
+    """Prove a certificate's bound from the weights, offline and in exact arithmetic. Exits 0 or 1."""
+    from lipclient import checker, dsse
+
+    try:
+        content, note = certificate.read_bytes(), None
+        if key is not None:
+            keys = dsse.read_keys(Path(key).read_bytes() if os.path.exists(key) else key.encode())  # noqa: PTH110
+            note = f"Signed by the key {dsse.signer(content, keys)}."
+        elif dsse.is_envelope(content):
+            note = "The signature was NOT checked. To check it, name the signer's key with --key."
+        typer.echo("\n".join(filter(None, [checker.check(content, weights.read_bytes()), note])))
+    except (checker.RefusedError, OSError) as reason:
+        typer.echo(f"Refused: {reason}.", err=True)
+        raise typer.Exit(1) from None
+
+
+@app.command()
+def rotate_signing_key(data_dir: DataDir = None) -> None:
+    """Sign with a new key from now on. The old public keys stay listed, so old certificates still verify."""
+    from service.signing import SigningKeys
+    from worker.folder import Folder
+    from worker.settings import read_settings
+
+    with _explained():
+        folder = Folder(read_settings(data_dir=data_dir).data_dir, create=False)
+        typer.echo(f"The new key is {SigningKeys(folder).rotate()}.")

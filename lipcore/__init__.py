@@ -7,6 +7,8 @@ from lipcore.attack.options import AttackOptions
 from lipcore.attack.run import AttackProgress, AttackResult, attack
 from lipcore.certify.certificate import Certificate, certify
 from lipcore.errors import CertificateError, InputError, LipcoreError, TrainingError
+from lipcore.exchange.export import to_pyg
+from lipcore.exchange.tracing import from_pyg
 from lipcore.formats.files import read_files
 from lipcore.formats.source import read_graph
 from lipcore.graph.graph import Graph
@@ -35,10 +37,12 @@ __all__ = [
     "attack",
     "certify",
     "fit",
+    "from_pyg",
     "load",
     "predict",
     "read_files",
     "read_graph",
     "save",
     "split_of",
+    "to_pyg",
 ]

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from lipcore.errors import InputError, show
+from lipcore.graph.sparse import Mixing
 from lipcore.rules import AnyOf, Choice, Declared, Flag, ListOf, Number, Text, Whole, declare
 
 Scale = Literal["raw", "standard"] | tuple[float, ...]
@@ -63,9 +64,23 @@ class Options(Declared):
     aggregation: str = field(
         default="sym",
         metadata=declare(
-            Choice("sym", "mean", "sum"),
-            "How neighbours are combined. Only with `sym` can a bound hold on every graph.",
+            Choice("sym", "mean", "sum", "sym_in", "mean_by_count"),
+            "How neighbours are combined. Only with `sym` can a bound hold on every graph. The last two are those of "
+            "PyTorch Geometric's layers.",
         ),
+    )
+    self_loop_weight: float | None = field(
+        default=None,
+        metadata=declare(
+            Number(0, 1e6),
+            "Keep the graph's self-loops, and give each other node one of this weight. By default 1 for `gcn`, and "
+            "the other architectures drop self-loops.",
+            chosen=True,
+        ),
+    )
+    use_edge_weights: bool | None = field(
+        default=None,
+        metadata=declare(Flag(), "With false, every edge has weight 1. By default true.", chosen=True),
     )
     hidden: tuple[int, ...] | None = field(
         default=None,
@@ -314,8 +329,14 @@ class Options(Declared):
 
     @property
     def self_loops(self) -> bool:
-        """Whether M has a self-loop at every node (`gcn`) or at none."""
+        """Whether the architecture is `gcn`, whose M has a self-loop at every node by default."""
         return self.architecture in ("gcn", None)
+
+    @property
+    def mixing(self) -> Mixing:
+        usual = 1.0 if self.self_loops else None
+        loop_weight = usual if self.self_loop_weight is None else self.self_loop_weight
+        return Mixing(self.aggregation, loop_weight, self.use_edge_weights is not False)
 
     @property
     def rows_per_unit(self) -> int:
@@ -332,6 +353,7 @@ class Options(Declared):
             needs = {"activation": ("tanh", None), "weights": ("signed", None), "defence": (None,)}
             needs |= {
                 "linear_path": (False, None),
+                "self_loop_weight": (None,),
                 **dict.fromkeys(lagrangian * (self.solver == "fixed_point"), (None,)),
             }
             reason = f'architecture "equilibrium"{" with this solver" * bool(self.solver)} cannot use it. Leave it out'
@@ -348,11 +370,11 @@ class Options(Declared):
                 raise InputError(f'{option} is for defence "{owner}", but defence is {show(defence)}. Leave it out.')
         if defence is not None and self.trusted_features:
             raise InputError(f'defence "{defence}" cannot be trained with trusted_features. Leave one of them out.')
-        needs: dict[str, dict[str, tuple[str | None, ...]]] = {
+        needs: dict[str, dict[str, tuple[object, ...]]] = {
             "spectral": {"weights": ("signed", None)},
             "smoothing": {"lipschitz_bound": ("auto", None)},
             "jaccard": {"lipschitz_bound": ("auto", None), "aggregation": ("sym",)},
-            "svd": {"lipschitz_bound": ("auto", None), "aggregation": ("sym",)},
+            "svd": {"lipschitz_bound": ("auto", None), "aggregation": ("sym",), "use_edge_weights": (True, None)},
             "rgcn": {
                 "lipschitz_bound": ("auto", None),
                 "aggregation": ("sym",),

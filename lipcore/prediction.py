@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from lipcore.certify.certificate import finite_or_none
+from lipcore.certify.bounds import finite_or_none
 from lipcore.certify.explain import rank_nodes
 from lipcore.certify.inputs import Matched, match
 from lipcore.certify.intervals import Enclosure
@@ -198,8 +198,9 @@ def _as_numbers(question: Question, arrays: dict[str, Array]) -> dict[str, Any]:
         lower, upper = lower - rounding, upper + rounding
         fields |= {"lower": lower, "upper": upper, "verdict": limits.verdict(lower, upper) if limits else None}
     if not (finite := np.isfinite(lower) & np.isfinite(upper)).all():
+        row = question.matched.rows_as_sent(rows)[first(~finite)[-2]]
         raise InputError(
-            f"The prediction for row {question.matched.rows_as_sent(rows)[first(~finite)[-2]]} overflows float64. "
+            f"The prediction for {'graph' if model.options.pooling else 'node'} {row} overflows float64. "
             "Send x and edge_weight in the units that the model was trained on."
         )
     if (band := model.error_band) and (coverage := question.coverage):

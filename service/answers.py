@@ -2,7 +2,7 @@
 
 from typing import Any, Generic, Literal, Required, TypeVar
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field
 from typing_extensions import TypedDict
 
 Label = bool | int | str
@@ -93,7 +93,8 @@ class DatasetDetail(Dataset):
 
 
 class Trained(Answer):
-    dataset: str
+    dataset: str | None
+    """Null for a model that was imported without one."""
     options: dict[str, Any]
     """Every option as it was used. `POST /train` takes them as they are."""
     lipschitz_bound: float | None
@@ -124,6 +125,8 @@ class Model(Trained):
     id: str
     """From a hash of the weights file."""
     created: str
+    imported: bool = False
+    """If so, `epochs` and `metrics` are the file's own claims."""
     names: list[Version]
     """Every version that is this model. Training twice with the same data and options can give one model."""
 
@@ -141,6 +144,8 @@ class TrainingResult(Trained):
     """The model's id."""
     seconds: float
     """Of training alone."""
+    init: str | None = None
+    """The id of the model that it started from."""
     device: str
 
 
@@ -301,7 +306,9 @@ class Certificate(Answer):
     graphs: Literal["any"] | float | None
     """Where the bound holds: on any graph, or on those whose operator has at most this norm."""
     weights_sha256: str
-    graph_sha256: str
+    options_sha256: str
+    graph_sha256: str | None
+    """Null for a model that was imported without a data set."""
     witness: dict[str, Any]
     statement: str
     linear_path_bound: float | None
@@ -319,5 +326,35 @@ class Certificate(Answer):
     residual: float | None
     """Of the solve on the training graph."""
     solver_error: float | None
-    """That solve's outputs are within this of the true fixed point's."""
+    """That solve's outputs are within this of the true fixed point's, in `output_scale` units."""
     converged: bool | None
+
+
+class Signature(Answer):
+    keyid: str
+    sig: str
+
+
+class Envelope(Answer):
+    """A certificate signed with Ed25519, in the DSSE format."""
+
+    payload_type: str = Field(alias="payloadType")
+    payload: str
+    """The certificate's JSON, in base64."""
+    signatures: list[Signature]
+
+
+class SigningKey(Answer):
+    keyid: str
+    algorithm: Literal["ed25519"]
+    public_key: str
+    """The 32 bytes, in base64."""
+    pem: str
+    created: str
+    retired: str | None
+    """Null for the key that signs now."""
+
+
+class SigningKeys(Answer):
+    keys: list[SigningKey]
+    """Newest first."""

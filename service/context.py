@@ -7,7 +7,9 @@ from typing import Annotated, Any, TypeVar
 import anyio
 from fastapi import Depends, Request
 
-from lipcore import Certificate, Graph, certify
+from lipcore import Certificate, Graph, InputError, Model, certify
+from lipcore.certify.certificate import certify_unseen
+from service.signing import SigningKeys
 from worker.broker import Broker
 from worker.datasets import Datasets
 from worker.folder import Folder
@@ -32,20 +34,49 @@ class Context:
         self.jobs = JobStore(settings, self.folder)
         self.broker = Broker(self.jobs)
         self.model = lru_cache(settings.cached_models)(self.models.load)
-        self.certificate = lru_cache(settings.cached_models)(self._certify)
+        self.keys = SigningKeys(self.folder)
+        self._certificate = lru_cache(settings.cached_models)(self._certify)
         self._graph = lru_cache(settings.cached_datasets)(self.datasets.load)
         self._computing = anyio.CapacityLimiter(_COMPUTING_AT_ONCE)
 
-    def _certify(self, identifier: str) -> Certificate:
-        return certify(self.model(identifier))
+    def certificate(self, identifier: str) -> Certificate:
+        record = self.models.record(identifier)
+        return self._certificate(identifier, record["dataset"], record.get("imported", False))
+
+    def _certify(self, identifier: str, dataset: str | None, imported: bool) -> Certificate:
+        model = self.model(identifier)
+        return self.certify_import(model, dataset) if imported else certify(model)
+
+    def certify_import(self, model: Model, dataset: str | None) -> Certificate:
+        """Certificates get signed, so nothing in one is taken from an uploaded file's own record."""
+        return certify(model, self.graph(dataset), device="cpu") if dataset else certify_unseen(model)
+
+    def naming(self, form: dict[str, Any]) -> tuple[str | None, bool]:
+        """The checked `name` and `promote`."""
+        name, promote = form.get("name"), form.get("promote", False)
+        if name is not None and self.models.is_id(name):
+            raise InputError(f"name is '{name}', which has the form of a model's id. Choose another name.")
+        if promote and name is None:
+            raise InputError("promote is true, but there is no name to promote the model under. Add a name.")
+        return name, promote
 
     def graph(self, dataset: str) -> Graph:
         if not self.datasets.has(dataset):
             raise self.datasets.missing(dataset)
         return self._graph(dataset)
 
+    def dataset_of(self, identifier: str) -> str:
+        """The one that a model was trained on, or imported with."""
+        dataset: str | None = self.models.record(identifier)["dataset"]
+        if dataset is None:
+            raise InputError(
+                f"The model {identifier} was imported without a data set, so it has no graph of its own. Name one "
+                "with dataset, or import it again with one."
+            )
+        return dataset
+
     def training_graph(self, identifier: str) -> Graph:
-        return self.graph(self.models.record(identifier)["dataset"])
+        return self.graph(self.dataset_of(identifier))
 
     def queue(self, kind: str, request: dict[str, Any]) -> dict[str, Any]:
         """Create a job, unless what it needs was deleted since it was checked."""

@@ -3,13 +3,15 @@
 import re
 from collections.abc import Mapping
 from dataclasses import MISSING, dataclass, fields
-from typing import Any
+from typing import Annotated, Any
 
 import orjson
+from fastapi import Path
 
 from lipcore import AttackOptions, InputError, Options
 from lipcore.certify.tolerance import Tolerance
 from lipcore.errors import show, unknown_name
+from lipcore.exchange.description import Description
 from lipcore.formats.file_options import FILES, FileOptions
 from lipcore.graph.document import FIELDS
 from lipcore.rules import AnyOf, Choice, Declared, Flag, Mapped, Rule, Text
@@ -32,8 +34,11 @@ class Field:
 
 Form = Mapping[str, Field]
 
+Reference = Annotated[str, Path(description="An id, a name (its current version), or `name:version`.")]
+
 _ARRAY = {"type": "array", "items": {}}
 _GRAPH = {"$ref": "#/components/schemas/Graph"}
+_MODEL = Text(r".{1,200}", "an id, a name, or name:version")
 _DATASET = Text(r".{1,200}", "the id that POST /datasets gave")
 
 GRAPH: Form = {
@@ -60,6 +65,7 @@ OPTIONS, ATTACK_OPTIONS = _options(Options), _options(AttackOptions)
 TRAIN: Form = {
     "dataset": Field("The id of the data set to train on.", _DATASET),
     "graph": Field("Instead of `dataset`: a graph, which is stored as a data set.", Mapped(), _GRAPH),
+    "init": Field("A model to start from. It keeps its shape, and by default its data, bound and scales.", _MODEL),
     "name": Field(
         "The model becomes the next version of this name.",
         AnyOf(
@@ -69,6 +75,20 @@ TRAIN: Form = {
     ),
     "promote": Field("Make this version the current one. A name's first version always is.", Flag()),
     **OPTIONS,
+}
+
+IMPORT: Form = {
+    "weights": Field(
+        "A safetensors file: lipserve's own, or a PyG `state_dict`.", schema={"type": "string", "format": "binary"}
+    ),
+    "description": Field(
+        "For a `state_dict`: its layers, as JSON.",
+        Mapped(),
+        {"type": "object", "properties": {name: one.describe() for name, one in _options(Description).items()}},
+    ),
+    "dataset": Field("The graph to certify it on, and the default input of its predictions and attacks.", _DATASET),
+    "name": TRAIN["name"],
+    "promote": TRAIN["promote"],
 }
 
 READINGS = ("x", "node_ids", "feature_names", "missing", "timestamps")
@@ -112,7 +132,7 @@ QUESTION: Form = {
 }
 
 PREDICT: Form = {
-    "model": Field("An id, a name, or `name:version`.", Text(r".{1,200}", "an id, a name, or name:version")),
+    "model": Field("An id, a name, or `name:version`.", _MODEL),
     "graph": Field("Any graph with the model's features.", Mapped(), _GRAPH),
     "dataset": Field("Instead of `graph`: a stored one. By default, the model's training data.", _DATASET),
     **{name: GRAPH[name] for name in READINGS},

@@ -4,7 +4,7 @@ from typing import Any
 
 from service import answers
 from service.bodies import FORM, NPZ
-from service.forms import ATTACK, GRAPH, PREDICT, TRAIN, UPLOAD, form_schema
+from service.forms import ATTACK, GRAPH, IMPORT, PREDICT, TRAIN, UPLOAD, form_schema
 from service.problems import MEDIA_TYPE
 
 _ROAD = {
@@ -38,6 +38,7 @@ def complete(document: dict[str, Any]) -> None:
     schemas |= {
         "Graph": form_schema(GRAPH, required=("x",)),
         "Files": form_schema(UPLOAD),
+        "ImportRequest": form_schema(IMPORT, required=("weights",)),
         "TrainRequest": form_schema(TRAIN),
         "PredictRequest": form_schema(PREDICT, required=("model",)),
         "AttackRequest": form_schema(ATTACK, required=("model", "epsilons")),
@@ -52,6 +53,9 @@ def complete(document: dict[str, Any]) -> None:
         if path == "/datasets":
             content[FORM] = {"schema": _reference("Files")}
         document["paths"][path]["post"]["requestBody"] = {"required": True, "content": content}
+    files = {FORM: _reference("ImportRequest"), "application/octet-stream": {"type": "string", "format": "binary"}}
+    content = {kind: {"schema": schema} for kind, schema in files.items()}
+    document["paths"]["/models"]["post"]["requestBody"] = {"required": True, "content": content}
     failure = {"description": "An error", "content": {MEDIA_TYPE: {"schema": _reference("Problem")}}}
     for operations in document["paths"].values():
         for operation in operations.values():

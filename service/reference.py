@@ -6,10 +6,11 @@ from pathlib import Path
 
 from lipcore import AttackOptions, Options
 from lipcore.certify.tolerance import Tolerance
+from lipcore.exchange.description import Description
 from lipcore.formats.file_options import FileOptions
 from lipcore.rules import Declared
 from service.app import create_app
-from service.forms import ATTACK, GRAPH, PREDICT, TRAIN, UPLOAD, Form
+from service.forms import ATTACK, GRAPH, IMPORT, PREDICT, TRAIN, UPLOAD, Form
 from worker.settings import Settings
 
 
@@ -51,6 +52,8 @@ def reference_page() -> str:
         "Tolerance": _options(Tolerance),
         "POST /attack": "These fields, and the attack options below.\n\n" + _fields(ATTACK),
         "Attack options": _options(AttackOptions),
+        "POST /models": _fields(IMPORT),
+        "Descriptions": _options(Description),
         "Settings": _table(("Variable", "Default", "Meaning"), *settings),
     }
     head = "# Fields, options and settings\n\n<!-- Written by `python -m service.reference`. -->\n"

@@ -34,7 +34,7 @@ class Upload:
 
 async def read_upload(body: Body, headers: Headers) -> Upload:
     """An empty field is absent, as a browser sends one for each input that was left alone."""
-    form = await _parse(body, headers)
+    form = await parse_form(body, headers)
     files: dict[str, bytes] = {}
     texts: dict[str, list[str]] = {}
     try:
@@ -62,7 +62,7 @@ async def read_upload(body: Body, headers: Headers) -> Upload:
     return Upload(files, {name: _option(name, values) for name, values in texts.items()}, body.limit)
 
 
-async def _parse(body: Body, headers: Headers) -> FormData:
+async def parse_form(body: Body, headers: Headers) -> FormData:
     async def pieces() -> AsyncGenerator[bytes, None]:
         for start in range(0, len(body.content), 2**20):
             yield body.content[start : start + 2**20]

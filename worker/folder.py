@@ -48,9 +48,11 @@ def encode_record(record: dict[str, Any]) -> bytes:
 
 
 class Folder:
-    def __init__(self, root: Path) -> None:
+    def __init__(self, root: Path, *, create: bool = True) -> None:
         self.root = root.resolve()
         marker = self.root / "store.json"
+        if not create and not marker.exists():
+            raise StartError(f"{self.root} is not a data folder of lipserve. Name the service's with --data-dir.")
         try:
             for part in _PARTS:
                 (self.root / part).mkdir(parents=True, exist_ok=True)
@@ -88,8 +90,10 @@ class Folder:
         draft.replace(target)
         _sync(target.parent)
 
-    def write_record(self, target: Path, record: dict[str, Any]) -> None:
+    def write_record(self, target: Path, record: dict[str, Any], *, private: bool = False) -> None:
+        """A private one can be read by its owner alone."""
         with self.draft() as draft:
+            (draft / "record").touch(0o600 if private else 0o666)
             (draft / "record").write_bytes(encode_record(record))
             self.move_in(draft / "record", target)
 

@@ -6,8 +6,10 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from lipcore import InputError, Model, certify
+from lipcore import Certificate, InputError, Model, certify
+from lipcore.graph.splits import PARTS
 from lipcore.models.storage import from_bytes, to_bytes
+from worker.datasets import Datasets
 from worker.errors import ConflictError, StorageError
 from worker.folder import Folder, read_record
 from worker.names import Names
@@ -51,13 +53,32 @@ class Models(Shelf):
         """
         content = to_bytes(model)
         identifier = self.id_for(hashlib.sha256(content).hexdigest())
-        record = _summary(model, dataset)
+        record = summary(model, certify(model), dataset)
         with self.folder.draft() as draft:
             self.fill(draft, identifier, record, lambda path: path.write_bytes(content))
             with self.folder.locked():
                 if not self.receipt_path(job).exists():
                     self.place(draft, identifier)
                     self.folder.write_record(self.receipt_path(job), {"model": identifier, **record, **extra})
+
+    def add(self, model: Model, record: dict[str, Any], *, name: str | None, promote: bool) -> str:
+        """Store an imported model, and give the reference that means it. Sending it again changes nothing."""
+        content = to_bytes(model)
+        identifier = self.id_for(hashlib.sha256(content).hexdigest())
+        with self.folder.draft() as draft:
+            self.fill(draft, identifier, record, lambda path: path.write_bytes(content))
+            with self.folder.locked():
+                if record["dataset"] is not None:
+                    Datasets(self.folder).record(record["dataset"])
+                if self.has(identifier) and record["dataset"] and self.record(identifier)["dataset"] is None:
+                    self.folder.move_in(draft / "record.json", self.path(identifier).with_name("record.json"))
+                self.place(draft, identifier)
+                if name is None:
+                    return identifier
+                version, _ = self.names.add(name, identifier, job=f"import of {identifier}", promote=promote)
+                if promote:
+                    self.names.promote(name, version)
+                return f"{name}:{version}"
 
     def result(self, job: str, *, name: str | None, promote: bool) -> dict[str, Any]:
         """A published job's result, after giving its model the name. Calling it again changes nothing."""
@@ -124,17 +145,12 @@ def _named(record: dict[str, Any], every: list[dict[str, Any]], meant: list[dict
     return record | label | {"names": every}
 
 
-def _summary(model: Model, dataset: str) -> dict[str, Any]:
-    training = model.training
-    assert training is not None
+def summary(model: Model, certificate: Certificate, dataset: str | None) -> dict[str, Any]:
+    blank = {"epochs": 0, "metrics": dict.fromkeys(PARTS), "baselines": {}, "sweep": [], "warnings": []}
     return {
         "dataset": dataset,
         "options": asdict(model.options),
-        "lipschitz_bound": certify(model).lipschitz_bound,
+        "lipschitz_bound": certificate.lipschitz_bound,
         "classes": model.classes,
-        "epochs": training.epochs,
-        "metrics": training.metrics,
-        "baselines": training.baselines,
-        "sweep": training.sweep,
-        "warnings": training.warnings,
+        **{name: getattr(model.training, name, nothing) for name, nothing in blank.items()},
     }

@@ -5,6 +5,7 @@ from typing import Any
 
 from lipcore import Options, fit
 from lipcore.device import choose_device
+from lipcore.train.warm import continued
 from worker.datasets import Datasets
 from worker.folder import Folder
 from worker.jobs import Claim, JobStore, patiently
@@ -23,8 +24,10 @@ def run_training(
         device = choose_device(settings.device)
         reporter = Reporter(jobs, claim)
         started = time.perf_counter()
-        model = fit(graph, Options.from_mapping(request["options"]), device=device, progress=reporter)
-        extra = {"seconds": time.perf_counter() - started, "device": str(device)}
+        init = models.load(request["model"]) if "model" in request else None
+        options = continued(init, request["options"]) if init else Options.from_mapping(request["options"])
+        model = fit(graph, options, init=init, device=device, progress=reporter)
+        extra = {"seconds": time.perf_counter() - started, "device": str(device), "init": request.get("model")}
         reporter.flush()
         if not patiently(lambda: jobs.begin_publishing(claim)):
             return None

@@ -11,6 +11,7 @@ They hold for the stored weights in exact arithmetic. docs/certificates.md has t
 
 import math
 from dataclasses import dataclass
+from typing import Any
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -55,6 +56,16 @@ def path_norm(network: Network) -> float | None:
     if (path := network.exposed.path_array) is not None and network not in _paths:
         _paths[network] = spectral_norm(path.reshape(len(path) * network.inputs, -1))
     return _paths.get(network)
+
+
+def witness_of(network: Network, bounds: Bounds) -> dict[str, Any]:
+    """What lipclient/checker.py needs to prove these bounds."""
+    norms = [{str(hop): norm for hop, norm in weight_norms(layer).items()} for layer in network.exposed.layers]
+    return {"envelope_vector": None if bounds.witness is None else bounds.witness.tolist(), "weight_norms": norms}
+
+
+def finite_or_none(bound: float | None) -> float | None:
+    return bound if bound is not None and math.isfinite(bound) else None
 
 
 def activation_gain(network: Network) -> float:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from decimal import ROUND_CEILING, Context
 from typing import Any, Literal
 
-from lipcore.certify.bounds import network_bounds, weight_norms
+from lipcore.certify.bounds import finite_or_none, network_bounds, witness_of
 from lipcore.certify.contraction import Contraction
 from lipcore.certify.inputs import match
 from lipcore.certify.measurement import Measurement, measure
@@ -18,7 +18,7 @@ from lipcore.graph.pooling import pooling_stretch
 from lipcore.models.equilibrium import Equilibrium
 from lipcore.models.layered import Network
 from lipcore.models.model import Model, frozen_network, function_hash, graph_hash
-from lipcore.models.storage import to_bytes
+from lipcore.models.storage import metadata_text, to_bytes
 from lipcore.options import Options
 from lipcore.rounding import round_up
 
@@ -45,7 +45,8 @@ class Certificate:
     """Where the bound holds: on any graph, or on those whose operator has at most this norm."""
     weights_sha256: str
     """Of the whole safetensors file."""
-    graph_sha256: str
+    graph_sha256: str | None
+    """None if no graph was given or recorded."""
     witness: dict[str, Any]
     statement: str
     linear_path_bound: float | None = None
@@ -65,26 +66,39 @@ class Certificate:
     solver_error: float | None = None
     """That solve's outputs are within this of the true fixed point's, in `output_scale` units."""
     converged: bool | None = None
-
-
-def finite_or_none(bound: float | None) -> float | None:
-    return bound if bound is not None and math.isfinite(bound) else None
+    options_sha256: str | None = None
+    """Of the JSON text under the weights file's metadata key `lipserve`."""
 
 
 def certify(model: Model, data: GraphSource | None = None, *, device: Device = "auto") -> Certificate:
     """Prove a bound from the model's weights, for `data`.
 
-    Without `data`, the operator's norm and the attained slope are those recorded for the training graph.
+    Without `data`, the operator's norm and the attained slope are those recorded for the training graph. For a model
+    with no such record, the bound is for operators with a norm of at most 1.
     """
     training = model.training
     if data is not None:
         matched = match(model, read_graph(data))
-        graph_sha256, found = graph_hash(model, matched.graph), measure(matched, choose_device(device))
-    elif training is not None and training.attained_by == function_hash(model):
-        graph_sha256 = training.graph_hash
-        found = Measurement(operator_norm=training.operator_norm, attained=training.attained, **training.measured)
-    else:
+        return _certify(model, measure(matched, choose_device(device)), graph_hash(model, matched.graph))
+    if training is None:
+        return certify_unseen(model)
+    if training.attained_by != function_hash(model):
         raise InputError("These weights are not the ones that training recorded. Pass the graph to certify them on.")
+    found = Measurement(operator_norm=training.operator_norm, attained=training.attained, **training.measured)
+    return _certify(model, found, training.graph_hash)
+
+
+def certify_unseen(model: Model) -> Certificate:
+    """With no graph at hand, and no faith in the model's record: that only picks the limits on the graphs covered."""
+    training = model.training
+    recorded = {"operator_norm": training.operator_norm, **training.measured} if training else {}
+    norm, rows, nodes = (recorded.get(name) or 1 for name in ("operator_norm", "row_sum", "largest_graph"))
+    largest = math.ceil(nodes) if model.options.pooling == "sum" else None
+    return _certify(model, Measurement(operator_norm=float(norm), row_sum=float(rows), largest_graph=largest), None)
+
+
+def _certify(model: Model, found: Measurement, graph_sha256: str | None) -> Certificate:
+    content = to_bytes(model)
     reason = UNCERTIFIED.get(model.options.defence or "")
     features, network, options = model.frame.features, frozen_network(model), model.options
     plain = isinstance(network, Network) and not (network.trusted or model.nodes or options.window or options.pooling)
@@ -98,7 +112,8 @@ def certify(model: Model, data: GraphSource | None = None, *, device: Device = "
         input_scale=model.input_units.scale[:features].tolist(),
         output_scale=model.output_units.scale.tolist(),
         graphs=None,
-        weights_sha256=hashlib.sha256(to_bytes(model)).hexdigest(),
+        weights_sha256=hashlib.sha256(content).hexdigest(),
+        options_sha256=hashlib.sha256(metadata_text(content).encode()).hexdigest(),
         graph_sha256=graph_sha256,
         witness={},
         statement=f"This model has no certificate: {reason or 'its record is not whole'}.",
@@ -128,10 +143,7 @@ def _prove_layers(empty: Certificate, network: Network, options: Options, operat
         witness={
             "operator_norm": operator_norm,
             "activation_slope": network.activation.slope,
-            "envelope_vector": None if bounds.witness is None else bounds.witness.tolist(),
-            "weight_norms": [
-                {str(hop): norm for hop, norm in weight_norms(layer).items()} for layer in network.exposed.layers
-            ],
+            **witness_of(network, bounds),
         },
     )
 
@@ -150,7 +162,7 @@ def _prove_equilibrium(empty: Certificate, network: Equilibrium, found: Measurem
         graphs=found.operator_norm,
         row_sum=found.row_sum,
         solver_error=found.solver_error,
-        witness={"operator_norm": found.operator_norm, "row_sum": found.row_sum, "factors": contraction.factors},
+        witness=contraction.witness(),
     )
 
 
@@ -188,6 +200,8 @@ def _statement(model: Model, certificate: Certificate) -> str:
     if certificate.graphs != "any":
         kind = "low-rank" if model.options.svd_rank else f"'{model.options.aggregation}'"
         where += f" whose {kind} operator has a norm of at most {certificate.graphs!r}"
+        undirected = model.options.aggregation == "sym_in" and (certificate.graphs or 0) >= 1
+        where += " (as that of every undirected graph has)" if undirected else ""
     if certificate.row_sum is not None:
         where += f" and row sums of at most {certificate.row_sum!r}, the states have exactly one fixed point, and there"
     solved = "" if certificate.q is None else ", with the solver's error"

@@ -12,11 +12,12 @@ the majorant, which is never run: its bounds, radii and intervals are the equili
 import math
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import torch
 
-from lipcore.certify.bounds import envelope_matrix, network_bounds
+from lipcore.certify.bounds import envelope_matrix, finite_or_none, network_bounds, witness_of
 from lipcore.models.equilibrium import Equilibrium, StateLayer
 from lipcore.models.layered import Layer, Network, in_float64
 from lipcore.norms import nonnegative_norm, spectral_norm
@@ -38,16 +39,14 @@ class _Terms:
     state: Floats
 
 
-def _terms(layer: StateLayer, trusted: tuple[int, ...]) -> tuple[_Terms, _Terms]:
-    """By entries, and by norms."""
+def _terms(layer: StateLayer, trusted: tuple[int, ...]) -> tuple[_Terms, _Terms, list[list[float]]]:
+    """By entries, and by norms. Each of those is the smaller of ‖|W||P|‖ and ‖P‖ ‖W‖, whose three norms come last."""
     out, weights = in_float64(layer.out), [in_float64(one).copy() for one in (layer.own, layer.neighbour, layer.state)]
     weights[0][:, list(trusted)] = weights[1][:, list(trusted)] = 0
     entries = [round_up(np.abs(weight.T) @ np.abs(out.T), out.shape[1]) for weight in weights]
-    norms = [
-        np.array([[min(nonnegative_norm(matrix)[0], round_up(spectral_norm(weight) * spectral_norm(out), 1))]])
-        for matrix, weight in zip(entries, weights, strict=True)
-    ]
-    return _Terms(*entries), _Terms(*norms)
+    found = [[spectral_norm(one) for one in (*pair, out)] for pair in zip(entries, weights, strict=True)]
+    norms = [np.array([[min(together, round_up(first * second, 1))]]) for together, first, second in found]
+    return _Terms(*entries), _Terms(*norms), found
 
 
 def _resolve(source: Floats, feedback: Floats) -> Floats:
@@ -77,7 +76,8 @@ class Contraction:
     def __init__(self, network: Equilibrium, *, operator_norm: float, row_sum: float) -> None:
         self.network, self.operator_norm, self.row_sum = network, operator_norm, row_sum
         pairs = [_terms(layer, () if at else network.trusted) for at, layer in enumerate(network.states)]
-        self._entries, self._norms = ([pair[form] for pair in pairs] for form in (0, 1))
+        self._entries, self._norms = [one[0] for one in pairs], [one[1] for one in pairs]
+        self._found = [dict(zip(("own", "neighbour", "state"), one[2], strict=True)) for one in pairs]
         self.factors = [round_up(operator_norm * float(terms.state[0, 0]), 1) for terms in self._norms]
         """Each layer's q."""
         self.q = max(self.factors)
@@ -126,6 +126,31 @@ class Contraction:
     @property
     def best(self) -> float:
         return min(self.envelope, self.product) if self.q < 1 else math.inf
+
+    def witness(self) -> dict[str, Any]:
+        """What lipclient/checker.py needs. `best` must be finite."""
+
+        def proof(network: Network) -> dict[str, Any]:
+            bounds = network_bounds(network, operator_norm=1.0)
+            claims = {
+                "envelope_bound": finite_or_none(bounds.envelope),
+                "product_bound": finite_or_none(bounds.product),
+            }
+            return claims | witness_of(network, bounds)
+
+        series = [self._total(self._entries[: at + 1]) for at in range(len(self._entries))]
+        by_entries = math.isfinite(self.envelope)
+        return {
+            "operator_norm": self.operator_norm,
+            "row_sum": self.row_sum,
+            "factors": self.factors,
+            "states": [
+                {**norms, "series": one.T.tolist() if by_entries else None}
+                for norms, one in zip(self._found, series, strict=True)
+            ],
+            "readout": proof(self.network.readout),
+            "whole": proof(self._majorant(series[-1:], by_norms=False)) if by_entries else None,
+        }
 
     @cached_property
     def expansion(self) -> Expansion:

@@ -9,7 +9,7 @@ from lipcore.graph.graph import Edges, digest
 from lipcore.graph.low_rank import LowRankOperator
 from lipcore.graph.operator import Operator
 from lipcore.graph.pooling import PooledOperator
-from lipcore.graph.sparse import SparseOperator
+from lipcore.graph.sparse import Mixing, SparseOperator
 
 CACHED_OPERATORS = 8
 
@@ -17,13 +17,13 @@ _cache: OrderedDict[tuple[object, ...], Operator] = OrderedDict()
 _lock = threading.Lock()
 
 
-def operator_for(edges: Edges, *, aggregation: str, self_loops: bool, rank: int | None = None) -> Operator:
+def operator_for(edges: Edges, mixing: Mixing, *, rank: int | None = None) -> Operator:
     def make() -> Operator:
         if rank is None:
-            return SparseOperator(edges, aggregation=aggregation, self_loops=self_loops)
-        return LowRankOperator(edges, rank=rank, self_loops=self_loops)
+            return SparseOperator(edges, mixing)
+        return LowRankOperator(edges, rank=rank, loop_weight=mixing.loop_weight)
 
-    return _cached((edges.hash, aggregation, self_loops, rank), make)
+    return _cached((edges.hash, mixing, rank), make)
 
 
 def pooled_operator(inner: Operator, graph_index: Ints, *, pooling: str) -> Operator:

@@ -16,7 +16,7 @@ class Links:
 
     def __init__(self, matrix: csr_array, edges: Edges, *, device: torch.device, dtype: torch.dtype) -> None:
         """`matrix` is M for these edges, without self-loops."""
-        listed = adjacency(replace(edges, weight=np.arange(1.0, len(edges) + 1)), self_loops=False)
+        listed = adjacency(replace(edges, weight=np.arange(1.0, len(edges) + 1)), None)
         attr = None if edges.attr is None else edges.attr[listed.data.astype(np.int64) - 1]
         targets, sources = np.repeat(np.arange(edges.nodes), np.diff(matrix.indptr)), matrix.indices
         weights = matrix.data

@@ -28,8 +28,8 @@ _DENSE_NODES = 600
 class LowRankOperator(Operator):
     signed, symmetric = True, False
 
-    def __init__(self, edges: Edges, *, rank: int, self_loops: bool) -> None:
-        whole = adjacency(edges, self_loops=self_loops)
+    def __init__(self, edges: Edges, *, rank: int, loop_weight: float | None) -> None:
+        whole = adjacency(edges, loop_weight)
         loops = whole.diagonal()
         left, right = _factors(csr_array(whole - diags_array(loops)), rank)
         true = np.concatenate([whole.sum(axis=0), whole.sum(axis=1)])

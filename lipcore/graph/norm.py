@@ -27,7 +27,7 @@ def proven_norm(matrix: csr_array, *, operations: int) -> tuple[float, Floats]:
     `operations` counts the roundings in one product with M or Mᵀ, those of M's own entries included.
     """
     vector = np.ones(matrix.shape[1])
-    if not matrix.nnz:
+    if not matrix.data.any():
         return 0.0, vector
     best, witness = math.inf, vector
     transpose = matrix.T

@@ -5,9 +5,12 @@ A[v, u] is the weight of the edge u → v, and D_in and D_out are A's row and co
     sym    M = D_in^−½ A D_out^−½    ‖M‖ ≤ 1 on every graph, by the Schur test
     mean   M = D_in⁻¹ A
     sum    M = A
+
+PyTorch Geometric has two more: `sym_in` is D_in^−½ A D_in^−½, and `mean_by_count` divides by the number of edges.
 """
 
 import threading
+from dataclasses import dataclass
 from functools import cached_property, partial
 
 import numpy as np
@@ -23,22 +26,33 @@ from lipcore.graph.rows import ONE_USE_BUDGET, RowProducts, row_products
 from lipcore.rounding import Floats, round_up
 
 
+@dataclass(frozen=True)
+class Mixing:
+    """How M is made from the edges."""
+
+    aggregation: str
+    loop_weight: float | None
+    """Of the self-loop that a node gets if it has none. With None, the graph's own self-loops are dropped."""
+    weighted: bool = True
+
+
 class SparseOperator(Operator):
     """M for one graph, in float64, with what is derived from it."""
 
     signed = False
 
-    def __init__(self, edges: Edges, *, aggregation: str, self_loops: bool) -> None:
-        self.aggregation = aggregation
-        matrix = adjacency(edges, self_loops=self_loops)
-        self.symmetric = aggregation != "mean" and (not edges.directed or not (matrix - matrix.T).count_nonzero())
+    def __init__(self, edges: Edges, mixing: Mixing) -> None:
+        aggregation, matrix = mixing.aggregation, adjacency(edges, mixing.loop_weight, weighted=mixing.weighted)
+        mirrored = not edges.directed or not (matrix - matrix.T).count_nonzero()
+        self.aggregation = aggregation = "sym" if aggregation == "sym_in" and mirrored else aggregation
+        self.symmetric = mirrored and aggregation in ("sym", "sum")
         self._out_degree: Floats = matrix.sum(axis=0)
-        counts = np.diff(matrix.indptr)
-        in_degree = np.repeat(matrix.sum(axis=1), counts)
-        if aggregation == "sym":
-            matrix.data /= np.sqrt(in_degree * self._out_degree[matrix.indices])
-        elif aggregation == "mean":
-            matrix.data /= in_degree
+        counts, in_degree = np.diff(matrix.indptr), matrix.sum(axis=1)
+        if aggregation in ("sym", "sym_in"):
+            at_source = self._out_degree if aggregation == "sym" else np.where(in_degree > 0, in_degree, np.inf)
+            matrix.data /= np.sqrt(np.repeat(in_degree, counts) * at_source[matrix.indices])
+        elif aggregation != "sum":
+            matrix.data /= np.repeat(in_degree if aggregation == "mean" else counts, counts)
         self.matrix, self.nodes, self.entries = matrix, edges.nodes, matrix.nnz
         longest = int(max(counts.max(), np.bincount(matrix.indices, minlength=1).max()))
         self.operations = 2 * longest + 8  # Of a degree, of an entry, and of the sum.
@@ -86,17 +100,17 @@ class SparseOperator(Operator):
             return self._rows[hops]
 
 
-def adjacency(edges: Edges, *, self_loops: bool) -> csr_array:
-    """A, with a self-loop of weight 1 at each node that lacks one, or with no self-loops at all."""
+def adjacency(edges: Edges, loop_weight: float | None, *, weighted: bool = True) -> csr_array:
+    """A. The arguments are those of `Mixing`."""
     sources, targets = edges.index.astype(np.int32 if edges.nodes < 2**31 else np.int64)
-    loop = sources == targets
-    parts = [(targets[~loop], sources[~loop], edges.weight[~loop])]
+    loop, weight = sources == targets, edges.weight if weighted else np.ones_like(edges.weight)
+    parts = [(targets[~loop], sources[~loop], weight[~loop])]
     if not edges.directed:
-        parts.append((sources[~loop], targets[~loop], edges.weight[~loop]))
-    if self_loops:
-        diagonal = np.ones(edges.nodes, np.float32)
-        diagonal[sources[loop]] = edges.weight[loop]
-        everyone = np.arange(edges.nodes, dtype=sources.dtype)
-        parts.append((everyone, everyone, diagonal))
+        parts.append((sources[~loop], targets[~loop], weight[~loop]))
+    if loop_weight is not None:
+        diagonal = np.full(edges.nodes, loop_weight, np.float32)
+        diagonal[sources[loop]] = weight[loop]
+        looped = np.flatnonzero(diagonal).astype(sources.dtype)
+        parts.append((looped, looped, diagonal[looped]))
     rows, columns, weights = (np.concatenate(part) for part in zip(*parts, strict=True))
     return csr_array((weights.astype(np.float64), (rows, columns)), shape=(edges.nodes, edges.nodes))

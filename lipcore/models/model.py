@@ -125,8 +125,7 @@ class Model:
 
 
 def operator_of(options: Options, graph: Graph) -> Operator:
-    rule: dict[str, Any] = {"aggregation": options.aggregation, "self_loops": options.self_loops}
-    operator = operator_for(graph.edges, **rule, rank=options.svd_rank)
+    operator = operator_for(graph.edges, options.mixing, rank=options.svd_rank)
     return pooled_operator(operator, graph.graph_of_node, pooling=options.pooling) if options.pooling else operator
 
 
@@ -147,6 +146,8 @@ def function_hash(model: Model) -> str:
         header: list[Any] = [network.activation_name, hops, options.aggregation, options.self_loops, *defence]
     else:
         header, extras = ["equilibrium", options.aggregation], [name for one in network.states for name in one.named]
+    if options.self_loop_weight is not None or options.use_edge_weights is not None:
+        header += [options.self_loop_weight, options.use_edge_weights]
     if extras or network.trusted or options.window or options.pooling:
         header += [extras, network.trusted, options.window, options.pooling]
     return digest(header, *(tensor.detach().numpy() for tensor in network.tensors), *units)

@@ -27,10 +27,15 @@ METADATA_KEY = "lipserve"
 
 _NAME_LISTS = ("classes", "output_names", "feature_names", "node_ids")
 
+_DAMAGE = (
+    *(safetensors.SafetensorError, ArithmeticError, AttributeError, LookupError),
+    *(RecursionError, TypeError, ValueError),
+)
+
 _SINCE_VERSION_2 = (
     *("trusted_features", "window", "horizon", "target", "per_node", "linear_path", "batch_size"),
     *("pooling", "solver", "constraint_function", "state_learning_rate", "contraction", "message_width"),
-    *("solver_steps", "node_ids", "clock", "error_band"),
+    *("solver_steps", "self_loop_weight", "use_edge_weights", "node_ids", "clock", "error_band"),
 )
 """Version 1 is version 2 with null for each of these."""
 
@@ -90,17 +95,20 @@ def _named_layers(network: Network, prefix: str) -> dict[str, torch.Tensor]:
     }
 
 
+def metadata_text(content: bytes) -> str:
+    text: str = json.loads(content[8 : 8 + int.from_bytes(content[:8], "little")])["__metadata__"][METADATA_KEY]
+    return text
+
+
 def from_bytes(content: bytes) -> Model:
     try:
-        tensors = safetensors.numpy.load(content)
-        header = json.loads(content[8 : 8 + int.from_bytes(content[:8], "little")])
-        model = _assemble(tensors, json.loads(header["__metadata__"][METADATA_KEY]))
+        model = _assemble(safetensors.numpy.load(content), json.loads(metadata_text(content)))
     except InputError:
         raise
-    except (safetensors.SafetensorError, KeyError, TypeError, ValueError) as error:
+    except _DAMAGE as error:
         raise InputError(
             f"This is not a whole lipserve model ({type(error).__name__}: {str(error)[:120]}). "
-            "Use a file from lipcore.save or from GET /models/{model}/weights."
+            "Use a file from lipcore.save or from GET /models/{model}/weights. A PyG state_dict needs a description."
         ) from None
     object.__setattr__(model, "file", (function_hash(model), content))
     return model
@@ -237,6 +245,13 @@ def _check(model: Model, nodes: int | None) -> None:
     for name, count in zip(_NAME_LISTS, (outputs, outputs, frame.features, nodes), strict=True):
         if (listed := getattr(model, name)) is not None and {len(listed), len(set(listed))} != {count}:
             raise ValueError(f"{name} has {len(set(listed))} different entries among {len(listed)}, not {count}")
+    texts = [*(model.output_names or ()), *(model.feature_names or ()), *(model.node_ids or ())]
+    if not all(isinstance(text, str) for text in texts) or len(set(map(type, model.classes or ()))) > 1:
+        raise ValueError("a name is not text, or its classes are of mixed kinds")
+    if not all(
+        isinstance(label, str) or (isinstance(label, int) and abs(label) <= 2**53) for label in model.classes or ()
+    ):
+        raise ValueError("a class is neither text nor a whole number")
     training = model.training
     recorded = (training.operator_norm, training.attained, *training.measured.values()) if training else ()
     if not all(figure is None or 0 <= figure < np.inf for figure in recorded):

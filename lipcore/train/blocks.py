@@ -65,7 +65,7 @@ class BlockObjective(Objective):
             return [self._block(plan.standard_inputs(g), wiring, split[g] == part, labels[g]) for g in groups]
         inputs, blocks = plan.standard_inputs(np.arange(1)), []
         for group, nodes, own in parts(edges, graph.graph_index, groups):
-            inner = SparseOperator(own, aggregation=plan.options.aggregation, self_loops=plan.options.self_loops)
+            inner = SparseOperator(own, plan.options.mixing)
             operator: Operator = inner
             if pooling := plan.options.pooling:
                 operator = PooledOperator(inner, np.searchsorted(group, graph.graph_index[nodes]), pooling=pooling)

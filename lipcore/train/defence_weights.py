@@ -20,6 +20,10 @@ class _FreeWeights(Weights):
     def decayed(self) -> list[Tensor]:
         return self._blocks
 
+    def load_matrices(self, blocks: list[Tensor]) -> None:
+        for own, block in zip(self._blocks, blocks, strict=True):
+            own.copy_(block)
+
     def constrain(self, limit: float | None) -> None:
         self.limit = limit
 
@@ -40,6 +44,9 @@ class _SpectralWeights(_FreeWeights):
     def __init__(self, plan: Plan, recipe: Recipe, device: torch.device) -> None:
         super().__init__(plan, recipe, device)
         self._reach = torch.tensor([self.operator_norm**hop or 1.0 for hop in self.hops], device=device)
+
+    def load_matrices(self, blocks: list[Tensor]) -> None:
+        super().load_matrices(self.without_factors(blocks))
 
     def matrices(self) -> list[Tensor]:
         blocks = [block / (self._reach @ torch.linalg.matrix_norm(block, 2)).clamp(min=1e-30) for block in self._blocks]

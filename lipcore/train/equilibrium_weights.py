@@ -10,6 +10,7 @@ from torch import Tensor
 from lipcore.certify.settling import row_sum
 from lipcore.models.equilibrium import Equilibrium, StateLayer
 from lipcore.models.layered import Layer, Network, in_float64
+from lipcore.models.wiring import AnyNetwork
 from lipcore.rounding import Floats
 from lipcore.train import dfb
 from lipcore.train.plan import Plan
@@ -63,6 +64,15 @@ class EquilibriumWeights(Parameters):
 
     def free(self) -> list[Tensor]:
         return [*(layer.bias for layer in self._states), *(layer.bias for layer in self._readout)]
+
+    @torch.no_grad()
+    def load(self, network: AnyNetwork) -> None:
+        assert isinstance(network, Equilibrium)
+        for layer, theirs in zip(self._states, network.states, strict=True):
+            for name, tensor in layer.named.items():
+                tensor.copy_(theirs.named.get(name, torch.zeros(())))
+        for own, tensor in zip(Network(tuple(self._readout), "tanh").tensors, network.readout.tensors, strict=True):
+            own.copy_(tensor)
 
     def _feedback(self, layer: StateLayer) -> Tensor:
         return self._mu * layer.out.abs().double() @ layer.state.abs().double()

@@ -18,6 +18,7 @@ from lipcore.models.layered import CPU, Layer, Network
 from lipcore.models.model import Model
 from lipcore.models.wiring import AnyNetwork
 from lipcore.serving import serve_values
+from lipcore.train.folding import fold
 from lipcore.train.plan import Plan
 from lipcore.train.recipe import Recipe
 
@@ -33,14 +34,15 @@ _Net = TypeVar("_Net", Network, Equilibrium)
 
 
 def finish(plan: Plan, recipe: Recipe, network: AnyNetwork, *, limit: float | None) -> Model:
-    exact, operator = network.to(CPU, torch.float64), plan.operator
+    exact, operator = fold(plan, network.to(CPU, torch.float64)), plan.operator
     within = None if limit is None else limit / plan.stretch
     stored: AnyNetwork
     if isinstance(exact, Network):
-        stored = rescale(_fold(plan, exact), limit=within, operator_norm=operator.norm)
+        path = None if plan.path is None else torch.tensor(plan.path)
+        stored = rescale(replace(exact, linear_path=path), limit=within, operator_norm=operator.norm)
     else:
         prove = partial(Contraction, operator_norm=operator.norm, row_sum=row_sum(operator))
-        stored = _rescale_equilibrium(_fold_equilibrium(plan, exact), prove, plan.options.contraction, within)
+        stored = _rescale_equilibrium(exact, prove, plan.options.contraction, within)
     model = Model(
         network=stored,
         options=replace(plan.options, **asdict(recipe), lipschitz_bound=limit),
@@ -61,35 +63,6 @@ def _centred(model: Model, plan: Plan) -> Model:
     values = units.restore(serve_values(model, plan.graph, plan.raw_inputs(np.arange(1)), device=CPU))
     offset = units.offset + np.nanmean((plan.labels.values - values)[training], axis=0)
     return replace(model, output_units=replace(units, offset=offset.astype(np.float32)))
-
-
-def _fold(plan: Plan, network: Network) -> Network:
-    """Move the standardisation and the gains of the operator and the pooling into the weights."""
-    layers = []
-    for position, layer in enumerate(network.layers):
-        columns = torch.from_numpy(plan.inputs.spread if position == 0 else np.ones(layer.inputs))
-        layers.append(Layer({k: w / columns / plan.operator_gain**k for k, w in layer.weights.items()}, layer.bias))
-    path = None if plan.path is None else torch.tensor(plan.path)
-    return _in_output_units(plan, replace(network, layers=tuple(layers), linear_path=path))
-
-
-def _in_output_units(plan: Plan, network: Network) -> Network:
-    *earlier, last = network.layers
-    rows = torch.from_numpy(plan.outputs.spread / plan.pooling_gain)
-    last = Layer({hop: weight * rows[:, None] for hop, weight in last.weights.items()}, last.bias * rows)
-    return replace(network, layers=(*earlier, last))
-
-
-def _fold_equilibrium(plan: Plan, network: Equilibrium) -> Equilibrium:
-    layers, edges = [], plan.edge_scaling
-    for position, layer in enumerate(network.states):
-        columns = 1 if position else torch.from_numpy(plan.inputs.spread)
-        layer = replace(layer, own=layer.own / columns, neighbour=layer.neighbour / columns)
-        if layer.edge is not None and edges is not None:
-            edge = layer.edge / torch.from_numpy(edges.deviation)
-            layer = replace(layer, edge=edge, bias=layer.bias - edge @ torch.from_numpy(edges.units.offset).double())
-        layers.append(replace(layer, out=layer.out / plan.operator_gain))
-    return replace(network, states=tuple(layers), readout=_in_output_units(plan, network.readout))
 
 
 def rescale(network: Network, *, limit: float | None, operator_norm: float) -> Network:

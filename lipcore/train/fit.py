@@ -25,6 +25,7 @@ from lipcore.train.metrics import answers_of, score, score_baselines
 from lipcore.train.objective import Objective
 from lipcore.train.plan import Plan, plan_training
 from lipcore.train.recipe import recipe_for
+from lipcore.train.warm import plan_from
 
 
 def new_objective(plan: Plan, device: torch.device) -> Objective:
@@ -41,14 +42,17 @@ def fit(
     data: GraphSource,
     options: Options | None = None,
     *,
+    init: Model | None = None,
     device: Device = "auto",
     progress: Report | None = None,
 ) -> Model:
     """Train a model whose proven bound is at most `options.lipschitz_bound`.
 
+    With `init`, training starts from that model, and keeps its shape.
     `progress` is called after every epoch; an exception from it ends the training.
     """
-    plain = plan_training(read_graph(data), options or Options())
+    graph = read_graph(data)
+    plain = plan_training(graph, options or Options()) if init is None else plan_from(init, graph, options)
     local, whole = regressions(plain)
     baselines = score_baselines(plain, whole if whole is not None and whole.error < local.error else local)
     plan = with_linear_path(plain, local, whole)

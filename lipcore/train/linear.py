@@ -10,7 +10,7 @@ from lipcore.errors import InputError
 from lipcore.graph.arrays import Ints
 from lipcore.graph.cache import operator_for
 from lipcore.graph.graph import TRAIN
-from lipcore.graph.sparse import SparseOperator
+from lipcore.graph.sparse import Mixing, SparseOperator
 from lipcore.models.examples import batches, evenly
 from lipcore.models.layered import CPU
 from lipcore.models.model import Units
@@ -84,7 +84,7 @@ class LocalRegression(Regression):
     name = "each node's readings and its neighbours', with shared weights"
 
     def __init__(self, plan: Plan) -> None:
-        operator = operator_for(plan.graph.edges, aggregation="sym", self_loops=False)
+        operator = operator_for(plan.graph.edges, Mixing("sym", None))
         assert isinstance(operator, SparseOperator)
         self._matrix = operator.matrix
         if plan.options.pooling:

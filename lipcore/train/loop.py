@@ -11,6 +11,7 @@ from lipcore.errors import TrainingError
 from lipcore.models.wiring import AnyNetwork
 from lipcore.train.defence_weights import DEFENCE_WEIGHTS
 from lipcore.train.equilibrium_weights import EquilibriumWeights
+from lipcore.train.folding import unfold
 from lipcore.train.objective import Objective
 from lipcore.train.orthogonal import OrthogonalWeights
 from lipcore.train.projected import ProjectedWeights
@@ -48,11 +49,12 @@ class Run:
 
 
 def new_weights(objective: Objective, recipe: Recipe) -> Parameters:
-    if objective.plan.options.architecture == "equilibrium":
-        return EquilibriumWeights(objective.plan, recipe, objective.device)
-    usual = OrthogonalWeights if recipe.weights == "orthogonal" else ProjectedWeights
-    kind: type[Weights] = DEFENCE_WEIGHTS.get(objective.plan.options.defence or "", usual)
-    return kind(objective.plan, recipe, objective.device)
+    plan, usual = objective.plan, OrthogonalWeights if recipe.weights == "orthogonal" else ProjectedWeights
+    layered: type[Weights] = DEFENCE_WEIGHTS.get(plan.options.defence or "", usual)
+    weights = (EquilibriumWeights if plan.options.solver else layered)(plan, recipe, objective.device)
+    if plan.start is not None:
+        weights.load(unfold(plan, plan.start).to(objective.device, torch.float32))
+    return weights
 
 
 @torch.enable_grad()

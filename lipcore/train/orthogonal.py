@@ -49,6 +49,20 @@ class OrthogonalWeights(Weights):
     def free(self) -> list[Tensor]:
         return [*super().free(), self._log_gain, self._trusted_weights]
 
+    def load_matrices(self, blocks: list[Tensor]) -> None:
+        """The nearest orthogonal matrix is U Vᵀ. The mean singular values move into the gain."""
+        first, *later = (block[0] for block in self.without_factors(blocks))
+        exposed, trusted = first[:, self._order.argsort()].tensor_split([self._matrices[0].shape[1]], dim=1)
+        sizes = []
+        for own, matrix in zip(self._matrices, [exposed, *later], strict=True):
+            left, values, right = torch.linalg.svd(matrix, full_matrices=False)
+            own.copy_(left @ right)
+            sizes.append(values.mean().clamp(min=1e-10))
+        gains = torch.stack(sizes).cumprod(dim=0)
+        self._log_gain.copy_(gains[-1].log())
+        self._trusted_weights.copy_(trusted / gains[0])
+        self.scale_biases([*(1 / gains[:-1]), 1.0])
+
     @torch.no_grad()
     def constrain(self, limit: float | None) -> None:
         self.limit = limit

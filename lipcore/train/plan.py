@@ -16,7 +16,7 @@ from lipcore.graph.operator import Operator
 from lipcore.graph.splits import snapshot_split
 from lipcore.models.examples import Examples, examples_of, most_windows
 from lipcore.models.frame import Frame
-from lipcore.models.model import operator_of
+from lipcore.models.model import Model, operator_of
 from lipcore.options import DEFENCES, Options
 from lipcore.rounding import power_up
 from lipcore.train.scaling import Scaling, fit_scaling, unscaled
@@ -47,6 +47,8 @@ class Plan:
     dead: Bools
     """The input columns from which nothing can be learned. They get no weight."""
     warnings: tuple[str, ...]
+    start: Model | None = None
+    """The model that training goes on from, with its nodes and classes in this data's order."""
     path: Array | None = None
     """The linear path, as it is stored."""
     path_norm: float = 0.0

@@ -67,6 +67,9 @@ class ProjectedWeights(Weights):
     def decayed(self) -> list[Tensor]:
         return [self.flat]
 
+    def load_matrices(self, blocks: list[Tensor]) -> None:
+        self.flat.copy_(torch.cat([block.flatten() for block in blocks]).clamp(min=-math.inf if self._signed else 0))
+
     def constrain(self, limit: float | None) -> None:
         self.limit = limit
         self._duals = [np.zeros((len(self._out_of), len(self._into))) for _ in self.shapes]

@@ -31,6 +31,10 @@ class Parameters(ABC):
         """All other parameters."""
 
     @abstractmethod
+    def load(self, network: AnyNetwork) -> None:
+        """Become the nearest parameters to a network in training units. Call `constrain` before the next use."""
+
+    @abstractmethod
     def constrain(self, limit: float | None) -> None:
         """Set the limit, and scale the parameters to meet it. Call it before training, and again to go on."""
 
@@ -76,6 +80,7 @@ class Weights(Parameters):
             self._node_biases = [torch.zeros(nodes, len(self.biases), device=device, requires_grad=True)]
             sides = {"input_gain": widths[0]} | ({} if plan.labels.classes else {"output_gain": widths[-1]})
             self._gains = {name: torch.ones(nodes, n, device=device, requires_grad=True) for name, n in sides.items()}
+        self._absent: set[tuple[int, int]] = set()
         self._path = None
         if plan.path is not None:
             into, out_of = (np.tile(side.spread, plan.graph.nodes) for side in (plan.inputs, plan.outputs))
@@ -87,6 +92,11 @@ class Weights(Parameters):
         self.row_factors = torch.from_numpy(output_size / plan.outputs.spread).to(device, torch.float32)[:, None]
         self.unit_bound = self.activation_gain * output_size / input_size
         """The bound that layers of norm 1 have, between those factors."""
+
+    def without_factors(self, blocks: list[Tensor]) -> list[Tensor]:
+        """Between the column and the row factors."""
+        blocks = [blocks[0] / self.column_factors.where(self.column_factors > 0, 1), *blocks[1:]]
+        return [*blocks[:-1], blocks[-1] / self.row_factors]
 
     def glorot(self, hops: int, outputs: int, inputs: int) -> Tensor:
         """Starting weights, [hops, out, in], on the CPU."""
@@ -110,11 +120,29 @@ class Weights(Parameters):
     def matrices(self) -> list[Tensor]:
         """Each layer's weights, [hops, out, in], differentiable in the parameters."""
 
+    @abstractmethod
+    def load_matrices(self, blocks: list[Tensor]) -> None:
+        """The reverse of `matrices`."""
+
+    @torch.no_grad()
+    def load(self, network: AnyNetwork) -> None:
+        """A hop that a layer lacks stays absent."""
+        assert isinstance(network, Network)
+        layers, holder = network.layers, (self._node_biases or [self.biases])[0]
+        self._absent = {(at, hop) for at, one in enumerate(layers) for hop in self.hops if hop not in one.weights}
+        for bias, layer in zip(self._by_layer(holder), layers, strict=True):
+            bias.copy_(layer.bias)
+        for name, gain in self._gains.items():
+            gain.copy_(network.extras.get(name, gain))
+        blank = [self.biases.new_zeros(shape) for shape in self.shapes]
+        pairs = zip(layers, blank, strict=True)
+        self.load_matrices([torch.stack([one.weights.get(hop, zero) for hop in self.hops]) for one, zero in pairs])
+
     def network(self) -> Network:
         biases = self._by_layer(sum(self._node_biases, self.biases))
         layers = tuple(
-            Layer(dict(zip(self.hops, block, strict=True)), bias)
-            for block, bias in zip(self.matrices(), biases, strict=True)
+            Layer({hop: w for hop, w in zip(self.hops, block, strict=True) if (at, hop) not in self._absent}, bias)
+            for at, (block, bias) in enumerate(zip(self.matrices(), biases, strict=True))
         )
         gains, trusted = self._gains, tuple(np.flatnonzero(self.trusted).tolist())
         return Network(

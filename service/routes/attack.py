@@ -31,7 +31,7 @@ def _queue(body: Body, context: Context) -> dict[str, Any]:
         raise InputError("The request names no model. Add model: an id, a name, or name:version.")
     given = {name: value for name, value in form.items() if name in ATTACK_OPTIONS}
     options, model = AttackOptions.from_mapping(given), context.models.resolve(form["model"])
-    dataset = form.get("dataset") or context.models.record(model)["dataset"]
+    dataset = form.get("dataset") or context.dataset_of(model)
     plan_attack(context.model(model), context.graph(dataset), options)
     return context.queue("attack", {"model": model, "dataset": dataset, "options": given})
 

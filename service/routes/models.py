@@ -1,28 +1,19 @@
-"""Stored models and their certificates."""
+"""Stored models."""
 
-from dataclasses import asdict
 from functools import partial
-from typing import Annotated, Any
+from typing import Any
 
-from fastapi import APIRouter, Path, Response
+from fastapi import APIRouter, Response
 
 from lipcore import split_of
 from service import answers
 from service.context import Shared
+from service.forms import Reference
 from service.paging import DEFAULT_LIMIT, Cursor, Limit, page_of_records
 
 _BINARY = "application/octet-stream"
 
-Reference = Annotated[str, Path(description="An id, a name (its current version), or `name:version`.")]
-
 router = APIRouter(tags=["models"])
-
-
-@router.get("/certificate/{model}", response_model=answers.Certificate)
-def get_certificate(model: Reference, context: Shared) -> Any:
-    """The bound, proven from the stored weights, with what it does and does not promise."""
-    identifier = context.models.resolve(model)
-    return {"model": identifier, **asdict(context.certificate(identifier))}
 
 
 @router.get("/models", response_model=answers.Page[answers.Model])

@@ -6,6 +6,7 @@ from fastapi import APIRouter, Response
 
 from lipcore import InputError, Options, read_graph
 from lipcore.train.plan import plan_training
+from lipcore.train.warm import continued, plan_from
 from service import answers
 from service.bodies import Body, RequestBody
 from service.context import Context, Shared
@@ -25,15 +26,16 @@ async def train(body: RequestBody, response: Response, context: Shared) -> Any:
 def _queue(body: Body, context: Context) -> dict[str, Any]:
     form = read_form(TRAIN, body.job_request())
     given = {name: value for name, value in form.items() if name in OPTIONS}
-    options = Options.from_mapping(given)
-    name, promote = form.get("name"), form.get("promote", False)
-    if name is not None and context.models.is_id(name):
-        raise InputError(f"name is '{name}', which has the form of a model's id. Choose another name.")
-    if promote and name is None:
-        raise InputError("promote is true, but there is no name to promote the model under. Add a name.")
+    model = context.models.resolve(form["init"]) if "init" in form else None
+    init = context.model(model) if model else None
+    options = continued(init, given) if init else Options.from_mapping(given)
+    name, promote = context.naming(form)
     if "graph" not in form and "dataset" not in form:
-        raise InputError("There is nothing to train on. Send dataset (an id from POST /datasets) or graph.")
+        if model is None:
+            raise InputError("There is nothing to train on. Send dataset (an id from POST /datasets) or graph.")
+        form["dataset"] = context.dataset_of(model)
     graph = read_graph(form["graph"]) if "graph" in form else context.graph(form["dataset"])
-    plan_training(graph, options)
+    plan_from(init, graph, options) if init else plan_training(graph, options)
     dataset = form.get("dataset") or context.datasets.add(graph)["id"]
-    return context.queue("train", {"dataset": dataset, "options": given, "name": name, "promote": promote})
+    request = {"dataset": dataset, "options": given, "name": name, "promote": promote}
+    return context.queue("train", request | ({"model": model} if model else {}))

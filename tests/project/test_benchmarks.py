@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 import pytest
 
-from benchmarks import accuracy, attack, depth, end_to_end, epoch, grid, karate, resume, traffic
+from benchmarks import accuracy, attack, depth, end_to_end, epoch, grid, harden, karate, resume, traffic
 from benchmarks.equilibrium import __main__ as equilibrium
 from benchmarks.equilibrium import cells as equilibrium_cells
 from benchmarks.paper import __main__ as paper
@@ -22,9 +22,10 @@ from tests.samples import communities, flows, molecules, npz, waves
         (attack, {"MODELS": {"Short": {"lipschitz_bound": 3, "epochs": 5}}, "BUDGETS": (1,)}, 1),
         (epoch, {"EPOCHS": 3, "PYG_EPOCHS": 3, "ROUNDS": 1}, 4),
         (depth, {"STEPS": (2, 4), "ROUNDS": 1}, 2),
+        (harden, {"EPOCHS": 5, "HARDEN": {"lipschitz_bound": 3, "epochs": 5}}, 2),
         (end_to_end, {"REQUESTS": {"Short": {"lipschitz_bound": 3, "epochs": 5}}}, 1),
     ],
-    ids=["accuracy", "attack", "epoch", "depth", "end_to_end"],
+    ids=["accuracy", "attack", "epoch", "depth", "harden", "end_to_end"],
 )
 def test_a_benchmark_prints_its_table(module, small, rows, tmp_path, monkeypatch, capsys):
     graph = communities()

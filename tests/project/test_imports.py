@@ -10,6 +10,7 @@ import pytest
         ("lipcore", {"torch_geometric", "pandas", "pyarrow", "pydantic", "redis", "worker"}),
         ("service.app", {"pandas", "pyarrow"}),
         ("lipclient.cli", {"torch", "lipcore", "worker", "service"}),
+        ("lipclient.dsse", {"torch", "numpy", "lipcore"}),
         ("service.launcher", {"torch", "fastapi"}),
         ("worker.app", {"torch"}),
     ],

@@ -9,6 +9,7 @@ import pytest
 import redis
 from fastapi.testclient import TestClient
 
+from lipclient import checker
 from service.app import create_app
 from tests.samples import ROOT
 from tests.servers import running_redis
@@ -36,5 +37,8 @@ def test_it_gives_the_answers_that_it_gave(stored, tmp_path):
         with TestClient(create_app(Settings(data_dir=tmp_path / "data", redis_url=url))) as client:
             for request, answer in json.loads((stored / "answers.json").read_text()).items():
                 assert_keeps(client.request(*request.split()).json(), answer, request)
+                if request.startswith("GET /certificate"):
+                    weights = client.get(f"/models/{answer['model']}/weights").content
+                    assert checker.check(json.dumps(answer).encode(), weights)
             for job in client.get("/jobs").json()["items"]:
                 assert job["result"]["model"] in client.get(f"/jobs/{job['id']}/events").text

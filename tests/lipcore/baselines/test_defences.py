@@ -153,7 +153,7 @@ def test_tied_singular_values_give_one_operator_at_every_call():
     edges = read_graph({"x": np.zeros((700, 1)), "edges": np.arange(700).reshape(-1, 2)}).edges
     signal = torch.arange(700.0).double()[:, None]
     first, *later = (
-        LowRankOperator(edges, rank=50, self_loops=True).product(CPU, torch.float64)(signal) for _ in range(6)
+        LowRankOperator(edges, rank=50, loop_weight=1).product(CPU, torch.float64)(signal) for _ in range(6)
     )
     assert all(torch.equal(first, other) for other in later)
 

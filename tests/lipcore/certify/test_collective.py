@@ -10,6 +10,7 @@ from lipcore.certify.budget import Exposure
 from lipcore.certify.collective import Hinge, hinge_bound, most_flips
 from lipcore.certify.influence import Influence
 from lipcore.graph.cache import operator_for
+from lipcore.graph.sparse import Mixing
 from lipcore.models.storage import to_bytes
 from lipcore.serving import serve
 from tests.oracle import Dense, dense_operator
@@ -35,7 +36,7 @@ def relaxed_problem(seed):
     sources = np.sort(random.choice(nodes, random.integers(1, nodes + 1), replace=False))
     powers = [np.linalg.matrix_power(dense_operator(document, aggregation, True), hop) for hop in HOPS]
     weights = random.random((nodes, 3)) ** 2 * random.uniform(0.5, 4) / [np.linalg.norm(power, 2) for power in powers]
-    operator = operator_for(read_graph(document).edges, aggregation=aggregation, self_loops=True)
+    operator = operator_for(read_graph(document).edges, Mixing(aggregation, 1))
     dense = np.einsum("vk,kvu->vu", weights, powers)[:, sources]
     most = max((len(chosen) for chosen in subsets(nodes) if least_norm(dense[chosen]) <= 1), default=0)
     return Influence(operator, HOPS, sources, np.arange(nodes), weights), dense, most

@@ -5,6 +5,7 @@ import torch
 from lipcore import read_graph
 from lipcore.graph.cache import operator_for
 from lipcore.graph.rows import row_products
+from lipcore.graph.sparse import Mixing
 from tests.oracle import dense_operator
 from tests.samples import GRAPH_KINDS, random_graph
 
@@ -17,7 +18,7 @@ def document(request):
 @pytest.fixture(params=[(name, loops) for name in ("sym", "mean", "sum") for loops in (True, False)], ids=str)
 def pair(request, document):
     aggregation, self_loops = request.param
-    ours = operator_for(read_graph(document).edges, aggregation=aggregation, self_loops=self_loops)
+    ours = operator_for(read_graph(document).edges, Mixing(aggregation, 1 if self_loops else None))
     return ours, dense_operator(document, aggregation, self_loops)
 
 
@@ -56,12 +57,12 @@ def test_a_slow_power_iteration_still_gives_an_upper_bound():
     nodes = 3000
     path = read_graph({"x": np.zeros((nodes, 1)), "edge_index": np.stack([np.arange(nodes - 1), np.arange(1, nodes)])})
     true = 2 * np.cos(np.pi / (nodes + 1))
-    assert true <= operator_for(path.edges, aggregation="sum", self_loops=False).norm < 2.000001
+    assert true <= operator_for(path.edges, Mixing("sum", None)).norm < 2.000001
 
 
 @pytest.mark.parametrize("other", [{"edges": [[0, 2, 1]]}, {"edges": [[0, 1, 2]]}, {"directed": True}])
 def test_a_graph_with_the_same_counts_shares_no_operator(other):
     one = {"x": [[0]] * 3, "edges": [[0, 1, 1]]}
     for document in (one, one | other):
-        operator = operator_for(read_graph(document).edges, aggregation="sum", self_loops=False)
+        operator = operator_for(read_graph(document).edges, Mixing("sum", None))
         assert (operator.matrix.toarray() == dense_operator(document, "sum", False)).all()

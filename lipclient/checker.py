@@ -1,0 +1,263 @@
+"""Checks a lipserve certificate against its weights, in exact rational arithmetic.
+
+    python checker.py CERTIFICATE WEIGHTS
+
+This file stands alone: it needs Python 3.11 and nothing else. It exits 0 if the bound is proven, and 1 with the reason
+if not. The witness and the one floating-point step are only hints, so a wrong one can cause a refusal but never a
+false proof. M is the graph's operator, μ ≥ ‖M‖, and matrices are lists of rows, [out, in].
+"""
+
+import base64
+import hashlib
+import json
+import math
+import struct
+import sys
+from collections.abc import Collection, Iterable
+from fractions import Fraction
+from operator import mul
+from pathlib import Path
+from typing import Any
+
+Matrix = list[list[Fraction]]
+Layer = dict[int, Matrix]
+"""H ↦ Σ_k M^k H W_kᵀ + b, as its W_k."""
+
+SLOPES = {"relu": 1, "leaky_relu": 1, "tanh": 1, "sigmoid": 0.25, "silu": 1.0999, "maxmin": 1}
+
+
+class RefusedError(Exception):
+    """The certificate is not proven. The message says why."""
+
+
+def require(holds: object, reason: str) -> None:
+    if not holds:
+        raise RefusedError(reason)
+
+
+def size(value: Any) -> Fraction:
+    require(type(value) in (int, float) and 0 <= value < math.inf, f"{value!r:.40} is not a finite number from 0 up")
+    return Fraction(value)
+
+
+def parse(text: bytes | str) -> Any:
+    def once(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+        require(len(dict(pairs)) == len(pairs), "a JSON object has a name twice, so it can be read in two ways")
+        return dict(pairs)
+
+    return json.loads(text, object_pairs_hook=once)
+
+
+# Exact linear algebra
+
+
+def transpose(matrix: Matrix) -> Matrix:
+    return [list(column) for column in zip(*matrix, strict=True)]
+
+
+def times(left: Matrix, right: Matrix) -> Matrix:
+    """Over common denominators, because whole numbers are much faster than fractions."""
+    require(len(left[0]) == len(right), "the shapes of two matrices do not fit")
+    p, q = (math.lcm(*{x.denominator for row in side for x in row}) for side in (left, right))
+    rows = [[x.numerator * (p // x.denominator) for x in row] for row in left]
+    columns = [[x.numerator * (q // x.denominator) for x in column] for column in transpose(right)]
+    return [[Fraction(sum(map(mul, row, column)), p * q) for column in columns] for row in rows]
+
+
+def total(terms: Iterable[tuple[Fraction | int, Matrix]]) -> Matrix:
+    """Σ c |W| over the pairs (c, W)."""
+    scaled = [[[c * abs(x) for x in row] for row in matrix] for c, matrix in terms]
+    return [[sum(xs, Fraction()) for xs in zip(*rows, strict=True)] for rows in zip(*scaled, strict=True)]
+
+
+def without(matrix: Matrix, columns: Collection[int]) -> Matrix:
+    return [[Fraction() if j in columns else x for j, x in enumerate(row)] for row in matrix]
+
+
+def norm(matrix: Matrix, claim: Any, name: str) -> Fraction:
+    """The claim n, once ‖W‖ ≤ n is proven.
+
+    If I − W Wᵀ / n² − R Rᵀ is diagonally dominant for any R at all, then I − W Wᵀ / n² is a sum of two positive
+    semi-definite matrices. R is a floating-point Cholesky factor of a slightly smaller matrix.
+    """
+    n, reason = size(claim), f"the norm of {name} is not at most {claim!r}"
+    short = matrix if len(matrix) <= len(matrix[0]) else transpose(matrix)
+    gram = times(short, transpose(short))
+    if sum(row[i] for i, row in enumerate(gram)) <= n * n:
+        return n
+    require(all(row[i] < n * n for i, row in enumerate(gram)), reason)
+    rest = [[(i == j) - x / (n * n) for j, x in enumerate(row)] for i, row in enumerate(gram)]
+    factor = [[0.0] * len(rest) for _ in rest]
+    for i, row in enumerate(factor):
+        for j in range(i):
+            row[j] = (float(rest[i][j]) - sum(map(mul, row[:j], factor[j]))) / factor[j][j]
+        require((pivot := float(rest[i][i]) - 1e-10 - sum(map(mul, row, row))) > 0, reason)
+        row[i] = math.sqrt(pivot)
+    r = [[Fraction(round(x * 2**60), 2**60) for x in row] for row in factor]
+    for i, (wanted, found) in enumerate(zip(rest, times(r, transpose(r)), strict=True)):
+        residual = [x - y for x, y in zip(wanted, found, strict=True)]
+        require(2 * residual[i] >= sum(map(abs, residual)), reason)
+    return n
+
+
+# The proofs
+
+
+def check_layers(layers: list[Layer], mu: Fraction, gain: Fraction, witness: Any, claims: dict[str, Fraction]) -> None:
+    """That each claim bounds these layers. `gain` is the product of the slopes of the activations between them."""
+    product = gain
+    for at, (layer, norms) in enumerate(zip(layers, witness["weight_norms"], strict=True)):
+        product *= sum(mu**k * norm(w, norms[str(k)], f"layer {at}, hop {k},") for k, w in layer.items())
+    require(product <= claims.get("product_bound", product), "the product of the norms is above product_bound")
+    if (envelope := claims.get("envelope_bound")) is not None:
+        # G = gain · ∏ Σ_k μ^k |W_k| has no negative entry, so v > 0 and G Gᵀ v ≤ ϑ² v prove ‖G‖ ≤ ϑ (Collatz–Wielandt).
+        sums = [total((mu**k, w) for k, w in layer.items()) for layer in layers]
+        vector = image = [[size(x)] for x in witness["envelope_vector"]]
+        for matrix in [*map(transpose, reversed(sums)), *sums]:
+            image = times(matrix, image)
+        holds = all(v > 0 and gain**2 * x <= envelope**2 * v for [x], [v] in zip(image, vector, strict=True))
+        require(holds and envelope >= 0, "envelope_vector does not prove envelope_bound")
+
+
+def claims_of(document: Any) -> dict[str, Fraction]:
+    return {name: size(document[name]) for name in ("envelope_bound", "product_bound") if document[name] is not None}
+
+
+def check_layered(file: "File", certificate: Any, trusted: set[int], mu: Fraction, claims: dict[str, Fraction]) -> None:
+    options, witness = file.options, certificate["witness"]
+    layers = [file.layer(f"layers.{at}") for at in range(len(options["hidden"]) + 1)]
+    layers[0] = {k: without(w, trusted) for k, w in layers[0].items()}
+    slope = SLOPES[options["activation"]]
+    require(witness["activation_slope"] == slope, f"activation_slope is not {slope}")
+    if options["activation"] == "maxmin" or options["defence"] == "svd":
+        require("envelope_bound" not in claims, "the envelope does not hold for maxmin or a low-rank operator")
+    for name in {"input_gain", "output_gain"} & file.tensors.keys():
+        require(all(abs(x) <= 1 for row in file.take(name) for x in row), f"{name} is not between −1 and 1")
+    if "linear_path" in file.tensors:
+        path, width = transpose(file.take("linear_path")), len(next(iter(layers[0].values()))[0])
+        path = without(path, {j for j in range(len(path[0])) if j % width in trusted})
+        straight = norm(path, certificate["linear_path_bound"], "linear_path")
+        claims = {name: claim - straight for name, claim in claims.items()}
+    check_layers(layers, mu, Fraction(slope) ** (len(layers) - 1), witness, claims)
+
+
+def check_equilibrium(
+    file: "File", certificate: Any, trusted: set[int], mu: Fraction, claims: dict[str, Fraction]
+) -> None:
+    """A layer's change obeys |Δx| ≤ (d |W||P| + μ |W||Q|) |Δl| + μ |W||U| |Δx|, by entries or by norms."""
+    witness, d, gain, below = certificate["witness"], size(certificate["row_sum"]), Fraction(1), None
+    require(witness["row_sum"] == d and len(witness["states"]) == len(file.options["hidden"]), "the witness differs")
+    for at, proof in enumerate(witness["states"]):
+        out, sizes, norms = file.take(f"states.{at}.out"), {}, {}
+        for name in ("own", "neighbour", "state"):
+            weight = without(file.take(f"states.{at}.{name}"), () if at or name == "state" else trusted)
+            sizes[name] = times(total([(1, out)]), total([(1, weight)]))
+            pairs = zip((sizes[name], weight, out), proof[name], strict=True)
+            together, first, second = (norm(matrix, claim, f"states.{at}.{name}") for matrix, claim in pairs)
+            norms[name] = min(together, first * second)
+        q = mu * norms["state"]
+        require(q <= size(witness["factors"][at]) <= size(certificate["q"]) < 1, f"layer {at} does not contract by q")
+        gain *= (d * norms["own"] + mu * norms["neighbour"]) / (1 - q)
+        if "envelope_bound" not in claims:
+            continue
+        # Z ≥ 0 and Z ≥ S + A Z give Z ≥ Σ_k A^k S, one term at a time.
+        source = total([(d, sizes["own"]), (mu, sizes["neighbour"])])
+        source = source if below is None else times(source, below)
+        below = without([[size(x) for x in row] for row in proof["series"]], trusted)
+        least = total([(1, source), (mu, times(sizes["state"], below))])
+        enough = (z >= x for rows in zip(below, least, strict=True) for z, x in zip(*rows, strict=True))
+        require(all(enough), f"the series of layer {at} is too small")
+    readout, first_layer = [file.layer(f"readout.{at}") for at in (0, 1)], {0: below or []}
+    for name, part, layers, factor in (("product", "readout", [], gain), ("envelope", "whole", [first_layer], 1)):
+        if (claim := claims.get(f"{name}_bound")) is not None:
+            check_layers([*layers, *readout], mu, Fraction(1), witness[part], own := claims_of(witness[part]))
+            require(factor * min(own.values()) <= claim, f"the weights give more than {name}_bound")
+
+
+class File:
+    """A safetensors file. Each tensor must be taken, so that none that acts on the outputs is overlooked."""
+
+    def __init__(self, content: bytes) -> None:
+        start = 8 + int.from_bytes(content[:8], "little")
+        self.tensors, self.data = parse(content[8:start]), content[start:]
+        self.text = self.tensors.pop("__metadata__")["lipserve"]
+        self.options = parse(self.text)
+
+    def take(self, name: str) -> Matrix:
+        entry = self.tensors.pop(name)
+        (begin, end), shape = entry["data_offsets"], entry["shape"]
+        require(entry["dtype"] == "F32" and len(shape) in (1, 2) and begin >= 0, f"{name} is not a float32 matrix")
+        flat = [*map(Fraction, struct.unpack(f"<{math.prod(shape)}f", self.data[begin:end]))]
+        return [flat[at : at + shape[-1]] for at in range(0, len(flat), shape[-1])]
+
+    def layer(self, prefix: str) -> Layer:
+        hops = [k for k in range(129) if f"{prefix}.weight.{k}" in self.tensors]
+        require(hops, f"{prefix} has no weights")
+        return {k: self.take(f"{prefix}.weight.{k}") for k in hops}
+
+
+def check_binding(certificate: Any, content: bytes, file: File) -> set[int]:
+    """That the certificate is about this file, in its units. It gives the trusted input columns."""
+    options, digest = file.options, hashlib.sha256(content).hexdigest()
+    require(certificate["weights_sha256"] == digest, "the weights file does not have the hash in weights_sha256")
+    require(certificate.get("model", f"m-{digest[:32]}") == f"m-{digest[:32]}", "model is not the id of these weights")
+    own = hashlib.sha256(file.text.encode()).hexdigest()
+    require(certificate.get("options_sha256", own) == own, "the options do not have the hash in options_sha256")
+    require({certificate["format_version"], options["format_version"]} <= {1, 2}, "the format is newer than this file")
+    require(options["defence"] in (None, "adversarial", "spectral", "svd"), "this defence has no certificate")
+    features, window = len(certificate["input_scale"]), options.get("window") or 1
+    scale = certificate["input_scale"] * window + [1] * (4 if options.get("clock") else 0)
+    require([scale] == file.take("input_scale"), "input_scale is not that of the weights")
+    require([certificate["output_scale"]] == file.take("output_scale"), "output_scale is not that of the weights")
+    named = options.get("trusted_features") or ()
+    trusted = {options["feature_names"].index(one) if isinstance(one, str) else one for one in named}
+    require(set(certificate.get("trusted_features", ())) == trusted, "trusted_features is not that of the options")
+    return {j for j in range(len(scale)) if j >= features * window or j % features in trusted}
+
+
+def _check(certificate: Any, content: bytes) -> str:
+    require(certificate["lipschitz_bound"] is not None, "the certificate promises nothing: lipschitz_bound is null")
+    file = File(content)
+    options, trusted, claims = file.options, check_binding(certificate, content, file), claims_of(certificate)
+    bound, mu = size(certificate["lipschitz_bound"]), size(certificate["witness"]["operator_norm"])
+    require(bound == min(claims.values()), "lipschitz_bound is not the smaller of envelope_bound and product_bound")
+    require(size(certificate["attained"] or 0) <= bound, "attained is above lipschitz_bound")
+    settles, sums = options["architecture"] == "equilibrium", options.get("pooling") == "sum"
+    if certificate["graphs"] == "any":
+        anywhere = options["aggregation"] == "sym" and options["defence"] != "svd" and not settles and not sums
+        require(anywhere and mu == 1, 'graphs is "any", but that needs aggregation "sym" and an operator_norm of 1')
+        where = "any graph"
+    else:
+        require(size(certificate["graphs"]) == mu, "graphs is not the witness's operator_norm")
+        where = f"any graph whose operator has a norm of at most {certificate['graphs']!r}"
+        where += f" and row sums of at most {certificate['row_sum']!r}" if settles else ""
+    if sums:
+        # A sum over n nodes stretches a change by at most √n, and a mean by at most 1.
+        root = Fraction(math.isqrt(math.ceil(size(certificate["largest_graph"]) * 4**80)) + 1, 2**80)
+        claims = {name: claim / root for name, claim in claims.items()}
+        where += f", in parts of up to {certificate['largest_graph']} nodes"
+    (check_equilibrium if settles else check_layered)(file, certificate, trusted, mu, claims)
+    unread = [name for name in file.tensors if not name.endswith((".bias", ".edge", "_offset", "error_scale"))]
+    require(not unread, f"the weights have tensors that no bound covers: {unread}")
+    fixed = f", while the input columns {sorted(trusted)} stay the same" if trusted else ""
+    return (
+        f"Proven: on {where}, the outputs move by at most {certificate['lipschitz_bound']!r} times the change in the "
+        f"inputs{fixed}. Both are ℓ2 norms, in units of output_scale and input_scale."
+    )
+
+
+def check(certificate: bytes, weights: bytes) -> str:
+    """What is proven, in words. `certificate` is JSON, or a DSSE envelope, whose signature is not read here."""
+    try:
+        document = parse(certificate)
+        return _check(parse(base64.b64decode(document["payload"])) if "payload" in document else document, weights)
+    except (ArithmeticError, AttributeError, LookupError, RecursionError, TypeError, ValueError, struct.error) as error:
+        raise RefusedError(f"the certificate or the weights are malformed ({error!r:.100})") from None
+
+
+if __name__ == "__main__":
+    try:
+        require(len(sys.argv) == 3, "the arguments must be CERTIFICATE and WEIGHTS")
+        print(check(*(Path(name).read_bytes() for name in sys.argv[1:])))
+    except (RefusedError, OSError) as refusal:
+        sys.exit(f"Refused: {refusal}.")

@@ -1,0 +1,1 @@
+"""Models from PyTorch Geometric, and back."""

@@ -1,0 +1,103 @@
+"""A layered lipserve model as PyTorch Geometric layers. This file needs only torch and PyG, so it can be copied out."""
+
+import math
+from collections.abc import Mapping
+
+import torch
+from torch import Tensor, nn
+from torch_geometric.nn import GCNConv, GraphConv, SAGEConv, TAGConv, global_add_pool, global_mean_pool
+from torch_geometric.utils import add_remaining_self_loops, remove_self_loops, scatter
+
+
+class MaxMin(nn.Module):
+    def forward(self, x: Tensor) -> Tensor:
+        left, right = x.chunk(2, dim=-1)
+        return torch.cat([left.maximum(right), left.minimum(right)], dim=-1)
+
+
+def conv_of(weights: Mapping[int, Tensor], bias: Tensor, *, sage: str | None) -> nn.Module:
+    """Σ_k M^k h W_kᵀ + b. M is `SAGEConv`'s aggregation `sage`, or else the weights that the layer is given."""
+    (outputs, inputs), hops = next(iter(weights.values())).shape, set(weights)
+    conv: nn.Module
+    if sage and hops == {0, 1}:
+        conv = SAGEConv(inputs, outputs, aggr=sage)
+        state = {"lin_r.weight": weights[0], "lin_l.weight": weights[1], "lin_l.bias": bias}
+    elif hops == {0, 1}:
+        conv = GraphConv(inputs, outputs)
+        state = {"lin_root.weight": weights[0], "lin_rel.weight": weights[1], "lin_rel.bias": bias}
+    elif hops == {1}:
+        conv, state = GCNConv(inputs, outputs, normalize=False), {"lin.weight": weights[1], "bias": bias}
+    else:
+        conv, zero = TAGConv(inputs, outputs, K=max(hops), normalize=False), torch.zeros(outputs, inputs)
+        state = {"bias": bias, **{f"lins.{k}.weight": weights.get(k, zero) for k in range(max(hops) + 1)}}
+    conv.double().load_state_dict(state)
+    return conv
+
+
+class PlainGNN(nn.Module):
+    """From raw readings to scores, or to numbers in raw units. It computes in float64 until you call `.float()`."""
+
+    def __init__(
+        self,
+        convs: list[nn.Module],
+        act: nn.Module,
+        tables: Mapping[str, Tensor],
+        *,
+        aggregation: str,
+        loop_weight: float | None,
+        weighted: bool,
+        pooling: str | None,
+        clock: bool,
+    ) -> None:
+        """`tables` has those of the offsets, gains, biases per node and linear path that are not trivial."""
+        super().__init__()
+        self.convs, self.act = nn.ModuleList(convs), act
+        self.aggregation, self.loop_weight, self.weighted = aggregation, loop_weight, weighted
+        self.pooling, self.clock = pooling, clock
+        for name, table in tables.items():
+            self.register_buffer(name, table)
+
+    def operator(self, edge_index: Tensor, weight: Tensor, nodes: int) -> tuple[Tensor, Tensor]:
+        """M's entries."""
+        if self.loop_weight is None:
+            edge_index, weight = remove_self_loops(edge_index, weight)
+        elif self.loop_weight:
+            edge_index, weight = add_remaining_self_loops(edge_index, weight, self.loop_weight, nodes)
+        source, target = edge_index
+        counted = torch.ones_like(weight) if self.aggregation == "mean_by_count" else weight
+        into, out_of = (scatter(counted, end, dim_size=nodes) for end in (target, source))
+        divisor = torch.ones_like(weight) if self.aggregation == "sum" else into[target]
+        if self.aggregation.startswith("sym"):
+            divisor = (divisor * (out_of if self.aggregation == "sym" else into)[source]).sqrt()
+        return edge_index, weight / divisor.where(divisor > 0, math.inf)
+
+    def forward(
+        self,
+        x: Tensor,
+        edge_index: Tensor,
+        edge_weight: Tensor | None = None,
+        batch: Tensor | None = None,
+        seconds: float | None = None,
+    ) -> Tensor:
+        """`x` is [N, F], or [window, N, F] for a forecast, whose last step is `seconds` after midnight."""
+        tables, like = dict(self.named_buffers(recurse=False)), next(self.parameters())
+        z = (x.transpose(0, 1).flatten(1) if x.ndim == 3 else x).to(like)
+        if self.clock:
+            if seconds is None:
+                raise ValueError("This forecast reads the time of day. Pass seconds, counted from midnight.")
+            angle = 2 * math.pi * seconds / 86400
+            waves = like.new_tensor([wave(turns * angle) for turns in (1, 2) for wave in (math.sin, math.cos)])
+            z = torch.cat([z, waves.expand(len(z), -1)], dim=1)
+        z = z - tables.get("input_offset", 0)
+        if edge_weight is None or not self.weighted:
+            edge_weight = like.new_ones(edge_index.shape[1])
+        entries, h = self.operator(edge_index, edge_weight.to(like), len(z)), z * tables.get("input_gain", 1)
+        for at, conv in enumerate(self.convs):
+            h = self.act(h) if at else h
+            h = (conv(h, edge_index) if isinstance(conv, SAGEConv) else conv(h, *entries)) + tables.get(f"bias_{at}", 0)
+        h = h * tables.get("output_gain", 1)
+        if "linear_path" in tables:
+            h = h + (z.flatten() @ tables["linear_path"]).view_as(h)
+        if self.pooling:
+            h = (global_add_pool if self.pooling == "sum" else global_mean_pool)(h, batch)
+        return (h + tables.get("output_offset", 0)).to(x.dtype if x.is_floating_point() else like.dtype)

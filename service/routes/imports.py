@@ -1,0 +1,83 @@
+"""Models from elsewhere."""
+
+import json
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Query, Request, Response
+from starlette.datastructures import Headers
+
+from lipcore import InputError
+from lipcore.errors import unknown_name
+from lipcore.exchange.description import from_state_file
+from lipcore.models.storage import from_bytes
+from service import answers
+from service.bodies import FORM, Body, UploadBody
+from service.context import Context, Shared
+from service.forms import IMPORT, read_form, read_query_value
+from service.uploads import parse_form
+from worker.models import summary
+
+_Field = Annotated[str | None, Query(description="For a body that is the file itself: the form's field of this name.")]
+
+router = APIRouter(tags=["models"])
+
+
+@router.post("/models", status_code=201, response_model=answers.Model)
+async def import_model(
+    body: UploadBody,
+    request: Request,
+    response: Response,
+    context: Shared,
+    description: _Field = None,
+    dataset: _Field = None,
+    name: _Field = None,
+    promote: _Field = None,
+) -> Any:
+    """Import and certify a safetensors file: one from lipserve, or a PyG `state_dict` with a description."""
+    query = {"description": description, "dataset": dataset, "name": name, "promote": promote}
+    parts = [(key, text.encode()) for key, text in query.items() if text is not None]
+    parts += await _form_parts(body, request.headers) if body.media_type == FORM else [("weights", body.content)]
+    described = await context.compute(lambda: _store(context, _read_parts(parts)))
+    response.headers["Location"] = f"/models/{described['id']}"
+    return described
+
+
+async def _form_parts(body: Body, headers: Headers) -> list[tuple[str, bytes]]:
+    form = await parse_form(body, headers)
+    try:
+        return [(k, v.encode() if isinstance(v, str) else await v.read()) for k, v in form.multi_items()]
+    finally:
+        await form.close()
+
+
+def _read_parts(parts: list[tuple[str, bytes]]) -> dict[str, Any]:
+    document: dict[str, Any] = {}
+    for name, content in parts:
+        if name not in IMPORT:
+            raise unknown_name("field", name, IMPORT)
+        if name in document:
+            raise InputError(f"{name} is given twice. Give it once.")
+        if name == "weights":
+            document[name] = content or None
+        else:
+            text = content.decode("utf-8-sig", "replace").strip() or None
+            document[name] = read_query_value(text) if name in ("description", "promote") else text
+    form = read_form(IMPORT, document)
+    if "weights" not in form:
+        raise InputError("There is no weights file. With curl: -F weights=@FILE, or --data-binary @FILE.")
+    return form
+
+
+def _store(context: Context, form: dict[str, Any]) -> dict[str, Any]:
+    (name, promote), dataset, content = context.naming(form), form.get("dataset"), form["weights"]
+    model = from_state_file(content, form["description"]) if "description" in form else from_bytes(content)
+    record = summary(model, context.certify_import(model, dataset), dataset) | {"imported": True}
+    try:
+        unnamed = {"id": "", "created": "", "names": [], "name": None, "version": None, "current": None}
+        answers.Model.model_validate({**record, **unnamed}).model_dump_json()
+        json.dumps(record, allow_nan=False)
+    except (ValueError, RecursionError) as error:
+        raise InputError(
+            f"The file's record of its training is damaged ({str(error)[:120]}). Send the file as lipserve wrote it."
+        ) from None
+    return context.models.describe(context.models.add(model, record, name=name, promote=promote))

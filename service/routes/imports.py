@@ -73,7 +73,7 @@ def _store(context: Context, form: dict[str, Any]) -> dict[str, Any]:
     model = from_state_file(content, form["description"]) if "description" in form else from_bytes(content)
     record = summary(model, context.certify_import(model, dataset), dataset) | {"imported": True}
     try:
-        unnamed = {"id": "", "created": "", "names": [], "name": None, "version": None, "current": None}
+        unnamed: dict[str, Any] = {"id": "", "created": "", "names": [], "name": None, "version": None, "current": None}
         answers.Model.model_validate({**record, **unnamed}).model_dump_json()
         json.dumps(record, allow_nan=False)
     except (ValueError, RecursionError) as error:

@@ -110,7 +110,9 @@ def tight_case(seed):
     else:
         model = random_model(random, depth=1, architecture="gcn")
     oracle = Dense.of(to_bytes(model), graph)
-    return *certified(model, graph), oracle.jacobian_norm(oracle.units(graph["x"]))
+    signal = oracle.units(graph["x"])
+    slope = oracle.jacobian_norm(signal) if seed % 3 else np.linalg.norm(oracle.implicit_jacobian(signal), 2)
+    return *certified(model, graph), float(slope)
 
 
 CASES = [tight_case(seed) for seed in range(12)]

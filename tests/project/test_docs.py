@@ -1,4 +1,5 @@
 import json
+import os
 import re
 import subprocess
 import sys
@@ -28,6 +29,9 @@ def test_the_readme_example_works_after_run(program, tmp_path):
         request = stack.http.post("/attack", content=block("docs/attacks.md", "json"))
         assert stack.finished(request.json()["id"])["status"] == "succeeded"
         assert stack.http.post("/datasets", content=block("docs/api.md", "json")).status_code == 201
+        script = block("docs/verifying.md", "sh").replace("http://127.0.0.1:8000", str(stack.http.base_url))
+        path = {"PATH": f"{ROOT}/.venv/bin:{os.environ['PATH']}"}
+        assert b"Signed by" in subprocess.check_output(["sh", "-ec", script], cwd=tmp_path, env=os.environ | path)
     answers = output.rpartition("\n")[2]
     prediction, end = json.JSONDecoder().raw_decode(answers)
     assert f'"predictions": {json.dumps(prediction["predictions"])}' in PAGES[0].read_text()
@@ -35,9 +39,10 @@ def test_the_readme_example_works_after_run(program, tmp_path):
     assert json.loads(answers[end:])["lipschitz_bound"] <= 5
 
 
-def test_the_library_example_runs(tmp_path, monkeypatch, capsys):
+@pytest.mark.parametrize("page", ["docs/library.md", "docs/exchange.md"])
+def test_a_python_example_runs(page, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
-    exec(block("docs/library.md", "python"), {})
+    exec(block(page, "python"), {})
     assert "change by at most" in capsys.readouterr().out
 
 

@@ -237,7 +237,9 @@ def _check(certificate: Any, content: bytes) -> str:
         claims = {name: claim / root for name, claim in claims.items()}
         where += f", in parts of up to {certificate['largest_graph']} nodes"
     (check_equilibrium if settles else check_layered)(file, certificate, trusted, mu, claims)
-    unread = [name for name in file.tensors if not name.endswith((".bias", ".edge", "_offset", "error_scale"))]
+    unread = [
+        name for name in file.tensors if not name.endswith((".bias", "pooled_bias", ".edge", "_offset", "error_scale"))
+    ]
     require(not unread, f"the weights have tensors that no bound covers: {unread}")
     fixed = f", while the input columns {sorted(trusted)} stay the same" if trusted else ""
     return (

@@ -173,7 +173,7 @@ class Options(Declared):
         default=None,
         metadata=declare(
             Choice("mean", "sum"),
-            "For graph tasks: how the nodes' outputs are combined. By default `mean`. The bound of `sum` holds only "
+            "For graph tasks: how the nodes' outputs are combined. By default `sum`, whose bound holds only "
             "up to the size of the largest training graph.",
             chosen=True,
         ),

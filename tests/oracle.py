@@ -64,7 +64,8 @@ class Dense:
         if not self.options.get("pooling"):
             return outputs
         members = torch.nn.functional.one_hot(torch.tensor(self.document.get("graph_index", [0] * len(self.operator))))
-        return (members.double() / (members.sum(dim=0) if self.options["pooling"] == "mean" else 1)).T @ outputs
+        shares = members.double() / (members.sum(dim=0) if self.options["pooling"] == "mean" else 1)
+        return shares.T @ outputs + self.tensors.get("pooled_bias", 0)
 
     def transition(self, layer, labels, states):
         """Messages are [target, source, width]."""

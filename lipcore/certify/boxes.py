@@ -106,4 +106,6 @@ def carry_box(
     if operator.pooled:
         pool = operator.pool(CPU, torch.float64)
         signal = Box(pool(signal.centre), pool(signal.padded(operator.pool_operations + 4)))
+    if (constant := exact.pooled_bias) is not None:
+        signal = Box(signal.centre + constant, signal.radius + gamma(4) * constant.abs())
     return Box(signal.centre, signal.padded(4)), passed

@@ -81,5 +81,7 @@ def float_error(network: Network, operator: Operator, input_sizes: Floats, offse
         sizes = round_up(sizes + _blocks[network] @ at_start, len(path) + 1)
         operations, largest = operations + len(path) * network.inputs, np.maximum(largest, sizes.max())
     sizes, operations = operator.collect(sizes), operations + operator.pool_operations
+    if network.pooled_bias is not None:
+        sizes[:, 0] += round_up(float(np.abs(in_float64(network.pooled_bias)).sum()), network.outputs)
     errors = round_up(gamma(operations) * sizes, 1) if largest < _SAFE_SIZE else np.full_like(sizes, np.inf)
     return FloatError(round_up(errors[:, 0] + sizes[:, 2], 1), errors[:, 1])

@@ -38,5 +38,5 @@ def run(network: Network, operator: Operator, inputs: Floats, *, device: torch.d
     """The outputs alone, for a batch [B, N, columns] in the network's units."""
     signal = as_batch(torch.from_numpy(inputs)).to(device)
     exact = network.exact if device.type == "cpu" else network.to(device, torch.float64)
-    outputs = operator.pool(device, torch.float64)(exact(signal, operator.product(device, torch.float64)))
+    outputs = exact.pooled(exact(signal, operator.product(device, torch.float64)), operator.pool(device, torch.float64))
     return from_batch(outputs, operator.rows).cpu().numpy()

@@ -162,7 +162,8 @@ def lead_network(network: Network, leader: int) -> Network:
     if path is not None:
         columns = path.view(len(path), -1, network.outputs)
         path = (columns[..., leader, None] - columns).flatten(1)
-    leads = replace(exact, layers=(*earlier, last), linear_path=path)
+    constant = None if exact.pooled_bias is None else exact.pooled_bias[leader] - exact.pooled_bias
+    leads = replace(exact, layers=(*earlier, last), linear_path=path, pooled_bias=constant)
     if len(known) < _KEPT_LEADERS:
         known[leader] = leads
     return leads

@@ -85,7 +85,7 @@ def settle(
                 iterate(transition, start, steps=_UNPROVEN_STEPS, share=DAMPING, relative=_UNPROVEN_TOLERANCE)
             )
         signal = solutions[-1].states
-    values = wiring.pool(exact.read(signal)).cpu().numpy()
+    values = exact.pooled(exact.read(signal), wiring.pool).cpu().numpy()
     distance, error = math.inf, FloatError(np.full(len(values), np.inf), np.full(len(values), np.inf))
     if proven:
         offsets = safe_norm(np.broadcast_to(units.offset / units.scale.astype(np.float64), inputs.shape))

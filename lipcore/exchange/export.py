@@ -30,6 +30,8 @@ def to_pyg(model: Model) -> nn.Module:
     if (path := network.linear_path) is not None:
         nodes = len(path) // network.inputs
         tables["linear_path"] = path / into.repeat(nodes)[:, None] * out_of.repeat(nodes)
+    if network.pooled_bias is not None:
+        tables["output_offset"] = tables.get("output_offset", 0) + tables.pop("pooled_bias") * out_of
     as_sage = not mixing.weighted and mixing.loop_weight == 0 and mixing.aggregation in ("mean", "sum")
     convs = []
     for at, layer in enumerate(network.layers):

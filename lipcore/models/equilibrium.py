@@ -16,6 +16,7 @@ import torch
 from torch import Tensor
 
 from lipcore.graph.links import Links
+from lipcore.graph.product import Propagate
 from lipcore.models.layered import CPU, Network, by_node
 
 Transition = Callable[[Tensor], Tensor]
@@ -104,3 +105,6 @@ class Equilibrium:
 
     def read(self, states: Tensor) -> Tensor:
         return self.readout(states, lambda signal: signal)
+
+    def pooled(self, outputs: Tensor, pool: Propagate) -> Tensor:
+        return self.readout.pooled(outputs, pool)

@@ -108,6 +108,8 @@ class Network:
     """[N·inputs, N·outputs], node by node."""
     trusted: tuple[int, ...] = ()
     """The input columns that cannot be perturbed."""
+    pooled_bias: Tensor | None = None
+    """[outputs], added after a sum over each graph, which has no constant term of its own."""
 
     @property
     def activation(self) -> Activation:
@@ -140,8 +142,9 @@ class Network:
 
     @property
     def extras(self) -> dict[str, Tensor]:
-        """The gains and the linear path, where there are any."""
+        """The gains, the linear path and the pooled bias, where there are any."""
         named = {"input_gain": self.input_gain, "output_gain": self.output_gain, "linear_path": self.linear_path}
+        named["pooled_bias"] = self.pooled_bias
         return {name: tensor for name, tensor in named.items() if tensor is not None}
 
     @property
@@ -184,6 +187,10 @@ class Network:
         nodes = len(self.linear_path) // self.inputs
         straight = from_batch(signal, nodes).flatten(1) @ self.linear_path
         return outputs + as_batch(straight.view(-1, nodes, self.outputs))
+
+    def pooled(self, outputs: Tensor, pool: Propagate) -> Tensor:
+        """From the outputs at the nodes to the rows of the answer."""
+        return by_node(torch.add, pool(outputs), self.pooled_bias)
 
     def after_first(self, signal: Tensor, propagate: Propagate) -> Tensor:
         """The last layer's output, from the first one's."""

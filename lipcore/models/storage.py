@@ -68,7 +68,7 @@ def to_bytes(model: Model) -> bytes:
         named = _named_layers(network, "layers") | network.extras
     else:
         named = {f"states.{at}.{name}": t for at, one in enumerate(network.states) for name, t in one.named.items()}
-        named |= _named_layers(network.readout, "readout")
+        named |= _named_layers(network.readout, "readout") | network.readout.extras
     tensors |= {name: tensor.numpy() for name, tensor in named.items()}
     if band := model.error_band:
         tensors["error_scale"] = band.scale
@@ -195,7 +195,7 @@ def _network(tensors: _Tensors, options: Options) -> Network:
         nodes = tensors.nodes = tensors.nodes or len(tensors.left["linear_path"]) // widths[0]
         extras["linear_path"] = tensors.take("linear_path", nodes * widths[0], nodes * widths[-1])
     named: dict[str, Any] = {name: torch.from_numpy(array) for name, array in extras.items()}
-    return Network(tuple(layers), options.activation, **named)
+    return Network(tuple(layers), options.activation, **named, pooled_bias=_pooled_bias(tensors, options))
 
 
 def _equilibrium(tensors: _Tensors, options: Options) -> Equilibrium:
@@ -219,7 +219,13 @@ def _equilibrium(tensors: _Tensors, options: Options) -> Equilibrium:
         Layer({0: take(f"readout.{at}.weight.0", outputs, inputs)}, take(f"readout.{at}.bias", outputs))
         for at, (inputs, outputs) in enumerate(pairwise([options.hidden[-1], width, len(tensors.left["output_scale"])]))
     )
-    return Equilibrium(tuple(states), Network(readout, "tanh"))
+    return Equilibrium(tuple(states), Network(readout, "tanh", pooled_bias=_pooled_bias(tensors, options)))
+
+
+def _pooled_bias(tensors: _Tensors, options: Options) -> torch.Tensor | None:
+    if options.pooling != "sum" or "pooled_bias" not in tensors.left:
+        return None
+    return torch.from_numpy(tensors.take("pooled_bias", len(tensors.left["output_scale"])))
 
 
 def _error_band(scale: Array, levels: list[dict[str, Any]]) -> ErrorBand:

@@ -43,6 +43,6 @@ class Wiring:
     def outputs(self, network: AnyNetwork, signal: Tensor) -> Tensor:
         """Differentiable in the signal, for searches. An equilibrium is solved to about float32's precision."""
         if isinstance(network, Network):
-            return self.pool(network(signal, self.propagate))
+            return network.pooled(network(signal, self.propagate), self.pool)
         states = implicit(network, signal, self.links, steps=_SEARCH_STEPS, share=DAMPING, tolerance=_SEARCH_TOLERANCE)
-        return self.pool(network.read(states))
+        return network.pooled(network.read(states), self.pool)

@@ -18,8 +18,6 @@ from lipcore.models.wiring import AnyNetwork, Wiring
 from lipcore.train.objective import Objective, Scores
 from lipcore.train.plan import Plan
 
-_SHIFT_RATE = 0.3
-
 _JUDGED_NODES = 4096
 """About this many are scored at once, so that their messages stay in the cache."""
 
@@ -50,7 +48,6 @@ class BlockObjective(Objective):
         self._judging = self.blocks(plan.examples.judging)
         self._share = DAMPING if plan.options.contraction is None else 1.0
         self._latest: list[Tensor] = []
-        self._shift = torch.zeros(plan.labels.outputs, device=self.device)
 
     def blocks(self, part: int, size: int | None = None) -> list[Block]:
         """Each has about `size` graphs or snapshots. With no size, nothing is shuffled."""
@@ -87,26 +84,23 @@ class BlockObjective(Objective):
             torch.from_numpy(targets.swapaxes(0, 1)[chosen.T]).to(self.device),
         )
 
-    def scored(self, block: Block, outputs: Tensor) -> Tensor:
+    def scored(self, network: AnyNetwork, block: Block, outputs: Tensor) -> Tensor:
         """From the outputs at the nodes."""
-        return block.wiring.pool(outputs).index_select(0, block.rows) / self.plan.pooling_gain + self._shift
+        return network.pooled(outputs, block.wiring.pool).index_select(0, block.rows) / self.plan.pooling_gain
 
     def _batch_loss(self, outputs: Tensor, block: Block) -> Tensor:
-        """A sum over nodes has no constant term, so for numbers one follows the residuals. `finish` stores it."""
         loss = self._loss(outputs, block.targets)
         self._latest.append(loss.detach())
-        if self.plan.learns_offset:
-            self._shift = self._shift + _SHIFT_RATE * (block.targets - outputs.detach()).nanmean(dim=0).nan_to_num()
         return loss
 
     def run(self, network: AnyNetwork, block: Block) -> Tensor:
         if isinstance(network, Network):
-            return self.scored(block, network(block.inputs, block.wiring.propagate))
+            return self.scored(network, block, network(block.inputs, block.wiring.propagate))
         steps = self.plan.options.solver_steps or 1
         states = unrolled(
             network, block.inputs, block.wiring.links, steps=steps, share=self._share, tolerance=self.tolerance
         )
-        return self.scored(block, network.read(states))
+        return self.scored(network, block, network.read(states))
 
     @torch.no_grad()
     def assess(self, network: AnyNetwork, blocks: list[Block], loss: Tensor) -> Scores:

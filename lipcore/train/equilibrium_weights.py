@@ -16,7 +16,7 @@ from lipcore.train import dfb
 from lipcore.train.plan import Plan
 from lipcore.train.projected import DFB_ITERATIONS, DFB_TOLERANCE, NEAR_LIMIT
 from lipcore.train.recipe import Recipe
-from lipcore.train.weights import Parameters
+from lipcore.train.weights import Parameters, PooledBias
 
 _STATE_START = 0.3
 """U starts at this share of its usual size, so that the first solves converge."""
@@ -56,6 +56,7 @@ class EquilibriumWeights(Parameters):
             Layer({0: draw(outputs, inputs)}, torch.zeros(outputs, device=device, requires_grad=True))
             for inputs, outputs in pairwise([recipe.hidden[-1], width, plan.labels.outputs])
         ]
+        self._constant = PooledBias(plan, device)
         self._duals: dict[tuple[str, int], Floats] = {}
 
     def decayed(self) -> list[Tensor]:
@@ -63,7 +64,8 @@ class EquilibriumWeights(Parameters):
         return [*named, *(layer.weights[0] for layer in self._readout)]
 
     def free(self) -> list[Tensor]:
-        return [*(layer.bias for layer in self._states), *(layer.bias for layer in self._readout)]
+        layers: list[StateLayer | Layer] = [*self._states, *self._readout]
+        return [*(layer.bias for layer in layers), *self._constant.parameters]
 
     @torch.no_grad()
     def load(self, network: AnyNetwork) -> None:
@@ -71,8 +73,10 @@ class EquilibriumWeights(Parameters):
         for layer, theirs in zip(self._states, network.states, strict=True):
             for name, tensor in layer.named.items():
                 tensor.copy_(theirs.named.get(name, torch.zeros(())))
-        for own, tensor in zip(Network(tuple(self._readout), "tanh").tensors, network.readout.tensors, strict=True):
-            own.copy_(tensor)
+        for own, other in zip(self._readout, network.readout.layers, strict=True):
+            own.weights[0].copy_(other.weights[0])
+            own.bias.copy_(other.bias)
+        self._constant.load(network.readout)
 
     def _feedback(self, layer: StateLayer) -> Tensor:
         return self._mu * layer.out.abs().double() @ layer.state.abs().double()
@@ -112,7 +116,8 @@ class EquilibriumWeights(Parameters):
         if self.limit is not None and (envelope := self._envelope(states)) > NEAR_LIMIT * self.limit:
             # This is 1 within the limit, but it takes the gradient along the constraint.
             last = Layer({0: last.weights[0] * (envelope.detach().clamp(max=self.limit) / envelope).float()}, last.bias)
-        return Equilibrium(tuple(states), Network((first, last), "tanh"), self._trusted)
+        readout = Network((first, last), "tanh", pooled_bias=self._constant.value())
+        return Equilibrium(tuple(states), readout, self._trusted)
 
     @torch.no_grad()
     def bound(self) -> float:

@@ -5,19 +5,16 @@ from dataclasses import asdict, replace
 from functools import partial
 from typing import TypeVar
 
-import numpy as np
 import torch
 
 from lipcore.certify.bounds import network_bounds
 from lipcore.certify.contraction import Contraction
 from lipcore.certify.settling import row_sum
 from lipcore.errors import TrainingError
-from lipcore.graph.graph import TRAIN
 from lipcore.models.equilibrium import Equilibrium
 from lipcore.models.layered import CPU, Layer, Network
 from lipcore.models.model import Model
 from lipcore.models.wiring import AnyNetwork
-from lipcore.serving import serve_values
 from lipcore.train.folding import fold
 from lipcore.train.plan import Plan
 from lipcore.train.recipe import Recipe
@@ -43,7 +40,7 @@ def finish(plan: Plan, recipe: Recipe, network: AnyNetwork, *, limit: float | No
     else:
         prove = partial(Contraction, operator_norm=operator.norm, row_sum=row_sum(operator))
         stored = _rescale_equilibrium(exact, prove, plan.options.contraction, within)
-    model = Model(
+    return Model(
         network=stored,
         options=replace(plan.options, **asdict(recipe), lipschitz_bound=limit),
         input_units=plan.inputs.units,
@@ -54,15 +51,6 @@ def finish(plan: Plan, recipe: Recipe, network: AnyNetwork, *, limit: float | No
         node_ids=plan.graph.node_ids if plan.options.per_node else None,
         clock=plan.examples.frame.clock,
     )
-    return _centred(model, plan) if plan.learns_offset else model
-
-
-def _centred(model: Model, plan: Plan) -> Model:
-    """With the output offset that leaves no mean error on the training graphs."""
-    units, training = model.output_units, plan.examples.split == TRAIN
-    values = units.restore(serve_values(model, plan.graph, plan.raw_inputs(np.arange(1)), device=CPU))
-    offset = units.offset + np.nanmean((plan.labels.values - values)[training], axis=0)
-    return replace(model, output_units=replace(units, offset=offset.astype(np.float32)))
 
 
 def rescale(network: Network, *, limit: float | None, operator_norm: float) -> Network:

@@ -58,4 +58,5 @@ def _times_rows(network: Network, rows: Tensor) -> Network:
     *earlier, last = network.layers
     rows = rows.repeat(last.outputs // len(rows))
     last = Layer({hop: weight * rows[:, None] for hop, weight in last.weights.items()}, last.bias * rows)
-    return replace(network, layers=(*earlier, last))
+    constant = None if network.pooled_bias is None else network.pooled_bias * rows
+    return replace(network, layers=(*earlier, last), pooled_bias=constant)

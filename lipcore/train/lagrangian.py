@@ -87,6 +87,6 @@ class LagrangianObjective(BlockObjective):
                         states.copy_(transition(states) + free.offsets[position])
                 signal = transition(states)
                 terms.append((free.multipliers[position] * measure(states - signal)).mean())
-            loss = self._batch_loss(self.scored(block, present.read(signal)), block)
+            loss = self._batch_loss(self.scored(present, block, present.read(signal)), block)
             yield passed, _LOSS_WEIGHT * loss + sum(terms)
             free.step()

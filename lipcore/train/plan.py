@@ -86,10 +86,6 @@ class Plan:
         return self.graph.nodes / self.graph.graphs if self.options.pooling == "sum" else 1.0
 
     @property
-    def learns_offset(self) -> bool:
-        return self.options.pooling == "sum" and self.labels.classes is None
-
-    @property
     def stretch(self) -> float:
         """What pooling multiplies the bound by. That of a mean is to hold for graphs of any size."""
         return self.operator.stretch if self.options.pooling == "sum" else 1.0

@@ -67,7 +67,7 @@ def _for_one_snapshot(graph: Graph, options: Options, *, needs_gcn: bool) -> Opt
         options,
         architecture=architecture,
         hops=options.layer_hops if architecture == "poly" else None,
-        pooling=(options.pooling or "mean") if pools else None,
+        pooling=(options.pooling or "sum") if pools else None,
         batch_size=batch_size,
     )
 

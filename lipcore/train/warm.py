@@ -89,7 +89,8 @@ def _reordered(model: Model, nodes: Ints, outputs: list[int]) -> Model:
         rows = [half + row for half in range(0, last.outputs, len(outputs)) for row in outputs]
         last = Layer({hop: weight[rows] for hop, weight in last.weights.items()}, last.bias[..., rows])
         gains = {"input_gain": by_node(network.input_gain), "output_gain": by_node(network.output_gain)}
-        return replace(network, layers=(*earlier, last), linear_path=None, **gains)
+        constant = None if network.pooled_bias is None else network.pooled_bias[outputs]
+        return replace(network, layers=(*earlier, last), linear_path=None, pooled_bias=constant, **gains)
 
     network = model.network
     return replace(

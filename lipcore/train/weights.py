@@ -15,6 +15,24 @@ from lipcore.models.wiring import AnyNetwork
 from lipcore.train.plan import Plan
 from lipcore.train.recipe import Recipe
 
+_CONSTANT_SPEED = 15.0
+"""A pooled bias must cancel what all of a graph's nodes add, so it moves this much faster than a weight."""
+
+
+class PooledBias:
+    """For `sum` pooling. Otherwise it has no parameter."""
+
+    def __init__(self, plan: Plan, device: torch.device) -> None:
+        self._unit, sums = _CONSTANT_SPEED * plan.pooling_gain, plan.options.pooling == "sum"
+        self.parameters = [torch.zeros(plan.labels.outputs, device=device, requires_grad=True)] if sums else []
+
+    def value(self) -> Tensor | None:
+        return self.parameters[0] * self._unit if self.parameters else None
+
+    def load(self, network: Network) -> None:
+        if network.pooled_bias is not None:
+            self.parameters[0].copy_(network.pooled_bias / self._unit)
+
 
 class Parameters(ABC):
     """Free parameters that stand for a network in training units, which meets `limit` in the bound's units."""
@@ -80,6 +98,7 @@ class Weights(Parameters):
             self._node_biases = [torch.zeros(nodes, len(self.biases), device=device, requires_grad=True)]
             sides = {"input_gain": widths[0]} | ({} if plan.labels.classes else {"output_gain": widths[-1]})
             self._gains = {name: torch.ones(nodes, n, device=device, requires_grad=True) for name, n in sides.items()}
+        self._constant = PooledBias(plan, device)
         self._absent: set[tuple[int, int]] = set()
         self._path = None
         if plan.path is not None:
@@ -109,12 +128,14 @@ class Weights(Parameters):
         for biases in (self.biases, *self._node_biases):
             for bias, factor in zip(self._by_layer(biases), factors, strict=True):
                 bias *= factor
+        for constant in self._constant.parameters:
+            constant *= factors[-1]
 
     def _by_layer(self, biases: Tensor) -> tuple[Tensor, ...]:
         return tuple(biases.split([outputs for outputs, _ in self.shapes], dim=-1))
 
     def free(self) -> list[Tensor]:
-        return [self.biases, *self._node_biases, *self._gains.values()]
+        return [self.biases, *self._node_biases, *self._gains.values(), *self._constant.parameters]
 
     @abstractmethod
     def matrices(self) -> list[Tensor]:
@@ -134,6 +155,7 @@ class Weights(Parameters):
             bias.copy_(layer.bias)
         for name, gain in self._gains.items():
             gain.copy_(network.extras.get(name, gain))
+        self._constant.load(network)
         blank = [self.biases.new_zeros(shape) for shape in self.shapes]
         pairs = zip(layers, blank, strict=True)
         self.load_matrices([torch.stack([one.weights.get(hop, zero) for hop in self.hops]) for one, zero in pairs])
@@ -145,9 +167,8 @@ class Weights(Parameters):
             for at, (block, bias) in enumerate(zip(self.matrices(), biases, strict=True))
         )
         gains, trusted = self._gains, tuple(np.flatnonzero(self.trusted).tolist())
-        return Network(
-            layers, self.recipe.activation, gains.get("input_gain"), gains.get("output_gain"), self._path, trusted
-        )
+        extras = gains.get("input_gain"), gains.get("output_gain"), self._path
+        return Network(layers, self.recipe.activation, *extras, trusted, self._constant.value())
 
     @torch.no_grad()
     def step(self, optimiser: torch.optim.Optimizer) -> None:

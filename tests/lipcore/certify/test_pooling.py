@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+import torch
 
 from lipcore import AttackOptions, InputError, attack, certify, predict
 from lipcore.graph import pooling
@@ -28,6 +29,10 @@ def case(seed):
         model = random_equilibrium(random, graph, q=0.2, **task)
     else:
         model = random_model(random, activation=ACTIVATION_NAMES[seed // 2 % 6], nonnegative=seed % 3 == 0, **task)
+    if task["pooling"] == "sum":
+        network, constant = model.network, torch.tensor(5 * random.normal(size=3)).float()
+        last = replace(getattr(network, "readout", network), pooled_bias=constant)
+        model = replace(model, network=replace(network, readout=last) if seed % 5 == 4 else last)
     return graph, model, Dense.of(to_bytes(model), graph), np.array(graph["x"])
 
 
@@ -43,6 +48,7 @@ def test_bounds_radii_and_intervals_hold_for_each_graph(seed):
     assert answer.radius.any() and (margins[answer.radius > 0] > 0).all()
     values = oracle(oracle.extremes(x - 0.05, x + 0.05, steps=3))
     assert (answer.lower <= values).all() and (values <= answer.upper).all()
+    assert (values.argmax(axis=-1) == answer.predictions)[:, answer.verdict == "stable"].all()
     faulty = predict(model, graph, tolerance={"faulty": 1, "faulty_range": [-2, 3]})
     values = oracle([np.where((np.arange(len(x)) == v)[:, None], end, x) for v in range(len(x)) for end in (-2, 3)])
     assert (faulty.lower <= values).all() and (values <= faulty.upper).all()

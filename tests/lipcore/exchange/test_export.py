@@ -28,6 +28,7 @@ def test_every_layered_model_gives_the_same_outputs(seed):
     if seed % 15 < 10 and seed % 5 == 0:
         batch = torch.zeros(len(graph["x"]), dtype=torch.long)
         changes = {"task": "graph_regression", "pooling": ["sum", "mean"][seed % 2]}
+        model = replace(model, network=replace(model.network, pooled_bias=None if seed % 2 else torch.arange(3.0)))
     if seed % 3 == 1:
         changes |= {"self_loop_weight": [0, 2][seed % 2], "use_edge_weights": seed % 4 > 0}
         changes |= {"aggregation": ["sym_in", "mean_by_count", "mean", "sym", "sum"][seed % 5]}

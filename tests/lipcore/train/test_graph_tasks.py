@@ -38,6 +38,14 @@ def test_a_sum_learns_a_number_that_grows_with_the_graph(architecture):
     assert answer.verdict.shape == answer.statistical.lower.shape == (60, 1)
 
 
+@pytest.mark.parametrize("architecture", ["sage", "equilibrium"])
+def test_a_sum_learns_a_threshold_on_a_count(architecture):
+    graph = molecules()
+    y = (np.bincount(graph["graph_index"]) > 6).astype(int)
+    model = fit(graph | {"y": y}, Options(architecture=architecture, pooling="sum", lipschitz_bound=5, epochs=60))
+    assert predict(from_bytes(to_bytes(model)), graph).predictions.tolist() == y.tolist()
+
+
 @pytest.mark.parametrize("changes", [{}, {"batch_size": 8}, {"architecture": "equilibrium"}], ids=str)
 def test_a_node_task_over_many_graphs_is_split_by_graph(changes):
     graph = molecules()

@@ -204,10 +204,12 @@ def check_binding(certificate: Any, content: bytes, file: File) -> set[int]:
     own = hashlib.sha256(file.text.encode()).hexdigest()
     require(certificate.get("options_sha256", own) == own, "the options do not have the hash in options_sha256")
     require({certificate["format_version"], options["format_version"]} <= {1, 2}, "the format is newer than this file")
+    later = [options.get(name) for name in ("window", "clock", "pooling", "trusted_features")]
+    require(options["format_version"] > 1 or not any(later), "the weights have options that their format lacks")
     require(options["defence"] in (None, "adversarial", "spectral", "svd"), "this defence has no certificate")
     features, window = len(certificate["input_scale"]), options.get("window") or 1
     scale = certificate["input_scale"] * window + [1] * (4 if options.get("clock") else 0)
-    require([scale] == file.take("input_scale"), "input_scale is not that of the weights")
+    require(features and [scale] == file.take("input_scale"), "input_scale is not that of the weights")
     require([certificate["output_scale"]] == file.take("output_scale"), "output_scale is not that of the weights")
     named = options.get("trusted_features") or ()
     trusted = {options["feature_names"].index(one) if isinstance(one, str) else one for one in named}
@@ -221,6 +223,8 @@ def _check(certificate: Any, content: bytes) -> str:
     options, trusted, claims = file.options, check_binding(certificate, content, file), claims_of(certificate)
     bound, mu = size(certificate["lipschitz_bound"]), size(certificate["witness"]["operator_norm"])
     require(bound == min(claims.values()), "lipschitz_bound is not the smaller of envelope_bound and product_bound")
+    require(claims.get(f"{certificate['method']}_bound") == bound, "method does not name the smaller bound")
+    require(mu >= 1 or options["aggregation"] != "sym" or options["defence"] == "svd", "a sym operator has a norm of 1")
     require(size(certificate["attained"] or 0) <= bound, "attained is above lipschitz_bound")
     settles, sums = options["architecture"] == "equilibrium", options.get("pooling") == "sum"
     if certificate["graphs"] == "any":
@@ -233,7 +237,8 @@ def _check(certificate: Any, content: bytes) -> str:
         where += f" and row sums of at most {certificate['row_sum']!r}" if settles else ""
     if sums:
         # A sum over n nodes stretches a change by at most √n, and a mean by at most 1.
-        root = Fraction(math.isqrt(math.ceil(size(certificate["largest_graph"]) * 4**80)) + 1, 2**80)
+        require(certificate["largest_graph"] >= 1, "largest_graph is under 1")
+        root = Fraction(math.isqrt(certificate["largest_graph"] * 4**80) + 1, 2**80)
         claims = {name: claim / root for name, claim in claims.items()}
         where += f", in parts of up to {certificate['largest_graph']} nodes"
     (check_equilibrium if settles else check_layered)(file, certificate, trusted, mu, claims)
@@ -252,7 +257,10 @@ def check(certificate: bytes, weights: bytes) -> str:
     """What is proven, in words. `certificate` is JSON, or a DSSE envelope, whose signature is not read here."""
     try:
         document = parse(certificate)
-        return _check(parse(base64.b64decode(document["payload"])) if "payload" in document else document, weights)
+        if "payload" in document:
+            require(document.keys() <= {"payload", "payloadType", "signatures"}, "the envelope has unknown fields")
+            document = parse(base64.b64decode(document["payload"]))
+        return _check(document, weights)
     except (ArithmeticError, AttributeError, LookupError, RecursionError, TypeError, ValueError, struct.error) as error:
         raise RefusedError(f"the certificate or the weights are malformed ({error!r:.100})") from None
 

@@ -3,15 +3,21 @@
 import time
 from typing import Any
 
-from lipcore import Options, fit
+from lipcore import Graph, Model, Options
 from lipcore.device import choose_device
-from lipcore.train.warm import continued
+from lipcore.train.fit import fit_plan
+from lipcore.train.plan import Plan, plan_training
+from lipcore.train.warm import plan_from
 from worker.datasets import Datasets
 from worker.folder import Folder
 from worker.jobs import Claim, JobStore, patiently
 from worker.models import Models
 from worker.reporting import Reporter
 from worker.settings import Settings
+
+
+def plan_for(graph: Graph, given: dict[str, Any], init: Model | None) -> Plan:
+    return plan_from(init, graph, given) if init else plan_training(graph, Options.from_mapping(given))
 
 
 def run_training(
@@ -25,8 +31,7 @@ def run_training(
         reporter = Reporter(jobs, claim)
         started = time.perf_counter()
         init = models.load(request["model"]) if "model" in request else None
-        options = continued(init, request["options"]) if init else Options.from_mapping(request["options"])
-        model = fit(graph, options, init=init, device=device, progress=reporter)
+        model = fit_plan(plan_for(graph, request["options"], init), device=device, progress=reporter)
         extra = {"seconds": time.perf_counter() - started, "device": str(device), "init": request.get("model")}
         reporter.flush()
         if not patiently(lambda: jobs.begin_publishing(claim)):

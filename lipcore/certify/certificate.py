@@ -92,7 +92,7 @@ def certify_unseen(model: Model) -> Certificate:
     """With no graph at hand, and no faith in the model's record: that only picks the limits on the graphs covered."""
     training = model.training
     recorded = {"operator_norm": training.operator_norm, **training.measured} if training else {}
-    norm, rows, nodes = (recorded.get(name) or 1 for name in ("operator_norm", "row_sum", "largest_graph"))
+    norm, rows, nodes = (max(recorded.get(name) or 1, 1) for name in ("operator_norm", "row_sum", "largest_graph"))
     largest = math.ceil(nodes) if model.options.pooling == "sum" else None
     return _certify(model, Measurement(operator_norm=float(norm), row_sum=float(rows), largest_graph=largest), None)
 

@@ -83,8 +83,12 @@ class Description(Declared):
             "After each layer but the last, and after its batch norm. `leaky_relu` has slope 0.1.",
         ),
     )
-    edge_weight: bool = field(
-        default=True, metadata=declare(Flag(), "Whether `GCNConv` and `GraphConv` are called with the edge weights.")
+    edge_weight: bool | None = field(
+        default=None,
+        metadata=_optional(
+            Flag(),
+            "Whether `GCNConv` and `GraphConv` are called with edge weights. By default true; required with `improved`.",
+        ),
     )
     task: str = field(
         default="node_classification",
@@ -168,14 +172,18 @@ def _read_entry(entry: dict[str, Any]) -> tuple[str, str, dict[str, Any]]:
     return kind, name, arguments
 
 
-def _mixing(kind: str, arguments: dict[str, Any], *, weighted: bool) -> Mixing:
-    """PyG keeps a graph's self-loops as ordinary edges. Without weights, `improved` has no effect in it."""
-    if kind == "GCNConv":
-        normalises = arguments.get("normalize", True)
-        loops = normalises and arguments.get("add_self_loops", True)
-        return Mixing(
-            "sym_in" if normalises else "sum", loops * (1.0 + (weighted and arguments.get("improved", 0))), weighted
+def _mixing(kind: str, arguments: dict[str, Any], *, weighted: bool | None) -> Mixing:
+    """PyG keeps a graph's self-loops as ordinary edges."""
+    if weighted is None and arguments.get("improved"):
+        raise InputError(
+            "A GCNConv is improved, which PyG heeds only when it is given edge weights. Set edge_weight to true or "
+            "false, as the module is used."
         )
+    weighted = weighted is not False
+    if kind == "GCNConv":
+        normalises, heavy = arguments.get("normalize", True), weighted and arguments.get("improved")
+        loops = normalises and arguments.get("add_self_loops", True)
+        return Mixing("sym_in" if normalises else "sum", (2 if heavy else 1) if loops else 0, weighted)
     weighted = weighted and kind == "GraphConv"
     if arguments.get("aggr", "mean" if kind == "SAGEConv" else "sum") != "mean":
         return Mixing("sum", 0, weighted)

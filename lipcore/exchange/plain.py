@@ -89,6 +89,8 @@ class PlainGNN(nn.Module):
             waves = like.new_tensor([wave(turns * angle) for turns in (1, 2) for wave in (math.sin, math.cos)])
             z = torch.cat([z, waves.expand(len(z), -1)], dim=1)
         z = z - tables.get("input_offset", 0)
+        if edge_weight is not None:
+            edge_index, edge_weight = edge_index[:, edge_weight > 0], edge_weight[edge_weight > 0]
         if edge_weight is None or not self.weighted:
             edge_weight = like.new_ones(edge_index.shape[1])
         entries, h = self.operator(edge_index, edge_weight.to(like), len(z)), z * tables.get("input_gain", 1)

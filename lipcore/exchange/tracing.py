@@ -56,8 +56,10 @@ class _Trace(TorchFunctionMode):
             raise InputError(
                 f"The layer '{name}' is a {kind}, which lipserve cannot bound. Use {', '.join(ARGUMENTS)}."
             )
-        x, *_ = arguments = [*args, *kwargs.values()]
-        weighted = kind in ("GCNConv", "GraphConv") and any(_is_weight(one) for one in arguments[1:])
+        arguments = [*args, *kwargs.values()]
+        x = kwargs.get("x", arguments[0])
+        x = x[0] if isinstance(x, tuple) else x
+        weighted = kind in ("GCNConv", "GraphConv") and any(_is_weight(one) for one in arguments)
         self.calls.append(_Call(name, layer, x.clone(), weighted, self.functions, x))
         self.functions = []
 
@@ -79,7 +81,7 @@ def from_pyg(
     task: str = "node_classification",
     classes: Sequence[int | str] | None = None,
     feature_names: Sequence[str] | None = None,
-    edge_weight: bool = True,
+    edge_weight: bool | None = None,
 ) -> Model:
     """Import a module that is called as `module(x, edge_index[, edge_weight])` or `module(data)`.
 
@@ -88,17 +90,24 @@ def from_pyg(
     """
     if any(map(nn.parameter.is_lazy, module.parameters())):
         raise InputError("The module has weights with no shape yet. Train it, or load its state_dict, first.")
-    own = copy.deepcopy(module).eval().to(CPU, torch.float32)
+    if data is not None and not isinstance(getattr(data, "x", None), Tensor):
+        raise InputError(f"data is a {type(data).__name__} with no tensor x. Pass a PyG Data, or leave it out.")
+    # An activation that the module kept from training is part of an autograd graph, and cannot be copied.
+    kept = {id(t): t.detach() for one in module.modules() for t in vars(one).values() if isinstance(t, Tensor)}
+    own = copy.deepcopy(module, kept).eval().to(CPU, torch.float32)
     for layer in own.modules():
         if getattr(layer, "cached", False):
             vars(layer).update(cached=False, _cached_edge_index=None, _cached_adj_t=None)
     features = next((one.shape[1] for one in own.parameters() if one.ndim == 2), 1) if data is None else data.x.shape[1]
-    probes, run = [_probe(features, size) for size in (1, 100)], partial(_run, own, edge_weight=edge_weight)
+    probes, run = (
+        [_probe(features, size) for size in (1, 100)],
+        partial(_run, own, edge_weight=edge_weight is not False),
+    )
     calls = _trace(own, partial(run, probes[0]))
     description = Description(
         layers=tuple(map(_entry, calls)),
         activation=_activation(calls),
-        edge_weight=any(call.weighted for call in calls),
+        edge_weight=edge_weight if any(call.weighted for call in calls) else False,
         task=task,
         classes=None if classes is None else tuple(classes),
         feature_names=None if feature_names is None else tuple(feature_names),
@@ -127,9 +136,17 @@ def _probe(features: int, size: float) -> Any:
 
 def _run(module: nn.Module, data: Any, *, edge_weight: bool) -> Tensor:
     data = copy.copy(data).cpu()
-    data.x, data.edge_weight = data.x.float().clone(), data.edge_weight if edge_weight else None
-    names = list(inspect.signature(module.forward).parameters)
-    weights = {"edge_weight": data.edge_weight} if "edge_weight" in names else {}
+    weight = data.edge_weight.float() if edge_weight and data.edge_weight is not None else None
+    data.x, data.edge_weight, data.edge_attr = data.x.float().clone(), weight, weight
+    parameters = inspect.signature(module.forward).parameters
+    names = list(parameters)
+    weights = {name: weight for name in names if name in ("edge_weight", "edge_attr")}
+    others = [name for name in names[2:] if parameters[name].default is None and not name.startswith(("batch", "num_"))]
+    if edge_weight and others and not weights:
+        raise InputError(
+            f"forward takes '{others[0]}', which may be edge weights. Call it edge_weight if so, and otherwise pass "
+            "edge_weight=False."
+        )
     try:
         result = module(data) if len(names) == 1 and names != ["args"] else module(data.x, data.edge_index, **weights)
     except InputError:

@@ -25,7 +25,7 @@ from lipcore.train.metrics import answers_of, score, score_baselines
 from lipcore.train.objective import Objective
 from lipcore.train.plan import Plan, plan_training
 from lipcore.train.recipe import recipe_for
-from lipcore.train.warm import plan_from
+from lipcore.train.warm import changed, plan_from
 
 
 def new_objective(plan: Plan, device: torch.device) -> Objective:
@@ -48,11 +48,15 @@ def fit(
 ) -> Model:
     """Train a model whose proven bound is at most `options.lipschitz_bound`.
 
-    With `init`, training starts from that model, and keeps its shape.
+    With `init`, training starts from that model, and keeps its shape and, where `options` has a default, its choice.
     `progress` is called after every epoch; an exception from it ends the training.
     """
-    graph = read_graph(data)
-    plain = plan_training(graph, options or Options()) if init is None else plan_from(init, graph, options)
+    graph, options = read_graph(data), options or Options()
+    plan = plan_training(graph, options) if init is None else plan_from(init, graph, changed(options))
+    return fit_plan(plan, device=device, progress=progress)
+
+
+def fit_plan(plain: Plan, *, device: Device, progress: Report | None) -> Model:
     local, whole = regressions(plain)
     baselines = score_baselines(plain, whole if whole is not None and whole.error < local.error else local)
     plan = with_linear_path(plain, local, whole)

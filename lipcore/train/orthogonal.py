@@ -53,6 +53,10 @@ class OrthogonalWeights(Weights):
         """The nearest orthogonal matrix is U Vᵀ. The mean singular values move into the gain."""
         first, *later = (block[0] for block in self.without_factors(blocks))
         exposed, trusted = first[:, self._order.argsort()].tensor_split([self._matrices[0].shape[1]], dim=1)
+        if len(dead := np.flatnonzero(self.dead[~self.trusted])[: len(exposed)]):
+            # These columns are stored as zeros. They get back what the others lack to be orthogonal.
+            values, vectors = torch.linalg.eigh(exposed @ exposed.T)
+            exposed[:, dead] = (vectors * (values[-1] - values).sqrt())[:, : len(dead)]
         sizes = []
         for own, matrix in zip(self._matrices, [exposed, *later], strict=True):
             left, values, right = torch.linalg.svd(matrix, full_matrices=False)

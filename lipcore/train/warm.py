@@ -20,38 +20,40 @@ _SHAPE = (
     *("task", "architecture", "hops", "aggregation", "self_loop_weight", "use_edge_weights", "hidden", "activation"),
     *("window", "horizon", "target", "pooling", "message_width"),
 )
-_CARRIED = ("weights", "input_scale", "output_scale", "trusted_features", "contraction")
+_CARRIED = ("weights", "input_scale", "output_scale", "trusted_features", "contraction", "solver", "defence")
 _OWN_ANSWERS = ("smoothing", "jaccard", "svd", "rgcn")
 """These defences are part of how a model answers, and not only of how it was trained."""
 
 
-def continued(init: Model, given: Mapping[str, Any]) -> Options:
-    """The model's shape must stay. Its bound, units and kind of weights stay unless `given` has others."""
+def changed(options: Options) -> dict[str, Any]:
+    """Those that are not at their default."""
+    usual = asdict(Options())
+    return {name: value for name, value in asdict(options).items() if value != usual[name]}
+
+
+def _continued(init: Model, given: Mapping[str, Any]) -> Options:
+    """The model's shape must stay. Its bound, units and kind of training stay unless `given` has others."""
     own = asdict(init.options)
     fixed = {name: own[name] for name in _SHAPE}
     fixed |= {"per_node": init.nodes is not None, "linear_path": "linear_path" in getattr(init.network, "extras", ())}
     carried = [*_CARRIED, *["lipschitz_bound"] * (own["lipschitz_bound"] is not None)]
     if own["defence"] in _OWN_ANSWERS or given.get("defence") == "rgcn":
         fixed["defence"] = own["defence"]
+    if given.get("defence", own["defence"]) == own["defence"]:
         carried += filter(None, [DEFENCES.get(own["defence"])])
     for name, value in fixed.items():
         asked = given.get(name)
         if asked is not None and (tuple(asked) if isinstance(asked, list) else asked) != value:
             raise InputError(f"{name} is {show(asked)}, but the model in init has {show(value)}. Leave {name} out.")
-    chosen = {name: value for name, value in given.items() if value is not None or name not in _CARRIED}
-    return Options.from_mapping({name: own[name] for name in carried} | chosen | fixed)
+    return Options.from_mapping({name: own[name] for name in carried} | dict(given) | fixed)
 
 
-def plan_from(init: Model, graph: Graph, options: Options | None) -> Plan:
+def plan_from(init: Model, graph: Graph, given: Mapping[str, Any]) -> Plan:
     """The plan keeps the model's offsets, since no bias can stand for an offset that has passed through M."""
-    given = {} if options is None else asdict(options)
-    given = {name: v for name, v in given.items() if v is not None or name == "lipschitz_bound"}
-    if given.get("aggregation") == Options.aggregation:
-        del given["aggregation"]
     matched = match(replace(init, training=None), graph)
     if matched.columns is not None:
         raise InputError(f"The features are not in the order of the model in init. Send {show(init.feature_names)}.")
-    plan = plan_training(graph, continued(init, given))
+    plan = plan_training(graph, _continued(init, given))
     if plan.examples.frame.clock and not init.clock:
         raise InputError("The data has timestamps, but the model in init reads no time of day. Leave timestamps out.")
     start = _reordered(init, matched.order, _outputs(init, plan))

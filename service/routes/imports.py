@@ -71,7 +71,16 @@ def _read_parts(parts: list[tuple[str, bytes]]) -> dict[str, Any]:
 def _store(context: Context, form: dict[str, Any]) -> dict[str, Any]:
     (name, promote), dataset, content = context.naming(form), form.get("dataset"), form["weights"]
     model = from_state_file(content, form["description"]) if "description" in form else from_bytes(content)
-    record = summary(model, context.certify_import(model, dataset), dataset) | {"imported": True}
+    certificate = context.certify_import(model, dataset)
+    record: dict[str, Any] = summary(model, certificate, dataset) | {"imported": True}
+    if dataset is None and isinstance(certificate.graphs, float):
+        everyday = model.options.aggregation == "sym_in" and certificate.row_sum is None
+        warning = (
+            f"With no dataset, the certificate covers only operators with a norm of at most {certificate.graphs:g}"
+            + (", as on every undirected graph. " if everyday else ", which your graph may pass. ")
+            + "Each prediction has the bound for its own graph. Import it with dataset to certify it on that."
+        )
+        record |= {"warnings": [warning], "lipschitz_bound": certificate.lipschitz_bound if everyday else None}
     try:
         unnamed: dict[str, Any] = {"id": "", "created": "", "names": [], "name": None, "version": None, "current": None}
         answers.Model.model_validate({**record, **unnamed}).model_dump_json()
@@ -80,4 +89,7 @@ def _store(context: Context, form: dict[str, Any]) -> dict[str, Any]:
         raise InputError(
             f"The file's record of its training is damaged ({str(error)[:120]}). Send the file as lipserve wrote it."
         ) from None
-    return context.models.describe(context.models.add(model, record, name=name, promote=promote))
+    stored = context.models.describe(context.models.add(model, record, name=name, promote=promote))
+    if dataset not in (None, stored["dataset"]):
+        stored["warnings"].append(f"This model was already here, and keeps its data set {stored['dataset']}.")
+    return stored

@@ -5,12 +5,11 @@ from typing import Any
 from fastapi import APIRouter, Response
 
 from lipcore import InputError, Options, read_graph
-from lipcore.train.plan import plan_training
-from lipcore.train.warm import continued, plan_from
 from service import answers
 from service.bodies import Body, RequestBody
 from service.context import Context, Shared
 from service.forms import OPTIONS, TRAIN, read_form
+from worker.training import plan_for
 
 router = APIRouter(tags=["training"])
 
@@ -27,15 +26,15 @@ def _queue(body: Body, context: Context) -> dict[str, Any]:
     form = read_form(TRAIN, body.job_request())
     given = {name: value for name, value in form.items() if name in OPTIONS}
     model = context.models.resolve(form["init"]) if "init" in form else None
-    init = context.model(model) if model else None
-    options = continued(init, given) if init else Options.from_mapping(given)
+    if model is None:
+        Options.from_mapping(given)
     name, promote = context.naming(form)
     if "graph" not in form and "dataset" not in form:
         if model is None:
             raise InputError("There is nothing to train on. Send dataset (an id from POST /datasets) or graph.")
         form["dataset"] = context.dataset_of(model)
     graph = read_graph(form["graph"]) if "graph" in form else context.graph(form["dataset"])
-    plan_from(init, graph, options) if init else plan_training(graph, options)
+    plan_for(graph, given, context.model(model) if model else None)
     dataset = form.get("dataset") or context.datasets.add(graph)["id"]
     request = {"dataset": dataset, "options": given, "name": name, "promote": promote}
     return context.queue("train", request | ({"model": model} if model else {}))

@@ -127,6 +127,7 @@ def test_no_forged_witness_proves_a_false_bound(data):
     forged, false = copy.deepcopy(honest), slope * data.draw(st.sampled_from([1 - 1e-9, 0.99, 0.5, 1e-6, 0.0]))
     method, witness = data.draw(st.sampled_from(["envelope_bound", "product_bound"])), forged["witness"]
     forged |= {"lipschitz_bound": false, "attained": 0, "envelope_bound": None, "product_bound": None, method: false}
+    forged["method"] = method.removesuffix("_bound")
     # The first forgery is the best one: a single number shrunk by just the share that the false bound needs.
     places = [place for place in numbers_in(witness) if place[1] not in ("operator_norm", "row_sum")]
     factors = [false / honest[method], *data.draw(st.lists(FORGERIES, max_size=4))]
@@ -170,6 +171,7 @@ def honest():
         ("graphs", lambda norm: 2 * norm, "operator_norm"),
         ("options_sha256", lambda digest: digest[::-1], "options_sha256"),
         ("attained", lambda slope: 1e9, "attained"),
+        ("method", lambda method: "trust", "method"),
         ("format_version", lambda version: 99, "newer"),
         ("witness", lambda witness: witness | {"activation_slope": 0.2}, "activation_slope"),
         ("witness", lambda witness: witness | {"envelope_vector": [1, 0, 0]}, "envelope_vector"),
@@ -198,7 +200,11 @@ def test_a_changed_file_is_refused_even_with_its_new_hash(honest):
     ]:
         with pytest.raises(RefusedError, match=reason):
             check(*rebound(certificate, tensors | changed, options))
-    for changed, reason in [({"defence": "jaccard"}, "no certificate"), ({"defence": "svd"}, "envelope does not hold")]:
+    for changed, reason in [
+        ({"defence": "jaccard"}, "no certificate"),
+        ({"defence": "svd"}, "envelope does not hold"),
+        ({"format_version": 1}, "their format lacks"),
+    ]:
         with pytest.raises(RefusedError, match=reason):
             check(*rebound(certificate, tensors, options | changed))
 

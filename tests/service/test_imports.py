@@ -6,7 +6,7 @@ import safetensors.numpy
 import safetensors.torch
 import torch
 from fastapi.testclient import TestClient
-from torch_geometric.nn import GCN
+from torch_geometric.nn import GCN, GraphSAGE
 
 from lipclient import checker
 from lipcore.models.storage import metadata_text
@@ -104,3 +104,13 @@ def test_a_bad_import_is_explained(http, state, form, status, words):
 def test_a_pickle_is_never_loaded(http):
     refused(http.post('/models?description={"model":"GCN"}', content=b"\x80\x04K\x01."), 422, "safetensors")
     refused(http.post("/models"), 422, "no weights file")
+
+
+def test_a_bound_that_depends_on_the_graph_is_not_given_as_if_it_did_not(elsewhere):
+    form = {"files": {"weights": safetensors.torch.save(GraphSAGE(4, 3, 1).state_dict())}}
+    url = '/models?description={"model":"GraphSAGE"}'
+    alone = elsewhere.post(url, **form).json()
+    assert alone["lipschitz_bound"] is None and "which your graph may pass" in alone["warnings"][0]
+    datasets = [elsewhere.post("/datasets", json=communities(seed=seed)).json()["id"] for seed in (0, 1)]
+    first, second = (elsewhere.post(url, **form, data={"dataset": one}).json() for one in datasets)
+    assert first["lipschitz_bound"] and not first["warnings"] and datasets[0] in second["warnings"][0]

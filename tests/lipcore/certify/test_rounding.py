@@ -32,7 +32,8 @@ def test_a_hub_whose_neighbours_cancel(aggregation):
 @pytest.mark.parametrize("offset", [0, 1e6, 2.0**40])
 @pytest.mark.parametrize("activation", ["relu", "tanh", "silu"])
 def test_a_margin_of_a_few_ulps_and_up(activation, offset):
-    layers = [({1: [[0.3]]}, [1e3 * (activation != "tanh")]), ({1: [[0.7], [0]]}, [-700 * (activation != "tanh"), 0])]
+    bias, level = (0.5, np.tanh(0.5)) if activation == "tanh" else (1e3, 1e3)
+    layers = [({1: [[0.3]]}, [bias]), ({1: [[0.7], [0]]}, [-0.7 * level, 0])]
     model = model_of(layers, activation=activation, offset=offset, scale=0.1)
 
     def served(x, **question):

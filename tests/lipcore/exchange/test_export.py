@@ -60,3 +60,9 @@ def test_a_hardened_model_loads_back_into_its_own_class(kind):
 def test_an_equilibrium_is_refused():
     with pytest.raises(InputError, match='"equilibrium" is not a plain stack'):
         to_pyg(random_equilibrium(np.random.default_rng(0), star(2)))
+
+
+def test_an_edge_of_weight_zero_is_no_edge():
+    model, graph = from_pyg(pyg.GraphSAGE(3, 4, 2)), {"x": np.eye(3), "edges": [[0, 2, 1], [1, 2, 0]], "directed": True}
+    outputs = to_pyg(model)(torch.eye(3), torch.tensor([[0, 1], [2, 2]]), torch.tensor([1.0, 0])).detach()
+    np.testing.assert_allclose(outputs, predict(model, graph).scores, atol=1e-6)

@@ -32,6 +32,17 @@ class TakesData(Stack):
         return super().forward(data.x, data.edge_index).log_softmax(dim=1)
 
 
+class OtherName(Stack):
+    def forward(self, x, edge_index, w=None):
+        return super().forward(x, edge_index, w)
+
+
+class KeepsItsEmbedding(Stack):
+    def forward(self, x, edge_index, edge_attr=None):
+        self.embedding = self.first(edge_index=edge_index, x=(x, x), edge_weight=edge_attr)
+        return self.second(self.embedding.relu(), edge_index, edge_attr)
+
+
 def pair(kind, *, act=functional.relu, **arguments):
     return Stack(kind(3, 4, **arguments), kind(4, 3, **arguments), act)
 
@@ -46,6 +57,7 @@ MODULES = {
     "SAGE sum": lambda: pair(pyg.SAGEConv, aggr="sum", root_weight=False),
     "GraphConv": lambda: pair(pyg.GraphConv),
     "GraphConv mean": lambda: pair(pyg.GraphConv, aggr="mean"),
+    "edge_attr": lambda: KeepsItsEmbedding(pyg.GraphConv(3, 4), pyg.GraphConv(4, 2)),
     "Sequential": lambda: pyg.Sequential(
         "x, edge_index", [(pyg.SAGEConv(3, 4), "x, edge_index -> x"), nn.ReLU(), nn.Dropout(), nn.Linear(4, 2)]
     ),
@@ -69,7 +81,7 @@ def test_it_gives_pygs_outputs_under_a_true_bound(name):
     torch.manual_seed(0)
     module = MODULES[name]()
     run(module, graph(9))  # Moves a batch norm's statistics.
-    model = from_pyg(module)
+    model = from_pyg(module, edge_weight=True)
     assert module.training
     module.eval()
     for data in map(graph, range(3)):
@@ -115,6 +127,8 @@ def test_a_module_that_takes_data_has_cached_its_graph_and_ends_in_a_softmax():
         (lambda: Stack(pyg.GCNConv(3, 4), pyg.GCNConv(4, 2), end=torch.tanh), "do not give the module's outputs"),
         (lambda: Stack(pyg.GCNConv(3, 4), pyg.SAGEConv(4, 2)), "GCNConv 'first' and SAGEConv 'second'"),
         (lambda: Stack(pyg.GCNConv(3, 4), pyg.GCNConv(4, 1)), "node_regression"),
+        (lambda: pair(pyg.GCNConv, improved=True), "Set edge_weight"),
+        (lambda: OtherName(pyg.GCNConv(3, 4), pyg.GCNConv(4, 2)), "forward takes 'w'"),
         (lambda: pyg.GCN(-1, 4, 2), "no shape yet"),
     ],
 )

@@ -31,11 +31,12 @@ LABELLED = molecules() | {"edge_attr": np.arange(len(molecules()["edges"]))[:, N
         (GRAPH, {}),
         (GRAPH, {"architecture": "poly", "aggregation": "sum", "weights": "nonnegative", "input_scale": "standard"}),
         (GRAPH, {"weights": "orthogonal", "hidden": [4, 4], "trusted_features": [1]}),
+        (GRAPH | {"x": np.array(GRAPH["x"]) * [1, 0, 1, 1]}, {"weights": "orthogonal", "hidden": [2]}),
         (GRAPH, {"defence": "rgcn"}),
         (waves(100, minutes=60), {"window": 2, "output_scale": "standard"}),
         (LABELLED, {"architecture": "equilibrium", "hidden": [3, 2], "aggregation": "sum", "pooling": "sum"}),
     ],
-    ids=["gcn", "poly", "orthogonal", "rgcn", "forecast", "equilibrium"],
+    ids=["gcn", "poly", "orthogonal", "constant column", "rgcn", "forecast", "equilibrium"],
 )
 def test_no_epoch_on_new_data_leaves_the_function_as_it_was(graph, options):
     first = fit(graph, Options(lipschitz_bound=None, epochs=5, **options))
@@ -69,7 +70,8 @@ def test_an_import_is_hardened_and_keeps_its_layers(options):
 def test_it_goes_on_under_the_same_bound_and_with_a_new_linear_path():
     options = {"lipschitz_bound": 30, "input_scale": "standard", "output_scale": "standard", "epochs": 2}
     first = fit(flows(100), Options(linear_path=True, hidden=[4], **options))
-    second = fit(flows(100, seed=1), Options(**options), init=first)
+    second = fit(flows(100, seed=1), Options(epochs=2), init=first)
+    assert second.options.input_scale == "standard"
     assert second.options.linear_path and certify(second).lipschitz_bound <= 30
     assert second.training.metrics["test"]["rmse"] < 0.1 * second.training.baselines["node_mean"]["test"]["rmse"]
 
@@ -90,3 +92,8 @@ def test_what_does_not_fit_the_model_is_explained(change, options, words):
     first = fit(graph, Options(lipschitz_bound=3, epochs=0))
     with pytest.raises(InputError, match=words):
         fit(graph | ({"feature_names": None} if "x" in change else {}) | change, Options(**options), init=first)
+
+
+def test_a_defence_goes_on():
+    first = fit(GRAPH, Options(defence="spectral", activation="maxmin", lipschitz_bound=3, epochs=2))
+    assert fit(GRAPH, Options(epochs=2), init=first).options == first.options

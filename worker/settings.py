@@ -5,15 +5,16 @@ from pathlib import Path
 from typing import Any
 
 from pydantic import Field, ValidationError
-from pydantic_settings import BaseSettings, SettingsConfigDict
+from pydantic_settings import SettingsConfigDict
 
 from worker.errors import StartError
+from worker.limits import Limits
 
 _PREFIX = "LIPSERVE_"
 _MOST_THREADS = 8
 
 
-class Settings(BaseSettings):
+class Settings(Limits):
     model_config = SettingsConfigDict(env_prefix=_PREFIX, env_ignore_empty=True, frozen=True)
 
     host: str = Field(default="127.0.0.1", description="The address that the API listens on.")
@@ -37,9 +38,6 @@ class Settings(BaseSettings):
         ge=1,
         le=256,
         description="CPU threads for one job or prediction. By default one less than the cores, from 1 to 8.",
-    )
-    max_body_bytes: int = Field(
-        default=2**30, ge=1, description="The largest request body, and the most that a file may unpack to."
     )
     cached_models: int = Field(default=32, ge=1, description="How many models the API keeps loaded.")
     cached_datasets: int = Field(default=4, ge=1, description="How many data sets the API keeps loaded.")

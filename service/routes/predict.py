@@ -1,4 +1,4 @@
-"""Predictions, computed in the API's process on the CPU."""
+"""The route for predictions: its query string, and its answer as JSON or npz."""
 
 import io
 from collections.abc import Iterator
@@ -9,18 +9,11 @@ import numpy as np
 import orjson
 from fastapi import APIRouter, Query, Request, Response
 
-from lipcore import InputError, Model
-from lipcore.certify.inputs import Matched, match
-from lipcore.errors import show
-from lipcore.graph.document import from_document
-from lipcore.graph.nodes import with_readings
-from lipcore.models.layered import CPU
-from lipcore.prediction import answer
-from lipcore.question import Question
-from service import answers
+from lipcore import InputError
+from service import answers, predicting
 from service.bodies import NPZ, Body, RequestBody
-from service.context import Context, Shared
-from service.forms import PREDICT, QUESTION, READINGS, read_form, read_query_nodes, read_query_value
+from service.context import Shared
+from service.forms import PREDICT, READINGS, read_form, read_query_nodes, read_query_value
 
 _EDGE_FIELDS = {"edge_index", "edges", "edge_weight", "edge_attr", "directed", "graph_index"}
 """An npz with any of these is a whole graph, and one without them is readings for a stored graph."""
@@ -58,7 +51,7 @@ async def predict(
     query = {name: read_query_value(text) for name, text in (asked | {"explain": explain, "tighten": tighten}).items()}
     query |= {"model": model, "dataset": dataset, "nodes": nodes and read_query_nodes(nodes)}
     encode = _as_npz if NPZ in request.headers.get("accept", "") else _as_json
-    return await context.compute(lambda: encode(_predict(context, *_read_request(body, query))))
+    return await context.compute(lambda: encode(predicting.predict(context, *_read_request(body, query))))
 
 
 def _read_request(body: Body, query: dict[str, Any]) -> tuple[dict[str, Any], tuple[str, ...]]:
@@ -78,52 +71,6 @@ def _read_request(body: Body, query: dict[str, Any]) -> tuple[dict[str, Any], tu
     if "model" not in form:
         raise InputError("The request names no model. Add model; with an npz body, as ?model=NAME.")
     return form, warnings
-
-
-def _read_input(context: Context, identifier: str, model: Model, form: dict[str, Any]) -> Matched:
-    readings = {name: form[name] for name in READINGS if name in form}
-    if "graph" in form:
-        if readings:
-            raise InputError(f"The request has both graph and {next(iter(readings))}. Put it inside graph.")
-        return match(model, from_document(form["graph"]))
-    graph = context.graph(form["dataset"]) if "dataset" in form else context.training_graph(identifier)
-    if not readings:
-        return match(model, graph)
-    if "x" not in readings:
-        raise InputError(f"{next(iter(readings))} describes x, but there is no x. To pick rows, use nodes.")
-    graph, order = with_readings(graph, readings)
-    if (window := model.options.window) and graph.snapshots > window and "snapshot" not in form:
-        raise InputError(
-            f"x has {graph.snapshots} snapshots, but the forecast's window is {window}. Send the latest {window}, "
-            "or say where the window ends with snapshot, such as -1."
-        )
-    return match(model, graph, order)
-
-
-def _predict(context: Context, form: dict[str, Any], warnings: tuple[str, ...]) -> dict[str, Any]:
-    identifier = context.models.resolve(form["model"])
-    model = context.model(identifier)
-    matched = _read_input(context, identifier, model, form)
-    latest = {} if form.keys() & {"graph", "dataset", "x"} else {"snapshot": -1}
-    result = answer(Question(matched, latest | {name: form[name] for name in QUESTION if name in form}), CPU)
-    warnings += _lookalikes(matched, form.get("nodes", ()))
-    if result.scores is not None and not np.isfinite(result.scores).all():
-        warnings += ("Some scores overflow float64. Their classes mean nothing, and their radii are 0.",)
-    return {
-        "model": identifier,
-        "class_names": model.output_names if model.classes else None,
-        "target_names": None if model.classes else model.output_names,
-        **vars(result),
-        "warnings": (*warnings, *result.warnings, *matched.graph.warnings),
-    }
-
-
-def _lookalikes(matched: Matched, nodes: list[int | str]) -> tuple[str, ...]:
-    """A warning about a position that is also the id of another node."""
-    ids = () if matched.model.options.pooling else matched.graph.node_ids or ()
-    known = set(ids) if nodes else set()
-    both = [n for n in nodes if isinstance(n, int) and str(n) in known and ids[matched.order[n]] != str(n)]
-    return (f"In nodes, {show(both)} are read as positions. To mean ids, put them in quotes.",) if both else ()
 
 
 def _as_json(fields: dict[str, Any]) -> Response:

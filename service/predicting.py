@@ -1,0 +1,63 @@
+"""Predictions, computed in the API's process on the CPU."""
+
+from typing import Any
+
+import numpy as np
+
+from lipcore import InputError, Model
+from lipcore.certify.inputs import Matched, match
+from lipcore.errors import show
+from lipcore.graph.document import from_document
+from lipcore.graph.nodes import with_readings
+from lipcore.models.layered import CPU
+from lipcore.prediction import answer
+from lipcore.question import Question
+from service.context import Context
+from service.forms import QUESTION, READINGS
+
+
+def predict(context: Context, form: dict[str, Any], warnings: tuple[str, ...]) -> dict[str, Any]:
+    """The fields of the answer to a checked `PREDICT` form. It computes, so call it off the event loop."""
+    identifier = context.models.resolve(form["model"])
+    model = context.model(identifier)
+    matched = _read_input(context, identifier, model, form)
+    latest = {} if form.keys() & {"graph", "dataset", "x"} else {"snapshot": -1}
+    result = answer(Question(matched, latest | {name: form[name] for name in QUESTION if name in form}), CPU)
+    warnings += _lookalikes(matched, form.get("nodes", ()))
+    if result.scores is not None and not np.isfinite(result.scores).all():
+        warnings += ("Some scores overflow float64. Their classes mean nothing, and their radii are 0.",)
+    return {
+        "model": identifier,
+        "class_names": model.output_names if model.classes else None,
+        "target_names": None if model.classes else model.output_names,
+        **vars(result),
+        "warnings": (*warnings, *result.warnings, *matched.graph.warnings),
+    }
+
+
+def _read_input(context: Context, identifier: str, model: Model, form: dict[str, Any]) -> Matched:
+    readings = {name: form[name] for name in READINGS if name in form}
+    if "graph" in form:
+        if readings:
+            raise InputError(f"The request has both graph and {next(iter(readings))}. Put it inside graph.")
+        return match(model, from_document(form["graph"]))
+    graph = context.graph(form["dataset"]) if "dataset" in form else context.training_graph(identifier)
+    if not readings:
+        return match(model, graph)
+    if "x" not in readings:
+        raise InputError(f"{next(iter(readings))} describes x, but there is no x. To pick rows, use nodes.")
+    graph, order = with_readings(graph, readings)
+    if (window := model.options.window) and graph.snapshots > window and "snapshot" not in form:
+        raise InputError(
+            f"x has {graph.snapshots} snapshots, but the forecast's window is {window}. Send the latest {window}, "
+            "or say where the window ends with snapshot, such as -1."
+        )
+    return match(model, graph, order)
+
+
+def _lookalikes(matched: Matched, nodes: list[int | str]) -> tuple[str, ...]:
+    """A warning about a position that is also the id of another node."""
+    ids = () if matched.model.options.pooling else matched.graph.node_ids or ()
+    known = set(ids) if nodes else set()
+    both = [n for n in nodes if isinstance(n, int) and str(n) in known and ids[matched.order[n]] != str(n)]
+    return (f"In nodes, {show(both)} are read as positions. To mean ids, put them in quotes.",) if both else ()

@@ -24,7 +24,7 @@ def test_an_attempt_uses_what_an_earlier_one_published(settings, folder, jobs, q
     first = jobs.claim(job)
     published = training.run_training(jobs.get(first.job)["request"], settings, folder, jobs, first)
     jobs.release(first, crash="it was killed.")
-    monkeypatch.delattr(training, "fit")
+    monkeypatch.delattr(training, "fit_plan")
     run_job(settings, folder, jobs, jobs.claim(job))
     assert jobs.get(job)["result"] == published
     assert [len(model["names"]) for model in Models(folder).describe_all()] == [1]

@@ -6,6 +6,7 @@ The names exported here are the whole public interface. The modules below are in
 from lipcore.attack.options import AttackOptions
 from lipcore.attack.run import AttackProgress, AttackResult, attack
 from lipcore.certify.certificate import Certificate, certify
+from lipcore.checkpoints import Checkpoints
 from lipcore.errors import CertificateError, InputError, LipcoreError, TrainingError
 from lipcore.exchange.export import to_pyg
 from lipcore.exchange.tracing import from_pyg
@@ -26,6 +27,7 @@ __all__ = [
     "AttackResult",
     "Certificate",
     "CertificateError",
+    "Checkpoints",
     "Graph",
     "InputError",
     "LipcoreError",

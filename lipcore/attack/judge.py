@@ -43,7 +43,7 @@ class Judge:
         self._plan = plan = replace(plan, targets=plan.targets[known], truth=truth[known])
         self._units = plan.model.output_units.at(plan.targets)
         self.labels = int(np.count_nonzero(~np.isnan(plan.truth)))
-        self.clean = self._outcome(np.zeros(self._free.shape))
+        self.clean = self.outcome(np.zeros(self._free.shape))
         if not self.clean.is_finite:
             raise InputError("The model's outputs overflow float64 on this data. Send it in the training units.")
         proof = self.clean.served.proof
@@ -63,7 +63,8 @@ class Judge:
         return self._units.restore(served.values[self._plan.targets])
 
     @np.errstate(over="ignore", invalid="ignore")
-    def _outcome(self, delta: Floats) -> Outcome:
+    def outcome(self, delta: Floats) -> Outcome:
+        """Of a change in raw units, taken as it is."""
         plan = self._plan
         x = self._x.copy()
         x[plan.sources] += delta
@@ -87,7 +88,7 @@ class Judge:
             added = (before + delta).clip(-largest, largest) - before
             size = float(np.linalg.norm((added / scale).ravel(), 2 if plan.options.norm == "l2" else np.inf))
             if size <= _INSIDE * budget:
-                return outcome if (outcome := self._outcome(added)).is_finite else self.clean
+                return outcome if (outcome := self.outcome(added)).is_finite else self.clean
             delta *= _INSIDE * budget / size / (1 + 1e-9 * 2**attempt)
         return self.clean
 

@@ -1,7 +1,6 @@
 """Two curves against the budget: a score that is proven, and one that an attack reached."""
 
 import time
-from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
@@ -19,12 +18,15 @@ from lipcore.attack.judge import Judge
 from lipcore.attack.methods import METHODS, Climb
 from lipcore.attack.options import AttackOptions
 from lipcore.attack.plan import AttackPlan, Run, plan_attack
+from lipcore.attack.standing import Finding, Search, Standing, identity
 from lipcore.attack.surface import surface_of
 from lipcore.certify.subject import subject_of
+from lipcore.checkpoints import Checkpoints
 from lipcore.device import Device, choose_device
 from lipcore.formats.source import GraphSource, read_graph
 from lipcore.graph.arrays import Ints
 from lipcore.models.examples import batches
+from lipcore.models.keeper import Keeper
 from lipcore.models.model import Model
 from lipcore.rounding import Floats, round_up, safe_norm
 
@@ -72,13 +74,13 @@ class AttackResult:
 
 
 class _Progress:
-    def __init__(self, steps: int, report: Callable[[AttackProgress], None] | None) -> None:
-        self._step, self._steps, self._report = 0, steps, report
+    def __init__(self, standing: Standing, steps: int, report: Callable[[AttackProgress], None] | None) -> None:
+        self._standing, self._steps, self._report = standing, steps, report
 
     def tell(self, stage: str, budget: float, steps: int = 0) -> None:
-        self._step += steps
+        self._standing.step += steps
         if self._report:
-            self._report(AttackProgress(stage=stage, epsilon=budget, step=self._step, steps=self._steps))
+            self._report(AttackProgress(stage=stage, epsilon=budget, step=self._standing.step, steps=self._steps))
 
 
 class _Attacker:
@@ -87,70 +89,73 @@ class _Attacker:
     def __init__(self, plan: AttackPlan, device: torch.device, progress: _Progress) -> None:
         self._plan, self._device, self._progress = plan, device, progress
         self._free = torch.from_numpy(plan.free).to(device, torch.float32)
-        self._zero = self._smooth_start = torch.zeros_like(self._free)
+        self._zero = torch.zeros_like(self._free)
         clean = surface_of(plan, device, 0)(self._zero)
         self._goal = (WrongClasses if plan.model.classes else LargeErrors)(plan, clean)
 
-    def changes(self, budget: float) -> Iterator[tuple[Run, Tensor]]:
+    def changes(self, budget: float, search: Search) -> Iterator[tuple[Run, Tensor]]:
         """A run's result does not depend on the runs of other methods, so `best` holds each method's own."""
         options = self._plan.options
         ball = Ball(options.norm, budget)
-        for run in self._plan.runs if budget else ():
+        for run in self._plan.runs[search.runs_done :] if budget else ():
             seed = options.seed * 1000 + run.restart
-            start = self._smooth_start if run.method == "smooth" else self._zero
+            start = search.smooth_start if run.method == "smooth" and search.smooth_start is not None else self._zero
             if run.restart:
                 start = ball.random(self._free, torch.Generator().manual_seed(seed))
             surface = surface_of(self._plan, self._device, seed)
             climb = Climb(surface, self._goal, run, start, partial(self._progress.tell, str(run), budget, 1))
             METHODS[run.method](climb, ball, start)
             if run.method == "smooth" and not run.restart:
-                self._smooth_start = climb.best
+                search.smooth_start = climb.best
+            search.runs_done += 1
             yield run, climb.best
 
 
-@dataclass(frozen=True, kw_only=True, eq=False)
-class _Finding:
-    """The worst case of one example at one budget."""
-
-    labels: int
-    scores: dict[str, float | None]
-    method: str | None
-    seconds: float
-    delta: Floats
-
-
 def _attack_batch(
-    plan: AttackPlan, device: torch.device, progress: _Progress, *, thorough: bool
-) -> Iterator[tuple[float, _Finding]]:
-    """The first budget is 0, which gives the clean scores."""
+    plan: AttackPlan,
+    device: torch.device,
+    progress: _Progress,
+    search: Search,
+    offer: Callable[[], None],
+    *,
+    thorough: bool,
+) -> Iterator[tuple[float, Finding]]:
+    """The first budget is 0, which gives the clean scores. `offer` is called wherever `search` could go on."""
     judges = [Judge(plan, example, device, thorough=thorough) for example in range(len(plan.ends))]
-    attacker, worst = _Attacker(plan, device, progress), [judge.clean for judge in judges]
-    winners: list[str | None] = [None] * len(judges)
+    attacker, leaders = _Attacker(plan, device, progress), search.leaders
+    worst = [judge.outcome(one[1]) if one else judge.clean for judge, one in zip(judges, leaders, strict=True)]
     metric = "accuracy" if plan.model.classes else "rmse"
-    for budget in sorted({0.0, *plan.options.epsilons}):
-        progress.tell("certificate", budget)
-        began = time.perf_counter()
-        certified = [judge.certified(budget) if budget in plan.options.epsilons else None for judge in judges]
-        seconds = (time.perf_counter() - began) / len(judges)
-        for judge, outcome, proven in zip(judges, worst, certified, strict=True):
-            judge.check(outcome, budget, proven)
-        for run, changes in attacker.changes(budget):
+    for budget in sorted({0.0, *plan.options.epsilons})[search.budgets_done :]:
+        if search.certified is None:
+            progress.tell("certificate", budget)
+            began = time.perf_counter()
+            search.certified = [
+                judge.certified(budget) if budget in plan.options.epsilons else None for judge in judges
+            ]
+            search.seconds = (time.perf_counter() - began) / len(judges)
+            for judge, outcome, proven in zip(judges, worst, search.certified, strict=True):
+                judge.check(outcome, budget, proven)
+            offer()
+        for run, changes in attacker.changes(budget, search):
             for example, judge in enumerate(judges):
                 outcome = judge.try_out(changes[example], budget)
-                judge.check(outcome, budget, certified[example])
+                judge.check(outcome, budget, search.certified[example])
                 if outcome.harm > worst[example].harm:
-                    worst[example], winners[example] = outcome, str(run)
-        for judge, outcome, proven, winner in zip(judges, worst, certified, winners, strict=True):
+                    worst[example], leaders[example] = outcome, (str(run), outcome.delta)
+            offer()
+        for judge, outcome, proven, leader in zip(judges, worst, search.certified, leaders, strict=True):
             rates = {"target_rate": outcome.target_rate, "probabilistic_accuracy": judge.probabilistic(budget)}
             scores = {f"certified_{metric}": proven, f"attacked_{metric}": outcome.score}
             scores |= {name: rate for name, rate in rates.items() if rate is not None}
+            method = leader[0] if leader else None
             yield (
                 budget,
-                _Finding(labels=judge.labels, scores=scores, method=winner, seconds=seconds, delta=outcome.delta),
+                Finding(labels=judge.labels, scores=scores, method=method, seconds=search.seconds, delta=outcome.delta),
             )
+        search.budgets_done, search.certified, search.runs_done = search.budgets_done + 1, None, 0
 
 
-def _pool(budget: float, findings: list[_Finding]) -> dict[str, Any]:
+def _pool(budget: float, findings: list[Finding]) -> dict[str, Any]:
     """One row of the curve, over all labels of all examples. Its method is the one that won most often."""
     row: dict[str, Any] = {"epsilon": budget, **findings[0].scores}
     counts = np.array([one.labels for one in findings])
@@ -175,22 +180,31 @@ def attack(
     *,
     device: Device = "auto",
     progress: Callable[[AttackProgress], None] | None = None,
+    checkpoints: Checkpoints | None = None,
 ) -> AttackResult:
     """Attack the readings at each budget, and certify the same nodes against every attack.
 
+    It goes on from the state in `checkpoints`, and offers it a new one after each certificate and each run.
     Raises `CertificateError` if an attack breaks a certificate.
     """
     plan, chosen = plan_attack(model, read_graph(data), options), choose_device(device)
     everything = np.arange(len(plan.ends))
     # The surfaces of the defences take one example.
     groups = (
-        everything[:, None] if model.options.defence else batches(everything, plan.graph.nodes * model.network.widest)
+        list(everything[:, None])
+        if model.options.defence
+        else batches(everything, plan.graph.nodes * model.network.widest)
     )
     steps = len(groups) * sum(run.steps + 1 for run in plan.runs) * len(set(options.epsilons) - {0})
-    counter, found = _Progress(steps, progress), defaultdict(list)
-    for group in groups:
-        for budget, finding in _attack_batch(plan.only(group), chosen, counter, thorough=len(everything) <= _FEW):
-            found[budget].append(finding)
+    keeper = Keeper(checkpoints, lambda: identity(plan, groups), chosen)
+    standing = Standing.of(saved) if (saved := keeper.load()) else Standing()
+    counter, found = _Progress(standing, steps, progress), standing.found
+    offer, thorough = partial(keeper.offer, standing.state), len(everything) <= _FEW
+    for group in groups[standing.batches_done :]:
+        search = standing.search = standing.search or Search(leaders=[None] * len(group))
+        for budget, finding in _attack_batch(plan.only(group), chosen, counter, search, offer, thorough=thorough):
+            found.setdefault(budget, []).append(finding)
+        standing.batches_done, standing.search = standing.batches_done + 1, None
     rows = {budget: _pool(budget, findings) for budget, findings in found.items()}
     metric = "accuracy" if model.classes else "rmse"
     _share_certificates(list(rows.values()), metric)

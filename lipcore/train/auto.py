@@ -26,6 +26,7 @@ from lipcore.options import BOUND_RANGE, Options
 from lipcore.rounding import Floats
 from lipcore.serving import Proof, serve
 from lipcore.train.finish import finish
+from lipcore.train.journal import Journal
 from lipcore.train.loop import Report, new_weights, train
 from lipcore.train.objective import Objective
 from lipcore.train.recipe import recipe_for
@@ -51,11 +52,13 @@ class Candidate:
     score: float
 
 
-def choose_bound(objective: Objective, report: Report | None) -> tuple[Model, int, list[dict[str, Any]]]:
+def choose_bound(
+    objective: Objective, report: Report | None, journal: Journal
+) -> tuple[Model, int, list[dict[str, Any]]]:
     """The model kept, the epochs spent on all models, and a row for each."""
     tried: list[Candidate] = []
     for kind in _kinds(objective.plan.options):
-        for candidate in _descend(objective, kind, tried[0].score if tried else None, report):
+        for candidate in _descend(objective, kind, tried[0].score if tried else None, report, journal):
             tried.append(candidate)
     eligible = [one for one in tried if _loss(objective, one.score, tried[0].score) <= ALLOWED_LOSS]
     areas = _class_areas(objective, eligible) if objective.classifies else _error_areas(objective, eligible)
@@ -94,13 +97,15 @@ def _loss(objective: Objective, score: float, reference: float) -> float:
     return lost / reference if reference else math.inf if lost > 0 else 0.0
 
 
-def _descend(objective: Objective, kind: str, reference: float | None, report: Report | None) -> Iterator[Candidate]:
+def _descend(
+    objective: Objective, kind: str, reference: float | None, report: Report | None, journal: Journal
+) -> Iterator[Candidate]:
     cold = recipe_for(objective.plan, kind)
     warm = replace(cold, epochs=math.ceil(cold.epochs * _WARM_SHARE), patience=math.ceil(cold.patience * _WARM_SHARE))
     weights = new_weights(objective, cold)
 
     def attempt(limit: float | None) -> Candidate:
-        run = train(objective, weights, cold if limit is None else warm, limit=limit, report=report)
+        run = train(objective, weights, cold if limit is None else warm, limit=limit, report=report, journal=journal)
         return Candidate(finish(objective.plan, cold, run.network, limit=limit), run.epochs, run.validation_score)
 
     last = attempt(None)

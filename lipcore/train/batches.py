@@ -11,17 +11,15 @@ from lipcore.graph.graph import TRAIN
 from lipcore.models.examples import batches
 from lipcore.models.layered import Network, as_batch
 from lipcore.models.wiring import AnyNetwork
-from lipcore.train.objective import Objective, Scores
+from lipcore.train.objective import Scores, ShuffledObjective
 from lipcore.train.plan import Plan
 
 
-class BatchObjective(Objective):
+class BatchObjective(ShuffledObjective):
     """Only one batch is on the device at a time, so long windows over long series fit."""
 
     def _hold_data(self, plan: Plan) -> None:
         self._training, self._judging = (plan.examples.holding(part) for part in (TRAIN, plan.examples.judging))
-        self._random = np.random.default_rng(plan.options.seed)
-        self._latest: list[Tensor] = []
 
     def _run(self, network: AnyNetwork, rows: Ints, part: int) -> tuple[Tensor, Tensor]:
         """The outputs and the targets of the nodes in a part."""

@@ -15,7 +15,7 @@ from lipcore.graph.sparse import SparseOperator
 from lipcore.models.layered import Network, as_batch
 from lipcore.models.solver import DAMPING, unrolled
 from lipcore.models.wiring import AnyNetwork, Wiring
-from lipcore.train.objective import Objective, Scores
+from lipcore.train.objective import Scores, ShuffledObjective
 from lipcore.train.plan import Plan
 
 _JUDGED_NODES = 4096
@@ -31,7 +31,7 @@ class Block:
     targets: Tensor
 
 
-class BlockObjective(Objective):
+class BlockObjective(ShuffledObjective):
     """An equilibrium is iterated, and autograd goes back through every step."""
 
     tolerance = 3e-3
@@ -43,11 +43,9 @@ class BlockObjective(Objective):
         return []
 
     def _hold_data(self, plan: Plan) -> None:
-        self._random = np.random.default_rng(plan.options.seed)
         self._training = self.blocks(TRAIN, plan.options.batch_size)
         self._judging = self.blocks(plan.examples.judging)
         self._share = DAMPING if plan.options.contraction is None else 1.0
-        self._latest: list[Tensor] = []
 
     def blocks(self, part: int, size: int | None = None) -> list[Block]:
         """Each has about `size` graphs or snapshots. With no size, nothing is shuffled."""

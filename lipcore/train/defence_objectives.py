@@ -8,6 +8,7 @@ from torch import Tensor
 from lipcore.attack.ball import Ball
 from lipcore.attack.surface import response
 from lipcore.baselines.rgcn import SMALLEST_VARIANCE, gaussian_forward
+from lipcore.models.keeper import State
 from lipcore.models.layered import Network
 from lipcore.train.objective import Objective
 from lipcore.train.plan import Plan
@@ -21,6 +22,12 @@ class _Defended(Objective):
         super().__init__(plan, device)
         self._generator = torch.Generator(device).manual_seed(plan.options.seed)
         self._spread = torch.from_numpy(plan.inputs.spread).to(device, torch.float32)
+
+    def state(self) -> State:
+        return {"generator": self._generator.get_state()}
+
+    def resume(self, state: State) -> None:
+        self._generator.set_state(state["generator"].cpu())
 
     def _noise(self, like: Tensor) -> Tensor:
         return torch.randn(like.shape, generator=self._generator, device=self.device)
@@ -36,6 +43,13 @@ class _Adversarial(_Defended):
         assert plan.options.adversarial_epsilon is not None
         self._ball = Ball("l2", plan.options.adversarial_epsilon * math.sqrt(len(self._rows[0])))
         self._change = torch.zeros(len(self._rows[0]), plan.graph.features, device=device)
+
+    def state(self) -> State:
+        return super().state() | {"change": self._change}
+
+    def resume(self, state: State) -> None:
+        super().resume(state)
+        self._change = state["change"]
 
     def _attacked(self, network: Network, first: Tensor, change: Tensor) -> Tensor:
         extra = response(network.layers[0], change / self._spread, self._rows[0], len(first), self._propagate)

@@ -57,7 +57,7 @@ class EquilibriumWeights(Parameters):
             for inputs, outputs in pairwise([recipe.hidden[-1], width, plan.labels.outputs])
         ]
         self._constant = PooledBias(plan, device)
-        self._duals: dict[tuple[str, int], Floats] = {}
+        self.duals: dict[tuple[str, int], Floats] = {}
 
     def decayed(self) -> list[Tensor]:
         named = [tensor for layer in self._states for name, tensor in layer.named.items() if name != "bias"]
@@ -105,7 +105,7 @@ class EquilibriumWeights(Parameters):
 
     @torch.no_grad()
     def constrain(self, limit: float | None) -> None:
-        self.limit, self._duals = limit, {}
+        self.limit, self.duals = limit, {}
         if limit is not None and (envelope := float(self._envelope(self._contracted()))) > limit:
             groups = [*([one.own, one.neighbour] for one in self._states), *([one.weights[0]] for one in self._readout)]
             for weight in (weight for group in groups for weight in group):
@@ -161,13 +161,13 @@ class EquilibriumWeights(Parameters):
         after, before, shares = _chain(later), _chain(earlier), np.array(coefficients)
         sizes = np.abs([in_float64(weight) for weight in weights])
         if dfb.norm_estimate(after @ np.tensordot(shares, sizes, 1) @ before) > limit:
-            sizes, self._duals[key] = dfb.project(
+            sizes, self.duals[key] = dfb.project(
                 sizes,
                 after=after,
                 before=before,
                 coefficients=shares,
                 bound=limit,
-                dual=self._duals.get(key, np.zeros((len(after), before.shape[1]))),
+                dual=self.duals.get(key, np.zeros((len(after), before.shape[1]))),
                 iterations=DFB_ITERATIONS,
                 tolerance=DFB_TOLERANCE,
             )

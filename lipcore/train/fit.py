@@ -7,6 +7,7 @@ import torch
 
 from lipcore.certify.inputs import match
 from lipcore.certify.measurement import measure
+from lipcore.checkpoints import Checkpoints
 from lipcore.device import Device, choose_device
 from lipcore.formats.source import GraphSource, read_graph
 from lipcore.models.model import Model, Training, function_hash, graph_hash
@@ -18,6 +19,7 @@ from lipcore.train.blocks import BlockObjective
 from lipcore.train.conformal import fit_band
 from lipcore.train.defence_objectives import DEFENCE_OBJECTIVES
 from lipcore.train.finish import finish
+from lipcore.train.journal import Journal
 from lipcore.train.lagrangian import LagrangianObjective
 from lipcore.train.linear import regressions, with_linear_path
 from lipcore.train.loop import Report, new_weights, train
@@ -45,29 +47,31 @@ def fit(
     init: Model | None = None,
     device: Device = "auto",
     progress: Report | None = None,
+    checkpoints: Checkpoints | None = None,
 ) -> Model:
     """Train a model whose proven bound is at most `options.lipschitz_bound`.
 
     With `init`, training starts from that model, and keeps its shape and, where `options` has a default, its choice.
     `progress` is called after every epoch; an exception from it ends the training.
+    Training goes on from the state in `checkpoints`, and offers it a new one after every epoch.
     """
     graph, options = read_graph(data), options or Options()
     plan = plan_training(graph, options) if init is None else plan_from(init, graph, changed(options))
-    return fit_plan(plan, device=device, progress=progress)
+    return fit_plan(plan, device=device, progress=progress, checkpoints=checkpoints)
 
 
-def fit_plan(plain: Plan, *, device: Device, progress: Report | None) -> Model:
+def fit_plan(plain: Plan, *, device: Device, progress: Report | None, checkpoints: Checkpoints | None = None) -> Model:
     local, whole = regressions(plain)
     baselines = score_baselines(plain, whole if whole is not None and whole.error < local.error else local)
     plan = with_linear_path(plain, local, whole)
     objective = new_objective(plan, choose_device(device))
-    limit = plan.options.lipschitz_bound
+    limit, journal = plan.options.lipschitz_bound, Journal(objective, checkpoints)
     sweep: list[dict[str, Any]] = []
     if limit == "auto":
-        model, epochs, sweep = choose_bound(objective, progress)
+        model, epochs, sweep = choose_bound(objective, progress, journal)
     else:
         recipe = recipe_for(plan, plan.options.weights or "signed")
-        run = train(objective, new_weights(objective, recipe), recipe, limit=limit, report=progress)
+        run = train(objective, new_weights(objective, recipe), recipe, limit=limit, report=progress, journal=journal)
         model, epochs = finish(plan, recipe, run.network, limit=limit), run.epochs
     measured = asdict(measure(match(model, plan.graph), objective.device))
     operator_norm, attained = measured.pop("operator_norm"), measured.pop("attained")

@@ -11,11 +11,13 @@ steps of x ← F(x) + c outside autograd, where c is the sum of the descent step
 """
 
 from collections.abc import Callable, Iterator
+from typing import Self
 
 import torch
 from torch import Tensor
 
 from lipcore.models.equilibrium import Equilibrium
+from lipcore.models.keeper import State
 from lipcore.models.wiring import AnyNetwork
 from lipcore.train.blocks import Block, BlockObjective
 from lipcore.train.objective import Scores
@@ -35,18 +37,31 @@ _LOSS_WEIGHT, _MULTIPLIER_RATE, _CARRYING_STEPS = 3.0, 0.03, 2
 
 
 class FreeStates:
-    """The variables of one block, by layer. All start at zero."""
+    """The variables of one block, by layer."""
 
-    def __init__(self, network: Equilibrium, block: Block, rate: float) -> None:
-        self.states, self.multipliers, self.offsets = (
-            [layer.zeros(block.inputs).requires_grad_(learned) for layer in network.states]
-            for learned in (True, True, False)
-        )
+    def __init__(self, states: list[Tensor], multipliers: list[Tensor], offsets: list[Tensor], rate: float) -> None:
+        self.states, self.multipliers = ([one.requires_grad_() for one in part] for part in (states, multipliers))
+        self.offsets = offsets
         groups = [
             {"params": self.states, "lr": rate},
             {"params": self.multipliers, "lr": _MULTIPLIER_RATE, "maximize": True},
         ]
         self._optimiser = torch.optim.Adam(groups, betas=(0.5, 0.99), eps=1e-12, fused=True)
+
+    @classmethod
+    def at_zero(cls, network: Equilibrium, block: Block, rate: float) -> Self:
+        states, multipliers, offsets = ([layer.zeros(block.inputs) for layer in network.states] for _ in range(3))
+        return cls(states, multipliers, offsets, rate)
+
+    @classmethod
+    def of(cls, state: State, rate: float) -> Self:
+        free = cls(state["states"], state["multipliers"], state["offsets"], rate)
+        free._optimiser.load_state_dict(state["optimiser"])
+        return free
+
+    def state(self) -> State:
+        variables = {"states": self.states, "multipliers": self.multipliers, "offsets": self.offsets}
+        return {**variables, "optimiser": self._optimiser.state_dict()}
 
     @property
     def tensors(self) -> list[Tensor]:
@@ -66,19 +81,27 @@ class LagrangianObjective(BlockObjective):
     def _hold_data(self, plan: Plan) -> None:
         super()._hold_data(plan)
         self.variables: dict[Block, FreeStates] = {}
+        self._rate = plan.options.state_learning_rate or 0
+
+    def state(self) -> State:
+        visited = {at: self.variables[one].state() for at, one in enumerate(self._training) if one in self.variables}
+        return super().state() | {"variables": visited}
+
+    def resume(self, state: State) -> None:
+        super().resume(state)
+        self.variables = {self._training[at]: FreeStates.of(one, self._rate) for at, one in state["variables"].items()}
 
     @property
     def held(self) -> list[Tensor]:
         return [tensor for free in self.variables.values() for tensor in free.tensors]
 
     def losses(self, network: Callable[[], AnyNetwork], scores: Scores) -> Iterator[tuple[float, Tensor]]:
-        options = self.plan.options
-        measure = CONSTRAINT_FUNCTIONS[options.constraint_function or ""]
+        measure = CONSTRAINT_FUNCTIONS[self.plan.options.constraint_function or ""]
         for passed, block in self._shuffled():
             present = network()
             assert isinstance(present, Equilibrium)
             if block not in self.variables:
-                self.variables[block] = FreeStates(present, block, options.state_learning_rate or 0)
+                self.variables[block] = FreeStates.at_zero(present, block, self._rate)
             free, signal, terms = self.variables[block], block.inputs, []
             for position, layer in enumerate(present.states):
                 transition, states = layer.transition(signal, block.wiring.links), free.states[position]

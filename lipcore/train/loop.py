@@ -12,6 +12,7 @@ from lipcore.models.wiring import AnyNetwork
 from lipcore.train.defence_weights import DEFENCE_WEIGHTS
 from lipcore.train.equilibrium_weights import EquilibriumWeights
 from lipcore.train.folding import unfold
+from lipcore.train.journal import Journal
 from lipcore.train.objective import Objective
 from lipcore.train.orthogonal import OrthogonalWeights
 from lipcore.train.projected import ProjectedWeights
@@ -66,9 +67,10 @@ def train(
     limit: float | None,
     report: Report | None = None,
     watch: Callable[[AnyNetwork], None] | None = None,
+    journal: Journal | None = None,
 ) -> Run:
     """Go on from the present parameters, and leave them at their best epoch. `watch` sees each epoch's network."""
-    plan = objective.plan
+    plan, journal = objective.plan, journal or Journal(objective)
     weights.constrain(None if limit is None else limit - plan.path_norm)
     groups: list[dict[str, Any]] = [
         {"params": weights.decayed(), "weight_decay": recipe.weight_decay},
@@ -78,12 +80,11 @@ def train(
     stage = f"{plan.options.defence or plan.options.solver or recipe.weights + ' weights'}, " + (
         "no constraint" if limit is None else f"bound {limit:g}"
     )
-    lowest = to_beat = math.inf
-    stale = slowdowns = 0
+    standing = journal.begin(weights, optimiser)
     # Otherwise the rate falls to a tenth each time half the patience runs out.
     cycles = recipe.weights == "orthogonal" or plan.options.batch_size is not None
-    for epoch in range(recipe.epochs + 1):
-        network = weights.network()
+    while not standing.finished:
+        epoch, network = standing.epoch, weights.network()
         scores = objective(network)
         figures = torch.stack([scores.loss.detach(), scores.validation_loss, scores.validation_score])
         loss, validation_loss, score = figures.tolist()
@@ -106,25 +107,25 @@ def train(
                     lipschitz_bound=weights.bound() + plan.path_norm,
                 )
             )
-        if validation_loss < lowest:
-            lowest, best_score = validation_loss, score
-            best = network.map(lambda tensor: tensor.detach().clone())
-            best_parameters = weights.snapshot()
-        stale += 1
-        if validation_loss < to_beat:
-            to_beat, stale = validation_loss * (1 - _LEAST_GAIN), 0
-        if epoch == recipe.epochs or stale >= recipe.patience:
-            break
-        slowdowns += stale == (recipe.patience + 1) // 2
-        for passed, descent in objective.losses(weights.network, scores):
-            share = _cycle((epoch + passed) / recipe.epochs) if cycles else 0.1**slowdowns
-            for group in optimiser.param_groups:
-                group["lr"] = recipe.learning_rate * share
-            optimiser.zero_grad()
-            descent.backward()
-            weights.step(optimiser)
-    weights.restore(best_parameters)
-    return Run(best, epoch, best_score)
+        if validation_loss < standing.lowest:
+            standing.lowest, standing.best_score, standing.best = validation_loss, score, weights.snapshot()
+        standing.stale += 1
+        if validation_loss < standing.to_beat:
+            standing.to_beat, standing.stale = validation_loss * (1 - _LEAST_GAIN), 0
+        standing.finished = epoch == recipe.epochs or standing.stale >= recipe.patience
+        if not standing.finished:
+            standing.slowdowns += standing.stale == (recipe.patience + 1) // 2
+            for passed, descent in objective.losses(weights.network, scores):
+                share = _cycle((epoch + passed) / recipe.epochs) if cycles else 0.1**standing.slowdowns
+                for group in optimiser.param_groups:
+                    group["lr"] = recipe.learning_rate * share
+                optimiser.zero_grad()
+                descent.backward()
+                weights.step(optimiser)
+            standing.epoch += 1
+        journal.offer(weights, optimiser)
+    weights.restore(standing.best)
+    return Run(weights.network().map(lambda tensor: tensor.detach().clone()), standing.epoch, standing.best_score)
 
 
 def _cycle(done: float) -> float:

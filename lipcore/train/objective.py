@@ -12,6 +12,7 @@ from torch import Tensor
 
 from lipcore.graph.graph import TRAIN
 from lipcore.graph.product import Propagate
+from lipcore.models.keeper import State
 from lipcore.models.layered import Network, spread
 from lipcore.models.wiring import AnyNetwork
 from lipcore.train.plan import Plan
@@ -74,6 +75,13 @@ class Objective:
         """For each step of an epoch: the share of the epoch that has passed, and the loss to descend."""
         yield 0.5, scores.loss
 
+    def state(self) -> State:
+        """All that one epoch leaves here for the next. A subclass that keeps anything must add it."""
+        return {}
+
+    def resume(self, state: State) -> None:
+        """The reverse of `state`, on a new objective."""
+
     def _judge(self, loss: Tensor, held_out: Tensor, targets: Tensor) -> Scores:
         validation_loss = self._loss(held_out, targets)
         if not self.classifies:
@@ -93,3 +101,19 @@ class Objective:
             return _class_loss(outputs, targets)
         known = ~targets.isnan()
         return ((outputs - targets.nan_to_num()) * known).square().sum() / known.sum()
+
+
+class ShuffledObjective(Objective):
+    """An epoch is many steps, in a random order."""
+
+    def __init__(self, plan: Plan, device: torch.device) -> None:
+        self._random = np.random.default_rng(plan.options.seed)
+        self._latest: list[Tensor] = []
+        """The losses of the steps since the last scoring."""
+        super().__init__(plan, device)
+
+    def state(self) -> State:
+        return {"random": self._random.bit_generator.state, "latest": self._latest}
+
+    def resume(self, state: State) -> None:
+        self._random.bit_generator.state, self._latest = state["random"], state["latest"]

@@ -72,7 +72,7 @@ class ProjectedWeights(Weights):
 
     def constrain(self, limit: float | None) -> None:
         self.limit = limit
-        self._duals = [np.zeros((len(self._out_of), len(self._into))) for _ in self.shapes]
+        self.duals = [np.zeros((len(self._out_of), len(self._into))) for _ in self.shapes]
         self._measure(self.flat.detach().cpu().numpy())
         if limit is not None and self._envelope > limit:
             # Every layer gives up the same share. Biases follow, so a ReLU network keeps its decisions.
@@ -81,6 +81,10 @@ class ProjectedWeights(Weights):
                 self.flat *= share
             self.scale_biases([share ** (depth + 1) for depth in range(len(self.shapes))])
             self._measure(self.flat.detach().cpu().numpy())
+
+    def restore(self, snapshot: list[Tensor]) -> None:
+        super().restore(snapshot)
+        self._measure(self.flat.detach().cpu().numpy())
 
     def matrices(self) -> list[Tensor]:
         blocks = [
@@ -129,13 +133,13 @@ class ProjectedWeights(Weights):
                 return
             if position:
                 before = self._sums[position - 1] @ before
-            sizes, self._duals[position] = dfb.project(
+            sizes, self.duals[position] = dfb.project(
                 np.abs(block, dtype=np.float64),
                 after=self._afters[position],
                 before=before,
                 coefficients=self._coefficients,
                 bound=limit,
-                dual=self._duals[position],
+                dual=self.duals[position],
                 iterations=DFB_ITERATIONS,
                 tolerance=DFB_TOLERANCE,
             )

@@ -4,6 +4,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 import torch
@@ -39,6 +40,8 @@ class Parameters(ABC):
 
     limit: float | None = None
     """A linear path is no part of it: that is fitted first, and stays as it is."""
+    duals: Any = None
+    """What a projection keeps from one step to the next. With `limit` and a snapshot, it is the whole state."""
 
     @abstractmethod
     def decayed(self) -> list[Tensor]:
@@ -73,7 +76,7 @@ class Parameters(ABC):
 
     @torch.no_grad()
     def restore(self, snapshot: list[Tensor]) -> None:
-        """Go back to a snapshot. Call `constrain` before the next use."""
+        """Go back to a snapshot. Call `constrain` next, unless it was taken under the present limit."""
         for parameter, value in zip((*self.decayed(), *self.free()), snapshot, strict=True):
             parameter.copy_(value)
 

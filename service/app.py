@@ -13,7 +13,7 @@ from lipcore.errors import InputError, show, unknown_name
 from service.context import Context
 from service.openapi import complete
 from service.problems import answer_with_problems
-from service.routes import attack, certificates, datasets, health, imports, jobs, models, predict, train
+from service.routes import attack, certificates, datasets, health, imports, jobs, kserve, models, predict, train
 from worker.broker import every_second
 from worker.settings import Settings, read_settings
 
@@ -50,7 +50,7 @@ def create_app(settings: Settings | None = None) -> FastAPI:
         swagger_ui_parameters={"validatorUrl": None},
         generate_unique_id_function=lambda route: route.name,
     )
-    for module in (datasets, train, attack, jobs, predict, certificates, models, imports, health):
+    for module in (datasets, train, attack, jobs, predict, certificates, models, imports, kserve, health):
         app.include_router(module.router, dependencies=[Depends(_refuse_unknown_query)])
     app.add_api_route("/", lambda: RedirectResponse("docs"), include_in_schema=False)
     answer_with_problems(app)

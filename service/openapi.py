@@ -5,6 +5,8 @@ from typing import Any
 from service import answers
 from service.bodies import FORM, NPZ
 from service.forms import ATTACK, GRAPH, IMPORT, PREDICT, TRAIN, UPLOAD, form_schema
+from service.kserve.request import INFER
+from service.kserve.response import BINARY
 from service.problems import MEDIA_TYPE
 
 _ROAD = {
@@ -26,6 +28,12 @@ _EXAMPLES: dict[str, dict[str, Any]] = {
     },
 }
 
+_INFERENCE = {
+    "inputs": [{"name": "x", "shape": [10, 2], "datatype": "FP64", "data": [60, 8] * 7 + [20, 45] * 3}],
+    "parameters": {"tolerance_absolute": 2},
+    "outputs": [{"name": "predictions"}, {"name": "verdict"}],
+}
+
 
 def _reference(name: str) -> dict[str, str]:
     return {"$ref": f"#/components/schemas/{name}"}
@@ -42,6 +50,7 @@ def complete(document: dict[str, Any]) -> None:
         "TrainRequest": form_schema(TRAIN),
         "PredictRequest": form_schema(PREDICT, required=("model",)),
         "AttackRequest": form_schema(ATTACK, required=("model", "epsilons")),
+        "InferRequest": form_schema(INFER),
         "Problem": answers.Problem.model_json_schema(),
     }
     for path in _EXAMPLES:
@@ -56,6 +65,11 @@ def complete(document: dict[str, Any]) -> None:
     files = {FORM: _reference("ImportRequest"), "application/octet-stream": {"type": "string", "format": "binary"}}
     content = {kind: {"schema": schema} for kind, schema in files.items()}
     document["paths"]["/models"]["post"]["requestBody"] = {"required": True, "content": content}
+    examples = {"New readings": {"value": _INFERENCE}}
+    content = {"application/json": {"schema": _reference("InferRequest"), "examples": examples}}
+    content[BINARY] = {"schema": {"type": "string", "format": "binary"}}
+    for path in ("/v2/models/{model}/infer", "/v2/models/{model}/versions/{version}/infer"):
+        document["paths"][path]["post"]["requestBody"] = {"required": True, "content": content}
     failure = {"description": "An error", "content": {MEDIA_TYPE: {"schema": _reference("Problem")}}}
     for operations in document["paths"].values():
         for operation in operations.values():

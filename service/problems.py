@@ -4,12 +4,14 @@ import json
 import logging
 from collections.abc import Mapping
 from http import HTTPStatus
+from typing import Any
 
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from redis import RedisError
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
+from starlette.types import Receive, Scope, Send
 
 from lipcore.errors import InputError, TooLargeError, show
 from worker.errors import ConflictError, NotFoundError, StorageError
@@ -28,10 +30,26 @@ _STATUSES: dict[type[Exception], int] = {
 log = logging.getLogger("lipserve")
 
 
+class _Problem(Response):
+    """Under /v2 it repeats `detail` as `error`, which is where clients of the Open Inference Protocol look."""
+
+    media_type = MEDIA_TYPE
+
+    def __init__(self, document: dict[str, Any], headers: Mapping[str, str] | None) -> None:
+        # ASCII only, since a detail may quote text that is not valid Unicode.
+        super().__init__(json.dumps(document), document["status"], headers)
+        self._document = document
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if f"{scope['path']}/".startswith("/v2/"):
+            self.body = json.dumps(self._document | {"error": self._document["detail"]}).encode()
+            self.headers["content-length"] = str(len(self.body))
+        await super().__call__(scope, receive, send)
+
+
 def problem(status: int, detail: str, headers: Mapping[str, str] | None = None) -> Response:
     document = {"type": "about:blank", "title": HTTPStatus(status).phrase, "status": status, "detail": detail}
-    # ASCII only, since a detail may quote text that is not valid Unicode.
-    return Response(json.dumps(document), status, headers, MEDIA_TYPE)
+    return _Problem(document, headers)
 
 
 def unavailable(detail: str) -> Response:

@@ -1,8 +1,6 @@
 """The route for predictions: its query string, and its answer as JSON or npz."""
 
 import io
-from collections.abc import Iterator
-from dataclasses import is_dataclass
 from typing import Annotated, Any
 
 import numpy as np
@@ -13,6 +11,7 @@ from lipcore import InputError
 from service import answers, predicting
 from service.bodies import NPZ, Body, RequestBody
 from service.context import Shared
+from service.flat import flat_fields
 from service.forms import PREDICT, READINGS, read_form, read_query_nodes, read_query_value
 
 _EDGE_FIELDS = {"edge_index", "edges", "edge_weight", "edge_attr", "directed", "graph_index"}
@@ -82,17 +81,8 @@ def _as_json(fields: dict[str, Any]) -> Response:
 
 
 def _as_npz(fields: dict[str, Any]) -> Response:
-    arrays: dict[str, Any] = {name: np.asarray(value) for name, value in _flat(fields) if value is not None}
+    arrays: dict[str, Any] = {name: np.asarray(value) for name, value in flat_fields(fields) if value is not None}
     arrays["warnings"] = arrays["warnings"].astype(str)
     file = io.BytesIO()
     np.savez(file, allow_pickle=False, **arrays)
     return Response(file.getvalue(), media_type=NPZ)
-
-
-def _flat(fields: dict[str, Any]) -> Iterator[tuple[str, Any]]:
-    """`statistical.lower` becomes `statistical_lower`."""
-    for name, value in fields.items():
-        if is_dataclass(value):
-            yield from ((f"{name}_{part}", inner) for part, inner in vars(value).items())
-        else:
-            yield name, value

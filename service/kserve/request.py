@@ -1,0 +1,148 @@
+"""The envelope of an inference request: its JSON, and the bytes of each binary input."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+from fastapi import HTTPException
+
+from lipcore.errors import InputError, TooLargeError, unknown_name
+from lipcore.graph.arrays import LARGEST_WHOLE, MOST_AXES, as_text
+from lipcore.rules import Choice, Flag, ListOf, Mapped, Text, Whole
+from service.bodies import Body
+from service.forms import Field, Form, form_schema, read_form
+from service.kserve.fields import FIELDS, PARAMETERS
+from service.kserve.signature import OUTPUTS
+from service.kserve.tensors import DATATYPES, Sent
+
+LENGTH_HEADER = "Inference-Header-Content-Length"
+
+_SIZE = Whole(0, LARGEST_WHOLE)
+_NAME = Text(r".{1,200}", "a name")
+_TENSORS = ListOf(Mapped(), longest=100)
+_IGNORED = Field("Accepted, and ignored.")
+
+_INPUT_PARAMETERS: Form = {
+    "binary_data_size": Field("Instead of `data`: how many of the bytes after the JSON are this input's.", _SIZE),
+    "content_type": _IGNORED,
+}
+_INPUT: Form = {
+    "name": Field("A field of the request.", _NAME, {"enum": list(FIELDS)}),
+    "shape": Field("The length of each axis.", ListOf(_SIZE, longest=MOST_AXES)),
+    "datatype": Field("Numbers may be of any width.", Choice(*DATATYPES)),
+    "parameters": Field("How it is sent.", Mapped(), form_schema(_INPUT_PARAMETERS)),
+    "data": Field("The values: flat in row-major order, or nested.", schema={"type": "array", "items": {}}),
+}
+_INPUT_NEEDS = ("name", "shape", "datatype")
+
+_OUTPUT_PARAMETERS: Form = {"binary_data": Field("Send it as bytes after the JSON.", Flag()), "content_type": _IGNORED}
+_OUTPUT: Form = {
+    "name": Field("A field of the answer.", _NAME, {"enum": list(OUTPUTS)}),
+    "parameters": Field("How to send it.", Mapped(), form_schema(_OUTPUT_PARAMETERS)),
+}
+
+_REQUEST_PARAMETERS: Form = {
+    **{name: Field("As in POST /predict.") for name in PARAMETERS},
+    "binary_data_output": Field("Send outputs as bytes after the JSON, unless one says otherwise.", Flag()),
+    **dict.fromkeys(("priority", "timeout", "content_type"), _IGNORED),
+}
+
+INFER: Form = {
+    "id": Field("Comes back in the answer.", Text(r".{0,1000}", "a line of up to 1,000 characters")),
+    "model_name": Field("Accepted, and ignored: the path names the model."),
+    "parameters": Field("Fields of the request that are not tensors.", Mapped(), form_schema(_REQUEST_PARAMETERS)),
+    "inputs": Field(
+        "With none, the input is the training data.",
+        _TENSORS,
+        _TENSORS.schema() | {"items": form_schema(_INPUT, required=_INPUT_NEEDS)},
+    ),
+    "outputs": Field(
+        "By default, all that the answer has.",
+        _TENSORS,
+        _TENSORS.schema() | {"items": form_schema(_OUTPUT, required=("name",))},
+    ),
+}
+
+
+@dataclass(frozen=True)
+class Inference:
+    id: str | None
+    inputs: list[Sent]
+    parameters: dict[str, Any]
+    """Those that are fields of the request."""
+    outputs: dict[str, bool]
+    """Whether each output that was asked for goes as bytes."""
+    binary: bool
+    """The same for all outputs, where none is asked for."""
+
+
+def read_request(body: Body, json_length: int | None) -> Inference:
+    """No tensor is built yet, so a false shape costs nothing."""
+    end = len(body.content) if json_length is None else json_length
+    if end > len(body.content):
+        raise HTTPException(
+            400, f"{LENGTH_HEADER} is {end:,}, but the body has {len(body.content):,} bytes. Give the JSON's length."
+        )
+    request = read_form(INFER, replace(body, content=body.content[:end]).json())
+    parameters = _read("parameters", _REQUEST_PARAMETERS, request.get("parameters", {}))
+    inputs = _read_inputs(request.get("inputs", ()), memoryview(body.content)[end:])
+    if (size := sum(sent.unpacked_bytes for sent in inputs)) > body.limit:
+        raise TooLargeError(
+            f"By their shapes, the inputs unpack to {size:,} bytes, past the limit of {body.limit:,}. "
+            "Correct the shapes, send less, or raise LIPSERVE_MAX_BODY_BYTES."
+        )
+    binary = parameters.get("binary_data_output", False)
+    outputs = _by_name("output", _OUTPUT, request.get("outputs", ()), OUTPUTS, ("name",))
+    return Inference(
+        id=as_text("id", request["id"]) if "id" in request else None,
+        inputs=inputs,
+        parameters={name: value for name, value in parameters.items() if name in PARAMETERS},
+        outputs={
+            name: _parameters(name, _OUTPUT_PARAMETERS, output).get("binary_data", binary)
+            for name, output in outputs.items()
+        },
+        binary=binary,
+    )
+
+
+def _read_inputs(listed: Collection[dict[str, Any]], rest: memoryview) -> list[Sent]:
+    inputs, end = [], 0
+    for name, tensor in _by_name("input", _INPUT, listed, FIELDS, _INPUT_NEEDS).items():
+        size = _parameters(name, _INPUT_PARAMETERS, tensor).get("binary_data_size")
+        if (size is None) == ("data" not in tensor):
+            raise InputError(f"The input {name} needs either data or parameters.binary_data_size. Send one of them.")
+        data = tensor["data"] if size is None else rest[end : (end := end + size)]
+        inputs.append(Sent(name, tensor["datatype"], tensor["shape"], data))
+    if end != len(rest):
+        raise HTTPException(
+            400,
+            f"The inputs' binary_data_size add up to {end:,}, but {len(rest):,} bytes follow the JSON. "
+            f"Correct the sizes, and give the JSON's length as {LENGTH_HEADER}.",
+        )
+    return inputs
+
+
+def _by_name(
+    kind: str, form: Form, listed: Collection[dict[str, Any]], known: Collection[str], needs: tuple[str, ...]
+) -> dict[str, dict[str, Any]]:
+    tensors: dict[str, dict[str, Any]] = {}
+    for position, entry in enumerate(listed):
+        tensor = _read(f"{kind}s[{position}]", form, entry)
+        if absent := [name for name in needs if name not in tensor]:
+            raise InputError(f"{kind}s[{position}] has no {absent[0]}. Each {kind} needs {', '.join(needs)}.")
+        if tensor["name"] not in known:
+            raise unknown_name(kind, tensor["name"], known)
+        if tensors.setdefault(tensor["name"], tensor) is not tensor:
+            raise InputError(f"The {kind} {tensor['name']} is listed twice. List it once.")
+    return tensors
+
+
+def _parameters(name: str, form: Form, tensor: Mapping[str, Any]) -> dict[str, Any]:
+    return _read(f"the parameters of {name}", form, tensor.get("parameters", {}))
+
+
+def _read(where: str, form: Form, document: Mapping[str, Any]) -> dict[str, Any]:
+    try:
+        return read_form(form, document)
+    except InputError as error:
+        raise InputError(f"In {where}: {error}") from None

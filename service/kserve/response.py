@@ -1,0 +1,46 @@
+"""The answer of POST /predict, as output tensors."""
+
+from typing import Any
+
+import numpy as np
+import orjson
+from fastapi import Response
+
+from lipcore.errors import InputError
+from service.flat import flat_fields
+from service.kserve.request import LENGTH_HEADER, Inference
+from service.kserve.tensors import to_bytes, widened
+
+BINARY = "application/octet-stream"
+
+
+def respond(request: Inference, fields: dict[str, Any], *, name: str, version: int | None) -> Response:
+    present = {key: value for key, value in flat_fields(fields) if value is not None and key != "model"}
+    outputs, pieces = [], []
+    for key, binary in (request.outputs or dict.fromkeys(present, request.binary)).items():
+        if key not in present:
+            raise InputError(
+                f"This answer has no {key}: it needs another kind of model, a certificate, or a field such as "
+                f"tolerance, limits or explain. It has {', '.join(present)}."
+            )
+        datatype, array = widened(present[key])
+        output: dict[str, Any] = {"name": key, "datatype": datatype, "shape": array.shape}
+        if binary:
+            pieces.append(to_bytes(datatype, array))
+            output["parameters"] = {"binary_data_size": len(pieces[-1])}
+        else:
+            output["data"] = array.ravel()
+        outputs.append(output)
+    # Here too, so that a caller who picks outputs still gets them.
+    warnings = {"warnings": "\n".join(fields["warnings"])} if fields["warnings"] else {}
+    document = {
+        "model_name": name,
+        **({} if version is None else {"model_version": str(version)}),
+        **({} if request.id is None else {"id": request.id}),
+        "parameters": {"model": fields["model"], **warnings},
+        "outputs": outputs,
+    }
+    head = orjson.dumps(document, default=np.ndarray.tolist, option=orjson.OPT_SERIALIZE_NUMPY)
+    if not pieces:
+        return Response(head, media_type="application/json")
+    return Response(b"".join([head, *pieces]), headers={LENGTH_HEADER: str(len(head))}, media_type=BINARY)

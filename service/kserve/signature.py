@@ -1,0 +1,100 @@
+"""The tensors that a model takes and gives, for one snapshot. An axis of −1 may have any length."""
+
+from lipcore import Model
+from lipcore.models.equilibrium import Equilibrium
+from service.kserve.tensors import widened
+
+Tensors = dict[str, tuple[str, list[int]]]
+"""The datatype and the shape of each."""
+
+_ANY = -1
+_NUMBER, _TEXT = ("FP64", [1]), ("BYTES", [1])
+_TEXTS = ("BYTES", [_ANY])
+
+_SMOOTHED: Tensors = {"probabilistic_radius": ("FP64", [_ANY]), "abstained": ("BOOL", [_ANY])}
+_SOLVED: Tensors = {
+    "solver_q": _NUMBER,
+    "solver_converged": ("BOOL", [1]),
+    "solver_steps": ("INT64", [1]),
+    "solver_residual": _NUMBER,
+    "solver_error": _NUMBER,
+}
+
+
+def inputs_of(model: Model) -> Tensors:
+    frame, nodes = model.frame, model.nodes or _ANY
+    readings = [*([frame.window] if model.options.window else []), nodes, frame.features]
+    edge_inputs = model.network.edge_inputs if isinstance(model.network, Equilibrium) else 0
+    return {
+        "x": ("FP64", readings),
+        "missing": ("BOOL", readings),
+        "node_ids": ("BYTES", [nodes]),
+        "feature_names": ("BYTES", [frame.features]),
+        **({"timestamps": ("BYTES", [frame.window])} if model.clock else {}),
+        "edge_index": ("INT64", [2, _ANY]),
+        "edge_weight": ("FP64", [_ANY]),
+        **({"edge_attr": ("FP64", [_ANY, edge_inputs])} if edge_inputs else {}),
+        **({"graph_index": ("INT64", [nodes])} if model.options.pooling else {}),
+        "nodes": ("INT64", [_ANY]),
+        "tolerance_absolute": ("FP64", [frame.features]),
+        "tolerance_relative": ("FP64", [frame.features]),
+        "tolerance_faulty_range": ("FP64", [frame.features, 2]),
+        **({} if model.classes else {f"limits_{end}": ("FP64", [model.network.outputs]) for end in ("min", "max")}),
+    }
+
+
+def outputs_of(model: Model) -> Tensors:
+    width = model.network.outputs
+    return {
+        **(_of_classes(width, widened(model.classes)[0]) if model.classes else _of_numbers(width)),
+        **(_of_band(width) if model.error_band else {}),
+        **(_SMOOTHED if model.options.defence == "smoothing" else {}),
+        **(_SOLVED if isinstance(model.network, Equilibrium) else {}),
+        **({"timestamps": ("BYTES", [width])} if model.clock else {}),
+    }
+
+
+def _of_classes(width: int, label: str) -> Tensors:
+    return {
+        "predictions": (label, [_ANY]),
+        "scores": ("FP64", [_ANY, width]),
+        "radius": ("FP64", [_ANY]),
+        "classes": (label, [width]),
+        "class_names": ("BYTES", [width]),
+        **_of_any_model(width, [_ANY]),
+    }
+
+
+def _of_numbers(width: int) -> Tensors:
+    table = [_ANY, width]
+    return {"predictions": ("FP64", table), "target_names": _TEXTS, **_of_any_model(width, table)}
+
+
+def _of_any_model(width: int, predictions: list[int]) -> Tensors:
+    return {
+        "lipschitz_bound": _NUMBER,
+        "lower": ("FP64", [_ANY, width]),
+        "upper": ("FP64", [_ANY, width]),
+        "verdict": ("BYTES", predictions),
+        "scope": _TEXT,
+        "explain_nodes": ("INT64", [*predictions, _ANY]),
+        "explain_node_ids": ("BYTES", [*predictions, _ANY]),
+        "explain_effects": ("FP64", [*predictions, _ANY]),
+        "node_ids": _TEXTS,
+        "warnings": _TEXTS,
+    }
+
+
+def _of_band(width: int) -> Tensors:
+    return {
+        "statistical_lower": ("FP64", [_ANY, width]),
+        "statistical_upper": ("FP64", [_ANY, width]),
+        "statistical_verdict": ("BYTES", [_ANY, width]),
+        "statistical_coverage": _NUMBER,
+        "statistical_test_coverage": _NUMBER,
+        "statistical_note": _TEXT,
+    }
+
+
+OUTPUTS = (*(_of_classes(1, "INT64") | _of_numbers(1) | _of_band(1) | _SMOOTHED | _SOLVED), "timestamps")
+"""Of all kinds of model."""

@@ -1,0 +1,107 @@
+"""The routes of the Open Inference Protocol. None of them needs Redis."""
+
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Header, Path, Request, Response
+
+from service import answers, predicting
+from service.bodies import Body, RequestBody
+from service.context import Context, Shared
+from service.forms import Reference
+from service.kserve.fields import predict_form
+from service.kserve.request import LENGTH_HEADER, read_request
+from service.kserve.response import BINARY, respond
+from service.kserve.signature import Tensors, inputs_of, outputs_of
+
+_MODEL, _VERSION = "/v2/models/{model}", "/v2/models/{model}/versions/{version}"
+_INFERRED: dict[str, Any] = {"response_model": answers.Inferred, "responses": {200: {"content": {BINARY: {}}}}}
+
+_Name = Annotated[str, Path(description="A model's name.")]
+_Version = Annotated[str, Path(description="The number of one of its versions.")]
+_JsonLength = Annotated[
+    int | None,
+    Header(alias=LENGTH_HEADER, ge=1, description="With binary inputs: the length of the JSON before them, in bytes."),
+]
+
+router = APIRouter(tags=["Open Inference Protocol"])
+
+
+@router.get("/v2", response_model=answers.ServerMetadata)
+async def v2_server(request: Request) -> Any:
+    return {"name": "lipserve", "version": request.app.version, "extensions": ["binary_tensor_data", "parameters"]}
+
+
+@router.get("/v2/health/live", response_model=answers.Live)
+async def v2_live() -> Any:
+    return {"live": True}
+
+
+@router.get("/v2/health/ready", response_model=answers.Ready)
+async def v2_ready() -> Any:
+    """Unlike `/readyz`, it does not wait for Redis or a worker, since inference needs neither."""
+    return {"ready": True}
+
+
+@router.get(_MODEL, response_model=answers.ModelMetadata)
+def v2_metadata(model: Reference, context: Shared) -> Any:
+    """The model's tensors, for one snapshot. Every input is optional."""
+    name, version, identifier = _find(context, model)
+    loaded = context.model(identifier)
+    labels = [] if version is None else [one for listed in context.models.names.by_model().values() for one in listed]
+    return {
+        "name": name,
+        "versions": [str(number) for number in sorted(one["version"] for one in labels if one["name"] == name)],
+        "platform": "lipserve",
+        "inputs": _listed(inputs_of(loaded)),
+        "outputs": _listed(outputs_of(loaded)),
+    }
+
+
+@router.get(_VERSION, response_model=answers.ModelMetadata)
+def v2_metadata_version(model: _Name, version: _Version, context: Shared) -> Any:
+    return v2_metadata(f"{model}:{version}", context)
+
+
+@router.get(f"{_MODEL}/ready", response_model=answers.ModelReady)
+def v2_model_ready(model: Reference, context: Shared) -> Any:
+    """It loads the model, so one that is absent or damaged is an error."""
+    name, _, identifier = _find(context, model)
+    context.model(identifier)
+    return {"name": name, "ready": True}
+
+
+@router.get(f"{_VERSION}/ready", response_model=answers.ModelReady)
+def v2_model_ready_version(model: _Name, version: _Version, context: Shared) -> Any:
+    return v2_model_ready(f"{model}:{version}", context)
+
+
+@router.post(f"{_MODEL}/infer", **_INFERRED)
+async def v2_infer(model: Reference, body: RequestBody, context: Shared, json_length: _JsonLength = None) -> Response:
+    """`POST /predict`, with its fields as tensors and parameters."""
+    return await context.compute(lambda: _infer(context, model, body, json_length))
+
+
+@router.post(f"{_VERSION}/infer", **_INFERRED)
+async def v2_infer_version(
+    model: _Name, version: _Version, body: RequestBody, context: Shared, json_length: _JsonLength = None
+) -> Response:
+    return await v2_infer(f"{model}:{version}", body, context, json_length)
+
+
+def _infer(context: Context, reference: str, body: Body, json_length: int | None) -> Response:
+    name, version, identifier = _find(context, reference)
+    request = read_request(body, json_length)
+    form = predict_form(identifier, {sent.name: sent.array() for sent in request.inputs}, request.parameters)
+    return respond(request, predicting.predict(context, form, ()), name=name, version=version)
+
+
+def _find(context: Context, reference: str) -> tuple[str, int | None, str]:
+    """The name, version and id, from one look, so that a promotion in between cannot set them at odds."""
+    if context.models.is_id(reference):
+        return reference, None, context.models.resolve(reference)
+    name, version, identifier = context.models.names.find(reference)
+    return name, version, context.models.resolve(identifier)
+
+
+def _listed(tensors: Tensors) -> list[dict[str, Any]]:
+    return [{"name": name, "datatype": datatype, "shape": shape} for name, (datatype, shape) in tensors.items()]

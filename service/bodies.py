@@ -1,19 +1,34 @@
 """Request bodies: read under a limit, and parsed as JSON or npz."""
 
+import io
 import json
-from dataclasses import dataclass
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from dataclasses import dataclass, field
 from typing import Annotated, Any
 
 import orjson
 from fastapi import Depends, HTTPException, Request
 
-from lipcore.errors import InputError, TooLargeError, show
+from lipcore.errors import InputError, show
 from lipcore.formats.npz import read_arrays
 from lipcore.graph.arrays import Array
+from lipcore.graph.caps import Caps
+from service.caps import cap, caps_for
 from service.context import Shared
+from service.room import Room, busy
+from service.scanning import check_json
+from worker.limits import Limits
 
 NPZ = "application/x-npz"
 FORM = "multipart/form-data"
+
+_SMALL_BODY = 2**20
+_ARRIVING, _READING = Room(small=_SMALL_BODY), Room(small=2**26)
+"""For the bytes of bodies, and for what those become."""
+
+_GROWTH = 20
+"""About how many times its size a body takes while it is read."""
 
 
 @dataclass(frozen=True)
@@ -23,6 +38,11 @@ class Body:
     content: bytes
     media_type: str
     limit: int
+    limits: Limits = field(default_factory=Limits.model_construct)
+
+    @property
+    def caps(self) -> Caps:
+        return caps_for(self.limits.model_copy(update={"max_body_bytes": self.limit}), len(self.content))
 
     @property
     def is_npz(self) -> bool:
@@ -30,7 +50,9 @@ class Body:
         return self.media_type == NPZ or self.content.startswith(b"PK")
 
     def arrays(self) -> tuple[dict[str, Array], tuple[str, ...]]:
-        return read_arrays(self.content, limit=self.limit)
+        arrays, warnings = read_arrays(self.content, limit=self.caps)
+        self.caps.check_document(arrays)
+        return arrays, warnings
 
     def job_request(self) -> dict[str, Any]:
         if self.is_npz:
@@ -38,14 +60,19 @@ class Body:
         return self.json()
 
     def json(self) -> dict[str, Any]:
-        if not self.content.strip():
+        if not self.content or self.content.isspace():
             raise HTTPException(400, "The body is empty. Send a JSON object; GET /docs has examples.")
+        memory = cap(self.limits, "max_memory_bytes")
+        check_json(self.content, "The body", deepest=self.limits.max_json_depth, memory=memory)
         try:
             document = orjson.loads(self.content)
         except orjson.JSONDecodeError:
             document = _parse_leniently(self.content)
         if not isinstance(document, dict):
             raise InputError(f"The body is {show(document)}, but must be a JSON object with named fields.")
+        for graph in (document, document.get("graph")):
+            if isinstance(graph, dict):
+                self.caps.check_document(graph)
         return document
 
 
@@ -53,8 +80,6 @@ def _parse_leniently(content: bytes) -> Any:
     """Also reads NaN, Infinity and a byte order mark, so that a later check can name the node at fault."""
     try:
         return json.loads(content)
-    except RecursionError:
-        reason = "it is nested too deeply"
     except json.JSONDecodeError as error:
         reason = f"{error.msg}: line {error.lineno}, column {error.colno}"
     except UnicodeError:
@@ -71,40 +96,54 @@ def _media_type(request: Request) -> str:
     return request.headers.get("content-type", "").partition(";")[0].strip().lower()
 
 
-async def _read_document(request: Request, context: Shared) -> Body:
-    if (media_type := _media_type(request)).startswith("multipart/"):
+async def _read_document(request: Request, context: Shared) -> AsyncIterator[Body]:
+    async with _read(request, context.settings, forms=False) as body:
+        yield body
+
+
+async def _read_document_or_form(request: Request, context: Shared) -> AsyncIterator[Body]:
+    async with _read(request, context.settings, forms=True) as body:
+        yield body
+
+
+@asynccontextmanager
+async def _read(request: Request, limits: Limits, *, forms: bool) -> AsyncIterator[Body]:
+    """Room is taken as the bytes arrive, so that a client cannot hold it by announcing them."""
+    if (media_type := _media_type(request)).startswith("multipart/") and not (forms and media_type == FORM):
         raise HTTPException(
             415,
             f"The Content-Type is {show(media_type)}, but must be application/json or {NPZ}. "
             "Send the file as the whole body (with curl, --data-binary @FILE).",
         )
-    return await _read(request, context)
-
-
-async def _read_document_or_form(request: Request, context: Shared) -> Body:
-    return await (_read if _media_type(request) == FORM else _read_document)(request, context)
-
-
-async def _read(request: Request, context: Shared) -> Body:
     if (encoding := request.headers.get("content-encoding", "identity")).lower() != "identity":
         raise HTTPException(415, f"The Content-Encoding is {show(encoding)}. Send the body unpacked, or as an npz.")
-    limit = context.settings.max_body_bytes
-    _check_size(int(request.headers.get("content-length", 0)), limit)
-    chunks, size = [], 0
-    async for chunk in request.stream():
-        size += len(chunk)
-        _check_size(size, limit)
-        chunks.append(chunk)
-    return Body(b"".join(chunks), _media_type(request), limit)
+    _check_size(int(request.headers.get("content-length", 0)), limits)
+    content, held = io.BytesIO(), 0
+    try:
+        async for chunk in request.stream():
+            _check_size(content.tell() + len(chunk), limits)
+            if content.tell() > _SMALL_BODY:
+                if not _ARRIVING.take(len(chunk), max(limits.max_memory_bytes / 2, limits.max_body_bytes)):
+                    raise busy()
+                held += len(chunk)
+            content.write(chunk)
+        body = Body(content.getvalue(), media_type, limits.max_body_bytes, limits)
+        async with _READING.turn(min(_weight(body), limits.max_memory_bytes), 1.5 * limits.max_memory_bytes):
+            yield body
+    finally:
+        _ARRIVING.give_back(held)
 
 
-def _check_size(size: int, limit: int) -> None:
-    if size > limit:
-        raise TooLargeError(
-            f"The body has {size:,} bytes or more, past the limit of {limit:,}. "
-            "Send it as an npz, which is smaller, or raise LIPSERVE_MAX_BODY_BYTES."
-        )
+def _weight(body: Body) -> int:
+    """How much a packed file holds is not known until it is opened, so it counts as all that it may."""
+    content = body.content
+    packed = (body.is_npz and content[8:10] != b"\0\0") or (body.media_type == FORM and b"PAR1" in content)
+    return max(_GROWTH * len(content), min(3 * int(body.caps.unpacked.most), 1000 * len(content)) * packed)
 
 
-RequestBody = Annotated[Body, Depends(_read_document)]
-UploadBody = Annotated[Body, Depends(_read_document_or_form)]
+def _check_size(size: int, limits: Limits) -> None:
+    cap(limits, "max_body_bytes").check(size, "The body has {} bytes or more", "Send it as an npz, which is smaller")
+
+
+RequestBody = Annotated[Body, Depends(_read_document, scope="function")]
+UploadBody = Annotated[Body, Depends(_read_document_or_form, scope="function")]

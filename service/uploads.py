@@ -5,31 +5,34 @@ from contextlib import suppress
 from dataclasses import dataclass, fields
 from typing import Any
 
+from anyio.lowlevel import checkpoint
 from fastapi import HTTPException
 from python_multipart.exceptions import FormParserError
 from starlette.datastructures import FormData, Headers
 from starlette.formparsers import MultiPartException, MultiPartParser
 
 from lipcore import Graph, InputError, read_files
-from lipcore.errors import show, unknown_name
+from lipcore.errors import TooLargeError, show, unknown_name
 from lipcore.formats.file_options import FILES, FileOptions
+from lipcore.graph.caps import Caps
 from lipcore.rules import Rule
 from service.bodies import Body
 from service.forms import UPLOAD
 
 _RULES: dict[str, Rule] = {option.name: option.metadata["allowed"] for option in fields(FileOptions)}
 _TRUTH = {"true": True, "yes": True, "on": True, "1": True, "false": False, "no": False, "off": False, "0": False}
-_MOST_PARTS = 200
+_MOST_PARTS, _LONGEST_FIELD = 200, 2**20
+_PIECE = 2**18
 
 
 @dataclass(frozen=True)
 class Upload:
     files: dict[str, bytes]
     options: dict[str, Any]
-    limit: int
+    caps: Caps
 
     def graph(self) -> Graph:
-        return read_files(**self.files, limit=self.limit, **self.options)
+        return read_files(**self.files, limit=self.caps, **self.options)
 
 
 async def read_upload(body: Body, headers: Headers) -> Upload:
@@ -59,19 +62,26 @@ async def read_upload(body: Body, headers: Headers) -> Upload:
                 files[name] = content
     finally:
         await form.close()
-    return Upload(files, {name: _option(name, values) for name, values in texts.items()}, body.limit)
+    return Upload(files, {name: _option(name, values) for name, values in texts.items()}, body.caps)
 
 
 async def parse_form(body: Body, headers: Headers) -> FormData:
     async def pieces() -> AsyncGenerator[bytes, None]:
-        for start in range(0, len(body.content), 2**20):
-            yield body.content[start : start + 2**20]
+        for start in range(0, len(body.content), _PIECE):
+            yield body.content[start : start + _PIECE]
+            await checkpoint()
 
     try:
         if not body.content[-200:].rstrip().endswith(b"--"):
             raise MultiPartException("It ends before its last boundary.")
-        return await MultiPartParser(headers, pieces(), max_files=_MOST_PARTS, max_fields=_MOST_PARTS).parse()
+        most = {"max_files": _MOST_PARTS, "max_fields": _MOST_PARTS, "max_part_size": _LONGEST_FIELD}
+        return await MultiPartParser(headers, pieces(), **most).parse()
     except (MultiPartException, FormParserError) as error:
+        if str(error).startswith(("Too many", "Part exceeded")):
+            raise TooLargeError(
+                f"The form is past the limit of {_MOST_PARTS} files, {_MOST_PARTS} other fields, or "
+                f"{_LONGEST_FIELD:,} bytes in a field ({error}). Send each field once, and data as a file."
+            ) from None
         raise HTTPException(
             400,
             f"The body is not a valid form ({str(error)[:120]}). Let the client write both the body and its "

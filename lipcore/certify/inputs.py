@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
+from functools import cached_property
 
 import numpy as np
 
@@ -56,6 +57,10 @@ class Matched:
         """[B, N, columns], raw, with NaN for a missing reading."""
         return self.model.frame.cut(self.graph, ends, self.columns)
 
+    @cached_property
+    def _moments(self) -> dict[datetime, int]:
+        return {datetime.fromisoformat(text): place for place, text in enumerate(self.graph.timestamps or ())}
+
     def find_snapshot(self, snapshot: object, *, name: str = "snapshot") -> int:
         """From a position, which may count back from the end, or from a timestamp."""
         count, timestamps = self.graph.snapshots, self.graph.timestamps
@@ -63,8 +68,8 @@ class Matched:
             return int(snapshot) % count
         if isinstance(snapshot, str) and timestamps:
             try:
-                return [*map(datetime.fromisoformat, timestamps)].index(datetime.fromisoformat(snapshot))
-            except ValueError:
+                return self._moments[datetime.fromisoformat(snapshot)]
+            except (ValueError, KeyError):
                 pass
         times = f", or one of the timestamps from {timestamps[0]} to {timestamps[-1]}" if timestamps else ""
         raise InputError(f"{name} is {show(snapshot)}, but must be a position from {-count} to {count - 1}{times}.")

@@ -9,7 +9,7 @@ from lipcore.certify.inputs import Matched
 from lipcore.certify.intervals import Errors
 from lipcore.errors import InputError, show
 from lipcore.graph.arrays import Bools, first
-from lipcore.models.frame import find_feature
+from lipcore.models.frame import find_features
 from lipcore.rounding import FLOAT32_MAX, UNIT_ROUNDOFF, Floats, gamma
 from lipcore.rules import AnyOf, ByName, Choice, Declared, ListOf, Number, Pair, Rule, Whole, declare
 
@@ -93,9 +93,9 @@ class Allowance:
         value, model = getattr(self._tolerance, name, None), self._matched.model
         table = np.full((model.frame.features, width), np.nan)
         if isinstance(value, dict):
-            names = model.feature_names
-            for feature, entry in value.items():
-                table[find_feature(f"tolerance.{name}", feature, names, len(table))] = entry
+            columns = find_features(f"tolerance.{name}", value, model.feature_names, len(table))
+            for column, entry in zip(columns, value.values(), strict=True):
+                table[column] = entry
         elif isinstance(value, tuple) and not (width == 2 and _RANGE.accepts(value)):
             if len(value) != len(table):
                 raise InputError(

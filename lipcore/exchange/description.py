@@ -87,7 +87,7 @@ class Description(Declared):
         default=None,
         metadata=_optional(
             Flag(),
-            "Whether `GCNConv` and `GraphConv` are called with edge weights. By default true; required with `improved`.",
+            "Whether `GCNConv` and `GraphConv` are given edge weights. By default true; required with `improved`.",
         ),
     )
     task: str = field(

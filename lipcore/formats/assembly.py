@@ -22,6 +22,9 @@ from lipcore.graph.document import from_document
 from lipcore.graph.graph import Graph
 from lipcore.graph.summary import isolated_nodes
 
+_GRID_GROWTH = 64
+"""About the most bytes of Python objects that one byte of a grid's file becomes."""
+
 
 def assemble(files: Mapping[str, bytes], reading: Reading) -> Graph:
     if "grid" in files and (other := sorted({"edges", "nodes"} & set(files))):
@@ -39,6 +42,7 @@ def assemble(files: Mapping[str, bytes], reading: Reading) -> Graph:
         if not reading.guesses:
             raise
         raise type(error)(f"{error} Guessed so far: {' '.join(reading.guesses)}") from None
+    reading.caps.check_document(document)
     graph = from_document(document, warnings=tuple(reading.warnings))
     if not (alone := isolated_nodes(graph)):
         return graph
@@ -82,6 +86,7 @@ def _named_in(edges: Table | None) -> set[str]:
 
 
 def _with_grid(files: Mapping[str, bytes], reading: Reading) -> dict[str, Any]:
+    reading.check_memory("grid", len(files["grid"]) * _GRID_GROWTH)
     text = reading.decode("grid", files["grid"])
     grid = (read_pandapower if text.lstrip().startswith("{") else read_matpower)(text, reading)
     if not any(grid.in_service):

@@ -8,6 +8,7 @@ from lipcore.errors import InputError
 from lipcore.formats.file_options import FileOptions
 from lipcore.formats.npz import DEFAULT_LIMIT
 from lipcore.formats.reading import Reading
+from lipcore.graph.caps import Caps
 from lipcore.graph.graph import Graph
 
 File = bytes | str | PathLike[str]
@@ -19,7 +20,7 @@ def read_files(
     nodes: File | None = None,
     series: File | None = None,
     grid: File | None = None,
-    limit: int = DEFAULT_LIMIT,
+    limit: int | Caps = DEFAULT_LIMIT,
     **options: Any,
 ) -> Graph:
     """Read `edges` with `nodes` or `series`, or `grid` with or without `series`. Each is a path or a file's bytes.
@@ -30,7 +31,7 @@ def read_files(
     # Imported here, since pandas is slow to load.
     from lipcore.formats.assembly import assemble
 
-    reading = Reading(FileOptions.from_mapping(options), limit)
+    reading = Reading(FileOptions.from_mapping(options), Caps.of(limit))
     given = {"series": series, "nodes": nodes, "edges": edges, "grid": grid}
     return assemble({name: _content(name, file) for name, file in given.items() if file is not None}, reading)
 

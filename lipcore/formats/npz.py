@@ -12,8 +12,9 @@ from typing import IO
 import numpy as np
 from numpy.lib import format as npy
 
-from lipcore.errors import InputError, TooLargeError, show
+from lipcore.errors import InputError, show
 from lipcore.graph.arrays import Array
+from lipcore.graph.caps import Caps
 from lipcore.graph.document import FIELDS
 
 DEFAULT_LIMIT = 2**30
@@ -21,20 +22,31 @@ DEFAULT_LIMIT = 2**30
 _SMALLEST_ITEM = 4
 """Bytes charged for one entry: narrower types grow to at least float32 when they are checked."""
 
+_SMALLEST_TEXT = 32
+"""The same for text, which becomes a Python object."""
+
+_MOST_MEMBERS, _MOST_AXES = 1000, 64
+_MEMBER_MARK = b"PK\x01\x02"
+
 _DAMAGE = (
     *(zipfile.BadZipFile, zlib.error, EOFError, OSError, NotImplementedError, RuntimeError),
-    *(ValueError, TypeError, SyntaxError, OverflowError, tokenize.TokenError),
+    *(ValueError, TypeError, LookupError, SyntaxError, OverflowError, tokenize.TokenError),
 )
 
 
 def read_arrays(
-    source: bytes | Path, *, limit: int = DEFAULT_LIMIT, names: Collection[str] = FIELDS
+    source: bytes | Path, *, limit: int | Caps = DEFAULT_LIMIT, names: Collection[str] = FIELDS
 ) -> tuple[dict[str, Array], tuple[str, ...]]:
     """The arrays called `names`, and a warning about any others. `limit` caps their unpacked bytes."""
+    caps = Caps.of(limit)
+    if isinstance(source, bytes) and (listed := source.count(_MEMBER_MARK)) > _MOST_MEMBERS + len(source) // 2**12:
+        raise InputError(
+            f"The npz lists {listed:,} arrays, past the limit of {_MOST_MEMBERS:,}. Send only the graph's."
+        )
     with io.BytesIO(source) if isinstance(source, bytes) else source.open("rb") as file:
         try:
             with zipfile.ZipFile(file) as archive:
-                return _read_archive(archive, limit, names)
+                return _read_archive(archive, caps, names)
         except InputError:
             raise
         except _DAMAGE as error:
@@ -45,7 +57,7 @@ def read_arrays(
 
 
 def _read_archive(
-    archive: zipfile.ZipFile, limit: int, names: Collection[str]
+    archive: zipfile.ZipFile, caps: Caps, names: Collection[str]
 ) -> tuple[dict[str, Array], tuple[str, ...]]:
     members: dict[str, zipfile.ZipInfo] = {}
     ignored, total = [], 0
@@ -58,13 +70,9 @@ def _read_archive(
         size = member.file_size
         if member.filename.endswith(".npy") or name in names:
             with archive.open(member) as stream:
-                size = max(size, _unpacked_size(name, stream))
+                size = max(size, _unpacked_size(name, stream, caps))
         total += size
-        if total > limit:
-            raise TooLargeError(
-                f"With the array {show(name)}, the npz unpacks to {total:,} bytes or more, past the limit of "
-                f"{limit:,}. Send less data, or raise the limit."
-            )
+        caps.unpacked.check(total, f"With the array {show(name)}, the npz unpacks to {{}} bytes or more")
         if name in names:
             members[name] = member
         else:
@@ -76,7 +84,7 @@ def _read_archive(
     return arrays, (f"Unknown array(s) in the npz are ignored: {show(ignored)}.",) if ignored else ()
 
 
-def _unpacked_size(name: str, stream: IO[bytes]) -> int:
+def _unpacked_size(name: str, stream: IO[bytes], caps: Caps) -> int:
     # Only the start is read, since a header may claim any length for itself.
     head = io.BytesIO(stream.read(2**14))
     version = npy.read_magic(head)
@@ -88,4 +96,8 @@ def _unpacked_size(name: str, stream: IO[bytes]) -> int:
         )
     if any(length < 0 for length in shape):
         raise ValueError(f"{show(name)} has a negative length")
-    return math.prod(max(length, 1) for length in shape) * max(dtype.itemsize, _SMALLEST_ITEM)
+    if len(shape) > _MOST_AXES or any(length >= 2**63 for length in shape):
+        raise ValueError(f"{show(name)} has a shape that no array can have")
+    caps.check_shape(name, shape)
+    item = max(dtype.itemsize, _SMALLEST_TEXT if dtype.kind in "SU" else _SMALLEST_ITEM)
+    return math.prod(max(length, 1) for length in shape) * item

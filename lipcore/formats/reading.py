@@ -1,10 +1,12 @@
 """What the readers of one set of files share."""
 
+import codecs
 import json
 from dataclasses import dataclass, field
 
-from lipcore.errors import InputError, TooLargeError, show
+from lipcore.errors import InputError, show
 from lipcore.formats.file_options import FileOptions
+from lipcore.graph.caps import Caps
 
 _NOT_TEXT = {
     b"PK\x03\x04": "a zip archive, such as an Excel workbook or an npz",
@@ -18,13 +20,19 @@ _NOT_TEXT = {
     b"\x80\x05": "a pickle",
 }
 
+_CELL_BYTES, _TEXT_BYTES, _COLUMN_BYTES = 56, 200, 1024
+"""About the most that the readers of tables hold for each."""
+
+_NO_FILE_ENCODINGS = ("punycode", "idna")
+"""They are for the names of hosts, and their time grows with the square of the length."""
+
 
 @dataclass(frozen=True)
 class Reading:
-    """The options, the most bytes that a file may unpack to, and what is to be reported."""
+    """The options, the limits on size, and what is to be reported."""
 
     options: FileOptions
-    limit: int
+    caps: Caps
     warnings: list[str] = field(default_factory=list)
     guesses: list[str] = field(default_factory=list)
 
@@ -40,10 +48,14 @@ class Reading:
             self.warnings.append(text)
 
     def check_size(self, size: int, what: str, remedy: str = "Send less data") -> None:
-        if size > self.limit:
-            raise TooLargeError(
-                f"{what} takes {size:,} bytes or more, past the limit of {self.limit:,}. {remedy}, or raise the limit."
-            )
+        self.caps.unpacked.check(size, f"{what} takes {{}} bytes or more", remedy)
+
+    def check_memory(self, file: str, size: int) -> None:
+        self.caps.memory.check(size, f"{file} takes about {{}} bytes or more to read", "Send the graph as an npz")
+
+    def check_table(self, file: str, *, cells: int, texts: int = 0, width: int = 0) -> None:
+        """`texts` counts the different values."""
+        self.check_memory(file, cells * _CELL_BYTES + texts * _TEXT_BYTES + width * _COLUMN_BYTES)
 
     def decode(self, file: str, content: bytes) -> str:
         """The text of a file, with \\n at the end of each line."""
@@ -66,6 +78,8 @@ class Reading:
     def _decode_legacy(self, file: str, content: bytes) -> str:
         encoding = self.options.encoding or "cp1252"
         try:
+            if codecs.lookup(encoding).name in _NO_FILE_ENCODINGS:
+                raise LookupError(encoding)
             text = content.decode(encoding)
         except LookupError:
             raise InputError(f"encoding is {show(encoding)}, which is not known. Use a name such as cp1251.") from None

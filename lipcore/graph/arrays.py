@@ -1,8 +1,9 @@
 """Nested lists and foreign arrays to numpy arrays, with errors that name the faulty entry."""
 
+import unicodedata
 from collections.abc import Callable, Sequence
 from itertools import chain
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,6 +20,7 @@ LARGEST_WHOLE = 2**53
 """Past this, a whole number does not survive a trip through a double, as JSON readers make it."""
 
 _LISTS = {list, tuple}
+_LONGEST_NORMALISED = 1000
 
 
 def place(name: str, index: Sequence[Any]) -> str:
@@ -106,7 +108,7 @@ def check_finite(values: Array, describe: Callable[[tuple[int, ...]], str], *, r
 
 def narrowest(values: Array) -> Array:
     """float32 where that loses nothing, else float64, so that equal numbers give equal bytes."""
-    single = values.astype(np.float32)
+    single = values.astype(np.float32, copy=False)
     result = single if values.dtype == np.float32 or np.array_equal(single, values, equal_nan=True) else values
     return np.ascontiguousarray(result + 0)  # Adding zero turns −0.0 into 0.0.
 
@@ -126,6 +128,8 @@ def wholes(name: str, value: Any) -> Ints:
 
 def flags(name: str, value: Any) -> Bools:
     """The entries as booleans. 0 and 1 are accepted."""
+    if isinstance(value, np.ndarray) and value.ndim and value.dtype == bool:
+        return np.asarray(value.view(np.uint8) != 0)
     values = wholes(name, value)
     wrong = (values != 0) & (values != 1)
     if wrong.any():
@@ -145,6 +149,11 @@ def as_text(where: str, item: Any) -> str:
     except UnicodeError:
         pass
     raise InputError(f"{where} is {show(item)}, but must be text: valid Unicode with no NUL character.")
+
+
+def normalised(form: Literal["NFC", "NFKC"], text: str) -> str:
+    """A text too long to be a name stays as it is, since a run of accents takes the square of its length to sort."""
+    return unicodedata.normalize(form, text) if len(text) <= _LONGEST_NORMALISED else text
 
 
 def texts(name: str, value: Any, *, count: int | None, of: str) -> tuple[str, ...]:

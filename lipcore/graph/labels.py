@@ -1,6 +1,5 @@
 """The labels `y`: classes in the user's own spelling, or numbers."""
 
-import unicodedata
 from collections.abc import Mapping
 from typing import Any
 
@@ -17,6 +16,7 @@ from lipcore.graph.arrays import (
     first,
     is_a,
     narrowest,
+    normalised,
     numbers,
     place,
     texts,
@@ -84,7 +84,7 @@ def _text_classes(y: Array, warnings: list[str]) -> tuple[Array, Bools]:
 def _warn_of_lookalikes(labels: list[str], warnings: list[str]) -> None:
     groups: dict[str, list[str]] = {}
     for label in labels:
-        plain = " ".join(unicodedata.normalize("NFKC", label).casefold().split()).rstrip(".")
+        plain = " ".join(normalised("NFKC", label).casefold().split()).rstrip(".")
         groups.setdefault(plain, []).append(label)
     if alike := [group for group in groups.values() if len(group) > 1]:
         warnings.append(

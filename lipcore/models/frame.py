@@ -4,7 +4,7 @@ They are the F features. A forecast has them once for each step of its window, o
 day of the last step if it was trained with timestamps.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -39,7 +39,7 @@ class Frame:
 
     def trusted_columns(self, trusted: Sequence[int | str] | None, names: tuple[str, ...] | None) -> Bools:
         mask = np.zeros(self.features, bool)
-        mask[[find_feature("trusted_features", one, names, self.features) for one in trusted or ()]] = True
+        mask[find_features("trusted_features", trusted or (), names, self.features)] = True
         return self.per_column(mask, time=True)
 
     def cut(self, graph: Graph, ends: Ints, order: Ints | None = None) -> Floats:
@@ -62,6 +62,11 @@ class Frame:
     def as_readings(self, columns: Array) -> Array:
         """[..., N, columns] back to [..., window, N, F]."""
         return columns[..., : self.readings].reshape(*columns.shape[:-1], self.window, -1).swapaxes(-2, -3)
+
+
+def find_features(option: str, features: Iterable[int | str], names: tuple[str, ...] | None, count: int) -> list[int]:
+    places: dict[int | str, int] = {name: place for place, name in enumerate(names or ())}
+    return [places[one] if one in places else find_feature(option, one, names, count) for one in features]
 
 
 def find_feature(option: str, feature: int | str, names: tuple[str, ...] | None, count: int) -> int:

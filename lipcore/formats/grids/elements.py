@@ -85,12 +85,17 @@ class Network:
             raise InputError(
                 f"{what} does not have columns, an index and data of matching lengths. {_REMEDY}"
             ) from None
-        if len({element.index for element in elements if type(element.index) is int}) != len(elements):
+        if len({element.index for element in elements if _is_index(element.index)}) != len(elements):
             raise InputError(f"{what} must have a different whole number as the index of each row. Reset its index.")
         return elements
 
     def in_service(self, table: str) -> list[Element]:
         return [element for element in self.all(table) if element.flag("in_service", True)]
+
+
+def _is_index(value: Any) -> bool:
+    """Larger numbers can share a hash, which makes a set of them slow."""
+    return type(value) is int and abs(value) < 2**63
 
 
 def _parsed(value: Any, what: str) -> dict[str, Any]:

@@ -20,6 +20,7 @@ _SEPARATORS = {"tab": "\t", "semicolon": ";", "pipe": "|", "comma": ",", "space"
 """In the order tried: a comma between semicolons is a decimal mark, and a space between commas is text."""
 
 _SAMPLE = 100
+_CELLS_BETWEEN_CHECKS = 2**16
 _END = "\0"
 """A last line that no file holds. It ends up inside a cell if a quote is left open."""
 
@@ -34,23 +35,32 @@ def read_delimited(file: str, content: bytes, reading: Reading, skip: int | None
             f"{file} starts with {show(text[:30])}, but must be a CSV or Parquet table. "
             "A MATPOWER case or a pandapower file goes in grid."
         )
+    lines = text.count("\n") + 1
+    reading.check_table(file, cells=lines)
     start, separator = skip or 0, _SEPARATORS.get(reading.options.separator or "")
     if declared := re.match(r'"?sep=([\t;|, ])"?[\t;|,]*\n', text):
         start, separator = max(start, 1), separator or declared[1]
     separator = separator or _guess_separator(text, start)
     if separator == " ":
         text = text.replace("\t", " ")
+    # Columns may be lined up with many spaces.
+    most = lines + text.count(separator) - (text.count("  ") if separator == " " else 0)
+    reading.check_table(file, cells=most, width=most // lines)
     if skip is None:
         start = _skip_title(file, text, separator, start, reading)
 
     lookup: dict[str, int] = defaultdict(count().__next__)
     cells, lengths, rows = array("i"), array("q"), array("q")
+    due = 0
     for number, row in _rows(file, text, separator, start):
         if not rows and row[0].startswith("# "):
             row[0] = row[0][2:]
         cells.extend(map(lookup.__getitem__, row))
         lengths.append(len(row))
         rows.append(number)
+        if len(cells) > due:
+            reading.check_table(file, cells=most, texts=len(lookup), width=len(row))
+            due = len(cells) + _CELLS_BETWEEN_CHECKS
     if not rows:
         raise InputError(f"{file} has no rows with values{' after skip_rows' if skip else ''}. Export it again.")
     texts, codes = tidy(lookup)

@@ -57,11 +57,11 @@ def time_columns(table: Table, columns: list[int], reading: Reading, known: Coll
         return [table.find("time_column", name) for name in stated]
     columns = [column for column in columns if table.name(column) not in known]
     named = table.called(_TIME_NAMES, columns)
-    likely = np.flatnonzero((table.text_kinds[table.codes[:100]] == TIME).any(axis=0))
-    timed = [column for column in dict.fromkeys([*named, *columns]) if column in likely and table.kind(column) == TIME]
+    likely = (table.text_kinds[table.codes[:100]] == TIME).any(axis=0)
+    timed = [column for column in dict.fromkeys([*named, *columns]) if likely[column] and table.kind(column) == TIME]
     samples = {column: table.texts[int(table.codes[:, column].max())] for column in timed}
     clocks = [column for column in timed if CLOCK.fullmatch(samples[column])]
-    dates = [column for column in timed if column not in clocks]
+    dates = [column for column in timed if not CLOCK.fullmatch(samples[column])]
     whole = [column for column in dates if ":" in samples[column]]
     found = whole[:1] or dates[:1] + clocks[:1] or named[:1]
     if found and (len(found) > 1 or found[0] not in named or len({*named, *timed}) > 1):

@@ -30,7 +30,7 @@ def read_nodes(table: Table, reading: Reading) -> Sensors:
     if reading.options.id_column:
         id_column: int | None = table.find("id_column", reading.options.id_column)
     else:
-        id_column = _guess_id_column(table, [column for column in columns if column not in targets], reading)
+        id_column = _guess_id_column(table, sorted({*columns} - {*targets}), reading)
     ids = None if id_column is None else _ids(table, id_column)
     columns = [column for column in columns if column != id_column]
     # Beside x, y is a coordinate.
@@ -41,7 +41,7 @@ def read_nodes(table: Table, reading: Reading) -> Sensors:
     elif not targets:
         reading.warn("No column of nodes is read as a label. To train on this data set, set target.")
     split = None
-    for column in table.called(["split"], [column for column in columns if column not in targets])[:1]:
+    for column in table.called(["split"], {*columns} - {*targets})[:1]:
         split = _read_split(table, column, reading)
         columns.remove(column)
     values = read_values(table, columns, targets, reading)

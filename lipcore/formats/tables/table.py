@@ -1,23 +1,24 @@
 """A table of text cells that knows where each came from."""
 
-import unicodedata
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
 
 from lipcore.errors import InputError, show, unknown_name
 from lipcore.formats.tables.cells import BLANK, NUMBER, TEXT, TIME, as_id, is_whole, kind_of, plain_name
-from lipcore.graph.arrays import Array, Ints, first
+from lipcore.graph.arrays import Array, Ints, first, normalised
 
 _MOST_NAMES_SHOWN = 30
+_SPELLS: tuple[Callable[[str], str], ...] = (str, str.casefold, as_id)
 
 
 def tidy(texts: Iterable[str]) -> tuple[list[str], Array]:
     """The different texts once trimmed, from the empty one, and the position among them of each that was given."""
     found = {"": 0}
-    codes = [found.setdefault(unicodedata.normalize("NFC", text.strip()), len(found)) for text in texts]
+    codes = [found.setdefault(normalised("NFC", text.strip()), len(found)) for text in texts]
     return list(found), np.array(codes, np.int32)
 
 
@@ -87,16 +88,20 @@ class Table:
         value = show(text) if (text := self.cell(row, column)) else "empty"
         return InputError(f"{self.file}, row {self.rows[row]}, {self.label(column)} is {value}, {complaint}")
 
+    @cached_property
+    def _spellings(self) -> list[dict[str, int]]:
+        """For each of `_SPELLS`, the first column of each name."""
+        return [{spell(self.name(at)): at for at in reversed(range(self.width))} for spell in _SPELLS]
+
     def find(self, option: str, name: str) -> int:
         """The column that an option names: as it is spelt, in another case, or by its number from 1."""
-        names = [self.name(column) for column in range(self.width)]
-        name = unicodedata.normalize("NFC", name)
-        for spell in (str, str.casefold, as_id):
-            if (wanted := spell(name)) in (spelt := [spell(one) for one in names]):
-                return spelt.index(wanted)
+        name = normalised("NFC", name)
+        for spell, columns in zip(_SPELLS, self._spellings, strict=True):
+            if spell(name) in columns:
+                return columns[spell(name)]
         if name.isdecimal() and len(name) < 10 and 1 <= int(name) <= self.width:
             return int(name) - 1
-        error = unknown_name("column", name, [one[:80] for one in names[:_MOST_NAMES_SHOWN]])
+        error = unknown_name("column", name, [self.name(at)[:80] for at in range(self.width)[:_MOST_NAMES_SHOWN]])
         raise InputError(f"{option} must name a column of {self.file}. {error}")
 
     def called(self, names: Sequence[str], among: Collection[int]) -> list[int]:

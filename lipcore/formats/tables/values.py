@@ -75,12 +75,13 @@ def check_names(table: Table, columns: Sequence[int], names: Sequence[str]) -> N
 
 def read_values(table: Table, columns: Sequence[int], targets: Sequence[int], reading: Reading) -> Values:
     """`targets` become labels, and the other numeric `columns` become features."""
+    offered, taken = set(columns), set(targets)
     for target in targets:
-        if target not in columns:
+        if target not in offered:
             raise InputError(
                 f"target names {table.label(target)}, which holds ids or times, or is in ignore. Name another."
             )
-    features = numeric_columns(table, [column for column in columns if column not in targets], reading)
+    features = numeric_columns(table, [column for column in columns if column not in taken], reading)
     names = [table.name(column) for column in (*features, *targets)]
     check_names(table, [*features, *targets], names)
     classes = _read_classes(table, targets, reading)

@@ -1,0 +1,49 @@
+"""How deep JSON nests, and how much memory it takes once parsed, found without parsing it."""
+
+import json
+
+import numpy as np
+
+from lipcore.errors import InputError
+from lipcore.graph.caps import Cap
+
+_OTHERS = bytes(set(range(256)) - set(b'[]{}"'))
+_STEPS = np.zeros(256, np.int8)
+_STEPS[list(b"[{")], _STEPS[list(b"]}")] = 1, -1
+_PIECE = 2**20
+
+_PRICES = {b"[": 96, b"{": 256, b'"': 32}
+_VALUE_BYTES, _FIELD_BYTES = 56, 96
+"""What CPython and the parser hold for each, in bytes. A text has two quotes."""
+
+
+def check_json(content: bytes, what: str, *, deepest: int, memory: Cap) -> None:
+    if not (encoding := json.detect_encoding(content)).startswith("utf-8"):
+        content = content.decode(encoding, "replace").encode()
+    if b"\\" in content:
+        content = content.replace(b"\\\\", b"").replace(b'\\"', b"")
+    marks = content.translate(None, _OTHERS)
+    if (depth := _depth(marks, deepest)) > deepest:
+        raise InputError(
+            f"{what} is nested {depth:,} deep or more, past the limit of {deepest}. Remove the extra brackets, or "
+            "raise LIPSERVE_MAX_JSON_DEPTH."
+        )
+    size = 2 * len(content) + sum(price * marks.count(mark) for mark, price in _PRICES.items())
+    # Counting takes a pass, which a body that cannot reach the limit is spared.
+    if size + _FIELD_BYTES * len(content) > memory.most:
+        size += _VALUE_BYTES * content.count(b",") + _FIELD_BYTES * content.count(b":")
+        memory.check(size, f"{what} takes about {{}} bytes once parsed", "Send the graph as an npz")
+
+
+def _depth(marks: bytes, enough: int) -> int:
+    """Of the brackets outside quotes."""
+    depth = deepest = 0
+    quoted = False
+    for start in range(0, len(marks), _PIECE):
+        piece = np.frombuffer(marks[start : start + _PIECE], np.uint8)
+        inside = np.logical_xor.accumulate(piece == ord('"')) ^ quoted
+        depths = depth + np.cumsum(_STEPS[piece] * ~inside)
+        depth, quoted, deepest = int(depths[-1]), bool(inside[-1]), max(deepest, int(depths.max()))
+        if deepest > enough:
+            break
+    return deepest

@@ -1,10 +1,12 @@
 """Adam on one set of weights, under one limit."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import torch
 
 from lipcore.errors import TrainingError
@@ -84,15 +86,14 @@ def train(
     # Otherwise the rate falls to a tenth each time half the patience runs out.
     cycles = recipe.weights == "orthogonal" or plan.options.batch_size is not None
     while not standing.finished:
-        epoch, network = standing.epoch, weights.network()
-        scores = objective(network)
+        epoch = standing.epoch
+        with _in_range(recipe, epoch):
+            network = weights.network()
+            scores = objective(network)
         figures = torch.stack([scores.loss.detach(), scores.validation_loss, scores.validation_score])
         loss, validation_loss, score = figures.tolist()
         if not math.isfinite(loss + validation_loss):
-            raise TrainingError(
-                f"The loss became {loss + validation_loss} at epoch {epoch}. Lower learning_rate (now "
-                f"{recipe.learning_rate:g}), use fewer layers, or look for extreme values in x and y."
-            )
+            raise _diverged(f"The loss became {loss + validation_loss}", recipe, epoch)
         if watch:
             watch(network)
         if report:
@@ -115,17 +116,34 @@ def train(
         standing.finished = epoch == recipe.epochs or standing.stale >= recipe.patience
         if not standing.finished:
             standing.slowdowns += standing.stale == (recipe.patience + 1) // 2
-            for passed, descent in objective.losses(weights.network, scores):
-                share = _cycle((epoch + passed) / recipe.epochs) if cycles else 0.1**standing.slowdowns
-                for group in optimiser.param_groups:
-                    group["lr"] = recipe.learning_rate * share
-                optimiser.zero_grad()
-                descent.backward()
-                weights.step(optimiser)
+            with _in_range(recipe, epoch):
+                for passed, descent in objective.losses(weights.network, scores):
+                    share = _cycle((epoch + passed) / recipe.epochs) if cycles else 0.1**standing.slowdowns
+                    for group in optimiser.param_groups:
+                        group["lr"] = recipe.learning_rate * share
+                    optimiser.zero_grad()
+                    descent.backward()
+                    weights.step(optimiser)
             standing.epoch += 1
         journal.offer(weights, optimiser)
     weights.restore(standing.best)
     return Run(weights.network().map(lambda tensor: tensor.detach().clone()), standing.epoch, standing.best_score)
+
+
+def _diverged(what: str, recipe: Recipe, epoch: int) -> TrainingError:
+    return TrainingError(
+        f"{what} at epoch {epoch}. Lower learning_rate (now {recipe.learning_rate:g}), use fewer layers, or look for "
+        "extreme values in x and y."
+    )
+
+
+@contextmanager
+def _in_range(recipe: Recipe, epoch: int) -> Iterator[None]:
+    """Weights that run away can break a norm or a projection before any loss shows it."""
+    try:
+        yield
+    except (np.linalg.LinAlgError, torch.linalg.LinAlgError, OverflowError) as error:  # type: ignore[attr-defined]
+        raise _diverged("The weights overflowed", recipe, epoch) from error
 
 
 def _cycle(done: float) -> float:

@@ -119,7 +119,10 @@ class ProjectedWeights(Weights):
         for total in reversed(self._sums):
             self._afters.insert(0, self._afters[0] @ total)
         self._whole = self._afters.pop(0) * self._into.diagonal()
-        self._envelope = dfb.norm_estimate(self._whole) if np.isfinite(self._whole).all() else math.nan
+        try:
+            self._envelope = dfb.norm_estimate(self._whole) if np.isfinite(self._whole).all() else math.nan
+        except np.linalg.LinAlgError:  # Its square overflows.
+            self._envelope = math.nan
 
     def _layer_sum(self, sizes: Array) -> Floats:
         total: Floats = (self._coefficients[:, None, None] * sizes).sum(axis=0)

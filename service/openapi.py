@@ -70,6 +70,8 @@ def complete(document: dict[str, Any]) -> None:
     content[BINARY] = {"schema": {"type": "string", "format": "binary"}}
     for path in ("/v2/models/{model}/infer", "/v2/models/{model}/versions/{version}/infer"):
         document["paths"][path]["post"]["requestBody"] = {"required": True, "content": content}
+    ended = {"description": "The job has ended, and no event comes after `Last-Event-ID`"}
+    document["paths"]["/jobs/{id}/events"]["get"]["responses"]["204"] = ended
     failure = {"description": "An error", "content": {MEDIA_TYPE: {"schema": _reference("Problem")}}}
     for operations in document["paths"].values():
         for operation in operations.values():

@@ -15,7 +15,7 @@ import struct
 import sys
 from collections.abc import Collection, Iterable
 from fractions import Fraction
-from operator import mul
+from operator import index, mul
 from pathlib import Path
 from typing import Any
 
@@ -36,7 +36,7 @@ def require(holds: object, reason: str) -> None:
 
 
 def size(value: Any) -> Fraction:
-    require(type(value) in (int, float) and 0 <= value < math.inf, f"{value!r:.40} is not a finite number from 0 up")
+    require(type(value) in (int, float) and 0 <= value < 2**1024, f"{value!r:.40} is not a finite number from 0 up")
     return Fraction(value)
 
 
@@ -105,6 +105,7 @@ def norm(matrix: Matrix, claim: Any, name: str) -> Fraction:
 
 def check_layers(layers: list[Layer], mu: Fraction, gain: Fraction, witness: Any, claims: dict[str, Fraction]) -> None:
     """That each claim bounds these layers. `gain` is the product of the slopes of the activations between them."""
+    require(len(layers) <= 65 and sum(map(max, layers)) <= 512, "the weights are deeper than any lipserve model")
     product = gain
     for at, (layer, norms) in enumerate(zip(layers, witness["weight_norms"], strict=True)):
         product *= sum(mu**k * norm(w, norms[str(k)], f"layer {at}, hop {k},") for k, w in layer.items())
@@ -181,12 +182,14 @@ class File:
         start = 8 + int.from_bytes(content[:8], "little")
         self.tensors, self.data = parse(content[8:start]), content[start:]
         self.text = self.tensors.pop("__metadata__")["lipserve"]
-        self.options = parse(self.text)
+        self.options, self.untaken = parse(self.text), len(self.data)
 
     def take(self, name: str) -> Matrix:
         entry = self.tensors.pop(name)
         (begin, end), shape = entry["data_offsets"], entry["shape"]
         require(entry["dtype"] == "F32" and len(shape) in (1, 2) and begin >= 0, f"{name} is not a float32 matrix")
+        self.untaken -= 4 * math.prod(map(index, shape))
+        require(self.untaken >= 0 and min(shape) > 0, f"{name} is empty, or the tensors are larger than the file")
         flat = [*map(Fraction, struct.unpack(f"<{math.prod(shape)}f", self.data[begin:end]))]
         return [flat[at : at + shape[-1]] for at in range(0, len(flat), shape[-1])]
 
@@ -208,11 +211,13 @@ def check_binding(certificate: Any, content: bytes, file: File) -> set[int]:
     require(options["format_version"] > 1 or not any(later), "the weights have options that their format lacks")
     require(options["defence"] in (None, "adversarial", "spectral", "svd"), "this defence has no certificate")
     features, window = len(certificate["input_scale"]), options.get("window") or 1
+    require(features * index(window) <= len(content), "input_scale is not that of the weights")
     scale = certificate["input_scale"] * window + [1] * (4 if options.get("clock") else 0)
     require(features and [scale] == file.take("input_scale"), "input_scale is not that of the weights")
     require([certificate["output_scale"]] == file.take("output_scale"), "output_scale is not that of the weights")
     named = options.get("trusted_features") or ()
-    trusted = {options["feature_names"].index(one) if isinstance(one, str) else one for one in named}
+    places = {name: at for at, name in enumerate(options.get("feature_names") or ())}
+    trusted = {places[one] if isinstance(one, str) else one for one in named}
     require(set(certificate.get("trusted_features", ())) == trusted, "trusted_features is not that of the options")
     return {j for j in range(len(scale)) if j >= features * window or j % features in trusted}
 

@@ -13,6 +13,9 @@ from lipclient.checker import RefusedError, parse, require
 
 PAYLOAD_TYPE = "application/vnd.lipserve.certificate+json"
 
+_MOST_SIGNATURES = 64
+"""Each is checked against the whole payload."""
+
 
 def _signed_bytes(payload: bytes) -> bytes:
     return b"DSSEv1 %d %b %d %b" % (len(PAYLOAD_TYPE), PAYLOAD_TYPE.encode(), len(payload), payload)
@@ -57,6 +60,7 @@ def signer(content: bytes, keys: list[Ed25519PublicKey]) -> str:
     with suppress(ValueError, LookupError, TypeError):
         require(envelope["payloadType"] == PAYLOAD_TYPE, f"payloadType is not {PAYLOAD_TYPE}")
         message = _signed_bytes(base64.b64decode(envelope["payload"], validate=True))
+        require(len(envelope["signatures"]) <= _MOST_SIGNATURES, f"the envelope has over {_MOST_SIGNATURES} signatures")
         for signature in envelope["signatures"]:
             for key in keys:
                 with suppress(InvalidSignature):

@@ -62,7 +62,7 @@ class Body:
     def json(self) -> dict[str, Any]:
         if not self.content or self.content.isspace():
             raise HTTPException(400, "The body is empty. Send a JSON object; GET /docs has examples.")
-        memory = cap(self.limits, "max_memory_bytes")
+        memory = cap(self.limits, "max_document_bytes")
         check_json(self.content, "The body", deepest=self.limits.max_json_depth, memory=memory)
         try:
             document = orjson.loads(self.content)
@@ -123,12 +123,12 @@ async def _read(request: Request, limits: Limits, *, forms: bool) -> AsyncIterat
         async for chunk in request.stream():
             _check_size(content.tell() + len(chunk), limits)
             if content.tell() > _SMALL_BODY:
-                if not _ARRIVING.take(len(chunk), max(limits.max_memory_bytes / 2, limits.max_body_bytes)):
+                if not _ARRIVING.take(len(chunk), max(limits.max_document_bytes / 2, limits.max_body_bytes)):
                     raise busy()
                 held += len(chunk)
             content.write(chunk)
         body = Body(content.getvalue(), media_type, limits.max_body_bytes, limits)
-        async with _READING.turn(min(_weight(body), limits.max_memory_bytes), 1.5 * limits.max_memory_bytes):
+        async with _READING.turn(min(_weight(body), limits.max_document_bytes), 1.5 * limits.max_document_bytes):
             yield body
     finally:
         _ARRIVING.give_back(held)

@@ -18,7 +18,7 @@ def caps_for(limits: Limits, sent: int = 0) -> Caps:
         unpacked = Cap(by_ratio, f"LIPSERVE_MAX_UNPACK_RATIO, which allows {limits.max_unpack_ratio} times the body")
     return Caps(
         unpacked=unpacked,
-        memory=cap(limits, "max_memory_bytes"),
+        memory=cap(limits, "max_document_bytes"),
         nodes=cap(limits, "max_nodes"),
         edges=cap(limits, "max_edges"),
         features=cap(limits, "max_features"),

@@ -12,6 +12,7 @@ from lipcore.graph.nodes import with_readings
 from lipcore.models.layered import CPU
 from lipcore.prediction import answer
 from lipcore.question import Question
+from service import admission
 from service.context import Context
 from service.forms import QUESTION, READINGS
 
@@ -22,7 +23,9 @@ def predict(context: Context, form: dict[str, Any], warnings: tuple[str, ...]) -
     model = context.model(identifier)
     matched = _read_input(context, identifier, model, form)
     latest = {} if form.keys() & {"graph", "dataset", "x"} else {"snapshot": -1}
-    result = answer(Question(matched, latest | {name: form[name] for name in QUESTION if name in form}), CPU)
+    asked = latest | {name: form[name] for name in QUESTION if name in form}
+    with admission.predicting(matched, asked, context.settings):
+        result = answer(Question(matched, asked), CPU)
     warnings += _lookalikes(matched, form.get("nodes", ()))
     if result.scores is not None and not np.isfinite(result.scores).all():
         warnings += ("Some scores overflow float64. Their classes mean nothing, and their radii are 0.",)

@@ -76,7 +76,7 @@ async def _answer(request: Request, error: Exception) -> Response:
         case OSError():
             log.warning("The data folder failed: %s", error)
             return unavailable(f"The data folder cannot be used ({error.strerror}). Check its space and rights.")
-        case MemoryError() | RuntimeError() if isinstance(error, MemoryError) or "allocate memory" in str(error):
+        case MemoryError():
             return unavailable("The API ran out of memory. Send a smaller graph, or give the API more memory.")
     return problem(500, f"This is a fault in lipserve ({type(error).__name__}). The API's log has the trace.")
 

@@ -70,7 +70,6 @@ class Room:
 def busy() -> HTTPException:
     return HTTPException(
         503,
-        "Other large requests hold the memory that this one needs. Send it again in a few seconds, or raise "
-        "LIPSERVE_MAX_MEMORY_BYTES.",
+        "Other large requests hold the memory that this one needs. Send it again in a few seconds.",
         {"Retry-After": "5"},
     )

@@ -4,7 +4,7 @@ import json
 
 import numpy as np
 
-from lipcore.errors import InputError
+from lipcore.errors import InputError, TooLargeError
 from lipcore.graph.caps import Cap
 
 _OTHERS = bytes(set(range(256)) - set(b'[]{}"'))
@@ -15,6 +15,9 @@ _PIECE = 2**20
 _PRICES = {b"[": 96, b"{": 256, b'"': 32}
 _VALUE_BYTES, _FIELD_BYTES = 56, 96
 """What CPython and the parser hold for each, in bytes. A text has two quotes."""
+
+_GROWTH, _ALWAYS_PARSED = 45, 2**28
+"""No graph grows more than [[0]], [[0]], … does. Only empty lists and objects do."""
 
 
 def check_json(content: bytes, what: str, *, deepest: int, memory: Cap) -> None:
@@ -30,9 +33,14 @@ def check_json(content: bytes, what: str, *, deepest: int, memory: Cap) -> None:
         )
     size = 2 * len(content) + sum(price * marks.count(mark) for mark, price in _PRICES.items())
     # Counting takes a pass, which a body that cannot reach the limit is spared.
-    if size + _FIELD_BYTES * len(content) > memory.most:
+    if size + _FIELD_BYTES * len(content) > min(memory.most, _ALWAYS_PARSED):
         size += _VALUE_BYTES * content.count(b",") + _FIELD_BYTES * content.count(b":")
         memory.check(size, f"{what} takes about {{}} bytes once parsed", "Send the graph as an npz")
+        if size > max(_GROWTH * len(content), _ALWAYS_PARSED):
+            raise TooLargeError(
+                f"{what} takes about {size:,} bytes once parsed, past the limit of {_GROWTH} times its size. Remove "
+                "the lists and objects that hold no data."
+            )
 
 
 def _depth(marks: bytes, enough: int) -> int:

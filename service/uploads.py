@@ -1,4 +1,4 @@
-"""A form with users' own files to a checked graph."""
+"""A form with users' own files to a checked graph or model."""
 
 from collections.abc import AsyncGenerator
 from contextlib import suppress
@@ -11,18 +11,24 @@ from python_multipart.exceptions import FormParserError
 from starlette.datastructures import FormData, Headers
 from starlette.formparsers import MultiPartException, MultiPartParser
 
-from lipcore import Graph, InputError, read_files
+from lipcore import Graph, InputError, Model, read_files
 from lipcore.errors import TooLargeError, show, unknown_name
+from lipcore.exchange.description import from_state_file
 from lipcore.formats.file_options import FILES, FileOptions
 from lipcore.graph.caps import Caps
+from lipcore.models.storage import from_bytes
 from lipcore.rules import Rule
 from service.bodies import Body
+from service.caps import cap
 from service.forms import UPLOAD
+from worker.limits import Limits
 
 _RULES: dict[str, Rule] = {option.name: option.metadata["allowed"] for option in fields(FileOptions)}
 _TRUTH = {"true": True, "yes": True, "on": True, "1": True, "false": False, "no": False, "off": False, "0": False}
 _MOST_PARTS, _LONGEST_FIELD = 200, 2**20
 _PIECE = 2**18
+_HEADER_GROWTH = 64
+"""About the most bytes of Python objects that one byte of a safetensors header becomes."""
 
 
 @dataclass(frozen=True)
@@ -63,6 +69,15 @@ async def read_upload(body: Body, headers: Headers) -> Upload:
     finally:
         await form.close()
     return Upload(files, {name: _option(name, values) for name, values in texts.items()}, body.caps)
+
+
+def read_model(content: bytes, description: dict[str, Any] | None, limits: Limits) -> Model:
+    size, remedy = cap(limits, "max_model_bytes"), "Send a smaller model"
+    size.check(len(content), "The model's file has {} bytes", remedy)
+    if (header := int.from_bytes(content[:8], "little")) < len(content):
+        what = "The header of the model's file takes about {} bytes to read"
+        cap(limits, "max_document_bytes").check(header * _HEADER_GROWTH, what, "Leave out what is not the model")
+    return from_bytes(content) if description is None else from_state_file(content, description, size=size)
 
 
 async def parse_form(body: Body, headers: Headers) -> FormData:

@@ -18,11 +18,16 @@ class Limits(BaseSettings):
     )
     max_json_depth: int = Field(default=32, ge=8, le=256, description="How deep JSON may nest lists and objects.")
     max_model_bytes: int = Field(default=2**29, ge=1, description="The largest model, trained or imported.")
-    max_memory_bytes: int = Field(
+    max_document_bytes: int = Field(
         default=2**32,
         ge=1,
-        description="The most memory, by an estimate made first, that the API may spend on reading one body, on one "
-        "prediction or on one certificate.",
+        description="The most memory, by an estimate made first, that one body may take once parsed, or one answer.",
+    )
+    max_memory_bytes: int = Field(
+        default=2**33,
+        ge=1,
+        description="The most memory, by an estimate made first, that the API may spend on one prediction or "
+        "certificate.",
     )
     max_operations: int = Field(
         default=2 * 10**11,

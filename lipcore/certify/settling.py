@@ -66,6 +66,14 @@ def contraction_on(network: Equilibrium, operator: Operator) -> Contraction:
     return known[operator]
 
 
+def expected_steps(network: Equilibrium, operator: Operator) -> int:
+    """About the most that `settle` takes in one layer."""
+    contraction = contraction_on(network, operator)
+    if not math.isfinite(contraction.best):
+        return _UNPROVEN_STEPS
+    return min(math.ceil(math.log(_TOLERANCE) / math.log(max(contraction.q, _TOLERANCE))), _STEPS)
+
+
 @torch.no_grad()
 def settle(
     network: Equilibrium, operator: Operator, edges: Edges, x: Array, *, units: Units, device: torch.device

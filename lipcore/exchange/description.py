@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ import torch
 from torch import Tensor
 
 from lipcore.errors import InputError, show, unknown_name
+from lipcore.graph.caps import UNLIMITED, Cap
 from lipcore.graph.sparse import Mixing
 from lipcore.models.layered import Layer, Network
 from lipcore.models.model import Model, Units
@@ -20,6 +22,7 @@ from lipcore.options import Options
 from lipcore.rules import AnyOf, Choice, Declared, Flag, ListOf, Mapped, Number, Rule, Text, Whole, declare
 
 _NAME = Text(r"[\s\S]*", "text")
+_NAMES_SHOWN, _LONGEST_NAME = 500, 200
 _PASSING: dict[str, Rule] = {"flow": Choice("source_to_target")}
 _NEIGHBOURS: dict[str, Rule] = {**_PASSING, "aggr": Choice("mean", "add", "sum")}
 
@@ -105,7 +108,8 @@ class Description(Declared):
     )
 
 
-def from_state_file(content: bytes, description: Mapping[str, Any]) -> Model:
+def from_state_file(content: bytes, description: Mapping[str, Any], *, size: Cap = UNLIMITED) -> Model:
+    """`size` caps the bytes of the weights in float32. A tensor counts each time that a layer names it."""
     try:
         tensors = safetensors.torch.load(content)
     except (safetensors.SafetensorError, KeyError, RuntimeError, ValueError) as error:
@@ -113,11 +117,11 @@ def from_state_file(content: bytes, description: Mapping[str, Any]) -> Model:
             f"The weights are not a safetensors file ({str(error)[:120]}). Write one with "
             "safetensors.torch.save_file(module.state_dict(), path). A pickle is never loaded."
         ) from None
-    return from_state(tensors, Description.from_mapping(description))
+    return from_state(tensors, Description.from_mapping(description), size=size)
 
 
-def from_state(tensors: Mapping[str, Tensor], description: Description) -> Model:
-    state, layers, mixings = _State(tensors), list[Layer](), dict[Mixing, str]()
+def from_state(tensors: Mapping[str, Tensor], description: Description, *, size: Cap = UNLIMITED) -> Model:
+    state, layers, mixings = _State(tensors, size), list[Layer](), dict[Mixing, str]()
     for entry in _entries(tensors, description):
         kind, name, arguments = _read_entry(entry)
         if kind != "BatchNorm1d":
@@ -191,14 +195,15 @@ def _mixing(kind: str, arguments: dict[str, Any], *, weighted: bool | None) -> M
 
 
 class _State:
-    def __init__(self, tensors: Mapping[str, Tensor]) -> None:
+    def __init__(self, tensors: Mapping[str, Tensor], size: Cap) -> None:
         self._tensors, self.used = tensors, set[str]()
+        self._size, self._bytes = size, 0
 
     def _take(self, name: str, *shape: int | None, default: float | None = None) -> Tensor:
         name = name.removeprefix(".")
         if (tensor := self._tensors.get(name)) is None:
             if default is None:
-                raise unknown_name("tensor", name, self._tensors)
+                raise unknown_name("tensor", name, [one[:_LONGEST_NAME] for one in islice(self._tensors, _NAMES_SHOWN)])
             return torch.full([size or 0 for size in shape], default, dtype=torch.float64)
         fits = tensor.ndim == len(shape) and all(s in (None, t) and t for s, t in zip(shape, tensor.shape, strict=True))
         if not fits or not tensor.is_floating_point():
@@ -208,6 +213,8 @@ class _State:
                 f"{wanted}. List the layers in the order that they run."
             )
         self.used.add(name)
+        self._bytes += 4 * tensor.numel()
+        self._size.check(self._bytes, "The layers of the description take {} bytes or more", "Send a smaller model")
         return tensor.detach().cpu().double()
 
     def layer(self, kind: str, name: str, inputs: int | None) -> Layer:

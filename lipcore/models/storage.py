@@ -248,9 +248,6 @@ def _check(model: Model, nodes: int | None) -> None:
         raise ValueError("a model with a defence answers for each node of one snapshot, on any nodes")
     if bool(options.pooling) != (options.task or "").startswith("graph") or (options.pooling and nodes):
         raise ValueError("a graph task, and nothing else, has a pooling, and then it has no tensor per node")
-    for name, count in zip(_NAME_LISTS, (outputs, outputs, frame.features, nodes), strict=True):
-        if (listed := getattr(model, name)) is not None and {len(listed), len(set(listed))} != {count}:
-            raise ValueError(f"{name} has {len(set(listed))} different entries among {len(listed)}, not {count}")
     texts = [*(model.output_names or ()), *(model.feature_names or ()), *(model.node_ids or ())]
     if not all(isinstance(text, str) for text in texts) or len(set(map(type, model.classes or ()))) > 1:
         raise ValueError("a name is not text, or its classes are of mixed kinds")
@@ -258,6 +255,9 @@ def _check(model: Model, nodes: int | None) -> None:
         isinstance(label, str) or (isinstance(label, int) and abs(label) <= 2**53) for label in model.classes or ()
     ):
         raise ValueError("a class is neither text nor a whole number")
+    for name, count in zip(_NAME_LISTS, (outputs, outputs, frame.features, nodes), strict=True):
+        if (listed := getattr(model, name)) is not None and {len(listed), len(set(listed))} != {count}:
+            raise ValueError(f"{name} has {len(set(listed))} different entries among {len(listed)}, not {count}")
     training = model.training
     recorded = (training.operator_norm, training.attained, *training.measured.values()) if training else ()
     if not all(figure is None or 0 <= figure < np.inf for figure in recorded):

@@ -7,7 +7,7 @@ from fastapi.responses import FileResponse
 
 from lipcore import AttackOptions, InputError
 from lipcore.attack.plan import plan_attack
-from service import answers
+from service import admission, answers
 from service.bodies import NPZ, Body, RequestBody
 from service.context import Context, Shared
 from service.forms import ATTACK, ATTACK_OPTIONS, read_form
@@ -32,7 +32,7 @@ def _queue(body: Body, context: Context) -> dict[str, Any]:
     given = {name: value for name, value in form.items() if name in ATTACK_OPTIONS}
     options, model = AttackOptions.from_mapping(given), context.models.resolve(form["model"])
     dataset = form.get("dataset") or context.dataset_of(model)
-    plan_attack(context.model(model), context.graph(dataset), options)
+    admission.check_attack(plan_attack(context.model(model), context.graph(dataset), options), context.settings)
     return context.queue("attack", {"model": model, "dataset": dataset, "options": given})
 
 

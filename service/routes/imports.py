@@ -8,13 +8,11 @@ from starlette.datastructures import Headers
 
 from lipcore import InputError
 from lipcore.errors import unknown_name
-from lipcore.exchange.description import from_state_file
-from lipcore.models.storage import from_bytes
-from service import answers
+from service import admission, answers
 from service.bodies import FORM, Body, UploadBody
 from service.context import Context, Shared
 from service.forms import IMPORT, read_form, read_query_value
-from service.uploads import parse_form
+from service.uploads import parse_form, read_model
 from worker.models import summary
 
 _Field = Annotated[str | None, Query(description="For a body that is the file itself: the form's field of this name.")]
@@ -70,8 +68,9 @@ def _read_parts(parts: list[tuple[str, bytes]]) -> dict[str, Any]:
 
 def _store(context: Context, form: dict[str, Any]) -> dict[str, Any]:
     (name, promote), dataset, content = context.naming(form), form.get("dataset"), form["weights"]
-    model = from_state_file(content, form["description"]) if "description" in form else from_bytes(content)
-    certificate = context.certify_import(model, dataset)
+    model = read_model(content, form.get("description"), context.settings)
+    with admission.importing(model, context.graph(dataset) if dataset else None, context.settings):
+        certificate = context.certify_import(model, dataset)
     record: dict[str, Any] = summary(model, certificate, dataset) | {"imported": True}
     if dataset is None and isinstance(certificate.graphs, float):
         everyday = model.options.aggregation == "sym_in" and certificate.row_sum is None

@@ -5,7 +5,7 @@ from typing import Any
 from fastapi import APIRouter, Response
 
 from lipcore import InputError, Options, read_graph
-from service import answers
+from service import admission, answers
 from service.bodies import Body, RequestBody
 from service.context import Context, Shared
 from service.forms import OPTIONS, TRAIN, read_form
@@ -34,7 +34,7 @@ def _queue(body: Body, context: Context) -> dict[str, Any]:
             raise InputError("There is nothing to train on. Send dataset (an id from POST /datasets) or graph.")
         form["dataset"] = context.dataset_of(model)
     graph = read_graph(form["graph"]) if "graph" in form else context.graph(form["dataset"])
-    plan_for(graph, given, context.model(model) if model else None)
+    admission.check_training(plan_for(graph, given, context.model(model) if model else None), context.settings)
     dataset = form.get("dataset") or context.datasets.add(graph)["id"]
     request = {"dataset": dataset, "options": given, "name": name, "promote": promote}
     return context.queue("train", request | ({"model": model} if model else {}))

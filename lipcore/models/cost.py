@@ -1,0 +1,174 @@
+"""Estimates of the memory and the arithmetic that a model takes, made from its shape before anything is allocated.
+
+They follow the largest arrays and the longest loops, and are good to a small factor. An operation is one
+multiplication of a sparse product.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
+
+from lipcore.graph.graph import Graph
+from lipcore.graph.rows import TABLE_ENTRIES
+from lipcore.models.model import Model
+from lipcore.options import Options
+
+_DENSE = 1 / 16
+"""The price of a multiplication in a product of dense matrices."""
+
+_CALL = 2e4
+"""The price of a call into numpy or PyTorch, however small its arrays."""
+
+_SERIES_HOPS = 64
+"""The most that an equilibrium's majorant has."""
+
+
+@dataclass(frozen=True)
+class Cost:
+    memory: float = 0
+    """In bytes."""
+    operations: float = 0
+
+    def __add__(self, other: "Cost") -> "Cost":
+        return Cost(self.memory + other.memory, self.operations + other.operations)
+
+    def repeated(self, times: float) -> "Cost":
+        """One after another, in the same memory."""
+        return Cost(self.memory, self.operations * times)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Shape:
+    options: Options
+    hidden: tuple[int, ...]
+    inputs: int
+    outputs: int
+    own_nodes: int = 0
+    """How many nodes have offsets, biases and gains of their own."""
+    path: bool = False
+
+    @staticmethod
+    def of(model: Model) -> "Shape":
+        return Shape(
+            options=model.options,
+            hidden=model.options.hidden or (),
+            inputs=model.network.inputs,
+            outputs=len(model.output_units.scale),
+            own_nodes=model.nodes or 0,
+            path="linear_path" in getattr(model.network, "extras", ()),
+        )
+
+    @property
+    def settles(self) -> bool:
+        return self.options.architecture == "equilibrium"
+
+    @cached_property
+    def _matrices(self) -> list[tuple[int, int]]:
+        """The columns and rows of each weight matrix."""
+        if width := self.options.message_width:
+            sides = pairwise([self.inputs, *self.hidden])
+            states = [(side, width) for pair in sides for side in 2 * pair]
+            return [*states, (self.hidden[-1], width), (width, self.outputs)]
+        sides = pairwise([self.inputs, *self.hidden, self.outputs])
+        return [(a, b * self.options.rows_per_unit) for a, b in sides for _ in self.options.layer_hops]
+
+    @property
+    def _path_sides(self) -> tuple[int, int]:
+        return self.path * self.own_nodes * self.inputs, self.own_nodes * self.outputs
+
+    @cached_property
+    def _shared(self) -> int:
+        return sum(a * b for a, b in self._matrices)
+
+    @property
+    def stored_bytes(self) -> int:
+        own = self.own_nodes * (2 * self.inputs + sum(self.hidden) + 4 * self.outputs)
+        return 4 * (self._shared + own + self._path_sides[0] * self._path_sides[1])
+
+    @property
+    def _widest(self) -> int:
+        return max(*self.hidden, self.outputs, self.options.message_width or 1) * self.options.rows_per_unit
+
+    @property
+    def _depth(self) -> int:
+        """In hops, from input to output."""
+        return _SERIES_HOPS if self.settles else (len(self.hidden) + 1) * self.options.layer_hops[-1]
+
+    @cached_property
+    def _lengths(self) -> int:
+        """How many different numbers of hops a path can take."""
+        if self.settles:
+            return _SERIES_HOPS + 1
+        totals = 1
+        for _ in range(len(self.hidden) + 1):
+            earlier, totals = totals, 0
+            for hop in self.options.layer_hops:
+                totals |= earlier << hop
+        return totals.bit_count()
+
+    def bounds(self) -> Cost:
+        """The norms of the weights, and the envelope, which has a row and a column for each output."""
+        squares = [(self.inputs, self.outputs), *self._matrices, self._path_sides]
+        squares += [(size, size) for size in (self.outputs, *self.hidden * self.settles)]
+        work = sum(3 * a * b * min(a, b) + 6 * min(a, b) ** 3 for a, b in squares) + 3 * self._shared * self.outputs
+        memory = 6 * self.stored_bytes + 64 * max(a * b for a, b in squares)
+        if self.settles:
+            memory += 32 * _SERIES_HOPS * self.inputs * self.hidden[-1]
+            work += _SERIES_HOPS * self.inputs * sum(4 * a * b for a, b in pairwise([self.hidden[0], *self.hidden]))
+        return Cost(memory, _DENSE * work + 20 * _CALL * len(squares))
+
+    def _entries(self, graph: Graph) -> int:
+        if rank := self.options.svd_rank:
+            return 2 * graph.nodes * min(rank, graph.nodes)
+        return (2 - graph.edges.directed) * len(graph.edges) + graph.nodes
+
+    def operator(self, graph: Graph) -> Cost:
+        rank = min(self.options.svd_rank or 0, graph.nodes)
+        sparse = 2 * len(graph.edges) + graph.nodes
+        return Cost(48 * sparse + 64 * graph.nodes * rank, 50 * sparse + 20 * rank * (sparse + graph.nodes * rank))
+
+    def forward(self, graph: Graph, *, steps: float = 1) -> Cost:
+        """One pass over one snapshot, in float64. An equilibrium takes `steps` in each layer."""
+        nodes, entries, hops = graph.nodes, self._entries(graph), self.options.layer_hops
+        work = _DENSE * nodes * self._shared + nodes * (self.inputs + sum(self.hidden) + self.outputs) * len(hops)
+        memory = 8 * nodes * (3 * self.inputs + self._widest * (len(hops) + 2))
+        if width := self.options.message_width:
+            work += len(self.hidden) * (8 * entries * width + 10 * _CALL)
+            return Cost(memory + 32 * entries * width, work * steps)
+        narrow = sum(map(min, pairwise([self.inputs, *self.hidden, self.outputs])))
+        work += hops[-1] * entries * narrow + _CALL * (self._depth + 2 * len(self._matrices))
+        if self.options.defence == "jaccard":
+            work += entries * self.inputs
+        return Cost(memory, work + self._path_sides[0] * self._path_sides[1])
+
+    def slopes(self, graph: Graph, *, rows: int, leaders: int) -> Cost:
+        """How fast each of `rows` can move, for each class that may lead. For numbers, `leaders` is 1."""
+        lengths, outputs = self._lengths, self.outputs
+        gains = lengths * max(self.inputs, *self.hidden, 1) * outputs
+        expansion = _DENSE * lengths * self._shared * outputs + _CALL * (len(self._matrices) * lengths + outputs) / 4
+        each = 2 * expansion + 10 * gains + lengths**2 * self.inputs * outputs
+        table = graph.nodes * lengths + min(graph.nodes * lengths**2, TABLE_ENTRIES)
+        kept = 2 * min(leaders, 17) * lengths * self.inputs * outputs
+        memory = 8 * (8 * gains + kept + 3 * outputs * lengths**2 + 3 * table + 6 * rows * outputs)
+        return Cost(
+            memory, leaders * each + rows * outputs * (20 + lengths**2 / 2) + self._depth * self._entries(graph)
+        )
+
+    def intervals(self, graph: Graph, *, leaders: int) -> Cost:
+        """The boxes and the envelope of one snapshot, without the terms of single nodes."""
+        by_hop = graph.nodes * self._lengths * 2 * self.outputs
+        boxes = 16 * graph.nodes * (4 * self.inputs + sum(self.hidden) + 2 * self._widest)
+        envelope = by_hop * (4 + _DENSE * 2 * self.inputs) + self._depth * 2 * self.outputs * self._entries(graph)
+        each = envelope + _CALL * (self._depth + 20) + (0 if self.settles else 4 * self.forward(graph).operations)
+        return Cost(24 * by_hop + boxes, leaders * each)
+
+    def terms(self, graph: Graph, *, rows: int) -> float:
+        """The operations to find what each single node does to each of `rows`."""
+        return rows * (self._depth * self._entries(graph) + (self._lengths + 4) * graph.nodes * 2 * self.outputs)
+
+    def gradient_bytes(self, graph: Graph, *, share: float = 1, steps: int = 1) -> float:
+        """What a backward pass keeps, in float32, for `share` times the graph. An equilibrium keeps `steps`."""
+        hops, rows = len(self.options.layer_hops), self.options.rows_per_unit
+        each = graph.nodes * (self.inputs * hops + rows * (sum(self.hidden) + self.outputs) * (hops + 2))
+        each += steps * len(self.hidden) * (self.options.message_width or 0) * (2 * self._entries(graph) + graph.nodes)
+        return 4 * each * share + 6 * self.stored_bytes

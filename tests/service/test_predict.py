@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 from fastapi.testclient import TestClient
 
+from service import predicting as route
 from service.app import create_app
-from service.routes import predict as route
 from tests.oracle import Dense
 from tests.samples import npz, roads, star
 from tests.servers import refused, train

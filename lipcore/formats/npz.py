@@ -2,6 +2,7 @@
 
 import io
 import math
+import sys
 import tokenize
 import zipfile
 import zlib
@@ -81,7 +82,18 @@ def _read_archive(
     for name, member in members.items():
         with archive.open(member) as stream:
             arrays[name] = npy.read_array(stream, allow_pickle=False)
+        _check_text(name, arrays[name])
     return arrays, (f"Unknown array(s) in the npz are ignored: {show(ignored)}.",) if ignored else ()
+
+
+def _check_text(name: str, array: Array) -> None:
+    """numpy fails with a SystemError on text whose numbers are past Unicode. It may also lie inside records."""
+    if array.dtype.kind == "V":
+        raise InputError(f"The array {show(name)} in the npz holds records. Save numbers or text instead.")
+    if array.dtype.kind == "U" and array.nbytes:
+        points = array.ravel("K").view(np.dtype(np.uint32).newbyteorder(array.dtype.byteorder))
+        if points.max() > sys.maxunicode:
+            raise ValueError(f"{show(name)} holds text that is not Unicode")
 
 
 def _unpacked_size(name: str, stream: IO[bytes], caps: Caps) -> int:

@@ -78,7 +78,7 @@ def numbers(name: str, value: Any) -> tuple[Array, Bools]:
     array = as_array(name, value)
     if array.dtype.kind in "biuf":
         narrow = np.can_cast(array.dtype, np.float32)
-        with np.errstate(over="ignore"):
+        with np.errstate(over="ignore", invalid="ignore"):
             return array.astype(np.float32 if narrow else np.float64, copy=False), np.zeros(array.shape, bool)
     if array.dtype != object:
         raise InputError(f"{name} has the type {array.dtype}, but must hold real numbers. Convert it.")

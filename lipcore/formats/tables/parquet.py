@@ -8,7 +8,7 @@ import numpy as np
 
 from lipcore.errors import InputError, TooLargeError, show
 from lipcore.formats.reading import Reading
-from lipcore.formats.tables.pages import page_sizes
+from lipcore.formats.tables.pages import footer_size, page_sizes
 from lipcore.formats.tables.table import Table, tidy
 
 MAGIC = b"PAR1"
@@ -16,7 +16,9 @@ MAGIC = b"PAR1"
 _CELL_BYTES, _TEXT_BYTES = 8, 32
 """What is charged for each cell, and for each different value."""
 
-_SHORTEST_PAGE = 8
+_FOOTER_GROWTH = 256
+"""About the most memory that one byte of the footer takes once read."""
+
 _MOST_ROWS_AT_ONCE = 2**16
 _MOST_PIECES = 2**18
 """Of a column in a batch of rows. Each takes its time, however small."""
@@ -28,6 +30,7 @@ def read_parquet(file: str, content: bytes, reading: Reading) -> Table:
         import pyarrow.parquet as pq
     except ImportError:
         raise InputError(f"{file} is Parquet, which needs pyarrow. Install pyarrow, or save it as CSV.") from None
+    reading.check_memory(file, footer_size(content) * _FOOTER_GROWTH)
     try:
         return _read(file, content, pq.ParquetFile(pa.BufferReader(content)), reading)
     except (InputError, MemoryError):
@@ -84,16 +87,12 @@ def _read(file: str, content: bytes, source: Any, reading: Reading) -> Table:
 
 def _longest_row(content: bytes, source: Any, what: str, reading: Reading) -> int:
     """The most bytes of text that a row can have: no value is longer than its page, however it is packed."""
-    metadata, longest, total, pages = source.metadata, 1, 0, 0
-    for position in range(metadata.num_columns):
-        largest = 0
-        for group in range(metadata.num_row_groups):
-            for size in page_sizes(content, metadata.row_group(group).column(position)):
-                largest, total, pages = max(largest, size), total + size, pages + 1
-                reading.check_size(total, what)
-                if pages > len(content) // _SHORTEST_PAGE:
-                    raise ValueError("its columns share their pages")
-        column = source.schema.column(position)
-        longest += {"BYTE_ARRAY": largest, "FIXED_LEN_BYTE_ARRAY": column.length}.get(column.physical_type, 0)
+    largest, total = [0] * source.metadata.num_columns, 0
+    for position, size in page_sizes(content):
+        largest[position], total = max(largest[position], size), total + size
+        reading.check_size(total, what)
+    longest = 1
+    for column, page in zip(source.schema, largest, strict=True):
+        longest += {"BYTE_ARRAY": page, "FIXED_LEN_BYTE_ARRAY": column.length}.get(column.physical_type, 0)
     reading.check_size(longest, what)
     return longest

@@ -1,5 +1,6 @@
 """A form with users' own files to a checked graph or model."""
 
+import json
 from collections.abc import AsyncGenerator
 from contextlib import suppress
 from dataclasses import dataclass, fields
@@ -16,7 +17,7 @@ from lipcore.errors import TooLargeError, show, unknown_name
 from lipcore.exchange.description import from_state_file
 from lipcore.formats.file_options import FILES, FileOptions
 from lipcore.graph.caps import Caps
-from lipcore.models.storage import from_bytes
+from lipcore.models.storage import from_bytes, metadata_text, to_bytes
 from lipcore.rules import Rule
 from service.bodies import Body
 from service.caps import cap
@@ -77,7 +78,12 @@ def read_model(content: bytes, description: dict[str, Any] | None, limits: Limit
     if (header := int.from_bytes(content[:8], "little")) < len(content):
         what = "The header of the model's file takes about {} bytes to read"
         cap(limits, "max_document_bytes").check(header * _HEADER_GROWTH, what, "Leave out what is not the model")
-    return from_bytes(content) if description is None else from_state_file(content, description, size=size)
+    model = from_bytes(content) if description is None else from_state_file(content, description, size=size)
+    try:
+        json.dumps(json.loads(metadata_text(to_bytes(model))), ensure_ascii=False).encode()
+    except (UnicodeError, RecursionError):
+        raise InputError("A name or a class of the model is not valid Unicode text. Write it again.") from None
+    return model
 
 
 async def parse_form(body: Body, headers: Headers) -> FormData:

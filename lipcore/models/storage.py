@@ -2,6 +2,7 @@
 
 import json
 import os
+import sys
 import tempfile
 from dataclasses import asdict, fields, replace
 from itertools import pairwise
@@ -165,9 +166,9 @@ def _assemble(arrays: dict[str, Array], metadata: dict[str, Any]) -> Model:
         output_names=lists["output_names"],
         feature_names=lists["feature_names"],
         node_ids=lists["node_ids"],
-        clock=clock and Clock(float(clock["step"]), tuple(clock["zones"])),
-        error_band=levels and _error_band(tensors.row_or_rows("error_scale", network.outputs), levels),
-        training=metadata["training"] and Training(**metadata["training"]),
+        clock=Clock(float(clock["step"]), tuple(map(str, clock["zones"]))) if clock else None,
+        error_band=_error_band(tensors.row_or_rows("error_scale", network.outputs), levels) if levels else None,
+        training=Training(**metadata["training"]) if metadata["training"] else None,
     )
     # A tensor that is not understood would be left out of the bound, so it must not be skipped.
     if tensors.left:
@@ -260,7 +261,7 @@ def _check(model: Model, nodes: int | None) -> None:
             raise ValueError(f"{name} has {len(set(listed))} different entries among {len(listed)}, not {count}")
     training = model.training
     recorded = (training.operator_norm, training.attained, *training.measured.values()) if training else ()
-    if not all(figure is None or 0 <= figure < np.inf for figure in recorded):
+    if not all(figure is None or 0 <= figure <= sys.float_info.max for figure in recorded):
         raise ValueError("its operator_norm, attained slope or another measurement is negative or not finite")
     if model.classes and len(model.classes) < 2:
         raise ValueError("a classifier must have two classes or more")

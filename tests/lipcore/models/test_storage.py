@@ -66,6 +66,11 @@ def test_a_file_that_is_not_understood_whole_is_refused(model, tensors, metadata
         from_bytes(rewritten(model, tensors, **metadata))
 
 
+@pytest.mark.parametrize("part", ["training", "clock", "error_band"])
+def test_an_empty_part_of_the_record_is_absent(model, part):
+    assert getattr(from_bytes(rewritten(model, **{part: 0})), part) is None
+
+
 def test_a_cut_file_is_refused(model):
     for length in (0, 5, 100, -1):
         with pytest.raises(InputError, match="not a whole lipserve model"):
@@ -84,7 +89,7 @@ def test_weights_edited_in_place_get_their_own_proofs(model):
 
 def test_a_record_that_does_not_fit_the_model_gives_no_certificate(model):
     record = asdict(model.training)
-    changes = [{"attained": 99}, {"operator_norm": -3}, {"operator_norm": "x"}]
+    changes = [{"attained": 99}, {"operator_norm": -3}, {"operator_norm": "x"}, {"operator_norm": 10**400}]
     for metadata in ({"aggregation": "sum"}, *({"training": record | change} for change in changes)):
         with pytest.raises(InputError):
             certify(from_bytes(rewritten(model, **metadata)))

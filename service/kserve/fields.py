@@ -24,6 +24,9 @@ PARAMETERS = ("dataset", "directed", *QUESTION, *_NESTED)
 FIELDS = tuple(dict.fromkeys((*READINGS, *_OF_EDGES, "nodes", *_SINGLE, *_NESTED)))
 """What may come as a tensor."""
 
+AS_LISTS = ("nodes", *(f"tolerance_{part}" for part in TOLERANCE))
+"""The tensors that become Python lists."""
+
 
 def predict_form(model: str, tensors: Mapping[str, Array], parameters: Mapping[str, Any]) -> dict[str, Any]:
     """The checked `PREDICT` form that means the same."""
@@ -52,7 +55,7 @@ def _from_tensor(name: str, array: Array) -> Any:
         raise InputError(f"{name} has the shape {list(array.shape)}, but is one value. Send it with the shape [1].")
     if name in _SINGLE or (name in _NESTED and array.shape in ((), (1,))):
         return array.item()
-    return array.tolist() if name == "nodes" or name.startswith("tolerance_") or not array.ndim else array
+    return array.tolist() if name in AS_LISTS or not array.ndim else array
 
 
 def _from_parameter(name: str, value: Any) -> Any:

@@ -6,16 +6,20 @@ from typing import Any
 
 from fastapi import HTTPException
 
-from lipcore.errors import InputError, TooLargeError, unknown_name
+from lipcore.errors import InputError, unknown_name
 from lipcore.graph.arrays import LARGEST_WHOLE, MOST_AXES, as_text
+from lipcore.graph.caps import Caps
 from lipcore.rules import Choice, Flag, ListOf, Mapped, Text, Whole
 from service.bodies import Body
 from service.forms import Field, Form, form_schema, read_form
-from service.kserve.fields import FIELDS, PARAMETERS
+from service.kserve.fields import AS_LISTS, FIELDS, PARAMETERS
 from service.kserve.signature import OUTPUTS
 from service.kserve.tensors import DATATYPES, Sent
 
 LENGTH_HEADER = "Inference-Header-Content-Length"
+
+_OBJECT_BYTES = 80
+"""About what a Python text, number or short list takes, with the pointer to it."""
 
 _SIZE = Whole(0, LARGEST_WHOLE)
 _NAME = Text(r".{1,200}", "a name")
@@ -86,11 +90,7 @@ def read_request(body: Body, json_length: int | None) -> Inference:
     request = read_form(INFER, replace(body, content=body.content[:end]).json())
     parameters = _read("parameters", _REQUEST_PARAMETERS, request.get("parameters", {}))
     inputs = _read_inputs(request.get("inputs", ()), memoryview(body.content)[end:])
-    if (size := sum(sent.unpacked_bytes for sent in inputs)) > body.limit:
-        raise TooLargeError(
-            f"By their shapes, the inputs unpack to {size:,} bytes, past the limit of {body.limit:,}. "
-            "Correct the shapes, send less, or raise LIPSERVE_MAX_BODY_BYTES."
-        )
+    _check_sizes(inputs, body.caps)
     binary = parameters.get("binary_data_output", False)
     outputs = _by_name("output", _OUTPUT, request.get("outputs", ()), OUTPUTS, ("name",))
     return Inference(
@@ -120,6 +120,14 @@ def _read_inputs(listed: Collection[dict[str, Any]], rest: memoryview) -> list[S
             f"Correct the sizes, and give the JSON's length as {LENGTH_HEADER}.",
         )
     return inputs
+
+
+def _check_sizes(inputs: list[Sent], caps: Caps) -> None:
+    caps.unpacked.check(sum(sent.unpacked_bytes for sent in inputs), "By their shapes, the inputs unpack to {} bytes")
+    for sent in inputs:
+        caps.check_shape(sent.name, sent.shape)
+    objects = sum(sent.count * len(sent.shape) for sent in inputs if sent.datatype == "BYTES" or sent.name in AS_LISTS)
+    caps.memory.check(_OBJECT_BYTES * objects, "The texts, nodes and tolerances take about {} bytes once read")
 
 
 def _by_name(

@@ -16,7 +16,7 @@ from tritonclient.http import InferenceServerClient, InferInput, InferRequestedO
 from tritonclient.utils import InferenceServerException, np_to_triton_dtype
 
 from benchmarks.stack import clean_environment, free_port, wait_for
-from lipcore import InputError
+from lipcore.errors import InputError, TooLargeError
 from service.bodies import Body
 from service.kserve.fields import FIELDS
 from service.kserve.request import LENGTH_HEADER, read_request
@@ -254,6 +254,8 @@ def one(name="x", shape=(1,), datatype="FP32", size=None, **rest):
         ({"inputs": [one(datatype="INT8", data=[128])]}, b"", 422, "INT8 cannot hold"),
         ({"inputs": [one(datatype="BYTES", data=[1])]}, b"", 422, "quotes"),
         ({"inputs": [one(shape=[2**40, 2**40], size=4)]}, bytes(4), 413, "LIPSERVE_MAX_BODY_BYTES"),
+        ({"inputs": [one(shape=[10**7 + 1, 1], size=4)]}, bytes(4), 413, "LIPSERVE_MAX_NODES"),
+        ({"inputs": [one(shape=[1, 10**6], data=[1])]}, b"", 413, "LIPSERVE_MAX_FEATURES"),
         ({"inputs": [one(shape=[2, 2], size=4)]}, bytes(4), 422, "takes 16"),
         ({"inputs": [one(size=4)]}, bytes(3), 400, "3 bytes follow"),
         ({"inputs": [one(size=4)]}, bytes(5), 400, "5 bytes follow"),
@@ -287,6 +289,13 @@ def test_a_shape_alone_allocates_nothing(datatype, shape, data):
         tracemalloc.stop()
 
 
+@pytest.mark.parametrize("tensor", [one("node_ids", [10**8], "BYTES", 0), one("nodes", [10**8], "INT8", 0)])
+def test_what_becomes_python_objects_is_charged_as_such(tensor):
+    content = json.dumps({"inputs": [tensor]}).encode().ljust(2 * 10**6)
+    with pytest.raises(TooLargeError, match="once read"):
+        read_request(Body(content, "", 2**30), None)
+
+
 @settings(max_examples=300, derandomize=True, deadline=None, database=None)
 @given(st.lists(st.text(st.characters(codec="utf-8", exclude_characters="\0")), max_size=4), st.data())
 def test_texts_survive_the_wire_and_a_cut_is_noticed(texts, data):
@@ -310,7 +319,7 @@ def test_no_tensor_under_any_name_is_a_500(http, trained, data):
         tail += data.draw(st.binary(min_size=size, max_size=size))
     head = json.dumps({"inputs": inputs}).encode()
     response = http.post(INFER, content=head + tail, headers={LENGTH_HEADER: str(len(head))})
-    assert response.status_code in (200, 404, 422), response.text
+    assert response.status_code in (200, 404, 413, 422), response.text
 
 
 def test_the_examples_work(http, trained, monkeypatch, capsys):

@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 import pytest
 
-from benchmarks import accuracy, attack, depth, end_to_end, epoch, grid, harden, karate, resume, traffic
+from benchmarks import accuracy, attack, depth, end_to_end, epoch, grid, harden, karate, load, resume, traffic
 from benchmarks.equilibrium import __main__ as equilibrium
 from benchmarks.equilibrium import cells as equilibrium_cells
 from benchmarks.paper import __main__ as paper
@@ -37,6 +37,16 @@ def test_a_benchmark_prints_its_table(module, small, rows, tmp_path, monkeypatch
     table = [line for line in capsys.readouterr().out.splitlines() if line.startswith("|")]
     assert len(table) == 2 + rows and len({line.count("|") for line in table}) == 1
     assert "nan" not in "".join(table)
+
+
+def test_many_clients_predict_with_no_error_while_a_job_trains(tmp_path, monkeypatch, capsys):
+    (tmp_path / "tiny.npz").write_bytes(npz(**communities()))
+    monkeypatch.setattr(sys, "argv", ["benchmark", str(tmp_path), "--dataset", "tiny", "--seconds", "2"])
+    load.main()
+    output = capsys.readouterr().out
+    rows = [line.split(" | ") for line in output.splitlines() if line.startswith("| to ")]
+    requests = sum(int(row[1]) for row in rows)
+    assert requests >= 32 and f"{requests} requests, 0 errors" in output
 
 
 def test_the_papers_experiments_resume_and_make_a_page(tmp_path, monkeypatch):

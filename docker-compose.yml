@@ -16,7 +16,8 @@ x-lipserve: &lipserve
 services:
   api:
     <<: *lipserve
-    command: [lipserve, serve]
+    # Inside its container the API listens on every address. The port is published on loopback alone.
+    command: [lipserve, serve, --allow-no-keys]
     ports:
       - "127.0.0.1:${LIPSERVE_PORT:-8000}:8000"
 
@@ -24,6 +25,7 @@ services:
     <<: *lipserve
     command: [lipserve, worker]
     shm_size: 1gb
+    stop_grace_period: 30s
     healthcheck:
       test: [CMD, python, -m, worker.probe]
     deploy:
@@ -36,7 +38,7 @@ services:
 
   redis:
     image: redis:7.4-alpine
-    command: [redis-server, --appendonly, "yes", --maxmemory-policy, noeviction]
+    command: [redis-server, --appendonly, "yes", --appendfsync, always, --maxmemory-policy, noeviction]
     restart: unless-stopped
     volumes:
       - redis:/data

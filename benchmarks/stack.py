@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import IO, Any, TypeVar
 
 import httpx
 import psutil
@@ -74,12 +74,13 @@ def running_stack(
     command: Sequence[str] = (sys.executable, "-m", "lipclient", "up"),
     environment: Mapping[str, str] | None = None,
     cwd: Path | None = None,
+    log: IO[bytes] | None = None,
 ) -> Iterator[Stack]:
     port = free_port()
     flags = ["--port", str(port), "--data-dir", str(data_dir)]
-    variables = {**clean_environment(), **(environment or {})}
+    variables = {**clean_environment(), "LIPSERVE_LOG_LEVEL": "warning", **(environment or {})}
     with (
-        subprocess.Popen([*command, *flags], env=variables, cwd=cwd, stdout=subprocess.DEVNULL) as process,
+        subprocess.Popen([*command, *flags], env=variables, cwd=cwd, stdout=subprocess.DEVNULL, stderr=log) as process,
         httpx.Client(base_url=f"http://127.0.0.1:{port}", timeout=120, trust_env=False) as http,
     ):
         try:

@@ -1,12 +1,13 @@
 """The `lipserve` command."""
 
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated
 
 import typer
+
+from lipclient import keys
+from lipclient.local import DataDir, explained, open_folder
 
 app = typer.Typer(
     help="Train graph neural networks under a Lipschitz bound, and serve certified predictions. "
@@ -16,41 +17,52 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 
+app.add_typer(keys.app, name="keys")
+
 Host = Annotated[str | None, typer.Option(help="The address to listen on.", show_default="127.0.0.1")]
 Port = Annotated[int | None, typer.Option(help="The port to listen on.", show_default="8000")]
-DataDir = Annotated[Path | None, typer.Option(help="The folder of data sets and models.", show_default="lipserve-data")]
 Device = Annotated[str | None, typer.Option(help="Where to train: auto, cpu, cuda or cuda:N.", show_default="auto")]
-
-
-@contextmanager
-def _explained() -> Iterator[None]:
-    from worker.errors import ServiceError
-
-    try:
-        yield
-    except ServiceError as error:
-        typer.echo(f"lipserve: {error}", err=True)
-        raise typer.Exit(1) from None
+Workers = Annotated[int | None, typer.Option(help="How many workers to start for each device.", show_default="1")]
+ApiProcesses = Annotated[int | None, typer.Option(help="How many API processes share the port.", show_default="1")]
+AllowNoKeys = Annotated[
+    bool | None, typer.Option("--allow-no-keys", help="Let anyone in who can reach the address, with no API key.")
+]
 
 
 @app.command()
-def up(host: Host = None, port: Port = None, data_dir: DataDir = None, device: Device = None) -> None:
-    """Start everything: Redis, a worker and the API."""
+def up(
+    host: Host = None,
+    port: Port = None,
+    data_dir: DataDir = None,
+    device: Device = None,
+    workers: Workers = None,
+    api_processes: ApiProcesses = None,
+    allow_no_keys: AllowNoKeys = None,
+) -> None:
+    """Start everything: Redis, the workers and the API."""
     from service import launcher
     from worker.settings import read_settings
 
-    with _explained():
-        launcher.up(read_settings(host=host, port=port, data_dir=data_dir, device=device))
+    with explained():
+        api = {"host": host, "port": port, "api_processes": api_processes, "allow_no_keys": allow_no_keys}
+        launcher.up(read_settings(data_dir=data_dir, device=device, workers=workers, **api))
 
 
 @app.command()
-def serve(host: Host = None, port: Port = None, data_dir: DataDir = None) -> None:
+def serve(
+    host: Host = None,
+    port: Port = None,
+    data_dir: DataDir = None,
+    api_processes: ApiProcesses = None,
+    allow_no_keys: AllowNoKeys = None,
+) -> None:
     """Start the API alone. It needs LIPSERVE_REDIS_URL."""
     from service import server
     from worker.settings import read_settings
 
-    with _explained():
-        server.serve(read_settings(host=host, port=port, data_dir=data_dir))
+    with explained():
+        api = {"host": host, "port": port, "api_processes": api_processes, "allow_no_keys": allow_no_keys}
+        server.serve(read_settings(data_dir=data_dir, **api))
 
 
 @app.command()
@@ -59,7 +71,7 @@ def worker(data_dir: DataDir = None, device: Device = None) -> None:
     from worker.app import run_worker
     from worker.settings import read_settings
 
-    with _explained():
+    with explained():
         run_worker(read_settings(data_dir=data_dir, device=device))
 
 
@@ -77,8 +89,8 @@ def verify(
     try:
         content, note = certificate.read_bytes(), None
         if key is not None:
-            keys = dsse.read_keys(Path(key).read_bytes() if os.path.exists(key) else key.encode())  # noqa: PTH110
-            note = f"Signed by the key {dsse.signer(content, keys)}."
+            known = dsse.read_keys(Path(key).read_bytes() if os.path.exists(key) else key.encode())  # noqa: PTH110
+            note = f"Signed by the key {dsse.signer(content, known)}."
         elif dsse.is_envelope(content):
             note = "The signature was NOT checked. To check it, name the signer's key with --key."
         typer.echo("\n".join(filter(None, [checker.check(content, weights.read_bytes()), note])))
@@ -91,9 +103,31 @@ def verify(
 def rotate_signing_key(data_dir: DataDir = None) -> None:
     """Sign with a new key from now on. The old public keys stay listed, so old certificates still verify."""
     from service.signing import SigningKeys
-    from worker.folder import Folder
-    from worker.settings import read_settings
 
-    with _explained():
-        folder = Folder(read_settings(data_dir=data_dir).data_dir, create=False)
-        typer.echo(f"The new key is {SigningKeys(folder).rotate()}.")
+    with explained():
+        typer.echo(f"The new key is {SigningKeys(open_folder(data_dir)).rotate()}.")
+
+
+@app.command()
+def backup(
+    target: Annotated[Path, typer.Argument(help="A folder that does not exist yet.")], data_dir: DataDir = None
+) -> None:
+    """Copy the data folder, also while the service runs, and check the copy. To restore, start on the copy."""
+    from worker.backup import back_up
+
+    with explained():
+        back_up(open_folder(data_dir), target)
+    check(target)
+
+
+@app.command()
+def check(data_dir: DataDir = None) -> None:
+    """Read every model, name and data set, and compare each file with its hash. Exits 0 or 1."""
+    from worker.backup import faults
+
+    with explained():
+        folder = open_folder(data_dir)
+        if found := list(faults(folder)):
+            typer.echo("\n".join(found), err=True)
+            raise typer.Exit(1)
+        typer.echo(f"{folder.root} is whole.")

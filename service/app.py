@@ -5,17 +5,24 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from importlib.metadata import version
 
+import anyio
 from fastapi import Depends, FastAPI, Request
 from fastapi.responses import RedirectResponse
 from fastapi_offline import FastAPIOffline
 
 from lipcore.errors import InputError, show, unknown_name
-from service.context import Context
+from service.access import Gate
+from service.context import Context, admitted
+from service.metrics import Metrics
+from service.observing import Observed
 from service.openapi import complete
 from service.problems import answer_with_problems
 from service.routes import attack, certificates, datasets, health, imports, jobs, kserve, models, predict, train
-from worker.broker import every_second
 from worker.settings import Settings, read_settings
+from worker.upkeep import Upkeep, every_second
+
+_QUICK_THREADS = 256
+"""Enough that requests which wait for a silent Redis leave threads for those that do not need it."""
 
 
 async def _refuse_unknown_query(request: Request) -> None:
@@ -34,8 +41,10 @@ def create_app(settings: Settings | None = None) -> FastAPI:
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
         context = app.state.context = Context(settings or read_settings())
+        app.state.gate, app.state.metrics = Gate(context.settings, context.folder), Metrics(context.jobs)
+        anyio.to_thread.current_default_thread_limiter().total_tokens = _QUICK_THREADS
         stop = threading.Event()
-        every_second(context.broker.reap, stop)
+        every_second(Upkeep(context.settings, context.folder, context.jobs, context.broker).steps(), stop)
         try:
             yield
         finally:
@@ -51,8 +60,11 @@ def create_app(settings: Settings | None = None) -> FastAPI:
         generate_unique_id_function=lambda route: route.name,
     )
     for module in (datasets, train, attack, jobs, predict, certificates, models, imports, kserve, health):
-        app.include_router(module.router, dependencies=[Depends(_refuse_unknown_query)])
+        app.include_router(module.router, dependencies=[Depends(admitted), Depends(_refuse_unknown_query)])
     app.add_api_route("/", lambda: RedirectResponse("docs"), include_in_schema=False)
     answer_with_problems(app)
+    app.add_middleware(Observed)
     complete(app.openapi())
+    app.openapi()["components"]["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
+    app.openapi()["security"] = [{"key": []}, {}]
     return app

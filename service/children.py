@@ -8,7 +8,6 @@ import sys
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
-_STOP_SECONDS = 8
 _PR_SET_PDEATHSIG = 1
 
 
@@ -21,13 +20,20 @@ class Child:
     """Each has a session of its own, so Ctrl-C reaches only the launcher, which stops them in order."""
 
     def __init__(
-        self, name: str, command: Sequence[str], environment: Mapping[str, str], *, keep: Sequence[int] = ()
+        self,
+        name: str,
+        command: Sequence[str],
+        environment: Mapping[str, str],
+        *,
+        patience: float,
+        keep: Sequence[int] = (),
     ) -> None:
-        self.name = name
+        self.name, self._patience = name, patience
         self._command, self._environment, self._keep = command, environment, keep
         self._start()
 
     def _start(self) -> None:
+        self._asked = False
         self._process = subprocess.Popen(
             self._command,
             env=self._environment,
@@ -45,11 +51,16 @@ class Child:
         self.stop()
         self._start()
 
+    def ask_to_stop(self) -> None:
+        if not self._asked:
+            self._asked = True
+            self._process.terminate()
+
     def stop(self) -> None:
-        """Ask it to end, and then kill whatever is left of its process group."""
-        self._process.terminate()
+        """Ask it to end, and after `patience` seconds kill whatever is left of its process group."""
+        self.ask_to_stop()
         with suppress(subprocess.TimeoutExpired):
-            self._process.wait(_STOP_SECONDS)
+            self._process.wait(self._patience)
         with suppress(ProcessLookupError, PermissionError):
             os.killpg(self._process.pid, signal.SIGKILL)
         self._process.wait()

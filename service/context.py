@@ -1,5 +1,6 @@
 """What the routes share: the stores, the caches, and the threads that compute."""
 
+import copy
 from collections.abc import Callable
 from functools import lru_cache
 from typing import Annotated, Any, TypeVar
@@ -12,11 +13,12 @@ from lipcore.certify.certificate import certify_unseen
 from service.signing import SigningKeys
 from worker.broker import Broker
 from worker.datasets import Datasets
-from worker.folder import Folder
+from worker.folder import DEFAULT_TEAM, Folder
 from worker.jobs import JobStore
 from worker.models import Models
 from worker.perturbations import Perturbations
 from worker.settings import Settings
+from worker.tickets import Tickets
 
 _COMPUTING_AT_ONCE = 8
 
@@ -24,24 +26,39 @@ _Result = TypeVar("_Result")
 
 
 class Context:
-    """Stored objects never change, so a cached one is never stale. It can be deleted, so look it up first."""
+    """What one team's requests see. All teams share the caches, whose keys hold the team's own stores.
+
+    Stored objects never change, so a cached one is never stale. It can be deleted, so look it up first.
+    """
 
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
-        self.folder = Folder(settings.data_dir)
-        self.datasets, self.models = Datasets(self.folder), Models(self.folder)
-        self.perturbations = Perturbations(self.folder)
-        self.jobs = JobStore(settings, self.folder)
-        self.broker = Broker(self.jobs)
-        self.model = lru_cache(settings.cached_models)(self.models.load)
-        self.keys = SigningKeys(self.folder)
-        self._certificate = lru_cache(settings.cached_models)(self._certify)
-        self._graph = lru_cache(settings.cached_datasets)(self.datasets.load)
+        folder = self._whole_folder = Folder(settings.data_dir)
+        self._open(folder, JobStore(settings, folder))
+        self.broker, self.keys = Broker(self.jobs), SigningKeys(folder)
+        self._model = lru_cache(settings.cached_models)(Models.load)
+        self._certificate = lru_cache(settings.cached_models)(Context._certify)
+        self._graph = lru_cache(settings.cached_datasets)(Datasets.load)
         self._computing = anyio.CapacityLimiter(_COMPUTING_AT_ONCE)
+        self._teams = {DEFAULT_TEAM: self}
+
+    def _open(self, folder: Folder, jobs: JobStore) -> None:
+        self.folder, self.jobs, self.tickets = folder, jobs, Tickets(folder, jobs)
+        self.datasets, self.models, self.perturbations = Datasets(folder), Models(folder), Perturbations(folder)
+
+    async def of_team(self, team: str) -> "Context":
+        if team not in self._teams:
+            other = copy.copy(self)
+            other._open(await anyio.to_thread.run_sync(self._whole_folder.team, team), self.jobs.of_team(team))
+            self._teams.setdefault(team, other)
+        return self._teams[team]
+
+    def model(self, identifier: str) -> Model:
+        return self._model(self.models, identifier)
 
     def certificate(self, identifier: str) -> Certificate:
         record = self.models.record(identifier)
-        return self._certificate(identifier, record["dataset"], record.get("imported", False))
+        return self._certificate(self, identifier, record["dataset"], record.get("imported", False))
 
     def _certify(self, identifier: str, dataset: str | None, imported: bool) -> Certificate:
         model = self.model(identifier)
@@ -63,7 +80,7 @@ class Context:
     def graph(self, dataset: str) -> Graph:
         if not self.datasets.has(dataset):
             raise self.datasets.missing(dataset)
-        return self._graph(dataset)
+        return self._graph(self.datasets, dataset)
 
     def dataset_of(self, identifier: str) -> str:
         """The one that a model was trained on, or imported with."""
@@ -78,24 +95,15 @@ class Context:
     def training_graph(self, identifier: str) -> Graph:
         return self.graph(self.dataset_of(identifier))
 
-    def queue(self, kind: str, request: dict[str, Any]) -> dict[str, Any]:
-        """Create a job, unless what it needs was deleted since it was checked."""
-        with self.folder.locked():
-            self.datasets.record(request["dataset"])
-            if "model" in request:
-                self.models.record(request["model"])
-            job = self.jobs.create(kind, request)
-        self.broker.send(job["id"])
-        return job
-
     async def compute(self, work: Callable[[], _Result]) -> _Result:
         """Run heavy work off the event loop, and apart from the threads that answer quick requests."""
         return await anyio.to_thread.run_sync(work, limiter=self._computing)
 
 
-async def _context(request: Request) -> Context:
+async def admitted(request: Request) -> Context:
+    """The only way to a Context, so no route can leave out the gate."""
     context: Context = request.app.state.context
-    return context
+    return await context.of_team(request.app.state.gate.admit(request))
 
 
-Shared = Annotated[Context, Depends(_context)]
+Shared = Annotated[Context, Depends(admitted)]

@@ -1,6 +1,7 @@
-"""`lipserve up`: Redis, a worker and the API, started and stopped together."""
+"""`lipserve up`: Redis, the workers and the API, started and stopped together."""
 
 import fcntl
+import logging
 import signal
 import socket
 import sys
@@ -11,19 +12,25 @@ from contextlib import ExitStack
 from redis import RedisError
 
 from service.children import Child
-from service.local_redis import find_server, server_command, socket_path
+from service.keys import check_exposure
+from service.local_redis import find_server, keep_spare_room, server_command, socket_path
 from service.probe import answers
 from worker.errors import StartError
 from worker.folder import Folder
 from worker.jobs import JobStore
+from worker.logs import log_as_json
 from worker.settings import Settings
 
 _TICK_SECONDS = 0.1
 _RESTART_SECONDS = 1.0
+_EXIT_SECONDS = 5.0
+
+log = logging.getLogger("lipserve")
 
 
 def up(settings: Settings) -> None:
     """Run until SIGTERM or Ctrl-C. Once the stack is ready, a process that dies is started again."""
+    log_as_json("launcher", settings.log_level)
     with ExitStack() as stack:
         _Stack(settings, stack).run()
 
@@ -38,15 +45,22 @@ class _Stack:
         for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
             if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # As under nohup.
                 signal.signal(number, self._stop)
-        _check_port(self._settings)
         folder = Folder(self._settings.data_dir)
-        if self._settings.redis_url is None:
+        check_exposure(self._settings, folder)
+        _check_port(self._settings)
+        if own_redis := self._settings.redis_url is None:
             self._start_redis(folder)
         else:
             self._check_redis(folder)
-        for name, module in (("worker", "worker.app"), ("API", "service.server")):
-            # -P keeps the working folder off the import path.
-            self._start(name, [sys.executable, "-P", "-m", module])
+        # -P keeps the working folder off the import path.
+        python, threads = [sys.executable, "-P", "-m"], self._settings.compute_threads
+        servers = [
+            self._start("worker", [*python, "worker.app"], device=device, threads=threads)
+            for device in self._settings.worker_devices
+        ]
+        servers.append(self._start("API", [*python, "service.server"]))
+        for server in servers:
+            self._stack.callback(server.ask_to_stop)
         if self._wait_for(lambda: answers(self._settings, "/readyz")):
             host = self._settings.host
             address = f"http://{f'[{host}]' if ':' in host else host}:{self._settings.port}"
@@ -54,18 +68,22 @@ class _Stack:
         while not self._stopping:
             for child in self._children:
                 if child.exit_code is not None:
-                    print(f"The {child.name} ended with code {child.exit_code}. Restarting it.", file=sys.stderr)
+                    log.warning("The %s ended with code %d. Restarting it.", child.name, child.exit_code)
                     time.sleep(_RESTART_SECONDS)
+                    if own_redis:
+                        keep_spare_room(folder.root / "redis")
                     child.restart()
             time.sleep(_TICK_SECONDS)
 
     def _stop(self, *_: object) -> None:
         self._stopping = True
 
-    def _start(self, name: str, command: list[str], keep: tuple[int, ...] = ()) -> None:
-        child = Child(name, command, self._settings.environment(), keep=keep)
+    def _start(self, name: str, command: list[str], keep: tuple[int, ...] = (), **own: object) -> Child:
+        environment = self._settings.model_copy(update=own).environment()
+        child = Child(name, command, environment, patience=self._settings.stop_seconds + _EXIT_SECONDS, keep=keep)
         self._children.append(child)
         self._stack.callback(child.stop)
+        return child
 
     def _start_redis(self, folder: Folder) -> None:
         home = folder.root / "redis"
@@ -77,6 +95,7 @@ class _Stack:
             raise StartError(
                 f"Another lipserve is using the data folder {folder.root}. Stop it, or choose another --data-dir."
             ) from None
+        keep_spare_room(home)
         path = self._stack.enter_context(socket_path(home))
         self._settings = self._settings.model_copy(update={"redis_url": f"unix://{path}"})
         # Redis inherits the lock, so no second one can open its files while it lives.

@@ -8,13 +8,15 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from worker.errors import StartError
 
 _SOCKET_PATH = re.compile(r"[\w./-]{1,100}", re.ASCII)
 """Short enough for the kernel, and needs no quoting in a URL."""
+
+_SPARE_BYTES = 2**22
 
 
 def find_server() -> str:
@@ -64,6 +66,16 @@ def socket_path(folder: Path) -> Iterator[Path]:
             yield Path(temporary, "redis.sock")
 
 
+def keep_spare_room(folder: Path) -> None:
+    """Redis ends when it cannot write. A file of zeros, given up when the disk is full, lets it start again."""
+    spare, free = folder / "spare", shutil.disk_usage(folder).free
+    with suppress(OSError):
+        if free < _SPARE_BYTES:
+            spare.unlink(missing_ok=True)
+        elif free > 4 * _SPARE_BYTES and not spare.exists():
+            spare.write_bytes(bytes(_SPARE_BYTES))
+
+
 def server_command(program: str, folder: Path, socket: Path) -> list[str]:
     options = {
         "port": "0",
@@ -73,6 +85,7 @@ def server_command(program: str, folder: Path, socket: Path) -> list[str]:
         "logfile": "redis.log",
         "save": "",
         "appendonly": "yes",
+        "appendfsync": "always",
         # Plain commands, which every build of Redis and Valkey reads. Their binary snapshots differ.
         "aof-use-rdb-preamble": "no",
         "maxmemory-policy": "noeviction",

@@ -14,7 +14,7 @@ from starlette.requests import ClientDisconnect
 from starlette.types import Receive, Scope, Send
 
 from lipcore.errors import InputError, TooLargeError, show
-from worker.errors import ConflictError, NotFoundError, StorageError
+from worker.errors import BusyError, ConflictError, NotFoundError, StorageError
 
 MEDIA_TYPE = "application/problem+json"
 
@@ -65,6 +65,8 @@ async def _answer(request: Request, error: Exception) -> Response:
             return Response(status_code=204)
         case HTTPException():
             return problem(error.status_code, _http_detail(request, error), error.headers)
+        case BusyError():
+            return problem(429, str(error), {"Retry-After": str(error.seconds)})
         case RequestValidationError():
             first = error.errors()[0]
             return problem(422, f"{first['loc'][-1]} is {show(first.get('input'))}. {first['msg']}.")
@@ -88,6 +90,6 @@ def _http_detail(request: Request, error: HTTPException) -> str:
 
 
 def answer_with_problems(app: FastAPI) -> None:
-    others = (HTTPException, RequestValidationError, ClientDisconnect, RedisError, OSError, MemoryError)
+    others = (HTTPException, BusyError, RequestValidationError, ClientDisconnect, RedisError, OSError, MemoryError)
     for kind in (*_STATUSES, *others, Exception):
         app.add_exception_handler(kind, _answer)

@@ -25,7 +25,7 @@ def _fields(form: Form) -> str:
 
 
 def _code(default: object) -> str:
-    return "required" if default is MISSING else "" if default is None else f"`{default}`"
+    return "required" if default is MISSING else "" if default in (None, "") else f"`{default}`"
 
 
 def _options(kind: type[Declared]) -> str:

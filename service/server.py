@@ -1,28 +1,55 @@
-"""The API's process. `python -m service.server` starts it."""
+"""The API's processes. `python -m service.server` starts them."""
+
+import os
+import tempfile
+from contextlib import ExitStack
 
 import torch
 import uvicorn
+from fastapi import FastAPI
 
 from service.app import create_app
+from service.keys import check_exposure
+from service.metrics import SHARED_FOLDER
 from worker.folder import Folder
+from worker.logs import log_as_json
 from worker.settings import Settings, read_settings
 
 _GRACE_SECONDS = 3
 """How long open requests, such as event streams, may delay a stop."""
 
+_STALL_SECONDS = 120
+"""One of several processes is replaced if it is silent for this long. Parsing a large body can hold it up."""
+
+
+def make_app() -> FastAPI:
+    """Runs in each process."""
+    settings = read_settings()
+    log_as_json("api", settings.log_level)
+    torch.set_num_threads(settings.compute_threads)
+    return create_app(settings)
+
 
 def serve(settings: Settings) -> None:
     """Serve until SIGTERM or Ctrl-C."""
     settings.require_redis()
-    Folder(settings.data_dir)
-    torch.set_num_threads(settings.compute_threads)
-    uvicorn.run(
-        create_app(settings),
-        host=settings.host,
-        port=settings.port,
-        log_level="warning",
-        timeout_graceful_shutdown=_GRACE_SECONDS,
-    )
+    check_exposure(settings, Folder(settings.data_dir))
+    log_as_json("api", settings.log_level)
+    os.environ.update(settings.environment())
+    with ExitStack() as stack:
+        if settings.api_processes > 1:
+            os.environ[SHARED_FOLDER] = stack.enter_context(tempfile.TemporaryDirectory(prefix="lipserve-metrics-"))
+        uvicorn.run(
+            "service.server:make_app",
+            factory=True,
+            workers=settings.api_processes,
+            host=settings.host,
+            port=settings.port,
+            log_config=None,
+            access_log=False,
+            timeout_graceful_shutdown=_GRACE_SECONDS,
+            timeout_worker_healthcheck=_STALL_SECONDS,
+        )
 
 
 if __name__ == "__main__":

@@ -1,21 +1,25 @@
 """Real processes for tests."""
 
+import json
 import subprocess
 from contextlib import contextmanager, suppress
 
 import psutil
 import redis
+from typer.testing import CliRunner
 
 from benchmarks.stack import wait_for
+from lipclient import cli
 from service.local_redis import find_server, server_command, socket_path
+from worker.runner import run_job
 
 FOREVER = {"lipschitz_bound": 1, "epochs": 1_000_000, "patience": 1_000_000}
 """Training options for a job that runs until it is stopped."""
 
 
 @contextmanager
-def running(command, **options):
-    with subprocess.Popen(command, **options) as process:
+def running(arguments, **options):
+    with subprocess.Popen(arguments, **options) as process:
         try:
             yield process
         finally:
@@ -53,8 +57,29 @@ def train(stack, **request):
     return job["result"]
 
 
+def work_on(client, response):
+    """Runs, in this process, the job that an API without a worker has accepted. Gives its id."""
+    assert response.status_code == 202, response.text
+    context, job = client.app.state.context, response.json()["id"]
+    run_job(context.settings, context.folder, context.jobs, context.jobs.claim(job))
+    return job
+
+
+def command(*arguments):
+    """Runs `lipserve` in this process."""
+    return CliRunner().invoke(cli.app, list(map(str, arguments)))
+
+
 def under_way(stack, job, attempt=1):
     return wait_for(lambda: (now := stack.job(job))["attempts"] == attempt and now["progress"])
+
+
+def first_epoch(stack, job, attempt):
+    """The epoch of that attempt's first report."""
+    with stack.http.stream("GET", f"/jobs/{job}/events") as stream:
+        events = (json.loads(line[5:]) for line in stream.iter_lines() if line.startswith("data:"))
+        next(event for event in events if event.get("attempts") == attempt)
+        return next(event["progress"]["epoch"] for event in events if "progress" in event)
 
 
 def refused(response, status, *words):

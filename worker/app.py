@@ -1,9 +1,11 @@
 """The Celery worker: one job at a time, on one device. `python -m worker.app` starts it."""
 
 import ctypes
+import logging
 import multiprocessing
 import os
 import secrets
+import signal
 import socket
 import threading
 import warnings
@@ -14,41 +16,55 @@ from celery import signals
 from celery.exceptions import SecurityWarning
 from redis import RedisError
 
-from worker.broker import TASK, Broker, every_second
+from worker.broker import TASK, Broker
+from worker.errors import StartError
 from worker.folder import Folder
 from worker.jobs import JobStore
+from worker.logs import log_as_json
 from worker.settings import Settings, read_settings
 from worker.supervisor import Supervisor
+from worker.upkeep import Upkeep, every_second
 
 
 def run_worker(settings: Settings) -> None:
     """Work until SIGTERM or Ctrl-C, and then hand the present job back to the queue."""
-    jobs = JobStore(settings, Folder(settings.data_dir))
+    if "," in settings.device:
+        raise StartError(f"The device is {settings.device}, but a worker has one. Start a worker for each.")
+    folder = Folder(settings.data_dir)
+    jobs = JobStore(settings, folder)
     broker = Broker(jobs)
     name = f"lipserve-{secrets.token_hex(3)}@{socket.gethostname()}"
     # Shared memory, because the signal reaches Celery's main process and the job is watched by its child.
     stopping = multiprocessing.RawValue(ctypes.c_bool, False)
-    supervisor = Supervisor(settings, jobs, stopping=lambda: bool(stopping.value))
+    told = threading.Event()
+    supervisor = Supervisor(settings, folder, jobs, stopping=lambda: bool(stopping.value) or told.is_set())
     stop_upkeep = threading.Event()
 
     def run(job: str) -> None:
-        supervisor.run(job)
+        # Some service managers send SIGTERM to every process. This one must live to hand the job back.
+        usual = signal.signal(signal.SIGTERM, lambda *_: told.set())
+        try:
+            supervisor.run(job)
+        finally:
+            signal.signal(signal.SIGTERM, usual)
+            told.clear()
 
-    def upkeep() -> None:
-        jobs.mark_alive(name)
-        broker.reap()
+    def on_logging(**_: Any) -> None:
+        log_as_json("worker", settings.log_level)
+        logging.getLogger("multiprocessing").propagate = True  # The pool's own log.
 
     def on_child_start(**_: Any) -> None:
         supervisor.prepare()
 
     def on_ready(**_: Any) -> None:
-        every_second(upkeep, stop_upkeep)
+        every_second([lambda: jobs.mark_alive(name), *Upkeep(settings, folder, jobs, broker).steps()], stop_upkeep)
 
     def on_stop(**_: Any) -> None:
         stopping.value = True
         stop_upkeep.set()
 
     broker.celery.task(name=TASK, shared=False)(run)
+    signals.setup_logging.connect(on_logging)
     signals.worker_process_init.connect(on_child_start)
     signals.worker_ready.connect(on_ready)
     signals.worker_shutting_down.connect(on_stop)

@@ -6,28 +6,23 @@ from typing import Any
 
 from lipcore import AttackOptions, attack
 from lipcore.device import choose_device
+from worker.attempt import Attempt
 from worker.datasets import Datasets
-from worker.folder import Folder
-from worker.jobs import Claim, JobStore, patiently
 from worker.models import Models
 from worker.perturbations import Perturbations
-from worker.reporting import Reporter
-from worker.settings import Settings
 
 
-def run_attack(
-    request: dict[str, Any], settings: Settings, folder: Folder, jobs: JobStore, claim: Claim
-) -> dict[str, Any] | None:
+def run_attack(request: dict[str, Any], attempt: Attempt) -> dict[str, Any] | None:
     """The job's result, or None if the claim was lost."""
-    model, graph = Models(folder).load(request["model"]), Datasets(folder).load(request["dataset"])
-    device, reporter = choose_device(settings.device), Reporter(jobs, claim)
+    attempt.folder.check_room()
+    model, graph = Models(attempt.folder).load(request["model"]), Datasets(attempt.folder).load(request["dataset"])
+    device, options = choose_device(attempt.device), AttackOptions.from_mapping(request["options"])
     started = time.perf_counter()
-    result = attack(model, graph, AttackOptions.from_mapping(request["options"]), device=device, progress=reporter)
-    seconds = time.perf_counter() - started
-    reporter.flush()
-    if not patiently(lambda: jobs.begin_publishing(claim)):
+    result = attack(model, graph, options, device=device, progress=attempt.reporter, checkpoints=attempt.checkpoints)
+    seconds = attempt.checkpoints.earlier_seconds + time.perf_counter() - started
+    if not attempt.may_publish():
         return None
-    Perturbations(folder).publish(claim, result)
+    Perturbations(attempt.folder).publish(attempt.claim, result)
     return {
         "model": request["model"],
         "dataset": request["dataset"],

@@ -1,14 +1,13 @@
-"""Delivery of job ids through Celery, and the reaper that mends what delivery loses."""
+"""Delivery of job ids through Celery."""
 
 import json
 import logging
 import ssl
-import threading
-from collections.abc import Callable
 from urllib.parse import parse_qs, urlsplit
 
 from celery import Celery
 from kombu.exceptions import OperationalError
+from kombu.transport.redis import Channel
 from redis import RedisError
 
 from worker.jobs import REDIS_TIMEOUT, JobStore
@@ -17,6 +16,9 @@ TASK = "lipserve.run"
 
 _QUIET_SECONDS = 5.0
 """A job sent this recently may be on its way from the broker to a claim, and is not sent again."""
+
+_AGAIN, _NEW = 0, 3
+"""Priorities. The lower goes first, so an interrupted job does not wait behind the whole queue."""
 
 log = logging.getLogger("lipserve")
 
@@ -34,6 +36,7 @@ class Broker:
     def __init__(self, jobs: JobStore) -> None:
         self._jobs = jobs
         self.queue = jobs.prefix + "broker"
+        self._lists = (self.queue, f"{self.queue}{Channel.sep}{_NEW}")
         self.celery = Celery("lipserve", broker=broker_url(jobs.url), set_as_current=False)
         self.celery.conf.update(
             # Messages are acknowledged on receipt. Celery's own redelivery either waits an hour or runs a job
@@ -53,41 +56,20 @@ class Broker:
             # kombu would otherwise accept any certificate.
             self.celery.conf.broker_use_ssl = {"ssl_cert_reqs": ssl.CERT_REQUIRED}
 
-    def send(self, job: str) -> None:
-        """A failure is only logged: the job is in the store, so the reaper sends it later."""
+    def send(self, job: str, priority: int = _NEW) -> None:
+        """A failure is only logged: the job is in the store, so upkeep sends it later."""
         try:
             with self.celery.connection_for_write() as connection:
                 connection.ensure_connection(max_retries=0)
-                self.celery.send_task(TASK, args=[job], task_id=job, connection=connection)
+                self.celery.send_task(TASK, args=[job], task_id=job, connection=connection, priority=priority)
         except (OperationalError, RedisError, OSError) as error:
             log.warning("Job %s is stored but not yet sent: %s", job, error)
 
-    def reap(self) -> None:
-        """Requeue expired leases, and send each queued job that the broker does not hold. Safe to run anywhere."""
-        for job in self._jobs.requeue_expired():
-            log.warning("The lease on job %s ran out.", job)
+    def resend(self) -> None:
+        """Send each queued job that the broker does not hold. Safe to run anywhere."""
         if due := self._jobs.due_for_sending(_QUIET_SECONDS):
-            waiting = {json.loads(text)["headers"]["id"] for text in self._jobs.redis.lrange(self.queue, 0, -1)}
+            messages = [text for name in self._lists for text in self._jobs.redis.lrange(name, 0, -1)]
+            waiting = {json.loads(text)["headers"]["id"] for text in messages}
             for job in due:
                 if job not in waiting and self._jobs.take_sending(job, _QUIET_SECONDS):
-                    self.send(job)
-
-
-def every_second(work: Callable[[], None], stop: threading.Event) -> threading.Thread:
-    """Do `work` in a thread until `stop` is set. No failure ends the thread."""
-
-    def loop() -> None:
-        failing = False
-        while not stop.is_set():
-            try:
-                work()
-                failing = False
-            except Exception as error:
-                if not failing:
-                    log.warning("Job upkeep failed: %s", error, exc_info=not isinstance(error, RedisError))
-                failing = True
-            stop.wait(1)
-
-    thread = threading.Thread(target=loop, name="upkeep", daemon=True)
-    thread.start()
-    return thread
+                    self.send(job, _AGAIN)

@@ -13,6 +13,14 @@ class ConflictError(ServiceError):
     """The request is well formed, but the present state rules it out."""
 
 
+class BusyError(ServiceError):
+    """Too much was asked at once. The same request may succeed after `seconds`."""
+
+    def __init__(self, message: str, *, seconds: int) -> None:
+        super().__init__(message)
+        self.seconds = seconds
+
+
 class StorageError(ServiceError):
     """Something stored is damaged, or was written by a later release."""
 
@@ -22,7 +30,7 @@ class StartError(ServiceError):
 
 
 def check_format(what: str, found: object, known: int) -> None:
-    if found != known:
+    if found not in range(1, known + 1):
         raise StorageError(
             f"{what} has format version {found}, but this release reads version {known}. Upgrade lipserve."
         )

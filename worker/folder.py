@@ -1,8 +1,10 @@
 """The data folder: its identity, its lock, and writes that appear whole or not at all."""
 
+import errno
 import fcntl
 import json
 import os
+import re
 import secrets
 import shutil
 from collections.abc import Iterator
@@ -16,7 +18,13 @@ from worker.errors import StartError, StorageError, check_format
 FORMAT_VERSION = 1
 """Of the folder's layout and of every JSON record in it."""
 
-_PARTS = ("datasets", "models", "names", "receipts", "attacks", "drafts")
+DEFAULT_TEAM = "default"
+"""It owns the folder's top level, and so all that was stored while there were no keys."""
+
+TEAM_PATTERN = "[a-z0-9][a-z0-9_-]{0,63}"
+
+_PARTS = ("datasets", "models", "names", "receipts", "attacks", "tickets", "checkpoints", "holds", "drafts")
+_MOST_RESERVE = 2**26
 
 
 def timestamp(seconds: float | None = None) -> str:
@@ -65,6 +73,26 @@ class Folder:
             ) from None
         self.id: str = read_record(marker)["id"]
         """Prefixes this folder's keys in Redis, so that several stacks can share one Redis."""
+        self._teams = {DEFAULT_TEAM: self}
+
+    def team(self, name: str) -> "Folder":
+        """Each team has a whole data folder, with its own lock, so that no id reaches across teams."""
+        if name not in self._teams:
+            self._teams[name] = Folder(self.root / "teams" / name)
+        return self._teams[name]
+
+    def teams(self) -> list[str]:
+        names = {marker.parent.name for marker in self.root.glob("teams/*/store.json")} | {DEFAULT_TEAM}
+        return sorted(name for name in names if re.fullmatch(TEAM_PATTERN, name))
+
+    def checkpoint_path(self, job: str) -> Path:
+        return self.root / "checkpoints" / f"{job}.state"
+
+    def check_room(self, size: int = 0) -> None:
+        """Large files leave a reserve, so that Redis and the small records can still tell what happened."""
+        disk = shutil.disk_usage(self.root)
+        if disk.free - size < min(disk.total // 50, _MOST_RESERVE):
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
 
     @contextmanager
     def locked(self) -> Iterator[None]:

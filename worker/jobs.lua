@@ -2,11 +2,17 @@
 -- ARGV holds the action, the key prefix, the job's id, and then the action's own arguments.
 local action, prefix, id = ARGV[1], ARGV[2], ARGV[3]
 local job, events = prefix .. 'job:' .. id, prefix .. 'events:' .. id
-local all, queued, leases = prefix .. 'jobs', prefix .. 'queued', prefix .. 'leases'
+local queued, leases, ended = prefix .. 'queued', prefix .. 'leases', prefix .. 'ended'
 local clock = redis.call('TIME')
 local now = clock[1] + clock[2] / 1e6
 
 local function get(field) return redis.call('HGET', job, field) end
+
+-- A key of the job's team. The default team's keys have no suffix.
+local function teams(name)
+  local team = get('team')
+  return prefix .. name .. (team and ':' .. team or '')
+end
 
 local function announce(kind, data)
   redis.call('XADD', events, 'MAXLEN', '~', 2000, '*', 'kind', kind, 'data', data)
@@ -16,10 +22,14 @@ local function move(status)
   redis.call('HSET', job, 'status', status)
   redis.call('ZREM', queued, id)
   redis.call('ZREM', leases, id)
+  redis.call('SREM', teams('waiting'), id)
   if status == 'queued' then
     redis.call('ZADD', queued, 0, id) -- A score of 0 means that it is due to be sent.
+    redis.call('SADD', teams('waiting'), id)
   elseif status ~= 'running' then
     redis.call('HSET', job, 'finished', now)
+    redis.call('ZADD', ended, now, id)
+    redis.call('HINCRBY', prefix .. 'outcomes', get('kind') .. ' ' .. status, 1)
   end
   announce('status', cjson.encode({status = status, attempts = tonumber(get('attempts'))}))
 end
@@ -40,11 +50,14 @@ end
 
 local actions = {}
 
-function actions.create(version, kind, request)
-  redis.call('HSET', job, 'format_version', version, 'kind', kind, 'request', request, 'attempts', 0, 'created', now)
-  redis.call('ZADD', all, redis.call('INCR', prefix .. 'count'), id)
+-- The arguments are the job's fields and their values, in turn. A restored job brings its own time of creation.
+function actions.create(...)
+  if get('status') then return 0 end
+  redis.call('HSET', job, 'attempts', 0, 'created', now, ...)
+  redis.call('ZADD', teams('jobs'), redis.call('INCR', teams('count')), id)
+  if get('idempotency') then redis.call('HSET', teams('idempotency'), get('idempotency'), id) end
   move('queued')
-  redis.call('ZADD', queued, now, id)
+  redis.call('ZADD', queued, get('created'), id)
   return 1
 end
 
@@ -84,6 +97,11 @@ function actions.finish(attempt, status, field, value)
   return 1
 end
 
+function actions.abort(attempt, reason)
+  if get('publishing') then return 0 end
+  return actions.finish(attempt, 'failed', 'error', reason)
+end
+
 function actions.release(attempt, reason, most_crashes)
   if not holds(attempt) then return 0 end
   requeue(reason, most_crashes)
@@ -115,8 +133,10 @@ end
 function actions.delete()
   local status = get('status')
   if not status or status == 'queued' or status == 'running' then return 0 end
+  if get('idempotency') then redis.call('HDEL', teams('idempotency'), get('idempotency')) end
+  redis.call('ZREM', teams('jobs'), id)
+  redis.call('ZREM', ended, id)
   redis.call('DEL', job, events)
-  redis.call('ZREM', all, id)
   return 1
 end
 

@@ -4,6 +4,7 @@ A worker claims a job, which raises its attempt number, and holds it by a lease.
 attempt, so a worker that has lost its job can change nothing. The transitions themselves are in `jobs.lua`.
 """
 
+import copy
 import json
 import logging
 import re
@@ -19,15 +20,19 @@ from redis.backoff import NoBackoff
 from redis.retry import Retry
 
 from worker.errors import ConflictError, NotFoundError, check_format
-from worker.folder import Folder, timestamp
+from worker.folder import DEFAULT_TEAM, Folder, timestamp
 from worker.settings import Settings
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+"""A job of the default team says that it is version 1."""
+
 MOST_CRASHES = 3
 FINAL_STATUSES = frozenset({"succeeded", "failed", "cancelled"})
 REDIS_TIMEOUT = 2.0
 
 _SCRIPT = files("worker").joinpath("jobs.lua").read_text()
+_TICKET_FIELDS = ("kind", "request", "created", "request_id", "idempotency", "fingerprint")
+_HASTY_TIMEOUT = 1.25
 _WORKER_SILENCE = 5.0
 """Seconds after its last sign of life at which a worker no longer counts."""
 
@@ -55,34 +60,72 @@ class Claim:
     attempt: int
 
 
+@dataclass(frozen=True)
+class Origin:
+    team: str
+    request_id: str | None
+
+
+def _connect(url: str, timeout: float) -> Any:
+    # A write whose answer was lost must not be sent twice.
+    once = Retry(NoBackoff(), 0)
+    return Redis.from_url(
+        url, decode_responses=True, socket_timeout=timeout, socket_connect_timeout=timeout, retry=once
+    )
+
+
 class JobStore:
+    """The API's methods see the jobs of one team. The others work on any job."""
+
     def __init__(self, settings: Settings, folder: Folder) -> None:
         self.url = settings.require_redis()
         self.lease = settings.lease_seconds
         self.prefix = f"lipserve:{folder.id}:"
-        self.redis: Any = Redis.from_url(
-            self.url,
-            decode_responses=True,
-            socket_timeout=REDIS_TIMEOUT,
-            socket_connect_timeout=REDIS_TIMEOUT,
-            # A write whose answer was lost must not be sent twice.
-            retry=Retry(NoBackoff(), 0),
-        )
+        self.team = DEFAULT_TEAM
+        self.redis, self._hasty = _connect(self.url, REDIS_TIMEOUT), _connect(self.url, _HASTY_TIMEOUT)
         self._script = self.redis.register_script(_SCRIPT)
+
+    def of_team(self, team: str) -> "JobStore":
+        other = copy.copy(self)
+        other.team = team
+        return other
+
+    def _teams(self, name: str) -> str:
+        return self.prefix + name + ("" if self.team == DEFAULT_TEAM else f":{self.team}")
 
     def _do(self, action: str, job: str, *arguments: str | float) -> int:
         return int(self._script(args=[action, self.prefix, job, *arguments]))
 
     # For the API
 
-    def create(self, kind: str, request: dict[str, Any]) -> dict[str, Any]:
+    def create(self, kind: str, request: dict[str, Any], **notes: str | None) -> dict[str, Any]:
+        """The notes are `request_id`, and for an idempotent request, `idempotency` and `fingerprint`."""
         job = f"j-{secrets.token_hex(12)}"
-        self._do("create", job, FORMAT_VERSION, kind, json.dumps(request))
+        self.restore(job, {"kind": kind, "request": json.dumps(request), **notes})
         return self.get(job)
+
+    def ticket(self, job: str) -> dict[str, str | None]:
+        """What `restore` needs."""
+        return dict(zip(_TICKET_FIELDS, self.redis.hmget(f"{self.prefix}job:{job}", _TICKET_FIELDS), strict=True))
+
+    def restore(self, job: str, ticket: dict[str, str | None]) -> None:
+        own = {"format_version": "1"}
+        if self.team != DEFAULT_TEAM:
+            own = {"format_version": str(FORMAT_VERSION), "team": self.team}
+        pairs = [(name, value) for name, value in (ticket | own).items() if value is not None]
+        self._do("create", job, *(word for pair in pairs for word in pair))
+
+    def waiting(self) -> int:
+        """How many jobs are queued. It gives up on a silent Redis sooner than the other methods."""
+        return int(self._hasty.scard(self._teams("waiting")))
+
+    def made_with(self, idempotency: str) -> str | None:
+        job: str | None = self.redis.hget(self._teams("idempotency"), idempotency)
+        return job
 
     def get(self, job: str) -> dict[str, Any]:
         stored = re.fullmatch("j-[0-9a-f]{24}", job) and self.redis.hgetall(f"{self.prefix}job:{job}")
-        if not stored:
+        if not stored or stored.get("team", DEFAULT_TEAM) != self.team:
             raise NotFoundError(f"There is no job {job[:80]!r}. GET /jobs lists them.")
         check_format(f"The job {job}", int(stored["format_version"]), FORMAT_VERSION)
         times = ("created", "started", "finished")
@@ -109,7 +152,7 @@ class JobStore:
     def page(self, limit: int, after: int | None) -> tuple[list[dict[str, Any]], int | None]:
         """Jobs, newest first, and the `after` of the next page."""
         highest = "+inf" if after is None else f"({after}"
-        rows = self.redis.zrevrangebyscore(self.prefix + "jobs", highest, 0, 0, limit + 1, withscores=True)
+        rows = self.redis.zrevrangebyscore(self._teams("jobs"), highest, 0, 0, limit + 1, withscores=True)
         following = int(rows[limit - 1][1]) if len(rows) > limit else None
         return self._existing([job for job, _ in rows[:limit]]), following
 
@@ -138,11 +181,14 @@ class JobStore:
         return state
 
     def delete(self, job: str) -> None:
-        status = self.get(job)["status"]
-        if not self._do("delete", job):
-            raise ConflictError(f"The job {job} is {status}. Cancel it, or wait for its end, and then delete it.")
+        """Does nothing unless the job has ended."""
+        self._do("delete", job)
 
     # For a worker. A method that returns False has found that the claim is lost.
+
+    def origin(self, job: str) -> Origin:
+        team, request_id = self.redis.hmget(f"{self.prefix}job:{job}", "team", "request_id")
+        return Origin(team or DEFAULT_TEAM, request_id)
 
     def claim(self, job: str) -> Claim | None:
         attempt = self._do("claim", job, self.lease)
@@ -164,6 +210,10 @@ class JobStore:
     def fail(self, claim: Claim, error: str) -> bool:
         return bool(self._do("finish", claim.job, claim.attempt, "failed", "error", error))
 
+    def abort(self, claim: Claim, error: str) -> bool:
+        """Fail the job, unless it is already storing its result."""
+        return bool(self._do("abort", claim.job, claim.attempt, error))
+
     def release(self, claim: Claim, *, crash: str = "") -> bool:
         """Queue the job again. With a `crash`, which completes "Last, ...", this counts toward its failure."""
         return bool(self._do("release", claim.job, claim.attempt, crash, MOST_CRASHES))
@@ -178,7 +228,23 @@ class JobStore:
         self.redis.zremrangebyscore(self.prefix + "workers", "-inf", self._now() - _WORKER_SILENCE)
         return list(self.redis.zrange(self.prefix + "workers", 0, -1))
 
-    # For the reaper
+    # For upkeep and metrics
+
+    def statuses(self, jobs: list[str]) -> dict[str, str | None]:
+        pipeline = self.redis.pipeline(transaction=False)
+        for job in jobs:
+            pipeline.hget(f"{self.prefix}job:{job}", "status")
+        return dict(zip(jobs, pipeline.execute(), strict=True))
+
+    def ended_before(self, seconds_ago: float) -> list[str]:
+        """The oldest hundred."""
+        return list(self.redis.zrangebyscore(self.prefix + "ended", "-inf", self._now() - seconds_ago, 0, 100))
+
+    def counts(self) -> tuple[int, int, dict[str, str]]:
+        """The jobs queued and running, and those ended so far under keys such as "train failed"."""
+        pipeline = self._hasty.pipeline().zcard(self.prefix + "queued").zcard(self.prefix + "leases")
+        queued, running, outcomes = pipeline.hgetall(self.prefix + "outcomes").execute()
+        return queued, running, outcomes
 
     def requeue_expired(self) -> list[str]:
         """Queue again each job whose lease has run out.

@@ -25,12 +25,10 @@ class Perturbations:
 
     def publish(self, claim: Claim, result: AttackResult) -> None:
         with self._folder.draft() as draft:
+            self._folder.check_room()
             _write(draft / "file.npz", result)
+            self._folder.check_room()
             self._folder.move_in(draft / "file.npz", self.path(claim))
-
-    def remove(self, job: str) -> None:
-        for path in self._root.glob(f"{job}.*.npz"):
-            path.unlink(missing_ok=True)
 
 
 def _write(path: Path, result: AttackResult) -> None:

@@ -1,37 +1,62 @@
 """The process that runs one job. It loads torch, waits for a claim on standard input, and dies with its parent."""
 
+import errno
 import json
 import logging
 import os
 import signal
 import sys
 import threading
+from contextlib import suppress
+from pathlib import Path
 
 import torch
 
 from lipcore import CertificateError, LipcoreError
+from worker import logs
 from worker.attacking import run_attack
+from worker.attempt import Attempt
+from worker.checkpoints import CheckpointFile, HandBack
 from worker.errors import ServiceError
 from worker.folder import Folder
 from worker.jobs import Claim, JobStore, patiently
+from worker.reporting import Reporter
 from worker.settings import Settings, read_settings
 from worker.training import run_training
 
 _KINDS = {"train": run_training, "attack": run_attack}
+_GPU_FULL = ("CUDA error: out of memory", "_STATUS_ALLOC_FAILED")
+_HOST_FULL = ("can't allocate memory", "Cannot allocate memory", "std::bad_alloc")
 
 log = logging.getLogger("lipserve")
 
 
-def run_job(settings: Settings, folder: Folder, jobs: JobStore, claim: Claim) -> None:
-    """End the job with a result or a stated failure, unless the claim is lost first."""
+def run_job(
+    settings: Settings, folder: Folder, jobs: JobStore, claim: Claim, stopping: threading.Event | None = None
+) -> None:
+    """End the job with a result or a stated failure, unless the claim is lost first.
+
+    Once `stopping` is set, the job saves its state and raises HandBack.
+    """
+    logs.job_id.set(claim.job)
     try:
-        job = patiently(lambda: jobs.get(claim.job))
-        result = _KINDS[job["kind"]](job["request"], settings, folder, jobs, claim)
+        origin = patiently(lambda: jobs.origin(claim.job))
+        logs.request_id.set(origin.request_id)
+        job, own = patiently(lambda: jobs.of_team(origin.team).get(claim.job)), folder.team(origin.team)
+        log.info("Attempt %d starts.", claim.attempt, extra={"fields": {"kind": job["kind"], "team": origin.team}})
+        file = CheckpointFile(
+            own, claim.job, seconds=settings.checkpoint_seconds, stopping=stopping or threading.Event()
+        )
+        result = _KINDS[job["kind"]](
+            job["request"], Attempt(claim, own, settings.device, jobs, Reporter(jobs, claim), file)
+        )
     except Exception as error:
         reason = _explain(error)
+        log.info("The job failed: %s", reason)
         patiently(lambda: jobs.fail(claim, reason))
     else:
         if result is not None:
+            log.info("The job succeeded.")
             patiently(lambda: jobs.succeed(claim, result))
 
 
@@ -40,8 +65,12 @@ def _explain(error: Exception) -> str:
         log.critical("%s", error)
     if isinstance(error, LipcoreError | ServiceError):
         return str(error)
-    if isinstance(error, MemoryError | torch.OutOfMemoryError) or "can't allocate memory" in str(error):
+    if isinstance(error, torch.OutOfMemoryError) or any(words in str(error) for words in _GPU_FULL):
+        return "The GPU ran out of memory. Use narrower layers or fewer hops, a larger GPU, or the device cpu."
+    if isinstance(error, MemoryError) or any(words in str(error) for words in _HOST_FULL):
         return "The worker ran out of memory. Use narrower layers or fewer hops, or give the worker more memory."
+    if getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT):
+        return "The data folder's disk is full. Free some space, for example by deleting old models, and try again."
     if isinstance(error, OSError):
         return f"The data folder could not be read or written ({error.strerror}). Check its space and rights."
     log.error("The job failed.", exc_info=error)
@@ -55,14 +84,22 @@ def _exit_with_parent() -> None:
 
 def main() -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the supervisor, which hands the job back.
+    with suppress(OSError):  # When memory runs out, the kernel should end this process before Redis or the API.
+        Path("/proc/self/oom_score_adj").write_text("1000")
     settings = read_settings()
+    logs.log_as_json("job", settings.log_level)
     folder = Folder(settings.data_dir)
     jobs = JobStore(settings, folder)
     torch.set_num_threads(settings.compute_threads)
     torch.optim.Adam([torch.zeros(1, requires_grad=True)])  # The first optimiser takes seconds of imports.
     if line := sys.stdin.readline():
         threading.Thread(target=_exit_with_parent, daemon=True).start()
-        run_job(settings, folder, jobs, Claim(**json.loads(line)))
+        stopping = threading.Event()
+        signal.signal(signal.SIGTERM, lambda *_: stopping.set())
+        try:
+            run_job(settings, folder, jobs, Claim(**json.loads(line)), stopping)
+        except HandBack:
+            os._exit(os.EX_TEMPFAIL)
 
 
 if __name__ == "__main__":

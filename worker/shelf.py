@@ -44,19 +44,24 @@ class Shelf:
         except FileNotFoundError:
             raise self.missing(identifier) from None
 
+    def ids(self) -> list[str]:
+        return [path.name for path in self._root.iterdir() if self.is_id(path.name)]
+
     def records(self) -> list[dict[str, Any]]:
         """All of them, newest first."""
         found = []
-        for path in self._root.iterdir():
+        for identifier in self.ids():
             try:
-                found.append(self.record(path.name))
+                found.append(self.record(identifier))
             except NotFoundError:
                 continue
         return sorted(found, key=lambda record: (record["created"], record["id"]), reverse=True)
 
     def fill(self, draft: Path, identifier: str, record: dict[str, Any], write: Callable[[Path], object]) -> None:
         """Write an object into a draft folder. This is the slow part, and needs no lock."""
+        self.folder.check_room()
         write(draft / self._filename)
+        self.folder.check_room()
         (draft / "record.json").write_bytes(encode_record({"id": identifier, "created": timestamp(), **record}))
 
     def place(self, draft: Path, identifier: str) -> None:

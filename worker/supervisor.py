@@ -6,15 +6,22 @@ process that Celery forks. The next one is started ahead of time, so that a job 
 
 import json
 import logging
+import math
+import os
 import signal
 import subprocess
 import sys
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import asdict
 
+import psutil
 from redis import RedisError
 
+from worker import logs
+from worker.folder import Folder
+from worker.holds import held
 from worker.jobs import Claim, JobStore
 from worker.settings import Settings
 
@@ -25,8 +32,8 @@ log = logging.getLogger("lipserve")
 
 
 class Supervisor:
-    def __init__(self, settings: Settings, jobs: JobStore, *, stopping: Callable[[], bool]) -> None:
-        self._settings, self._jobs, self._stopping = settings, jobs, stopping
+    def __init__(self, settings: Settings, folder: Folder, jobs: JobStore, *, stopping: Callable[[], bool]) -> None:
+        self._settings, self._folder, self._jobs, self._stopping = settings, folder, jobs, stopping
         self._spare: subprocess.Popen[bytes] | None = None
 
     def prepare(self) -> subprocess.Popen[bytes]:
@@ -42,9 +49,20 @@ class Supervisor:
         return self._spare
 
     def run(self, job: str) -> None:
-        claim = None if self._stopping() else self._jobs.claim(job)
-        if claim is None:
-            return
+        """A job whose process dies is tried again here, ahead of those that wait."""
+        logs.job_id.set(job)
+        try:
+            while claim := None if self._stopping() else self._jobs.claim(job):
+                with held(self._folder, claim):
+                    crash = self._attempt(claim)
+                    # If the job reached an end, the claim is gone and this does nothing.
+                    if self._jobs.release(claim, crash=crash):
+                        log.warning("Attempt %d stopped: %s", claim.attempt, crash or "it was handed back.")
+        except RedisError as error:
+            log.warning("Redis failed, so the job is left to upkeep: %s", error)
+
+    def _attempt(self, claim: Claim) -> str:
+        """How the process crashed, or nothing if it was told to stop."""
         with self.prepare() as process:
             self._spare = None
             try:
@@ -55,20 +73,41 @@ class Supervisor:
                 self._watch(process, claim)
             finally:
                 process.kill()
-        # If the job reached an end, the claim is gone and this does nothing.
-        self._jobs.release(claim, crash="" if self._stopping() else _describe_exit(process.returncode))
+        told = self._stopping() or process.returncode in (os.EX_TEMPFAIL, -signal.SIGTERM)
+        return "" if told else _describe_exit(process.returncode)
 
     def _watch(self, process: subprocess.Popen[bytes], claim: Claim) -> None:
         """Return when the process has ended, or is to be ended."""
-        while not self._stopping():
+        started, last_moment = time.monotonic(), math.inf
+        while time.monotonic() < last_moment:
             with suppress(subprocess.TimeoutExpired):
                 process.wait(_RENEW_SECONDS)
                 return
+            if self._stopping() and last_moment == math.inf:
+                process.terminate()
+                last_moment = time.monotonic() + self._settings.stop_seconds
             try:
+                if excess := self._excess(process, time.monotonic() - started):
+                    log.warning("%s", excess)
+                    self._jobs.abort(claim, excess)
                 if not self._jobs.renew(claim):
                     return
             except RedisError as error:
-                log.debug("The lease on job %s was not renewed: %s", claim.job, error)
+                log.debug("The lease was not renewed: %s", error)
+
+    def _excess(self, process: subprocess.Popen[bytes], seconds: float) -> str | None:
+        most_seconds, most_bytes = self._settings.max_job_seconds, self._settings.max_job_resident_bytes
+        if seconds > most_seconds:
+            return (
+                f"The job ran past the time limit of {most_seconds:g} s. Ask for fewer epochs or steps, give a "
+                "number for lipschitz_bound, or raise LIPSERVE_MAX_JOB_SECONDS."
+            )
+        if most_bytes and (used := psutil.Process(process.pid).memory_info().rss) > most_bytes:
+            return (
+                f"The job took {used:,} bytes of memory, past the limit of {most_bytes:,}. Use narrower layers or "
+                "fewer hops, or raise LIPSERVE_MAX_JOB_RESIDENT_BYTES."
+            )
+        return None
 
 
 def _describe_exit(code: int) -> str:

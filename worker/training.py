@@ -8,33 +8,27 @@ from lipcore.device import choose_device
 from lipcore.train.fit import fit_plan
 from lipcore.train.plan import Plan, plan_training
 from lipcore.train.warm import plan_from
+from worker.attempt import Attempt
 from worker.datasets import Datasets
-from worker.folder import Folder
-from worker.jobs import Claim, JobStore, patiently
 from worker.models import Models
-from worker.reporting import Reporter
-from worker.settings import Settings
 
 
 def plan_for(graph: Graph, given: dict[str, Any], init: Model | None) -> Plan:
     return plan_from(init, graph, given) if init else plan_training(graph, Options.from_mapping(given))
 
 
-def run_training(
-    request: dict[str, Any], settings: Settings, folder: Folder, jobs: JobStore, claim: Claim
-) -> dict[str, Any] | None:
+def run_training(request: dict[str, Any], attempt: Attempt) -> dict[str, Any] | None:
     """The job's result, or None if the claim was lost."""
-    models = Models(folder)
-    if not models.receipt_path(claim.job).exists():
-        graph = Datasets(folder).load(request["dataset"])
-        device = choose_device(settings.device)
-        reporter = Reporter(jobs, claim)
+    models, job = Models(attempt.folder), attempt.claim.job
+    if not models.receipt_path(job).exists():
+        attempt.folder.check_room()
+        graph, device = Datasets(attempt.folder).load(request["dataset"]), choose_device(attempt.device)
         started = time.perf_counter()
-        init = models.load(request["model"]) if "model" in request else None
-        model = fit_plan(plan_for(graph, request["options"], init), device=device, progress=reporter)
-        extra = {"seconds": time.perf_counter() - started, "device": str(device), "init": request.get("model")}
-        reporter.flush()
-        if not patiently(lambda: jobs.begin_publishing(claim)):
+        plan = plan_for(graph, request["options"], models.load(request["model"]) if "model" in request else None)
+        model = fit_plan(plan, device=device, progress=attempt.reporter, checkpoints=attempt.checkpoints)
+        seconds = attempt.checkpoints.earlier_seconds + time.perf_counter() - started
+        if not attempt.may_publish():
             return None
-        models.publish(model, job=claim.job, dataset=request["dataset"], extra=extra)
-    return models.result(claim.job, name=request["name"], promote=request["promote"])
+        extra = {"seconds": seconds, "device": str(device), "init": request.get("model")}
+        models.publish(model, job=job, dataset=request["dataset"], extra=extra)
+    return models.result(job, name=request["name"], promote=request["promote"])

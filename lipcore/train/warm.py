@@ -31,7 +31,7 @@ def changed(options: Options) -> dict[str, Any]:
     return {name: value for name, value in asdict(options).items() if value != usual[name]}
 
 
-def _continued(init: Model, given: Mapping[str, Any]) -> Options:
+def _continued(init: Model, graph: Graph, given: Mapping[str, Any]) -> Options:
     """The model's shape must stay. Its bound, units and kind of training stay unless `given` has others."""
     own = asdict(init.options)
     fixed = {name: own[name] for name in _SHAPE}
@@ -45,6 +45,8 @@ def _continued(init: Model, given: Mapping[str, Any]) -> Options:
         asked = given.get(name)
         if asked is not None and (tuple(asked) if isinstance(asked, list) else asked) != value:
             raise InputError(f"{name} is {show(asked)}, but the model in init has {show(value)}. Leave {name} out.")
+    if graph.x.ndim == 2:  # There these two do not apply, and are recorded as null.
+        fixed |= {name: fixed[name] or None for name in ("per_node", "linear_path")}
     return Options.from_mapping({name: own[name] for name in carried} | dict(given) | fixed)
 
 
@@ -53,7 +55,7 @@ def plan_from(init: Model, graph: Graph, given: Mapping[str, Any]) -> Plan:
     matched = match(replace(init, training=None), graph)
     if matched.columns is not None:
         raise InputError(f"The features are not in the order of the model in init. Send {show(init.feature_names)}.")
-    plan = plan_training(graph, _continued(init, given))
+    plan = plan_training(graph, _continued(init, graph, given))
     if plan.examples.frame.clock and not init.clock:
         raise InputError("The data has timestamps, but the model in init reads no time of day. Leave timestamps out.")
     start = _reordered(init, matched.order, _outputs(init, plan))

@@ -8,9 +8,10 @@ from fastapi.responses import FileResponse
 from lipcore import AttackOptions, InputError
 from lipcore.attack.plan import plan_attack
 from service import admission, answers
-from service.bodies import NPZ, Body, RequestBody
+from service.bodies import NPZ, RequestBody
 from service.context import Context, Shared
 from service.forms import ATTACK, ATTACK_OPTIONS, read_form
+from service.submitting import Submitting
 from worker.errors import ConflictError, NotFoundError
 from worker.jobs import Claim
 
@@ -18,22 +19,20 @@ router = APIRouter(tags=["attacks"])
 
 
 @router.post("/attack", status_code=202, response_model=answers.Job)
-async def attack(body: RequestBody, response: Response, context: Shared) -> Any:
+async def attack(submission: Submitting, body: RequestBody) -> Any:
     """Queue a job that finds, for each budget, a score that is proven and one that an attack reached."""
-    job = await context.compute(lambda: _queue(body, context))
-    response.headers["Location"] = f"/jobs/{job['id']}"
-    return job
+    return await submission.queue("attack", body, _check)
 
 
-def _queue(body: Body, context: Context) -> dict[str, Any]:
-    form = read_form(ATTACK, body.job_request())
+def _check(document: dict[str, Any], context: Context) -> dict[str, Any]:
+    form = read_form(ATTACK, document)
     if "model" not in form:
         raise InputError("The request names no model. Add model: an id, a name, or name:version.")
     given = {name: value for name, value in form.items() if name in ATTACK_OPTIONS}
     options, model = AttackOptions.from_mapping(given), context.models.resolve(form["model"])
     dataset = form.get("dataset") or context.dataset_of(model)
     admission.check_attack(plan_attack(context.model(model), context.graph(dataset), options), context.settings)
-    return context.queue("attack", {"model": model, "dataset": dataset, "options": given})
+    return {"model": model, "dataset": dataset, "options": given}
 
 
 @router.get("/jobs/{id}/perturbations", response_class=Response, responses={200: {"content": {NPZ: {}}}})

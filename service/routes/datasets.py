@@ -50,7 +50,7 @@ def delete_dataset(id: str, context: Shared) -> None:
     """Refused while a model or an unfinished job needs it."""
     with context.folder.locked():
         context.datasets.record(id)
-        users = context.jobs.needing("dataset", id)
+        users = context.tickets.needing("dataset", id)
         users += [model["id"] for model in context.models.records() if model["dataset"] == id]
         if users:
             raise ConflictError(

@@ -1,8 +1,10 @@
-"""Whether the service is alive, and whether it can take work."""
+"""Whether the service is alive, whether it can take work, and its metrics."""
 
 from typing import Any
 
-from fastapi import APIRouter
+from fastapi import APIRouter, Request, Response
+from fastapi.responses import PlainTextResponse
+from prometheus_client import CONTENT_TYPE_LATEST
 
 from service import answers
 from service.context import Shared
@@ -23,3 +25,9 @@ def ready(context: Shared) -> Any:
     if workers := context.jobs.live_workers():
         return {"status": "ok", "workers": len(workers)}
     return unavailable("No worker answers. Start `lipserve worker` with the same Redis and data folder.")
+
+
+@router.get("/metrics", response_class=PlainTextResponse)
+def get_metrics(request: Request) -> Response:
+    """Latency, queue depth, job outcomes and live workers, for Prometheus. They add up all teams."""
+    return Response(request.app.state.metrics.text(), media_type=CONTENT_TYPE_LATEST)

@@ -37,15 +37,13 @@ def get_job(id: str, context: Shared) -> Any:
 @router.post("/jobs/{id}/cancel", response_model=answers.Job)
 def cancel_job(id: str, context: Shared) -> Any:
     """A cancelled job leaves no model. A job that has already ended otherwise is a 409."""
-    return context.jobs.cancel(id)
+    return context.tickets.cancel(id)
 
 
 @router.delete("/jobs/{id}", status_code=204)
 def delete_job(id: str, context: Shared) -> None:
     """Forget a job that has ended, with its perturbations. Its model stays."""
-    context.jobs.delete(id)
-    context.models.receipt_path(id).unlink(missing_ok=True)
-    context.perturbations.remove(id)
+    context.tickets.delete(id)
 
 
 def _resume_after(

@@ -51,4 +51,4 @@ def promote_model(model: Reference, context: Shared) -> Any:
 @router.delete("/models/{model}", status_code=204)
 def delete_model(model: Reference, context: Shared) -> None:
     """Delete one version, or by id all of a model's versions. A name's current version goes last."""
-    context.models.delete(model, users=partial(context.jobs.needing, "model"))
+    context.models.delete(model, users=partial(context.tickets.needing, "model"))

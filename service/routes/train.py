@@ -2,28 +2,27 @@
 
 from typing import Any
 
-from fastapi import APIRouter, Response
+from fastapi import APIRouter
 
 from lipcore import InputError, Options, read_graph
 from service import admission, answers
-from service.bodies import Body, RequestBody
-from service.context import Context, Shared
+from service.bodies import RequestBody
+from service.context import Context
 from service.forms import OPTIONS, TRAIN, read_form
+from service.submitting import Submitting
 from worker.training import plan_for
 
 router = APIRouter(tags=["training"])
 
 
 @router.post("/train", status_code=202, response_model=answers.Job)
-async def train(body: RequestBody, response: Response, context: Shared) -> Any:
+async def train(submission: Submitting, body: RequestBody) -> Any:
     """Queue a training job. Whatever can be known to fail is refused first."""
-    job = await context.compute(lambda: _queue(body, context))
-    response.headers["Location"] = f"/jobs/{job['id']}"
-    return job
+    return await submission.queue("train", body, _check)
 
 
-def _queue(body: Body, context: Context) -> dict[str, Any]:
-    form = read_form(TRAIN, body.job_request())
+def _check(document: dict[str, Any], context: Context) -> dict[str, Any]:
+    form = read_form(TRAIN, document)
     given = {name: value for name, value in form.items() if name in OPTIONS}
     model = context.models.resolve(form["init"]) if "init" in form else None
     if model is None:
@@ -37,4 +36,4 @@ def _queue(body: Body, context: Context) -> dict[str, Any]:
     admission.check_training(plan_for(graph, given, context.model(model) if model else None), context.settings)
     dataset = form.get("dataset") or context.datasets.add(graph)["id"]
     request = {"dataset": dataset, "options": given, "name": name, "promote": promote}
-    return context.queue("train", request | ({"model": model} if model else {}))
+    return request | ({"model": model} if model else {})

@@ -47,6 +47,13 @@ def test_only_the_api_is_published_and_only_on_loopback(services):
         assert resolved["api"]["volumes"] == resolved["worker"]["volumes"]
 
 
+def test_exposing_the_api_takes_keys_and_leaves_redis_inside(services):
+    resolved = services("docker-compose.expose.yml")
+    ports = [(name, port["host_ip"]) for name, service in resolved.items() for port in service.get("ports", [])]
+    assert ports == [("api", "0.0.0.0")]
+    assert "no-keys" in json.dumps(services()["api"]) and "no-keys" not in json.dumps(resolved)
+
+
 def test_the_override_drops_the_gpu(services):
     (device,) = services()["worker"]["deploy"]["resources"]["reservations"]["devices"]
     assert (device["driver"], device["capabilities"]) == ("nvidia", ["gpu"])
@@ -86,7 +93,7 @@ def test_the_commands_that_the_files_name_make_a_working_stack(services, program
     def is_healthy(name):
         return subprocess.run(checks[name], capture_output=True, check=False, **place(name)).returncode == 0
 
-    assert json.loads(instructions("CMD")[0]) == resolved["api"]["command"]
+    assert json.loads(instructions("CMD")[0]) == services("docker-compose.expose.yml")["api"]["command"]
     with ExitStack() as started, httpx.Client(base_url=f"http://127.0.0.1:{port}", trust_env=False) as http:
         for name in checks:
             assert not is_healthy(name)

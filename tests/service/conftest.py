@@ -1,14 +1,20 @@
+from contextlib import ExitStack
+
 import pytest
+from fastapi.testclient import TestClient
 
 from benchmarks.stack import running_stack
+from service.app import create_app
 from tests.samples import roads
-from tests.servers import train
+from tests.servers import running_redis, train
+from worker.settings import Settings
 
 
 @pytest.fixture(scope="session")
 def stack(tmp_path_factory):
     """Real Redis, a real worker and the API, shared by the tests that leave them running."""
-    settings = {"LIPSERVE_MAX_BODY_BYTES": "60000000", "LIPSERVE_LEASE_SECONDS": "3"}
+    settings = {"LIPSERVE_MAX_BODY_BYTES": "60000000", "LIPSERVE_LEASE_SECONDS": "5"}
+    settings["LIPSERVE_CHECKPOINT_SECONDS"] = "0.5"
     with running_stack(tmp_path_factory.mktemp("stack"), environment=settings) as running:
         yield running
 
@@ -26,3 +32,12 @@ def dataset(http):
 @pytest.fixture(scope="session")
 def trained(stack, dataset):
     return train(stack, name="roads", dataset=dataset, lipschitz_bound=5, input_scale="standard", epochs=150)
+
+
+@pytest.fixture
+def alone(tmp_path):
+    """Starts an API in this process, with a Redis and a data folder of its own, and no worker."""
+    with running_redis(tmp_path) as url, ExitStack() as started:
+        yield lambda **settings: started.enter_context(
+            TestClient(create_app(Settings(**{"data_dir": tmp_path / "data", "redis_url": url} | settings)))
+        )

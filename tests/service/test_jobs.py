@@ -4,7 +4,7 @@ import pytest
 
 from benchmarks.stack import wait_for
 from tests.samples import npz, roads
-from tests.servers import FOREVER, is_gone, refused, submit, train, under_way
+from tests.servers import FOREVER, first_epoch, is_gone, refused, submit, train, under_way
 
 
 def events(lines):
@@ -68,14 +68,24 @@ def test_a_cancel_stops_the_process_and_leaves_no_model(stack, http, trained):
 
 
 @pytest.mark.parametrize("victim", [("worker.runner", 0), ("worker.app", 1), ("worker.app", 0)], ids=str)
-def test_a_killed_job_runs_again(stack, http, dataset, victim):
+def test_a_killed_job_goes_on_from_its_checkpoint(stack, http, dataset, victim):
     job = submit(stack, dataset=dataset, **FOREVER)
-    under_way(stack, job)
+    wait_for((stack.data_dir / "checkpoints" / f"{job}.state").exists)
     runner = stack.processes("worker.runner")[0]
     stack.processes(victim[0])[victim[1]].kill()
     under_way(stack, job, attempt=2)
-    assert is_gone(runner)
+    assert is_gone(runner) and first_epoch(stack, job, 2) > 0
     assert http.post(f"/jobs/{job}/cancel").is_success
+    assert not [*stack.data_dir.glob(f"tickets/{job}*")]
+
+
+def test_three_crashes_fail_a_job_and_the_next_one_runs(stack, dataset):
+    doomed, following = submit(stack, dataset=dataset, **FOREVER), submit(stack, dataset=dataset, epochs=1)
+    for attempt in (1, 2, 3):
+        wait_for(lambda attempt=attempt: stack.job(doomed)["attempts"] == attempt)
+        wait_for(lambda: len(both := stack.processes("worker.runner")) == 2 and both)[0].kill()
+    assert "3 times. Last, its process was killed" in stack.finished(doomed)["error"]
+    assert stack.finished(following)["status"] == "succeeded"
 
 
 def test_a_failure_in_training_is_stated(stack):

@@ -8,7 +8,7 @@ import pytest
 from benchmarks.stack import clean_environment, free_port, running_stack, wait_for
 from service import local_redis
 from tests.samples import roads
-from tests.servers import FOREVER, is_gone, submit, train, under_way
+from tests.servers import FOREVER, first_epoch, is_gone, submit, train, under_way
 from worker.errors import StartError
 
 
@@ -30,21 +30,23 @@ def stop(stack, number):
 
 def test_every_kind_of_stop_ends_all_children_and_loses_nothing(tmp_path, stack):
     folder = tmp_path / ("a long name, with spaces " * 5)
-    with running_stack(folder) as own:
+    with running_stack(folder, environment={"LIPSERVE_CHECKPOINT_SECONDS": "1e6"}) as own:
         result = train(own, name="kept", graph=roads(), lipschitz_bound=1, epochs=5)
         answer = own.http.post("/predict", json={"model": "kept"}).json()
         assert stack.http.get("/models/kept").status_code == 404
         job = submit(own, dataset=result["dataset"], **FOREVER)
-        under_way(own, job)
+        reached = wait_for(lambda: under_way(own, job)["epoch"])
         assert stop(own, signal.SIGTERM) == 0
     for attempt, number, code in ((2, signal.SIGINT, 0), (3, signal.SIGKILL, -signal.SIGKILL)):
         with running_stack(folder) as own:
             under_way(own, job, attempt)
+            assert first_epoch(own, job, attempt) >= reached
             assert stop(own, number) == code
     for file in (folder / "redis/appendonlydir").iterdir():
         file.unlink()
     with running_stack(folder) as own:
-        assert own.http.get("/jobs").json()["items"] == []
+        assert [one["id"] for one in wait_for(lambda: own.http.get("/jobs").json()["items"])] == [job]
+        assert under_way(own, job)["epoch"] > 0
         assert own.http.post("/predict", json={"model": "kept"}).json() == answer
 
 
@@ -66,6 +68,9 @@ def test_what_stops_a_start_is_explained(stack, tmp_path):
     assert "Another lipserve" in failure(*up, stack.data_dir)
     assert "does not answer" in failure(*up, tmp_path, LIPSERVE_REDIS_URL=f"unix://{tmp_path}/absent.sock")
     assert "LIPSERVE_THREADS is 'many'" in failure(*up, tmp_path, LIPSERVE_THREADS="many")
+    exposed = failure(*up, tmp_path, "--host", "0.0.0.0")
+    assert "lipserve keys create" in exposed and "--allow-no-keys" in exposed
+    assert "a worker has one" in failure("worker", "--device", "cpu,cpu")
     (tmp_path / "file").touch()
     assert "--data-dir" in failure(*up, tmp_path / "file")
     assert "LIPSERVE_REDIS_URL is not set" in failure("worker", "--data-dir", tmp_path)

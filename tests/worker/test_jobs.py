@@ -66,8 +66,17 @@ def test_a_job_that_the_broker_lost_is_sent_again_once(jobs, job):
     broker = Broker(jobs)
     for _ in range(2):
         jobs.redis.zadd(jobs.prefix + "queued", {job: 0})
-        broker.reap()
+        broker.resend()
         assert jobs.redis.llen(broker.queue) == 1
+
+
+def test_an_interrupted_job_is_delivered_before_those_that_wait(jobs, job):
+    broker = Broker(jobs)
+    broker.send(jobs.create("train", {})["id"])
+    jobs.release(jobs.claim(job))
+    broker.resend()
+    with broker.celery.connection_for_read() as connection:
+        assert connection.default_channel.basic_get(broker.queue, no_ack=True).headers["id"] == job
 
 
 def test_two_data_folders_share_a_redis_and_not_their_jobs(settings, job, tmp_path):
@@ -76,6 +85,6 @@ def test_two_data_folders_share_a_redis_and_not_their_jobs(settings, job, tmp_pa
 
 
 def test_a_job_from_a_later_release_is_refused(jobs, job):
-    jobs.redis.hset(f"{jobs.prefix}job:{job}", "format_version", 2)
+    jobs.redis.hset(f"{jobs.prefix}job:{job}", "format_version", 3)
     with pytest.raises(StorageError, match="Upgrade"):
         jobs.get(job)

@@ -1,15 +1,22 @@
+import json
+import shutil
+import threading
 from dataclasses import replace
 
 import pytest
+import torch
 
 from lipcore import read_graph
 from lipcore.models.activations import ACTIVATIONS
 from tests.samples import roads
+from tests.servers import FOREVER
 from worker import training
+from worker.checkpoints import HandBack
 from worker.datasets import Datasets
 from worker.errors import StorageError
 from worker.models import Models
 from worker.runner import run_job
+from worker.supervisor import Supervisor
 
 
 @pytest.fixture
@@ -22,11 +29,14 @@ def queue(jobs, folder):
 def test_an_attempt_uses_what_an_earlier_one_published(settings, folder, jobs, queue, monkeypatch):
     job = queue()
     first = jobs.claim(job)
-    published = training.run_training(jobs.get(first.job)["request"], settings, folder, jobs, first)
+    published = {}
+    with monkeypatch.context() as patch:
+        patch.setattr(jobs, "succeed", lambda _, result: published.update(result))
+        run_job(settings, folder, jobs, first)
     jobs.release(first, crash="it was killed.")
     monkeypatch.delattr(training, "fit_plan")
     run_job(settings, folder, jobs, jobs.claim(job))
-    assert jobs.get(job)["result"] == published
+    assert jobs.get(job)["result"] == json.loads(json.dumps(published))
     assert [len(model["names"]) for model in Models(folder).describe_all()] == [1]
 
 
@@ -67,3 +77,74 @@ def test_an_attack_that_beats_a_certificate_fails_its_job_loudly(settings, folde
     job = jobs.get(claim.job)
     assert (job["status"], job["result"]) == ("failed", None) and job["error"].startswith("CERTIFICATE BROKEN")
     assert [record.levelname for record in caplog.records] == ["CRITICAL"]
+
+
+@pytest.mark.parametrize("damaged", [False, True])
+def test_a_job_goes_on_from_its_checkpoint_unless_that_is_damaged(settings, folder, jobs, queue, damaged, monkeypatch):
+    options = {"lipschitz_bound": 1, "epochs": 30}
+    job, stopping, epochs = queue(options=options), threading.Event(), []
+
+    def report(_, progress):
+        epochs.append(progress.epoch)
+        if progress.epoch == 20:
+            stopping.set()
+
+    monkeypatch.setattr("worker.reporting.Reporter.__call__", report)
+    claim = jobs.claim(job)
+    with pytest.raises(HandBack):
+        run_job(settings, folder, jobs, claim, stopping)
+    assert jobs.release(claim) and Models(folder).records() == []
+    if damaged:
+        content = bytearray(folder.checkpoint_path(job).read_bytes())
+        content[-9] ^= 1
+        folder.checkpoint_path(job).write_bytes(content)
+    epochs.clear()
+    run_job(settings, folder, jobs, jobs.claim(job))
+    assert epochs[0] == 0 if damaged else epochs[0] >= 20
+    unbroken = queue(options=options)
+    run_job(settings, folder, jobs, jobs.claim(unbroken))
+    assert jobs.get(job)["result"]["model"] == jobs.get(unbroken)["result"]["model"]
+
+
+@pytest.mark.parametrize(
+    ("work", "words"),
+    [
+        (lambda: torch.empty(2**60, dtype=torch.uint8), "The worker ran out of memory. Use narrower"),
+        (lambda: bytearray(2**60), "The worker ran out of memory. Use narrower"),
+        (lambda: throw(torch.OutOfMemoryError("CUDA out of memory.")), "The GPU ran out of memory. Use narrower"),
+        (lambda: throw(RuntimeError("CUBLAS_STATUS_ALLOC_FAILED")), "The GPU ran out of memory. Use narrower"),
+        (lambda: open("/dev/full", "wb", buffering=0).write(b"0"), "disk is full. Free some space"),  # noqa: PTH123, SIM115
+    ],
+)
+def test_what_runs_out_is_named_with_a_remedy(settings, folder, jobs, queue, monkeypatch, work, words):
+    monkeypatch.setattr(training, "fit_plan", lambda *_, **__: work())
+    claim = jobs.claim(queue())
+    run_job(settings, folder, jobs, claim)
+    assert words in jobs.get(claim.job)["error"]
+
+
+def throw(error):
+    raise error
+
+
+def test_a_disk_that_fills_while_a_model_is_written_leaves_nothing_of_it(settings, folder, jobs, queue, monkeypatch):
+    claim, disk = jobs.claim(queue()), shutil.disk_usage(folder.root)
+
+    def usage(_):
+        return disk._replace(free=1000) if any(folder.root.glob("drafts/*/model.safetensors")) else disk
+
+    monkeypatch.setattr(shutil, "disk_usage", usage)
+    run_job(settings, folder, jobs, claim)
+    assert "disk is full" in jobs.get(claim.job)["error"]
+    assert [path for part in ("models", "drafts", "names") for path in (folder.root / part).iterdir()] == []
+
+
+@pytest.mark.parametrize(("limit", "value"), [("max_job_seconds", 0.1), ("max_job_resident_bytes", 2**24)])
+def test_a_job_past_a_limit_fails_once_with_the_setting(settings, folder, jobs, queue, limit, value):
+    job = queue(options=FOREVER)
+    supervisor = Supervisor(settings.model_copy(update={limit: value}), folder, jobs, stopping=lambda: False)
+    supervisor.run(job)
+    with supervisor.prepare() as spare:
+        spare.kill()
+    state = jobs.get(job)
+    assert (state["status"], state["attempts"]) == ("failed", 1) and f"LIPSERVE_{limit.upper()}" in state["error"]

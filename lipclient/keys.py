@@ -1,0 +1,56 @@
+"""`lipserve keys`."""
+
+import json
+from typing import Annotated
+
+import typer
+
+from lipclient.local import DataDir, explained, open_folder
+
+app = typer.Typer(help="Make, list and revoke API keys, in the service's data folder.", no_args_is_help=True)
+
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+
+
+@app.command()
+def create(
+    team: Annotated[str, typer.Option(help="The team. `default` owns what was stored without keys.")] = "default",
+    scopes: Annotated[str, typer.Option(help="Some of read, predict and train, with commas.")] = "read,predict,train",
+    note: Annotated[str, typer.Option(help="Who or what it is for.")] = "",
+    data_dir: DataDir = None,
+) -> None:
+    """Print a new key. From the first key on, every request needs one."""
+    from service.keys import ApiKeys
+
+    with explained():
+        folder = open_folder(data_dir, create=True)
+        key, secret = ApiKeys(folder).create(team, scopes.replace(",", " ").split(), note)
+    typer.echo(f"Made {key['id']} for the team {team} in {folder.root}. It cannot be shown again:", err=True)
+    typer.echo(secret)
+
+
+@app.command("list")
+def list_keys(data_dir: DataDir = None, as_json: AsJson = False) -> None:
+    """Show each key's id, team and scopes."""
+    from service.keys import ApiKeys
+
+    with explained():
+        keys = [{k: v for k, v in key.items() if k != "sha256"} for key in ApiKeys(open_folder(data_dir)).all()]
+    lines = [
+        f"{key['id']}  {key['team']:16}  {'revoked' if key['revoked'] else ','.join(key['scopes']):18}  "
+        f"{key['created'][:10]}  {key['note']}"
+        for key in keys
+    ]
+    typer.echo(json.dumps(keys) if as_json else "\n".join(lines) or "There are no keys.")
+
+
+@app.command()
+def revoke(
+    key_id: Annotated[str, typer.Argument(help="As in `lipserve keys list`.")], data_dir: DataDir = None
+) -> None:
+    """Refuse a key from the next request on."""
+    from service.keys import ApiKeys
+
+    with explained():
+        ApiKeys(open_folder(data_dir)).revoke(key_id)
+    typer.echo(f"Revoked {key_id}.")

@@ -1,0 +1,101 @@
+"""From a request to a queued job, at most once for each Idempotency-Key."""
+
+import hashlib
+import json
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Annotated, Any
+
+import orjson
+from fastapi import Depends, Header, Response
+
+from lipcore import InputError
+from lipcore.errors import show
+from service.bodies import Body
+from service.context import Context, Shared
+from worker import logs
+from worker.errors import BusyError
+
+Document = dict[str, Any]
+
+_Key = Annotated[
+    str | None,
+    Header(
+        alias="Idempotency-Key",
+        min_length=1,
+        max_length=255,
+        description="Any text. Sending the same request with it again gives the same job, and queues no other.",
+    ),
+]
+
+
+@dataclass(frozen=True)
+class Submission:
+    context: Context
+    key: str | None
+    response: Response
+
+    async def queue(self, kind: str, body: Body, check: Callable[[Document, Context], Document]) -> Document:
+        """`check` turns the body into the job's request, or refuses it."""
+        job = await self.context.compute(lambda: self._queue(kind, body.job_request(), check))
+        self.response.headers["Location"] = f"/jobs/{job['id']}"
+        return job
+
+    def _queue(self, kind: str, document: Document, check: Callable[[Document, Context], Document]) -> Document:
+        context = self.context
+        fingerprint = self.key and _fingerprint(kind, document)
+        if job := self._earlier(fingerprint):
+            return job
+        _check_length(context, context.jobs.waiting())
+        request = check(document, context)
+        with context.folder.locked():
+            # Another request may have come first, or deleted what this one needs.
+            if job := self._earlier(fingerprint):
+                return job
+            _check_length(context, context.jobs.waiting())
+            context.datasets.record(request["dataset"])
+            if "model" in request:
+                context.models.record(request["model"])
+            notes = {"request_id": logs.request_id.get(), "idempotency": self.key, "fingerprint": fingerprint}
+            job = context.tickets.create(kind, request, **notes)
+        context.broker.send(job["id"])
+        return job
+
+    def _earlier(self, fingerprint: str | None) -> Document | None:
+        jobs = self.context.jobs
+        if self.key is None or (job := jobs.made_with(self.key)) is None:
+            return None
+        if jobs.ticket(job)["fingerprint"] != fingerprint:
+            raise InputError(
+                f"The Idempotency-Key {show(self.key)} belongs to the job {job}, whose request was another. "
+                "Use a new key for a new request."
+            )
+        self.response.headers["Idempotent-Replayed"] = "true"
+        return jobs.get(job)
+
+
+def _fingerprint(kind: str, document: Document) -> str:
+    """Spaces and the order of fields do not count."""
+    try:
+        text = orjson.dumps(document, option=orjson.OPT_SORT_KEYS)
+    except TypeError:  # A whole number past 64 bits, broken Unicode, or deep nesting.
+        text = json.dumps(document, sort_keys=True).encode()
+    return hashlib.sha256(kind.encode() + text).hexdigest()
+
+
+def _check_length(context: Context, waiting: int) -> None:
+    if waiting >= (limit := context.settings.max_queued_jobs):
+        raise BusyError(
+            f"{waiting:,} jobs are waiting, and the limit is {limit:,}. Try again when some have started, cancel "
+            "some, or raise LIPSERVE_MAX_QUEUED_JOBS.",
+            seconds=30,
+        )
+
+
+def _submission(context: Shared, response: Response, key: _Key = None) -> Submission:
+    """Asks Redis before the body is read, so that its silence is told at once."""
+    context.jobs.waiting()
+    return Submission(context, key, response)
+
+
+Submitting = Annotated[Submission, Depends(_submission)]

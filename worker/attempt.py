@@ -1,0 +1,24 @@
+"""What a job's own code is given."""
+
+from dataclasses import dataclass
+
+from worker.checkpoints import CheckpointFile
+from worker.folder import Folder
+from worker.jobs import Claim, JobStore, patiently
+from worker.reporting import Reporter
+
+
+@dataclass(frozen=True)
+class Attempt:
+    claim: Claim
+    folder: Folder
+    """That of the job's team."""
+    device: str
+    jobs: JobStore
+    reporter: Reporter
+    checkpoints: CheckpointFile
+
+    def may_publish(self) -> bool:
+        """False if the claim is lost. Otherwise the job can no longer be cancelled."""
+        self.reporter.flush()
+        return patiently(lambda: self.jobs.begin_publishing(self.claim))

@@ -45,7 +45,10 @@ def parse(text: bytes | str) -> Any:
         require(len(dict(pairs)) == len(pairs), "a JSON object has a name twice, so it can be read in two ways")
         return dict(pairs)
 
-    return json.loads(text, object_pairs_hook=once)
+    try:
+        return json.loads(text, object_pairs_hook=once)
+    except (ValueError, RecursionError) as error:
+        raise RefusedError(f"a file is malformed: it does not hold valid JSON ({error!s:.100})") from None
 
 
 # Exact linear algebra
@@ -206,7 +209,9 @@ def check_binding(certificate: Any, content: bytes, file: File) -> set[int]:
     require(certificate.get("model", f"m-{digest[:32]}") == f"m-{digest[:32]}", "model is not the id of these weights")
     own = hashlib.sha256(file.text.encode()).hexdigest()
     require(certificate.get("options_sha256", own) == own, "the options do not have the hash in options_sha256")
-    require({certificate["format_version"], options["format_version"]} <= {1, 2}, "the format is newer than this file")
+    require(
+        {certificate["format_version"], options["format_version"]} <= {1, 2}, "format_version is newer, or not a number"
+    )
     later = [options.get(name) for name in ("window", "clock", "pooling", "trusted_features")]
     require(options["format_version"] > 1 or not any(later), "the weights have options that their format lacks")
     require(options["defence"] in (None, "adversarial", "spectral", "svd"), "this defence has no certificate")

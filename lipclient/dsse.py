@@ -2,6 +2,7 @@
 
 import base64
 import hashlib
+import json
 from contextlib import suppress
 from typing import Any
 
@@ -32,7 +33,8 @@ def sign(payload: bytes, key: Ed25519PrivateKey) -> dict[str, Any]:
 
 def read_keys(content: bytes) -> list[Ed25519PublicKey]:
     """From the answer of `GET /signing-keys`, one of its entries, a PEM, or a key's base64."""
-    with suppress(ValueError, LookupError, TypeError, AttributeError, RecursionError, UnsupportedAlgorithm):
+    with suppress(ValueError, LookupError, TypeError, AttributeError, UnsupportedAlgorithm):
+        content = content.decode(json.detect_encoding(content)).encode()
         if content.lstrip().startswith(b"{"):
             document = parse(content)
             return [_from_base64(entry["public_key"]) for entry in document.get("keys", [document])]
@@ -48,9 +50,8 @@ def _from_base64(text: str | bytes) -> Ed25519PublicKey:
 
 
 def is_envelope(content: bytes) -> bool:
-    with suppress(ValueError, TypeError, RecursionError):
-        return "payload" in parse(content)
-    return False
+    """What is not JSON at all is refused."""
+    return isinstance(document := parse(content), dict) and "payload" in document
 
 
 def signer(content: bytes, keys: list[Ed25519PublicKey]) -> str:

@@ -22,6 +22,7 @@ from lipcore.rules import Rule
 from service.bodies import Body
 from service.caps import cap
 from service.forms import UPLOAD
+from service.scanning import check_json
 from worker.limits import Limits
 
 _RULES: dict[str, Rule] = {option.name: option.metadata["allowed"] for option in fields(FileOptions)}
@@ -70,6 +71,20 @@ async def read_upload(body: Body, headers: Headers) -> Upload:
     finally:
         await form.close()
     return Upload(files, {name: _option(name, values) for name, values in texts.items()}, body.caps)
+
+
+def read_description(content: bytes, limits: Limits) -> Any:
+    """None for an empty field."""
+    if not content.strip():
+        return None
+    check_json(content, "description", deepest=limits.max_json_depth, memory=cap(limits, "max_document_bytes"))
+    try:
+        return json.loads(content)
+    except ValueError as error:
+        raise InputError(
+            f"description is {show(content[:80].decode(errors='replace'))}, which is not valid JSON in UTF-8 "
+            f'({str(error)[:120]}). It must be an object, such as {{"model": "GCN"}}.'
+        ) from None
 
 
 def read_model(content: bytes, description: dict[str, Any] | None, limits: Limits) -> Model:

@@ -12,7 +12,7 @@ from service import admission, answers
 from service.bodies import FORM, Body, UploadBody
 from service.context import Context, Shared
 from service.forms import IMPORT, read_form, read_query_value
-from service.uploads import parse_form, read_model
+from service.uploads import parse_form, read_description, read_model
 from worker.models import summary
 
 _Field = Annotated[str | None, Query(description="For a body that is the file itself: the form's field of this name.")]
@@ -35,7 +35,7 @@ async def import_model(
     query = {"description": description, "dataset": dataset, "name": name, "promote": promote}
     parts = [(key, text.encode()) for key, text in query.items() if text is not None]
     parts += await _form_parts(body, request.headers) if body.media_type == FORM else [("weights", body.content)]
-    described = await context.compute(lambda: _store(context, _read_parts(parts)))
+    described = await context.compute(lambda: _store(context, _read_parts(parts, context)))
     response.headers["Location"] = f"/models/{described['id']}"
     return described
 
@@ -48,7 +48,7 @@ async def _form_parts(body: Body, headers: Headers) -> list[tuple[str, bytes]]:
         await form.close()
 
 
-def _read_parts(parts: list[tuple[str, bytes]]) -> dict[str, Any]:
+def _read_parts(parts: list[tuple[str, bytes]], context: Context) -> dict[str, Any]:
     document: dict[str, Any] = {}
     for name, content in parts:
         if name not in IMPORT:
@@ -57,9 +57,11 @@ def _read_parts(parts: list[tuple[str, bytes]]) -> dict[str, Any]:
             raise InputError(f"{name} is given twice. Give it once.")
         if name == "weights":
             document[name] = content or None
+        elif name == "description":
+            document[name] = read_description(content, context.settings)
         else:
             text = content.decode("utf-8-sig", "replace").strip() or None
-            document[name] = read_query_value(text) if name in ("description", "promote") else text
+            document[name] = read_query_value(text) if name == "promote" else text
     form = read_form(IMPORT, document)
     if "weights" not in form:
         raise InputError("There is no weights file. With curl: -F weights=@FILE, or --data-binary @FILE.")

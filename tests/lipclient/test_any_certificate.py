@@ -81,3 +81,17 @@ def test_a_key():
         assert all(len(dsse.key_id(key)) == 32 for key in dsse.read_keys(chance.choice(forms)))
 
     assert outcomes(500, attempt, RefusedError) == BOTH
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_a_key_as_windows_saves_it(encoding):
+    bare = base64.b64encode(KEY.public_key().public_bytes_raw()).decode()
+    for text in (bare, json.dumps({"public_key": bare})):
+        assert dsse.read_keys(f"{text}\r\n".encode(encoding)) == [KEY.public_key()]
+
+
+def test_broken_json_is_named_as_such():
+    text = json.dumps(dsse.sign(b"{}", KEY), indent=1).replace("\n}", ",\n}").encode()
+    for attempt in (lambda: dsse.signer(text, [KEY.public_key()]), lambda: check(text, b"")):
+        with pytest.raises(RefusedError, match=r"valid JSON.*line 10"):
+            attempt()

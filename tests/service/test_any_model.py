@@ -15,7 +15,7 @@ from lipcore.models.storage import to_bytes
 from lipcore.prediction import answer
 from lipcore.question import Question
 from service import admission
-from service.uploads import read_model
+from service.uploads import read_description, read_model
 from tests.damage import BOTH, changed, changed_bytes, changed_tensors, outcomes
 from tests.samples import communities, molecules, waves
 from worker.limits import Limits
@@ -70,3 +70,11 @@ def test_a_state_dict_and_its_description():
         used(model, graph)
 
     assert outcomes(400, attempt, InputError) == BOTH
+
+
+def test_a_description_is_read_exactly_or_its_fault_is_named():
+    text = '{"classes": ["Zürich"]}'
+    assert read_description(text.encode("utf-16"), LIMITS) == {"classes": ["Zürich"]}
+    for content, words in [(text.encode("cp1252"), "0xfc"), (b'{"a": 1,\n}', "line 2"), (b"[" * 99, "nested 99 deep")]:
+        with pytest.raises(InputError, match=words):
+            read_description(content, LIMITS)

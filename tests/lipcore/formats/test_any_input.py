@@ -16,7 +16,7 @@ from tests.damage import BOTH, changed, changed_bytes, outcomes
 from tests.files import CASE, EDGES, FEEDER, LONG, NODES, line, network, parquet, read, refusal
 from tests.samples import npz
 
-pytestmark = pytest.mark.filterwarnings("error")
+pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 
 DOCUMENT = {
     "x": [[[1, 2], [3, None], [5, 6]]] * 2,

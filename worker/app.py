@@ -1,7 +1,6 @@
 """The Celery worker: one job at a time, on one device. `python -m worker.app` starts it."""
 
 import ctypes
-import logging
 import multiprocessing
 import os
 import secrets
@@ -14,6 +13,7 @@ from typing import Any
 
 from celery import signals
 from celery.exceptions import SecurityWarning
+from celery.utils.log import get_multiprocessing_logger
 from redis import RedisError
 
 from worker.broker import TASK, Broker
@@ -51,7 +51,7 @@ def run_worker(settings: Settings) -> None:
 
     def on_logging(**_: Any) -> None:
         log_as_json("worker", settings.log_level)
-        logging.getLogger("multiprocessing").propagate = True  # The pool's own log.
+        get_multiprocessing_logger().propagate = True
 
     def on_child_start(**_: Any) -> None:
         supervisor.prepare()

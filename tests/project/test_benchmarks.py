@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 import pytest
 
-from benchmarks import accuracy, attack, depth, end_to_end, epoch, grid, harden, karate, load, resume, traffic
+from benchmarks import accuracy, attack, depth, end_to_end, epoch, faults, grid, harden, karate, load, resume, traffic
 from benchmarks.equilibrium import __main__ as equilibrium
 from benchmarks.equilibrium import cells as equilibrium_cells
 from benchmarks.paper import __main__ as paper
@@ -47,6 +47,16 @@ def test_many_clients_predict_with_no_error_while_a_job_trains(tmp_path, monkeyp
     rows = [line.split(" | ") for line in output.splitlines() if line.startswith("| to ")]
     requests = sum(int(row[1]) for row in rows)
     assert requests >= 32 and f"{requests} requests, 0 errors" in output
+
+
+def test_no_job_is_lost_when_each_process_is_killed(monkeypatch, capsys):
+    flags = "--jobs 4 --epochs 600 --workers 1 --rounds 1 --pause 0.5"
+    monkeypatch.setattr(sys, "argv", ["benchmark", *flags.split()])
+    faults.main()
+    output = capsys.readouterr().out
+    assert all(f"| {role} | 1 |" in output for role in faults.ROLES), output
+    assert " 0 faults" in output and " 0 were interrupted" not in output
+    assert "/train answered 503" in output and "/predict 200 and /certificate 200" in output
 
 
 def test_the_papers_experiments_resume_and_make_a_page(tmp_path, monkeypatch):

@@ -1,5 +1,5 @@
 """What a release stored still opens. Each folder of tests/stored holds a data folder, the commands that restore
-its jobs in Redis, and the answers that the release gave.
+its jobs in Redis, and the answers that the release gave. Where it has API keys, one of them is "sample".
 """
 
 import json
@@ -9,10 +9,12 @@ import pytest
 import redis
 from fastapi.testclient import TestClient
 
+from benchmarks.stack import wait_for
 from lipclient import checker
 from service.app import create_app
 from tests.samples import ROOT
 from tests.servers import running_redis
+from worker.runner import run_job
 from worker.settings import Settings
 
 
@@ -34,11 +36,16 @@ def test_it_gives_the_answers_that_it_gave(stored, tmp_path):
     with running_redis(tmp_path) as url:
         for command in json.loads((stored / "redis.json").read_text()):
             redis.Redis.from_url(url).execute_command(*command)
-        with TestClient(create_app(Settings(data_dir=tmp_path / "data", redis_url=url))) as client:
+        settings = Settings(data_dir=tmp_path / "data", redis_url=url, keep_jobs_days=0)
+        with TestClient(create_app(settings), headers={"X-API-Key": "sample"}) as client:
             for request, answer in json.loads((stored / "answers.json").read_text()).items():
                 assert_keeps(client.request(*request.split()).json(), answer, request)
                 if request.startswith("GET /certificate"):
                     weights = client.get(f"/models/{answer['model']}/weights").content
                     assert checker.check(json.dumps(answer).encode(), weights)
+            for ticket in stored.glob("data/**/tickets/*"):
+                wait_for(lambda job=ticket.stem: client.get(f"/jobs/{job}").is_success)
+                context = client.app.state.context
+                run_job(settings, context.folder, context.jobs, context.jobs.claim(ticket.stem))
             for job in client.get("/jobs").json()["items"]:
                 assert job["result"]["model"] in client.get(f"/jobs/{job['id']}/events").text

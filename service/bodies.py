@@ -17,7 +17,7 @@ from lipcore.graph.caps import Caps
 from service.caps import cap, caps_for
 from service.context import Shared
 from service.room import Room, busy
-from service.scanning import check_json
+from service.scanning import TooDeepError, check_json
 from worker.limits import Limits
 
 NPZ = "application/x-npz"
@@ -63,7 +63,10 @@ class Body:
         if not self.content or self.content.isspace():
             raise HTTPException(400, "The body is empty. Send a JSON object; GET /docs has examples.")
         memory = cap(self.limits, "max_document_bytes")
-        check_json(self.content, "The body", deepest=self.limits.max_json_depth, memory=memory)
+        try:
+            check_json(self.content, "The body", deepest=self.limits.max_json_depth, memory=memory)
+        except TooDeepError as error:
+            raise HTTPException(400, str(error)) from None
         try:
             document = orjson.loads(self.content)
         except orjson.JSONDecodeError:

@@ -20,6 +20,10 @@ _GROWTH, _ALWAYS_PARSED = 45, 2**28
 """No graph grows more than [[0]], [[0]], … does. Only empty lists and objects do."""
 
 
+class TooDeepError(InputError):
+    """JSON nests past the limit."""
+
+
 def check_json(content: bytes, what: str, *, deepest: int, memory: Cap) -> None:
     if not (encoding := json.detect_encoding(content)).startswith("utf-8"):
         content = content.decode(encoding, "replace").encode()
@@ -27,7 +31,7 @@ def check_json(content: bytes, what: str, *, deepest: int, memory: Cap) -> None:
         content = content.replace(b"\\\\", b"").replace(b'\\"', b"")
     marks = content.translate(None, _OTHERS)
     if (depth := _depth(marks, deepest)) > deepest:
-        raise InputError(
+        raise TooDeepError(
             f"{what} is nested {depth:,} deep or more, past the limit of {deepest}. Remove the extra brackets, or "
             "raise LIPSERVE_MAX_JSON_DEPTH."
         )

@@ -57,7 +57,7 @@ BODIES = {
     "far class": (lambda: npz(x=[[0], [1]], y=[0, 10**15], class_names=["a"]), 422, "class_names"),
     "objects": (lambda: repeated(b"{}", 15 * 10**6), 413, "once parsed", "LIPSERVE_MAX_DOCUMENT_BYTES"),
     "lists": (lambda: repeated(b"[]", 8 * 10**6), 413, "45 times"),
-    "nesting": (lambda: b'{"x":' * 33 + b"0" + b"}" * 33, 422, "nested 33 deep", "LIPSERVE_MAX_JSON_DEPTH"),
+    "nesting": (lambda: b'{"x":' * 33 + b"0" + b"}" * 33, 400, "nested 33 deep", "LIPSERVE_MAX_JSON_DEPTH"),
     "JSON features": (lambda: json.dumps({"x": [[0] * 100_001]}), 413, "100,001 columns"),
 }
 

@@ -2,11 +2,13 @@
 
 import io
 import json
+import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 from typing import Annotated, Any
 
+import anyio
 import orjson
 from fastapi import Depends, HTTPException, Request
 
@@ -26,6 +28,8 @@ FORM = "multipart/form-data"
 _SMALL_BODY = 2**20
 _ARRIVING, _READING = Room(small=_SMALL_BODY), Room(small=2**26)
 """For the bytes of bodies, and for what those become."""
+
+_STALL_SECONDS, _SLOWEST = 120.0, 4096
 
 _GROWTH = 20
 """About how many times its size a body takes while it is read."""
@@ -123,7 +127,7 @@ async def _read(request: Request, limits: Limits, *, forms: bool) -> AsyncIterat
     _check_size(int(request.headers.get("content-length", 0)), limits)
     content, held = io.BytesIO(), 0
     try:
-        async for chunk in request.stream():
+        async for chunk in _chunks(request):
             _check_size(content.tell() + len(chunk), limits)
             if content.tell() > _SMALL_BODY:
                 if not _ARRIVING.take(len(chunk), max(limits.max_document_bytes / 2, limits.max_body_bytes)):
@@ -135,6 +139,25 @@ async def _read(request: Request, limits: Limits, *, forms: bool) -> AsyncIterat
             yield body
     finally:
         _ARRIVING.give_back(held)
+
+
+async def _chunks(request: Request) -> AsyncIterator[bytes]:
+    """A body that stalls or trickles would hold its room for ever. Each byte buys time, up to `_STALL_SECONDS`."""
+    stream, credit = request.stream(), _STALL_SECONDS
+    while True:
+        started, chunk = time.monotonic(), None
+        with anyio.move_on_after(credit) as waiting:
+            chunk = await anext(stream, None)
+        if waiting.cancelled_caught:
+            raise HTTPException(
+                408,
+                f"The body stalled for {_STALL_SECONDS:g} s, or came at under {_SLOWEST:,} bytes/s. Send it again.",
+                {"Connection": "close"},
+            )
+        if chunk is None:
+            return
+        credit = min(credit - (time.monotonic() - started) + len(chunk) / _SLOWEST, _STALL_SECONDS)
+        yield chunk
 
 
 def _weight(body: Body) -> int:

@@ -2,7 +2,6 @@
 
 import copy
 from collections.abc import Callable
-from functools import lru_cache
 from typing import Annotated, Any, TypeVar
 
 import anyio
@@ -10,6 +9,7 @@ from fastapi import Depends, Request
 
 from lipcore import Certificate, Graph, InputError, Model, certify
 from lipcore.certify.certificate import certify_unseen
+from service.caching import loaded_once
 from service.signing import SigningKeys
 from worker.broker import Broker
 from worker.datasets import Datasets
@@ -36,10 +36,11 @@ class Context:
         folder = self._whole_folder = Folder(settings.data_dir)
         self._open(folder, JobStore(settings, folder))
         self.broker, self.keys = Broker(self.jobs), SigningKeys(folder)
-        self._model = lru_cache(settings.cached_models)(Models.load)
-        self._certificate = lru_cache(settings.cached_models)(Context._certify)
-        self._graph = lru_cache(settings.cached_datasets)(Datasets.load)
+        self._model = loaded_once(settings.cached_models, Models.load)
+        self._certificate = loaded_once(settings.cached_models, Context._certify)
+        self._graph = loaded_once(settings.cached_datasets, Datasets.load)
         self._computing = anyio.CapacityLimiter(_COMPUTING_AT_ONCE)
+        self._storing = anyio.CapacityLimiter(_COMPUTING_AT_ONCE)
         self._teams = {DEFAULT_TEAM: self}
 
     def _open(self, folder: Folder, jobs: JobStore) -> None:
@@ -98,6 +99,10 @@ class Context:
     async def compute(self, work: Callable[[], _Result]) -> _Result:
         """Run heavy work off the event loop, and apart from the threads that answer quick requests."""
         return await anyio.to_thread.run_sync(work, limiter=self._computing)
+
+    async def store(self, work: Callable[[], _Result]) -> _Result:
+        """The same for work that may wait for the folder's lock or for Redis, which must not hold up predictions."""
+        return await anyio.to_thread.run_sync(work, limiter=self._storing)
 
 
 async def admitted(request: Request) -> Context:

@@ -23,18 +23,17 @@ def _is_local(name: str) -> bool:
 def refuse_other_sites(request: Request, allowed: frozenset[str]) -> None:
     headers = request.headers
     host, origin = headers.get("host", "").lower(), headers.get("origin")
-    if not (_is_local(_name(host)) or _name(host) in allowed):
+    if not (_is_local(_name(host)) or _name(host) in map(_name, allowed)):
         raise HTTPException(
             403,
             f"The Host is {show(host)}. Without API keys, the service answers to a domain name only if it is in "
             "LIPSERVE_ALLOWED_HOSTS. Add it there, or use the address.",
         )
+    followed_link = request.method == "GET" and headers.get("sec-fetch-dest") == "document"
+    foreign = headers.get("sec-fetch-site") in ("cross-site", "same-site") and not followed_link
     if origin is not None:
         source = origin.lower().partition("://")[2]
-        foreign = not source or (source != host and _name(source) not in allowed)
-    else:
-        followed_link = request.method == "GET" and headers.get("sec-fetch-dest") == "document"
-        foreign = headers.get("sec-fetch-site") in ("cross-site", "same-site") and not followed_link
+        foreign |= not source or (source != host and source not in allowed)
     if foreign:
         raise HTTPException(
             403,

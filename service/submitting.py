@@ -37,15 +37,17 @@ class Submission:
 
     async def queue(self, kind: str, body: Body, check: Callable[[Document, Context], Document]) -> Document:
         """`check` turns the body into the job's request, or refuses it."""
-        job = await self.context.compute(lambda: self._queue(kind, body.job_request(), check))
+        job = await self.context.store(lambda: self._queue(kind, body.job_request(), check))
         self.response.headers["Location"] = f"/jobs/{job['id']}"
         return job
 
     def _queue(self, kind: str, document: Document, check: Callable[[Document, Context], Document]) -> Document:
         context = self.context
         fingerprint = self.key and _fingerprint(kind, document)
-        if job := self._earlier(fingerprint):
-            return job
+        if self.key:
+            with context.folder.locked():
+                if job := self._earlier(fingerprint):
+                    return job
         _check_length(context, context.jobs.waiting())
         request = check(document, context)
         with context.folder.locked():
@@ -63,7 +65,7 @@ class Submission:
 
     def _earlier(self, fingerprint: str | None) -> Document | None:
         jobs = self.context.jobs
-        if self.key is None or (job := jobs.made_with(self.key)) is None:
+        if self.key is None or (job := self.context.tickets.made_with(self.key)) is None:
             return None
         if jobs.ticket(job)["fingerprint"] != fingerprint:
             raise InputError(

@@ -12,11 +12,14 @@ from worker.folder import Folder, read_record
 from worker.models import Models
 
 _KEPT = ("datasets", "models", "names", "receipts", "attacks", "tickets", "checkpoints")
-_RECORDS = ("store.json", "keys.json", "signing-key.json")
+_RECORDS = ("keys.json", "signing-key.json")
 
 
 def back_up(folder: Folder, target: Path) -> None:
-    """`target` appears whole or not at all, and is itself a data folder."""
+    """`target` appears whole or not at all, and is itself a data folder.
+
+    It has an id of its own, so that it never takes the jobs that the original has in Redis for its own.
+    """
     target = target.resolve()
     unfinished = target.with_name(f"{target.name}.unfinished")
     if target.is_relative_to(folder.root):
@@ -29,12 +32,12 @@ def back_up(folder: Folder, target: Path) -> None:
             with own.draft() as draft:
                 with own.locked():
                     _freeze(own.root, draft)
-                shutil.copytree(draft, unfinished / own.root.relative_to(folder.root), dirs_exist_ok=True)
+                Folder(shutil.copytree(draft, unfinished / own.root.relative_to(folder.root), dirs_exist_ok=True))
         os.sync()
         unfinished.rename(target)
-    except OSError as error:
+    except (OSError, ServiceError) as error:
         shutil.rmtree(unfinished, ignore_errors=True)
-        raise ServiceError(f"The backup failed ({error.strerror or error}). Check space and rights.") from None
+        raise ServiceError(f"The backup failed ({error}). Check space and rights.") from None
 
 
 def _freeze(root: Path, draft: Path) -> None:

@@ -59,7 +59,7 @@ class Broker:
     def send(self, job: str, priority: int = _NEW) -> None:
         """A failure is only logged: the job is in the store, so upkeep sends it later."""
         try:
-            with self.celery.connection_for_write() as connection:
+            with self.celery.connection_for_write(transport_options={"socket_timeout": REDIS_TIMEOUT}) as connection:
                 connection.ensure_connection(max_retries=0)
                 self.celery.send_task(TASK, args=[job], task_id=job, connection=connection, priority=priority)
         except (OperationalError, RedisError, OSError) as error:

@@ -53,7 +53,7 @@ local actions = {}
 -- The arguments are the job's fields and their values, in turn. A restored job brings its own time of creation.
 function actions.create(...)
   if get('status') then return 0 end
-  redis.call('HSET', job, 'attempts', 0, 'created', now, ...)
+  redis.call('HSET', job, 'created', now, ...)
   redis.call('ZADD', teams('jobs'), redis.call('INCR', teams('count')), id)
   if get('idempotency') then redis.call('HSET', teams('idempotency'), get('idempotency'), id) end
   move('queued')
@@ -86,7 +86,7 @@ end
 
 function actions.begin_publishing(attempt, lease)
   if not holds(attempt) then return 0 end
-  redis.call('HSET', job, 'publishing', 1)
+  redis.call('HSET', job, 'publishing', attempt)
   return actions.renew(attempt, lease)
 end
 
@@ -98,7 +98,7 @@ function actions.finish(attempt, status, field, value)
 end
 
 function actions.abort(attempt, reason)
-  if get('publishing') then return 0 end
+  if get('publishing') == attempt then return 0 end
   return actions.finish(attempt, 'failed', 'error', reason)
 end
 

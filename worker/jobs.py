@@ -81,7 +81,7 @@ class JobStore:
         self.url = settings.require_redis()
         self.lease = settings.lease_seconds
         self.prefix = f"lipserve:{folder.id}:"
-        self.team = DEFAULT_TEAM
+        self.team, self._holds = DEFAULT_TEAM, folder.root / "holds"
         self.redis, self._hasty = _connect(self.url, REDIS_TIMEOUT), _connect(self.url, _HASTY_TIMEOUT)
         self._script = self.redis.register_script(_SCRIPT)
 
@@ -112,6 +112,8 @@ class JobStore:
         own = {"format_version": "1"}
         if self.team != DEFAULT_TEAM:
             own = {"format_version": str(FORMAT_VERSION), "team": self.team}
+        # A worker from before the loss may still be there. Its attempt number must not be given out again.
+        own["attempts"] = str(max((int(hold.suffix[1:]) for hold in self._holds.glob(f"{job}.[0-9]*")), default=0))
         pairs = [(name, value) for name, value in (ticket | own).items() if value is not None]
         self._do("create", job, *(word for pair in pairs for word in pair))
 

@@ -4,7 +4,7 @@ import hashlib
 from collections.abc import Callable
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 from lipcore import Certificate, InputError, Model, certify
 from lipcore.graph.splits import PARTS
@@ -28,18 +28,22 @@ class Models(Shelf):
             raise self.missing(reference)
         return identifier
 
-    def content(self, identifier: str) -> bytes:
+    def open(self, identifier: str) -> BinaryIO:
+        """The file, after a check of its hash."""
         try:
-            content = self.path(identifier).read_bytes()
+            file = self.path(identifier).open("rb")
         except FileNotFoundError:
             raise self.missing(identifier) from None
-        if self.id_for(hashlib.sha256(content).hexdigest()) != identifier:
+        if self.id_for(hashlib.file_digest(file, "sha256").hexdigest()) != identifier:
+            file.close()
             raise StorageError(f"The model {identifier} does not match its hash. Restore it from a backup.")
-        return content
+        file.seek(0)
+        return file
 
     def load(self, identifier: str) -> Model:
         try:
-            return from_bytes(self.content(identifier))
+            with self.open(identifier) as file:
+                return from_bytes(file.read())
         except InputError as error:
             raise StorageError(f"The model {identifier} cannot be read. {error}") from None
 

@@ -28,6 +28,9 @@ from worker.settings import Settings
 _RENEW_SECONDS = 0.25
 """Each renewal also finds out whether the job was cancelled."""
 
+_PUBLISH_SECONDS = 60.0
+"""How much longer a job past a limit may take, if it is already storing its result."""
+
 log = logging.getLogger("lipserve")
 
 
@@ -83,13 +86,14 @@ class Supervisor:
             with suppress(subprocess.TimeoutExpired):
                 process.wait(_RENEW_SECONDS)
                 return
-            if self._stopping() and last_moment == math.inf:
+            if self._stopping():
                 process.terminate()
-                last_moment = time.monotonic() + self._settings.stop_seconds
+                last_moment = min(last_moment, time.monotonic() + self._settings.stop_seconds)
             try:
                 if excess := self._excess(process, time.monotonic() - started):
-                    log.warning("%s", excess)
-                    self._jobs.abort(claim, excess)
+                    if self._jobs.abort(claim, excess):
+                        log.warning("%s", excess)
+                    last_moment = min(last_moment, time.monotonic() + _PUBLISH_SECONDS)
                 if not self._jobs.renew(claim):
                     return
             except RedisError as error:

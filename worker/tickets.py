@@ -1,9 +1,10 @@
 """Each unfinished job is also a file, its ticket, from which it is queued again if Redis loses it."""
 
 import logging
+from contextlib import suppress
 from typing import Any
 
-from worker.errors import ConflictError, StorageError
+from worker.errors import ConflictError, NotFoundError, StorageError
 from worker.folder import Folder, read_record
 from worker.jobs import FINAL_STATUSES, JobStore
 
@@ -21,21 +22,39 @@ class Tickets:
         """The caller holds the folder's lock."""
         job = self._jobs.create(kind, request, **notes)
         try:
-            self._folder.write_record(self._root / f"{job['id']}.json", self._jobs.ticket(job["id"]))
+            self._write(job["id"])
         except OSError:
             self._jobs.cancel(job["id"])
             self._jobs.delete(job["id"])
             raise
         return job
 
+    def made_with(self, idempotency: str) -> str | None:
+        """The caller holds the folder's lock. The first request may have died before it wrote the ticket."""
+        self._restore()
+        job = self._jobs.made_with(idempotency)
+        if job and job not in self._ids() and self._jobs.get(job)["status"] not in FINAL_STATUSES:
+            self._write(job)
+        return job
+
+    def get(self, job: str) -> dict[str, Any]:
+        """The job, also if Redis has lost it since the last upkeep."""
+        with suppress(NotFoundError):
+            return self._jobs.get(job)
+        if job in self._ids():
+            with self._folder.locked():
+                self._restore()
+        return self._jobs.get(job)
+
     def cancel(self, job: str) -> dict[str, Any]:
+        self.get(job)
         state = self._jobs.cancel(job)
         self._close(job)
         return state
 
     def delete(self, job: str) -> None:
         """The files go first, so that a crash half way neither brings the job back nor strands them."""
-        if (status := self._jobs.get(job)["status"]) not in FINAL_STATUSES:
+        if (status := self.get(job)["status"]) not in FINAL_STATUSES:
             raise ConflictError(f"The job {job} is {status}. Cancel it, or wait for its end, and then delete it.")
         self._close(job)
         for part in ("receipts", "attacks"):
@@ -59,6 +78,9 @@ class Tickets:
         if any(statuses[job] is None for job in tickets):
             with self._folder.locked():
                 self._restore()
+
+    def _write(self, job: str) -> None:
+        self._folder.write_record(self._root / f"{job}.json", self._jobs.ticket(job))
 
     def _ids(self) -> list[str]:
         return [path.stem for path in self._root.glob("j-*.json")]

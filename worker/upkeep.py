@@ -1,6 +1,7 @@
 """What every API process and worker does each second, so that no job depends on one of them."""
 
 import logging
+import math
 import shutil
 import threading
 import time
@@ -25,6 +26,7 @@ log = logging.getLogger("lipserve")
 class Upkeep:
     def __init__(self, settings: Settings, folder: Folder, jobs: JobStore, broker: Broker) -> None:
         self._settings, self._folder, self._jobs, self._broker = settings, folder, jobs, broker
+        self._last_outage = -math.inf
 
     def steps(self) -> list[Callable[[], None]]:
         return [self.settle_tickets, self.requeue, self._broker.resend, self.expire, self.sweep_drafts]
@@ -37,10 +39,17 @@ class Upkeep:
             self._tickets(team).settle()
 
     def requeue(self) -> None:
-        for job in release_abandoned(self._folder, self._jobs):
-            log.warning("The job's worker died.", extra={"fields": {"job_id": job}})
-        for job in self._jobs.requeue_expired():
-            log.warning("The job's lease ran out.", extra={"fields": {"job_id": job}})
+        """No worker could renew while Redis was out of reach, so after that each gets a whole lease."""
+        try:
+            abandoned = release_abandoned(self._folder, self._jobs)
+            self._jobs.redis.ping()
+            expired = self._jobs.requeue_expired() if time.monotonic() - self._last_outage > self._jobs.lease else []
+        except RedisError:
+            self._last_outage = time.monotonic()
+            raise
+        for jobs, message in ((abandoned, "The job's worker died."), (expired, "The job's lease ran out.")):
+            for job in jobs:
+                log.warning(message, extra={"fields": {"job_id": job}})
 
     def expire(self) -> None:
         if days := self._settings.keep_jobs_days:

@@ -27,7 +27,7 @@ async def upload_dataset(body: UploadBody, request: Request, response: Response,
         document, warnings = body.arrays() if body.is_npz else (body.json(), ())
         return context.datasets.add(from_document(document, warnings=warnings))
 
-    record = await context.compute(store)
+    record = await context.store(store)
     response.headers["Location"] = f"/datasets/{record['id']}"
     return record
 

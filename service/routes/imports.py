@@ -35,7 +35,7 @@ async def import_model(
     query = {"description": description, "dataset": dataset, "name": name, "promote": promote}
     parts = [(key, text.encode()) for key, text in query.items() if text is not None]
     parts += await _form_parts(body, request.headers) if body.media_type == FORM else [("weights", body.content)]
-    described = await context.compute(lambda: _store(context, _read_parts(parts, context)))
+    described = await context.store(lambda: _store(context, _read_parts(parts, context)))
     response.headers["Location"] = f"/models/{described['id']}"
     return described
 

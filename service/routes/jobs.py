@@ -12,7 +12,7 @@ from service import answers
 from service.context import Shared
 from service.paging import DEFAULT_LIMIT, Limit, page
 from worker.errors import NotFoundError
-from worker.jobs import FINAL_STATUSES
+from worker.jobs import FINAL_STATUSES, Event
 
 _POLL_SECONDS = 0.1
 
@@ -31,7 +31,7 @@ def list_jobs(
 
 @router.get("/jobs/{id}", response_model=answers.Job)
 def get_job(id: str, context: Shared) -> Any:
-    return context.jobs.get(id)
+    return context.tickets.get(id)
 
 
 @router.post("/jobs/{id}/cancel", response_model=answers.Job)
@@ -52,7 +52,7 @@ def _resume_after(
     last_event_id: Annotated[str, Header(pattern=r"^[0-9]{1,18}-[0-9]{1,18}$")] = "0-0",
 ) -> str:
     """Runs before the stream opens, while an error can still have its own status."""
-    if context.jobs.get(id)["status"] in FINAL_STATUSES and not context.jobs.events(id, after=last_event_id):
+    if context.tickets.get(id)["status"] in FINAL_STATUSES and not context.jobs.events(id, after=last_event_id):
         raise HTTPException(204)  # This tells a browser's EventSource not to connect again.
     return last_event_id
 
@@ -66,9 +66,14 @@ async def watch_job(
     A `status` event has `id`, `status` and `attempts`. A `progress` event has `id`, `status` and `progress`.
     The last event is a `status` event with the whole job. `Last-Event-ID` resumes a stream.
     """
+
+    def news() -> tuple[dict[str, Any], list[Event]]:
+        context.tickets.get(id)
+        return context.jobs.news(id, after)
+
     while True:
         try:
-            job, events = await anyio.to_thread.run_sync(context.jobs.news, id, after)
+            job, events = await anyio.to_thread.run_sync(news)
         except RedisError:
             await anyio.sleep(1)
             continue

@@ -1,9 +1,12 @@
 """Stored models."""
 
+import os
+from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
 from fastapi import APIRouter, Response
+from fastapi.responses import StreamingResponse
 
 from lipcore import split_of
 from service import answers
@@ -30,8 +33,17 @@ def get_model(model: Reference, context: Shared) -> Any:
 def get_weights(model: Reference, context: Shared) -> Response:
     """The safetensors file, which `lipcore.load` reads."""
     identifier = context.models.resolve(model)
-    headers = {"Content-Disposition": f'attachment; filename="{identifier}.safetensors"'}
-    return Response(context.models.content(identifier), headers=headers, media_type=_BINARY)
+    file = context.models.open(identifier)
+    headers = {
+        "Content-Disposition": f'attachment; filename="{identifier}.safetensors"',
+        "Content-Length": str(os.fstat(file.fileno()).st_size),
+    }
+
+    def pieces() -> Iterator[bytes]:
+        with file:
+            yield from iter(partial(file.read, 2**20), b"")
+
+    return StreamingResponse(pieces(), headers=headers, media_type=_BINARY)
 
 
 @router.get("/models/{model}/split", response_model=answers.Split)

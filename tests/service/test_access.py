@@ -142,6 +142,8 @@ def test_a_page_from_another_origin_cannot_drive_it(alone):
         {"Origin": "https://other.example"},
         {"Origin": "http://127.0.0.1:3000"},
         {"Origin": "null"},
+        {"Origin": "http://lip.example.org:3000"},
+        {"Origin": "http://lip.example.org", "Sec-Fetch-Site": "cross-site"},
         {"Sec-Fetch-Site": "cross-site", "Sec-Fetch-Dest": "image"},
         {"Host": "rebound.example:8000", "Origin": "http://rebound.example:8000"},
         {"Host": "127.0.0.1.rebound.example"},

@@ -31,7 +31,7 @@ def test_a_backup_restores_models_names_keys_and_unfinished_jobs(alone, tmp_path
     client.__exit__(None, None, None)
     for file in data.rglob("*.safetensors"):
         file.write_bytes(b"")
-    client.app.state.context.jobs.redis.flushall()
+    client.app.state.context.jobs.of_team("a-team").cancel(waiting.json()["id"])
 
     restored = alone(data_dir=copy)
     assert state(restored) == before and restored.get("/models").status_code == 401

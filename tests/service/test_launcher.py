@@ -46,7 +46,7 @@ def test_every_kind_of_stop_ends_all_children_and_loses_nothing(tmp_path, stack)
         file.unlink()
     with running_stack(folder) as own:
         assert [one["id"] for one in wait_for(lambda: own.http.get("/jobs").json()["items"])] == [job]
-        assert under_way(own, job)["epoch"] > 0
+        assert wait_for(lambda: own.job(job)["progress"])["epoch"] > 0
         assert own.http.post("/predict", json={"model": "kept"}).json() == answer
 
 

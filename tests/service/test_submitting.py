@@ -1,9 +1,15 @@
 import json
 import socket
+import time
 from concurrent.futures import ThreadPoolExecutor
 
+import anyio
 import pytest
+from fastapi import HTTPException, Request
 
+from benchmarks.stack import wait_for
+from service import bodies
+from service.caching import loaded_once
 from tests.samples import roads
 from tests.servers import refused, work_on
 
@@ -58,3 +64,49 @@ def test_without_redis_it_predicts_and_refuses_jobs(alone, redis):
         refused(refusal, 503, "Redis")
         assert int(refusal.headers["retry-after"]) > 0 and "lipserve_redis_up 0.0" in cut_off.get("/metrics").text
     assert len(client.get("/jobs").json()["items"]) == 1
+
+
+def test_a_retry_finds_its_job_whichever_of_redis_and_the_ticket_was_lost(alone, monkeypatch):
+    monkeypatch.setattr("worker.upkeep.Upkeep.steps", lambda _: [])
+    client = alone()
+    context, job = client.app.state.context, client.post("/train", json=TRAIN, headers=ONCE).json()
+    for lose in ((context.folder.root / f"tickets/{job['id']}.json").unlink, context.jobs.redis.flushall):
+        lose()
+        assert client.post("/train", json=TRAIN, headers=ONCE).json() == job
+    context.jobs.redis.flushall()
+    assert client.get(f"/jobs/{job['id']}").json() == job
+    context.jobs.redis.flushall()
+    assert client.post(f"/jobs/{job['id']}/cancel").json()["status"] == "cancelled"
+
+
+def test_predictions_do_not_wait_for_requests_that_wait_for_the_folder(alone):
+    client = alone()
+    work_on(client, client.post("/train", json=TRAIN))
+    context = client.app.state.context
+    with ThreadPoolExecutor(11) as pool, context.folder.locked():
+        waiting = [pool.submit(client.post, "/train", json=TRAIN) for _ in range(10)]
+        wait_for(lambda: context._storing.statistics().tasks_waiting)
+        assert pool.submit(client.post, "/predict", json={"model": "roads"}).result(60).is_success
+    assert {one.result().status_code for one in waiting} == {202}
+
+
+@pytest.mark.parametrize("pause", [0.01, 1e6], ids=["trickles", "stalls"])
+def test_a_body_that_does_not_arrive_is_given_up(monkeypatch, pause):
+    async def receive():
+        await anyio.sleep(pause)
+        return {"type": "http.request", "body": b" ", "more_body": True}
+
+    async def read():
+        return [chunk async for chunk in bodies._chunks(Request({"type": "http"}, receive))]
+
+    monkeypatch.setattr(bodies, "_STALL_SECONDS", 0.1)
+    with pytest.raises(HTTPException, match="408"):
+        anyio.run(read)
+
+
+def test_requests_that_come_together_share_one_load():
+    loads = []
+    get = loaded_once(2, lambda key: time.sleep(0.05) or loads.append(key))
+    with ThreadPoolExecutor(8) as pool:
+        list(pool.map(get, "abababab"))
+    assert sorted(loads) == ["a", "b"]

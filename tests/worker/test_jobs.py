@@ -88,3 +88,10 @@ def test_a_job_from_a_later_release_is_refused(jobs, job):
     jobs.redis.hset(f"{jobs.prefix}job:{job}", "format_version", 3)
     with pytest.raises(StorageError, match="Upgrade"):
         jobs.get(job)
+
+
+def test_only_the_attempt_that_is_publishing_is_spared_a_limit(jobs, job):
+    first = jobs.claim(job)
+    assert jobs.begin_publishing(first) and not jobs.abort(first, "Too long.")
+    jobs.release(first, crash="it fell.")
+    assert jobs.abort(jobs.claim(job), "Too long.") and jobs.get(job)["error"] == "Too long."

@@ -2,6 +2,7 @@ import errno
 import os
 
 import pytest
+from redis import RedisError
 
 from worker.broker import Broker
 from worker.errors import NotFoundError
@@ -84,3 +85,27 @@ def test_a_draft_that_a_crash_left_is_removed(folder, upkeep):
         os.utime(left, (0, 0))
         upkeep()
         assert (left.exists(), in_use.exists()) == (False, True)
+
+
+def test_a_worker_from_before_a_wipe_cannot_write_to_the_restored_job(folder, jobs):
+    tickets = Tickets(folder, jobs)
+    stale = jobs.claim(tickets.create("train", {})["id"])
+    with held(folder, stale):
+        wipe(jobs)
+        fresh = jobs.claim(tickets.get(stale.job)["id"])
+        assert not jobs.fail(stale, "no") and jobs.renew(fresh)
+
+
+def test_no_lease_runs_out_just_after_redis_was_out_of_reach(settings, folder, jobs, monkeypatch):
+    upkeep, job = Upkeep(settings, folder, jobs, Broker(jobs)), jobs.claim(jobs.create("train", {})["id"]).job
+    jobs.lease = 1e6
+    monkeypatch.setattr(jobs.redis, "info", lambda _: {"uptime_in_seconds": 1e9})
+    jobs.redis.zadd(jobs.prefix + "leases", {job: 0})
+    with monkeypatch.context() as patch, pytest.raises(RedisError):  # noqa: PT012
+        patch.setattr(jobs.redis, "ping", lambda: jobs.redis.execute_command("SILENCE"))
+        upkeep.requeue()
+    upkeep.requeue()
+    assert jobs.get(job)["status"] == "running"
+    jobs.lease = 0
+    upkeep.requeue()
+    assert jobs.get(job)["status"] == "queued"

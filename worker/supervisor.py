@@ -4,6 +4,7 @@ A fresh process per job frees all memory afterwards, makes a cancel a plain kill
 process that Celery forks. The next one is started ahead of time, so that a job does not wait for torch.
 """
 
+import fcntl
 import json
 import logging
 import math
@@ -11,6 +12,7 @@ import os
 import signal
 import subprocess
 import sys
+import termios
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -63,6 +65,8 @@ class Supervisor:
                         log.warning("Attempt %d stopped: %s", claim.attempt, crash or "it was handed back.")
         except RedisError as error:
             log.warning("Redis failed, so the job is left to upkeep: %s", error)
+        if not self._stopping():
+            self.prepare()
 
     def _attempt(self, claim: Claim) -> str:
         """How the process crashed, or nothing if it was told to stop."""
@@ -72,7 +76,6 @@ class Supervisor:
                 assert process.stdin is not None
                 with suppress(BrokenPipeError):
                     process.stdin.write(json.dumps(asdict(claim)).encode() + b"\n")
-                self.prepare()
                 self._watch(process, claim)
             finally:
                 process.kill()
@@ -89,6 +92,8 @@ class Supervisor:
             if self._stopping():
                 process.terminate()
                 last_moment = min(last_moment, time.monotonic() + self._settings.stop_seconds)
+            elif self._spare is None and _has_loaded(process):
+                self.prepare()  # Any sooner, and two processes would load torch at once while the job waits.
             try:
                 if excess := self._excess(process, time.monotonic() - started):
                     if self._jobs.abort(claim, excess):
@@ -112,6 +117,12 @@ class Supervisor:
                 "fewer hops, or raise LIPSERVE_MAX_JOB_RESIDENT_BYTES."
             )
         return None
+
+
+def _has_loaded(process: subprocess.Popen[bytes]) -> bool:
+    """It takes its claim out of the pipe when it is ready."""
+    assert process.stdin is not None
+    return not any(fcntl.ioctl(process.stdin, termios.FIONREAD, bytes(4)))
 
 
 def _describe_exit(code: int) -> str:

@@ -3,6 +3,7 @@ import shutil
 import threading
 from dataclasses import replace
 
+import psutil
 import pytest
 import torch
 
@@ -148,3 +149,17 @@ def test_a_job_past_a_limit_fails_once_with_the_setting(settings, folder, jobs, 
         spare.kill()
     state = jobs.get(job)
     assert (state["status"], state["attempts"]) == ("failed", 1) and f"LIPSERVE_{limit.upper()}" in state["error"]
+
+
+def test_the_next_process_waits_until_the_job_has_loaded(settings, folder, jobs, queue):
+    job, before, seen = queue(options=FOREVER), set(psutil.Process().children()), []
+
+    def two_are_running():
+        seen.append(len(set(psutil.Process().children()) - before))
+        return 2 in seen
+
+    supervisor = Supervisor(settings, folder, jobs, stopping=two_are_running)
+    supervisor.run(job)
+    with supervisor.prepare() as spare:
+        spare.kill()
+    assert seen[:2] == [0, 1] and 2 in seen and jobs.get(job)["status"] == "queued"

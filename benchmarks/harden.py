@@ -72,7 +72,7 @@ def main() -> None:
     path = start(arguments := command.parse_args())
     arrays, graph = np.load(path), lipcore.read_graph(path)
     x, y = torch.tensor(arrays["x"]).float(), torch.tensor(arrays["y"]).long()
-    edges = to_undirected(torch.tensor(arrays["edge_index"]).long())
+    edges = to_undirected(torch.tensor(graph.edges.index).long())
     parts = lipcore.split_of(lipcore.fit(graph, lipcore.Options(lipschitz_bound=None, epochs=0)), graph)
     torch.manual_seed(0)
     module = GCN(x.shape[1], arguments.width, arguments.layers, int(y.max()) + 1, dropout=0.5, cached=True)

@@ -55,7 +55,8 @@ def test_a_margin_of_a_few_ulps_and_up(activation, offset):
 
 
 def test_a_limit_within_rounding_of_the_output_is_undecided():
-    model = model_of([({1: [[1, 1, -1]]}, [0])], classify=False)
-    graph = {"x": [[1e15, 0.3, 1e15]], "edges": []}
+    # Each sum has two terms, so 0.3 is rounded to 0.25 in whatever order a processor adds.
+    model = model_of([({1: [[1, 1]]}, [0]), ({1: [[1]]}, [-(2.0**50)])], classify=False)
+    graph = {"x": [[2.0**50, 0.3]], "edges": []}
     verdicts = [predict(model, graph, tolerance={"absolute": 0}, limits={"max": top}).verdict for top in (0.28, 1e3)]
     assert predict(model, graph).predictions < 0.28 and verdicts == [[["undecided"]], [["within"]]]

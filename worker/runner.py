@@ -91,7 +91,6 @@ def main() -> None:
     folder = Folder(settings.data_dir)
     jobs = JobStore(settings, folder)
     torch.set_num_threads(settings.compute_threads)
-    torch.optim.Adam([torch.zeros(1, requires_grad=True)])  # The first optimiser takes seconds of imports.
     if line := sys.stdin.readline():
         threading.Thread(target=_exit_with_parent, daemon=True).start()
         stopping = threading.Event()
@@ -100,6 +99,7 @@ def main() -> None:
             run_job(settings, folder, jobs, Claim(**json.loads(line)), stopping)
         except HandBack:
             os._exit(os.EX_TEMPFAIL)
+        os._exit(0)  # The next job need not wait while Python takes torch apart.
 
 
 if __name__ == "__main__":

@@ -19,6 +19,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from lipcore.adam import Adam, Group
 from lipcore.certify.influence import Influence
 from lipcore.rounding import Floats, round_down, round_up
 
@@ -99,12 +100,12 @@ def _search_hinge(influence: Influence, start: Hinge) -> Hinge:
     log_guess = guess.clamp(_SMALLEST_GUESS + 0.1 * typical).log()
     trust_odds, log_price = trust.logit(1e-3), torch.tensor(start.price).float().log()
     rates = [(log_guess, 0.1), (trust_odds, 0.3), (knee, 0.02), (log_price, 0.02)]
-    groups = [{"params": [tensor.requires_grad_()]} for tensor, _ in rates]
+    groups = [Group([tensor.requires_grad_()]) for tensor, _ in rates]
     # The large eps keeps sources that hardly matter from drifting off the grid.
-    optimiser = torch.optim.Adam(groups, betas=(0.8, 0.95), eps=3e-3)
+    optimiser = Adam(groups, betas=(0.8, 0.95), eps=3e-3)
     for step, softness in enumerate(np.geomspace(*_SOFTNESS, _HINGE_STEPS).tolist()):
-        for group, (_, rate) in zip(optimiser.param_groups, rates, strict=True):
-            group["lr"] = rate * (1 - step / _HINGE_STEPS)
+        for group, (_, rate) in zip(groups, rates, strict=True):
+            group.rate = rate * (1 - step / _HINGE_STEPS)
         grid = _SEARCH_GRID * (_SEARCH_GRID[1] / _SEARCH_GRID[0]) ** (step * 0.618034 % 1)
         guess, trust, price = log_guess.exp(), trust_odds.sigmoid(), log_price.exp()
         slopes = trust / (1 - knee)

@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from lipcore.adam import Adam
 from lipcore.certify.settling import row_sum
 from lipcore.models.equilibrium import Equilibrium, StateLayer
 from lipcore.models.layered import Layer, Network, in_float64
@@ -127,13 +128,13 @@ class EquilibriumWeights(Parameters):
         return min(float(self._envelope(states)), self.limit or math.inf)
 
     @torch.no_grad()
-    def step(self, optimiser: torch.optim.Optimizer) -> None:
+    def step(self, optimiser: Adam) -> None:
         optimiser.step()
         if not all(tensor.isfinite().all() for tensor in self.decayed()):
             return
         for position, layer in enumerate(self._states):
             if self._contraction is None:
-                layer.state.mul_(max(1 - _STATE_DECAY * optimiser.param_groups[0]["lr"], 0))
+                layer.state.mul_(max(1 - _STATE_DECAY * optimiser.groups[0].rate, 0))
             else:
                 sides = [in_float64(layer.out.abs())], [np.eye(len(layer.out))]
                 self._project(("state", position), [layer.state], [self._mu], *sides, self._contraction)

@@ -8,8 +8,8 @@ import math
 from dataclasses import asdict, dataclass, field
 
 from torch import Tensor
-from torch.optim import Optimizer
 
+from lipcore.adam import Adam
 from lipcore.checkpoints import Checkpoints
 from lipcore.graph.graph import digest
 from lipcore.models.keeper import Keeper, State
@@ -47,7 +47,7 @@ class Journal:
         if self._saved["runs"]:
             objective.resume(self._saved.pop("objective"))
 
-    def begin(self, weights: Parameters, optimiser: Optimizer) -> Standing:
+    def begin(self, weights: Parameters, optimiser: Adam) -> Standing:
         """The next run, for the loop to update. If it was stopped, both arguments become what they were then."""
         standing = Standing()
         if self._saved["runs"]:
@@ -55,11 +55,11 @@ class Journal:
             if not standing.finished:
                 weights.restore(self._saved.pop("parameters"))
                 weights.duals = self._saved.pop("duals")
-                optimiser.load_state_dict(self._saved.pop("optimiser"))
+                optimiser.moments = self._saved.pop("moments")
         self._runs.append(standing)
         return standing
 
-    def offer(self, weights: Parameters, optimiser: Optimizer) -> None:
+    def offer(self, weights: Parameters, optimiser: Adam) -> None:
         """Call it between two epochs, and when a run has finished."""
         self._keeper.offer(
             lambda: {
@@ -67,7 +67,7 @@ class Journal:
                 "objective": self._objective.state(),
                 "parameters": weights.snapshot(),
                 "duals": weights.duals,
-                "optimiser": optimiser.state_dict(),
+                "moments": optimiser.moments,
             }
         )
 

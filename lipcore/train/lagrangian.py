@@ -16,6 +16,7 @@ from typing import Self
 import torch
 from torch import Tensor
 
+from lipcore.adam import Adam, Group
 from lipcore.models.equilibrium import Equilibrium
 from lipcore.models.keeper import State
 from lipcore.models.wiring import AnyNetwork
@@ -42,11 +43,8 @@ class FreeStates:
     def __init__(self, states: list[Tensor], multipliers: list[Tensor], offsets: list[Tensor], rate: float) -> None:
         self.states, self.multipliers = ([one.requires_grad_() for one in part] for part in (states, multipliers))
         self.offsets = offsets
-        groups = [
-            {"params": self.states, "lr": rate},
-            {"params": self.multipliers, "lr": _MULTIPLIER_RATE, "maximize": True},
-        ]
-        self._optimiser = torch.optim.Adam(groups, betas=(0.5, 0.99), eps=1e-12, fused=True)
+        groups = [Group(self.states, rate), Group(self.multipliers, _MULTIPLIER_RATE, maximise=True)]
+        self._optimiser = Adam(groups, betas=(0.5, 0.99), eps=1e-12)
 
     @classmethod
     def at_zero(cls, network: Equilibrium, block: Block, rate: float) -> Self:
@@ -56,16 +54,16 @@ class FreeStates:
     @classmethod
     def of(cls, state: State, rate: float) -> Self:
         free = cls(state["states"], state["multipliers"], state["offsets"], rate)
-        free._optimiser.load_state_dict(state["optimiser"])
+        free._optimiser.moments = state["moments"]
         return free
 
     def state(self) -> State:
         variables = {"states": self.states, "multipliers": self.multipliers, "offsets": self.offsets}
-        return {**variables, "optimiser": self._optimiser.state_dict()}
+        return {**variables, "moments": self._optimiser.moments}
 
     @property
     def tensors(self) -> list[Tensor]:
-        moments = [tensor for state in self._optimiser.state.values() for tensor in state.values()]
+        moments = [tensor for group in self._optimiser.moments for one in group.values() for tensor in one]
         return [*self.states, *self.multipliers, *self.offsets, *moments]
 
     @torch.no_grad()

@@ -4,11 +4,11 @@ import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import torch
 
+from lipcore.adam import Adam, Group
 from lipcore.errors import TrainingError
 from lipcore.models.wiring import AnyNetwork
 from lipcore.train.defence_weights import DEFENCE_WEIGHTS
@@ -74,11 +74,8 @@ def train(
     """Go on from the present parameters, and leave them at their best epoch. `watch` sees each epoch's network."""
     plan, journal = objective.plan, journal or Journal(objective)
     weights.constrain(None if limit is None else limit - plan.path_norm)
-    groups: list[dict[str, Any]] = [
-        {"params": weights.decayed(), "weight_decay": recipe.weight_decay},
-        {"params": weights.free()},
-    ]
-    optimiser = torch.optim.Adam(groups, betas=(0.9, 0.99), fused=True)
+    groups = [Group(weights.decayed(), weight_decay=recipe.weight_decay), Group(weights.free())]
+    optimiser = Adam(groups, betas=(0.9, 0.99))
     stage = f"{plan.options.defence or plan.options.solver or recipe.weights + ' weights'}, " + (
         "no constraint" if limit is None else f"bound {limit:g}"
     )
@@ -119,8 +116,8 @@ def train(
             with _in_range(recipe, epoch):
                 for passed, descent in objective.losses(weights.network, scores):
                     share = _cycle((epoch + passed) / recipe.epochs) if cycles else 0.1**standing.slowdowns
-                    for group in optimiser.param_groups:
-                        group["lr"] = recipe.learning_rate * share
+                    for group in groups:
+                        group.rate = recipe.learning_rate * share
                     optimiser.zero_grad()
                     descent.backward()
                     weights.step(optimiser)

@@ -10,6 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from lipcore.adam import Adam
 from lipcore.train.plan import Plan
 from lipcore.train.recipe import Recipe
 from lipcore.train.weights import Weights
@@ -86,7 +87,7 @@ class OrthogonalWeights(Weights):
         return min(float(self._log_gain.detach().exp()) * self._bound_per_gain, self.limit or math.inf)
 
     @torch.no_grad()
-    def step(self, optimiser: torch.optim.Optimizer) -> None:
+    def step(self, optimiser: Adam) -> None:
         super().step(optimiser)
         self._cap_gain()
 

@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from lipcore.adam import Adam
 from lipcore.graph.arrays import Array
 from lipcore.rounding import Floats
 from lipcore.train import dfb
@@ -100,7 +101,7 @@ class ProjectedWeights(Weights):
         return min(self._envelope, self.limit or math.inf)
 
     @torch.no_grad()
-    def step(self, optimiser: torch.optim.Optimizer) -> None:
+    def step(self, optimiser: Adam) -> None:
         if self.limit is not None and self._envelope > NEAR_LIMIT * self.limit:
             self._turn_gradient()
         super().step(optimiser)

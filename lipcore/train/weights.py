@@ -10,6 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from lipcore.adam import Adam
 from lipcore.models.activations import ACTIVATIONS
 from lipcore.models.layered import Layer, Network
 from lipcore.models.wiring import AnyNetwork
@@ -68,7 +69,7 @@ class Parameters(ABC):
         """The bound that `limit` is about: an estimate, good to about float32's precision."""
 
     @abstractmethod
-    def step(self, optimiser: torch.optim.Optimizer) -> None:
+    def step(self, optimiser: Adam) -> None:
         """Take the optimiser's step from the present gradients, and return to the constraint."""
 
     def snapshot(self) -> list[Tensor]:
@@ -174,7 +175,7 @@ class Weights(Parameters):
         return Network(layers, self.recipe.activation, *extras, trusted, self._constant.value())
 
     @torch.no_grad()
-    def step(self, optimiser: torch.optim.Optimizer) -> None:
+    def step(self, optimiser: Adam) -> None:
         optimiser.step()
         for gain in self._gains.values():
             gain.clamp_(-1, 1)

@@ -3,9 +3,9 @@
 import math
 
 import pytest
-from torch.optim.optimizer import register_optimizer_step_pre_hook
 
 from lipcore import Options, TrainingError, certify, fit
+from lipcore.adam import Adam
 from tests.lipcore.stops import Shelf
 from tests.lipcore.train.trainers import GRAPH, TRAINERS, USUAL
 
@@ -13,20 +13,19 @@ REMEDY = r"at epoch \d+\. Lower learning_rate"
 
 
 @pytest.fixture
-def spoil():
+def spoil(monkeypatch):
     """`spoil(value)` makes every later gradient that value."""
-    handles = []
+    step = Adam.step
 
     def start(value):
-        def hook(optimiser, *_):
-            for parameter in optimiser.param_groups[0]["params"]:
+        def spoilt(optimiser):
+            for parameter in optimiser.groups[0].parameters:
                 parameter.grad.fill_(value)
+            step(optimiser)
 
-        handles.append(register_optimizer_step_pre_hook(hook))
+        monkeypatch.setattr(Adam, "step", spoilt)
 
-    yield start
-    for handle in handles:
-        handle.remove()
+    return start
 
 
 @pytest.mark.parametrize("value", [math.nan, math.inf])

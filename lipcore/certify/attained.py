@@ -67,7 +67,8 @@ def attained_slope(
             if not distance > best * (1 + 1e-4):
                 break
             best, best_step = distance, step
-            (gradient,) = torch.autograd.grad(moved, point, change / distance)
+            with torch.enable_grad():  # Passing the direction to grad() would import SymPy.
+                (gradient,) = torch.autograd.grad((moved * (change / distance)).sum(), point)
             gradient[:, trusted] = 0
             step = gradient / _norm(gradient) * length
         slopes.append(measure(start, start + best_step.cpu().numpy()))

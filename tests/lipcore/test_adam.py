@@ -32,4 +32,4 @@ def test_training_does_not_load_the_compiler():
     graph = {"x": [[0], [1]] * 10, "y": [0, 1] * 10, "edges": [[0, 1]]}
     script = f"import sys, lipcore; lipcore.fit({graph}, lipcore.Options(epochs=2)); print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", script], cwd=ROOT, text=True).split()
-    assert "lipcore.adam" in loaded and "torch._dynamo" not in loaded
+    assert "lipcore.adam" in loaded and not {"torch._dynamo", "sympy"} & set(loaded)

@@ -69,15 +69,21 @@ def test_links_lead_somewhere(page):
         assert not anchor or anchor in headings, (path, anchor)
 
 
+@pytest.fixture(scope="module")
+def stack(tmp_path_factory):
+    with running_stack(tmp_path_factory.mktemp("guides")) as running:
+        yield running
+
+
 @pytest.mark.parametrize("guide", ["traffic.md", "grid.md"])
-def test_a_guide_leads_to_the_verdicts_that_it_shows(guide, program, tmp_path):
+def test_a_guide_leads_to_the_verdicts_that_it_shows(guide, program, stack):
     program("curl")
     text = (ROOT / "docs" / guide).read_text()
     script = "".join(f"{commands}echo\n" for commands in re.findall("```sh\n(.*?)```", text, re.DOTALL))
-    with running_stack(tmp_path) as stack:
-        script = script.replace("http://127.0.0.1:8000", str(stack.http.base_url))
-        output = subprocess.check_output(["sh", "-ec", script], cwd=ROOT, text=True, timeout=300)
-        jobs = stack.http.get("/jobs").json()["items"]
+    earlier = {job["id"] for job in stack.http.get("/jobs").json()["items"]}
+    script = script.replace("http://127.0.0.1:8000", str(stack.http.base_url))
+    output = subprocess.check_output(["sh", "-ec", script], cwd=ROOT, text=True, timeout=300)
+    jobs = [job for job in stack.http.get("/jobs").json()["items"] if job["id"] not in earlier]
     assert {job["status"] for job in jobs} == {"succeeded"} and '"detail"' not in output
     scores = jobs[-1]["result"]
     assert scores["metrics"]["test"]["rmse"] < min(one["test"]["rmse"] for one in scores["baselines"].values())

@@ -2,27 +2,29 @@ import shutil
 import subprocess
 import sys
 
-import pytest
-
 from benchmarks.stack import running_stack
 from tests.project.installs import install
 from tests.samples import ROOT, roads
 from tests.servers import train
 
 
-@pytest.mark.parametrize("source", ["wheel", "git"])
-def test_up_works_outside_the_checkout(source, tmp_path, program):
+def installed_files(programs):
+    (packages,) = programs.parent.glob("lib/python*/site-packages")
+    files = [path for path in packages.rglob("*") if path.is_file() and path.suffix != ".pyc"]
+    own = [path for path in files if path.name == "entry_points.txt" or ".dist-info" not in str(path)]
+    return {path.relative_to(packages): path.read_bytes() for path in own}
+
+
+def test_a_wheel_and_git_install_the_same_and_up_works_outside_the_checkout(tmp_path, program):
     copy, elsewhere = tmp_path / "copy", tmp_path / "elsewhere"
     shutil.copytree(ROOT, copy, ignore=shutil.ignore_patterns(".*", "lipserve-data", "__pycache__"))
-    if source == "git":
-        identity = ["-c", "user.name=test", "-c", "user.email=test@example.org", "-c", "commit.gpgsign=false"]
-        for command in (["init", "-q"], ["add", "."], ["commit", "-qm", "Test"]):
-            subprocess.run([program("git"), *identity, *command], cwd=copy, check=True)
-        requirement = f"git+file://{copy}"
-    else:
-        subprocess.run([sys.executable, "-m", "pip", "wheel", "-q", "--no-deps", "-w", tmp_path, copy], check=True)
-        (requirement,) = tmp_path.glob("*.whl")
-    programs = install(requirement, tmp_path / "env")
+    identity = ["-c", "user.name=test", "-c", "user.email=test@example.org", "-c", "commit.gpgsign=false"]
+    for command in (["init", "-q"], ["add", "."], ["commit", "-qm", "Test"]):
+        subprocess.run([program("git"), *identity, *command], cwd=copy, check=True)
+    subprocess.run([sys.executable, "-m", "pip", "wheel", "-q", "--no-deps", "-w", tmp_path, copy], check=True)
+    (wheel,) = tmp_path.glob("*.whl")
+    programs = install(wheel, tmp_path / "env")
+    assert installed_files(install(f"git+file://{copy}", tmp_path / "from-git")) == installed_files(programs) != {}
     shutil.rmtree(copy)
     elsewhere.mkdir()
     for name in ("worker", "service"):

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from service import answers
+from lipclient import answers
 from service.bodies import FORM, NPZ
 from service.forms import ATTACK, GRAPH, IMPORT, PREDICT, TRAIN, UPLOAD, form_schema
 from service.kserve.request import INFER

@@ -5,9 +5,10 @@ from typing import Any
 from fastapi import APIRouter, Response
 from fastapi.responses import FileResponse
 
+from lipclient import answers
 from lipcore import AttackOptions, InputError
 from lipcore.attack.plan import plan_attack
-from service import admission, answers
+from service import admission
 from service.bodies import NPZ, RequestBody
 from service.context import Context, Shared
 from service.forms import ATTACK, ATTACK_OPTIONS, read_form

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, Query
 
-from service import answers
+from lipclient import answers
 from service.context import Shared
 from service.forms import Reference
 

@@ -4,9 +4,9 @@ from typing import Any
 
 from fastapi import APIRouter, Request, Response
 
+from lipclient import answers
 from lipcore.graph.document import from_document
 from lipcore.graph.summary import summarise
-from service import answers
 from service.bodies import FORM, UploadBody
 from service.context import Shared
 from service.paging import DEFAULT_LIMIT, Cursor, Limit, page_of_records

@@ -6,7 +6,7 @@ from fastapi import APIRouter, Request, Response
 from fastapi.responses import PlainTextResponse
 from prometheus_client import CONTENT_TYPE_LATEST
 
-from service import answers
+from lipclient import answers
 from service.context import Shared
 from service.problems import unavailable
 

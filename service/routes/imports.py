@@ -6,9 +6,10 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Query, Request, Response
 from starlette.datastructures import Headers
 
+from lipclient import answers
 from lipcore import InputError
 from lipcore.errors import unknown_name
-from service import admission, answers
+from service import admission
 from service.bodies import FORM, Body, UploadBody
 from service.context import Context, Shared
 from service.forms import IMPORT, read_form, read_query_value

@@ -8,7 +8,7 @@ from fastapi import APIRouter, Depends, Header, HTTPException, Query
 from fastapi.sse import EventSourceResponse, ServerSentEvent
 from redis import RedisError
 
-from service import answers
+from lipclient import answers
 from service.context import Shared
 from service.paging import DEFAULT_LIMIT, Limit, page
 from worker.errors import NotFoundError

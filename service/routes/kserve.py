@@ -4,10 +4,11 @@ from typing import Annotated, Any
 
 from fastapi import APIRouter, Header, Path, Request, Response
 
-from service import answers, predicting
+from service import predicting
 from service.bodies import Body, RequestBody
 from service.context import Context, Shared
 from service.forms import Reference
+from service.kserve import answers
 from service.kserve.fields import predict_form
 from service.kserve.request import LENGTH_HEADER, read_request
 from service.kserve.response import BINARY, respond

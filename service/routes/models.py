@@ -8,8 +8,8 @@ from typing import Any
 from fastapi import APIRouter, Response
 from fastapi.responses import StreamingResponse
 
+from lipclient import answers
 from lipcore import split_of
-from service import answers
 from service.context import Shared
 from service.forms import Reference
 from service.paging import DEFAULT_LIMIT, Cursor, Limit, page_of_records

@@ -7,8 +7,9 @@ import numpy as np
 import orjson
 from fastapi import APIRouter, Query, Request, Response
 
+from lipclient import answers
 from lipcore import InputError
-from service import answers, predicting
+from service import predicting
 from service.bodies import NPZ, Body, RequestBody
 from service.context import Shared
 from service.flat import flat_fields

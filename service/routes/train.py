@@ -4,8 +4,9 @@ from typing import Any
 
 from fastapi import APIRouter
 
+from lipclient import answers
 from lipcore import InputError, Options, read_graph
-from service import admission, answers
+from service import admission
 from service.bodies import RequestBody
 from service.context import Context
 from service.forms import OPTIONS, TRAIN, read_form

@@ -65,7 +65,7 @@ def try_to_kill(stack: Stack, role: str, chance: random.Random) -> Kill | None:
             (p, Path(f.path)) for p in stack.processes("worker.app") for f in p.open_files() if "/holds/" in f.path
         ]
         supervisor, hold = chance.choice([(p, hold) for p, hold in holds if p.ppid() != stack.process.pid])
-        runner = min(supervisor.children(), key=lambda child: (child.create_time(), child.pid))
+        runner = supervisor.children()[0].children()[0]  # Between the two is the fork server.
         (runner, supervisor, psutil.Process(supervisor.ppid()))[ROLES.index(role)].kill()
         return Kill(role, time.time(), hold.stem, int(hold.suffix[1:]))
     return None

@@ -23,12 +23,12 @@ def free_port() -> int:
 
 
 def wait_for(condition: Callable[[], _Value | None], *, seconds: float = 120) -> _Value:
-    """The first value of `condition` that is true."""
-    deadline = time.monotonic() + seconds
+    """The first value of `condition` that is true. The longer it takes, the less often it is asked."""
+    began = time.monotonic()
     while not (value := condition()):
-        if time.monotonic() > deadline:
+        if (waited := time.monotonic() - began) > seconds:
             raise TimeoutError(f"Still waiting after {seconds} s.")
-        time.sleep(0.05)
+        time.sleep(min(0.02 + waited / 20, 0.25))
     return value
 
 
@@ -65,6 +65,15 @@ class Stack:
                 if word in " ".join(child.cmdline()):
                     found.append((child.create_time(), child.pid, child))
         return [child for *_, child in sorted(found)]
+
+    def job_processes(self) -> list[psutil.Process]:
+        """Those of the running jobs, oldest first. Each has the command line of its parent, a fork server."""
+        alike, found = self.processes("worker.runner"), []
+        for process in alike:
+            with suppress(psutil.Error):
+                if process.parent() in alike:
+                    found.append(process)
+        return found
 
 
 @contextmanager

@@ -1,15 +1,15 @@
-"""The process that runs one job. It loads torch, waits for a claim on standard input, and dies with its parent."""
+"""The process that runs one job. It is forked from a server that has imported this module; see `worker.forks`."""
 
 import errno
 import json
 import logging
 import os
 import signal
-import sys
 import threading
 from contextlib import suppress
 from pathlib import Path
 
+import numpy as np
 import torch
 
 from lipcore import CertificateError, LipcoreError
@@ -77,30 +77,21 @@ def _explain(error: Exception) -> str:
     return f"The job met a fault in lipserve ({type(error).__name__}: {error}). The worker's log has the trace."
 
 
-def _exit_with_parent() -> None:
-    os.read(sys.stdin.fileno(), 1)
-    os._exit(1)
-
-
-def main() -> None:
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the supervisor, which hands the job back.
+def main(line: str) -> int:
+    """Run the job of the claim in `line`, and give the exit code."""
+    stopping = threading.Event()
+    signal.signal(signal.SIGTERM, lambda *_: stopping.set())
     with suppress(OSError):  # When memory runs out, the kernel should end this process before Redis or the API.
         Path("/proc/self/oom_score_adj").write_text("1000")
+    # Every fork starts with the server's state of these two. Python seeds its own again by itself.
+    np.random.seed()
+    torch.default_generator.seed()
     settings = read_settings()
     logs.log_as_json("job", settings.log_level)
     folder = Folder(settings.data_dir)
-    jobs = JobStore(settings, folder)
     torch.set_num_threads(settings.compute_threads)
-    if line := sys.stdin.readline():
-        threading.Thread(target=_exit_with_parent, daemon=True).start()
-        stopping = threading.Event()
-        signal.signal(signal.SIGTERM, lambda *_: stopping.set())
-        try:
-            run_job(settings, folder, jobs, Claim(**json.loads(line)), stopping)
-        except HandBack:
-            os._exit(os.EX_TEMPFAIL)
-        os._exit(0)  # The next job need not wait while Python takes torch apart.
-
-
-if __name__ == "__main__":
-    main()
+    try:
+        run_job(settings, folder, JobStore(settings, folder), Claim(**json.loads(line)), stopping)
+    except HandBack:
+        return os.EX_TEMPFAIL
+    return os.EX_OK

@@ -1,28 +1,23 @@
 """Runs each job in a process of its own, and holds the job's lease while that process lives.
 
 A fresh process per job frees all memory afterwards, makes a cancel a plain kill, and keeps CUDA out of the
-process that Celery forks. The next one is started ahead of time, so that a job does not wait for torch.
+process that Celery forks. It comes from a fork server, so that a job does not wait for torch.
 """
 
-import fcntl
 import json
 import logging
 import math
 import os
 import signal
-import subprocess
-import sys
-import termios
 import time
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import asdict
 
-import psutil
 from redis import RedisError
 
 from worker import logs
 from worker.folder import Folder
+from worker.forks import Fork, ForkServer
 from worker.holds import held
 from worker.jobs import Claim, JobStore
 from worker.settings import Settings
@@ -39,19 +34,14 @@ log = logging.getLogger("lipserve")
 class Supervisor:
     def __init__(self, settings: Settings, folder: Folder, jobs: JobStore, *, stopping: Callable[[], bool]) -> None:
         self._settings, self._folder, self._jobs, self._stopping = settings, folder, jobs, stopping
-        self._spare: subprocess.Popen[bytes] | None = None
+        self._forks = ForkServer("worker.runner", settings.environment())
 
-    def prepare(self) -> subprocess.Popen[bytes]:
-        """The process that will run the next job."""
-        if self._spare is None or self._spare.poll() is not None:
-            # -P keeps the working folder off the import path. The process ends when this pipe closes.
-            self._spare = subprocess.Popen(
-                [sys.executable, "-P", "-m", "worker.runner"],
-                stdin=subprocess.PIPE,
-                bufsize=0,
-                env=self._settings.environment(),
-            )
-        return self._spare
+    def prepare(self) -> None:
+        """Have torch loaded ahead of the next job."""
+        self._forks.start()
+
+    def close(self) -> None:
+        self._forks.close()
 
     def run(self, job: str) -> None:
         """A job whose process dies is tried again here, ahead of those that wait."""
@@ -70,30 +60,19 @@ class Supervisor:
 
     def _attempt(self, claim: Claim) -> str:
         """How the process crashed, or nothing if it was told to stop."""
-        with self.prepare() as process:
-            self._spare = None
-            try:
-                assert process.stdin is not None
-                with suppress(BrokenPipeError):
-                    process.stdin.write(json.dumps(asdict(claim)).encode() + b"\n")
-                self._watch(process, claim)
-            finally:
-                process.kill()
-        told = self._stopping() or process.returncode in (os.EX_TEMPFAIL, -signal.SIGTERM)
-        return "" if told else _describe_exit(process.returncode)
+        with self._forks.fork(json.dumps(asdict(claim))) as process:
+            self._watch(process, claim)
+        assert process.exit_code is not None
+        told = self._stopping() or process.exit_code in (os.EX_TEMPFAIL, -signal.SIGTERM)
+        return "" if told else _describe_exit(process.exit_code)
 
-    def _watch(self, process: subprocess.Popen[bytes], claim: Claim) -> None:
+    def _watch(self, process: Fork, claim: Claim) -> None:
         """Return when the process has ended, or is to be ended."""
         started, last_moment = time.monotonic(), math.inf
-        while time.monotonic() < last_moment:
-            with suppress(subprocess.TimeoutExpired):
-                process.wait(_RENEW_SECONDS)
-                return
+        while time.monotonic() < last_moment and not process.wait(_RENEW_SECONDS):
             if self._stopping():
-                process.terminate()
+                process.send_signal(signal.SIGTERM)
                 last_moment = min(last_moment, time.monotonic() + self._settings.stop_seconds)
-            elif self._spare is None and _has_loaded(process):
-                self.prepare()  # Any sooner, and two processes would load torch at once while the job waits.
             try:
                 if excess := self._excess(process, time.monotonic() - started):
                     if self._jobs.abort(claim, excess):
@@ -104,25 +83,19 @@ class Supervisor:
             except RedisError as error:
                 log.debug("The lease was not renewed: %s", error)
 
-    def _excess(self, process: subprocess.Popen[bytes], seconds: float) -> str | None:
+    def _excess(self, process: Fork, seconds: float) -> str | None:
         most_seconds, most_bytes = self._settings.max_job_seconds, self._settings.max_job_resident_bytes
         if seconds > most_seconds:
             return (
                 f"The job ran past the time limit of {most_seconds:g} s. Ask for fewer epochs or steps, give a "
                 "number for lipschitz_bound, or raise LIPSERVE_MAX_JOB_SECONDS."
             )
-        if most_bytes and (used := psutil.Process(process.pid).memory_info().rss) > most_bytes:
+        if most_bytes and (used := process.resident_bytes()) > most_bytes:
             return (
                 f"The job took {used:,} bytes of memory, past the limit of {most_bytes:,}. Use narrower layers or "
                 "fewer hops, or raise LIPSERVE_MAX_JOB_RESIDENT_BYTES."
             )
         return None
-
-
-def _has_loaded(process: subprocess.Popen[bytes]) -> bool:
-    """It takes its claim out of the pipe when it is ready."""
-    assert process.stdin is not None
-    return not any(fcntl.ioctl(process.stdin, termios.FIONREAD, bytes(4)))
 
 
 def _describe_exit(code: int) -> str:

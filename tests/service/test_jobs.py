@@ -54,7 +54,7 @@ def test_a_cancel_stops_the_process_and_leaves_no_model(stack, http, trained):
     dataset = http.post("/datasets", json=roads() | {"directed": True}).json()["id"]
     running, waiting = (submit(stack, dataset=dataset, name="never", **FOREVER) for _ in range(2))
     under_way(stack, running)
-    process = stack.processes("worker.runner")[0]
+    (process,) = stack.job_processes()
     assert http.post("/predict", json={"model": "roads"}).is_success
     refused(http.delete(f"/jobs/{running}"), 409, "Cancel it")
     refused(http.delete(f"/datasets/{dataset}"), 409, running)
@@ -67,12 +67,12 @@ def test_a_cancel_stops_the_process_and_leaves_no_model(stack, http, trained):
     assert http.delete(f"/datasets/{dataset}").status_code == 204
 
 
-@pytest.mark.parametrize("victim", [("worker.runner", 0), ("worker.app", 1), ("worker.app", 0)], ids=str)
+@pytest.mark.parametrize("victim", range(4), ids=["job", "fork server", "supervisor", "worker"])
 def test_a_killed_job_goes_on_from_its_checkpoint(stack, http, dataset, victim):
     job = submit(stack, dataset=dataset, **FOREVER)
     wait_for((stack.data_dir / "checkpoints" / f"{job}.state").exists)
-    runner = stack.processes("worker.runner")[0]
-    stack.processes(victim[0])[victim[1]].kill()
+    (runner,) = stack.job_processes()
+    [runner, *runner.parents()][victim].kill()
     under_way(stack, job, attempt=2)
     assert is_gone(runner) and first_epoch(stack, job, 2) > 0
     assert http.post(f"/jobs/{job}/cancel").is_success
@@ -83,7 +83,7 @@ def test_three_crashes_fail_a_job_and_the_next_one_runs(stack, dataset):
     doomed, following = submit(stack, dataset=dataset, **FOREVER), submit(stack, dataset=dataset, epochs=1)
     for attempt in (1, 2, 3):
         wait_for(lambda attempt=attempt: stack.job(doomed)["attempts"] == attempt)
-        wait_for(lambda: len(both := stack.processes("worker.runner")) == 2 and both)[0].kill()
+        wait_for(stack.job_processes)[0].kill()
     assert "3 times. Last, its process was killed" in stack.finished(doomed)["error"]
     assert stack.finished(following)["status"] == "succeeded"
 

@@ -1,9 +1,9 @@
 import json
 import shutil
 import threading
+from contextlib import closing
 from dataclasses import replace
 
-import psutil
 import pytest
 import torch
 
@@ -143,23 +143,8 @@ def test_a_disk_that_fills_while_a_model_is_written_leaves_nothing_of_it(setting
 @pytest.mark.parametrize(("limit", "value"), [("max_job_seconds", 0.1), ("max_job_resident_bytes", 2**24)])
 def test_a_job_past_a_limit_fails_once_with_the_setting(settings, folder, jobs, queue, limit, value):
     job = queue(options=FOREVER)
-    supervisor = Supervisor(settings.model_copy(update={limit: value}), folder, jobs, stopping=lambda: False)
-    supervisor.run(job)
-    with supervisor.prepare() as spare:
-        spare.kill()
+    limited = settings.model_copy(update={limit: value})
+    with closing(Supervisor(limited, folder, jobs, stopping=lambda: False)) as supervisor:
+        supervisor.run(job)
     state = jobs.get(job)
     assert (state["status"], state["attempts"]) == ("failed", 1) and f"LIPSERVE_{limit.upper()}" in state["error"]
-
-
-def test_the_next_process_waits_until_the_job_has_loaded(settings, folder, jobs, queue):
-    job, before, seen = queue(options=FOREVER), set(psutil.Process().children()), []
-
-    def two_are_running():
-        seen.append(len(set(psutil.Process().children()) - before))
-        return 2 in seen
-
-    supervisor = Supervisor(settings, folder, jobs, stopping=two_are_running)
-    supervisor.run(job)
-    with supervisor.prepare() as spare:
-        spare.kill()
-    assert seen[:2] == [0, 1] and 2 in seen and jobs.get(job)["status"] == "queued"

@@ -3,17 +3,19 @@
 import os
 import tempfile
 from contextlib import ExitStack
+from typing import TYPE_CHECKING
 
-import torch
 import uvicorn
-from fastapi import FastAPI
 
-from service.app import create_app
 from service.keys import check_exposure
 from service.metrics import SHARED_FOLDER
 from worker.folder import Folder
+from worker.loading import long_lived
 from worker.logs import log_as_json
 from worker.settings import Settings, read_settings
+
+if TYPE_CHECKING:
+    from fastapi import FastAPI
 
 _GRACE_SECONDS = 3
 """How long open requests, such as event streams, may delay a stop."""
@@ -22,12 +24,17 @@ _STALL_SECONDS = 120
 """One of several processes is replaced if it is silent for this long. Parsing a large body can hold it up."""
 
 
-def make_app() -> FastAPI:
-    """Runs in each process."""
+def make_app() -> "FastAPI":
+    """Runs in each process that serves. One that only watches over several of them never loads torch."""
     settings = read_settings()
     log_as_json("api", settings.log_level)
-    torch.set_num_threads(settings.compute_threads)
-    return create_app(settings)
+    with long_lived():
+        import torch
+
+        from service.app import create_app
+
+        torch.set_num_threads(settings.compute_threads)
+        return create_app(settings)
 
 
 def serve(settings: Settings) -> None:

@@ -2,6 +2,7 @@
 
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 from functools import partial
 
 import numpy as np
@@ -13,6 +14,13 @@ from benchmarks.equilibrium import cells as equilibrium_cells
 from benchmarks.paper import __main__ as paper
 from benchmarks.paper import cells
 from tests.samples import communities, flows, molecules, npz, waves
+
+
+@pytest.fixture(autouse=True)
+def shared_stack(request, monkeypatch):
+    """Only the benchmark that kills processes starts a stack of its own."""
+    for module in (end_to_end, harden, load, traffic):
+        monkeypatch.setattr(module, "running_stack", lambda *_, **__: nullcontext(request.getfixturevalue("stack")))
 
 
 @pytest.mark.parametrize(

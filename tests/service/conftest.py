@@ -3,20 +3,10 @@ from contextlib import ExitStack
 import pytest
 from fastapi.testclient import TestClient
 
-from benchmarks.stack import running_stack
 from service.app import create_app
 from tests.samples import roads
 from tests.servers import running_redis, train
 from worker.settings import Settings
-
-
-@pytest.fixture(scope="session")
-def stack(tmp_path_factory):
-    """Real Redis, a real worker and the API, shared by the tests that leave them running."""
-    settings = {"LIPSERVE_MAX_BODY_BYTES": "60000000", "LIPSERVE_LEASE_SECONDS": "5"}
-    settings["LIPSERVE_CHECKPOINT_SECONDS"] = "0.5"
-    with running_stack(tmp_path_factory.mktemp("stack"), environment=settings) as running:
-        yield running
 
 
 @pytest.fixture(scope="session")

@@ -1,4 +1,7 @@
-"""These need LIPSERVE_TEST_DATA to name the folder of real data sets."""
+"""These need LIPSERVE_TEST_DATA to name the folder of real data sets.
+
+They train for fewer epochs than the defaults, whose figures come from the benchmarks.
+"""
 
 import io
 
@@ -19,7 +22,8 @@ def test_every_npz_uploads_as_it_is(http, real_data):
 def test_facebook_from_upload_to_certified_predictions(stack, http, real_data):
     file = real_data / "facebook.npz"
     dataset = http.post("/datasets", content=file.read_bytes()).json()["id"]
-    result = train(stack, name="pages", dataset=dataset, architecture="gcn", lipschitz_bound=10, input_scale="standard")
+    options = {"architecture": "gcn", "lipschitz_bound": 10, "input_scale": "standard", "epochs": 100}
+    result = train(stack, name="pages", dataset=dataset, **options)
     response = http.post("/predict?model=pages", content=file.read_bytes(), headers={"accept": "application/x-npz"})
     answer, test = np.load(io.BytesIO(response.content)), http.get("/models/pages/split").json()["test"]
     correct = answer["predictions"] == np.load(file)["y"]
@@ -31,7 +35,8 @@ def test_facebook_from_upload_to_certified_predictions(stack, http, real_data):
 def test_traffic_from_its_files_to_intervals(stack, http, real_data):
     folder = real_data / "traffic-la"
     files = {"series": (folder / "los_speed.csv").read_bytes(), "edges": (folder / "los_adj.csv").read_bytes()}
-    result = train(stack, name="la", dataset=http.post("/datasets", files=files).json()["id"], lipschitz_bound=2)
+    dataset = http.post("/datasets", files=files).json()["id"]
+    result = train(stack, name="la", dataset=dataset, lipschitz_bound=2, epochs=8)
     assert (
         result["metrics"]["test"]["rmse"] <= 5.1
         and round(result["baselines"]["persistence"]["test"]["rmse"], 2) == 5.53
@@ -43,7 +48,7 @@ def test_traffic_from_its_files_to_intervals(stack, http, real_data):
 def test_the_grid_model_beats_ridge_regression(stack, http, real_data):
     dataset = http.post("/datasets", content=(real_data / "grid-ieee118.npz").read_bytes()).json()["id"]
     result = train(
-        stack, dataset=dataset, lipschitz_bound=25, input_scale="standard", output_scale="standard", epochs=12
+        stack, dataset=dataset, lipschitz_bound=25, input_scale="standard", output_scale="standard", epochs=4
     )
     ours, ridge = (scores["test"]["per_output"] for scores in (result["metrics"], result["baselines"]["ridge"]))
     assert round(ridge[1]["rmse"], 3) == 0.052 and result["options"]["linear_path"]

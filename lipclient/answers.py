@@ -86,12 +86,42 @@ class Dataset(Answer):
     """How many nodes have no edge to or from another."""
     isolated_node_ids: list[int | str] | None = None
     """The first 100 of them: ids, or positions where there are no ids."""
+    coordinates: bool = False
+    """Whether this or another upload of it said where the nodes are."""
     warnings: list[str]
     """With every guess that was made about the files."""
 
 
 class DatasetDetail(Dataset):
     node_ids: list[str] | None
+
+
+class Drawing(Answer):
+    """Each list has one entry per node drawn."""
+
+    source: Literal["coordinates", "layout"]
+    nodes: list[int]
+    """The positions of the nodes drawn: all, unless there are over 50,000, or over 5,000 in a collection of graphs."""
+    node_ids: list[str] | None
+    graph_index: list[int] | None
+    pos: list[list[float]]
+    """East and north, from 0 to 1 and on one scale."""
+    unplaced: int
+    """How many nodes lack coordinates. They stand in a row below the others."""
+    edge_index: list[list[int]]
+    """`[2, E]`, as places in `nodes`. It has up to 40,000 edges, and no self-loops."""
+    edges_left_out: int
+
+
+class Readings(Answer):
+    """Of one node. Each list has one entry per snapshot, oldest first."""
+
+    snapshots: list[int]
+    timestamps: list[str] | None
+    x: list[list[float | None]]
+    """In raw units, with null for a missing reading."""
+    y: list[Any] | None
+    """The class or the numbers of the node, or of its graph."""
 
 
 class Trained(Answer):

@@ -7,7 +7,6 @@ from importlib.metadata import version
 
 import anyio
 from fastapi import Depends, FastAPI, Request
-from fastapi.responses import RedirectResponse
 from fastapi_offline import FastAPIOffline
 
 from lipcore.errors import InputError, show, unknown_name
@@ -17,7 +16,20 @@ from service.metrics import Metrics
 from service.observing import Observed
 from service.openapi import complete
 from service.problems import answer_with_problems
-from service.routes import attack, certificates, datasets, health, imports, jobs, kserve, models, predict, train
+from service.routes import (
+    attack,
+    certificates,
+    console,
+    datasets,
+    health,
+    imports,
+    jobs,
+    kserve,
+    models,
+    predict,
+    train,
+    views,
+)
 from worker.settings import Settings, read_settings
 from worker.upkeep import Upkeep, every_second
 
@@ -59,9 +71,9 @@ def create_app(settings: Settings | None = None) -> FastAPI:
         swagger_ui_parameters={"validatorUrl": None},
         generate_unique_id_function=lambda route: route.name,
     )
-    for module in (datasets, train, attack, jobs, predict, certificates, models, imports, kserve, health):
+    for module in (datasets, views, train, attack, jobs, predict, certificates, models, imports, kserve, health):
         app.include_router(module.router, dependencies=[Depends(admitted), Depends(_refuse_unknown_query)])
-    app.add_api_route("/", lambda: RedirectResponse("docs"), include_in_schema=False)
+    app.include_router(console.router)
     answer_with_problems(app)
     app.add_middleware(Observed)
     complete(app.openapi())

@@ -9,6 +9,7 @@ from fastapi import Depends, Request
 
 from lipcore import Certificate, Graph, InputError, Model, certify
 from lipcore.certify.certificate import certify_unseen
+from lipcore.graph.drawing import draw
 from service.caching import loaded_once
 from service.signing import SigningKeys
 from worker.broker import Broker
@@ -21,6 +22,7 @@ from worker.settings import Settings
 from worker.tickets import Tickets
 
 _COMPUTING_AT_ONCE = 8
+_CACHED_LAYOUTS = 16
 
 _Result = TypeVar("_Result")
 
@@ -39,6 +41,7 @@ class Context:
         self._model = loaded_once(settings.cached_models, Models.load)
         self._certificate = loaded_once(settings.cached_models, Context._certify)
         self._graph = loaded_once(settings.cached_datasets, Datasets.load)
+        self._layout = loaded_once(_CACHED_LAYOUTS, Context._lay_out)
         self._computing = anyio.CapacityLimiter(_COMPUTING_AT_ONCE)
         self._storing = anyio.CapacityLimiter(_COMPUTING_AT_ONCE)
         self._teams = {DEFAULT_TEAM: self}
@@ -82,6 +85,14 @@ class Context:
         if not self.datasets.has(dataset):
             raise self.datasets.missing(dataset)
         return self._graph(self.datasets, dataset)
+
+    def drawing(self, dataset: str) -> dict[str, Any]:
+        graph = self.graph(dataset)
+        coordinates = self.datasets.coordinates(dataset, graph.nodes)
+        return self._layout(self, dataset) if coordinates is None else draw(graph, coordinates)
+
+    def _lay_out(self, dataset: str) -> dict[str, Any]:
+        return draw(self.graph(dataset), None)
 
     def dataset_of(self, identifier: str) -> str:
         """The one that a model was trained on, or imported with."""

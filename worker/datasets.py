@@ -1,9 +1,11 @@
 """Stored data sets."""
 
+from pathlib import Path
 from typing import Any
 
 from lipcore import Graph, InputError
-from lipcore.formats.stored import load_graph, save_graph
+from lipcore.formats.stored import load_coordinates, load_graph, save_coordinates, save_graph
+from lipcore.graph.arrays import Array
 from lipcore.graph.summary import summarise
 from worker.errors import StorageError
 from worker.folder import Folder
@@ -23,7 +25,31 @@ class Datasets(Shelf):
                 self.fill(draft, identifier, summary, lambda path: save_graph(graph, path))
                 with self.folder.locked():
                     self.place(draft, identifier)
+        if graph.pos is not None:
+            self._place_coordinates(identifier, graph.pos)
         return self.record(identifier) | summary
+
+    def record(self, identifier: str) -> dict[str, Any]:
+        return super().record(identifier) | {"coordinates": self._coordinates_path(identifier).exists()}
+
+    def _coordinates_path(self, identifier: str) -> Path:
+        return self.path(identifier).with_name("pos.safetensors")
+
+    def _place_coordinates(self, identifier: str, pos: Array) -> None:
+        """They are no part of the id, so a later upload can add or correct them, also for the models already there."""
+        with self.folder.draft() as draft:
+            self.folder.check_room()
+            save_coordinates(pos, draft / "pos")
+            with self.folder.locked():
+                self.folder.move_in(draft / "pos", self._coordinates_path(identifier))
+
+    def coordinates(self, identifier: str, nodes: int) -> Array | None:
+        try:
+            return load_coordinates(self._coordinates_path(identifier), nodes)
+        except FileNotFoundError:
+            return None
+        except InputError as error:
+            raise StorageError(f"The coordinates of the data set {identifier} cannot be read. {error}") from None
 
     def load(self, identifier: str) -> Graph:
         try:

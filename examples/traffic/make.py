@@ -1,4 +1,4 @@
-"""Writes made-up speeds for ten sensors along a highway with two rush hours, and the road distances."""
+"""Writes made-up speeds for ten sensors along a highway with two rush hours, their places and the road distances."""
 
 from pathlib import Path
 
@@ -29,3 +29,7 @@ write("speeds.csv", [step for step in range(STEPS) if not 700 <= step < 706])
 write("last-hour.csv", list(range(len(hours) - 26, len(hours) - 14)))
 pairs = [f"{ids[one]},{ids[two]},{2000 * (two - one)}\n" for one in range(SENSORS) for two in range(one + 1, SENSORS)]
 (folder / "distances.csv").write_text("from,to,distance\n" + "".join(pairs))
+bearings = 0.9 * np.sin(np.arange(SENSORS) / 1.8)
+north, east = 45 + np.cumsum(2 * np.sin(bearings)) / 111.2, 5 + np.cumsum(2 * np.cos(bearings)) / 78.6
+places = [f"{name},{lat:.5f},{lon:.5f}\n" for name, lat, lon in zip(ids, north, east, strict=True)]
+(folder / "sensors.csv").write_text("sensor_id,latitude,longitude\n" + "".join(places))

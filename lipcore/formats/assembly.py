@@ -1,6 +1,7 @@
 """Joins the readings in one file to the graph in another, by id."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
@@ -35,13 +36,8 @@ def assemble(files: Mapping[str, bytes], reading: Reading) -> Graph:
         raise InputError("There is no file of readings. Send series or nodes, with edges; or send grid.")
     if unread := reading.options.unread(set(files)):
         reading.warn(f"Option(s) that none of these files reads are ignored: {', '.join(unread)}.")
-    try:
+    with explaining_guesses(reading):
         document = _with_grid(files, reading) if "grid" in files else _with_edges(files, reading)
-    except InputError as error:
-        # A wrong guess often shows only as a fault further on.
-        if not reading.guesses:
-            raise
-        raise type(error)(f"{error} Guessed so far: {' '.join(reading.guesses)}") from None
     reading.caps.check_document(document)
     graph = from_document(document, warnings=tuple(reading.warnings))
     if not (alone := isolated_nodes(graph)):
@@ -49,7 +45,18 @@ def assemble(files: Mapping[str, bytes], reading: Reading) -> Graph:
     return replace(graph, warnings=(*graph.warnings, f"{len(alone)} node(s) have no neighbour: {show(alone)}."))
 
 
-def _table(files: Mapping[str, bytes], file: str, reading: Reading) -> Table:
+@contextmanager
+def explaining_guesses(reading: Reading) -> Iterator[None]:
+    """A wrong guess often shows only as a fault further on."""
+    try:
+        yield
+    except InputError as error:
+        if not reading.guesses:
+            raise
+        raise type(error)(f"{error} Guessed so far: {' '.join(reading.guesses)}") from None
+
+
+def read_table(files: Mapping[str, bytes], file: str, reading: Reading) -> Table:
     if files[file].startswith(MAGIC):
         return read_parquet(file, files[file], reading)
     has_readings = file == ("series" if "series" in files else "nodes")
@@ -57,19 +64,24 @@ def _table(files: Mapping[str, bytes], file: str, reading: Reading) -> Table:
 
 
 def _with_edges(files: Mapping[str, bytes], reading: Reading) -> dict[str, Any]:
-    edges = _table(files, "edges", reading) if "edges" in files else None
+    edges = read_table(files, "edges", reading) if "edges" in files else None
     if "series" not in files:
-        sensors = read_nodes(_table(files, "nodes", reading), reading)
+        sensors = read_nodes(read_table(files, "nodes", reading), reading)
     elif "nodes" in files:
-        listed = read_node_order(_table(files, "nodes", reading), reading)
+        listed, pos = read_node_order(read_table(files, "nodes", reading), reading)
         sensors = _matched(
-            read_series(_table(files, "series", reading), reading, set(listed)), listed, "nodes", reading
+            read_series(read_table(files, "series", reading), reading, set(listed)), listed, "nodes", reading
         )
-        reading.warn("Beside series, nodes gives only the ids and their order.")
+        if pos is None:
+            reading.warn("Beside series, nodes gives only the ids and their order.")
+        else:
+            reading.warn("Beside series, nodes gives only the ids, their order and their coordinates.")
+            read = set(sensors.ids or ())
+            sensors = replace(sensors, fields=sensors.fields | {"pos": pos[[name in read for name in listed]]})
         if absent := _lacking(listed, sensors.ids):
             reading.warn(f"{len(absent)} id(s) in nodes have no readings, and are left out: {show(absent)}.")
     else:
-        sensors = read_series(_table(files, "series", reading), reading, _named_in(edges))
+        sensors = read_series(read_table(files, "series", reading), reading, _named_in(edges))
     if "series" in files:
         warn_of_zeros(sensors, reading)
     if edges is None:
@@ -95,7 +107,7 @@ def _with_grid(files: Mapping[str, bytes], reading: Reading) -> dict[str, Any]:
         if reading.options.target:
             raise InputError("target names columns of series, but there is only a grid. Send series with it.")
         return grid.snapshot(_bus_ids(grid, None, reading), reading).document() | grid.edges(reading)
-    sensors = read_series(_table(files, "series", reading), reading, {*grid.ids, *(grid.names or ())})
+    sensors = read_series(read_table(files, "series", reading), reading, {*grid.ids, *(grid.names or ())})
     ids = _bus_ids(grid, sensors.ids, reading)
     live = [name for name, in_service in zip(ids, grid.in_service, strict=True) if in_service]
     sensors = _matched(sensors, ids if sensors.ids else live, "grid", reading).ordered(live)

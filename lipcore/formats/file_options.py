@@ -7,7 +7,7 @@ from lipcore.rules import AnyOf, Choice, Declared, Flag, ListOf, Number, Text, W
 
 FILES = {
     "series": "Readings over time, in CSV or Parquet: wide (a column per sensor) or long (a row per time and sensor).",
-    "nodes": "A table with a row per node. Beside `series`, it gives only the ids and their order.",
+    "nodes": "A table with a row per node. Beside `series`, it gives only the ids, their order and any coordinates.",
     "edges": "An edge list, a distance list or an adjacency matrix, in CSV or Parquet.",
     "grid": "Instead of `edges` and `nodes`: a MATPOWER case or a pandapower JSON file.",
 }

@@ -82,7 +82,11 @@ def _read_archive(
     for name, member in members.items():
         with archive.open(member) as stream:
             arrays[name] = npy.read_array(stream, allow_pickle=False)
-        _check_text(name, arrays[name])
+        if name == "pos" and arrays[name].dtype.kind not in "biuf":
+            del arrays[name]
+            ignored.append(name)
+        else:
+            _check_text(name, arrays[name])
     return arrays, (f"Unknown array(s) in the npz are ignored: {show(ignored)}.",) if ignored else ()
 
 

@@ -1,4 +1,4 @@
-"""A checked graph in a safetensors file, exactly as it is in memory. docs/storage.md describes the format."""
+"""A checked graph in a safetensors file, and its coordinates in another. docs/storage.md describes the formats."""
 
 import json
 from pathlib import Path
@@ -9,6 +9,8 @@ import safetensors
 import safetensors.numpy
 
 from lipcore.errors import InputError, show
+from lipcore.graph.arrays import Array
+from lipcore.graph.coordinates import read_pos
 from lipcore.graph.graph import Edges, Graph, Labels
 
 FORMAT_VERSION = 1
@@ -52,6 +54,23 @@ def load_graph(path: Path) -> Graph:
         raise
     except (safetensors.SafetensorError, KeyError, TypeError, ValueError, IndexError) as error:
         raise InputError(f"It is damaged ({str(error)[:120]}). Restore it from a backup.") from None
+
+
+def save_coordinates(pos: Array, path: Path) -> None:
+    metadata = {_METADATA_KEY: json.dumps({"format_version": FORMAT_VERSION})}
+    path.write_bytes(safetensors.numpy.save({"pos": np.ascontiguousarray(pos)}, metadata))
+
+
+def load_coordinates(path: Path, nodes: int) -> Array:
+    try:
+        with safetensors.safe_open(path, framework="numpy") as file:
+            version = json.loads(file.metadata()[_METADATA_KEY])["format_version"]
+            pos = read_pos(file.get_tensor("pos"), nodes, []) if version == FORMAT_VERSION else None
+    except (safetensors.SafetensorError, KeyError, TypeError, ValueError):
+        pos = None
+    if pos is None:
+        raise InputError("They are damaged, or from a later release. Upload the data set again, or upgrade lipserve.")
+    return pos
 
 
 def _assemble(arrays: dict[str, Any], directed: bool) -> Graph:

@@ -22,6 +22,7 @@ from lipcore.graph.arrays import (
     wholes,
 )
 from lipcore.graph.clock import gap_warnings
+from lipcore.graph.coordinates import read_pos
 from lipcore.graph.edges import read_edges
 from lipcore.graph.graph import TEST, TRAIN, UNUSED, VALIDATION, Edges, Graph
 from lipcore.graph.labels import read_labels
@@ -47,6 +48,7 @@ FIELDS = {
     "target_names": "A different name for each target.",
     "class_names": "A name for each class: by class number, or else in the sorted order of the classes.",
     "timestamps": "ISO 8601, one per snapshot, rising.",
+    "pos": "`[N, 2]`: east and north, in one unit. It only places the nodes on the console's map.",
 }
 
 _MASKS = {"train_mask": TRAIN, "val_mask": VALIDATION, "test_mask": TEST}
@@ -102,6 +104,7 @@ def from_document(document: Mapping[str, Any], *, edges: Edges | None = None, wa
         node_ids=node_ids,
         feature_names=feature_names,
         timestamps=timestamps,
+        pos=read_pos(document["pos"], nodes, notes) if "pos" in document else None,
         warnings=tuple(notes),
     )
 

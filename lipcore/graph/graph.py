@@ -86,6 +86,8 @@ class Graph:
     feature_names: tuple[str, ...] | None = None
     timestamps: tuple[str, ...] | None = None
     warnings: tuple[str, ...] = ()
+    pos: Array | None = None
+    """[N, 2]: east and north, or NaN. It is only for drawing, so no hash covers it."""
 
     @property
     def nodes(self) -> int:
@@ -109,7 +111,7 @@ class Graph:
 
     @cached_property
     def hash(self) -> str:
-        """Covers the whole content. Documents that mean the same have the same hash."""
+        """Covers all but the coordinates. Documents that mean the same have the same hash."""
         labels = self.labels
         names = [self.node_ids, self.feature_names, self.timestamps]
         return digest(

@@ -62,6 +62,7 @@ def reordered(graph: Graph, positions: Ints) -> Graph:
         missing=None if graph.missing is None else graph.missing[..., back, :],
         graph_index=None if graph.graph_index is None else graph.graph_index[back],
         node_ids=graph.node_ids and tuple(graph.node_ids[node] for node in back),
+        pos=None if graph.pos is None else graph.pos[back],
     )
 
 

@@ -37,7 +37,7 @@ def test_the_examples_work_and_fit_their_schemas(stack, http):
 
 
 def test_the_docs_page_needs_no_other_host(http):
-    links = re.findall(r'(?:src|href)="([^"]+)"', http.get("/", follow_redirects=True).text)
+    links = re.findall(r'(?:src|href)="([^"]+)"', http.get("/docs").text)
     assert len(links) >= 2
     assert all(link.startswith("/") and http.get(link).is_success for link in links)
 

@@ -6,6 +6,7 @@ from lipcore.errors import InputError
 from lipcore.formats.reading import Reading
 from lipcore.formats.sensors import Sensors
 from lipcore.formats.tables.cells import TEXT, as_id, plain_name
+from lipcore.formats.tables.places import read_places
 from lipcore.formats.tables.table import Table
 from lipcore.formats.tables.values import LABEL_NAMES, kept_columns, named_targets, read_values, row_numbers
 from lipcore.graph.arrays import Array, first
@@ -23,8 +24,8 @@ _PARTS = {"train": TRAIN, "training": TRAIN, "val": VALIDATION, "valid": VALIDAT
 _PARTS |= {"test": TEST, "": UNUSED, **{str(part): part for part in (TRAIN, VALIDATION, TEST, UNUSED)}}
 
 
-def read_nodes(table: Table, reading: Reading) -> Sensors:
-    """Each node's features and label."""
+def read_nodes(table: Table, reading: Reading, *, labelled: bool = True) -> Sensors:
+    """Each node's features and label. Unless it is `labelled`, a table needs no label."""
     table = _with_header(table, reading)
     columns, targets = kept_columns(table, reading), named_targets(table, reading)
     if reading.options.id_column:
@@ -38,7 +39,7 @@ def read_nodes(table: Table, reading: Reading) -> Sensors:
     if not targets and len(labels := table.called(likely, columns)) == 1:
         targets = labels
         reading.guess(f"In nodes, {table.label(targets[0])} is read as the target.", "set target")
-    elif not targets:
+    elif labelled and not targets:
         reading.warn("No column of nodes is read as a label. To train on this data set, set target.")
     split = None
     for column in table.called(["split"], {*columns} - {*targets})[:1]:
@@ -46,18 +47,19 @@ def read_nodes(table: Table, reading: Reading) -> Sensors:
         columns.remove(column)
     values = read_values(table, columns, targets, reading)
     count = len(values.feature_names)
-    fields = {"feature_names": values.feature_names, "split": split}
+    pos = read_places(table, {*range(table.width)} - {*targets}, reading)
+    fields = {"feature_names": values.feature_names, "split": split, "pos": pos}
     if targets and values.classes is None:
         fields["target_names"] = values.target_names
     y = values.cells[:, count:] if targets else None
     return Sensors(values.cells[:, :count], ids, ids, y, values.classes, fields)
 
 
-def read_node_order(table: Table, reading: Reading) -> list[str]:
-    """Only the ids, which may also stand in one row."""
+def read_node_order(table: Table, reading: Reading) -> tuple[list[str], Array | None]:
+    """Only the ids, which may also stand in one row, and their coordinates."""
     if len(table) == 1 and table.width > 1 and not reading.options.nodes_header:
         table = Table.of(table.file, table.texts, table.codes.T, table.rows.repeat(table.width), table.separator)
-        return _ids(table, 0)
+        return _ids(table, 0), None
     table = _with_header(table, reading)
     stated = (
         table.called([plain_name(reading.options.id_column)], range(table.width)) if reading.options.id_column else []
@@ -65,7 +67,7 @@ def read_node_order(table: Table, reading: Reading) -> list[str]:
     column = stated[0] if stated else _guess_id_column(table, list(range(table.width)), reading)
     if column is None:
         raise InputError("Beside series, nodes must list the ids, but it has no such column. Name one sensor_id.")
-    return _ids(table, column)
+    return _ids(table, column), read_places(table, range(table.width), reading)
 
 
 def _with_header(table: Table, reading: Reading) -> Table:

@@ -56,6 +56,9 @@ def run_worker(settings: Settings) -> None:
     def on_child_start(**_: Any) -> None:
         supervisor.prepare()
 
+    def on_child_end(**_: Any) -> None:
+        supervisor.close()
+
     def on_ready(**_: Any) -> None:
         every_second([lambda: jobs.mark_alive(name), *Upkeep(settings, folder, jobs, broker).steps()], stop_upkeep)
 
@@ -66,6 +69,7 @@ def run_worker(settings: Settings) -> None:
     broker.celery.task(name=TASK, shared=False)(run)
     signals.setup_logging.connect(on_logging)
     signals.worker_process_init.connect(on_child_start)
+    signals.worker_process_shutdown.connect(on_child_end)
     signals.worker_ready.connect(on_ready)
     signals.worker_shutting_down.connect(on_stop)
     # Celery warns about root because of pickled messages, and only JSON is accepted here.

@@ -9,6 +9,7 @@ COPY constraints.txt ./
 RUN pip install --requirement constraints.txt
 
 COPY pyproject.toml README.md LICENSE ./
+COPY examples/traffic examples/traffic
 COPY lipclient lipclient
 COPY lipcore lipcore
 COPY service service

@@ -51,6 +51,14 @@ UPLOAD: Form = {
     **{one.name: Field(one.metadata["meaning"], one.metadata["allowed"], option=True) for one in fields(FileOptions)},
 }
 
+NEW_FILES: Form = {
+    "readings": Field(
+        "New readings for the model's graph: read as `series` if it was trained on snapshots, and else as `nodes`.",
+        schema=UPLOAD["series"].schema,
+    ),
+    **UPLOAD,
+}
+
 
 def _options(kind: type[Declared]) -> Form:
     defaults = {one.name: {} if one.default is MISSING else {"default": one.default} for one in fields(kind)}
@@ -170,6 +178,10 @@ def read_query_nodes(values: list[str]) -> list[int | str]:
     """`0,17,north` in a query string, where digits are a position and an id in double quotes is always an id."""
     nodes: list[int | str] = []
     for value in values:
+        parsed = read_query_value(value)
+        if isinstance(parsed, list) and parsed and all(type(node) in (int, str) for node in parsed):
+            nodes += parsed
+            continue
         listed = value[1:-1] if value.startswith("[") and value.endswith("]") else value
         for item in re.findall(r'"[^"]*"|[^,\s][^,]*', listed):
             bare = item.strip()

@@ -4,7 +4,7 @@ from typing import Any
 
 from lipclient import answers
 from service.bodies import FORM, NPZ
-from service.forms import ATTACK, GRAPH, IMPORT, PREDICT, TRAIN, UPLOAD, form_schema
+from service.forms import ATTACK, GRAPH, IMPORT, NEW_FILES, PREDICT, TRAIN, UPLOAD, form_schema
 from service.kserve.request import INFER
 from service.kserve.response import BINARY
 from service.problems import MEDIA_TYPE
@@ -46,6 +46,7 @@ def complete(document: dict[str, Any]) -> None:
     schemas |= {
         "Graph": form_schema(GRAPH, required=("x",)),
         "Files": form_schema(UPLOAD),
+        "NewFiles": form_schema(NEW_FILES),
         "ImportRequest": form_schema(IMPORT, required=("weights",)),
         "TrainRequest": form_schema(TRAIN),
         "PredictRequest": form_schema(PREDICT, required=("model",)),
@@ -59,8 +60,7 @@ def complete(document: dict[str, Any]) -> None:
         content: dict[str, Any] = {"application/json": {"schema": _reference(name), "examples": examples}}
         if path in ("/datasets", "/predict"):
             content[NPZ] = {"schema": {"type": "string", "format": "binary"}}
-        if path == "/datasets":
-            content[FORM] = {"schema": _reference("Files")}
+            content[FORM] = {"schema": _reference("Files" if path == "/datasets" else "NewFiles")}
         document["paths"][path]["post"]["requestBody"] = {"required": True, "content": content}
     files = {FORM: _reference("ImportRequest"), "application/octet-stream": {"type": "string", "format": "binary"}}
     content = {kind: {"schema": schema} for kind, schema in files.items()}

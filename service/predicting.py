@@ -1,13 +1,15 @@
 """Predictions, computed in the API's process on the CPU."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from lipcore import InputError, Model
+from lipcore import InputError, Model, read_graph
 from lipcore.certify.inputs import Matched, match
 from lipcore.errors import show
-from lipcore.graph.document import from_document
+from lipcore.formats.file_options import FileOptions
+from lipcore.formats.reading import Reading
 from lipcore.graph.nodes import with_readings
 from lipcore.models.layered import CPU
 from lipcore.prediction import answer
@@ -15,12 +17,17 @@ from lipcore.question import Question
 from service import admission
 from service.context import Context
 from service.forms import QUESTION, READINGS
+from service.uploads import Upload
 
 
-def predict(context: Context, form: dict[str, Any], warnings: tuple[str, ...]) -> dict[str, Any]:
+def predict(
+    context: Context, form: dict[str, Any], warnings: tuple[str, ...], upload: Upload | None = None
+) -> dict[str, Any]:
     """The fields of the answer to a checked `PREDICT` form. It computes, so call it off the event loop."""
     identifier = context.models.resolve(form["model"])
     model = context.model(identifier)
+    if upload:
+        form, warnings = _with_files(context, identifier, form, upload)
     matched = _read_input(context, identifier, model, form)
     latest = {} if form.keys() & {"graph", "dataset", "x"} else {"snapshot": -1}
     asked = latest | {name: form[name] for name in QUESTION if name in form}
@@ -38,12 +45,36 @@ def predict(context: Context, form: dict[str, Any], warnings: tuple[str, ...]) -
     }
 
 
+def _with_files(
+    context: Context, identifier: str, form: dict[str, Any], upload: Upload
+) -> tuple[dict[str, Any], tuple[str, ...]]:
+    """The request that the files stand for, and the guesses about them."""
+    from lipcore.formats.new_readings import read_new_readings, with_features  # It loads pandas.
+
+    model, files = context.model(identifier), dict(upload.files)
+    whole = bool(files.keys() & {"edges", "grid"})
+    if whole and "dataset" in form:
+        raise InputError("The request has both dataset and a file of edges or a grid. Send only one of them.")
+    graph = None if whole else context.graph(form.get("dataset") or context.dataset_of(identifier))
+    if "readings" in files and not files.keys() & {"series", "nodes"}:
+        over_time = graph.x.ndim == 3 if graph else bool("grid" in files or model.options.window or model.nodes)
+        files["series" if over_time else "nodes"] = files.pop("readings")
+    elif "readings" in files:
+        raise InputError("The form has readings beside series or nodes. Send the readings once.")
+    if graph is None:
+        return form | {"graph": replace(upload, files=files).graph()}, ()
+    reading = Reading(FileOptions.from_mapping(upload.options), upload.caps)
+    document = with_features(read_new_readings(files, reading, graph.node_ids), model.feature_names, reading)
+    readings = {name: document[name] for name in READINGS if document.get(name) is not None}
+    return ({"snapshot": -1} if model.options.window else {}) | form | readings, tuple(reading.warnings)
+
+
 def _read_input(context: Context, identifier: str, model: Model, form: dict[str, Any]) -> Matched:
     readings = {name: form[name] for name in READINGS if name in form}
     if "graph" in form:
         if readings:
             raise InputError(f"The request has both graph and {next(iter(readings))}. Put it inside graph.")
-        return match(model, from_document(form["graph"]))
+        return match(model, read_graph(form["graph"]))
     graph = context.graph(form["dataset"]) if "dataset" in form else context.training_graph(identifier)
     if not readings:
         return match(model, graph)

@@ -1,4 +1,4 @@
-"""`python -m service.reference`, run in the checkout, rewrites the OpenAPI file and the page of options."""
+"""`python -m service.reference`, run in the checkout, rewrites what derives from the declarations."""
 
 import json
 from dataclasses import MISSING, fields
@@ -10,7 +10,8 @@ from lipcore.exchange.description import Description
 from lipcore.formats.file_options import FileOptions
 from lipcore.rules import Declared
 from service.app import create_app
-from service.forms import ATTACK, GRAPH, IMPORT, PREDICT, TRAIN, UPLOAD, Form
+from service.client_types import client_types
+from service.forms import ATTACK, GRAPH, IMPORT, NEW_FILES, PREDICT, TRAIN, Form
 from worker.settings import Settings
 
 
@@ -43,8 +44,8 @@ def reference_page() -> str:
     ]
     sections = {
         "Graphs": _fields(GRAPH),
-        "Files": "The file fields of a form for `POST /datasets`. Its other fields are the reader options below.\n\n"
-        + _fields(UPLOAD),
+        "Files": "The file fields of a form for `POST /datasets` or `POST /predict`, which alone takes `readings`. "
+        "Its other fields are the reader options below.\n\n" + _fields(NEW_FILES),
         "Reader options": _options(FileOptions),
         "POST /train": "These fields, and the training options below.\n\n" + _fields(TRAIN),
         "Training options": _options(Options),
@@ -63,3 +64,4 @@ def reference_page() -> str:
 if __name__ == "__main__":
     Path("openapi/openapi.json").write_text(json.dumps(create_app().openapi(), indent=2, ensure_ascii=False) + "\n")
     Path("docs/reference.md").write_text(reference_page())
+    Path("lipclient/options.py").write_text(client_types())

@@ -15,13 +15,13 @@ from starlette.formparsers import MultiPartException, MultiPartParser
 from lipcore import Graph, InputError, Model, read_files
 from lipcore.errors import TooLargeError, show, unknown_name
 from lipcore.exchange.description import from_state_file
-from lipcore.formats.file_options import FILES, FileOptions
+from lipcore.formats.file_options import FileOptions
 from lipcore.graph.caps import Caps
 from lipcore.models.storage import from_bytes, metadata_text, to_bytes
 from lipcore.rules import Rule
 from service.bodies import Body
 from service.caps import cap
-from service.forms import UPLOAD
+from service.forms import PREDICT, UPLOAD, Form
 from service.scanning import check_json
 from worker.limits import Limits
 
@@ -43,25 +43,28 @@ class Upload:
         return read_files(**self.files, limit=self.caps, **self.options)
 
 
-async def read_upload(body: Body, headers: Headers) -> Upload:
+async def read_upload(body: Body, headers: Headers, known: Form = UPLOAD) -> Upload:
     """An empty field is absent, as a browser sends one for each input that was left alone."""
+    file_names = [name for name, field in known.items() if not field.option]
     form = await parse_form(body, headers)
     files: dict[str, bytes] = {}
     texts: dict[str, list[str]] = {}
     try:
         for name, value in form.multi_items():
             if isinstance(value, str):
-                if name not in UPLOAD:
-                    raise unknown_name("field", name, UPLOAD)
-                if name in FILES and value:
+                if name not in known and name in PREDICT and "readings" in known:
+                    raise InputError(f"{name} is a field of the form, but goes in the query string, as ?{name}=….")
+                if name not in known:
+                    raise unknown_name("field", name, known)
+                if name in file_names and value:
                     raise InputError(
                         f"{name} is the text {show(value)}, but must be a file. With curl: -F {name}=@FILE."
                     )
                 if value.strip():
                     texts.setdefault(name, []).append(value.strip())
-            elif name not in FILES:
+            elif name not in file_names:
                 raise InputError(
-                    f"{unknown_name('file', name, FILES)} JSON or an npz is sent as the whole body (with curl, "
+                    f"{unknown_name('file', name, file_names)} JSON or an npz is sent as the whole body (with curl, "
                     "--data-binary @FILE)."
                 )
             elif name in files:

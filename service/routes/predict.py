@@ -10,16 +10,17 @@ from fastapi import APIRouter, Query, Request, Response
 from lipclient import answers
 from lipcore import InputError
 from service import predicting
-from service.bodies import NPZ, Body, RequestBody
+from service.bodies import FORM, NPZ, Body, UploadBody
 from service.context import Shared
 from service.flat import flat_fields
-from service.forms import PREDICT, READINGS, read_form, read_query_nodes, read_query_value
+from service.forms import NEW_FILES, PREDICT, READINGS, read_form, read_query_nodes, read_query_value
+from service.uploads import read_upload
 
 _EDGE_FIELDS = {"edge_index", "edges", "edge_weight", "edge_attr", "directed", "graph_index"}
 """An npz with any of these is a whole graph, and one without them is readings for a stored graph."""
 
-_Text = Annotated[str | None, Query(description="For an npz body.")]
-_Json = Annotated[str | None, Query(description="For an npz body: the field of this name, as JSON.")]
+_Text = Annotated[str | None, Query(description="For an npz or a form.")]
+_Json = Annotated[str | None, Query(description="For an npz or a form: the field of this name, as JSON.")]
 
 router = APIRouter(tags=["prediction"])
 
@@ -27,12 +28,12 @@ router = APIRouter(tags=["prediction"])
 @router.post("/predict", response_model=answers.Prediction, responses={200: {"content": {NPZ: {}}}})
 async def predict(
     request: Request,
-    body: RequestBody,
+    body: UploadBody,
     context: Shared,
     model: _Text = None,
     dataset: _Text = None,
     nodes: Annotated[
-        list[str] | None, Query(description='For an npz body: `0,17,"north"`. Bare digits are a position.')
+        list[str] | None, Query(description='For an npz or a form: `0,17,"north"`. Bare digits are a position.')
     ] = None,
     snapshot: _Text = None,
     tolerance: _Json = None,
@@ -45,13 +46,14 @@ async def predict(
     interval for each output and a verdict.
 
     The input is `graph`, `dataset`, `x` (on `dataset`, or on the model's training graph), or nothing (the
-    training data). `Accept: application/x-npz` gets arrays back.
+    training data). A form holds new readings as a file, or a whole graph. `Accept: application/x-npz` gets arrays back.
     """
     asked = {"snapshot": snapshot, "tolerance": tolerance, "limits": limits, "coverage": coverage}
     query = {name: read_query_value(text) for name, text in (asked | {"explain": explain, "tighten": tighten}).items()}
     query |= {"model": model, "dataset": dataset, "nodes": nodes and read_query_nodes(nodes)}
     encode = _as_npz if NPZ in request.headers.get("accept", "") else _as_json
-    return await context.compute(lambda: encode(predicting.predict(context, *_read_request(body, query))))
+    upload = await read_upload(body, request.headers, NEW_FILES) if body.media_type == FORM else None
+    return await context.compute(lambda: encode(predicting.predict(context, *_read_request(body, query), upload)))
 
 
 def _read_request(body: Body, query: dict[str, Any]) -> tuple[dict[str, Any], tuple[str, ...]]:
@@ -62,14 +64,14 @@ def _read_request(body: Body, query: dict[str, Any]) -> tuple[dict[str, Any], tu
         arrays, warnings = body.arrays()
         readings = {name: arrays[name] for name in READINGS if name in arrays}
         document = readings if "x" in arrays and not _EDGE_FIELDS & set(arrays) else {"graph": arrays}
-    elif body.content or not given:
+    elif body.media_type != FORM and (body.content or not given):
         document = body.json()
     for name in given:
         if document.get(name) is not None:
             raise InputError(f"{name} is both in the body and in the query string. Send it once.")
     form = read_form(PREDICT, document | given)
     if "model" not in form:
-        raise InputError("The request names no model. Add model; with an npz body, as ?model=NAME.")
+        raise InputError("The request names no model. Add model; with an npz or a form, as ?model=NAME.")
     return form, warnings
 
 

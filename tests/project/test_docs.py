@@ -6,9 +6,13 @@ import sys
 from pathlib import Path
 
 import pytest
+import typer
 
+import lipclient
 import lipcore
-from benchmarks.stack import running_stack
+from benchmarks.stack import clean_environment, running_stack
+from lipclient import cli
+from service.client_types import client_types
 from service.reference import reference_page
 from tests.samples import ROOT
 
@@ -19,24 +23,82 @@ def block(page, language):
     return re.search(f"```{language}\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)[1]
 
 
-def test_the_readme_example_works_after_run(program, tmp_path):
+def shell(page, stack, folder, *, first=0):
+    """The output of each of a page's commands, run in a stand-in for the checkout."""
+    for name in ("examples", ".venv"):
+        if not (folder / name).exists():
+            (folder / name).symlink_to(ROOT / name)
+    blocks = re.findall("```sh\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)[first:]
+    url = str(stack.http.base_url)
+    script = "echo @@@\n".join(blocks).replace("http://127.0.0.1:8000", url)
+    variables = clean_environment() | {"LIPSERVE_URL": url}
+    variables["PATH"] = f"{Path(sys.executable).parent}:{variables['PATH']}"
+    output = subprocess.check_output(["bash", "-ec", script], cwd=folder, env=variables, text=True, timeout=300)
+    return output.split("@@@\n")
+
+
+def verdicts(table):
+    """The first of each node."""
+    found = re.findall(r"^(\w+) .* (within|outside|undecided)\b", table, re.MULTILINE)
+    return dict(reversed(found))
+
+
+@pytest.fixture
+def _own_environment():
     if Path(sys.prefix).resolve() != (ROOT / ".venv").resolve():
         pytest.skip("./run would install a second environment. Use ./run test.")
+
+
+@pytest.mark.usefixtures("_own_environment")
+def test_the_demo_gives_each_verdict_and_leaves_nothing_behind(tmp_path):
+    variables = os.environ | {"TMPDIR": str(tmp_path), "LIPSERVE_REDIS_URL": "unix:///absent", "LIPSERVE_API_KEY": "é"}
+    output = subprocess.check_output(block("README.md", "sh").split(), cwd=ROOT, env=variables, text=True, timeout=300)
+    assert verdicts(output) == {"km1": "within", "km15": "undecided", "km19": "outside"}
+    assert not list(tmp_path.glob("lipserve*"))
+
+
+@pytest.mark.usefixtures("_own_environment")
+def test_the_readme_and_the_pages_that_follow_it_work_after_run(program, tmp_path):
     program("curl")
-    with running_stack(tmp_path, command=[ROOT / "run"], cwd=tmp_path) as stack:
-        script = block("README.md", "sh").replace("http://127.0.0.1:8000", str(stack.http.base_url))
-        output = subprocess.check_output(["sh", "-ec", script], cwd=ROOT, text=True, timeout=120)
+    with running_stack(tmp_path / "data", command=[ROOT / "run"], cwd=tmp_path) as stack:
+        (readme,) = shell("README.md", stack, tmp_path, first=1)
+        assert verdicts(readme) == {"km1": "within", "km19": "outside"}
+        assert "Signed by" in shell("docs/verifying.md", stack, tmp_path)[0]
+        assert "jams:1*" in shell("docs/commands.md", stack, tmp_path)[0] and (tmp_path / "jams.csv").exists()
+        answers = shell("docs/api.md", stack, tmp_path)[0].rpartition("\n")[2]
         request = stack.http.post("/attack", content=block("docs/attacks.md", "json"))
         assert stack.finished(request.json()["id"])["status"] == "succeeded"
         assert stack.http.post("/datasets", content=block("docs/api.md", "json")).status_code == 201
-        script = block("docs/verifying.md", "sh").replace("http://127.0.0.1:8000", str(stack.http.base_url))
-        path = {"PATH": f"{ROOT}/.venv/bin:{os.environ['PATH']}"}
-        assert b"Signed by" in subprocess.check_output(["sh", "-ec", script], cwd=tmp_path, env=os.environ | path)
-    answers = output.rpartition("\n")[2]
     prediction, end = json.JSONDecoder().raw_decode(answers)
-    assert f'"predictions": {json.dumps(prediction["predictions"])}' in PAGES[0].read_text()
+    assert f'"predictions": {json.dumps(prediction["predictions"])}' in (ROOT / "docs/api.md").read_text()
     assert min(prediction["radius"]) > 0
     assert json.loads(answers[end:])["lipschitz_bound"] <= 5
+
+
+def test_no_page_has_commands_that_no_test_runs():
+    """The examples of files.md and kserve.md run beside the tests of their routes."""
+    run = {
+        "README",
+        "api",
+        "client",
+        "commands",
+        "exchange",
+        "files",
+        "grid",
+        "kserve",
+        "library",
+        "traffic",
+        "verifying",
+    }
+    assert {page.stem for page in PAGES if re.search("```(sh|python)", page.read_text())} == run
+
+
+def test_the_clients_example_runs(stack, monkeypatch, capsys):
+    monkeypatch.chdir(ROOT)
+    monkeypatch.setenv("LIPSERVE_URL", str(stack.http.base_url))
+    names = {}
+    exec(block("docs/client.md", "python"), names)
+    assert "change by at most" in capsys.readouterr().out and names["answer"].verdict.shape == (10, 3)
 
 
 @pytest.mark.parametrize("page", ["docs/library.md", "docs/exchange.md"])
@@ -48,6 +110,14 @@ def test_a_python_example_runs(page, tmp_path, monkeypatch, capsys):
 
 def test_the_reference_is_up_to_date():
     assert (ROOT / "docs/reference.md").read_text() == reference_page(), "Run `python -m service.reference`."
+    assert (ROOT / "lipclient/options.py").read_text() == client_types(), "Run `python -m service.reference`."
+
+
+def test_every_command_and_name_of_the_client_is_listed():
+    names = [*lipclient.__all__, *(name for name in vars(lipclient.Client) if not name.startswith("_"))]
+    assert [name for name in names if not re.search(rf"`{name}\b", (ROOT / "docs/client.md").read_text())] == []
+    commands = typer.main.get_command(cli.app).commands
+    assert [name for name in commands if not re.search(rf"`{name}\b", (ROOT / "docs/commands.md").read_text())] == []
 
 
 def test_every_public_name_and_route_is_listed():
@@ -69,25 +139,10 @@ def test_links_lead_somewhere(page):
         assert not anchor or anchor in headings, (path, anchor)
 
 
-@pytest.fixture(scope="module")
-def stack(tmp_path_factory):
-    with running_stack(tmp_path_factory.mktemp("guides")) as running:
-        yield running
-
-
-@pytest.mark.parametrize("guide", ["traffic.md", "grid.md"])
-def test_a_guide_leads_to_the_verdicts_that_it_shows(guide, program, stack):
-    program("curl")
-    text = (ROOT / "docs" / guide).read_text()
-    script = "".join(f"{commands}echo\n" for commands in re.findall("```sh\n(.*?)```", text, re.DOTALL))
-    earlier = {job["id"] for job in stack.http.get("/jobs").json()["items"]}
-    script = script.replace("http://127.0.0.1:8000", str(stack.http.base_url))
-    output = subprocess.check_output(["sh", "-ec", script], cwd=ROOT, text=True, timeout=300)
-    jobs = [job for job in stack.http.get("/jobs").json()["items"] if job["id"] not in earlier]
-    assert {job["status"] for job in jobs} == {"succeeded"} and '"detail"' not in output
-    scores = jobs[-1]["result"]
-    assert scores["metrics"]["test"]["rmse"] < min(one["test"]["rmse"] for one in scores["baselines"].values())
-    answer = next(json.loads(line) for line in output.splitlines() if '"verdict"' in line)
-    verdicts = {node: row[0] for node, row in zip(answer["node_ids"], answer["verdict"], strict=True)}
-    shown = re.findall(r"^\| `(\w+)` \| `(\w+)` \|", text, re.MULTILINE)
-    assert shown and [(node, verdicts[node]) for node, _ in shown] == shown
+@pytest.mark.parametrize(("guide", "name"), [("traffic.md", "a7"), ("grid.md", "valley")])
+def test_a_guide_leads_to_the_verdicts_that_it_shows(guide, name, stack, tmp_path):
+    answer = verdicts(shell(f"docs/{guide}", stack, tmp_path)[1])
+    model = stack.http.get(f"/models/{name}").json()
+    assert model["metrics"]["test"]["rmse"] < min(one["test"]["rmse"] for one in model["baselines"].values())
+    shown = re.findall(r"^\| `(\w+)` \| `(\w+)` \|", (ROOT / "docs" / guide).read_text(), re.MULTILINE)
+    assert shown and [(node, answer[node]) for node, _ in shown] == shown

@@ -9,7 +9,8 @@ import pytest
     [
         ("lipcore", {"torch_geometric", "pandas", "pyarrow", "pydantic", "redis", "worker"}),
         ("service.app", {"pandas", "pyarrow"}),
-        ("lipclient.cli", {"torch", "lipcore", "worker", "service"}),
+        ("lipclient.cli", {"torch", "lipcore", "worker", "service", "numpy", "httpx", "pydantic", "rich"}),
+        ("lipclient.client", {"torch", "lipcore", "worker", "service", "pandas"}),
         ("lipclient.dsse", {"torch", "numpy", "lipcore"}),
         ("service.launcher", {"torch", "fastapi"}),
         ("worker.app", {"torch"}),

@@ -70,7 +70,8 @@ def test_a_body_past_the_limit_is_refused_with_or_without_a_length(http):
 
 def test_other_encodings_are_explained(http):
     refused(http.post("/datasets", files={"file": npz(x=[[1]])}), 422, "--data-binary")
-    refused(http.post("/predict", files={"file": npz(x=[[1]])}), 415, "--data-binary")
+    refused(http.post("/predict", files={"file": npz(x=[[1]])}), 422, "--data-binary")
+    refused(http.post("/train", files={"file": npz(x=[[1]])}), 415, "--data-binary")
     refused(http.post("/datasets", content=gzip.compress(b"{}"), headers={"content-encoding": "gzip"}), 415, "gzip")
 
 

@@ -1,15 +1,14 @@
 """`lipserve keys`."""
 
-import json
+from json import dumps
 from typing import Annotated
 
 import typer
 
-from lipclient.local import DataDir, explained, open_folder
+from lipclient.commands.local import DataDir, explained, open_folder
+from lipclient.commands.output import AsJson
 
 app = typer.Typer(help="Make, list and revoke API keys, in the service's data folder.", no_args_is_help=True)
-
-AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
 
 @app.command()
@@ -18,6 +17,7 @@ def create(
     scopes: Annotated[str, typer.Option(help="Some of read, predict and train, with commas.")] = "read,predict,train",
     note: Annotated[str, typer.Option(help="Who or what it is for.")] = "",
     data_dir: DataDir = None,
+    json: AsJson = False,
 ) -> None:
     """Print a new key. From the first key on, every request needs one."""
     from service.keys import ApiKeys
@@ -26,11 +26,11 @@ def create(
         folder = open_folder(data_dir, create=True)
         key, secret = ApiKeys(folder).create(team, scopes.replace(",", " ").split(), note)
     typer.echo(f"Made {key['id']} for the team {team} in {folder.root}. It cannot be shown again:", err=True)
-    typer.echo(secret)
+    typer.echo(dumps({"id": key["id"], "team": team, "scopes": key["scopes"], "key": secret}) if json else secret)
 
 
 @app.command("list")
-def list_keys(data_dir: DataDir = None, as_json: AsJson = False) -> None:
+def list_keys(data_dir: DataDir = None, json: AsJson = False) -> None:
     """Show each key's id, team and scopes."""
     from service.keys import ApiKeys
 
@@ -41,7 +41,7 @@ def list_keys(data_dir: DataDir = None, as_json: AsJson = False) -> None:
         f"{key['created'][:10]}  {key['note']}"
         for key in keys
     ]
-    typer.echo(json.dumps(keys) if as_json else "\n".join(lines) or "There are no keys.")
+    typer.echo(dumps(keys) if json else "\n".join(lines) or "There are no keys.")
 
 
 @app.command()

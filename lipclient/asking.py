@@ -1,0 +1,53 @@
+"""The request of a prediction, in whichever form holds its input best."""
+
+import json
+from collections.abc import Mapping
+from os import PathLike
+from typing import Any
+
+from lipclient import payloads
+from lipclient.errors import InputError
+from lipclient.payloads import Request, Table
+
+_EDGES = {"edge_index", "edges", "edge_weight", "edge_attr", "directed", "graph_index"}
+_READINGS = ("x", "node_ids", "feature_names", "missing", "timestamps")
+
+_LONGEST_QUERY = 3000
+"""Characters that proxies let through, with room for percent-encoding."""
+
+
+def prediction_request(
+    fields: Mapping[str, Any], data: Any, graph_files: Mapping[str, "Table | None"], reader: Mapping[str, Any]
+) -> Request:
+    """Tables go as a form and arrays as an npz, with `fields` in the query string. The rest is JSON."""
+    fields = {name: value for name, value in fields.items() if value is not None}
+    query = {name: one if name in ("model", "dataset") else payloads.as_json(one) for name, one in fields.items()}
+    if isinstance(data, str | PathLike):
+        data = payloads.read_file(data)
+    is_table = payloads.is_frame(data) or (isinstance(data, bytes) and not payloads.is_document(data))
+    if is_table or (data is None and graph_files["grid"] is not None):
+        return payloads.form_body({"readings": data, **graph_files}, reader) | {"params": query}
+    if reader or any(file is not None for file in graph_files.values()):
+        raise InputError(
+            "edges, grid and reader options go with a table of readings: a CSV or Parquet file, or a frame."
+        )
+    if data is None:
+        return payloads.json_body(fields)
+    if isinstance(data, bytes) and data.startswith(b"PK"):
+        return {"content": data, "params": query}
+    if isinstance(data, bytes):
+        data = _parse(data)
+    document = payloads.document_of(data if isinstance(data, Mapping) or hasattr(data, "to_dict") else {"x": data})
+    whole = bool(_EDGES & document.keys())
+    if not whole:
+        document = {name: document[name] for name in _READINGS if name in document}
+    if sum(map(len, query.values())) <= _LONGEST_QUERY and (body := payloads.npz_body(document)):
+        return body | {"params": query}
+    return payloads.json_body({**fields, **({"graph": document} if whole else document)})
+
+
+def _parse(content: bytes) -> Any:
+    try:
+        return json.loads(content)
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"The file is not valid JSON ({error}). Correct it.") from None

@@ -1,0 +1,271 @@
+"""The client. docs/client.md shows it in use."""
+
+import io
+import json
+import re
+import uuid
+from collections.abc import Iterator, Mapping
+from contextlib import nullcontext
+from os import PathLike
+from typing import Any, Self, TypeAlias, TypeVar, Unpack
+from urllib.parse import quote
+from zipfile import BadZipFile
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from pydantic import BaseModel, ValidationError
+
+from lipclient import answers, payloads, waiting
+from lipclient.answers import AttackResult, Certificate, Dataset, Job, Model, TrainingResult
+from lipclient.asking import prediction_request
+from lipclient.errors import InputError, LipserveError
+from lipclient.options import AttackOptions, Question, ReaderOptions, TrainOptions
+from lipclient.payloads import NPZ, File, Graph, Table
+from lipclient.prediction import Prediction
+from lipclient.progress import progress_bar
+from lipclient.transport import Transport
+
+ModelName: TypeAlias = str | Model | TrainingResult
+"""An id, a name, `name:version`, or an answer that has a model."""
+
+_Answer = TypeVar("_Answer", bound=BaseModel)
+
+_DATASET_ID = re.compile(r"d-[0-9a-f]{32}")
+
+
+class Client:
+    """By default `url` is LIPSERVE_URL or this machine, and `key` is LIPSERVE_API_KEY. Threads may share a client.
+
+    `timeout` is for one request, and `httpx_options`, such as `verify`, go to `httpx.Client`.
+    """
+
+    def __init__(
+        self,
+        url: str | None = None,
+        *,
+        key: str | None = None,
+        timeout: float = 600,
+        retries: int = 3,
+        **httpx_options: Any,
+    ) -> None:
+        self._transport = Transport(url, key, timeout=timeout, retries=retries, **httpx_options)
+        self.url = self._transport.url
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._transport.http.close()
+
+    def upload(
+        self,
+        graph: Graph | None = None,
+        *,
+        series: "Table | None" = None,
+        nodes: "Table | None" = None,
+        edges: "Table | None" = None,
+        grid: File | None = None,
+        **options: Unpack[ReaderOptions],
+    ) -> Dataset:
+        """Store a graph, or the tables that make one. Read the answer's `warnings`: they hold every guess."""
+        body = payloads.form_body({"series": series, "nodes": nodes, "edges": edges, "grid": grid}, options)
+        if (graph is None) != bool(body["files"]) or (graph is not None and options):
+            raise InputError(
+                "Give either a whole graph (an npz, JSON, arrays or a PyG Data), or tables with their reader "
+                "options: series or nodes, with edges or grid."
+            )
+        if isinstance(graph, str | PathLike | bytes):
+            body = {"content": payloads.read_file(graph)}
+            if not payloads.is_document(body["content"]):
+                raise InputError("The file is not an npz or JSON. Give a table as series, nodes or edges.")
+        elif graph is not None:
+            document = payloads.document_of(graph)
+            body = payloads.npz_body(document) or payloads.json_body(document)
+        return self._ask(Dataset, "POST", "/datasets", **body)
+
+    def start_training(self, data: Dataset | Graph | None = None, **options: Unpack[TrainOptions]) -> Job:
+        """`data` is a data set or its id, or a graph to upload first. With `init`, it may be left out."""
+        return self._submit("/train", {"dataset": self._stored(data), **options})
+
+    def train(
+        self,
+        data: Dataset | Graph | None = None,
+        *,
+        progress: bool | waiting.Report = True,
+        timeout: float | None = None,
+        **options: Unpack[TrainOptions],
+    ) -> TrainingResult:
+        """`start_training`, and then `wait`."""
+        result = self.wait(self.start_training(data, **options), progress=progress, timeout=timeout).result
+        assert isinstance(result, TrainingResult)
+        return result
+
+    def start_attack(
+        self, model: ModelName, data: Dataset | Graph | None = None, **options: Unpack[AttackOptions]
+    ) -> Job:
+        return self._submit("/attack", {"model": _id(model), "dataset": self._stored(data), **options})
+
+    def attack(
+        self,
+        model: ModelName,
+        data: Dataset | Graph | None = None,
+        *,
+        progress: bool | waiting.Report = True,
+        timeout: float | None = None,
+        **options: Unpack[AttackOptions],
+    ) -> AttackResult:
+        """`start_attack`, and then `wait`."""
+        result = self.wait(self.start_attack(model, data, **options), progress=progress, timeout=timeout).result
+        assert isinstance(result, AttackResult)
+        return result
+
+    def wait(self, job: Job | str, *, progress: bool | waiting.Report = True, timeout: float | None = None) -> Job:
+        """The job once it has succeeded. `progress` is a function to call, or whether a terminal gets a bar."""
+        silent = nullcontext(progress if callable(progress) else lambda _: None)
+        with progress_bar() if progress is True else silent as report:
+            now = job if isinstance(job, Job) else self.job(job)
+            return waiting.wait(self._transport, now, lambda: self.job(job), report, timeout)
+
+    def predict(
+        self,
+        model: ModelName,
+        data: "Dataset | Graph | Table | ArrayLike | None" = None,
+        *,
+        dataset: Dataset | str | None = None,
+        edges: "Table | None" = None,
+        grid: File | None = None,
+        reader: ReaderOptions | None = None,
+        **question: Unpack[Question],
+    ) -> Prediction:
+        """`data` is new readings, a whole graph, or a data set; by default, the training data.
+
+        New readings are on the model's graph, or on that of `dataset`, `edges` or `grid`. `reader` is for tables.
+        """
+        fields = {"model": _id(model), "dataset": dataset and _id(dataset), **question}
+        if dataset is None and (stored := dataset_id(data)):
+            fields["dataset"], data = stored, None
+        request = prediction_request(fields, data, {"edges": edges, "grid": grid}, reader or {})
+        request["headers"] = {"Accept": NPZ, **request.get("headers", {})}
+        response = self._transport.send("POST", "/predict", **request)
+        picked = json.loads(payloads.as_json(question.get("nodes")))
+        try:
+            return Prediction.from_npz(response.content, picked if picked and type(picked[0]) is int else None)
+        except (ValueError, LookupError, EOFError, BadZipFile) as error:
+            raise self._foreign(error) from None
+
+    def certificate(self, model: ModelName) -> Certificate:
+        return self._ask(Certificate, "GET", _path("certificate", model))
+
+    def signed_certificate(self, model: ModelName) -> bytes:
+        """A file for `lipserve verify`, as are the next two."""
+        return self._transport.send("GET", _path("certificate", model), params={"format": "dsse"}).content
+
+    def weights(self, model: ModelName) -> bytes:
+        return self._transport.send("GET", f"{_path('models', model)}/weights").content
+
+    def signing_keys(self) -> bytes:
+        return self._transport.send("GET", "/signing-keys").content
+
+    def import_model(
+        self,
+        weights: File,
+        *,
+        description: Mapping[str, Any] | File | None = None,
+        dataset: Dataset | Graph | None = None,
+        name: str | None = None,
+        promote: bool = False,
+    ) -> Model:
+        """Certify a safetensors file: lipserve's own, or a PyG `state_dict` with its `description`."""
+        layers = payloads.as_json(description).encode() if isinstance(description, Mapping) else description
+        fields = {"dataset": self._stored(dataset), "name": name, "promote": "true" if promote else None}
+        body = payloads.form_body({"weights": weights, "description": layers}, fields)
+        return self._ask(Model, "POST", "/models", repeatable=name is None, **body)
+
+    def model(self, model: ModelName) -> Model:
+        return self._ask(Model, "GET", _path("models", model))
+
+    def models(self) -> Iterator[Model]:
+        """Newest first, as are `jobs` and `datasets`. Pages are fetched as they are needed."""
+        return self._listed(answers.Page[Model], "/models")
+
+    def promote(self, model: ModelName) -> Model:
+        return self._ask(Model, "POST", f"{_path('models', model)}/promote")
+
+    def delete_model(self, model: ModelName) -> None:
+        self._transport.send("DELETE", _path("models", model), repeatable=False)
+
+    def job(self, job: Job | str) -> Job:
+        return self._ask(Job, "GET", _path("jobs", job))
+
+    def jobs(self) -> Iterator[Job]:
+        return self._listed(answers.Page[Job], "/jobs")
+
+    def cancel(self, job: Job | str) -> Job:
+        return self._ask(Job, "POST", f"{_path('jobs', job)}/cancel")
+
+    def delete_job(self, job: Job | str) -> None:
+        self._transport.send("DELETE", _path("jobs", job), repeatable=False)
+
+    def perturbations(self, job: Job | str) -> dict[str, NDArray[Any]]:
+        """What an attack added to the readings: `delta`, and for snapshots `snapshots`."""
+        content = self._transport.send("GET", f"{_path('jobs', job)}/perturbations").content
+        with np.load(io.BytesIO(content), allow_pickle=False) as archive:
+            return dict(archive)
+
+    def dataset(self, dataset: Dataset | str) -> answers.DatasetDetail:
+        return self._ask(answers.DatasetDetail, "GET", _path("datasets", dataset))
+
+    def datasets(self) -> Iterator[Dataset]:
+        return self._listed(answers.Page[Dataset], "/datasets")
+
+    def delete_dataset(self, dataset: Dataset | str) -> None:
+        self._transport.send("DELETE", _path("datasets", dataset), repeatable=False)
+
+    def _stored(self, data: Dataset | Graph | None) -> str | None:
+        if isinstance(data, Dataset) or data is None:
+            return data.id if data else None
+        return dataset_id(data) or self.upload(data).id
+
+    def _submit(self, path: str, fields: dict[str, Any]) -> Job:
+        """With its key, a request that is sent twice still makes one job."""
+        body = payloads.json_body(fields)
+        body["headers"]["Idempotency-Key"] = uuid.uuid4().hex
+        return self._ask(Job, "POST", path, **body)
+
+    def _ask(self, kind: type[_Answer], method: str, path: str, **request: Any) -> _Answer:
+        try:
+            return kind.model_validate_json(self._transport.send(method, path, **request).content)
+        except ValidationError as error:
+            raise self._foreign(error) from None
+
+    def _listed(self, kind: type[answers.Page[Any]], path: str | None) -> Iterator[Any]:
+        while path:
+            page = self._ask(kind, "GET", path)
+            yield from page.items
+            path = page.next
+
+    def _foreign(self, error: Exception) -> LipserveError:
+        reason = " ".join(str(error).split())[:120]
+        return LipserveError(f"The answer from {self.url} is not lipserve's ({reason}). Check the address.")
+
+
+def _id(thing: str | Dataset | Job | Model | TrainingResult) -> str:
+    if isinstance(thing, str):
+        return thing
+    if not isinstance(thing, Dataset | Job | Model | TrainingResult):
+        raise InputError(f"A {type(thing).__name__} names nothing. Give an id or a name as text.")
+    return thing.model if isinstance(thing, TrainingResult) else thing.id
+
+
+def _path(collection: str, thing: str | Dataset | Job | Model | TrainingResult) -> str:
+    """A slash or dots alone would lead to another route."""
+    if not (name := _id(thing)).strip(".") or "/" in name:
+        raise InputError(f"{name!r} is not an id or a name. Give one without a slash, as it is listed.")
+    return f"/{collection}/{quote(name, safe=':', errors='replace')}"
+
+
+def dataset_id(data: object) -> str | None:
+    return _id(data) if isinstance(data, Dataset) or (isinstance(data, str) and _DATASET_ID.fullmatch(data)) else None

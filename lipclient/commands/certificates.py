@@ -1,0 +1,65 @@
+"""`lipserve certificate` and `verify`."""
+
+import os
+import shlex
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from lipclient.commands import words
+from lipclient.commands.output import AsJson, printable, remark, show
+from lipclient.commands.remote import ModelName, Url, connected
+
+
+def certificate(
+    model: ModelName,
+    save: Annotated[
+        Path | None, typer.Option(help="A folder for the signed certificate, the weights and the public keys.")
+    ] = None,
+    json: AsJson = False,
+    url: Url = None,
+) -> None:
+    """Say what is proven about a model, and what is not."""
+    with connected(url) as client:
+        found = client.certificate(model)
+        show(found, words.of_certificate(found), json=json)
+        if save:
+            # By id, since the name may be promoted in between.
+            files = {
+                save / "certificate.json": client.signed_certificate(found.model),
+                save / "model.safetensors": client.weights(found.model),
+                save / "keys.json": client.signing_keys(),
+            }
+            save.mkdir(parents=True, exist_ok=True)
+            for path, content in files.items():
+                path.write_bytes(content)
+            signed, weights, keys = map(str, files)
+            remark(f"To check it offline: lipserve verify {shlex.join([signed, weights, '--key', keys])}")
+
+
+def verify(
+    certificate: Annotated[Path, typer.Argument(help="From `lipserve certificate`, signed or not.")],
+    weights: Annotated[Path, typer.Argument(help="The model's safetensors file.")],
+    key: Annotated[
+        str | None, typer.Option(help="The signer's public key: a file from GET /signing-keys, a PEM file, or base64.")
+    ] = None,
+    json: AsJson = False,
+) -> None:
+    """Check a certificate offline, in exact arithmetic. Exits 0 or 1."""
+    from lipclient import checker, dsse
+
+    try:
+        content, signer, notes = certificate.read_bytes(), None, []
+        if key is not None:
+            known = dsse.read_keys(Path(key).read_bytes() if os.path.exists(key) else key.encode())  # noqa: PTH110
+            signer = dsse.signer(content, known)
+            notes = [f"Signed by the key {signer}."]
+        elif dsse.is_envelope(content):
+            notes = ["The signature was NOT checked. To check it, name the signer's key with --key."]
+        proven = checker.check(content, weights.read_bytes())
+    except (checker.RefusedError, OSError) as reason:
+        remark(f"Refused: {reason}.")
+        show({"proven": False, "statement": printable(f"{reason}."), "signer": None}, [], json=json)
+        raise typer.Exit(1) from None
+    show({"proven": True, "statement": proven, "signer": signer}, [proven, *notes], json=json)

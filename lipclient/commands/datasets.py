@@ -1,0 +1,98 @@
+"""`lipserve datasets`, and the files that a data set is made from."""
+
+from itertools import islice
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from lipclient.commands import words
+from lipclient.commands.flags import Sectioned, with_flags
+from lipclient.commands.output import AsCsv, AsJson, columns_of, emit, remark, show
+from lipclient.commands.remote import Limit, Url, connected, warn
+from lipclient.errors import InputError
+from lipclient.options import ReaderOptions
+
+if TYPE_CHECKING:
+    from lipclient import Client, Dataset
+
+app = typer.Typer(help="List, upload, show and delete data sets.")
+
+_TABLES = (".csv", ".tsv", ".txt", ".parquet", ".m", ".xlsx")
+
+READING = "Reading the files (guessed unless given)"
+
+Whole = Annotated[
+    list[str] | None,
+    typer.Argument(metavar="[data]", help="Instead of tables: an npz or JSON graph, or a data set's id."),
+]
+Series = Annotated[Path | None, typer.Option(help="Readings over time, in CSV or Parquet: wide or long.")]
+Nodes = Annotated[Path | None, typer.Option(help="A row per node. Beside --series, only ids and coordinates.")]
+Edges = Annotated[Path | None, typer.Option(help="An edge list, a distance list or an adjacency matrix.")]
+Grid = Annotated[Path | None, typer.Option(help="Instead of --edges: a MATPOWER case or a pandapower file.")]
+_Id = Annotated[str, typer.Argument(help="As in `lipserve datasets`.")]
+
+
+def whole(arguments: list[str] | None) -> str | None:
+    """It takes several arguments only to explain what to write instead."""
+    if arguments and (len(arguments) > 1 or Path(arguments[0]).suffix.lower() in _TABLES):
+        raise InputError(
+            f"Say what each of {', '.join(arguments)} is, with --series (readings over time), --nodes (a row per "
+            "node), --edges or --grid before it."
+        )
+    return arguments[0] if arguments else None
+
+
+def store(client: "Client", data: str | None, files: dict[str, Any], reader: dict[str, Any]) -> "Dataset":
+    if not data and not any(files.values()):
+        raise InputError("There is no data. Give --series or --nodes, with --edges or --grid; or an npz.")
+    return client.upload(data, **files, **reader)
+
+
+@app.callback(invoke_without_command=True)
+def main(context: typer.Context, limit: Limit = 20, json: AsJson = False, csv: AsCsv = False, url: Url = None) -> None:
+    """Without a command, list them, newest first."""
+    if context.invoked_subcommand:
+        return
+    with connected(url) as client:
+        found = list(islice(client.datasets(), limit or None))
+        shown = columns_of(map(vars, found), "id", "created", "nodes", "edges", "features", "snapshots")
+        emit(shown, found, json=json, csv=csv)
+
+
+@app.command(cls=Sectioned)
+@with_flags("reader", ReaderOptions, READING)
+def upload(
+    data: Whole = None,
+    *,
+    series: Series = None,
+    nodes: Nodes = None,
+    edges: Edges = None,
+    grid: Grid = None,
+    reader: dict[str, Any],
+    json: AsJson = False,
+    url: Url = None,
+) -> None:
+    """Store files, and say what was understood, without training."""
+    with connected(url) as client:
+        files = {"series": series, "nodes": nodes, "edges": edges, "grid": grid}
+        stored = store(client, whole(data), files, reader)
+        show(stored, words.of_dataset(stored), json=json)
+        warn(stored.warnings)
+
+
+@app.command("show")
+def show_dataset(dataset: _Id, json: AsJson = False, url: Url = None) -> None:
+    """Say what a data set holds."""
+    with connected(url) as client:
+        found = client.dataset(dataset)
+        show(found, words.of_dataset(found), json=json)
+        warn(found.warnings)
+
+
+@app.command()
+def delete(dataset: _Id, url: Url = None) -> None:
+    """Delete a data set that no model or job needs."""
+    with connected(url) as client:
+        client.delete_dataset(dataset)
+        remark(f"Deleted {dataset}.")

@@ -1,0 +1,78 @@
+"""`lipserve demo`: a service of its own, a model and a certified forecast, from nothing."""
+
+import os
+import shlex
+import signal
+import socket
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import chdir, contextmanager, suppress
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from lipclient.commands.output import remark, say
+from lipclient.commands.words import wrapped
+
+_HOME = Path(__file__).parent.parent
+_EXAMPLE = _HOME / "example" if (_HOME / "example").is_dir() else _HOME.parent / "examples/traffic"
+"""A wheel has its own copy."""
+
+_STEPS = {
+    "Ten made-up sensors on a highway have recorded speeds for five days. Train a forecast from the two files:": (
+        "train --name highway --series speeds.csv --edges distances.csv --missing-value 0 --bound 2"
+    ),
+    "Each sensor may be off by 2 mph. Given the last hour, is the forecast above 35 mph all the same?": (
+        "predict highway last-hour.csv --tolerance 2 --min 35 --nodes km1,km15,km19"
+    ),
+}
+
+
+def demo(
+    context: typer.Context,
+    stay: Annotated[bool, typer.Option("--stay", help="Then keep the service up, to try its web console.")] = False,
+) -> None:
+    """Go from nothing to a certified forecast, in a minute.
+
+    It starts a service of its own, and leaves nothing behind.
+    """
+    root = context.find_root().command
+    # The caller's settings might name a service in use.
+    for name in [name for name in os.environ if name.startswith("LIPSERVE_") and name != "LIPSERVE_DEVICE"]:
+        del os.environ[name]
+    say("Starting a service in a temporary folder.")
+    with _service() as (process, url), chdir(_EXAMPLE):
+        for story, line in _STEPS.items():
+            say("", *wrapped(story), "", f"$ lipserve {line}")
+            if code := root.main([*shlex.split(line), "--url", url], "lipserve", standalone_mode=False):
+                raise typer.Exit(code)
+        say("", f"The files are in {_EXAMPLE}.", "For your own, start `lipserve up`, and run the same two commands.")
+        if stay:
+            say(f"The web console is at {url}. Ctrl-C stops it.")
+            with suppress(KeyboardInterrupt):
+                process.wait()
+
+
+@contextmanager
+def _service() -> Iterator[tuple[subprocess.Popen[str], str]]:
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    command = [sys.executable, "-P", "-m", "lipclient", "up", "--port", str(port), "--data-dir"]
+    quiet = os.environ | {"LIPSERVE_LOG_LEVEL": "error"}
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        signal.signal(number, lambda number, _: sys.exit(128 + number))
+    with (
+        tempfile.TemporaryDirectory(prefix="lipserve-demo-") as folder,
+        subprocess.Popen([*command, folder], env=quiet, stdout=subprocess.PIPE, text=True) as process,
+    ):
+        try:
+            if not any("is ready" in line for line in process.stdout or ()):
+                remark("lipserve: The demo's service did not start. See its message above.")
+                raise typer.Exit(1)
+            yield process, f"http://127.0.0.1:{port}"
+        finally:
+            process.terminate()
+            process.wait()

@@ -1,0 +1,156 @@
+"""`lipserve train`, `attack` and `jobs`."""
+
+from functools import partial
+from itertools import islice
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from lipclient.commands import words
+from lipclient.commands.datasets import READING, Edges, Grid, Nodes, Series, Whole, store, whole
+from lipclient.commands.flags import with_flags
+from lipclient.commands.output import AsCsv, AsJson, Output, check_format, columns_of, emit, number, remark, show
+from lipclient.commands.remote import Limit, ModelName, Timeout, Url, Wait, by_id_or_position, connected, follow, warn
+from lipclient.options import AttackOptions, ReaderOptions, TrainOptions
+
+if TYPE_CHECKING:
+    from lipclient import Job
+
+app = typer.Typer(help="List, follow, cancel and delete jobs.")
+
+_Id = Annotated[str, typer.Argument(help="As in `lipserve jobs`.")]
+_SPELT = {"target": ["--forecast"], "lipschitz_bound": ["--lipschitz-bound", "--bound"]}
+
+
+@with_flags("reader", ReaderOptions, READING)
+@with_flags("options", TrainOptions, "Training (chosen unless given)", spelt=_SPELT)
+def train(
+    data: Whole = None,
+    *,
+    series: Series = None,
+    nodes: Nodes = None,
+    edges: Edges = None,
+    grid: Grid = None,
+    reader: dict[str, Any],
+    options: dict[str, Any],
+    wait: Wait = True,
+    timeout: Timeout = None,
+    json: AsJson = False,
+    url: Url = None,
+) -> None:
+    """Train a certified model from files.
+
+    For example: lipserve train --name roads --series speeds.csv --edges distances.csv
+
+    Readings over time give a forecast. With --target, those columns are predicted from the others.
+    """
+    files = {"series": series, "nodes": nodes, "edges": edges, "grid": grid}
+    if "target" in reader and (options.get("task") == "forecast" or options.keys() & {"window", "horizon"}):
+        options.setdefault("target", reader.pop("target"))
+    with connected(url) as client:
+        from lipclient.client import dataset_id
+
+        source, notes = whole(data), list[str]()
+        if reader or any(files.values()) or not (dataset_id(source) or (not source and "init" in options)):
+            dataset = store(client, source, files, reader)
+            source, notes = dataset.id, dataset.warnings
+            remark(*words.of_dataset(dataset))
+            warn(notes)
+        job = client.start_training(source, **options)
+        remark(f"Training in the job {job.id}.")
+        report(follow(client, job, timeout) if wait else job, json=json, told=notes)
+
+
+@with_flags("options", AttackOptions, "The attack")
+def attack(
+    model: ModelName,
+    data: Annotated[str | None, typer.Argument(help="Other labelled data: an npz or JSON graph, or an id.")] = None,
+    *,
+    options: dict[str, Any],
+    wait: Wait = True,
+    timeout: Timeout = None,
+    output: Output = None,
+    json: AsJson = False,
+    csv: AsCsv = False,
+    url: Url = None,
+) -> None:
+    """Find how much harm errors of each size can do.
+
+    It gives a proven limit, and what an attack reaches.
+
+    For example: lipserve attack roads --norm linf --epsilons 1,2,5
+    """
+    with connected(url) as client:
+        check_format(json, csv, output)
+        job = by_id_or_position(partial(client.start_attack, model, data), options, "nodes", "attacked_nodes")
+        remark(f"Attacking in the job {job.id}.")
+        report(follow(client, job, timeout) if wait else job, json=json, csv=csv, output=output)
+
+
+def report(
+    job: "Job", *, json: bool, csv: bool = False, output: Path | None = None, told: list[str] | None = None
+) -> None:
+    """As JSON, always the whole job."""
+    from lipclient import TrainingResult
+
+    if (result := job.result) is None:
+        return show(job, [job.id], json=json)
+    warn(text for text in result.warnings if text not in (told or ()))
+    if isinstance(result, TrainingResult):
+        return show(job, words.of_model(result, result.model), json=json)
+    curve = columns_of(result.curve)
+    del curve["certificate_seconds"]
+    emit(curve, job, json=json, csv=csv, output=output)
+    clean = " and ".join(f"{name} is {number(score)}" for name, score in result.clean.items())
+    return remark(f"With no errors, the {clean}. No errors of the size epsilon can pass the certified score.")
+
+
+@app.callback(invoke_without_command=True)
+def main(context: typer.Context, limit: Limit = 20, json: AsJson = False, csv: AsCsv = False, url: Url = None) -> None:
+    """Without a command, list them, newest first."""
+    if context.invoked_subcommand:
+        return
+    with connected(url) as client:
+        found = list(islice(client.jobs(), limit or None))
+        rows = (vars(job) | {"about": job.request.get("name") or job.request.get("model")} for job in found)
+        emit(columns_of(rows, "id", "kind", "status", "created", "about"), found, json=json, csv=csv)
+
+
+@app.command("show")
+def show_job(job: _Id, json: AsJson = False, url: Url = None) -> None:
+    """Say how a job stands, and give its result if it has one."""
+    with connected(url) as client:
+        found = client.job(job)
+        if found.result:
+            return report(found, json=json)
+        news = found.error or (found.progress and ", ".join(f"{name} {value}" for name, value in found.progress))
+        return show(found, [f"The job {found.id}: {found.status}. {news or ''}".strip()], json=json)
+
+
+@app.command("wait")
+def wait_for_job(
+    job: _Id, timeout: Timeout = None, output: Output = None, json: AsJson = False, csv: AsCsv = False, url: Url = None
+) -> None:
+    """Wait for a job's result. --csv and --output are for an attack's curve."""
+    with connected(url) as client:
+        check_format(json, csv, output)
+        found = client.job(job)
+        if found.kind == "train" and (csv or output):
+            raise typer.BadParameter(f"The job {job} trains a model, so it has no table. Use --json.")
+        report(follow(client, found, timeout), json=json, csv=csv, output=output)
+
+
+@app.command()
+def cancel(job: _Id, json: AsJson = False, url: Url = None) -> None:
+    """Stop a job. It leaves no model."""
+    with connected(url) as client:
+        show(client.cancel(job), [f"Cancelled {job}."], json=json)
+
+
+@app.command()
+def delete(job: _Id, url: Url = None) -> None:
+    """Forget a job that has ended. Its model stays."""
+    with connected(url) as client:
+        client.delete_job(job)
+        remark(f"Deleted {job}.")

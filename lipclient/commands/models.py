@@ -1,0 +1,85 @@
+"""`lipserve models`."""
+
+from itertools import islice
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from lipclient.commands import words
+from lipclient.commands.output import AsCsv, AsJson, columns_of, emit, remark, show
+from lipclient.commands.remote import Limit, ModelName, Url, connected, warn
+
+if TYPE_CHECKING:
+    from lipclient import Model
+
+app = typer.Typer(help="List, show, promote, download, import and delete models.")
+
+
+@app.callback(invoke_without_command=True)
+def main(context: typer.Context, limit: Limit = 20, json: AsJson = False, csv: AsCsv = False, url: Url = None) -> None:
+    """Without a command, list them, newest first. A star marks the version that a name means."""
+    if context.invoked_subcommand:
+        return
+    with connected(url) as client:
+        found = list(islice(client.models(), limit or None))
+        shown = columns_of(map(_row, found), "name", "id", "task", "lipschitz_bound", "test_accuracy", "test_rmse")
+        emit(shown, found, json=json, csv=csv)
+
+
+def _row(model: "Model") -> dict[str, Any]:
+    names = " ".join(f"{one.name}:{one.version}{'*' * one.current}" for one in model.names)
+    scores = {f"test_{name}": score for name, score in (model.metrics.get("test") or {}).items()}
+    return vars(model) | scores | {"name": names or None, "task": model.options.get("task")}
+
+
+@app.command("show")
+def show_model(model: ModelName, json: AsJson = False, url: Url = None) -> None:
+    """Give a model's bound and scores. --json has every option too."""
+    with connected(url) as client:
+        found = client.model(model)
+        show(found, words.of_model(found, found.id), json=json)
+        warn(found.warnings)
+
+
+@app.command()
+def promote(model: ModelName, json: AsJson = False, url: Url = None) -> None:
+    """Make this version the one that its name means."""
+    with connected(url) as client:
+        found = client.promote(model)
+        show(found, [f"{found.name} now means version {found.version}."], json=json)
+
+
+@app.command()
+def download(
+    model: ModelName, file: Annotated[Path, typer.Argument(help="The safetensors file to write.")], url: Url = None
+) -> None:
+    """Save a model's weights."""
+    with connected(url) as client:
+        file.write_bytes(client.weights(model))
+        remark(f"Wrote {file}.")
+
+
+@app.command("import")
+def import_model(
+    file: Annotated[Path, typer.Argument(help="A safetensors file: lipserve's own, or a PyG state_dict.")],
+    description: Annotated[Path | None, typer.Option(help="For a state_dict: a JSON file of its layers.")] = None,
+    dataset: Annotated[str | None, typer.Option(help="The graph to certify it on: a file or an id.")] = None,
+    name: Annotated[str | None, typer.Option(help="It becomes the next version of this name.")] = None,
+    promote: Annotated[bool, typer.Option("--promote", help="Make that version the current one.")] = False,
+    json: AsJson = False,
+    url: Url = None,
+) -> None:
+    """Store and certify a model from elsewhere."""
+    with connected(url) as client:
+        found = client.import_model(file, description=description, dataset=dataset, name=name, promote=promote)
+        show(found, words.of_model(found, found.id), json=json)
+        warn(found.warnings)
+
+
+@app.command()
+def delete(model: ModelName, url: Url = None) -> None:
+    """Delete one version, or by id all of a model's versions."""
+    with connected(url) as client:
+        client.delete_model(model)
+        remark(f"Deleted {model}.")

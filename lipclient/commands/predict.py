@@ -1,0 +1,107 @@
+"""`lipserve predict`."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, TypedDict
+
+import typer
+
+from lipclient.commands.datasets import READING
+from lipclient.commands.flags import with_flags
+from lipclient.commands.output import AsCsv, AsJson, Output, check_format, emit, number, remark
+from lipclient.commands.remote import NOT_MET, ModelName, Url, by_id_or_position, connected, warn
+from lipclient.commands.words import wrapped
+from lipclient.errors import InputError
+from lipclient.options import Question, ReaderOptions, Tolerance
+
+if TYPE_CHECKING:
+    from lipclient import Prediction
+
+_Limit = float | Sequence[float | None] | Mapping[str, float]
+
+
+class _Limits(TypedDict, total=False):
+    min: Annotated[_Limit, "The least that an output should be: one number, one per output, or some by name."]
+    max: Annotated[_Limit, "The most that it should be."]
+
+
+_VERDICTS = {
+    "within": "the prediction meets the limits, whatever the errors within the tolerance",
+    "outside": "it breaks them, whatever the errors",
+    "stable": "no error within the tolerance changes the class",
+    "undecided": "not proven either way",
+}
+
+
+@with_flags("reader", ReaderOptions, READING)
+@with_flags("question", Question, "The question", skip=["tolerance", "limits"])
+@with_flags("limits", _Limits, "The question")
+@with_flags("tolerance", Tolerance, "How wrong the readings may be", spelt={"absolute": ["--tolerance", "--absolute"]})
+def predict(
+    model: ModelName,
+    data: Annotated[
+        str | None,
+        typer.Argument(help="New readings (CSV, Parquet, npz), a graph, or a data set's id. Else, the training data."),
+    ] = None,
+    *,
+    edges: Annotated[Path | None, typer.Option(help="Other edges than those that the model was trained on.")] = None,
+    grid: Annotated[Path | None, typer.Option(help="Or another MATPOWER case or pandapower file.")] = None,
+    tolerance: dict[str, Any],
+    limits: dict[str, Any],
+    question: dict[str, Any],
+    reader: dict[str, Any],
+    check: Annotated[bool, typer.Option("--check", help="Exit 7 unless every verdict is within or stable.")] = False,
+    output: Output = None,
+    json: AsJson = False,
+    csv: AsCsv = False,
+    url: Url = None,
+) -> None:
+    """Predict, with proven intervals and verdicts.
+
+    For example: lipserve predict roads last-hour.csv --tolerance 2 --min 35
+    """
+    question |= {name: part for name, part in (("tolerance", tolerance), ("limits", limits)) if part}
+    with connected(url) as client:
+        check_format(json, csv, output)
+        ask = partial(client.predict, model, data, edges=edges, grid=grid, reader=reader)  # type: ignore[arg-type]
+        answer = by_id_or_position(ask, question, "nodes")
+        if check and answer.verdict is None:
+            raise InputError("--check needs verdicts. Add --tolerance, and for numbers --min or --max.")
+        warn(answer.warnings)
+        document = {name: value for name, value in vars(answer).items() if name != "positions"}
+        emit(answer.columns() if csv or output else _short(answer), document, json=json, csv=csv, output=output)
+    if not (json or csv or output):
+        remark("", *wrapped(*_legend(answer)))
+    if check and answer.verdict is not None and not set(answer.verdict.flat) <= {"within", "stable"}:
+        raise typer.Exit(NOT_MET)
+
+
+def _short(answer: "Prediction") -> dict[str, list[Any]]:
+    """The statistical band takes one column, to fit a terminal."""
+    columns = answer.columns()
+    if answer.statistical:
+        ends = zip(columns.pop("statistical_lower"), columns.pop("statistical_upper"), strict=True)
+        columns["statistical"] = [f"{number(low, 'lower', 4)} to {number(high, 'upper', 4)}" for low, high in ends]
+        columns.pop("statistical_verdict", None)
+    return columns
+
+
+def _legend(answer: "Prediction") -> Iterator[str]:
+    if answer.classes and answer.lipschitz_bound is not None:
+        yield "radius: proven. Errors of a smaller total size (root of the sum of squares) cannot change the class."
+    elif answer.lower is not None:
+        yield "lower, upper: proven. No errors within the tolerance take the model's prediction outside them."
+    elif answer.lipschitz_bound is not None:
+        yield "For a proven interval, say how far off each reading may be, as in --tolerance 2."
+    if answer.verdict is not None:
+        counts = Counter(answer.verdict.flat)
+        yield from (f"{word} ({counts[word]}): {meaning}." for word, meaning in _VERDICTS.items() if counts[word])
+    if band := answer.statistical:
+        yield (
+            f"statistical: not proven. It adds the model's own error, and should hold {band.coverage:.0%} of the true "
+            "values, on average."
+        )
+    if answer.explain:
+        yield "matter_most: the nodes whose errors can do the most, worst first."

@@ -1,0 +1,183 @@
+"""Arrays, frames, files and PyG objects as the bodies of requests. Neither pandas nor torch is imported."""
+
+import csv
+import io
+import json
+from collections.abc import Mapping
+from contextlib import suppress
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Protocol, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lipclient.errors import InputError
+from lipclient.options import GRAPH_FIELDS
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+NPZ = "application/x-npz"
+
+Request = dict[str, Any]
+"""Arguments of `httpx.request`."""
+
+
+class Data(Protocol):
+    """What is needed of `torch_geometric.data.Data`."""
+
+    def to_dict(self) -> dict[str, Any]: ...
+
+
+File: TypeAlias = str | PathLike[str] | bytes
+Table: TypeAlias = "File | pd.DataFrame | NDArray[Any]"
+Graph: TypeAlias = File | Mapping[str, Any] | Data
+
+
+def read_file(file: File) -> bytes:
+    if isinstance(file, bytes):
+        return file
+    try:
+        return Path(file).expanduser().read_bytes()
+    except (OSError, ValueError) as error:
+        reason = getattr(error, "strerror", error)
+        raise InputError(f"The file {str(file)[:200]!r} cannot be read ({reason}). Check its path.") from None
+
+
+def is_frame(value: object) -> bool:
+    return hasattr(value, "to_parquet")
+
+
+def as_json(value: Any) -> str:
+    """NaN stays NaN, so that the server names it, and does not take it for a missing reading."""
+
+    def plain(item: Any) -> Any:
+        if isinstance(item, np.datetime64) or hasattr(item, "isoformat"):
+            return _moment(item)
+        if hasattr(item, "tolist"):
+            return item.tolist()
+        if isinstance(item, range | Mapping):
+            return dict(item) if isinstance(item, Mapping) else list(item)
+        if type(item).__name__ == "NAType":
+            return None
+        raise InputError(f"A {type(item).__name__} cannot be sent. Use numbers, text, lists, dicts or arrays.")
+
+    return json.dumps(value, default=plain, separators=(",", ":"))
+
+
+def json_body(value: Any) -> Request:
+    return {"content": as_json(value).encode(), "headers": {"Content-Type": "application/json"}}
+
+
+def is_document(content: bytes) -> bool:
+    """Whether it is an npz or JSON, and so not a table. A workbook is a zip file too."""
+    if content.startswith(b"PK"):
+        return b"[Content_Types].xml" not in content and b"opendocument" not in content[:200]
+    return content[:200].lstrip(b"\xef\xbb\xbf\xff\xfe\0 \t\r\n").startswith(b"{")
+
+
+def document_of(graph: Mapping[str, Any] | Data) -> dict[str, Any]:
+    """A graph document, with arrays wherever its values are regular."""
+    if isinstance(graph, Mapping):
+        given = {name: value for name, value in graph.items() if value is not None}
+        if unknown := [name for name in given if name not in GRAPH_FIELDS]:
+            raise InputError(f"The graph has the unknown field {unknown[0]!r}. Use {', '.join(GRAPH_FIELDS)}.")
+    elif hasattr(graph, "to_dict") and not hasattr(graph, "iloc"):
+        stored = graph.to_dict()
+        stored.setdefault("graph_index", stored.get("batch"))
+        given = {name: stored[name] for name in GRAPH_FIELDS if stored.get(name) is not None}
+    else:
+        raise InputError(
+            f"A {type(graph).__name__} is not a graph. Pass a dict of arrays, a PyG Data, or the path of an npz. "
+            "A table goes in as series= or nodes=, with edges=."
+        )
+    if isinstance(x := given.get("x"), np.ma.MaskedArray):
+        given |= {"x": x.filled(0), "missing": np.ma.getmaskarray(x) | given.get("missing", False)}
+    if isinstance(y := given.get("y"), np.ma.MaskedArray):
+        given["y"] = y.tolist()
+    if "timestamps" in given and np.ndim(given["timestamps"]) == 1:
+        given["timestamps"] = [_moment(moment) for moment in given["timestamps"]]
+    document = {name: _array(value) for name, value in given.items()}
+    if not isinstance(graph, Mapping):
+        document.setdefault("directed", np.asarray(not _mirrored(document)))
+    return document
+
+
+def npz_body(document: Mapping[str, Any]) -> Request | None:
+    """None if a value has nulls or mixed types, which only JSON can hold."""
+    if not all(isinstance(value, np.ndarray) for value in document.values()):
+        return None
+    file = io.BytesIO()
+    np.savez(file, allow_pickle=False, **document)
+    return {"content": file.getvalue(), "headers": {"Content-Type": NPZ}}
+
+
+def form_body(tables: Mapping[str, "Table | None"], options: Mapping[str, Any]) -> Request:
+    files, fields = {}, {name: _field(value) for name, value in options.items() if value is not None}
+    for name, table in tables.items():
+        if table is not None:
+            files[name] = (name, read_file(table) if isinstance(table, str | PathLike | bytes) else _table(name, table))
+    return {"files": files, "data": fields}
+
+
+def _field(value: Any) -> str:
+    return ",".join(map(str, value)) if isinstance(value, list | tuple) else str(value)
+
+
+def _moment(moment: Any) -> Any:
+    if isinstance(moment, np.datetime64):
+        return str(moment.astype("datetime64[s]" if moment == moment.astype("datetime64[s]") else "datetime64[us]"))
+    return moment.isoformat() if hasattr(moment, "isoformat") else moment
+
+
+def _array(value: Any) -> Any:
+    if hasattr(value, "detach"):
+        tensor = value.detach().cpu().to_dense()
+        return (tensor.float() if "bfloat" in str(tensor.dtype) else tensor).numpy()
+    with suppress(ValueError):  # Ragged rows, which the server names.
+        array = np.asarray(value)
+        if array.dtype.kind in "biuf" or (array.dtype.kind in "SU" and array is value):
+            return array
+        # numpy would turn numbers beside text into text.
+        if all(isinstance(item, str) for item in np.asarray(value, object).flat):
+            return array.astype(str)
+    return np.asarray(value, object).tolist() if hasattr(value, "__array__") else value
+
+
+def _mirrored(document: Mapping[str, Any]) -> bool:
+    """In PyG every listed edge is directed, so a graph is undirected if it lists each both ways, alike."""
+    index = document.get("edge_index")
+    if not isinstance(index, np.ndarray) or index.ndim != 2 or len(index) != 2:
+        return True
+    labels = [np.asarray(document[name]) for name in ("edge_weight", "edge_attr") if name in document]
+    if any(label.shape[:1] != index.shape[1:] for label in labels):
+        return True
+    forth, back = np.lexsort(index), np.lexsort(index[::-1])
+    return np.array_equal(index[:, forth], index[::-1, back]) and all(
+        np.array_equal(label[forth], label[back]) for label in labels
+    )
+
+
+def _table(name: str, table: Any) -> bytes:
+    """Parquet, or CSV for a table without column names, which Parquet cannot hold."""
+    if isinstance(table, np.ndarray) and table.ndim == 2:
+        text = io.StringIO()
+        csv.writer(text).writerows(table.tolist())
+        return text.getvalue().encode()
+    if not is_frame(table) or table.columns.nlevels > 1:
+        raise InputError(
+            f"{name} is a {type(table).__name__}, but must be a path, bytes, a 2-D array, or a pandas frame with "
+            "one row of column names."
+        )
+    index, names = table.index, list(table.columns)
+    counts = index.dtype.kind in "iu" and index.name is None
+    if names == list(range(len(names))):
+        return str(table.to_csv(header=False, index=not counts)).encode()
+    # Whole numbers in the index are ids only in a matrix or a node table.
+    keep = not counts or set(index) == set(names) or (name == "nodes" and list(index) != list(range(len(index))))
+    named = table.set_axis(list(map(str, names)), axis=1)
+    try:
+        return bytes(named.to_parquet(index=keep))
+    except (ImportError, ValueError, TypeError, NotImplementedError):  # Mixed types, or one name twice.
+        return str(named.to_csv(index=keep)).encode()

@@ -1,0 +1,130 @@
+"""The answer of `POST /predict`, as arrays and as rows."""
+
+import io
+from collections.abc import Iterator
+from dataclasses import dataclass, fields
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+Floats = NDArray[np.float64]
+Array = NDArray[Any]
+
+_LISTS = ("node_ids", "classes", "class_names", "target_names", "timestamps", "warnings")
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Statistical:
+    """The certified interval, widened by the model's held-out error. It is not certified."""
+
+    lower: Floats
+    upper: Floats
+    verdict: Array | None
+    coverage: float
+    test_coverage: float | None
+    note: str
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Explanation:
+    """The five nodes whose errors matter most to each output, in falling order."""
+
+    nodes: NDArray[np.int64]
+    node_ids: Array | None
+    effects: Floats
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Solve:
+    q: float | None
+    converged: bool
+    steps: int
+    residual: float | None
+    error: float | None
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Prediction:
+    """The fields of the API's answer. For several snapshots, each array has a leading axis of S."""
+
+    model: str
+    lipschitz_bound: float | None
+    node_ids: list[str] | None
+    classes: list[bool | int | str] | None
+    class_names: list[str] | None
+    target_names: list[str] | None
+    predictions: Array
+    scores: Floats | None
+    radius: Floats | None
+    probabilistic_radius: Floats | None
+    abstained: NDArray[np.bool_] | None
+    lower: Floats | None
+    upper: Floats | None
+    verdict: Array | None
+    scope: str | None
+    statistical: Statistical | None
+    explain: Explanation | None
+    timestamps: list[str] | None
+    solver: Solve | None
+    warnings: list[str]
+    positions: list[int] | None = None
+    """Of the rows, where the question picked some by position."""
+
+    @classmethod
+    def from_npz(cls, content: bytes, positions: list[int] | None = None) -> Self:
+        with np.load(io.BytesIO(content), allow_pickle=False) as archive:
+            arrays = dict(archive)
+        flat = {name: one.tolist() if name in _LISTS or not one.ndim else one for name, one in arrays.items()}
+
+        def pick(kind: type, prefix: str = "") -> dict[str, Any]:
+            return {field.name: flat.get(prefix + field.name) for field in fields(kind)}
+
+        values: dict[str, Any] = pick(cls) | {"predictions": arrays["predictions"], "positions": positions}
+        for name, kind in {"statistical": Statistical, "explain": Explanation, "solver": Solve}.items():
+            part = pick(kind, f"{name}_")
+            values[name] = kind(**part) if any(value is not None for value in part.values()) else None
+        if (abstained := values["abstained"]) is not None:
+            values["predictions"] = np.where(abstained, np.array(None), values["predictions"])
+        return cls(**values)
+
+    def columns(self) -> dict[str, list[Any]]:
+        """A table with a row for each node, or for numbers each node and output."""
+        return {name: np.broadcast_to(column, self.predictions.shape).ravel().tolist() for name, column in self._all()}
+
+    def to_frame(self) -> "pd.DataFrame":
+        import pandas as pd
+
+        return pd.DataFrame(self.columns())
+
+    def _all(self) -> Iterator[tuple[str, Array]]:
+        shape, numbers = self.predictions.shape, self.classes is None
+        axis = len(shape) - 1 - numbers
+
+        def along(place: int, values: Any) -> Array:
+            return np.array(values, object).reshape(-1, *[1] * (len(shape) - 1 - place))
+
+        if axis and shape[0] > 1:
+            yield "snapshot", along(0, range(shape[0]))
+        yield "node", along(axis, self.node_ids or self.positions or range(shape[axis]))
+        if self.timestamps:
+            yield "time", along(axis + 1, self.timestamps)
+        elif numbers:
+            yield "output", along(axis + 1, self.target_names or range(shape[-1]))
+        yield "prediction", self.predictions
+        if self.classes and self.class_names:
+            names = dict(zip(self.classes, self.class_names, strict=True))
+            yield "class_name", np.array([names.get(one) for one in self.predictions.flat], object).reshape(shape)
+        named = {"lower": self.lower, "upper": self.upper} if numbers else {"radius": self.radius}
+        named |= {"probabilistic_radius": self.probabilistic_radius, "verdict": self.verdict}
+        if band := self.statistical:
+            named |= {f"statistical_{part}": getattr(band, part) for part in ("lower", "upper", "verdict")}
+        yield from ((name, column) for name, column in named.items() if column is not None)
+        if ranks := self.explain:
+            ranked = (ranks.nodes if ranks.node_ids is None else ranks.node_ids).astype(object)
+            ranked[ranks.effects <= 0] = None
+            texts = ["; ".join(str(n) for n in row if n is not None) for row in ranked.reshape(-1, ranked.shape[-1])]
+            yield "matter_most", np.array(texts, object).reshape(shape)

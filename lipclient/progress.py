@@ -1,0 +1,32 @@
+"""A job's progress as a bar on a terminal. Anywhere else, nothing is drawn."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from lipclient.answers import AttackProgress, Progress
+from lipclient.waiting import Report
+
+
+@contextmanager
+def progress_bar() -> Iterator[Report]:
+    if not (sys.stderr and sys.stderr.isatty()):
+        yield lambda _: None
+        return
+    from rich import progress
+    from rich.console import Console
+
+    text = progress.TextColumn("{task.description}", markup=False)
+    columns = (progress.BarColumn(20), progress.TimeElapsedColumn(), text)
+    with progress.Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
+        task = bar.add_task("Waiting for a worker", total=None)
+
+        def report(news: Progress | AttackProgress) -> None:
+            if isinstance(news, Progress):
+                done, total, words = news.epoch, news.epochs, f"epoch {news.epoch}, loss {news.loss:.3g}"
+            else:
+                done, total, words = news.step, news.steps, f"budget {news.epsilon:g}"
+            # A full bar would stop the clock, but another stage may follow.
+            bar.update(task, completed=done, total=total + 1, description=f"{news.stage}: {words}")
+
+        yield report

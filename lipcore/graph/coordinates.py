@@ -17,7 +17,7 @@ def read_pos(value: Any, nodes: int, warnings: list[str]) -> Floats | None:
     except InputError as error:
         warnings.append(f"The coordinates are ignored. {error}")
         return None
-    placed = (np.abs(given) <= FLOAT32_MAX).all(axis=1)
+    placed = np.asarray((np.abs(given) <= FLOAT32_MAX).all(axis=1))
     if not placed.all():
         warnings.append(f"{np.count_nonzero(~placed)} node(s) have no finite coordinates, and so no place on the map.")
     return np.where(placed[:, None], given.astype(np.float64), np.nan) if placed.any() else None

@@ -1,0 +1,61 @@
+// The stress test of a model: the form that starts one, and the results so far.
+
+import { post } from "./api.js";
+import { inputUnits } from "./certificate.js";
+import { attackCurves, finishedAttacks } from "./curves.js";
+import { card, field, fill, form, h, hint, more, select } from "./dom.js";
+import { jobStatus } from "./job.js";
+import { round } from "./numbers.js";
+import { optionFields, parsed } from "./options.js";
+import { moment } from "./words.js";
+
+const NORMS = [["linf", "Every reading is off by up to"], ["l2", "All errors together have a total of"]];
+const EFFORTS = [["pgd", "Quick: one attack"], ["best", "Thorough: every attack"]];
+
+/** Sizes of a few percent of the readings' range, in the model's units. */
+function usualSizes({ model, certificate, dataset }, norm) {
+  const spans = dataset.feature_ranges.map(({ min, max }, column) => (max - min) / certificate.input_scale[column]);
+  const span = spans.filter((size) => size > 0).sort((one, other) => one - other).at(spans.length > 2 ? spans.filter(Boolean).length >> 1 : 0) ?? 1;
+  const scored = model.metrics.test?.nodes ?? dataset.nodes;
+  const middle = round(norm === "l2" ? 0.03 * span * Math.sqrt(scored) : (0.03 * span) / Math.sqrt(dataset.features));
+  return [0.25, 0.5, 1, 2].map((factor) => Number((factor * middle).toPrecision(3))).join(", ");
+}
+
+export async function attackTab(subject, signal) {
+  const { model } = subject;
+  const [all, options] = await Promise.all([finishedAttacks(signal), optionFields("AttackRequest", ["model", "epsilons", "norm"])]);
+  const jobs = all.filter((job) => job.result.model === model.id);
+  const [results, running] = [h("div"), h("div")];
+
+  function showResults() {
+    if (!jobs.length) return fill(results, hint("No stress test of this model has finished yet."));
+    const curves = h("div", attackCurves(jobs[0].result));
+    const choice = select(jobs.map((job, place) => [place, moment(job.created)]), 0, { onchange: () => fill(curves, attackCurves(jobs[choice.value].result)) });
+    return fill(results, jobs.length > 1 && field("Test of", choice), curves);
+  }
+
+  function onEnd(job) {
+    if (!job.result) return;
+    jobs.unshift(job);
+    showResults();
+  }
+
+  const suggested = () => (subject.dataset ? usualSizes(subject, norm.value) : "0.5, 1, 2");
+  const norm = select(NORMS, model.classes ? "l2" : "linf", { onchange: () => (sizes.value = suggested()) });
+  const [sizes, effort] = [h("input", { value: suggested(), required: true }), select(EFFORTS, "pgd")];
+
+  async function send() {
+    const epsilons = parsed(sizes.value, { type: "array", items: { type: "number" } });
+    const job = await post("attack", { model: model.id, norm: norm.value, method: effort.value, epsilons, ...options.values() });
+    running.append(jobStatus(job, signal, { onEnd }));
+  }
+
+  const fields = [
+    field("Kind of error", norm),
+    field("Sizes to try", sizes, `With commas. ${inputUnits(subject)}`),
+    field("Effort", effort, "It only changes how hard the attack tries. The proof is the same."),
+    more("All attack options", options.element),
+  ];
+  const lead = "lipserve proves a score that no errors of a given size can pass, and then attacks the model to see how close real errors get. The worst case lies between the two.";
+  return h("div.columns.lopsided", card("How bad can it get?", h("p", lead), form("Run the stress test", send, fields), running), card("Proven and attacked", showResults()));
+}

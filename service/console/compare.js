@@ -1,0 +1,89 @@
+// Two models side by side, with a warning wherever their figures do not compare.
+
+import { at, list } from "./api.js";
+import { chart } from "./charts.js";
+import { curveAxes, curveTable, curveTraces, finishedAttacks } from "./curves.js";
+import { card, field, fill, h, heading, hint, latestOnly, link, notes, problem, select, table } from "./dom.js";
+import { BLUE, RED } from "./marks.js";
+import { down } from "./numbers.js";
+import { bestBaseline, boundText } from "./scores.js";
+import { loadSubject } from "./subject.js";
+import { clipped, modelName, moment, score, scoreName, short, taskName } from "./words.js";
+
+const ROWS = [
+  ["Predicts", ({ model }) => taskName(model)],
+  ["Data set", ({ model }) => (model.dataset ? link(at`#/data/${model.dataset}`, short(model.dataset)) : "None")],
+  ["Proven bound (lower is steadier)", ({ certificate }) => h("strong", boundText(certificate.lipschitz_bound))],
+  ["Factor that a search reached", ({ certificate }) => down(certificate.attained)],
+  ["On test data", ({ model }) => [h("strong", score(model, model.metrics.test)), ` ${scoreName(model)}${model.imported ? ", as claimed" : ""}`]],
+  ["Best simple alternative", ({ model }) => score(model, bestBaseline(model)?.metrics)],
+  ["Made", ({ model }) => moment(model.created)],
+];
+
+function same([one, other], part) {
+  return JSON.stringify(part(one)) === JSON.stringify(part(other));
+}
+
+const sameUnits = (pair) => same(pair, ({ certificate }) => certificate.input_scale);
+
+function cautions(pair) {
+  const question = ({ model: { dataset, options } }) => [dataset, options.task, options.horizon, options.target];
+  const split = ({ model, dataset }) => (dataset?.snapshots > 1 ? null : model.options.seed);
+  return [
+    !same(pair, question) && "These models differ in their data or in what they predict, so their scores do not compare.",
+    same(pair, question) && !same(pair, split) && "Their seeds differ, so they may have been tested on different nodes.",
+    !(sameUnits(pair) && same(pair, ({ certificate }) => [[...new Set(certificate.output_scale)], certificate.trusted_features])) &&
+      "Their bounds are in different units or cover different readings, so they do not compare.",
+  ].filter(Boolean);
+}
+
+function attacks(pair, jobs) {
+  const own = pair.map(({ model }) => jobs.map((job) => job.result).filter((result) => result.model === model.id));
+  const setting = (result) => [result.options.norm, result.dataset, result.nodes, result.attacked_nodes, result.snapshots, Object.keys(result.clean)];
+  const results = own[0].flatMap((one) => own[1].map((other) => [one, other])).find((both) => same(both, setting));
+  if (!results || !sameUnits(pair)) {
+    const links = pair.map(({ model }) => link(at`#/models/${model.id}/attack`, `Test ${modelName(model)}`, ".button"));
+    return [hint("To see their curves together, run the same stress test on both. They must measure errors in the same units."), h("div.actions", links)];
+  }
+  const names = pair.map(({ model }) => clipped(modelName(model), 24));
+  const traces = results.flatMap((result, place) => curveTraces(result, { name: names[place], colour: [BLUE, RED][place], open: place }));
+  return [
+    chart("Proven and attacked scores of both models", { height: 360 }).show({ traces, ...curveAxes(results[0]) }),
+    hint("The proofs are for the marked sizes: the lines between them only guide the eye."),
+    h("div.columns", results.map((result, place) => h("div", h("h3", names[place]), curveTable(result)))),
+  ];
+}
+
+function comparison(pair, jobs) {
+  const head = ["Model", ...pair.map(({ model }) => link(at`#/models/${model.id}`, modelName(model)))];
+  const differing = Object.keys(pair[0].model.options).filter((name) => !same(pair, ({ model }) => model.options[name]));
+  const options = differing.map((name) => [h("code", name), ...pair.map(({ model }) => clipped(JSON.stringify(model.options[name] ?? null)))]);
+  const rows = ROWS.map(([name, cell]) => [name, ...pair.map(cell)]);
+  return [card("Side by side", notes(cautions(pair)), table("Comparison", head, [...rows, ...options])), card("Under attack", attacks(pair, jobs))];
+}
+
+export async function comparePage(signal, first, second) {
+  const [models, jobs] = await Promise.all([list("models", signal), finishedAttacks(signal)]);
+  const title = heading("Compare two models", "A lower bound gives narrower proven ranges. See what it costs in accuracy.");
+  if (models.length < 2) return [title, card(null, h("p", "This takes two models."), link("#/", "Pick a data set to train on", ".button"))];
+  const one = models.find((model) => model.id === first) ?? models[0];
+  const others = models.filter((model) => model !== one);
+  const other = models.find((model) => model.id === second) ?? others.find((model) => model.dataset === one.dataset) ?? others[0];
+  const content = h("div");
+
+  const show = latestOnly(async (isLatest) => {
+    const ids = choices.map((choice) => choice.value);
+    try {
+      const pair = await Promise.all(ids.map((id) => loadSubject(id, signal)));
+      if (!isLatest()) return;
+      history.replaceState(null, "", at`#/compare/${ids[0]}/${ids[1]}`);
+      fill(content, comparison(pair, jobs));
+    } catch (error) {
+      fill(content, problem(error));
+    }
+  });
+
+  const choices = [one, other].map(({ id }) => select(models.map((model) => [model.id, modelName(model)]), id, { onchange: show }));
+  await show();
+  return [title, card(null, h("div.columns", field("First model", choices[0]), field("Second model", choices[1]))), content];
+}

@@ -1,0 +1,93 @@
+// A data set: what was understood, and the form that trains a model on it.
+
+import { at, get, post } from "./api.js";
+import { card, facts, field, fill, form, h, heading, hint, link, more, notes, numberInput, problem, select, table } from "./dom.js";
+import { drawingNote, networkMap } from "./map.js";
+import { count, near } from "./numbers.js";
+import { optionFields } from "./options.js";
+import { latestWarnings } from "./upload.js";
+import { dataTime, describeData, duration, featureName } from "./words.js";
+
+const MOST_ROWS = 12;
+
+function understood(dataset) {
+  const { time, classes } = dataset;
+  const rangeRow = (name, { min, max, missing }) => [name, near(min, 4), near(max, 4), count(missing)];
+  const rows = [
+    ...dataset.feature_ranges.slice(0, MOST_ROWS).map((range, column) => rangeRow(featureName(dataset, column), range)),
+    ...(dataset.target_ranges ?? []).slice(0, MOST_ROWS).map((range, column) => rangeRow(`${range.name ?? `Target ${column + 1}`} (to predict)`, range)),
+  ];
+  const warnings = latestWarnings.get(dataset.id) ?? dataset.warnings;
+  const figures = [
+    ["Nodes", count(dataset.nodes)],
+    [dataset.directed ? "One-way links" : "Links", count(dataset.edges)],
+    ["Snapshots", count(dataset.snapshots)],
+    ["Graphs", dataset.graphs > 1 && count(dataset.graphs)],
+    ["Missing readings", count(dataset.missing_readings)],
+  ];
+  return card(
+    "What was understood",
+    facts(figures, "tiles"),
+    facts([
+      ["Time", time && `${dataTime(time.start)} to ${dataTime(time.end)}${time.step_seconds ? `, every ${duration(time.step_seconds)}` : ""}`],
+      ["Classes", classes && classes.slice(0, 30).join(", ") + (classes.length > 30 ? ", …" : "")],
+      ["Without a label", dataset.unlabelled ? count(dataset.unlabelled) : null],
+    ]),
+    table("Columns", ["Column", "Lowest", "Highest", "Missing"], rows),
+    dataset.features > MOST_ROWS && hint(`These are the first ${MOST_ROWS} of ${count(dataset.features)} features.`),
+    warnings.length > 0 && [h("h3", "Check these"), notes(warnings), hint("If a guess is wrong, ", link("#/upload", "upload again"), " with the option that it names.")],
+  );
+}
+
+function preview(dataset, signal) {
+  const content = h("div", hint("Drawing the network…"));
+  const draw = (drawing) => fill(content, networkMap(drawing).element, hint(drawingNote(drawing, dataset)));
+  get(at`datasets/${dataset.id}/drawing`, signal).then(draw, (error) => fill(content, problem(error)));
+  return card("The network", content);
+}
+
+async function trainingForm(dataset) {
+  const forecasts = dataset.snapshots > 1 && !dataset.classes && !dataset.targets;
+  const name = h("input", { maxlength: 64, placeholder: "such as highway" });
+  const bound = numberInput({ min: 0, value: 2 });
+  const boundField = field("Largest factor", bound, "Bad readings can move the answers by at most this many times their own size.");
+  const ways = [["auto", "Choose for me"], ["fixed", "Set a limit (quicker)"], ["none", "No limit"]];
+  const way = select(ways, "auto", { onchange: () => (boundField.hidden = way.value !== "fixed") });
+  boundField.hidden = true;
+  const mixed = dataset.features > 1 || dataset.targets > 1;
+  const units = select([["raw", "The data's own units"], ["standard", "Standard deviations"]], mixed ? "standard" : "raw");
+  const [past, ahead] = [12, 3].map((value) => numberInput({ min: 1, step: 1, value, required: true }));
+  const target = select(Array.from({ length: Math.min(dataset.features, 1000) }, (_, column) => [column, featureName(dataset, column)]));
+  const asked = ["dataset", "graph", "name", "lipschitz_bound", ...(forecasts ? ["window", "horizon", "target"] : [])];
+  const options = await optionFields("TrainRequest", asked);
+
+  async function send() {
+    if (way.value === "fixed" && !bound.value) throw new Error("The largest factor is empty. Enter a number, such as 2.");
+    const request = {
+      dataset: dataset.id,
+      name: name.value.trim() || null,
+      lipschitz_bound: { auto: "auto", fixed: bound.valueAsNumber, none: null }[way.value],
+      input_scale: units.value,
+      ...(!dataset.classes && { output_scale: units.value }),
+      ...(forecasts && { window: past.valueAsNumber, horizon: ahead.valueAsNumber, target: Number(target.value) }),
+      ...options.values(),
+    };
+    location.hash = at`#/jobs/${(await post("train", request)).id}`;
+  }
+
+  const step = dataset.time?.step_seconds && `A step is ${duration(dataset.time.step_seconds)}.`;
+  const fields = [
+    field("Name", name, "Letters, digits, dots and dashes."),
+    field("Sensitivity to bad readings", way, "A lower limit gives narrower proven ranges, and may cost accuracy. “Choose for me” tries several."),
+    boundField,
+    field("Measure errors in", units, "Standard deviations suit columns whose units differ."),
+    forecasts && [field("Steps to look back", past, step), field("Steps to forecast", ahead, step), dataset.features > 1 && field("Reading to forecast", target)],
+  ];
+  return card("Train a model", form("Start training", send, h("div.fields", fields), more("All training options", options.element)));
+}
+
+export async function datasetPage(signal, id) {
+  const dataset = await get(at`datasets/${id}`, signal);
+  const training = await trainingForm(dataset);
+  return [heading("Your data", [describeData(dataset), " · ", h("code", dataset.id)]), h("div.columns", understood(dataset), preview(dataset, signal)), training];
+}

@@ -1,0 +1,111 @@
+// A job while it runs: its state, its curves, and the button that cancels it.
+
+import { at, events, get, post } from "./api.js";
+import { chart } from "./charts.js";
+import { attackCurves } from "./curves.js";
+import { button, card, facts, fill, guarded, h, heading, hint, link, notes, problem } from "./dom.js";
+import { BLUE, GREEN, ORANGE } from "./marks.js";
+import { count, near, up } from "./numbers.js";
+import { headline } from "./scores.js";
+import { modelName, moment } from "./words.js";
+
+const STATES = { queued: "Waiting for a worker", running: "Running", succeeded: "Finished", failed: "Failed", cancelled: "Cancelled" };
+const REDRAW_MILLISECONDS = 600;
+
+export const statusTag = (status) => h(`span.chip.${status}`, STATES[status]);
+
+/** Follows a job. `onProgress` gets each report, and `onEnd` the whole job. */
+export function jobStatus(job, signal, { onProgress, onEnd }) {
+  const [state, stage, output] = [h("span", { role: "status" }, statusTag(job.status)), h("span.hint"), h("div")];
+  const bar = h("progress", { "aria-label": "Progress of this stage" });
+  const cancel = button("Cancel", guarded(output, () => post(at`jobs/${job.id}/cancel`)));
+
+  async function follow() {
+    let shown = job.status;
+    for await (const event of events(job.id, signal)) {
+      if (event.lost) fill(stage, "The connection is lost. Trying again…");
+      if (event.status && event.status !== shown && (event.finished || !job.finished)) fill(state, statusTag((shown = event.status)));
+      if (event.progress) {
+        const { epoch, epochs, step, steps, epsilon } = event.progress;
+        bar.value = (epoch ?? step) / (epochs || steps || 1);
+        const where = epochs == null ? `error size ${epsilon}` : `round ${count(epoch)} of at most ${count(epochs)}`;
+        fill(stage, `${event.progress.stage}: ${where}`);
+        onProgress?.(event.progress);
+      }
+      if (event.finished) {
+        for (const part of [bar, cancel, stage]) part.remove();
+        fill(output, event.error && problem(new Error(event.error)));
+        await onEnd(event);
+      }
+    }
+  }
+
+  follow().catch((error) => signal.aborted || fill(output, problem(error)));
+  return h("div", h("div.status", state, bar, stage, !job.finished && cancel), output);
+}
+
+function trainingCurves() {
+  const [loss, bound, latest] = [chart("Loss by round of training"), chart("Estimated bound by round of training"), h("div")];
+  const reports = [];
+  let [start, timer] = [0, null];
+
+  function draw() {
+    timer = null;
+    const line = (key, name, style) => ({
+      name,
+      x: reports.map((report) => report?.round),
+      y: reports.map((report) => report?.[key]),
+      mode: reports.length < 30 ? "lines+markers" : "lines",
+      line: style,
+    });
+    const [x, last] = [{ title: "Round" }, reports.at(-1)];
+    const traces = [line("loss", "Training data", { color: BLUE }), line("validation_loss", "Held-out data", { color: ORANGE, dash: "dash" })];
+    loss.show({ traces, x, y: { title: "Loss" } });
+    const bounds = reports.map((report) => report?.lipschitz_bound).filter(Boolean);
+    const scale = Math.max(...bounds) > 30 * Math.min(...bounds) ? { type: "log" } : { rangemode: "tozero" };
+    bound.show({ traces: [line("lipschitz_bound", "Bound", { color: GREEN })], x, y: { title: "Factor", ...scale } });
+    const figures = [["Loss", near(last.loss)], ["Loss on held-out data", near(last.validation_loss)], ["Bound (an estimate)", up(last.lipschitz_bound)]];
+    fill(latest, facts(figures, "tiles"));
+  }
+
+  function add(progress) {
+    const last = reports.at(-1);
+    if (last && last.stage !== progress.stage) {
+      start = last.round + 1;
+      reports.push(null);
+    }
+    reports.push({ ...progress, round: start + progress.epoch });
+    if (reports.length > 4000) reports.splice(0, Infinity, ...reports.filter((report, place) => !report || place % 2 === 0));
+    timer ??= setTimeout(draw, reports.length > 1 ? REDRAW_MILLISECONDS : 0);
+    element.hidden = false;
+  }
+
+  const element = h(
+    "div.columns",
+    { hidden: true },
+    card("Loss", hint("How far the model is from the right answers. Lower is better. Each piece of a line is one model tried."), loss),
+    card("Bound", hint("How much bad readings can be amplified. This is an estimate: the proof comes when training ends."), bound),
+  );
+  return { element, latest, add };
+}
+
+function trained(result) {
+  const open = link(at`#/models/${result.model}`, "Open the model", ".button.primary");
+  return card(`${modelName(result)} is ready`, headline(result), notes(result.warnings), h("div.actions", open));
+}
+
+export async function jobPage(signal, id) {
+  const job = await get(at`jobs/${id}`, signal);
+  const [trains, outcome, curves] = [job.kind === "train", h("div"), trainingCurves()];
+
+  function onEnd({ result, request }) {
+    curves.latest.remove();
+    if (!result) fill(outcome, trains && link(at`#/data/${request.dataset}`, "Back to the data", ".button"));
+    else if (trains) fill(outcome, trained(result));
+    else fill(outcome, card("Result", attackCurves(result), link(at`#/models/${result.model}`, "Open the model", ".button")));
+  }
+
+  const status = jobStatus(job, signal, { onProgress: trains ? curves.add : null, onEnd });
+  const title = trains ? `Training ${job.request.name ?? "a model"}` : "Stress test";
+  return [heading(title, `Started ${moment(job.created)}. It goes on if you leave this page.`), card(null, status, curves.latest), outcome, curves.element];
+}

@@ -1,0 +1,212 @@
+// The network on a canvas: pan, zoom and pick, by pointer or by keyboard. A node is its place in the drawing.
+
+import { h, newId } from "./dom.js";
+import { BLUE, INK, trace } from "./marks.js";
+import { count, extent, plural } from "./numbers.js";
+
+const MARGIN = 26;
+const QUICK = 6000;
+/** Past QUICK nodes and edges, a moving view shows the last picture moved, and is drawn again once it rests. */
+const REST_MILLISECONDS = 150;
+const ARROWS = { ArrowRight: [1, 0], ArrowLeft: [-1, 0], ArrowUp: [0, 1], ArrowDown: [0, -1] };
+const ZOOMS = { "+": 1.6, "=": 1.6, "-": 1 / 1.6 };
+const USUAL = { colour: BLUE, shape: "circle" };
+
+export function drawingNote(drawing, dataset) {
+  const shown = drawing.nodes.length;
+  return [
+    drawing.source === "coordinates" ? "Drawn by coordinates, north up." : "The data has no coordinates, so linked nodes are drawn near each other.",
+    shown < dataset.nodes && `Only ${count(shown)} of ${plural(dataset.nodes, "node")} are drawn and counted.`,
+    drawing.edges_left_out && `${plural(drawing.edges_left_out, "link")} left out of the picture.`,
+    drawing.unplaced && `In the row at the bottom: ${plural(drawing.unplaced, "node")} without coordinates.`,
+  ].filter(Boolean).join(" ");
+}
+
+/** `describe` gives a node's text. Without `onPick`, the map is only to look at. */
+export function networkMap(drawing, { onPick, describe = (node) => String(drawing.node_ids?.[node] ?? drawing.nodes[node]) } = {}) {
+  const { pos, edge_index: [sources, targets] } = drawing;
+  const [wide, high] = [0, 1].map((axis) => extent(pos.map((point) => point[axis]))[1]);
+  const keys = h("span.unseen", { id: newId() }, `${onPick ? "Arrow keys pick the next node in that direction" : "Arrow keys move the view"}. Plus and minus zoom, and 0 shows all.`);
+  const canvas = h("canvas", { tabindex: 0, role: "application", "aria-label": "Map of the network", "aria-describedby": keys.id });
+  const [picture, tip] = [h("canvas"), h("div.tip", { hidden: true })];
+  const whole = () => ({ x: wide / 2, y: high / 2, zoom: 1 });
+  let [view, pictured, width, height] = [whole(), null, 0, 0];
+  let [marks, picked, ranked, frame, resting] = [null, null, [], 0, 0];
+
+  const scale = ({ zoom } = view) => zoom * Math.min((width - 2 * MARGIN) / (wide || 1e-3), (height - 2 * MARGIN) / (high || 1e-3));
+  const onScreen = ([x, y], unit = scale()) => [width / 2 + (x - view.x) * unit, height / 2 - (y - view.y) * unit];
+  const inView = ([x, y], margin = 0) => x >= margin && x <= width - margin && y >= margin && y <= height - margin;
+  const nodeSize = () => Math.min(Math.max(0.15 * Math.sqrt((width * height * view.zoom) / pos.length), 1.3), 8);
+
+  function cleared(target) {
+    [target.width, target.height] = [width * devicePixelRatio, height * devicePixelRatio];
+    const context = target.getContext("2d");
+    context.scale(devicePixelRatio, devicePixelRatio);
+    return context;
+  }
+
+  function paint() {
+    const [context, unit, size] = [cleared(picture), scale(), nodeSize()];
+    const points = pos.map((point) => onScreen(point, unit));
+    const shown = points.map((point) => inView(point, -size));
+    context.strokeStyle = `rgba(90,110,130,${Math.min(Math.max(7 / Math.sqrt(sources.length + 1), 0.05), 0.5)})`;
+    // Lines of at most one device pixel are drawn many times faster.
+    context.lineWidth = sources.length > QUICK ? 1 / devicePixelRatio : 1;
+    sources.forEach((source, edge) => {
+      if (sources.length > QUICK && !shown[source] && !shown[targets[edge]]) return;
+      context.beginPath();
+      context.moveTo(...points[source]);
+      context.lineTo(...points[targets[edge]]);
+      context.stroke();
+    });
+    context.strokeStyle = "rgba(23,33,43,0.55)";
+    context.lineWidth = 0.75;
+    for (const late of [false, true]) {
+      points.forEach(([x, y], node) => {
+        const mark = marks?.[node] ?? USUAL;
+        if (!shown[node] || Boolean(mark.onTop) !== late) return;
+        context.fillStyle = mark.colour;
+        if (size < 2) return context.fillRect(x - size, y - size, 2 * size, 2 * size);
+        trace(context, mark.shape, x, y, size);
+        context.fill();
+        if (size > 3) context.stroke();
+      });
+    }
+    if (shown.filter(Boolean).length <= 30 && drawing.node_ids) {
+      Object.assign(context, { font: "11px system-ui, sans-serif", fillStyle: INK, textAlign: "center" });
+      points.forEach(([x, y], node) => shown[node] && context.fillText(drawing.node_ids[node].slice(0, 14), x, y + size + 16));
+    }
+    pictured = { ...view };
+  }
+
+  function ring(context, node, reach, lineWidth) {
+    trace(context, "circle", ...onScreen(pos[node]), reach);
+    for (const style of [{ strokeStyle: "#fff", lineWidth: lineWidth + 2.5 }, { strokeStyle: INK, lineWidth }]) Object.assign(context, style).stroke();
+  }
+
+  function render() {
+    frame = 0;
+    if (!width) return;
+    if (!pictured) paint();
+    const [context, grown, [x, y]] = [cleared(canvas), view.zoom / pictured.zoom, onScreen([pictured.x, pictured.y])];
+    context.drawImage(picture, x - (grown * width) / 2, y - (grown * height) / 2, grown * width, grown * height);
+    for (const node of ranked) if (node != null && node !== picked) ring(context, node, nodeSize() + 3.5, 1);
+    if (picked != null) ring(context, picked, nodeSize() + 6, 2.5);
+  }
+
+  const refresh = () => (frame ||= requestAnimationFrame(render));
+
+  function repaint() {
+    pictured = null;
+    refresh();
+  }
+
+  function look(next) {
+    view = { x: Math.min(Math.max(next.x, 0), wide), y: Math.min(Math.max(next.y, 0), high), zoom: next.zoom };
+    canvas.style.touchAction = view.zoom > 1 ? "none" : "";
+    tip.hidden = true;
+    clearTimeout(resting);
+    if (pos.length + sources.length <= QUICK) return repaint();
+    resting = setTimeout(repaint, REST_MILLISECONDS);
+    refresh();
+  }
+
+  /** The point at [x, y] stays where it is. */
+  function zoomBy(factor, [x, y] = picked == null ? [width / 2, height / 2] : onScreen(pos[picked])) {
+    const zoom = Math.min(Math.max(view.zoom * factor, 1), 2000);
+    const shift = 1 / scale() - 1 / scale({ zoom });
+    look(zoom === 1 ? whole() : { x: view.x + (x - width / 2) * shift, y: view.y - (y - height / 2) * shift, zoom });
+  }
+
+  /** The node of the lowest finite `cost`, which is given the way to it from `from`. */
+  function cheapest(from, cost) {
+    let [best, lowest] = [null, Infinity];
+    pos.forEach((point, node) => {
+      const value = cost(point[0] - from[0], point[1] - from[1]);
+      if (value < lowest) [best, lowest] = [node, value];
+    });
+    return best;
+  }
+
+  function under({ offsetX, offsetY }) {
+    const [unit, reach] = [scale(), (16 / scale()) ** 2];
+    const point = [view.x + (offsetX - width / 2) / unit, view.y - (offsetY - height / 2) / unit];
+    return cheapest(point, (x, y) => (x * x + y * y < reach ? x * x + y * y : Infinity));
+  }
+
+  function step([east, north]) {
+    if (!onPick) return look({ ...view, x: view.x + (60 * east) / scale(), y: view.y + (60 * north) / scale() });
+    const ahead = (x, y) => (x * east + y * north > 0 ? x * east + y * north + 2 * Math.abs(x * north - y * east) : Infinity);
+    const next = picked == null ? cheapest([view.x, view.y], Math.hypot) : cheapest(pos[picked], ahead);
+    if (next != null) onPick(next);
+  }
+
+  let drag = null;
+  const handlers = {
+    keydown(event) {
+      if (event.ctrlKey || event.metaKey || event.altKey) return;
+      if (ARROWS[event.key]) step(ARROWS[event.key]);
+      else if (ZOOMS[event.key]) zoomBy(ZOOMS[event.key]);
+      else if (event.key === "0") look(whole());
+      else return;
+      event.preventDefault();
+    },
+    wheel(event) {
+      // Otherwise the map would trap the page's scrolling.
+      if (!event.ctrlKey && document.activeElement !== canvas) return;
+      event.preventDefault();
+      zoomBy(event.deltaY < 0 ? 1.25 : 0.8, [event.offsetX, event.offsetY]);
+    },
+    pointerdown(event) {
+      drag = { x: event.clientX, y: event.clientY, from: view, moved: false };
+      canvas.setPointerCapture(event.pointerId);
+    },
+    pointermove(event) {
+      if (drag) {
+        const [right, below] = [event.clientX - drag.x, event.clientY - drag.y];
+        drag.moved ||= Math.hypot(right, below) > 5;
+        if (drag.moved) look({ ...drag.from, x: drag.from.x - right / scale(), y: drag.from.y + below / scale() });
+        return;
+      }
+      const node = under(event);
+      tip.hidden = node == null;
+      canvas.style.cursor = node != null && onPick ? "pointer" : "";
+      if (node == null) return;
+      tip.textContent = describe(node);
+      tip.style.left = `${Math.max(Math.min(event.offsetX + 12, width - tip.offsetWidth), 0)}px`;
+      tip.style.top = `${Math.max(event.offsetY - tip.offsetHeight - 10, 0)}px`;
+    },
+    pointerup(event) {
+      const node = drag && !drag.moved ? under(event) : null;
+      drag = null;
+      if (node != null) onPick?.(node);
+    },
+    pointercancel: () => (drag = null),
+    pointerleave: () => (tip.hidden = true),
+  };
+  for (const [name, handler] of Object.entries(handlers)) canvas.addEventListener(name, handler, { passive: false });
+
+  const tool = (text, label, onclick) => h("button", { type: "button", "aria-label": label, title: label, onclick }, text);
+  const tools = [tool("+", "Zoom in", () => zoomBy(1.6)), tool("−", "Zoom out", () => zoomBy(1 / 1.6)), tool("All", "Show all", () => look(whole()))];
+  const element = h("div.map", canvas, tip, h("div.tools", tools), keys);
+  new ResizeObserver(() => {
+    [width, height] = [canvas.clientWidth, canvas.clientHeight];
+    repaint();
+  }).observe(canvas);
+
+  return {
+    element,
+    /** `next` has a colour and a shape for each node. */
+    colour(next) {
+      marks = next;
+      tip.hidden = true;
+      repaint();
+    },
+    /** Rings the picked node, and those that matter most to it. */
+    highlight(node, others = []) {
+      if (node !== picked && width && !inView(onScreen(pos[node]), 8)) look({ ...view, x: pos[node][0], y: pos[node][1] });
+      [picked, ranked] = [node, others];
+      refresh();
+    },
+  };
+}

@@ -1,0 +1,60 @@
+// Colours and shapes. The colours are Okabe and Ito's, and viridis; a category also has a shape of its own.
+
+import { h } from "./dom.js";
+
+export const [BLUE, ORANGE, GREEN, RED, INK, GREY] = ["#0072b2", "#e69f00", "#009e73", "#a32f00", "#17212b", "#8995a1"];
+
+const polygon = (corners, turn, reach) =>
+  Array.from({ length: corners }, (_, corner) => {
+    const angle = 2 * Math.PI * (corner / corners + turn);
+    return [reach * Math.sin(angle), -reach * Math.cos(angle)];
+  });
+
+const SHAPES = {
+  circle: null,
+  triangle: polygon(3, 0, 1.4),
+  square: polygon(4, 1 / 8, 1.3),
+  diamond: polygon(4, 0, 1.3),
+  wedge: polygon(3, 1 / 2, 1.4),
+};
+
+export const PLAIN = { colour: GREY, shape: "circle" };
+
+export const VERDICTS = {
+  within: { colour: BLUE, shape: "circle", text: "Proven within" },
+  stable: { colour: BLUE, shape: "circle", text: "Proven stable" },
+  undecided: { colour: ORANGE, shape: "triangle", text: "Undecided" },
+  outside: { colour: RED, shape: "square", text: "Proven outside" },
+};
+
+const CATEGORIES = [BLUE, ORANGE, GREEN, "#cc79a7", "#56b4e9", "#d55e00", INK];
+
+export const categoryMark = (place) => ({ colour: CATEGORIES[place % 7], shape: Object.keys(SHAPES)[place % 5] });
+
+const VIRIDIS = [[68, 1, 84], [59, 82, 139], [33, 145, 140], [94, 201, 98], [253, 231, 37]];
+
+/** From dark for low values to light for high ones. */
+export const RAMP = Array.from({ length: 33 }, (_, step) => {
+  const stop = Math.min(Math.floor(step / 8), 3);
+  const mixed = VIRIDIS[stop].map((from, channel) => from + (VIRIDIS[stop + 1][channel] - from) * (step / 8 - stop));
+  return { colour: `rgb(${mixed.map(Math.round)})`, shape: "circle" };
+});
+
+/** Starts a canvas path with the shape. */
+export function trace(context, shape, x, y, size) {
+  context.beginPath();
+  if (SHAPES[shape]) for (const [right, below] of SHAPES[shape]) context.lineTo(x + size * right, y + size * below);
+  else context.arc(x, y, size, 0, 2 * Math.PI);
+  context.closePath();
+}
+
+export function swatch({ colour, shape }) {
+  const canvas = h("canvas.swatch", { width: 32, height: 32, "aria-hidden": "true" });
+  const context = canvas.getContext("2d");
+  trace(context, shape, 16, shape === "triangle" ? 19 : 16, 11);
+  context.fillStyle = colour;
+  context.fill();
+  return canvas;
+}
+
+export const verdictTag = (verdict) => h("span.tag", swatch(VERDICTS[verdict]), VERDICTS[verdict].text);

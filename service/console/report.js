@@ -1,0 +1,51 @@
+// The report of a model, to print and file. Every part has a bounded length, so that it fits one page.
+
+import { at, get } from "./api.js";
+import { VERIFY, auditFiles, hashes, inOneSentence, notPromised, promised, tightness } from "./certificate.js";
+import { attackScope, curveChart, curveTable, finishedAttacks } from "./curves.js";
+import { button, h, hint, link } from "./dom.js";
+import { plural } from "./numbers.js";
+import { scoreTable } from "./scores.js";
+import { loadSubject } from "./subject.js";
+import { describeData, modelName, taskName } from "./words.js";
+
+const part = (title, ...children) => h("section", h("h2", title), children);
+const utc = (iso) => `${iso.slice(0, 16).replace("T", " ")} UTC`;
+
+function verification(model, keys) {
+  const signer = keys.find((key) => !key.retired);
+  return [
+    h("p", "Fetch these from the service, and run the command. It proves the bound again from the weights, offline and in exact arithmetic. It does not check the scores or the stress test."),
+    h("pre", ...auditFiles(model).map(([name, path]) => `GET /${path} → ${name}\n`), VERIFY),
+    signer && hint("The service's signing key is ", h("code", signer.keyid), ". This page itself is not signed."),
+  ];
+}
+
+export async function reportPage(signal, reference) {
+  const [subject, jobs, { keys }] = await Promise.all([loadSubject(reference, signal), finishedAttacks(signal), get("signing-keys", signal)]);
+  const { model, certificate, dataset } = subject;
+  const certified = certificate.lipschitz_bound != null;
+  const job = jobs.find(({ result }) => result.model === model.id);
+  const about = [
+    taskName(model),
+    dataset && describeData(dataset),
+    `${model.imported ? "imported" : "trained"} ${utc(model.created)}`,
+    `report of ${utc(new Date().toISOString())}`,
+  ];
+  const warned = model.warnings.length > 0 && hint(`Training gave ${plural(model.warnings.length, "warning")}: see the model's record.`);
+  const sheet = h(
+    "article.sheet",
+    h("header", h("h1", `Model report: ${modelName(model)}`), hint(about.filter(Boolean).join(" · "))),
+    h("p.claim", inOneSentence(subject)),
+    h("div.pair", part("What is proven", promised(subject), hint(tightness(certificate))), part("What is not promised", notPromised(subject))),
+    certified && part("The exact statement", h("p", certificate.statement)),
+    part("Against simple alternatives", scoreTable(model, 6), warned),
+    part(
+      job ? `Stress test of ${utc(job.created)}` : "Stress test",
+      job ? h("div.pair", curveChart(job.result, { height: 170, small: true }), h("div", curveTable(job.result, 4), hint(attackScope(job.result)))) : hint("None is on record."),
+    ),
+    part("Identity", hashes(subject)),
+    certified && part("How to verify", verification(model, keys)),
+  );
+  return [h("div.actions.unprinted", button("Print, or save as PDF", () => print(), ".primary"), link(at`#/models/${model.id}`, "Back to the model", ".button")), sheet];
+}

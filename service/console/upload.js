@@ -1,0 +1,75 @@
+// The form that turns the user's files into a data set.
+
+import { at, post } from "./api.js";
+import { card, field, form, h, heading, hint, more } from "./dom.js";
+import { optionFields } from "./options.js";
+
+const FILES = {
+  series: ["Readings over time", "CSV or Parquet: a column per sensor, or a row per time and sensor."],
+  edges: ["Connections", "CSV or Parquet: rows of from, to and a weight or a distance; or a matrix."],
+  nodes: ["Table of sensors", "Optional: ids with latitude and longitude, for the map. With no readings over time, a row of features and a label per node."],
+  grid: ["Power grid case", "MATPOWER or pandapower, in place of the connections and the table."],
+};
+
+/** The warnings of the latest upload. A stored data set keeps those of its first. */
+export const latestWarnings = new Map();
+
+function open(dataset) {
+  latestWarnings.set(dataset.id, dataset.warnings);
+  location.hash = at`#/data/${dataset.id}`;
+}
+
+let kept = null;
+
+/** The form outlives the page, so that a wrong guess can be corrected without choosing the files again. */
+export async function uploadPage() {
+  return (kept ??= await build());
+}
+
+async function build() {
+  const files = Object.keys(FILES).map((name) => [name, h("input", { type: "file" })]);
+  const [target, missing, whole] = [h("input"), h("input"), h("input", { type: "file", required: true })];
+  const options = await optionFields("Files", ["target", "missing_value"]);
+
+  async function send() {
+    const body = new FormData();
+    for (const [name, input] of files) if (input.files[0]) body.append(name, input.files[0]);
+    for (const pair of [["target", target.value], ["missing_value", missing.value], ...options.texts()]) body.append(...pair);
+    open(await post("datasets", body));
+  }
+
+  function fileField([name, input]) {
+    const remove = h("button.quiet", { type: "button", "aria-label": `Remove: ${FILES[name][0]}`, hidden: true }, "Remove");
+    input.addEventListener("change", () => (remove.hidden = !input.files.length));
+    remove.addEventListener("click", () => {
+      [input.value, remove.hidden] = ["", true];
+      input.focus();
+    });
+    return h("div.drop", field(FILES[name][0], input, FILES[name][1]), remove);
+  }
+
+  return [
+    heading("Upload your files", "Two files are enough: the readings, and how the sensors are connected."),
+    card(
+      null,
+      form(
+        "Upload",
+        send,
+        h("div.columns", files.map(fileField)),
+        h(
+          "div.columns",
+          field("Columns to predict", target, "Their names, with commas. Leave it empty to forecast the readings themselves."),
+          field("Value that means “no reading”", missing, "Such as 0, if a sensor that is off reports that."),
+        ),
+        more("More ways to read the files", hint("Each is worked out from the files, unless you set it."), options.element),
+      ),
+    ),
+    card(
+      null,
+      more(
+        "Or send a whole graph in one file",
+        form("Upload the graph", async () => open(await post("datasets", whole.files[0])), field("JSON or npz file", whole)),
+      ),
+    ),
+  ];
+}

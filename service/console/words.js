@@ -1,0 +1,35 @@
+// What things are called on the page.
+
+import { near, percent, plural } from "./numbers.js";
+
+const TASKS = {
+  forecast: "Forecast",
+  node_classification: "A class for each node",
+  node_regression: "Numbers for each node",
+  graph_classification: "A class for each graph",
+  graph_regression: "Numbers for each graph",
+};
+
+export const short = (id) => id.slice(0, 10);
+export const modelName = (model) => (model.name ? `${model.name}:${model.version}` : short(model.id ?? model.model));
+export const taskName = (model) => TASKS[model.options.task];
+export const moment = (iso) => new Date(iso).toLocaleString("en-GB", { dateStyle: "medium", timeStyle: "short" });
+/** A time of the user's data, which stays in its own zone. */
+export const dataTime = (iso) => iso.replace("T", " ").replace(/( \d\d:\d\d):00(?![.\d])/, "$1");
+export const clipped = (text, most = 40) => (text.length > most ? `${text.slice(0, most - 1)}…` : text);
+export const featureName = (dataset, column) => dataset.feature_names?.[column] ?? `Reading ${column + 1}`;
+
+export function describeData(dataset) {
+  const graphs = dataset.graphs > 1 ? `${plural(dataset.graphs, "graph")}, ` : "";
+  const rest = dataset.snapshots > 1 ? plural(dataset.snapshots, "snapshot") : plural(dataset.features, "feature");
+  return `${graphs}${plural(dataset.nodes, "node")}, ${rest}`;
+}
+
+export function duration(seconds) {
+  const [size, unit] = [[86400, "d"], [3600, "h"], [60, "min"]].find(([size]) => seconds % size === 0) ?? [1, "s"];
+  return `${seconds / size} ${unit}`;
+}
+
+export const outputsOf = (model) => (model.classes ? "class scores" : model.options.window ? "forecasts" : "predictions");
+export const scoreName = (model) => (model.classes ? "Accuracy" : "Typical error (RMSE)");
+export const score = (model, metrics) => (model.classes ? percent(metrics?.accuracy) : near(metrics?.rmse));

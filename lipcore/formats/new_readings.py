@@ -22,7 +22,7 @@ def read_new_readings(files: Mapping[str, bytes], reading: Reading, ids: Sequenc
             sensors = read_series(read_table(files, "series", reading), reading, set(ids or ()))
             warn_of_zeros(sensors, reading)
         else:
-            sensors = read_nodes(read_table(files, "nodes", reading), reading, labelled=False)
+            sensors = read_nodes(read_table(files, "nodes", reading), reading, known=set(ids or ()))
     document = sensors.document()
     if sensors.ids is not None and ids is None:
         reading.warn("The model's graph has no ids, so the nodes of the file are taken in their order.")
@@ -34,8 +34,13 @@ def read_new_readings(files: Mapping[str, bytes], reading: Reading, ids: Sequenc
 def with_features(document: dict[str, Any], wanted: Sequence[str] | None, reading: Reading) -> dict[str, Any]:
     """Without the columns that a model does not read, such as its targets."""
     names = document.get("feature_names")
-    if not (wanted and names and set(wanted) < set(names)):
+    if not (wanted and names) or set(wanted) == set(names):
         return document
+    if absent := [name for name in wanted if name not in names]:
+        raise InputError(
+            f"The model reads the column(s) {show(absent)}, but the file has numbers only in {show(list(names))}. "
+            "Name the columns as they were in training."
+        )
     reading.warn(f"The model does not read the column(s) {show([name for name in names if name not in wanted])}.")
     columns = [names.index(name) for name in wanted]
     return document | {"feature_names": wanted, **{name: document[name][..., columns] for name in ("x", "missing")}}

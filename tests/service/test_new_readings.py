@@ -1,8 +1,9 @@
 """`POST /predict` with a form."""
 
+import numpy as np
 import pytest
 
-from tests.servers import refused
+from tests.servers import refused, train
 
 TABLE, EDGES = b"id,speed_mph,occupancy_percent\na,60,8\nb,20,45\n", b"from,to\na,b\n"
 
@@ -21,6 +22,7 @@ def test_a_form_with_edges_is_a_whole_graph_and_is_not_stored(http, trained):
     [
         ("", {"readings": TABLE}, "?model="),
         ("?model=roads", {"readings": TABLE}, "'a', which the graph lacks"),
+        ("?model=roads", {"readings": b"id,speed_mph\ns0,60\n"}, "column(s) ['occupancy_percent']"),
         ("?model=roads", {"readings": b""}, "empty"),
         ("?model=roads", {"readings": TABLE, "nodes": TABLE}, "once"),
         ("?model=roads", {"series": TABLE, "nodes": TABLE}, "one file"),
@@ -31,3 +33,13 @@ def test_a_form_with_edges_is_a_whole_graph_and_is_not_stored(http, trained):
 )
 def test_a_form_that_holds_no_readings_for_the_model_is_refused(http, trained, query, files, words):
     refused(http.post(f"/predict{query}", files=files), 422, words)
+
+
+def test_ids_are_found_in_any_column_by_the_graphs_own(stack, http):
+    ids, x = [str(number) for number in range(101, 131)], np.random.default_rng(0).normal(size=(30, 2)).round(2)
+    graph = {"x": x.tolist(), "edges": [], "y": (x[:, 0] > 0).tolist(), "node_ids": ids, "feature_names": ["a", "b"]}
+    model = train(stack, graph=graph, lipschitz_bound=2, epochs=2)["model"]
+    table = "b,pump,a\n" + "".join(f"{b},{node},{a}\n" for node, (a, b) in zip(ids[::-1], x[::-1], strict=True))
+    answer = http.post(f"/predict?model={model}", files={"readings": table.encode()}).json()
+    assert (answer["node_ids"], answer["warnings"]) == (ids[::-1], [])
+    np.testing.assert_allclose(answer["scores"][::-1], http.post("/predict", json={"model": model}).json()["scores"])

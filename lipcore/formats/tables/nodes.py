@@ -1,5 +1,7 @@
 """A table with a row per node."""
 
+from collections.abc import Collection
+
 import numpy as np
 
 from lipcore.errors import InputError
@@ -24,13 +26,13 @@ _PARTS = {"train": TRAIN, "training": TRAIN, "val": VALIDATION, "valid": VALIDAT
 _PARTS |= {"test": TEST, "": UNUSED, **{str(part): part for part in (TRAIN, VALIDATION, TEST, UNUSED)}}
 
 
-def read_nodes(table: Table, reading: Reading, *, labelled: bool = True) -> Sensors:
-    """Each node's features and label. Unless it is `labelled`, a table needs no label."""
+def read_nodes(table: Table, reading: Reading, *, known: Collection[str] | None = None) -> Sensors:
+    """Each node's features and label. For new readings, which need no label, `known` is the graph's ids."""
     table = _with_header(table, reading)
     columns, targets = kept_columns(table, reading), named_targets(table, reading)
     if reading.options.id_column:
         id_column: int | None = table.find("id_column", reading.options.id_column)
-    else:
+    elif (id_column := _column_of(known, table, columns) if known else None) is None:
         id_column = _guess_id_column(table, sorted({*columns} - {*targets}), reading)
     ids = None if id_column is None else _ids(table, id_column)
     columns = [column for column in columns if column != id_column]
@@ -39,7 +41,7 @@ def read_nodes(table: Table, reading: Reading, *, labelled: bool = True) -> Sens
     if not targets and len(labels := table.called(likely, columns)) == 1:
         targets = labels
         reading.guess(f"In nodes, {table.label(targets[0])} is read as the target.", "set target")
-    elif labelled and not targets:
+    elif known is None and not targets:
         reading.warn("No column of nodes is read as a label. To train on this data set, set target.")
     split = None
     for column in table.called(["split"], {*columns} - {*targets})[:1]:
@@ -81,6 +83,17 @@ def _with_header(table: Table, reading: Reading) -> Table:
     if not len(table):
         raise InputError("nodes has a header but no rows. Export it again.")
     return table
+
+
+def _column_of(known: Collection[str], table: Table, columns: list[int]) -> int | None:
+    """The one column in which most rows have an id of their own from `known`."""
+    holding = [
+        column
+        for column in columns
+        if any(as_id(table.texts[code]) in known for code in table.codes[:5, column])
+        and 2 * len({as_id(text) for text in table.distinct(column)[0]}.intersection(known)) > len(table)
+    ]
+    return holding[0] if len(holding) == 1 else None
 
 
 def _guess_id_column(table: Table, columns: list[int], reading: Reading) -> int | None:

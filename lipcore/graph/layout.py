@@ -116,7 +116,7 @@ def _by_forces(links: sparse.csr_array, pos: Floats, steps: int) -> Floats:
 def _packed(parts: list[Floats]) -> Floats:
     """In rows from the top, in a box that is wider than it is high."""
     sizes = np.array([np.ptp(part, axis=0) for part in parts]) + 1.5
-    width = max(float(np.sqrt(1.5 * sizes.prod(axis=1).sum())), sizes[:, 0].max())
+    width = max(float(np.sqrt(2.5 * sizes.prod(axis=1).sum())), sizes[:, 0].max())
     placed, left, top, height = [], 0.0, 0.0, 0.0
     for part, (wide, high) in zip(parts, sizes, strict=True):
         if left + wide > width:

@@ -67,8 +67,8 @@ export class Answer {
   predicted(item, output) {
     const value = this.entry(this.fields.predictions, item, output);
     if (output == null) return value == null ? "Too close to call" : this.className(this.fields.classes.indexOf(value));
-    const band = this.fields.statistical ?? this.fields;
-    return near(value, band.lower ? digitsFor(this.entry(band.lower, item, output), this.entry(band.upper, item, output)) : 4);
+    const { lower, upper } = this.fields;
+    return near(value, lower ? digitsFor(this.entry(lower, item, output), this.entry(upper, item, output)) : 4);
   }
 
   /** Of the answer itself, or of its `statistical` band. */

@@ -15,10 +15,11 @@ const EFFORTS = [["pgd", "Quick: one attack"], ["best", "Thorough: every attack"
 /** Sizes of a few percent of the readings' range, in the model's units. */
 function usualSizes({ model, certificate, dataset }, norm) {
   const spans = dataset.feature_ranges.map(({ min, max }, column) => (max - min) / certificate.input_scale[column]);
-  const span = spans.filter((size) => size > 0).sort((one, other) => one - other).at(spans.length > 2 ? spans.filter(Boolean).length >> 1 : 0) ?? 1;
+  const varying = spans.filter((size) => size > 0).sort((one, other) => one - other);
+  const span = varying[(varying.length - 1) >> 1] ?? 1;
   const scored = model.metrics.test?.nodes ?? dataset.nodes;
   const middle = round(norm === "l2" ? 0.03 * span * Math.sqrt(scored) : (0.03 * span) / Math.sqrt(dataset.features));
-  return [0.25, 0.5, 1, 2].map((factor) => Number((factor * middle).toPrecision(3))).join(", ");
+  return (norm === "l2" ? [0.5, 1, 2, 5, 10] : [0.25, 0.5, 1, 2]).map((factor) => Number((factor * middle).toPrecision(3))).join(", ");
 }
 
 export async function attackTab(subject, signal) {

@@ -21,15 +21,15 @@ export function inputUnits({ certificate, dataset }) {
 function outputUnits({ model, certificate, dataset }) {
   const scales = certificate.output_scale;
   if (model.classes) return "";
-  if (isRaw(scales)) return `The ${outputsOf(model)} count in their own units.`;
+  if (isRaw(scales)) return isRaw(certificate.input_scale) ? `So do the ${outputsOf(model)}.` : `The ${outputsOf(model)} count in their own units.`;
   const name = (column) => clipped(dataset?.target_names?.[column] ?? `output ${column + 1}`, 24);
   return `One unit of change in the ${outputsOf(model)} is ${listed(scales.map((scale, column) => `${up(scale)} of ${name(column)}`))}.`;
 }
 
 export function inOneSentence({ model, certificate }) {
   if (certificate.lipschitz_bound == null) return certificate.statement;
-  const size = isRaw([...certificate.input_scale, ...certificate.output_scale]) ? "their own size" : "their own size, in the certificate's units";
-  return `Errors in the readings move the ${outputsOf(model)} by at most ${up(certificate.lipschitz_bound)} times ${size}.`;
+  const units = isRaw([...certificate.input_scale, ...certificate.output_scale]) ? "" : ", in the certificate's units";
+  return `The total change in the ${outputsOf(model)} is at most ${up(certificate.lipschitz_bound)} times the total error in the readings${units}.`;
 }
 
 function where({ certificate }) {
@@ -44,7 +44,7 @@ export function promised(subject) {
   const [bound, outputs] = [up(certificate.lipschitz_bound), outputsOf(model)];
   const items = [
     `If the readings are off by 1 in total, the ${outputs} move by at most ${bound} in total, whether by noise, a fault or an attacker.`,
-    "A total is the root of the sum of squares over all nodes: errors of 3 and 4 make a total of 5.",
+    "A total is the root of the sum of squares over all nodes: errors of 3 and 4 make a total of 5. When many readings err, one output can move by more than this factor times one reading's error.",
     `${inputUnits(subject)} ${outputUnits(subject)}`,
     where(subject),
     certificate.q != null && `The model settles on exactly one answer: its contraction factor is under 1, at most ${up(certificate.q, 6)}.`,

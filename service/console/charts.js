@@ -29,8 +29,8 @@ const safeTrace = ({ name, hovertext, ...trace }) => ({
   hoverinfo: hovertext ? "text" : "skip",
 });
 
-const axis = ({ title, ...rest }) => ({
-  title: { text: literal(title), standoff: 8 },
+const axis = ({ title, ...rest }, size) => ({
+  title: { text: literal(title), standoff: 8, font: { size } },
   gridcolor: "#e8edf2",
   linecolor: "#c5ced8",
   showline: true,
@@ -45,6 +45,7 @@ const axis = ({ title, ...rest }) => ({
 export function chart(label, { height = 300, small = false } = {}) {
   const element = h("div.chart", { role: "img", "aria-label": label });
   element.style.height = `${height}px`;
+  const size = small ? 10 : 12;
   let figure = null;
 
   async function draw() {
@@ -55,14 +56,14 @@ export function chart(label, { height = 300, small = false } = {}) {
       width: element.clientWidth,
       height,
       margin: { l: 10, r: 12, t: 8, b: 10 },
-      font: { family: getComputedStyle(element).fontFamily, size: small ? 10 : 12, color: INK },
+      font: { family: getComputedStyle(element).fontFamily, size, color: INK },
       paper_bgcolor: "#fff",
       showlegend: figure.traces.length > 1,
       legend: { orientation: "h", x: 0, y: 1.02, yanchor: "bottom", itemclick: false, itemdoubleclick: false, traceorder: "normal" },
       hoverlabel: { bgcolor: INK, font: { color: "#fff" } },
       dragmode: false,
-      xaxis: axis(figure.x),
-      yaxis: axis(figure.y),
+      xaxis: axis(figure.x, size),
+      yaxis: axis(figure.y, size),
     };
     await library.react(element, figure.traces.map(safeTrace), layout, { displayModeBar: false });
   }

@@ -20,6 +20,9 @@ const ROWS = [
   ["Made", ({ model }) => moment(model.created)],
 ];
 
+/** The options in which two stress tests must agree. */
+const SETTING = ["norm", "nodes", "attacked_nodes", "snapshots", "target_class"];
+
 function same([one, other], part) {
   return JSON.stringify(part(one)) === JSON.stringify(part(other));
 }
@@ -39,7 +42,7 @@ function cautions(pair) {
 
 function attacks(pair, jobs) {
   const own = pair.map(({ model }) => jobs.map((job) => job.result).filter((result) => result.model === model.id));
-  const setting = (result) => [result.options.norm, result.dataset, result.nodes, result.attacked_nodes, result.snapshots, Object.keys(result.clean)];
+  const setting = ({ options, dataset, nodes, clean }) => [dataset, nodes, Object.keys(clean), SETTING.map((name) => options[name])];
   const results = own[0].flatMap((one) => own[1].map((other) => [one, other])).find((both) => same(both, setting));
   if (!results || !sameUnits(pair)) {
     const links = pair.map(({ model }) => link(at`#/models/${model.id}/attack`, `Test ${modelName(model)}`, ".button"));
@@ -49,26 +52,32 @@ function attacks(pair, jobs) {
   const traces = results.flatMap((result, place) => curveTraces(result, { name: names[place], colour: [BLUE, RED][place], open: place }));
   return [
     chart("Proven and attacked scores of both models", { height: 360 }).show({ traces, ...curveAxes(results[0]) }),
-    hint("The proofs are for the marked sizes: the lines between them only guide the eye."),
-    h("div.columns", results.map((result, place) => h("div", h("h3", names[place]), curveTable(result)))),
+    hint("Only the marked sizes are proven, not the lines between them."),
+    results.map((result, place) => [h("h3", names[place]), curveTable(result)]),
   ];
 }
 
 function comparison(pair, jobs) {
   const head = ["Model", ...pair.map(({ model }) => link(at`#/models/${model.id}`, modelName(model)))];
   const differing = Object.keys(pair[0].model.options).filter((name) => !same(pair, ({ model }) => model.options[name]));
-  const options = differing.map((name) => [h("code", name), ...pair.map(({ model }) => clipped(JSON.stringify(model.options[name] ?? null)))]);
+  const options = differing.map((name) => [h("code", name), ...pair.map(({ model }) => clipped(String(model.options[name] ?? "–")))]);
   const rows = ROWS.map(([name, cell]) => [name, ...pair.map(cell)]);
-  return [card("Side by side", notes(cautions(pair)), table("Comparison", head, [...rows, ...options])), card("Under attack", attacks(pair, jobs))];
+  const tables = h("div.even", table("Comparison", head, rows), options.length > 0 && [h("h3", "Options that differ"), table("Options that differ", null, options)]);
+  return h("div.columns", card("Side by side", notes(cautions(pair)), tables), card("Under attack", attacks(pair, jobs)));
+}
+
+function missing(id) {
+  throw new Error(`There is no model “${id}”. Open Compare again, and pick two from the list.`);
 }
 
 export async function comparePage(signal, first, second) {
   const [models, jobs] = await Promise.all([list("models", signal), finishedAttacks(signal)]);
   const title = heading("Compare two models", "A lower bound gives narrower proven ranges. See what it costs in accuracy.");
   if (models.length < 2) return [title, card(null, h("p", "This takes two models."), link("#/", "Pick a data set to train on", ".button"))];
-  const one = models.find((model) => model.id === first) ?? models[0];
-  const others = models.filter((model) => model !== one);
-  const other = models.find((model) => model.id === second) ?? others.find((model) => model.dataset === one.dataset) ?? others[0];
+  const named = (id) => id && (models.find((model) => model.id === id) ?? missing(id));
+  const sibling = (of) => models.find((model) => model !== of && model.dataset === of.dataset);
+  const one = named(first) || models.find(sibling) || models[0];
+  const other = named(second) || sibling(one) || models.find((model) => model !== one);
   const content = h("div");
 
   const show = latestOnly(async (isLatest) => {

@@ -4,20 +4,19 @@ import { list } from "./api.js";
 import { chart } from "./charts.js";
 import { hint, notes, table } from "./dom.js";
 import { BLUE, GREY, RED } from "./marks.js";
-import { count, down, near, percent, plural, up } from "./numbers.js";
+import { count, near, percent, plural, up } from "./numbers.js";
+import { short } from "./words.js";
 
 /** The stress tests that have finished, newest first. */
 export async function finishedAttacks(signal) {
   return (await list("jobs", signal)).filter((job) => job.kind === "attack" && job.result);
 }
 
-/** Each side is rounded away from the truth, which lies between the two. */
 function sides(result) {
   if ("accuracy" in result.clean) {
-    const [proven, found] = [(share) => percent(share, -1), (share) => percent(share, 1)];
-    return { key: "accuracy", title: "Accuracy", promise: "Proven: at least", proven, found, plain: percent };
+    return { key: "accuracy", title: "Accuracy", promise: "Proven: at least", proven: (share) => percent(share, -1), found: percent };
   }
-  return { key: "rmse", title: "Typical error (RMSE)", promise: "Proven: at most", proven: up, found: down, plain: near };
+  return { key: "rmse", title: "Typical error (RMSE)", promise: "Proven: at most", proven: up, found: near };
 }
 
 const rowsOf = (result) => result.curve.toSorted((one, other) => one.epsilon - other.epsilon);
@@ -48,23 +47,24 @@ export function curveTraces(result, { name, colour, open } = {}) {
 
 export function curveChart(result, size) {
   const ends = [0, rowsOf(result).at(-1).epsilon];
-  const clean = { name: "No errors", x: ends, y: ends.map(() => result.clean[sides(result).key]), line: { color: GREY, dash: "dot" } };
+  const clean = { name: "No errors", showlegend: !size.small, x: ends, y: ends.map(() => result.clean[sides(result).key]), line: { color: GREY, dash: "dot" } };
   return chart("Proven and attacked score, by size of error", size).show({ traces: [...curveTraces(result), clean], ...curveAxes(result) });
 }
 
 /** With more than `most` sizes, an even choice of them. */
 export function curveTable(result, most = Infinity) {
-  const [{ key, promise, proven, found, plain }, all] = [sides(result), rowsOf(result)];
+  const [{ key, promise, proven, found }, all] = [sides(result), rowsOf(result)];
   const rows = all.length > most ? Array.from({ length: most }, (_, place) => all[Math.round((place * (all.length - 1)) / (most - 1))]) : all;
   const cells = rows.map((row) => [String(row.epsilon), proven(row[`certified_${key}`]), found(row[`attacked_${key}`])]);
-  return table("Stress test", [sizeName(result), promise, "Attack reached"], [["None", "", plain(result.clean[key])], ...cells]);
+  return table("Stress test", [sizeName(result), promise, "Attack reached"], [["None", "", found(result.clean[key])], ...cells]);
 }
 
 export function attackScope(result) {
   const snapshots = result.snapshots ? ` in ${plural(result.snapshots, "snapshot")}` : "";
+  const aimed = result.options.target_class == null ? "" : " The attack aimed at one class only.";
   return (
-    `${sides(result).title} over ${count(result.nodes)} scored nodes or graphs${snapshots} of ${result.dataset}, with errors at ` +
-    `${plural(result.attacked_nodes, "node")}. The proof is for the marked sizes: the lines between them only guide the eye.`
+    `On the labels of ${count(result.nodes)} nodes or graphs${snapshots} of ${short(result.dataset)}, with errors at ` +
+    `${plural(result.attacked_nodes, "node")}.${aimed} Only the marked sizes are proven, not the lines between them.`
   );
 }
 

@@ -50,7 +50,7 @@ async function trainingForm(dataset) {
   const forecasts = dataset.snapshots > 1 && !dataset.classes && !dataset.targets;
   const name = h("input", { maxlength: 64, placeholder: "such as highway" });
   const bound = numberInput({ min: 0, value: 2 });
-  const boundField = field("Largest factor", bound, "Bad readings can move the answers by at most this many times their own size.");
+  const boundField = field("Largest factor", bound, "The total change in the answers stays under this many times the total error in the readings.");
   const ways = [["auto", "Choose for me"], ["fixed", "Set a limit (quicker)"], ["none", "No limit"]];
   const way = select(ways, "auto", { onchange: () => (boundField.hidden = way.value !== "fixed") });
   boundField.hidden = true;

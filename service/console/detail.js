@@ -4,8 +4,9 @@ import { at, get } from "./api.js";
 import { inputUnits } from "./certificate.js";
 import { chart } from "./charts.js";
 import { button, facts, fill, h, hint, latestOnly, problem, table } from "./dom.js";
-import { BLUE, GREY, INK, RED, verdictTag } from "./marks.js";
+import { BLUE, INK, RED, verdictTag } from "./marks.js";
 import { down, near, percent, up } from "./numbers.js";
+import { clipped } from "./words.js";
 
 const MOST_ROWS = 12;
 
@@ -70,7 +71,11 @@ function figure({ model }, dataset, answer, item, output, readings, names) {
     ...limits.map((limit, place) => ({ name: "Limit", showlegend: !place, x: span[0] === span[1] && !dated ? [span[0] - 1, span[0] + 1] : span, y: [limit, limit], line: { color: RED, dash: "dash", width: 1.5 } })),
   ];
   const steps = window || past.length > 1;
-  return { traces: traces.filter(Boolean), x: { type: dated ? "date" : "linear", title: !dated && steps ? "Steps from now" : "", showticklabels: Boolean(steps), nticks: 6, tickcolor: GREY }, y: { title: window ? "" : names[output].slice(0, 30) } };
+  return {
+    traces: traces.filter(Boolean),
+    x: { type: dated ? "date" : "linear", title: !dated && steps ? "Steps from now" : "", showticklabels: Boolean(steps), nticks: 5, tickangle: 0 },
+    y: { title: window ? "" : clipped(names[output], 24) },
+  };
 }
 
 function influence(answer, explain, output, onPick) {
@@ -88,9 +93,9 @@ function influence(answer, explain, output, onPick) {
     const bar = h("span.share");
     bar.style.width = `${(100 * effect) / effects[0]}%`;
     const label = node >= 0 && !areGraphs ? button(name, () => onPick(node), ".quiet") : h("span", name);
-    return h("li", label, h("span", bar), h("span", output == null ? percent(effect, 1) : `±${up(effect)}`));
+    return h("li", label, h("span", bar), h("span", output == null ? `× ${up(effect, 2)}` : `±${up(effect, 2)}`));
   };
-  const meaning = output == null ? "The most that each one's error alone can take of the class's lead." : "The most that each one's error alone can move it.";
+  const meaning = output == null ? "A ceiling on what each one's error can do alone, where 1 is the class's whole lead." : "A ceiling on how far each one's error can move it alone.";
   return {
     nodes: ranked.map(({ node }) => node).filter((node) => node >= 0),
     content: ranked.length ? [h("ol.ranked", { "aria-label": "Sensors that matter most" }, ranked.map(row)), hint(meaning, " They are ringed on the map.")] : hint("None, at this tolerance."),

@@ -10,7 +10,7 @@ import { headline } from "./scores.js";
 import { modelName, moment } from "./words.js";
 
 const STATES = { queued: "Waiting for a worker", running: "Running", succeeded: "Finished", failed: "Failed", cancelled: "Cancelled" };
-const REDRAW_MILLISECONDS = 600;
+const [REDRAW_MILLISECONDS, MOST_POINTS] = [600, 4000];
 
 export const statusTag = (status) => h(`span.chip.${status}`, STATES[status]);
 
@@ -46,8 +46,7 @@ export function jobStatus(job, signal, { onProgress, onEnd }) {
 
 function trainingCurves() {
   const [loss, bound, latest] = [chart("Loss by round of training"), chart("Estimated bound by round of training"), h("div")];
-  const reports = [];
-  let [start, timer] = [0, null];
+  let [reports, start, timer] = [[], 0, null];
 
   function draw() {
     timer = null;
@@ -74,8 +73,8 @@ function trainingCurves() {
       start = last.round + 1;
       reports.push(null);
     }
+    if (reports.length > MOST_POINTS) reports = reports.filter((report, place) => !report || place % 2 === 0);
     reports.push({ ...progress, round: start + progress.epoch });
-    if (reports.length > 4000) reports.splice(0, Infinity, ...reports.filter((report, place) => !report || place % 2 === 0));
     timer ??= setTimeout(draw, reports.length > 1 ? REDRAW_MILLISECONDS : 0);
     element.hidden = false;
   }

@@ -4,11 +4,12 @@ import { h, newId } from "./dom.js";
 import { BLUE, INK, trace } from "./marks.js";
 import { count, extent, plural } from "./numbers.js";
 
-const MARGIN = 26;
+const [MARGIN, TOOLS] = [26, 24];
+/** Past this many nodes and edges, a moving view shows the last picture moved, and is drawn again once it rests. */
 const QUICK = 6000;
-/** Past QUICK nodes and edges, a moving view shows the last picture moved, and is drawn again once it rests. */
 const REST_MILLISECONDS = 150;
 const ARROWS = { ArrowRight: [1, 0], ArrowLeft: [-1, 0], ArrowUp: [0, 1], ArrowDown: [0, -1] };
+const TURNS = { PageDown: 1, PageUp: -1 };
 const ZOOMS = { "+": 1.6, "=": 1.6, "-": 1 / 1.6 };
 const USUAL = { colour: BLUE, shape: "circle" };
 
@@ -26,17 +27,17 @@ export function drawingNote(drawing, dataset) {
 export function networkMap(drawing, { onPick, describe = (node) => String(drawing.node_ids?.[node] ?? drawing.nodes[node]) } = {}) {
   const { pos, edge_index: [sources, targets] } = drawing;
   const [wide, high] = [0, 1].map((axis) => extent(pos.map((point) => point[axis]))[1]);
-  const keys = h("span.unseen", { id: newId() }, `${onPick ? "Arrow keys pick the next node in that direction" : "Arrow keys move the view"}. Plus and minus zoom, and 0 shows all.`);
+  const keys = h("span.unseen", { id: newId() }, `${onPick ? "Arrow keys pick the next node in that direction, and Page Up and Page Down go through all" : "Arrow keys move the view"}. Plus and minus zoom, and 0 shows all.`);
   const canvas = h("canvas", { tabindex: 0, role: "application", "aria-label": "Map of the network", "aria-describedby": keys.id });
-  const [picture, tip] = [h("canvas"), h("div.tip", { hidden: true })];
+  const [edges, picture, tip] = [h("canvas"), h("canvas"), h("div.tip", { hidden: true })];
   const whole = () => ({ x: wide / 2, y: high / 2, zoom: 1 });
-  let [view, pictured, width, height] = [whole(), null, 0, 0];
+  let [view, pictured, edgesPlace, width, height] = [whole(), null, null, 0, 0];
   let [marks, picked, ranked, frame, resting] = [null, null, [], 0, 0];
 
-  const scale = ({ zoom } = view) => zoom * Math.min((width - 2 * MARGIN) / (wide || 1e-3), (height - 2 * MARGIN) / (high || 1e-3));
+  const scale = ({ zoom } = view) => zoom * Math.min((width - 2 * (MARGIN + (width > 500 ? TOOLS : 0))) / (wide || 1e-3), (height - 2 * MARGIN) / (high || 1e-3));
   const onScreen = ([x, y], unit = scale()) => [width / 2 + (x - view.x) * unit, height / 2 - (y - view.y) * unit];
   const inView = ([x, y], margin = 0) => x >= margin && x <= width - margin && y >= margin && y <= height - margin;
-  const nodeSize = () => Math.min(Math.max(0.15 * Math.sqrt((width * height * view.zoom) / pos.length), 1.3), 8);
+  const nodeSize = () => Math.min(Math.max(0.15 * Math.sqrt((width * height * view.zoom ** 1.5) / pos.length), 1.3), 8);
 
   function cleared(target) {
     [target.width, target.height] = [width * devicePixelRatio, height * devicePixelRatio];
@@ -45,10 +46,8 @@ export function networkMap(drawing, { onPick, describe = (node) => String(drawin
     return context;
   }
 
-  function paint() {
-    const [context, unit, size] = [cleared(picture), scale(), nodeSize()];
-    const points = pos.map((point) => onScreen(point, unit));
-    const shown = points.map((point) => inView(point, -size));
+  function paintEdges(points, shown) {
+    const context = cleared(edges);
     context.strokeStyle = `rgba(90,110,130,${Math.min(Math.max(7 / Math.sqrt(sources.length + 1), 0.05), 0.5)})`;
     // Lines of at most one device pixel are drawn many times faster.
     context.lineWidth = sources.length > QUICK ? 1 / devicePixelRatio : 1;
@@ -59,6 +58,16 @@ export function networkMap(drawing, { onPick, describe = (node) => String(drawin
       context.lineTo(...points[targets[edge]]);
       context.stroke();
     });
+  }
+
+  function paint() {
+    const [context, unit, size] = [cleared(picture), scale(), nodeSize()];
+    const points = pos.map((point) => onScreen(point, unit));
+    const shown = points.map((point) => inView(point, -size));
+    const place = String([view.x, view.y, view.zoom, picture.width, picture.height]);
+    if (place !== edgesPlace) paintEdges(points, shown);
+    edgesPlace = place;
+    context.drawImage(edges, 0, 0, width, height);
     context.strokeStyle = "rgba(23,33,43,0.55)";
     context.lineWidth = 0.75;
     for (const late of [false, true]) {
@@ -146,6 +155,7 @@ export function networkMap(drawing, { onPick, describe = (node) => String(drawin
     keydown(event) {
       if (event.ctrlKey || event.metaKey || event.altKey) return;
       if (ARROWS[event.key]) step(ARROWS[event.key]);
+      else if (onPick && TURNS[event.key]) onPick(((picked ?? 0) + TURNS[event.key] + pos.length) % pos.length);
       else if (ZOOMS[event.key]) zoomBy(ZOOMS[event.key]);
       else if (event.key === "0") look(whole());
       else return;

@@ -1,9 +1,9 @@
 // A model's page. Each tab is built when it is first opened, and then keeps its state.
 
-import { at } from "./api.js";
+import { at, post } from "./api.js";
 import { attackTab } from "./attack.js";
 import { certificateTab, inOneSentence } from "./certificate.js";
-import { fill, h, heading, hint, link, problem } from "./dom.js";
+import { button, fill, guarded, h, heading, hint, link, problem } from "./dom.js";
 import { networkTab } from "./network.js";
 import { accuracyTab } from "./scores.js";
 import { loadSubject } from "./subject.js";
@@ -47,10 +47,16 @@ export async function modelPage(signal, reference, first) {
   open(Math.max(TABS.findIndex(([name]) => name === first), 0));
   const certified = certificate.lipschitz_bound != null;
   const lead = [h("span.chip", taskName(model)), model.imported && h("span.chip", "Imported"), certified && h("strong", "Proven: "), inOneSentence(subject)];
+  const output = h("div");
+  const promote = guarded(output, async () => {
+    await post(at`models/${modelName(model)}/promote`);
+    fill(output, h("p.note", { role: "status" }, `Programs that ask for ${model.name} now get this version.`));
+  });
   const actions = [
+    model.current === false && button("Make current", promote),
     model.dataset && link(at`#/data/${model.dataset}`, "Data", ".button"),
     link(at`#/compare/${model.id}`, "Compare", ".button"),
     link(at`#/report/${model.id}`, "Report", ".button"),
   ];
-  return [heading(modelName(model), lead, actions), h("nav.tabs", { "aria-label": "Views of the model" }, links), panes];
+  return [heading(modelName(model), lead, actions), output, h("nav.tabs", { "aria-label": "Views of the model" }, links), panes];
 }

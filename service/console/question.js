@@ -15,8 +15,8 @@ function outputNames({ model, certificate, dataset }) {
 
 function readingControls(model, dataset, onChange) {
   const last = dataset.snapshots - 1;
-  const time = h("input", { type: "range", min: Math.min((model.options.window ?? 1) - 1, last), max: last, value: last, oninput: onChange });
-  const timeField = last > 0 && field("Moment", time);
+  const time = h("input", { type: "range", min: Math.min((model.options.window ?? 1) - 1, last), max: last, value: last, "aria-label": "Moment", oninput: onChange });
+  time.hidden = !last;
   const [file, missing] = [h("input", { type: "file", onchange: changed }), h("input", { onchange: onChange })];
   const back = button("Back to the stored readings", () => changed((file.value = ""), file.focus()), ".quiet");
   const shown = h("span.value");
@@ -24,7 +24,7 @@ function readingControls(model, dataset, onChange) {
 
   function changed() {
     back.hidden = !file.files.length;
-    if (timeField) timeField.hidden = !back.hidden;
+    time.hidden = !last || !back.hidden;
     onChange();
   }
 
@@ -35,7 +35,7 @@ function readingControls(model, dataset, onChange) {
     back,
   );
   return {
-    element: h("fieldset", h("legend", "Which readings?"), shown, timeField, fromFile),
+    element: h("fieldset", h("legend", "Which readings?"), h("div.inline", time, shown), fromFile),
     read: () => ({ file: file.files[0], missingValue: missing.value, snapshot: file.files[0] ? -1 : time.valueAsNumber }),
     show(text) {
       fill(shown, text);
@@ -93,7 +93,7 @@ export function questionControls(subject, dataset, signal, { onChange, onOutput 
 
     async function title() {
       if (file) return file.name;
-      if (!dataset.time) return dataset.snapshots > 1 ? `Snapshot ${count(snapshot + 1)} of ${count(dataset.snapshots)}` : "The stored readings";
+      if (!dataset.time) return dataset.snapshots > 1 ? `${count(snapshot + 1)} of ${count(dataset.snapshots)}` : "The stored readings";
       return dataTime((await get(at`datasets/${dataset.id}/readings?snapshot=${snapshot}&count=1`, signal)).timestamps[0]);
     }
 

@@ -9,6 +9,9 @@ import { scoreTable } from "./scores.js";
 import { loadSubject } from "./subject.js";
 import { describeData, modelName, taskName } from "./words.js";
 
+/** What fits between the margins of US Letter, which is shorter than A4. */
+const PAGE_PIXELS = 945;
+
 const part = (title, ...children) => h("section", h("h2", title), children);
 const utc = (iso) => `${iso.slice(0, 16).replace("T", " ")} UTC`;
 
@@ -19,6 +22,14 @@ function verification(model, keys) {
     h("pre", ...auditFiles(model).map(([name, path]) => `GET /${path} → ${name}\n`), VERIFY),
     signer && hint("The service's signing key is ", h("code", signer.keyid), ". This page itself is not signed."),
   ];
+}
+
+/** Fonts differ from one machine to the next, so a sheet that would still overflow is printed smaller. */
+function fit(sheet) {
+  sheet.style.removeProperty("--fit");
+  sheet.classList.add("measured");
+  sheet.style.setProperty("--fit", Math.min(PAGE_PIXELS / sheet.offsetHeight, 1));
+  sheet.classList.remove("measured");
 }
 
 export async function reportPage(signal, reference) {
@@ -37,15 +48,16 @@ export async function reportPage(signal, reference) {
     "article.sheet",
     h("header", h("h1", `Model report: ${modelName(model)}`), hint(about.filter(Boolean).join(" · "))),
     h("p.claim", inOneSentence(subject)),
-    h("div.pair", part("What is proven", promised(subject), hint(tightness(certificate))), part("What is not promised", notPromised(subject))),
+    h("div.pair.uneven", part("What is proven", promised(subject), hint(tightness(certificate))), part("What is not promised", notPromised(subject))),
     certified && part("The exact statement", h("p", certificate.statement)),
     part("Against simple alternatives", scoreTable(model, 6), warned),
     part(
       job ? `Stress test of ${utc(job.created)}` : "Stress test",
-      job ? h("div.pair", curveChart(job.result, { height: 170, small: true }), h("div", curveTable(job.result, 4), hint(attackScope(job.result)))) : hint("None is on record."),
+      job ? h("div.pair", curveChart(job.result, { height: 150, small: true }), h("div", curveTable(job.result, 4), hint(attackScope(job.result)))) : hint("None is on record."),
     ),
     part("Identity", hashes(subject)),
     certified && part("How to verify", verification(model, keys)),
   );
+  addEventListener("beforeprint", () => fit(sheet), { signal });
   return [h("div.actions.unprinted", button("Print, or save as PDF", () => print(), ".primary"), link(at`#/models/${model.id}`, "Back to the model", ".button")), sheet];
 }

@@ -70,7 +70,7 @@ function sweep(model) {
   if (kept.lipschitz_bound != null) {
     traces.push({ name: "Kept", ...points([kept]), mode: "markers", marker: { size: 18, symbol: "circle-open", color: INK, line: { width: 2 } } });
   }
-  const x = { title: "Limit on the bound (lower is steadier)", type: "log", tickvals: limits };
+  const x = { title: "Limit on the bound (lower is steadier)", type: "log", dtick: "D2", minorloglabels: "complete" };
   const rows = model.sweep.map((row) => [String(row.lipschitz_bound ?? "None"), row.weights, shown(row), row.chosen ? "Kept" : ""]);
   return [
     hint(

@@ -23,7 +23,7 @@ export function jobStatus(job, signal, { onProgress, onEnd }) {
   async function follow() {
     let shown = job.status;
     for await (const event of events(job.id, signal)) {
-      if (event.lost) fill(stage, "The connection is lost. Trying again…");
+      fill(stage, event.lost && "The connection is lost. Trying again…");
       if (event.status && event.status !== shown && (event.finished || !job.finished)) fill(state, statusTag((shown = event.status)));
       if (event.progress) {
         const { epoch, epochs, step, steps, epsilon } = event.progress;

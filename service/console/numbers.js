@@ -34,7 +34,7 @@ export const plural = (whole, noun) => `${count(whole)} ${noun}${whole === 1 ? "
 
 /** Enough digits to show the width of an interval. */
 export function digitsFor(lower, upper) {
-  const digits = Math.ceil(Math.log10(Math.max(Math.abs(lower), Math.abs(upper)) / (upper - lower))) + 1;
+  const digits = Math.ceil(Math.log10(Math.max(Math.abs(lower), Math.abs(upper)) / (upper - lower)) + 1.7);
   return Math.min(Math.max(digits || 3, 3), 6);
 }
 

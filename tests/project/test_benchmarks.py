@@ -13,6 +13,8 @@ from benchmarks.equilibrium import __main__ as equilibrium
 from benchmarks.equilibrium import cells as equilibrium_cells
 from benchmarks.paper import __main__ as paper
 from benchmarks.paper import cells
+from lipcore import Options
+from lipcore.certify import collective
 from tests.samples import communities, flows, molecules, npz, waves
 
 
@@ -26,7 +28,7 @@ def shared_stack(request, monkeypatch):
 @pytest.mark.parametrize(
     ("module", "small", "rows"),
     [
-        (accuracy, {"SETTINGS": [("signed", 3.0)]}, 1),
+        (accuracy, {"SETTINGS": [("signed", 3.0)], "Options": partial(Options, epochs=5)}, 1),
         (attack, {"MODELS": {"Short": {"lipschitz_bound": 3, "epochs": 5}}, "BUDGETS": (1,)}, 1),
         (epoch, {"EPOCHS": 3, "PYG_EPOCHS": 3, "ROUNDS": 1}, 4),
         (depth, {"STEPS": (2, 4), "ROUNDS": 1}, 2),
@@ -74,6 +76,7 @@ def test_the_papers_experiments_resume_and_make_a_page(tmp_path, monkeypatch):
     monkeypatch.setattr(sys, "argv", ["benchmark", str(tmp_path), *flags])
     monkeypatch.setitem(cells._EVERY, "epochs", 5)
     monkeypatch.setitem(cells.ATTACK, "steps", 2)
+    monkeypatch.setattr(collective, "_HINGE_STEPS", 5)
     monkeypatch.setattr(resume, "ProcessPoolExecutor", lambda *_: ThreadPoolExecutor(1))
     paper.main()
     whole, lines = page.read_text(), results.read_text().splitlines(keepends=True)

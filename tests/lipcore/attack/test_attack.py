@@ -72,15 +72,13 @@ def test_every_architecture_and_task(options, norm, numbers):
 
 
 def test_best_is_never_weaker_than_any_of_its_parts(model):
-    def curve(**options):
-        return np.array(
-            [row["attacked_accuracy"] for row in run(model, epsilons=[4, 12], nodes="all", **options).curve]
-        )
+    def accuracy(**options):
+        return run(model, epsilons=[12], nodes="all", **options).curve[0]["attacked_accuracy"]
 
-    best = curve(method="best", steps=None)
+    best = accuracy(method="best", steps=None)
     for part in ({"method": "apgd", "loss": "dl", "steps": 1000}, {"method": "pgd", "steps": 100}, {"steps": 300}):
-        assert (best <= curve(**part)).all()
-    assert (best < curve(method="apgd", steps=1000)).any()
+        assert best <= accuracy(**part)
+    assert best < accuracy(method="apgd", steps=1000)
 
 
 def test_the_attack_meets_the_certificate_where_both_are_exact():

@@ -16,7 +16,7 @@ _SMALL = 400
 _STRESS_WORK, _FORCE_WORK = 4e7, 2.5e7
 """In pairs of nodes, and in nodes and edges, over all steps."""
 
-_PIVOTS, _CELLS = 32, 128
+_PIVOTS, _CELLS, _PAIRS_AT_ONCE = 32, 128, 2**18
 _SMALL_WORLD = 10
 """Where nodes are fewer hops apart than this, distances say little, and forces show the communities better."""
 
@@ -40,8 +40,9 @@ def lay_out(nodes: int, index: Ints) -> Floats:
             continue
         blocks = [links[at : at + size, at : at + size] for at in starts]
         if size <= _SMALL:
-            hops = np.stack([csgraph.shortest_path(block, method="D", unweighted=True) for block in blocks])
-            parts += list(_by_stress(hops, steps, random))
+            for first in range(0, count, together := _PAIRS_AT_ONCE // size**2):
+                hops = [csgraph.dijkstra(block, unweighted=True) for block in blocks[first : first + together]]
+                parts += list(_by_stress(np.stack(hops), steps, random))
         else:
             parts += [_large_part(block, force_steps, random) for block in blocks]
     return _packed(parts)[np.argsort(order)]

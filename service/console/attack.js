@@ -24,7 +24,7 @@ function usualSizes({ model, certificate, dataset }, norm) {
 
 export async function attackTab(subject, signal) {
   const { model } = subject;
-  const [all, options] = await Promise.all([finishedAttacks(signal), optionFields("AttackRequest", ["model", "epsilons", "norm"])]);
+  const [all, options] = await Promise.all([finishedAttacks(signal), optionFields("AttackRequest", ["model", "epsilons", "norm"], { method: "as above" })]);
   const jobs = all.filter((job) => job.result.model === model.id);
   const [results, running] = [h("div"), h("div")];
 

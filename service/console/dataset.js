@@ -59,7 +59,7 @@ async function trainingForm(dataset) {
   const [past, ahead] = [12, 3].map((value) => numberInput({ min: 1, step: 1, value, required: true }));
   const target = select(Array.from({ length: Math.min(dataset.features, 1000) }, (_, column) => [column, featureName(dataset, column)]));
   const asked = ["dataset", "graph", "name", "lipschitz_bound", ...(forecasts ? ["window", "horizon", "target"] : [])];
-  const options = await optionFields("TrainRequest", asked);
+  const options = await optionFields("TrainRequest", asked, { input_scale: "as above", output_scale: "as above", init: "none", promote: "false", defence: "none" });
 
   async function send() {
     if (way.value === "fixed" && !bound.value) throw new Error("The largest factor is empty. Enter a number, such as 2.");

@@ -5,7 +5,7 @@ import { chart } from "./charts.js";
 import { attackCurves } from "./curves.js";
 import { button, card, facts, fill, guarded, h, heading, hint, link, notes, problem } from "./dom.js";
 import { BLUE, GREEN, ORANGE } from "./marks.js";
-import { count, near, up } from "./numbers.js";
+import { count, extent, near, up } from "./numbers.js";
 import { headline } from "./scores.js";
 import { modelName, moment } from "./words.js";
 
@@ -44,6 +44,11 @@ export function jobStatus(job, signal, { onProgress, onEnd }) {
   return h("div", h("div.status", state, bar, stage, !job.finished && cancel), output);
 }
 
+function scaleFor(values) {
+  const [least, most] = extent(values);
+  return least > 0 && most > 20 * least ? { type: "log", minorloglabels: "complete" } : { type: "linear", rangemode: "tozero" };
+}
+
 function trainingCurves() {
   const [loss, bound, latest] = [chart("Loss by round of training"), chart("Estimated bound by round of training"), h("div")];
   let [reports, start, timer] = [[], 0, null];
@@ -59,10 +64,9 @@ function trainingCurves() {
     });
     const [x, last] = [{ title: "Round" }, reports.at(-1)];
     const traces = [line("loss", "Training data", { color: BLUE }), line("validation_loss", "Held-out data", { color: ORANGE, dash: "dash" })];
-    loss.show({ traces, x, y: { title: "Loss" } });
-    const bounds = reports.map((report) => report?.lipschitz_bound).filter(Boolean);
-    const scale = Math.max(...bounds) > 30 * Math.min(...bounds) ? { type: "log" } : { rangemode: "tozero" };
-    bound.show({ traces: [line("lipschitz_bound", "Bound", { color: GREEN })], x, y: { title: "Factor", ...scale } });
+    const bounds = line("lipschitz_bound", "Bound", { color: GREEN });
+    loss.show({ traces, x, y: { title: "Loss", ...scaleFor(traces[1].y) } });
+    bound.show({ traces: [bounds], x, y: { title: "Factor", ...scaleFor(bounds.y) } });
     const figures = [["Loss", near(last.loss)], ["Loss on held-out data", near(last.validation_loss)], ["Bound (an estimate)", up(last.lipschitz_bound)]];
     fill(latest, facts(figures, "tiles"));
   }

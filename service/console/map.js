@@ -100,7 +100,16 @@ export function networkMap(drawing, { onPick, describe = (node) => String(drawin
     const [context, grown, [x, y]] = [cleared(canvas), view.zoom / pictured.zoom, onScreen([pictured.x, pictured.y])];
     context.drawImage(picture, x - (grown * width) / 2, y - (grown * height) / 2, grown * width, grown * height);
     for (const node of ranked) if (node != null && node !== picked) ring(context, node, nodeSize() + 3.5, 1);
-    if (picked != null) ring(context, picked, nodeSize() + 6, 2.5);
+    if (picked == null) return;
+    const { colour, shape } = marks?.[picked] ?? USUAL;
+    const size = Math.max(nodeSize(), 5);
+    ring(context, picked, size + 6, 2.5);
+    context.fillStyle = "#fff";
+    context.fill();
+    context.stroke();
+    trace(context, shape, ...onScreen(pos[picked]), size);
+    context.fillStyle = colour;
+    context.fill();
   }
 
   const refresh = () => (frame ||= requestAnimationFrame(render));

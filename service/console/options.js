@@ -21,20 +21,19 @@ export function parsed(text, schema) {
   return items.filter(Boolean).map((item) => parsed(item, list.items));
 }
 
-function control(schema) {
+function control(schema, usual = schema.default ?? "automatic") {
   const kinds = alternatives(schema);
   const values = kinds.flatMap((kind) => kind.enum ?? (kind.type === "boolean" ? [true, false] : []));
-  const usual = schema.default ?? "automatic";
   if (!kinds.every((kind) => kind.enum || kind.type === "boolean")) return h("input", { placeholder: usual });
   return select([["", `(${usual})`], ...values.filter((value) => value != null).map((value) => [value, String(value)])]);
 }
 
 /** The fields of the schema `name`, apart from `skipped`. `texts()` and `values()` give those that are filled in. */
-export async function optionFields(name, skipped) {
+export async function optionFields(name, skipped, defaults = {}) {
   schemas ??= (await get("openapi.json")).components.schemas;
   const known = schemas[name].properties;
   const names = Object.keys(known).filter((option) => !skipped.includes(option) && known[option].format !== "binary");
-  const controls = names.map((option) => [option, control(known[option])]);
+  const controls = names.map((option) => [option, control(known[option], defaults[option])]);
   const texts = () => controls.map(([option, input]) => [option, input.value.trim()]).filter(([, text]) => text);
   const fields = controls.map(([option, input]) => field(h("code", option), input, withCode(known[option].description)));
   return {

@@ -25,12 +25,14 @@ export function toleranceControls(subject, dataset, onChange) {
     open: !trusted.includes(column) && !trusted.includes(range.name),
     range,
   }));
-  const listed = columns.length <= MOST_LISTED ? columns.filter((column) => column.open) : [];
+  const rangeInputs = (name, ends) =>
+    ["Lowest", "Highest"].map((word, end) => numberInput({ value: ends[end] ?? 0, "aria-label": `${word} ${name}`, onchange: onChange }));
+  // A few columns each have their own controls. One, or very many, share a range.
+  const listed = columns.length > 1 && columns.length <= MOST_LISTED ? columns.filter((column) => column.open) : [];
+  const shared = !listed.length && rangeInputs("reading", extent(ranges.flatMap(({ min, max }) => [min, max])));
   for (const column of listed) {
     column.on = h("input", { type: "checkbox", checked: true, "aria-label": `${column.name} can be wrong`, onchange: onChange });
-    column.ends = [["min", "Lowest"], ["max", "Highest"]].map(([end, word]) =>
-      numberInput({ value: column.range[end] ?? 0, "aria-label": `${word} ${column.name}`, onchange: onChange }),
-    );
+    column.ends = rangeInputs(column.name, [column.range.min, column.range.max]);
   }
   const isOn = (column) => column.on?.checked ?? column.open;
   const span = extent(columns.filter(isOn).map(({ range }) => range.max - range.min || NaN))[1] || 1;
@@ -76,12 +78,12 @@ export function toleranceControls(subject, dataset, onChange) {
     if (kind.value !== "l2" && !columns.some(isOn)) throw new Error("No reading is marked as one that can be wrong. Mark at least one.");
     const all = columns.every(isOn);
     const each = kind.value === "relative" ? amount / 100 : amount;
-    const tolerance = { [kind.value]: all || kind.value === "l2" ? each : perColumn(isOn, () => each) };
+    const tolerance = { [kind.value]: all || !listed.length || kind.value === "l2" ? each : perColumn(isOn, () => each) };
     const which = all ? "every reading is" : listed.length ? `every reading of ${columns.filter(isOn).map(({ name }) => name).join(", ")} is` : "every reading that is not trusted is";
     let words = kind.value === "l2" ? `the errors have a total of up to ${amount}` : `${which} off by up to ${kind.value === "absolute" ? `±${amount}` : `${amount}%`}`;
-    const ends = (column) => column.ends?.map((input) => input.valueAsNumber) ?? [column.range.min ?? 0, column.range.max ?? 0];
-    const range = columns.length === 1 ? `from ${ends(columns[0]).join(" to ")}` : listed.length ? "in the ranges set" : "in the data's range";
-    if (faulty || gaps) tolerance.faulty_range = columns.length === 1 ? ends(columns[0]) : perColumn(isOn, ends);
+    const ends = (inputs) => inputs.map((input) => input.valueAsNumber);
+    const range = shared ? `from ${ends(shared).join(" to ")}` : "in the ranges set";
+    if (faulty || gaps) tolerance.faulty_range = shared ? ends(shared) : perColumn(isOn, (column) => ends(column.ends));
     if (faulty) {
       tolerance.faulty = faulty;
       words += `, and up to ${plural(faulty, "broken sensor")} may read anything ${range}`;
@@ -89,11 +91,11 @@ export function toleranceControls(subject, dataset, onChange) {
     return { tolerance, words, missing: `A missing reading is taken to be anywhere ${range}.` };
   }
 
-  const rows = listed.map((column) => [h("label", listed.length > 1 && column.on, " ", column.name), ...column.ends]);
+  const rows = shared ? [["Any", ...shared]] : listed.map((column) => [h("label", column.on, " ", column.name), ...column.ends]);
   const details = more(
-    listed.length > 1 ? "Broken sensors, and which readings" : "Broken sensors",
+    shared ? "Broken sensors" : "Broken sensors, and which readings",
     field("Sensors that may be broken", broken, "A broken or missing reading can be anywhere in its range."),
-    rows.length > 0 && table("Ranges of the readings", ["Reading", "Lowest", "Highest"], rows),
+    table("Ranges of the readings", ["Reading", "Lowest", "Highest"], rows),
   );
   return { element: h("fieldset", h("legend", "How wrong can the readings be?"), h("div.inline", slider, size, kind), units, details), read };
 }

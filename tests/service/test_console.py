@@ -27,7 +27,7 @@ FLAGS = ["--disable-background-networking", "--disable-component-update", "--dis
 FLAGS += ["--no-first-run", "--disable-gpu"]
 PATIENCE = 120_000
 TRAFFIC = ROOT / "examples/traffic"
-NARROW = {"width": 360, "height": 740}
+WIDE, NARROW = {"width": 1280, "height": 900}, {"width": 360, "height": 740}
 
 WATCH_FOR_MARKUP = """new MutationObserver(() => {
   if (document.querySelector("main :is(img, b, svg a, [href*='nowhere'], [style*='bold'])")) console.error("Markup");
@@ -42,15 +42,18 @@ def browser(program):
 
 
 class Console:
-    def __init__(self, page, root):
-        self.page, self.root = page, root
-        self.faults, self.refusals = [], set()
-        """`refusals` are the statuses that the test provokes, which the browser logs as errors."""
+    def __init__(self, page):
+        self.page, self.root, self.faults, self.refusal = page, None, [], None
+        """`refusal` is a status that the test is about to provoke, which the browser logs as an error."""
         page.set_default_timeout(PATIENCE)
         page.add_init_script(WATCH_FOR_MARKUP)
-        page.on("console", lambda message: message.type in ("error", "warning") and self.faults.append(message.text))
+        page.on("console", self._logged)
         page.on("pageerror", lambda error: self.faults.append(error.stack))
         page.on("request", lambda request: request.url.startswith(self.root) or self.faults.append(request.url))
+
+    def _logged(self, message):
+        if message.type in ("error", "warning") and f"responded with a status of {self.refusal}" not in message.text:
+            self.faults.append(message.text)
 
     def open(self, path=""):
         self.page.goto(f"{self.root}#/{path}")
@@ -102,20 +105,19 @@ class Console:
 
 
 @pytest.fixture(scope="module")
-def profile(browser):
-    """Shared, so that the plotting library is fetched and compiled once."""
-    return browser.new_context(viewport={"width": 1280, "height": 900})
+def tab(browser):
+    """Shared, so that the plotting library is loaded once."""
+    return Console(browser.new_page())
 
 
 @pytest.fixture
-def console(profile, stack):
-    console = Console(profile.new_page(), str(stack.http.base_url).rstrip("/") + "/")
-    yield console
-    console.page.close()
-    expected = tuple(
-        f"Failed to load resource: the server responded with a status of {one}" for one in console.refusals
-    )
-    assert [fault for fault in console.faults if not fault.startswith(expected)] == []
+def console(tab, stack):
+    tab.root, tab.faults, tab.refusal = str(stack.http.base_url).rstrip("/") + "/", [], None
+    tab.page.set_viewport_size(WIDE)
+    yield tab
+    tab.open("nowhere")
+    tab.sees("There is no page at this address")
+    assert tab.faults == []
 
 
 def number(text):
@@ -208,7 +210,7 @@ def test_los_angeles_from_its_files_to_a_report(console, http, real_data, tmp_pa
 
 
 def test_a_refusal_is_shown_and_a_running_job_can_be_cancelled(console, stack, dataset):
-    console.refusals = {422}
+    console.refusal = 422
     console.open(f"data/{dataset}")
     console.field("Sensitivity to bad readings").select_option("fixed")
     console.unfold("All training options")
@@ -235,7 +237,7 @@ def test_a_forecast_from_a_new_file_with_a_missing_reading_by_keyboard(console, 
     page, files = console.page, {"series": "speeds.csv", "edges": "distances.csv", "nodes": "sensors.csv"}
     files = {name: (TRAFFIC / file).read_bytes() for name, file in files.items()}
     dataset = http.post("/datasets", files=files, data={"missing_value": "0"}).json()["id"]
-    model = train(stack, dataset=dataset, lipschitz_bound=2, epochs=2)["model"]
+    model = train(stack, dataset=dataset, lipschitz_bound=2, epochs=5)["model"]
     console.open(f"models/{model}")
     console.answered()
 
@@ -264,11 +266,19 @@ def test_a_forecast_from_a_new_file_with_a_missing_reading_by_keyboard(console, 
     span = http.get(f"/datasets/{dataset}").json()["feature_ranges"][0]
     x = [[[float(cell) if cell else None] for cell in row[1:]] for row in cells[1:]]
     asked = {"tolerance": {"absolute": 2, "faulty_range": [span["min"], span["max"]]}, "limits": {"min": 35}}
+    asked["explain"] = True
     answer = predict(http, model, x=x, timestamps=[row[0] for row in cells[1:]], **asked)
     assert console.verdicts() == Counter(row[2] for row in answer["verdict"])
     assert holds(console.rows("Predictions")[2][2], answer["lower"][3][2], answer["upper"][3][2])
+    expect(page.locator(".ranked button").first).to_have_text(answer["explain"]["node_ids"][3][2][0])
+    console.unfold("Broken sensors")
+    console.enter("Sensors that may be broken", 2)
+    asked["tolerance"]["faulty"] = 2
+    broken = predict(http, model, x=x, timestamps=[row[0] for row in cells[1:]], **asked)
+    assert console.verdicts() == Counter(row[2] for row in broken["verdict"]) and len(console.verdicts()) > 1
+    assert holds(console.rows("Predictions")[2][2], broken["lower"][3][2], broken["upper"][3][2])
 
-    console.refusals = {422}
+    console.refusal = 422
     console.enter("At most", 30)
     expect(page.get_by_role("alert")).to_contain_text("nothing can meet them")
     assert not console.verdicts() and console.picked().is_hidden()
@@ -306,7 +316,7 @@ def test_hostile_names_stay_text_on_a_narrow_screen(console, stack, http):
         console.press(name)
         console.sees(text)
         assert console.fits(), name
-    page.add_style_tag(content=".sheet * { font-size: 12pt }")
+    page.locator(".sheet").evaluate("sheet => sheet.style.fontSize = '14pt'")
     assert console.printed_pages() == {1}
 
     labels = [f"<b>{label}</b>" for label in roads()["y"]]
@@ -449,7 +459,7 @@ def behind_a_prefix(tmp_path):
 
 
 def test_with_a_key_under_a_prefix_and_over_a_stream_that_breaks(behind_a_prefix, console, tmp_path):
-    page, console.root, console.refusals = console.page, behind_a_prefix, {401}
+    page, console.root, console.refusal = console.page, behind_a_prefix, 401
     key = command("keys", "create", "--data-dir", tmp_path / "data").stdout.strip()
     job = httpx.post(f"{console.root}train", json={"graph": roads()}, headers={"X-API-Key": key}, trust_env=False)
     urls = []

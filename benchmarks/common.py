@@ -18,16 +18,20 @@ def parser(description: str | None, *, dataset: str = "facebook") -> argparse.Ar
     return result
 
 
-def start(arguments: argparse.Namespace) -> Path:
-    """Set the threads, print the machine, and return the data set's file."""
-    torch.set_num_threads(arguments.threads)
+def machine() -> str:
     listing = Path("/proc/cpuinfo")
     named = re.search(r"model name\s*: (.*)", listing.read_text()) if listing.exists() else None
     gpu = torch.cuda.get_device_name() if torch.cuda.is_available() else "no GPU"
-    print(
-        f"{arguments.dataset}; {named[1] if named else platform.machine()}, {os.cpu_count()} cores, "
-        f"{arguments.threads} thread(s); {gpu}; torch {torch.__version__}\n"
+    return (
+        f"{named[1] if named else platform.machine()}, {os.cpu_count()} cores, {torch.get_num_threads()} thread(s); "
+        f"{gpu}; torch {torch.__version__}"
     )
+
+
+def start(arguments: argparse.Namespace) -> Path:
+    """Set the threads, print the machine, and return the data set's file."""
+    torch.set_num_threads(arguments.threads)
+    print(f"{arguments.dataset}; {machine()}\n")
     return Path(arguments.data, f"{arguments.dataset}.npz")
 
 

@@ -1,18 +1,28 @@
-"""Train, predict and certify on CUDA, and compare with the CPU. Exits 1 if they disagree, or without a GPU.
+"""The GPU's tests, its agreement with the CPU, and its epoch beside PyG's. Exits 1 on a fault, or without a GPU.
+
+It needs only what `lipcore` needs, with PyG and pytest, and makes its own graph of Facebook's size.
 
 Training is in float32, where the devices round differently and drift apart, so only the accuracies are
 compared. One model's float64 scores and radii must agree closely on both devices.
 """
 
+import argparse
+import subprocess
 import sys
 import time
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 import numpy as np
+import torch
 
-from benchmarks.common import parser, print_header, print_row, start
-from lipcore import Graph, InputError, Model, Options, certify, fit, predict, read_graph
-from lipcore.device import choose_device
+from benchmarks.common import machine, print_header, print_row
+from benchmarks.speed import epoch
+from benchmarks.speed.generated import hub_graph
+from lipcore import Graph, Model, Options, certify, fit, predict, read_graph
+
+NODES, EDGES = 22_470, 171_002
+TESTS = Path(__file__).parent.parent / "tests/lipcore/test_cuda.py"
 
 ACCURACY_GAP = 0.015
 NUMBER_GAP = 1e-9
@@ -58,18 +68,29 @@ def compare(name: str, graph: Graph, options: Options) -> bool:
 
 
 def main() -> None:
-    arguments = parser(__doc__).parse_args()
-    try:
-        choose_device("cuda")
-    except InputError:
+    options = argparse.ArgumentParser(description=__doc__)
+    options.add_argument("--no-tests", action="store_true", help="only measure")
+    arguments = options.parse_args()
+    if not torch.cuda.is_available():
         sys.exit("PyTorch sees no GPU, so there is nothing to compare.")
-    graph = read_graph(start(arguments))
+    results = [arguments.no_tests or not subprocess.call([sys.executable, "-m", "pytest", "-q", TESTS])]
+    torch.set_num_threads(1)
+    torch.set_float32_matmul_precision("highest")
+    graph = read_graph(hub_graph(NODES, EDGES))
+    print(f"{machine()}\n")
+    print_header("Work", "lipserve", "Peer", "Ratio", "Target")
+    for architecture in ("gcn", "sage"):
+        row = epoch.compare(
+            "generated", graph, architecture, torch.device("cuda"), epochs=(400, 100), rounds=5, times=2
+        )
+        print_row([row.work, row.ours, row.peer, row.ratio, row.target])
+    print()
     for device in ("cuda", "cpu"):
         fit(graph, Options(lipschitz_bound=10, epochs=2), device=device)
     print_header(
         "Model", "Test accuracy, CUDA / CPU", "Seconds, CUDA / CPU", "Largest gap in a score or radius", "Agree"
     )
-    results = [compare(name, graph, replace(options, input_scale="standard")) for name, options in SETTINGS.items()]
+    results += [compare(name, graph, replace(options, input_scale="standard")) for name, options in SETTINGS.items()]
     sys.exit(0 if all(results) else 1)
 
 

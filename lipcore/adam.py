@@ -16,7 +16,7 @@ Moments = dict[int, tuple[Tensor, Tensor, Tensor]]
 @dataclass
 class Group:
     parameters: Sequence[Tensor]
-    rate: float = 0.0
+    rate: float | Tensor = 0.0
     weight_decay: float = 0.0
     maximise: bool = False
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from lipcore.rounding import Floats
 
-_ALPHA = 2.1
+ALPHA = 2.1
 """The momentum at step l is l / (l + 1 + α). Any α > 2 converges."""
 
 
@@ -53,7 +53,7 @@ def project(
     per_hop = coefficients[:, None, None]
     previous = dual
     for count in range(iterations):
-        ahead = dual + count / (count + 1 + _ALPHA) * (dual - previous)
+        ahead = dual + count / (count + 1 + ALPHA) * (dual - previous)
         weights = np.maximum(sizes - per_hop * (after.T @ ahead @ before.T), 0)
         image = after @ (per_hop * weights).sum(axis=0) @ before
         previous, dual = dual, step * excess(ahead / step + image, bound)

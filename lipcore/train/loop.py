@@ -4,20 +4,24 @@ import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from lipcore.adam import Adam, Group
 from lipcore.errors import TrainingError
 from lipcore.models.wiring import AnyNetwork
+from lipcore.train import replay
 from lipcore.train.defence_weights import DEFENCE_WEIGHTS
 from lipcore.train.equilibrium_weights import EquilibriumWeights
 from lipcore.train.folding import unfold
-from lipcore.train.journal import Journal
+from lipcore.train.journal import Journal, Standing
 from lipcore.train.objective import Objective
 from lipcore.train.orthogonal import OrthogonalWeights
-from lipcore.train.projected import ProjectedWeights
+from lipcore.train.plan import Plan
+from lipcore.train.projected_gpu import projected_weights
 from lipcore.train.recipe import Recipe
 from lipcore.train.weights import Parameters, Weights
 
@@ -52,8 +56,8 @@ class Run:
 
 
 def new_weights(objective: Objective, recipe: Recipe) -> Parameters:
-    plan, usual = objective.plan, OrthogonalWeights if recipe.weights == "orthogonal" else ProjectedWeights
-    layered: type[Weights] = DEFENCE_WEIGHTS.get(plan.options.defence or "", usual)
+    plan, usual = objective.plan, OrthogonalWeights if recipe.weights == "orthogonal" else projected_weights
+    layered: Callable[[Plan, Recipe, torch.device], Weights] = DEFENCE_WEIGHTS.get(plan.options.defence or "", usual)
     weights = (EquilibriumWeights if plan.options.solver else layered)(plan, recipe, objective.device)
     if plan.start is not None:
         weights.load(unfold(plan, plan.start).to(objective.device, torch.float32))
@@ -80,51 +84,75 @@ def train(
         "no constraint" if limit is None else f"bound {limit:g}"
     )
     standing = journal.begin(weights, optimiser)
-    # Otherwise the rate falls to a tenth each time half the patience runs out.
-    cycles = recipe.weights == "orthogonal" or plan.options.batch_size is not None
-    while not standing.finished:
-        epoch = standing.epoch
-        with _in_range(recipe, epoch):
-            network = weights.network()
-            scores = objective(network)
-        figures = torch.stack([scores.loss.detach(), scores.validation_loss, scores.validation_score])
-        loss, validation_loss, score = figures.tolist()
+
+    def judge(figures: list[float], bound: Callable[[], float], snapshot: Callable[[], list[Tensor]]) -> None:
+        loss, validation_loss, score = figures
         if not math.isfinite(loss + validation_loss):
-            raise _diverged(f"The loss became {loss + validation_loss}", recipe, epoch)
-        if watch:
-            watch(network)
+            raise _diverged(f"The loss became {loss + validation_loss}", recipe, standing.epoch)
         if report:
             report(
                 Progress(
                     stage=stage,
-                    epoch=epoch,
+                    epoch=standing.epoch,
                     epochs=recipe.epochs,
                     loss=loss,
                     validation_loss=validation_loss,
                     validation_score=score,
-                    lipschitz_bound=weights.bound() + plan.path_norm,
+                    lipschitz_bound=min(bound() + plan.path_norm, limit or math.inf),
                 )
             )
         if validation_loss < standing.lowest:
-            standing.lowest, standing.best_score, standing.best = validation_loss, score, weights.snapshot()
-        standing.stale += 1
-        if validation_loss < standing.to_beat:
-            standing.to_beat, standing.stale = validation_loss * (1 - _LEAST_GAIN), 0
-        standing.finished = epoch == recipe.epochs or standing.stale >= recipe.patience
-        if not standing.finished:
-            standing.slowdowns += standing.stale == (recipe.patience + 1) // 2
-            with _in_range(recipe, epoch):
-                for passed, descent in objective.losses(weights.network, scores):
-                    share = _cycle((epoch + passed) / recipe.epochs) if cycles else 0.1**standing.slowdowns
-                    for group in groups:
-                        group.rate = recipe.learning_rate * share
-                    optimiser.zero_grad()
-                    descent.backward()
-                    weights.step(optimiser)
+            standing.lowest, standing.best_score, standing.best = validation_loss, score, snapshot()
+        _count(standing, validation_loss, recipe)
+
+    def rate(epochs: float) -> float:
+        """Without a cycle, it falls to a tenth each time half the patience runs out."""
+        cycles = recipe.cycles or plan.options.batch_size is not None
+        return recipe.learning_rate * (_cycle(epochs / max(recipe.epochs, 1)) if cycles else 0.1**standing.slowdowns)
+
+    def one_epoch() -> None:
+        with _in_range(recipe, standing.epoch):
+            network = weights.network()
+            scores = objective(network)
+        figures = torch.stack([scores.loss.detach(), scores.validation_loss, scores.validation_score]).tolist()
+        judge(figures, weights.bound, weights.snapshot)
+        if watch:
+            watch(network)
+        if standing.finished:
+            return
+        with _in_range(recipe, standing.epoch):
+            for passed, descent in objective.losses(weights.network, scores):
+                for group in groups:
+                    group.rate = rate(standing.epoch + passed)
+                optimiser.zero_grad()
+                descent.backward()
+                weights.step(optimiser)
+        standing.epoch += 1
+
+    def one_stretch(epochs: replay.Replay) -> None:
+        ahead = range(standing.epoch, min(standing.epoch + replay.STRETCH, recipe.epochs + 1))
+        for figures, row in epochs.run([rate(epoch + 0.5) for epoch in ahead]):
+            judge(figures[:3], figures.pop, partial(epochs.snapshot, row))
+            if standing.finished:
+                return
             standing.epoch += 1
+
+    advance: Callable[[], None] = one_epoch
+    if watch is None and replay.replays(objective, weights):
+        advance = partial(one_stretch, replay.Replay(objective, weights, optimiser))
+    while not standing.finished:
+        advance()
         journal.offer(weights, optimiser)
     weights.restore(standing.best)
     return Run(weights.network().map(lambda tensor: tensor.detach().clone()), standing.epoch, standing.best_score)
+
+
+def _count(standing: Standing, validation_loss: float, recipe: Recipe) -> None:
+    standing.stale += 1
+    if validation_loss < standing.to_beat:
+        standing.to_beat, standing.stale = validation_loss * (1 - _LEAST_GAIN), 0
+    standing.finished = standing.epoch == recipe.epochs or standing.stale >= recipe.patience
+    standing.slowdowns += not standing.finished and standing.stale == (recipe.patience + 1) // 2
 
 
 def _diverged(what: str, recipe: Recipe, epoch: int) -> TrainingError:

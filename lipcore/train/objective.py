@@ -11,10 +11,11 @@ import torch
 from torch import Tensor
 
 from lipcore.graph.graph import TRAIN
-from lipcore.graph.product import Propagate
+from lipcore.graph.product import Propagate, SparseProduct
 from lipcore.models.keeper import State
 from lipcore.models.layered import Network, spread
 from lipcore.models.wiring import AnyNetwork
+from lipcore.train.full_pass import FullPass
 from lipcore.train.plan import Plan
 
 _SHARPNESS = 1.8
@@ -60,6 +61,8 @@ class Objective:
     def _hold_data(self, plan: Plan) -> None:
         self._inputs = torch.from_numpy(plan.standard_inputs(np.arange(1))[0]).to(self.device)
         self._powers = spread(self._inputs, plan.options.layer_hops, self._propagate)
+        sparse = self._product if isinstance(self._product, SparseProduct) else None
+        self._whole = sparse and FullPass(sparse, self._powers, plan.operator_gain)
         targets = plan.labels.values[0] if self.classifies else plan.outputs.standardise(plan.labels.values[0])
         parts = [np.flatnonzero(plan.examples.split[0] == part) for part in (TRAIN, plan.examples.judging)]
         self._rows = [torch.from_numpy(rows).to(self.device) for rows in parts]
@@ -90,7 +93,10 @@ class Objective:
 
     def _forward(self, network: Network) -> tuple[Tensor, Tensor]:
         """The outputs and the training loss."""
-        outputs = network.after_first(network.layers[0].combine(self._powers), self._propagate)
+        if self._whole and self._whole.fits(network):
+            outputs = self._whole(network)
+        else:
+            outputs = network.after_first(network.layers[0].combine(self._powers), self._propagate)
         return outputs, self._training_loss(outputs)
 
     def _training_loss(self, outputs: Tensor) -> Tensor:

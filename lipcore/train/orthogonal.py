@@ -79,12 +79,17 @@ class OrthogonalWeights(Weights):
 
     def matrices(self) -> list[Tensor]:
         weights = [semi_orthogonal(matrix) for matrix in self._matrices]
-        weights[0] = torch.cat([weights[0], self._trusted_weights], dim=1)[:, self._order] * self.column_factors
+        weights[0] = (
+            torch.cat([weights[0], self._trusted_weights], dim=1).index_select(1, self._order) * self.column_factors
+        )
         weights[-1] = weights[-1] * (self._log_gain.exp() * self.row_factors)
         return [weight[None] for weight in weights]
 
     def bound(self) -> float:
         return min(float(self._log_gain.detach().exp()) * self._bound_per_gain, self.limit or math.inf)
+
+    def gauge(self) -> Tensor:
+        return self._log_gain.detach().exp() * self._bound_per_gain
 
     @torch.no_grad()
     def step(self, optimiser: Adam) -> None:

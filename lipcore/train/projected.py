@@ -91,9 +91,12 @@ class ProjectedWeights(Weights):
         blocks = [
             block.view(-1, *shape) for block, shape in zip(self.flat.split(self._sizes), self.shapes, strict=True)
         ]
-        if self.limit is not None and self._envelope > self.limit:
-            blocks[-1] = blocks[-1] * (self.limit / self._envelope)
+        if (factor := self._last_factor()) is not None:
+            blocks[-1] = blocks[-1] * factor
         return blocks
+
+    def _last_factor(self) -> float | Tensor | None:
+        return self.limit / self._envelope if self.limit is not None and self._envelope > self.limit else None
 
     def bound(self) -> float:
         if self.limit is None:
@@ -104,13 +107,16 @@ class ProjectedWeights(Weights):
     def step(self, optimiser: Adam) -> None:
         if self.limit is not None and self._envelope > NEAR_LIMIT * self.limit:
             self._turn_gradient()
-        super().step(optimiser)
-        if not self._signed:
-            self.flat.clamp_(min=0)
+        self._descend(optimiser)
         if self.limit is not None:
             host = self.flat.cpu()
             self._project(host.detach().numpy(), self.limit)
             self.flat.copy_(host)
+
+    def _descend(self, optimiser: Adam) -> None:
+        super().step(optimiser)
+        if not self._signed:
+            self.flat.clamp_(min=0)
 
     def _measure(self, flat: Array) -> None:
         """Note the envelope ϑ = ‖A_i S_i B_i‖, where S_i = Σ_k μ^k |W_ik| and A_i holds the later layers."""

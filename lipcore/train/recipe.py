@@ -22,6 +22,11 @@ class Recipe:
     weight_decay: float
     patience: int
 
+    @property
+    def cycles(self) -> bool:
+        """Whether the rate rises and falls once, as it can where the length of the run is known."""
+        return self.weights == "orthogonal" or self.patience == self.epochs
+
 
 def recipe_for(plan: Plan, weights: str) -> Recipe:
     options, orthogonal = plan.options, weights == "orthogonal"

@@ -68,6 +68,10 @@ class Parameters(ABC):
     def bound(self) -> float:
         """The bound that `limit` is about: an estimate, good to about float32's precision."""
 
+    def gauge(self) -> Tensor | None:
+        """`bound` on the device, if `network` and `step` never wait for the host."""
+        return None
+
     @abstractmethod
     def step(self, optimiser: Adam) -> None:
         """Take the optimiser's step from the present gradients, and return to the constraint."""

@@ -6,6 +6,9 @@ from lipcore import AttackOptions, InputError, Options, attack, certify, fit, pr
 from lipcore.device import choose_device
 from lipcore.models.storage import to_bytes
 from lipcore.options import DEFENCES
+from lipcore.train import kernels, replay
+from lipcore.train.projected_gpu import SOURCE
+from tests.lipcore.train.steps import SHAPES, assert_same_steps
 from tests.oracle import Dense
 from tests.samples import GRAPH_KINDS, communities, molecules, random_graph, random_model
 
@@ -67,3 +70,32 @@ def test_cuda_trains_and_attacks_graph_tasks_and_equilibria(options):
     np.testing.assert_allclose(there.scores, here.scores, atol=1e-8)
     (row,) = attack(model, graph, AttackOptions(epsilons=[5], steps=10), device="cuda").curve
     assert row["certified_accuracy"] <= row["attacked_accuracy"] < model.training.metrics["test"]["accuracy"]
+
+
+@on_gpu
+@pytest.mark.parametrize("shape", SHAPES)
+def test_the_kernels_take_the_steps_of_the_host(shape):
+    assert_same_steps(shape, choose_device("cuda"), kernels.kernels_of(SOURCE, choose_device("cuda")))
+
+
+@on_gpu
+@pytest.mark.parametrize("options", [{}, {"architecture": "sage", "activation": "tanh"}, {"weights": "orthogonal"}])
+def test_epochs_replay_a_graph_with_no_synchronisation_and_follow_the_cpu(options, monkeypatch):
+    queue, replayed = replay.Replay.queue, []
+
+    def strictly(self, rates):
+        # The first stretch makes the buffers, and copies the transposed matrix to the device.
+        torch.cuda.set_sync_debug_mode("error" if replayed else "default")
+        try:
+            return queue(self, rates)
+        finally:
+            torch.cuda.set_sync_debug_mode("default")
+            replayed.append(self._graph is not None)
+
+    monkeypatch.setattr(replay.Replay, "queue", strictly)
+    monkeypatch.setattr(replay, "STRETCH", 5)
+    options, losses = Options(lipschitz_bound=2, hidden=[4, 4], epochs=14, patience=14, **options), []
+    for device in ("cuda", "cpu"):
+        fit(communities(), options, device=device, progress=lambda report: losses.append(report.loss))
+    assert replayed == [True] * 3
+    np.testing.assert_allclose(losses[:15], losses[15:], rtol=2e-3)

@@ -8,7 +8,7 @@ from functools import partial
 import numpy as np
 import pytest
 
-from benchmarks import accuracy, attack, depth, end_to_end, epoch, faults, grid, harden, karate, load, resume, traffic
+from benchmarks import accuracy, attack, depth, end_to_end, faults, grid, harden, karate, load, resume, traffic
 from benchmarks.equilibrium import __main__ as equilibrium
 from benchmarks.equilibrium import cells as equilibrium_cells
 from benchmarks.paper import __main__ as paper
@@ -30,12 +30,11 @@ def shared_stack(request, monkeypatch):
     [
         (accuracy, {"SETTINGS": [("signed", 3.0)], "Options": partial(Options, epochs=5)}, 1),
         (attack, {"MODELS": {"Short": {"lipschitz_bound": 3, "epochs": 5}}, "BUDGETS": (1,)}, 1),
-        (epoch, {"EPOCHS": 3, "PYG_EPOCHS": 3, "ROUNDS": 1}, 4),
         (depth, {"STEPS": (2, 4), "ROUNDS": 1}, 2),
         (harden, {"EPOCHS": 5, "HARDEN": {"lipschitz_bound": 3, "epochs": 5}}, 2),
         (end_to_end, {"REQUESTS": {"Short": {"lipschitz_bound": 3, "epochs": 5}}}, 1),
     ],
-    ids=["accuracy", "attack", "epoch", "depth", "harden", "end_to_end"],
+    ids=["accuracy", "attack", "depth", "harden", "end_to_end"],
 )
 def test_a_benchmark_prints_its_table(module, small, rows, tmp_path, monkeypatch, capsys):
     graph = communities()

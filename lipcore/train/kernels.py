@@ -1,0 +1,68 @@
+"""CUDA source, compiled at its first use by the NVRTC that PyTorch's CUDA build installs. No toolkit is needed."""
+
+import ctypes
+import logging
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor
+
+Launch = Callable[..., None]
+"""Queues one block of threads. It takes a kernel's name, and then a tensor for each of its pointers."""
+
+THREADS = 256
+
+_log = logging.getLogger(__name__)
+
+
+@cache
+def kernels_of(source: Path, device: torch.device) -> Launch | None:
+    """None where they cannot be built. The caller then does that work on the host."""
+    if device.type != "cuda":
+        return None
+    try:
+        return _load(source, device)
+    except (ImportError, OSError, RuntimeError) as error:
+        _log.warning("%s cannot be built, so that work is done on the host, which is slower: %s", source.name, error)
+        return None
+
+
+def _checked(status: Any, *values: Any) -> Any:
+    if int(status):
+        raise RuntimeError(f"CUDA answered {status!r}")
+    return values[0] if values else None
+
+
+def compiled(source: Path, architecture: str) -> bytes:
+    from cuda.bindings import nvrtc
+
+    program = _checked(*nvrtc.nvrtcCreateProgram(source.read_bytes(), source.name.encode(), 0, [], []))
+    try:
+        flags = [f"--gpu-architecture={architecture}".encode(), b"--std=c++17"]
+        _checked(*nvrtc.nvrtcCompileProgram(program, len(flags), flags))
+        binary = bytearray(_checked(*nvrtc.nvrtcGetCUBINSize(program)))
+        _checked(*nvrtc.nvrtcGetCUBIN(program, binary))
+        return bytes(binary)
+    finally:
+        nvrtc.nvrtcDestroyProgram(program)
+
+
+def _load(source: Path, device: torch.device) -> Launch:
+    from cuda.bindings import driver
+
+    binary = compiled(source, "sm_{}{}".format(*torch.cuda.get_device_capability(device)))
+    with torch.cuda.device(device):
+        torch.cuda.synchronize()  # This gives the thread its context.
+        module = _checked(*driver.cuModuleLoadData(binary))
+    function = cache(lambda name: _checked(*driver.cuModuleGetFunction(module, name.encode())))
+
+    def launch(name: str, *tensors: Tensor) -> None:
+        pointers = tuple(tensor.data_ptr() for tensor in tensors), (ctypes.c_void_p,) * len(tensors)
+        with torch.cuda.device(device):
+            stream = driver.CUstream(torch.cuda.current_stream().cuda_stream)
+            _checked(*driver.cuLaunchKernel(function(name), 1, 1, 1, THREADS, 1, 1, 0, stream, pointers, 0))
+
+    return launch

@@ -1,0 +1,32 @@
+from itertools import pairwise
+
+import numpy as np
+import pytest
+import torch
+from scipy.sparse import csr_array
+
+from lipcore.graph.product import SparseProduct
+from lipcore.models.layered import Layer, Network
+from lipcore.train.full_pass import FullPass
+
+
+@pytest.mark.parametrize("activation", ["relu", "maxmin"])
+@pytest.mark.parametrize("hops", [(1,), (0, 1)])
+@pytest.mark.parametrize("widths", [(3, 6, 2), (3, 4, 4, 4, 4), (3, 8, 6, 6, 1)])
+def test_outputs_and_gradients_are_those_of_dense_autograd_in_every_epoch(activation, hops, widths):
+    random, gain = np.random.default_rng(0), 1.7
+
+    def drawn(*shape):
+        return torch.tensor(random.normal(size=shape), requires_grad=True)
+
+    matrix, x = random.random((7, 7)) * (random.random((7, 7)) < 0.5), drawn(7, 3).detach()
+    product = SparseProduct(csr_array(matrix), symmetric=False, device=torch.device("cpu"), dtype=torch.float64)
+    dense = torch.tensor(matrix / gain)
+    whole = FullPass(product, {hop: dense @ x if hop else x for hop in hops}, gain)
+    for _ in range(3):
+        layers = tuple(Layer({hop: drawn(b, a) for hop in hops}, drawn(b)) for a, b in pairwise(widths))
+        network, pull = Network(layers, activation), drawn(7, widths[-1]).detach()
+        assert whole.fits(network)
+        found, expected = whole(network), network(x, dense.matmul)
+        torch.testing.assert_close(found, expected)
+        torch.testing.assert_close(*(torch.autograd.grad((y * pull).sum(), network.tensors) for y in (found, expected)))

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 import safetensors
-import safetensors.numpy
 
 from lipcore.errors import InputError, show
 from lipcore.graph.arrays import Array
@@ -33,9 +32,26 @@ def save_graph(graph: Graph, path: Path) -> None:
         # As a tensor, because the ids of a large graph would not fit in the header.
         "texts": np.frombuffer(json.dumps(texts).encode(), np.uint8),
     }
-    present = {name: np.ascontiguousarray(array) for name, array in arrays.items() if array is not None}
+    present = {name: array for name, array in arrays.items() if array is not None}
     metadata = {"format_version": FORMAT_VERSION, "directed": edges.directed}
-    path.write_bytes(safetensors.numpy.save(present, {_METADATA_KEY: json.dumps(metadata)}))
+    _write(present, metadata, path)
+
+
+def _write(arrays: dict[str, Array], metadata: dict[str, Any], path: Path) -> None:
+    """The library's writers either copy all the data twice, or hide why a write failed."""
+    header: dict[str, Any] = {"__metadata__": {_METADATA_KEY: json.dumps(metadata)}}
+    names, start = sorted(arrays, key=lambda name: -arrays[name].itemsize), 0  # So that each is aligned.
+    for name in names:
+        array = arrays[name]
+        kind = "BOOL" if array.dtype == bool else f"{array.dtype.kind.upper()}{8 * array.itemsize}"
+        header[name] = {"dtype": kind, "shape": array.shape, "data_offsets": [start, start + array.nbytes]}
+        start += array.nbytes
+    text = json.dumps(header).encode()
+    text += b" " * (-len(text) % 8)
+    with path.open("wb") as file:
+        file.write(len(text).to_bytes(8, "little") + text)
+        for name in names:
+            file.write(np.ascontiguousarray(arrays[name], arrays[name].dtype.newbyteorder("<")).reshape(-1).data)
 
 
 def load_graph(path: Path) -> Graph:
@@ -57,8 +73,7 @@ def load_graph(path: Path) -> Graph:
 
 
 def save_coordinates(pos: Array, path: Path) -> None:
-    metadata = {_METADATA_KEY: json.dumps({"format_version": FORMAT_VERSION})}
-    path.write_bytes(safetensors.numpy.save({"pos": np.ascontiguousarray(pos)}, metadata))
+    _write({"pos": pos}, {"format_version": FORMAT_VERSION}, path)
 
 
 def load_coordinates(path: Path, nodes: int) -> Array:

@@ -42,16 +42,28 @@ def read_edges(
         source, target = (show(node_ids[node]) if node_ids else int(node) for node in index[:, position])
         return f"edge {position} ({source} → {target})"
 
-    weights = _read_weights(weight, index.shape[1], describe)
-    attr = _read_attr(document["edge_attr"], index.shape[1]) if "edge_attr" in document else None
+    listed = index.shape[1]
+    weights = _read_weights(weight, listed, describe)
+    attr = _read_attr(document["edge_attr"], listed) if "edge_attr" in document else None
 
-    kept, ends = _merge_repeats(index, weights, attr, nodes=nodes, directed=directed, describe=describe)
-    if directed and len(kept) < len(weights):
-        warnings.append(f"{len(weights) - len(kept)} repeated directed edge(s) count once, and are not added.")
-    if absent := np.count_nonzero(weights[kept] == 0):
+    keys = index[0] * nodes + index[1] if directed else np.minimum(*index) * nodes + np.maximum(*index)
+    if attr is None and (weights == weights[:1]).all():
+        # All listings are alike, and sorting alone is several times quicker than finding the order.
+        keys.sort()
+        keys = keys[np.diff(keys, prepend=-1) > 0]
+        weights = weights[: len(keys)].copy()
+    else:
+        kept = _merge_repeats(keys, weights, attr, directed=directed, describe=describe)
+        keys, weights, attr = keys[kept], weights[kept], None if attr is None else attr[kept]
+    if directed and len(keys) < listed:
+        warnings.append(f"{listed - len(keys)} repeated directed edge(s) count once, and are not added.")
+    if absent := np.count_nonzero(weights == 0):
         warnings.append(f"{absent} edge(s) of weight 0 (or under 1e-45) are left out.")
-        kept = kept[weights[kept] > 0]
-    return Edges(nodes, ends[:, kept], weights[kept], None if attr is None else attr[kept], directed)
+        there = weights > 0
+        keys, weights, attr = keys[there], weights[there], None if attr is None else attr[there]
+    ends = np.empty((2, len(keys)), np.int64)
+    np.divmod(keys, nodes, out=(ends[0], ends[1]))
+    return Edges(nodes, ends, weights, attr, directed)
 
 
 def _read_directed(value: Any) -> bool:
@@ -152,17 +164,10 @@ def _read_attr(value: Any, count: int) -> Array:
 
 
 def _merge_repeats(
-    index: Ints,
-    weights: Array,
-    attr: Array | None,
-    *,
-    nodes: int,
-    directed: bool,
-    describe: Callable[[int], str],
-) -> tuple[Ints, Ints]:
-    """The position of each edge's first listing, in canonical order, and the canonical ends of all."""
-    ends = index if directed else np.stack([index.min(axis=0), index.max(axis=0)])
-    _, kept, group = np.unique(ends[0] * nodes + ends[1], return_index=True, return_inverse=True)
+    keys: Ints, weights: Array, attr: Array | None, *, directed: bool, describe: Callable[[int], str]
+) -> Ints:
+    """The position of each edge's first listing, by rising key."""
+    _, kept, group = np.unique(keys, return_index=True, return_inverse=True)
     original = kept[group]
     for name, values in (("weights", weights), ("edge_attr", attr)):
         if values is None or not (differs := values != values[original]).any():
@@ -176,4 +181,4 @@ def _merge_repeats(
             f"One edge is listed with two different {name}: {describe(earlier)} has {values[earlier]!s} and "
             f"{describe(later)} has {values[later]!s}. {remedy}"
         )
-    return kept, ends
+    return kept

@@ -42,13 +42,15 @@ def isolated_nodes(graph: Graph) -> list[int | str]:
     """The nodes with no edge to or from another: by id, or by position where there are no ids."""
     index = graph.edges.index
     joined = np.zeros(graph.nodes, bool)
-    joined[index[:, index[0] != index[1]]] = True
+    for ends in index:
+        joined[ends[index[0] != index[1]]] = True
     return [graph.node_ids[node] if graph.node_ids else int(node) for node in np.flatnonzero(~joined)]
 
 
 def _ranges(values: Array, missing: Bools | None, names: tuple[str, ...] | None) -> list[dict[str, Any]]:
     rows = values.reshape(-1, values.shape[-1])
-    known = np.broadcast_to(True, rows.shape) if missing is None else ~missing.reshape(rows.shape)
+    known = True if missing is None else ~missing.reshape(rows.shape)
+    counts = np.full(rows.shape[1], len(rows)) if missing is None else np.sum(known, axis=0)
     lows, highs = rows.min(axis=0, where=known, initial=np.inf), rows.max(axis=0, where=known, initial=-np.inf)
     return [
         {
@@ -57,7 +59,7 @@ def _ranges(values: Array, missing: Bools | None, names: tuple[str, ...] | None)
             "max": float(highs[column]) if count else None,
             "missing": len(rows) - int(count),
         }
-        for column, count in enumerate(known.sum(axis=0))
+        for column, count in enumerate(counts)
     ]
 
 

@@ -64,6 +64,7 @@ def fit_plan(plain: Plan, *, device: Device, progress: Report | None, checkpoint
     local, whole = regressions(plain)
     baselines = score_baselines(plain, whole if whole is not None and whole.error < local.error else local)
     plan = with_linear_path(plain, local, whole)
+    del local, whole
     objective = new_objective(plan, choose_device(device))
     limit, journal = plan.options.lipschitz_bound, Journal(objective, checkpoints)
     sweep: list[dict[str, Any]] = []
@@ -73,9 +74,11 @@ def fit_plan(plain: Plan, *, device: Device, progress: Report | None, checkpoint
         recipe = recipe_for(plan, plan.options.weights or "signed")
         run = train(objective, new_weights(objective, recipe), recipe, limit=limit, report=progress, journal=journal)
         model, epochs = finish(plan, recipe, run.network, limit=limit), run.epochs
-    measured = asdict(measure(match(model, plan.graph), objective.device))
+    device = objective.device
+    del objective, journal  # With their copies of the inputs.
+    measured = asdict(measure(match(model, plan.graph), device))
     operator_norm, attained = measured.pop("operator_norm"), measured.pop("attained")
-    answers = answers_of(model, plan, objective.device)
+    answers = answers_of(model, plan, device)
     band, warnings = None if model.classes else fit_band(plan, answers), list(plan.warnings)
     if not model.classes and (band is None or DEFAULT_COVERAGE not in band.factors):
         warnings.append(f"The validation part is too small for a statistical band of {DEFAULT_COVERAGE:.0%} coverage.")

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 
 from lipcore.errors import InputError
-from lipcore.graph.arrays import Ints
+from lipcore.graph.arrays import Array, Ints
 from lipcore.graph.cache import operator_for
 from lipcore.graph.graph import TRAIN
 from lipcore.graph.sparse import Mixing, SparseOperator
@@ -54,14 +54,12 @@ class Regression(ABC):
         self.error = float(np.sqrt(np.nanmean(np.concatenate(squares))))
 
     @abstractmethod
-    def _design(self, inputs: Floats) -> Floats:
-        """[B, N, columns] to one row per case."""
+    def _design(self, rows: Ints, kept: Ints) -> Floats:
+        """The inputs of some of these examples' cases, a row for each."""
 
+    @abstractmethod
     def __call__(self, rows: Ints) -> Floats:
-        return self.ridge(self._inputs(rows)).reshape(len(rows), -1, self.plan.labels.outputs)
-
-    def _inputs(self, rows: Ints) -> Floats:
-        return self._design(self.plan.standard_inputs(rows).astype(np.float64))
+        """[B, N, outputs]"""
 
     def _targets(self, rows: Ints, part: int) -> Floats:
         plan = self.plan
@@ -74,10 +72,9 @@ class Regression(ABC):
 
     def _cases(self, part: int, most: int, cases: int) -> tuple[Floats, Floats]:
         rows = evenly(self._usable(part), max(most // cases, 1))
-        inputs = self._inputs(rows)
-        targets = self._targets(rows, part).reshape(len(inputs), -1)
+        targets = self._targets(rows, part).reshape(len(rows) * cases, -1)
         kept = evenly(np.flatnonzero(~np.isnan(targets).all(axis=1)), most)
-        return inputs[kept], targets[kept]
+        return self._design(rows, kept), targets[kept]
 
 
 class LocalRegression(Regression):
@@ -91,9 +88,36 @@ class LocalRegression(Regression):
             self.name = f"the {plan.options.pooling} over each graph of its nodes' readings and their neighbours'"
         super().__init__(plan, cases=plan.examples.split.shape[1], width=2 * plan.examples.frame.columns)
 
-    def _design(self, inputs: Floats) -> Floats:
-        pool = self.plan.operator.pool(CPU, torch.float64)
-        return np.concatenate([pool(torch.from_numpy(np.hstack([one, self._matrix @ one]))).numpy() for one in inputs])
+    def _design(self, rows: Ints, kept: Ints) -> Floats:
+        examples, nodes = np.divmod(kept, self.plan.examples.split.shape[1])
+        chosen = np.split(nodes, np.searchsorted(examples, np.arange(1, len(rows))))
+        return np.concatenate([self._at(*pair) for pair in zip(self.plan.standard_inputs(rows), chosen, strict=True)])
+
+    def _at(self, inputs: Array, chosen: Ints) -> Floats:
+        """The design at some nodes, or graphs, of one example."""
+        if self.plan.options.pooling:
+            return self._pool(np.hstack([inputs, self._matrix @ inputs]))[chosen]
+        matrix = self._matrix if len(chosen) == len(inputs) else self._matrix[chosen]
+        parts = np.array_split(inputs, min(_pieces(inputs), inputs.shape[1]), axis=1)
+        return np.hstack([inputs[chosen], *(matrix @ part.astype(np.float64) for part in parts)])
+
+    def __call__(self, rows: Ints) -> Floats:
+        """The weights come first, so that the sparse product is as narrow as the outputs."""
+        ridge, fitted = self.ridge, []
+        weights = np.hstack(np.split(ridge.weights, 2))
+        for inputs in self.plan.standard_inputs(rows):
+            both = np.concatenate([part @ weights for part in np.array_split(inputs, _pieces(inputs))])
+            own, passed = np.split(both, 2, axis=1)
+            fitted.append(self._pool(own + self._matrix @ passed))
+        return np.stack(fitted) + (ridge.output_mean - ridge.input_mean @ ridge.weights)
+
+    def _pool(self, values: Floats) -> Floats:
+        return self.plan.operator.pool(CPU, torch.float64)(torch.from_numpy(values)).numpy()
+
+
+def _pieces(inputs: Array) -> int:
+    """Into how many to cut them, so that no float64 copy is large."""
+    return 1 + inputs.size // _MOST_ENTRIES
 
 
 class WholeRegression(Regression):
@@ -102,8 +126,11 @@ class WholeRegression(Regression):
     def __init__(self, plan: Plan) -> None:
         super().__init__(plan, cases=1, width=plan.graph.nodes * plan.examples.frame.columns)
 
-    def _design(self, inputs: Floats) -> Floats:
-        return inputs.reshape(len(inputs), -1)
+    def _design(self, rows: Ints, kept: Ints) -> Floats:
+        return self.plan.standard_inputs(rows[kept]).reshape(len(kept), -1).astype(np.float64)
+
+    def __call__(self, rows: Ints) -> Floats:
+        return self.ridge(self._design(rows, np.arange(len(rows)))).reshape(len(rows), -1, self.plan.labels.outputs)
 
     def _usable(self, part: int) -> Ints:
         """A mean in place of one reading spoils every output here, so such examples are left out if they are few."""

@@ -30,10 +30,12 @@ def answers_of(model: Model, plan: Plan, device: torch.device) -> Array:
     """Shaped like the labels: the position of a class, or numbers in raw units."""
 
     def answers(rows: Ints) -> Array:
-        x = plan.raw_inputs(rows)
         if model.options.defence == "smoothing":
-            return serve(model, plan.graph, x[0], device=device).classes[None]
-        values = serve_values(model, plan.graph, x, device=device)
+            return serve(model, plan.graph, plan.raw_inputs(rows)[0], device=device).classes[None]
+        if (x := plan.whole_inputs) is not None and model.options.defence is None:
+            values = serve(model, plan.graph, x, device=device).values[None]
+        else:
+            values = serve_values(model, plan.graph, plan.raw_inputs(rows), device=device)
         return values.argmax(axis=-1) if model.classes else model.output_units.restore(values)
 
     return _on_every_example(plan, answers, model.network.widest)

@@ -112,8 +112,15 @@ class Plan:
         """[B, N, columns], with the training mean for a missing reading."""
         return self.inputs.units.fill(self.examples.inputs(rows))
 
+    @property
+    def whole_inputs(self) -> Array | None:
+        """The raw inputs of the only example, where they are the readings as they stand. This spares a float64 copy."""
+        graph = self.graph
+        return graph.x if graph.x.ndim == 2 and graph.missing is None and self.examples.order is None else None
+
     def standard_inputs(self, rows: Ints) -> Array:
-        standard = self.inputs.standardise(self.raw_inputs(rows))
+        standard = self.inputs.standardise(self.raw_inputs(rows) if (x := self.whole_inputs) is None else x)
+        standard = standard if x is None else standard[None]
         standard[..., self.dead] = 0
         return standard
 

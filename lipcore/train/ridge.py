@@ -80,8 +80,8 @@ def fit_ridge(training: tuple[Floats, Floats], held_out: tuple[Floats, Floats], 
         moments = along.T @ (filled - output_mean)
         errors = np.array(
             [
-                np.nansum((held_along / (squares + one) @ moments + output_mean - held_y).reshape(-1, targets) ** 2, 0)
-                for one in penalties
+                np.nansum((held_along @ (moments / damped) + output_mean - held_y).reshape(-1, targets) ** 2, axis=0)
+                for damped in squares[:, None] + penalties[:, None, None]
             ]
         )
         chosen = np.tile(penalties[(errors <= _TIE * errors.min(axis=0)).argmax(axis=0)], y.shape[1] // targets)

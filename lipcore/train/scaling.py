@@ -19,6 +19,14 @@ _SMALLEST_DEVIATION = 1e-30
 _LARGEST_STANDARD = 1e9
 """Standardised values are cut off here during training, so that a wild held-out row cannot overflow."""
 
+_BLOCK_ENTRIES = 2**16
+
+
+def _blocks(values: Array) -> list[slice]:
+    """Runs along the first axis whose float64 copies stay in the cache."""
+    count = max(_BLOCK_ENTRIES // max(values[:1].size, 1), 1)
+    return [slice(start, start + count) for start in range(0, len(values), count)]
+
 
 @dataclass(frozen=True, eq=False)
 class Scaling:
@@ -40,9 +48,12 @@ class Scaling:
 
     def standardise(self, values: Array) -> Array:
         """float32, with NaN kept."""
-        standard = values - self.units.offset.astype(np.float64)
-        standard /= self.deviation
-        return np.asarray(standard.clip(-_LARGEST_STANDARD, _LARGEST_STANDARD, out=standard), np.float32)
+        offset, result = self.units.offset.astype(np.float64), np.empty(values.shape, np.float32)
+        for block in _blocks(values) if values.ndim > offset.ndim else [slice(None)]:
+            standard = values[block] - offset
+            standard /= self.deviation
+            result[block] = standard.clip(-_LARGEST_STANDARD, _LARGEST_STANDARD, out=standard)
+        return result
 
     def per_column(self, frame: Frame) -> "Scaling":
         """From one entry per feature. The time of day is used as it is."""
@@ -55,18 +66,24 @@ def fit_scaling(rows: Array, scale: Scale, *, name: str, of: str) -> Scaling:
 
     With [S, N, columns], each node is centred on its own mean, and a column has one deviation around those.
     """
-    known = ~np.isnan(rows)
-    flat = rows.reshape(-1, rows.shape[-1])
-    if (absent := np.asarray(np.isnan(flat).all(axis=0))).any():
+    counts, sums, squares = np.zeros((3, *rows.shape[1:]))
+    for block in _blocks(rows):
+        counts += (~np.isnan(rows[block])).sum(axis=0)
+        sums += np.nansum(rows[block], axis=0, dtype=np.float64)
+
+    def over_nodes(values: Floats) -> Floats:
+        return np.asarray(values.reshape(-1, rows.shape[-1]).sum(axis=0))
+
+    if (absent := over_nodes(counts) == 0).any():
         raise InputError(
             f"{of.capitalize()} {first(absent)[0]} of {'y' if of == 'target' else 'x'} is missing on every training "
             "node. Give it some values, or drop the column."
         )
-    mean = centre = np.asarray(np.nanmean(flat, axis=0, dtype=np.float64))
-    if rows.ndim == 3:
-        counts = known.sum(axis=0)
-        centre = np.where(counts > 0, np.nansum(rows, axis=0, dtype=np.float64) / np.maximum(counts, 1), mean)
-    deviation = np.sqrt(np.nanmean(((rows - centre) ** 2).reshape(flat.shape), axis=0))
+    mean = over_nodes(sums) / over_nodes(counts)
+    centre = np.where(counts > 0, sums / np.maximum(counts, 1), mean)
+    for block in _blocks(rows):
+        squares += np.nansum((rows[block] - centre) ** 2, axis=0)
+    deviation = np.sqrt(over_nodes(squares) / over_nodes(counts))
     varies = (np.fmax.reduce(rows, axis=0) > np.fmin.reduce(rows, axis=0)).reshape(-1, len(mean)).any(axis=0)
     size = np.abs(centre).reshape(-1, len(mean)).max(axis=0)
     constant = ~varies | (deviation <= np.maximum(_RELATIVE_NOISE * size, _SMALLEST_DEVIATION))

@@ -1,7 +1,11 @@
 import numpy as np
 import pytest
 
+from lipcore import Options, read_graph
+from lipcore.train import linear, scaling
+from lipcore.train.plan import plan_training
 from lipcore.train.ridge import fit_ridge
+from tests.oracle import dense_operator
 
 cvxpy = pytest.importorskip("cvxpy")
 
@@ -31,3 +35,17 @@ def test_a_capped_fit_is_the_one_that_a_convex_solver_finds(rows):
     best = cvxpy.Problem(cvxpy.Minimize(error), [cvxpy.sigma_max(free) <= 1]).solve()
     free.value = ridge.capped(into, out_of, 1)
     assert np.linalg.norm(free.value, 2) <= 1 + 1e-12 and error.value == pytest.approx(best, rel=0.01)
+
+
+def test_the_local_regression_in_pieces_is_the_dense_one(monkeypatch):
+    monkeypatch.setattr(linear, "_MOST_ENTRIES", 100)
+    monkeypatch.setattr(scaling, "_BLOCK_ENTRIES", 20)
+    random = np.random.default_rng(2)
+    x = 5 + 3 * random.normal(size=(80, 3))
+    document = {"x": x, "edges": random.integers(80, size=(200, 2)).tolist(), "y": x[:, :2] ** 2, "directed": True}
+    plan = plan_training(read_graph(document), Options())
+    local, (training, validation) = linear.LocalRegression(plan), (plan.examples.split[0] == part for part in (0, 1))
+    standard = (x - x[training].mean(axis=0)) / x[training].std(axis=0)
+    design = np.hstack([standard, dense_operator(document, "sym", False) @ standard])
+    np.testing.assert_allclose(local.held_out[0], design[validation], atol=1e-5)
+    np.testing.assert_allclose(local(np.arange(1))[0], local.ridge(design), atol=1e-4)

@@ -10,8 +10,11 @@ from lipcore.certify.attained import attained_slope
 from lipcore.certify.inputs import Matched
 from lipcore.certify.settling import row_sum, settle
 from lipcore.certify.subject import UNCERTIFIED
+from lipcore.graph.arrays import Array
 from lipcore.models.equilibrium import Equilibrium
-from lipcore.models.model import frozen_network
+from lipcore.models.examples import batches
+from lipcore.models.model import Units, frozen_network
+from lipcore.rounding import FLOAT32_MAX
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,13 +42,22 @@ def measure(matched: Matched, device: torch.device) -> Measurement:
     x, solve = units.fill(matched.inputs(np.array([graph.snapshots - 1]))[0]), None
     if isinstance(network, Equilibrium):
         _, solve = settle(network, operator, graph.edges, x, units=units, device=device)
+    x = _typical(x, units)
     steady = solve is None or math.isfinite(solve.error or math.inf)
     return Measurement(
         operator_norm=operator.norm,
-        attained=attained_slope(network, operator, graph.edges, units.apply(x), device=device) if steady else None,
+        attained=attained_slope(network, operator, graph.edges, x, device=device) if steady else None,
         largest_graph=int(np.bincount(graph.graph_of_node).max()) if model.options.pooling == "sum" else None,
         row_sum=row_sum(operator) if solve else None,
         residual=solve.residual if solve else None,
         solver_error=solve.error if solve else None,
         converged=solve.converged if solve else None,
     )
+
+
+def _typical(x: Array, units: Units) -> Array:
+    """Near the scaled input, in float32. The search may start anywhere."""
+    scaled = np.empty(x.shape, np.float32)
+    for rows in batches(np.arange(len(x)), x.shape[1]):
+        scaled[rows] = units.at(rows).apply(x[rows]).clip(-FLOAT32_MAX, FLOAT32_MAX)
+    return scaled

@@ -6,12 +6,12 @@ the inner products. The budget counts operations, not seconds, so every machine 
 """
 
 from dataclasses import dataclass
-from itertools import pairwise
 
 import numpy as np
 from scipy.sparse import csr_array
 
 from lipcore.graph.arrays import Ints
+from lipcore.graph.overlaps import overlaps
 from lipcore.rounding import Floats, power_up, round_up
 
 WORK_BUDGET = 2e9
@@ -21,7 +21,6 @@ ONE_USE_BUDGET = 6e8
 """The same, for a table that is not kept."""
 
 TABLE_ENTRIES = 5e7
-_BLOCK_ENTRIES = 8e6
 _CALL_OVERHEAD = 3e4
 """What one sparse operation costs however small it is, in multiplications."""
 
@@ -57,18 +56,16 @@ def row_products(
     operations: int,
     sources: Ints | None = None,
     budget: float = WORK_BUDGET,
+    symmetric: bool = False,
 ) -> RowProducts:
     """The table for `hops`, which must rise. `norm` is μ; `operations` counts one product's roundings."""
     nodes = matrix.shape[0]
     sources = np.arange(nodes) if sources is None else sources
-    outward = csr_array(matrix.T)
+    outward = matrix if symmetric else csr_array(matrix.T)
     depth, sizes = _affordable_depth(outward, sources, hops, budget)
     # The deepest exact power seeds the bounds on the rest, whether or not it is asked for.
     powers = sorted({hop for hop in hops if hop <= depth} | {depth})
-    exact = np.zeros((nodes, len(powers), len(powers)))
-    blocks = np.searchsorted(np.cumsum(sizes), np.arange(0, sizes.sum(), _BLOCK_ENTRIES), side="right")
-    for start, stop in pairwise([*np.unique(blocks), len(sources)]):
-        _add_products(exact, outward, sources[start:stop], powers)
+    exact = overlaps(outward, sources, powers, sizes=sizes, symmetric=symmetric)
     exact = round_up(exact, 2 * (depth * operations + nodes))
 
     norms = {hop: round_up(np.sqrt(exact[:, i, i]), 1) for i, hop in enumerate(powers)}
@@ -102,22 +99,3 @@ def _affordable_depth(matrix: csr_array, sources: Ints, hops: tuple[int, ...], b
         depth += 1
         sizes += entries
     return depth, sizes
-
-
-def _add_products(table: Floats, outward: csr_array, sources: Ints, powers: list[int]) -> None:
-    """Add the terms of some sources. Row u of a power of `outward`, which is Mᵀ, is where u's input goes."""
-    count, nodes = len(sources), len(table)
-    starts = np.arange(count + 1, dtype=outward.indices.dtype)
-    rows = csr_array((np.ones(count), sources.astype(starts.dtype), starts), shape=(count, nodes))
-    kept: list[csr_array] = []
-    for hop in range(powers[-1] + 1):
-        if hop:
-            rows = rows @ outward
-        if hop not in powers:
-            continue
-        last = len(kept)
-        table[:, last, last] += np.bincount(rows.indices, rows.data**2, nodes)
-        for position, earlier in enumerate(kept):
-            table[:, position, last] += rows.multiply(earlier).sum(axis=0)
-            table[:, last, position] = table[:, position, last]
-        kept.append(rows)

@@ -46,15 +46,17 @@ class SparseOperator(Operator):
         mirrored = not edges.directed or not (matrix - matrix.T).count_nonzero()
         self.aggregation = aggregation = "sym" if aggregation == "sym_in" and mirrored else aggregation
         self.symmetric = mirrored and aggregation in ("sym", "sum")
-        self._out_degree: Floats = matrix.sum(axis=0)
         counts, in_degree = np.diff(matrix.indptr), matrix.sum(axis=1)
+        self._out_degree: Floats = in_degree if mirrored else matrix.sum(axis=0)
         if aggregation in ("sym", "sym_in"):
             at_source = self._out_degree if aggregation == "sym" else np.where(in_degree > 0, in_degree, np.inf)
-            matrix.data /= np.sqrt(np.repeat(in_degree, counts) * at_source[matrix.indices])
+            degrees = at_source[matrix.indices]
+            degrees *= np.repeat(in_degree, counts)
+            matrix.data /= np.sqrt(degrees, out=degrees)
         elif aggregation != "sum":
             matrix.data /= np.repeat(in_degree if aggregation == "mean" else counts, counts)
         self.matrix, self.nodes, self.entries = matrix, edges.nodes, matrix.nnz
-        longest = int(max(counts.max(), np.bincount(matrix.indices, minlength=1).max()))
+        longest = int(max(counts.max(), 0 if mirrored else np.bincount(matrix.indices, minlength=1).max()))
         self.operations = 2 * longest + 8  # Of a degree, of an entry, and of the sum.
         self._lock = threading.Lock()
         self._products: dict[tuple[torch.device, torch.dtype], SparseProduct] = {}
@@ -91,7 +93,9 @@ class SparseOperator(Operator):
 
     def row_products(self, hops: tuple[int, ...], sources: Ints | None = None) -> RowProducts:
         """The table for all nodes is kept. One for some of them is not."""
-        table = partial(row_products, self.matrix, hops, norm=self.norm, operations=self.operations)
+        table = partial(
+            row_products, self.matrix, hops, norm=self.norm, operations=self.operations, symmetric=self.symmetric
+        )
         if sources is not None and len(sources) < self.nodes:
             return table(sources=sources, budget=ONE_USE_BUDGET)
         with self._lock:
@@ -104,13 +108,18 @@ def adjacency(edges: Edges, loop_weight: float | None, *, weighted: bool = True)
     """A. The arguments are those of `Mixing`."""
     sources, targets = edges.index.astype(np.int32 if edges.nodes < 2**31 else np.int64)
     loop, weight = sources == targets, edges.weight if weighted else np.ones_like(edges.weight)
-    parts = [(targets[~loop], sources[~loop], weight[~loop])]
-    if not edges.directed:
-        parts.append((sources[~loop], targets[~loop], weight[~loop]))
+    looped, diagonal = sources[:0], weight[:0]
     if loop_weight is not None:
         diagonal = np.full(edges.nodes, loop_weight, np.float32)
         diagonal[sources[loop]] = weight[loop]
         looped = np.flatnonzero(diagonal).astype(sources.dtype)
-        parts.append((looped, looped, diagonal[looped]))
+    if loop.any():
+        sources, targets, weight = sources[~loop], targets[~loop], weight[~loop]
+    # In this order, each row of an undirected graph comes out sorted.
+    parts = [(targets, sources, weight), (looped, looped, diagonal[looped])]
+    if not edges.directed:
+        parts.append((sources, targets, weight))
     rows, columns, weights = (np.concatenate(part) for part in zip(*parts, strict=True))
-    return csr_array((weights.astype(np.float64), (rows, columns)), shape=(edges.nodes, edges.nodes))
+    matrix = csr_array((weights, (rows, columns)), shape=(edges.nodes, edges.nodes))
+    matrix.data = matrix.data.astype(np.float64)
+    return csr_array(matrix)

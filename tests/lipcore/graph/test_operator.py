@@ -3,6 +3,7 @@ import pytest
 import torch
 
 from lipcore import read_graph
+from lipcore.graph import overlaps
 from lipcore.graph.cache import operator_for
 from lipcore.graph.rows import row_products
 from lipcore.graph.sparse import Mixing
@@ -51,6 +52,26 @@ def test_row_products_are_exact_within_the_budget_and_upper_bounds_past_it(pair)
     for table in tables:
         assert (table.quadratic(nodes, weights) >= true).all()
     np.testing.assert_allclose(tables[-1].quadratic(nodes, weights), true, rtol=1e-9, atol=1e-50)
+
+
+@pytest.mark.parametrize("dense_speed", [0, 12, 1e9], ids=["sparse", "mixed", "dense"])
+@pytest.mark.parametrize("hops", [(1,), (3,), (0, 1, 2, 3), (0, 2, 5)], ids=str)
+def test_each_way_to_form_the_rows_gives_the_dense_products(hops, dense_speed, monkeypatch):
+    small = {"_BLOCK_ENTRIES": 0, "_DENSE_SOURCES": 2, "_STAGED_FROM": 0, "_DENSE_SPEED": dense_speed}
+    for name, value in small.items():
+        monkeypatch.setattr(overlaps, name, value)
+    random = np.random.default_rng(0)
+    edges = [[a, b, 1 + (a * b) % 5] for a, b in (40 * random.random((70, 2)) ** 2).astype(int).tolist()]
+    document = {"x": [[0]] * 41, "edges": edges}
+    for aggregation, sources in (("sym", None), ("sym", np.arange(0, 41, 3)), ("mean", None)):
+        table = operator_for(read_graph(document).edges, Mixing(aggregation, None))
+        table = row_products(table.matrix, hops, norm=9, operations=99, sources=sources, symmetric=table.symmetric)
+        dense = dense_operator(document, aggregation, False)
+        powers = np.stack([np.linalg.matrix_power(dense, hop) for hop in hops])
+        powers = powers if sources is None else powers[..., sources]
+        true = np.einsum("kvu,lvu->vkl", powers, powers)
+        assert (table.exact >= true).all()
+        np.testing.assert_allclose(table.exact, true, rtol=1e-9, atol=1e-50)
 
 
 def test_a_slow_power_iteration_still_gives_an_upper_bound():

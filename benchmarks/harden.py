@@ -41,7 +41,7 @@ def rounding_cost(model: lipcore.Model, graph: lipcore.Graph) -> float:
     """The share by which the allowance for the served floats shrinks the median radius."""
     proof, rows, zero = serve(model, graph, graph.x, device=CPU).proof, np.arange(graph.nodes), np.zeros(graph.nodes)
     assert proof is not None
-    ideal = type(proof.outputs)(proof.outputs.values, FloatError(zero, zero), proof.outputs.inputs)
+    ideal = type(proof.outputs)(proof.outputs.values, FloatError(zero, zero), proof.outputs.find_inputs)
     real, bare = (np.median(radii(proof.network, proof.operator, one, rows)) for one in (proof.outputs, ideal))
     return float(1 - real / bare)
 

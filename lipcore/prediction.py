@@ -10,6 +10,7 @@ import torch
 
 from lipcore.certify.bounds import finite_or_none
 from lipcore.certify.explain import rank_nodes
+from lipcore.certify.forward import evaluate
 from lipcore.certify.inputs import Matched, match
 from lipcore.certify.intervals import Enclosure
 from lipcore.certify.settling import Solve
@@ -112,56 +113,113 @@ def predict(
 
 
 def answer(question: Question, device: torch.device) -> Prediction:
-    matched, rows = question.matched, question.rows
+    matched, members = question.matched, question.part.members if question.part else None
     model, graph = matched.model, matched.graph
     parts: dict[str, list[Array]] = defaultdict(list)
-    warnings, absent = [*matched.warnings, *question.subject.warnings], 0
-    solves: list[Solve] = []
-    for ends in batches(question.ends, graph.nodes * model.network.widest):
-        raw = matched.inputs(ends)
-        missing = np.isnan(raw)
-        if count := int(np.count_nonzero(missing)):
+    solves, absent = list[Solve](), 0
+    for ends in batches(question.ends, (question.part or graph).nodes * model.network.widest):
+        raw = matched.readings(ends, members)
+        missing = np.zeros(raw.shape, bool) if graph.missing is None else np.isnan(raw)
+        if graph.missing is not None and (count := int(np.count_nonzero(missing))):
             question.allowance.check_missing(missing, ends.tolist())
             raw, absent = model.input_units.fill(raw), absent + count
-        if not (model.classes or question.tolerance or question.explain or model.options.architecture == "equilibrium"):
-            parts["scores"].extend(serve_values(model, graph, raw, device=device)[:, rows])
+        if _runs_in_batches(question):
+            for name, array in _answer_batch(question, raw, device).items():
+                parts[name].extend(array)
             continue
         for x, gaps in zip(raw, missing, strict=True):
-            served = serve(model, graph, x, device=device)
+            served = serve(model, graph, x, device=device, operator=question.operator)
             solves += [served.solve] if served.solve else []
             for name, array in _answer_one(question, served, x, gaps).items():
                 parts[name].append(array)
-    arrays = {name: np.stack(listed)[:, question.places] for name, listed in parts.items()}
-    arrays = arrays if question.stacked else {name: array[0] for name, array in arrays.items()}
-    if absent:
-        warnings.append(f"{absent} missing reading(s) enter as the training mean, and the intervals cover their range.")
-    elif (tolerance := question.tolerance) and tolerance.faulty_range is not None and tolerance.faulty is None:
-        warnings.append("faulty_range covers nothing: no reading is missing, and faulty is not set.")
+    arrays = {
+        name: np.stack(listed).take(question.places, 1) if question.stacked else listed[0].take(question.places, 0)
+        for name, listed in parts.items()
+    }
     explanation = _explanation(matched, arrays.pop("ranked"), arrays.pop("effects")) if question.explain else None
     fields: dict[str, Any] = {**arrays} if model.classes else _as_numbers(question, arrays)
     if model.classes:
         fields["predictions"] = np.array(model.classes)[arrays["scores"].argmax(axis=-1)]
     solve = max(solves, key=lambda one: (not one.converged, one.residual or 0), default=None)
-    warnings += solve.warnings if solve else []
-    times = model.clock and graph.timestamps and model.clock.after(graph.timestamps[ends[-1]], model.network.outputs)
-    ids = None if model.options.pooling else graph.node_ids
+    return _prediction(question, fields | {"explain": explanation}, absent=absent, solve=solve)
+
+
+def goes_together(question: Question) -> bool:
+    """Whether `answer_together` takes it."""
+    return _runs_in_batches(question) and not question.stacked and question.matched.graph.missing is None
+
+
+def answer_together(questions: Sequence[Question], device: torch.device) -> list[Prediction]:
+    """What `answer` gives for each, up to rounding, in one pass. All come from one question's `about`."""
+    shared = questions[0]
+    raw = [one.matched.readings(one.ends, shared.part.members if shared.part else None) for one in questions]
+    arrays = _answer_batch(shared, np.concatenate(raw), device)
+    fields = _as_numbers(shared, {name: array.take(shared.places, 1) for name, array in arrays.items()})
+    return [_prediction(one, _at(fields, place)) for place, one in enumerate(questions)]
+
+
+def _at(fields: Mapping[str, Any], place: int) -> dict[str, Any]:
+    """Those of one member of a batch."""
+    own = {name: value[place] if isinstance(value, np.ndarray) else value for name, value in fields.items()}
+    return own | {"statistical": Statistical(**_at(vars(band), place))} if (band := own.get("statistical")) else own
+
+
+def _prediction(
+    question: Question, fields: dict[str, Any], *, absent: int = 0, solve: Solve | None = None
+) -> Prediction:
+    model, times = question.matched.model, question.matched.graph.timestamps
+    warnings = [*question.matched.warnings, *question.subject.warnings]
+    if absent:
+        warnings.append(f"{absent} missing reading(s) enter as the training mean, and the intervals cover their range.")
+    elif (tolerance := question.tolerance) and tolerance.faulty_range is not None and tolerance.faulty is None:
+        warnings.append("faulty_range covers nothing: no reading is missing, and faulty is not set.")
+    ahead = model.clock and times and model.clock.after(times[question.ends[-1]], model.network.outputs)
     return Prediction(
         lipschitz_bound=finite_or_none(question.subject.bound),
         classes=model.classes,
-        node_ids=ids and tuple(ids[row] for row in rows[question.places]),
+        node_ids=question.node_ids,
         solver=solve,
         scope=VERDICT_SCOPE if question.tolerance else None,
-        explain=explanation,
-        timestamps=times or None,
-        warnings=tuple(warnings),
+        timestamps=ahead or None,
+        warnings=(*warnings, *(solve.warnings if solve else ())),
         **fields,
     )
 
 
-def _answer_one(question: Question, served: Served, x: Floats, missing: Bools) -> dict[str, Array]:
+def _runs_in_batches(question: Question) -> bool:
+    """Numbers do, with intervals too where every input has the same errors."""
+    model, graph = question.matched.model, question.matched.graph
+    if model.classes or question.explain or model.options.architecture == "equilibrium":
+        return False
+    return not question.tolerance or (question.allowance.is_fixed and not question.tighten and graph.missing is None)
+
+
+def _answer_batch(question: Question, x: Array, device: torch.device) -> dict[str, Array]:
+    """In the network's units, for raw inputs [B, N, columns]."""
+    model, network, operator = question.matched.model, question.subject.network, question.operator
+    if not question.tolerance:
+        values = serve_values(model, question.matched.graph, x, device=device, operator=operator)
+        return {"scores": values.take(question.operator_rows, 1)}
+    assert network is not None and operator is not None
+    outputs = evaluate(network, operator, x, units=model.input_units, device=device)
+    enclosure = Enclosure(network, operator, outputs, question.allowance.fixed_errors(x.shape[1:]))
+    return {"scores": outputs.values.take(question.operator_rows, 1), **_interval(enclosure, question.operator_rows)}
+
+
+def _interval(enclosure: Enclosure, rows: Ints) -> dict[str, Array]:
+    lower, upper = enclosure.of_outputs(rows)
+    if not np.isfinite(upper - lower).all():
+        raise InputError(
+            "An interval overflows float64. Send x, edge_weight and tolerance in the units that the model was "
+            "trained on."
+        )
+    return {"lower": lower, "upper": upper}
+
+
+def _answer_one(question: Question, served: Served, x: Array, missing: Bools) -> dict[str, Array]:
     """In the network's units."""
-    rows, classes, proof = question.rows, bool(question.matched.model.classes), served.proof
-    parts: dict[str, Array] = {"scores": served.values[rows]}
+    rows, classes, proof = question.operator_rows, bool(question.matched.model.classes), served.proof
+    parts: dict[str, Array] = {"scores": served.values.take(rows, 0)}
     if classes:
         parts["radius"] = served.radius(rows)
     if served.votes:
@@ -171,14 +229,10 @@ def _answer_one(question: Question, served: Served, x: Floats, missing: Bools) -
     errors = question.allowance.errors(x, missing)
     enclosure = Enclosure(proof.network, proof.operator, proof.outputs, errors, relax=question.tighten)
     if question.explain:
-        parts["ranked"], parts["effects"] = rank_nodes(enclosure, rows, classes=classes)
+        ranked, parts["effects"] = rank_nodes(enclosure, rows, classes=classes)
+        parts["ranked"] = question.part.members[ranked] if question.part else ranked
     if question.tolerance:
-        parts["lower"], parts["upper"] = enclosure.of_outputs(rows)
-        if not np.isfinite(parts["upper"] - parts["lower"]).all():
-            raise InputError(
-                "An interval overflows float64. Send x, edge_weight and tolerance in the units that the model was "
-                "trained on."
-            )
+        parts |= _interval(enclosure, rows)
     if question.tolerance and classes:
         stable = parts["radius"] > errors.length
         stable[~stable] = enclosure.stable(rows[~stable])
@@ -220,6 +274,6 @@ def _explanation(matched: Matched, nodes: Ints, effects: Floats) -> Explanation:
     ids, model = matched.graph.node_ids, matched.model
     return Explanation(
         nodes=matched.as_sent(nodes),
-        node_ids=None if ids is None else np.array(ids)[nodes],
+        node_ids=None if ids is None else np.array([ids[node] for node in nodes.flat], str).reshape(nodes.shape),
         effects=effects if model.classes else effects * model.output_units.scale[:, None],
     )

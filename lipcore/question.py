@@ -1,18 +1,22 @@
 """What is asked of a model about some readings, checked before anything is computed."""
 
+import copy
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
+from lipcore.certify.explain import RANKED
 from lipcore.certify.inputs import Matched
 from lipcore.certify.intervals import TERMS_BUDGET
 from lipcore.certify.limits import read_limits
 from lipcore.certify.relaxation import pass_work, relaxation_work
-from lipcore.certify.subject import subject_of
+from lipcore.certify.subject import UNCERTIFIED, subject_of
 from lipcore.certify.tolerance import Allowance, Tolerance
 from lipcore.errors import InputError, show
+from lipcore.graph.neighbourhood import Neighbourhood, neighbourhood
 from lipcore.graph.powers import power_work
+from lipcore.graph.sparse import SparseOperator
 from lipcore.models.layered import Network
 from lipcore.rules import AnyOf, Choice, Flag, Mapped
 
@@ -23,6 +27,13 @@ _TIGHTEN_UNASKED, _REQUEST_WORK = 2e9, 2e11
 
 _CALL_WORK = 1e5
 """What the calls of one hop cost, however small the graph."""
+
+
+def may_narrow(matched: Matched) -> bool:
+    """Whether a node's answer is a matter of its neighbourhood alone. A missing reading anywhere is reported."""
+    model, options = matched.model, matched.model.options
+    spans = options.pooling or options.svd_rank or options.defence in UNCERTIFIED or model.nodes is not None
+    return isinstance(model.network, Network) and not spans and matched.graph.missing is None
 
 
 class Question:
@@ -53,12 +64,49 @@ class Question:
             )
         self.limits = read_limits(given["limits"], matched, self.rows[self.places]) if "limits" in given else None
         self.coverage = self._read_coverage(given.get("coverage"))
+        self.part = self._find_part() if "nodes" in given and may_narrow(matched) else None
+        """What is computed, if it is less than the graph."""
+        self.operator = self.part or (None if model.options.defence == "jaccard" else model.operator(graph))
+        self.operator_rows = np.searchsorted(self.part.members, self.rows) if self.part else self.rows
+        ids = None if model.options.pooling else graph.node_ids
+        self.node_ids = ids and tuple(map(ids.__getitem__, self.rows[self.places].tolist()))
+        self._by_time = isinstance(given.get("snapshot"), str)
         self.tighten = self._read_tighten(AnyOf(Flag(), Choice(None)).check("tighten", given.get("tighten")))
         if len(self.ends) > 1 and (self.tolerance or self.explain) and self.subject.network:
             self._check_work(self.subject.network)
 
+    def about(self, matched: Matched) -> Self | None:
+        """The same question about other readings, with all that it has prepared. None if more than they differ."""
+        ours, theirs = self.matched.graph, matched.graph
+        if not (
+            matched.model is self.matched.model
+            and (theirs.edges.hash, theirs.x.shape, theirs.node_ids) == (ours.edges.hash, ours.x.shape, ours.node_ids)
+            and theirs.graph_index is ours.graph_index
+            and theirs.feature_names == ours.feature_names
+            and np.array_equal(matched.order, self.matched.order)
+            and not self._by_time
+            and (self.part is None or may_narrow(matched))
+        ):
+            return None
+        if not self.stacked:
+            matched.check_window(int(self.ends[0]))
+        other = copy.copy(self)
+        other.matched = matched
+        return other
+
+    def _find_part(self) -> Neighbourhood | None:
+        operator = self.matched.model.operator(self.matched.graph)
+        assert isinstance(operator, SparseOperator) and self.subject.network is not None
+        part = neighbourhood(operator, self.rows, self.subject.network.total_hops[-1])
+        if part is None or (self.explain and part.nodes < RANKED):
+            return None
+        if self.matched.model.classes or self.tolerance:
+            operator.row_products(self.subject.network.total_hops)  # The last step that passes over the whole graph.
+        return part
+
     def _check_work(self, network: Network) -> None:
-        model, operator = self.matched.model, self.matched.model.operator(self.matched.graph)
+        model, operator = self.matched.model, self.operator
+        assert operator is not None
         faults = bool(self.tolerance and self.tolerance.faulty)
         terms = min(power_work(operator, network.total_hops, len(self.rows), width=2 * network.outputs), TERMS_BUDGET)
         passes = 3 * (pass_work(network, operator) + _CALL_WORK * (network.total_hops[-1] + 4))
@@ -87,8 +135,8 @@ class Question:
         model, graph = self.matched.model, self.matched.graph
         if self.tolerance is None or tighten is False or (tighten is None and model.options.task == "forecast"):
             return False
-        assert self.subject.network is not None
-        each = relaxation_work(self.subject.network, model.operator(graph))
+        assert self.subject.network is not None and self.operator is not None
+        each = relaxation_work(self.subject.network, self.operator if tighten else self.operator.whole)
         if tighten is None:
             return each * graph.nodes <= _TIGHTEN_UNASKED and each * graph.nodes * len(self.ends) <= _REQUEST_WORK / 4
         if np.isfinite(each) and each * len(self.rows) * len(self.ends) > _REQUEST_WORK:

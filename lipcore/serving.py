@@ -52,17 +52,22 @@ class Served:
 
 
 @torch.no_grad()
-def serve(model: Model, graph: Graph, x: Array, *, device: torch.device) -> Served:
-    """`x` is raw inputs, [N, columns], as the model's `Frame` cuts them."""
+def serve(model: Model, graph: Graph, x: Array, *, device: torch.device, operator: Operator | None = None) -> Served:
+    """`x` is raw inputs, [N, columns], as the model's `Frame` cuts them.
+
+    `operator` is the model's on this graph, or a `Neighbourhood` of it, whose members are then the rows of `x`.
+    """
     network, options, units = frozen_network(model), model.options, model.input_units
     edges = graph.edges
+    if isinstance(network, Equilibrium) or options.defence == "jaccard":
+        x = x.astype(np.float64, copy=False)
     if isinstance(network, Equilibrium):
         operator, majorant = model.operator(graph), subject_of(model, graph).network
         outputs, solve = settle(network, operator, edges, x, units=units, device=device)
         return Served(outputs.values, Proof(majorant, operator, outputs) if majorant else None, solve=solve)
     if options.defence == "jaccard":
         return Served(evaluate(network, pruned_operator(options, edges, x), x, units=units, device=device).values)
-    operator = model.operator(graph)
+    operator = operator or model.operator(graph)
     if options.defence == "rgcn":
         signal, product = torch.from_numpy(units.apply(x)).to(device), operator.product(device, torch.float64)
         return Served(gaussian_forward(network.to(device, torch.float64), signal, product).mean.cpu().numpy())
@@ -73,8 +78,10 @@ def serve(model: Model, graph: Graph, x: Array, *, device: torch.device) -> Serv
     return Served(outputs.values, Proof(network, operator, outputs))
 
 
-def serve_values(model: Model, graph: Graph, x: Array, *, device: torch.device) -> Floats:
+def serve_values(
+    model: Model, graph: Graph, x: Array, *, device: torch.device, operator: Operator | None = None
+) -> Floats:
     """The values alone, for a batch [B, N, columns]."""
     if isinstance(network := frozen_network(model), Equilibrium) or model.options.defence is not None:
-        return np.stack([serve(model, graph, one, device=device).values for one in x])
-    return run(network, model.operator(graph), model.input_units.apply(x), device=device)
+        return np.stack([serve(model, graph, one, device=device, operator=operator).values for one in x])
+    return run(network, operator or model.operator(graph), model.input_units.apply(x), device=device)

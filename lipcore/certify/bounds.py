@@ -93,7 +93,7 @@ _bounds: WeakKeyDictionary[Network, WeakKeyDictionary[Operator, float]] = WeakKe
 
 def bound_on(network: Network, operator: Operator) -> float:
     """The smaller bound, on one graph."""
-    known = _bounds.setdefault(network, WeakKeyDictionary())
+    known, operator = _bounds.setdefault(network, WeakKeyDictionary()), operator.whole
     if operator not in known:
         bounds = network_bounds(
             network, operator_norm=operator.norm, symmetric=operator.symmetric, signed=operator.signed

@@ -16,7 +16,7 @@ from torch import Tensor
 from lipcore.certify.float_error import layer_operations
 from lipcore.graph.operator import Operator
 from lipcore.models.activations import Activation
-from lipcore.models.layered import CPU, Network
+from lipcore.models.layered import CPU, Network, as_batch, by_node, from_batch
 from lipcore.rounding import UNDERFLOW_FLOOR, Floats, gamma
 
 
@@ -45,7 +45,9 @@ class Box:
         return self.centre + self.radius
 
     def scaled(self, gain: Tensor | None) -> "Box":
-        return self if gain is None else Box(self.centre * gain, self.radius * gain.abs())
+        if gain is None:
+            return self
+        return Box(by_node(torch.mul, self.centre, gain), by_node(torch.mul, self.radius, gain.abs()))
 
     def padded(self, operations: int) -> Tensor:
         """The half-width, with room for this many roundings of the centre, and as many of itself."""
@@ -59,6 +61,9 @@ Step = Callable[[Box], Box]
 def activate(activation: Activation, box: Box) -> Box:
     """Every activation but SiLU is monotone in the order of vectors, MaxMin included."""
     low, high = box.low, box.high
+    if activation.apply is torch.relu:
+        radius = high.relu_().sub_(low.relu_()).mul_(0.5)
+        return Box(low.add_(radius), radius)
     ends = activation.apply(low), activation.apply(high)
     if activation.dip is None:
         return Box.between(*ends)
@@ -89,7 +94,10 @@ def most_operations(network: Network, operator: Operator) -> int:
 def carry_box(
     network: Network, operator: Operator, box: Box, *, steps: Sequence[Step] | None = None
 ) -> tuple[Box, list[Box]]:
-    """The box of the outputs, and the one before each activation. `steps` stand in for the activations."""
+    """The box of the outputs, and the one before each activation. `steps` stand in for the activations.
+
+    The box may be a batch, laid out as a network takes one.
+    """
     exact, operations = network.exact, most_operations(network, operator)
     sizes, signal = _size_network(network, operations), box.scaled(exact.input_gain)
     product, size_product = operator.product(CPU, torch.float64), operator.size_product()
@@ -101,8 +109,11 @@ def carry_box(
         signal = Box(layer(signal.centre, product), size(signal.padded(operations), size_product))
     signal = signal.scaled(exact.output_gain)
     if exact.linear_path is not None and sizes.linear_path is not None:
-        centre, radius = box.centre.flatten() @ exact.linear_path, box.padded(operations).flatten() @ sizes.linear_path
-        signal = Box(signal.centre + centre.view_as(signal.centre), signal.radius + radius.view_as(signal.radius))
+        centre, radius = (
+            as_batch((from_batch(side, operator.nodes).flatten(1) @ path).view(-1, operator.nodes, network.outputs))
+            for side, path in ((box.centre, exact.linear_path), (box.padded(operations), sizes.linear_path))
+        )
+        signal = Box(signal.centre + centre, signal.radius + radius)
     if operator.pooled:
         pool = operator.pool(CPU, torch.float64)
         signal = Box(pool(signal.centre), pool(signal.padded(operator.pool_operations + 4)))

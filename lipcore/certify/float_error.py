@@ -6,6 +6,9 @@ a does. By induction the output is off by at most γ a_v, with γ taken over all
 The error in the scaled input, which a large offset can make far larger, passes through the same recursion
 without its constant terms, and is added. Gains only shrink a signal. A linear path adds Σ_u ‖D_uv‖ a_u, with the
 Frobenius norm of each pair of nodes' block.
+
+The recursion is affine in the input's sizes. So its result for an input of size 0 is kept for each network and graph,
+and only the linear part is run for each input.
 """
 
 import math
@@ -47,41 +50,80 @@ def layer_operations(layer: Layer, operator: Operator) -> int:
     return (layer.inputs + 2) * len(layer.weights) + max(layer.weights) * operator.operations + ACTIVATION_OPERATIONS
 
 
+@dataclass(frozen=True, eq=False)
+class _AtZero:
+    """All that does not depend on the input."""
+
+    offset_size: Floats
+    error: FloatError
+    share: float
+    """γ over all roundings."""
+    largest: float
+
+
+_at_zero: WeakKeyDictionary[Network, WeakKeyDictionary[Operator, _AtZero]] = WeakKeyDictionary()
 _blocks: WeakKeyDictionary[Network, Floats] = WeakKeyDictionary()
 
 
 @np.errstate(over="ignore", invalid="ignore")
 def float_error(network: Network, operator: Operator, input_sizes: Floats, offset_size: Floats) -> FloatError:
-    """`input_sizes` bounds each node's scaled input in norm, and `offset_size` that of its offset / scale."""
-    activation = network.activation
+    """`input_sizes` bounds each node's scaled input in norm, and `offset_size` that of its offset / scale.
+
+    For a batch, `input_sizes` and `at_input` are [B, N].
+    """
+    known = _at_zero.get(network) or _at_zero.setdefault(network, WeakKeyDictionary())
+    if (zero := known.get(operator)) is None or not np.array_equal(zero.offset_size, offset_size):
+        zero = known[operator] = _find_at_zero(network, operator, offset_size)
+    reached, largest = _spread(network, operator, np.atleast_2d(input_sizes).T, constants=False)
+    shape = (*input_sizes.shape[:-1], operator.rows)
+    if not zero.largest + 2 * largest < _SAFE_SIZE:
+        return FloatError(np.full(shape, np.inf), np.full(operator.rows, np.inf))
+    # A size a is misread by up to γ a, and so has a magnitude of up to (1 + 2γ) a.
+    misread = gamma(INPUT_OPERATIONS)
+    rate = round_up(zero.share * (1 + 2 * misread) + misread, 8)
+    return FloatError(round_up(zero.error.at_input + rate * reached.T.reshape(shape), 2), zero.error.growth)
+
+
+def _find_at_zero(network: Network, operator: Operator, offset_size: Floats) -> _AtZero:
     # |x| + |offset| ≤ |x − offset| + 2 |offset|
-    misread = round_up(gamma(INPUT_OPERATIONS) * (input_sizes + 2 * offset_size), 4)
-    # The columns: the magnitude at the input given, its growth per unit of distance, and the input's error.
-    magnitude = round_up(input_sizes + 2 * misread, 1) + _UNDERFLOW_SIZE
-    sizes = at_start = np.stack([magnitude, np.ones(len(magnitude)), misread], axis=1)
-    operations, largest = INPUT_OPERATIONS, 0.0
+    misread = round_up(gamma(INPUT_OPERATIONS) * 2 * offset_size, 4)
+    # The columns: the magnitude, its growth per unit of distance, and the input's error.
+    start = np.ones((operator.nodes, 3))
+    start[:, 0], start[:, 2] = 2 * misread + _UNDERFLOW_SIZE, misread
+    sizes, largest = _spread(network, operator, start, constants=True)
+    operations = INPUT_OPERATIONS + len(network.extras) * math.ceil(math.sqrt(network.inputs))
+    for layer in network.layers:
+        operations += layer_operations(layer, operator) * math.ceil(math.sqrt(min(layer.inputs, layer.outputs)))
+    share = gamma(operations + operator.pool_operations + (0 if (path := network.linear_path) is None else len(path)))
+    error = FloatError(round_up(share * sizes[:, 0] + sizes[:, 2], 2), round_up(share * sizes[:, 1], 1))
+    return _AtZero(offset_size, error, share, largest)
+
+
+def _spread(network: Network, operator: Operator, start: Floats, *, constants: bool) -> tuple[Floats, float]:
+    """The recursion's result for each column, and the largest size on the way. `constants` go into the first column."""
+    activation, sizes, largest = network.activation, start, 0.0
     for position, layer in enumerate(network.layers):
-        if position:
+        if position and activation.slope != 1:
             sizes = round_up(activation.slope * sizes, 1)
+        norms, total = weight_norms(layer), np.zeros(sizes.shape)
+        if constants:
+            total[:, 0] = np.linalg.norm(in_float64(layer.bias), axis=-1) + _UNDERFLOW_SIZE
+        if constants and position:
             sizes[:, 0] += activation.at_zero * math.sqrt(layer.inputs)
-        norms = weight_norms(layer)
-        total = np.zeros_like(sizes)
-        total[:, 0] = np.linalg.norm(in_float64(layer.bias), axis=-1) + _UNDERFLOW_SIZE
         for hop in range(max(norms) + 1):
             if hop:
-                sizes = operator.carry(sizes) + _UNDERFLOW_SIZE
-            total += norms.get(hop, 0.0) * sizes
+                sizes = operator.carry(sizes)
+                sizes += _UNDERFLOW_SIZE
+            if hop in norms:
+                total += norms[hop] * sizes
             largest = np.maximum(largest, sizes.max() * max(1.0, *norms.values()))
         sizes = round_up(total, layer.outputs + len(norms) + 6)
-        operations += layer_operations(layer, operator) * math.ceil(math.sqrt(min(layer.inputs, layer.outputs)))
-    operations += len(network.extras) * math.ceil(math.sqrt(network.inputs))
     if (path := network.path_array) is not None:
         if network not in _blocks:
             _blocks[network] = round_up(np.sqrt((path * path).sum(axis=(1, 3))).T, network.inputs * network.outputs + 2)
-        sizes = round_up(sizes + _blocks[network] @ at_start, len(path) + 1)
-        operations, largest = operations + len(path) * network.inputs, np.maximum(largest, sizes.max())
-    sizes, operations = operator.collect(sizes), operations + operator.pool_operations
-    if network.pooled_bias is not None:
+        sizes = round_up(sizes + _blocks[network] @ start, len(path) + 1)
+        largest = np.maximum(largest, sizes.max())
+    sizes = operator.collect(sizes)
+    if constants and network.pooled_bias is not None:
         sizes[:, 0] += round_up(float(np.abs(in_float64(network.pooled_bias)).sum()), network.outputs)
-    errors = round_up(gamma(operations) * sizes, 1) if largest < _SAFE_SIZE else np.full_like(sizes, np.inf)
-    return FloatError(round_up(errors[:, 0] + sizes[:, 2], 1), errors[:, 1])
+    return sizes, largest

@@ -51,11 +51,19 @@ class Matched:
         return rows if self.model.options.pooling else self.as_sent(rows)
 
     def as_sent(self, positions: Ints) -> Ints:
-        return np.argsort(self.order)[positions]
+        return positions if self.order is self.graph.positions else np.argsort(self.order)[positions]
 
-    def inputs(self, ends: Ints) -> Floats:
-        """[B, N, columns], raw, with NaN for a missing reading."""
-        return self.model.frame.cut(self.graph, ends, self.columns)
+    def inputs(self, ends: Ints, nodes: Ints | None = None) -> Floats:
+        """[B, N or the nodes given, columns], raw, with NaN for a missing reading."""
+        return self.model.frame.cut(self.graph, ends, self.columns, nodes)
+
+    def readings(self, ends: Ints, nodes: Ints | None = None) -> Array:
+        """The same numbers. Where the graph holds them in that layout they keep its type, and may be its own memory."""
+        graph, frame = self.graph, self.model.frame
+        if len(ends) > 1 or frame.columns > frame.features or graph.missing is not None or self.columns is not None:
+            return self.inputs(ends, nodes)
+        x = graph.x if graph.x.ndim == 2 else graph.x[ends[0]]
+        return np.asarray(x if nodes is None else x.take(nodes, axis=0))[None]
 
     @cached_property
     def _moments(self) -> dict[datetime, int]:
@@ -93,7 +101,7 @@ class Matched:
 
 def match(model: Model, graph: Graph, order: Ints | None = None) -> Matched:
     """Columns are matched by name where both have names. So are nodes, for a model that has its own."""
-    order, warnings = np.arange(graph.nodes) if order is None else order, list[str]()
+    order, warnings = graph.positions if order is None else order, list[str]()
     columns = _match_columns(model, graph)
     if isinstance(model.network, Equilibrium) and (wanted := model.network.edge_inputs):
         if (attr := graph.edges.attr) is None and not len(graph.edges):

@@ -9,11 +9,12 @@ An error of the set is a sum of three, and each moves the outputs from wherever 
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from weakref import WeakKeyDictionary
 
 import numpy as np
+import torch
 
 from lipcore.certify.bounds import bound_on
 from lipcore.certify.boxes import Box, carry_box
@@ -25,7 +26,7 @@ from lipcore.certify.slopes import node_slopes
 from lipcore.graph.arrays import Bools, Ints
 from lipcore.graph.operator import Operator
 from lipcore.graph.powers import power_work
-from lipcore.models.layered import Layer, Network
+from lipcore.models.layered import Layer, Network, as_batch, from_batch
 from lipcore.rounding import UNIT_ROUNDOFF, Floats, round_up
 
 TERMS_BUDGET = 1e10
@@ -43,6 +44,19 @@ class Errors:
     fault_down: Floats | float = 0.0
     """How much further than the box a faulty node's reading may go."""
     fault_up: Floats | float = 0.0
+    _latest: dict[tuple[Network, Operator, bytes], Floats] = field(default_factory=dict, init=False, repr=False)
+
+    @cached_property
+    def has_box(self) -> bool:
+        return bool(self.down.any() or self.up.any())
+
+    def envelope(self, network: Network, operator: Operator, rows: Ints) -> Floats:
+        """[2, n, outputs]: the box's fall and rise. They hold at any input, so the latest are kept."""
+        if (moves := self._latest.get(key := (network, operator, rows.tobytes()))) is None:
+            moves = np.stack(np.split(Envelope(network, operator, self.down, self.up).total(rows), 2, axis=1))
+            self._latest.clear()
+            self._latest[key] = moves
+        return moves
 
     @cached_property
     def fault_length(self) -> float:
@@ -73,7 +87,10 @@ class Errors:
 
 @dataclass(frozen=True, eq=False)
 class Enclosure:
-    """A network's outputs at one input, and what an error can do to them."""
+    """A network's outputs at one input, and what an error can do to them.
+
+    Without faults or `relax`, `of_outputs` also takes the outputs at a batch of inputs that share their errors.
+    """
 
     network: Network
     operator: Operator
@@ -83,7 +100,7 @@ class Enclosure:
 
     def of_outputs(self, rows: Ints) -> tuple[Floats, Floats]:
         """The least and the most of each output at `rows`. What overflows is infinite."""
-        return self._ends(self.network, self.outputs.values[rows], rows, 1.0)
+        return self._ends(self.network, self.outputs.values.take(rows, -2), rows, 1.0)
 
     def stable(self, rows: Ints) -> Bools:
         """Where no error can alter the class. The lead over each rival is bounded as one output."""
@@ -115,7 +132,7 @@ class Enclosure:
         if error.by_column is not None:
             drift = np.fmin(drift, round_up(error.by_column @ errors.column_lengths, network.inputs))
         # Of the outputs at the input given, of its scaling, and of the outputs at the changed input.
-        rounding = pair * (3 * error.at_input[rows, None] + drift)
+        rounding = pair * (3 * error.at_input.take(rows, -1)[..., None] + drift)
         rounding = rounding + 8 * UNIT_ROUNDOFF * np.abs(values)
         least, most = values - round_up(fall + rounding, 12), values + round_up(rise + rounding, 12)
         return np.where(np.isnan(least), -np.inf, least), np.where(np.isnan(most), np.inf, most)
@@ -125,19 +142,21 @@ class Enclosure:
     ) -> Floats:
         """[2, n, outputs]: the fall and the rise from `values` under the box and the ball, up to rounding."""
         moves = np.zeros((2, *values.shape))
-        if len(rows) and (errors.down.any() or errors.up.any()):
-            moves += np.inf
-            if not (quick and network.runs):
-                envelope = Envelope(network, self.operator, errors.down, errors.up)
-                moves = np.stack(np.split(envelope.total(rows), 2, axis=1))
+        if len(rows) and errors.has_box:
+            moves[0], moves[1] = (
+                (np.inf,) * 2 if quick and network.runs else errors.envelope(network, self.operator, rows)
+            )
             for box in self._boxes(network, rows, errors, relax=self.relax and not quick) if network.runs else ():
                 moves = np.fmin(moves, [values - box.low.numpy(), box.high.numpy() - values]).clip(min=0)
         return moves + errors.ball * self._slopes(network, rows, pair) if errors.ball else moves
 
     def _boxes(self, network: Network, rows: Ints, errors: Errors, *, relax: bool) -> Iterator[Box]:
         start = Box.around(self.outputs.inputs, errors.down, errors.up)
+        if batch := start.centre.ndim == 3:
+            start = Box(as_batch(start.centre), as_batch(start.radius.expand_as(start.centre)))
         whole, passed = carry_box(network, self.operator, start)
-        yield Box(whole.centre[rows], whole.radius[rows])
+        sides = (from_batch(side, self.operator.rows) if batch else side for side in (whole.centre, whole.radius))
+        yield Box(*(torch.from_numpy(side.numpy().take(rows, -2)) for side in sides))
         if relax:
             yield relaxed_box(network, self.operator, start, passed, rows)
 

@@ -105,7 +105,7 @@ def settle(
         rates = (round_up(growth + operator.stretch * one, 2) for one in (np.full(len(values), tail), by_column))
         error = FloatError(round_up(reading.at_input + distance, 1), *rates)
     residual = float(np.max([one.residual for one in solutions]))
-    return Outputs(values, error, inputs), Solve(
+    return Outputs(values, error, lambda: inputs), Solve(
         q=contraction.q if math.isfinite(contraction.q) else None,
         converged=all(one.converged for one in solutions),
         steps=sum(one.steps for one in solutions),

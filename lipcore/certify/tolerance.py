@@ -8,7 +8,7 @@ import numpy as np
 from lipcore.certify.inputs import Matched
 from lipcore.certify.intervals import Errors
 from lipcore.errors import InputError, show
-from lipcore.graph.arrays import Bools, first
+from lipcore.graph.arrays import Array, Bools, first
 from lipcore.models.frame import find_features
 from lipcore.rounding import FLOAT32_MAX, UNIT_ROUNDOFF, Floats, gamma
 from lipcore.rules import AnyOf, ByName, Choice, Declared, ListOf, Number, Pair, Rule, Whole, declare
@@ -80,6 +80,7 @@ class Allowance:
         self._exposed[list(matched.model.network.trusted)] = False
         self._absolute, self._relative = (np.nan_to_num(self._columns(name, 1)[0]) for name in ("absolute", "relative"))
         self._low, self._high = self._columns("faulty_range", 2)
+        self._fixed: Errors | None = None
         for name in ("absolute", "relative", "faulty_range"):
             value = getattr(tolerance, name, None)
             if value is not None and np.isnan(self._columns(name, 1 + (name == "faulty_range"))).all():
@@ -125,11 +126,27 @@ class Allowance:
             + (remedy if self._exposed[column] else "That feature is trusted, so it has no range: fill it in.")
         )
 
-    def errors(self, x: Floats, missing: Bools) -> Errors:
+    def errors(self, x: Array, missing: Bools) -> Errors:
         """`x` is [N, columns] in raw units, with the training mean for each missing reading.
 
         With no tolerance, each reading may be off by one unit of `input_scale`.
         """
+        if self.is_fixed and not missing.any():
+            return self.fixed_errors(x.shape)
+        return self._errors(x.astype(np.float64, copy=False), missing)
+
+    @property
+    def is_fixed(self) -> bool:
+        """Whether the errors are the same for all readings of which none is missing."""
+        return self._tolerance is not None and not self._tolerance.faulty and self._tolerance.relative is None
+
+    def fixed_errors(self, shape: tuple[int, ...]) -> Errors:
+        """One object, so that what is derived from the errors alone is found once."""
+        if self._fixed is None or self._fixed.down.shape != shape:
+            self._fixed = self._errors(np.zeros(shape), np.zeros(shape, bool))
+        return self._fixed
+
+    def _errors(self, x: Floats, missing: Bools) -> Errors:
         tolerance, scale = self._tolerance, self._matched.model.input_units.scale.astype(np.float64)
         if tolerance is None:
             unit = np.ones_like(x) * self._exposed

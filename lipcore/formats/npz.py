@@ -2,6 +2,7 @@
 
 import io
 import math
+import struct
 import sys
 import tokenize
 import zipfile
@@ -28,6 +29,7 @@ _SMALLEST_TEXT = 32
 
 _MOST_MEMBERS, _MOST_AXES = 1000, 64
 _MEMBER_MARK = b"PK\x01\x02"
+_PIECE = 2**18
 
 _DAMAGE = (
     *(zipfile.BadZipFile, zlib.error, EOFError, OSError, NotImplementedError, RuntimeError),
@@ -35,19 +37,33 @@ _DAMAGE = (
 )
 
 
+class _Sent(io.BytesIO):
+    """Counts the members in what is read of it while it is opened, before zipfile makes an object for each."""
+
+    def __init__(self, content: bytes) -> None:
+        super().__init__(content)
+        self.listing, self._most = True, _MOST_MEMBERS + len(content) // 2**12
+
+    def read(self, size: int | None = -1, /) -> bytes:
+        piece = super().read(size)
+        if self.listing and (listed := piece.count(_MEMBER_MARK)) > self._most:
+            raise InputError(
+                f"The npz lists {listed:,} arrays, past the limit of {_MOST_MEMBERS:,}. Send only the graph's."
+            )
+        return piece
+
+
 def read_arrays(
     source: bytes | Path, *, limit: int | Caps = DEFAULT_LIMIT, names: Collection[str] = FIELDS
 ) -> tuple[dict[str, Array], tuple[str, ...]]:
     """The arrays called `names`, and a warning about any others. `limit` caps their unpacked bytes."""
     caps = Caps.of(limit)
-    if isinstance(source, bytes) and (listed := source.count(_MEMBER_MARK)) > _MOST_MEMBERS + len(source) // 2**12:
-        raise InputError(
-            f"The npz lists {listed:,} arrays, past the limit of {_MOST_MEMBERS:,}. Send only the graph's."
-        )
-    with io.BytesIO(source) if isinstance(source, bytes) else source.open("rb") as file:
+    with _Sent(source) if isinstance(source, bytes) else source.open("rb") as file:
         try:
             with zipfile.ZipFile(file) as archive:
-                return _read_archive(archive, caps, names)
+                if isinstance(file, _Sent):
+                    file.listing = False
+                return _read_archive(archive, caps, names, source if isinstance(source, bytes) else None)
         except InputError:
             raise
         except _DAMAGE as error:
@@ -58,7 +74,7 @@ def read_arrays(
 
 
 def _read_archive(
-    archive: zipfile.ZipFile, caps: Caps, names: Collection[str]
+    archive: zipfile.ZipFile, caps: Caps, names: Collection[str], content: bytes | None
 ) -> tuple[dict[str, Array], tuple[str, ...]]:
     members: dict[str, zipfile.ZipInfo] = {}
     ignored, total = [], 0
@@ -81,13 +97,33 @@ def _read_archive(
     arrays = {}
     for name, member in members.items():
         with archive.open(member) as stream:
-            arrays[name] = npy.read_array(stream, allow_pickle=False)
+            plain = _read_plain(content, member) if content else None
+            arrays[name] = npy.read_array(stream, allow_pickle=False) if plain is None else plain
         if name == "pos" and arrays[name].dtype.kind not in "biuf":
             del arrays[name]
             ignored.append(name)
         else:
             _check_text(name, arrays[name])
     return arrays, (f"Unknown array(s) in the npz are ignored: {show(ignored)}.",) if ignored else ()
+
+
+def _read_plain(content: bytes, member: zipfile.ZipInfo) -> Array | None:
+    """Numbers that are not packed, with one copy from the file's bytes. None for all else, and for any damage."""
+    if member.compress_type != zipfile.ZIP_STORED or not _PIECE < member.file_size == member.compress_size:
+        return None
+    start = member.header_offset + 30 + sum(struct.unpack_from("<HH", content, member.header_offset + 26))
+    stored = np.frombuffer(memoryview(content)[start : start + member.file_size], np.uint8)
+    if npy.read_magic(head := io.BytesIO(stored[: 2**14].tobytes())) != (1, 0):
+        return None
+    shape, by_columns, dtype = npy.read_array_header_1_0(head)
+    numbers = stored[head.tell() :]
+    if dtype.kind not in "biuf" or by_columns or len(numbers) != math.prod(shape) * dtype.itemsize:
+        return None
+    copied, checksum = np.empty_like(numbers), zlib.crc32(stored[: head.tell()].data)
+    for piece in (slice(first, first + _PIECE) for first in range(0, len(numbers), _PIECE)):
+        copied[piece] = numbers[piece]
+        checksum = zlib.crc32(copied[piece].data, checksum)
+    return copied.view(dtype).reshape(shape) if checksum == member.CRC else None
 
 
 def _check_text(name: str, array: Array) -> None:

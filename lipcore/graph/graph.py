@@ -110,6 +110,20 @@ class Graph:
         return np.zeros(self.nodes, np.int64) if self.graph_index is None else self.graph_index
 
     @cached_property
+    def positions(self) -> Ints:
+        """0 to N − 1. This and the next two are kept, so that a question about a few nodes passes over no others."""
+        return np.arange(self.nodes)
+
+    @cached_property
+    def position_of(self) -> dict[str, int]:
+        """By id."""
+        return {node: position for position, node in enumerate(self.node_ids or ())}
+
+    @cached_property
+    def longest_id(self) -> int:
+        return max(map(len, self.node_ids or [""]))
+
+    @cached_property
     def hash(self) -> str:
         """Covers all but the coordinates. Documents that mean the same have the same hash."""
         labels = self.labels

@@ -21,20 +21,18 @@ def select_nodes(
 
     With `order`, a whole number is a place in that.
     """
-    order = np.arange(graph.nodes) if order is None else order
+    order = graph.positions if order is None else order
     if nodes is None:
-        return order
+        return order.copy()
     array = as_array(name, list(nodes) if isinstance(nodes, range) else nodes)
     check_shape(name, array, (array.size,), "a flat list of positions or ids")
     listed = array.tolist()
-    named = any(isinstance(node, str) for node in listed)
-    positions = {node: position for position, node in enumerate(graph.node_ids or ())} if named else {}
     for place, node in enumerate(listed):
         if isinstance(node, str):
-            if node not in positions:
+            if node not in graph.position_of:
                 remedy = "Use one of its node_ids." if graph.node_ids else "It has no node_ids: use positions."
                 raise InputError(f"{name}[{place}] is the id {show(node)}, which the graph lacks. {remedy}")
-            listed[place] = positions[node]
+            listed[place] = graph.position_of[node]
         elif isinstance(node, bool) or not isinstance(node, int | np.integer) or not 0 <= node < graph.nodes:
             raise InputError(
                 f"{name}[{place}] is {show(node)}, but must be a position from 0 to {graph.nodes - 1}, "

@@ -31,6 +31,11 @@ class Operator(ABC):
         """Of the outputs."""
         return self.nodes
 
+    @property
+    def whole(self) -> "Operator":
+        """The operator of the whole graph, where this one is a part of it."""
+        return self
+
     def stretched(self, bound: float) -> float:
         """From a bound on the nodes' outputs to one on the rows'."""
         return bound if self.stretch == 1 else round_up(bound * self.stretch, 1)

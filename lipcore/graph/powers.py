@@ -16,7 +16,7 @@ _kept: WeakKeyDictionary[Operator, tuple[tuple[int, ...], Floats]] = WeakKeyDict
 
 def is_small(operator: Operator, hops: tuple[int, ...]) -> bool:
     """Whether all rows are kept."""
-    return len(hops) * operator.nodes**2 <= _BLOCK_ENTRIES
+    return operator.whole is operator and len(hops) * operator.nodes**2 <= _BLOCK_ENTRIES
 
 
 def power_work(operator: Operator, hops: tuple[int, ...], rows: int, *, width: int) -> float:

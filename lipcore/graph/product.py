@@ -1,5 +1,6 @@
 """The fast, differentiable product with a fixed sparse matrix, the same on CPU and CUDA."""
 
+import warnings
 from collections.abc import Callable
 from functools import cached_property
 from typing import Any, cast
@@ -29,7 +30,7 @@ class SparseProduct:
     """A matrix in CSR form on one device. Calling it multiplies a dense [N, width] tensor from the left.
 
     A row of the product is a weighted bag of rows, and `embedding_bag` computes that several times faster
-    than `torch.sparse` does on a CPU.
+    than `torch.sparse` does on a CPU. It has no fast kernel for float64, where MKL's is the quicker.
     """
 
     def __init__(self, matrix: csr_array, *, symmetric: bool, device: torch.device, dtype: torch.dtype) -> None:
@@ -39,6 +40,11 @@ class SparseProduct:
         self._row_starts = torch.from_numpy(matrix.indptr).to(device, index_type)
         self._values = torch.from_numpy(matrix.data).to(device, dtype)
         self._powers: dict[int, Tensor] = {}
+        self._for_mkl: Tensor | None = None
+        if dtype == torch.float64 and device.type == "cpu" and matrix.nnz and torch.backends.mkl.is_available():
+            with warnings.catch_warnings(action="ignore"), torch.inference_mode(False):
+                parts = (self._row_starts, self._columns, self._values)
+                self._for_mkl = torch.sparse_csr_tensor(*parts, matrix.shape, check_invariants=False)
 
     def __call__(self, dense: Tensor) -> Tensor:
         if not dense.requires_grad:
@@ -47,6 +53,13 @@ class SparseProduct:
 
     def multiply(self, dense: Tensor) -> Tensor:
         """The product, outside autograd."""
+        if self._for_mkl is not None:
+            rows, columns = self._matrix.shape
+            signal = (dense.detach() if dense.requires_grad else dense).contiguous()
+            if batch := signal.shape[0] != columns:
+                signal = signal.view(columns, -1)
+            result = signal.new_empty((rows, signal.shape[1])).addmm_(self._for_mkl, signal, beta=0)
+            return result.view(-1, dense.shape[-1]) if batch else result
         return embedding_bag(
             self._columns,
             dense.detach().reshape(self._matrix.shape[1], -1).contiguous(),

@@ -9,6 +9,7 @@ from functools import cached_property
 from itertools import pairwise
 
 from lipcore.graph.graph import Graph
+from lipcore.graph.neighbourhood import Neighbourhood
 from lipcore.graph.rows import TABLE_ENTRIES
 from lipcore.models.model import Model
 from lipcore.options import Options
@@ -117,7 +118,9 @@ class Shape:
             work += _SERIES_HOPS * self.inputs * sum(4 * a * b for a, b in pairwise([self.hidden[0], *self.hidden]))
         return Cost(memory, _DENSE * work + 20 * _CALL * len(squares))
 
-    def _entries(self, graph: Graph) -> int:
+    def _entries(self, graph: Graph | Neighbourhood) -> int:
+        if isinstance(graph, Neighbourhood):
+            return graph.entries
         if rank := self.options.svd_rank:
             return 2 * graph.nodes * min(rank, graph.nodes)
         return (2 - graph.edges.directed) * len(graph.edges) + graph.nodes
@@ -127,7 +130,7 @@ class Shape:
         sparse = 2 * len(graph.edges) + graph.nodes
         return Cost(48 * sparse + 64 * graph.nodes * rank, 50 * sparse + 20 * rank * (sparse + graph.nodes * rank))
 
-    def forward(self, graph: Graph, *, steps: float = 1) -> Cost:
+    def forward(self, graph: Graph | Neighbourhood, *, steps: float = 1) -> Cost:
         """One pass over one snapshot, in float64. An equilibrium takes `steps` in each layer."""
         nodes, entries, hops = graph.nodes, self._entries(graph), self.options.layer_hops
         work = _DENSE * nodes * self._shared + nodes * (self.inputs + sum(self.hidden) + self.outputs) * len(hops)
@@ -141,20 +144,22 @@ class Shape:
             work += entries * self.inputs
         return Cost(memory, work + self._path_sides[0] * self._path_sides[1])
 
-    def slopes(self, graph: Graph, *, rows: int, leaders: int) -> Cost:
+    def table(self, graph: Graph | Neighbourhood) -> Cost:
+        """Of the rows' inner products."""
+        entries = graph.nodes * self._lengths + min(graph.nodes * self._lengths**2, TABLE_ENTRIES)
+        return Cost(24 * entries, self._depth * self._entries(graph))
+
+    def slopes(self, graph: Graph | Neighbourhood, *, rows: int, leaders: int) -> Cost:
         """How fast each of `rows` can move, for each class that may lead. For numbers, `leaders` is 1."""
         lengths, outputs = self._lengths, self.outputs
         gains = lengths * max(self.inputs, *self.hidden, 1) * outputs
         expansion = _DENSE * lengths * self._shared * outputs + _CALL * (len(self._matrices) * lengths + outputs) / 4
         each = 2 * expansion + 10 * gains + lengths**2 * self.inputs * outputs
-        table = graph.nodes * lengths + min(graph.nodes * lengths**2, TABLE_ENTRIES)
         kept = 2 * min(leaders, 17) * lengths * self.inputs * outputs
-        memory = 8 * (8 * gains + kept + 3 * outputs * lengths**2 + 3 * table + 6 * rows * outputs)
-        return Cost(
-            memory, leaders * each + rows * outputs * (20 + lengths**2 / 2) + self._depth * self._entries(graph)
-        )
+        memory = 8 * (8 * gains + kept + 3 * outputs * lengths**2 + 6 * rows * outputs)
+        return Cost(memory, leaders * each + rows * outputs * (20 + lengths**2 / 2)) + self.table(graph)
 
-    def intervals(self, graph: Graph, *, leaders: int) -> Cost:
+    def intervals(self, graph: Graph | Neighbourhood, *, leaders: int) -> Cost:
         """The boxes and the envelope of one snapshot, without the terms of single nodes."""
         by_hop = graph.nodes * self._lengths * 2 * self.outputs
         boxes = 16 * graph.nodes * (4 * self.inputs + sum(self.hidden) + 2 * self._widest)
@@ -162,7 +167,7 @@ class Shape:
         each = envelope + _CALL * (self._depth + 20) + (0 if self.settles else 4 * self.forward(graph).operations)
         return Cost(24 * by_hop + boxes, leaders * each)
 
-    def terms(self, graph: Graph, *, rows: int) -> float:
+    def terms(self, graph: Graph | Neighbourhood, *, rows: int) -> float:
         """The operations to find what each single node does to each of `rows`."""
         return rows * (self._depth * self._entries(graph) + (self._lengths + 4) * graph.nodes * 2 * self.outputs)
 

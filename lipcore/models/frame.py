@@ -42,22 +42,23 @@ class Frame:
         mask[find_features("trusted_features", trusted or (), names, self.features)] = True
         return self.per_column(mask, time=True)
 
-    def cut(self, graph: Graph, ends: Ints, order: Ints | None = None) -> Floats:
+    def cut(self, graph: Graph, ends: Ints, order: Ints | None = None, nodes: Ints | None = None) -> Floats:
         """The inputs whose last snapshots are `ends`: [B, N, columns], raw, with NaN for a missing reading.
 
-        `order` gives the graph's column for each feature.
+        `order` gives the graph's column for each feature, and `nodes` picks rows.
         """
         steps = ends[:, None] + np.arange(1 - self.window, 1)
         shape = (graph.snapshots, graph.nodes, graph.features)
-        x = graph.x.reshape(shape)[steps].astype(np.float64)
+        picked = (steps,) if nodes is None else (steps[..., None], nodes)
+        x = graph.x.reshape(shape)[picked].astype(np.float64, copy=False)
         if graph.missing is not None:
-            x[graph.missing.reshape(shape)[steps]] = np.nan
-        inputs: Floats = (x if order is None else x[..., order]).swapaxes(1, 2).reshape(len(ends), graph.nodes, -1)
+            x[graph.missing.reshape(shape)[picked]] = np.nan
+        inputs: Floats = (x if order is None else x[..., order]).swapaxes(1, 2).reshape(len(ends), x.shape[2], -1)
         if self.clock is None:
             return inputs
         assert graph.timestamps is not None
         times = time_of_day([graph.timestamps[end] for end in ends])
-        return np.concatenate([inputs, times[:, None].repeat(graph.nodes, axis=1)], axis=-1)
+        return np.concatenate([inputs, times[:, None].repeat(x.shape[2], axis=1)], axis=-1)
 
     def as_readings(self, columns: Array) -> Array:
         """[..., N, columns] back to [..., window, N, F]."""

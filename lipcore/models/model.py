@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 from typing import Any
-from weakref import WeakKeyDictionary
+from weakref import WeakKeyDictionary, WeakSet
 
 import numpy as np
 import torch
@@ -164,12 +164,21 @@ def check_gains(model: Model) -> None:
 
 
 _copies: WeakKeyDictionary[Model, tuple[str, AnyNetwork]] = WeakKeyDictionary()
+_sealed: WeakSet[Model] = WeakSet()
+
+
+def sealed(model: Model) -> Model:
+    """For an owner who never edits it, which spares `frozen_network` its hash of the weights at each use."""
+    _sealed.add(model)
+    return model
 
 
 @torch.inference_mode(False)
 def frozen_network(model: Model) -> AnyNetwork:
     """A private copy of the present weights. Proofs are cached per layer, and a caller may edit a tensor in place."""
-    present, known = function_hash(model), _copies.get(model)
+    if (known := _copies.get(model)) is not None and model in _sealed:
+        return known[1]
+    present = function_hash(model)
     if known is None or known[0] != present:
         check_gains(model)
         known = _copies[model] = present, model.network.map(lambda tensor: tensor.detach().clone())

@@ -48,3 +48,15 @@ def test_damage_is_an_input_error_or_harmless():
         flipped = content[:position] + bytes([content[position] ^ 0xFF]) + content[position + 1 :]
         with contextlib.suppress(InputError):
             assert all(array.tolist() == [[0, 1], [2, 3], [4, 5]] for array in read_arrays(flipped)[0].values())
+
+
+@pytest.mark.parametrize("change", [np.ascontiguousarray, np.asfortranarray, lambda x: x.astype(">f8")])
+def test_a_large_array_that_is_not_packed_is_read_and_its_checksum_checked(change):
+    x = change(np.random.default_rng(0).normal(size=(1000, 150)).astype(np.float32))
+    np.savez(file := io.BytesIO(), x=x)
+    content = bytearray(file.getvalue())
+    read = read_arrays(bytes(content))[0]["x"]
+    assert np.array_equal(read, x) and read.flags.writeable and read.flags.aligned
+    content[500_000] ^= 1
+    with pytest.raises(InputError, match="CRC"):
+        read_arrays(bytes(content))

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import dataclass
 from typing import Any
 
 from lipcore import Graph, Model
@@ -12,9 +13,11 @@ from lipcore.certify.inputs import Matched
 from lipcore.certify.intervals import TERMS_BUDGET
 from lipcore.certify.settling import expected_steps
 from lipcore.certify.subject import UNCERTIFIED
+from lipcore.graph.neighbourhood import Neighbourhood
 from lipcore.models.cost import Cost, Shape
 from lipcore.models.equilibrium import Equilibrium
 from lipcore.models.model import frozen_network
+from lipcore.question import Question, may_narrow
 from lipcore.train.plan import Plan
 from lipcore.train.recipe import recipe_for
 from service.caps import cap
@@ -29,6 +32,8 @@ _NUMBER_BYTES, _WORD_BYTES = 64, 160
 _SNAPSHOT_BYTES, _SNAPSHOT_WORK = 512, 2e3
 _PROOF_WORK = 5e5
 """What the calls for one snapshot's radii or intervals take, however small the graph."""
+
+_QUICK = Cost(memory=2**23, operations=2e7)
 
 _SEARCH_PASSES = 100
 """About what the search for an attained slope takes."""
@@ -85,8 +90,15 @@ def importing(model: Model, graph: Graph | None, limits: Limits) -> Iterator[Non
         yield
 
 
+@dataclass(frozen=True)
+class Admitted:
+    question: Question
+    is_quick: bool
+    """Whether it takes a few milliseconds and little memory, whatever its readings."""
+
+
 @contextmanager
-def predicting(matched: Matched, asked: Mapping[str, Any], limits: Limits) -> Iterator[None]:
+def predicting(matched: Matched, asked: Mapping[str, Any], limits: Limits) -> Iterator[Admitted]:
     """Around a prediction. `asked` has the fields of its question, which are not checked yet."""
     model, graph, what = matched.model, matched.graph, "This prediction"
     remedy = "Ask about fewer nodes or one snapshot, leave out tolerance and explain, or use a smaller graph or model"
@@ -94,11 +106,23 @@ def predicting(matched: Matched, asked: Mapping[str, Any], limits: Limits) -> It
     cap(limits, "max_document_bytes").check(
         answer, "The answer takes about {} bytes", "Ask for fewer nodes or snapshots"
     )
-    _check(cost, what, remedy, limits)
+    shape, question = Shape.of(model), None
+    once = operator = shape.operator(graph)
+    if isinstance(asked.get("nodes"), list) and may_narrow(matched):
+        # A neighbourhood is found on the whole graph's operator, and its proofs read the whole graph's table.
+        _check(once := once + shape.table(graph), what, remedy, limits)
+        with _turn(once.memory, limits):
+            question = Question(matched, asked)
+        cost, _ = _prediction(matched, asked, steps=1, part=question.part)
+    narrowed = question is not None and question.part is not None
+    _check(cost + (once if narrowed else operator), what, remedy, limits)
+    cost += Cost() if narrowed else operator
     with _turn(cost.memory + answer, limits):
         if (steps := _steps(model, graph)) > 1:
-            _check(_prediction(matched, asked, steps=steps)[0], what, remedy, limits)
-        yield
+            _check(operator + _prediction(matched, asked, steps=steps)[0], what, remedy, limits)
+        question = question or Question(matched, asked)
+        small = cost.operations <= _QUICK.operations and cost.memory + answer + shape.stored_bytes <= _QUICK.memory
+        yield Admitted(question, small and graph.x.nbytes <= _QUICK.memory and not (shape.settles or question.tighten))
 
 
 @contextmanager
@@ -122,12 +146,14 @@ def _steps(model: Model, graph: Graph) -> int:
     return expected_steps(network, model.operator(graph))
 
 
-def _prediction(matched: Matched, asked: Mapping[str, Any], *, steps: int) -> tuple[Cost, float]:
-    """What it takes to compute, and the bytes of its answer."""
-    model, graph, shape = matched.model, matched.graph, Shape.of(matched.model)
+def _prediction(
+    matched: Matched, asked: Mapping[str, Any], *, steps: int, part: Neighbourhood | None = None
+) -> tuple[Cost, float]:
+    """What it takes to compute on the graph or a part of it, once the operator is there, and the answer's bytes."""
+    model, graph, shape = matched.model, part or matched.graph, Shape.of(matched.model)
     listed = len(asked["nodes"]) if isinstance(asked.get("nodes"), list) else matched.rows
     rows, tolerance, explain = min(listed, matched.rows), asked.get("tolerance"), asked.get("explain") is True
-    snapshots = graph.snapshots if model.options.task != "forecast" and asked.get("snapshot") is None else 1
+    snapshots = matched.graph.snapshots if model.options.task != "forecast" and asked.get("snapshot") is None else 1
     leaders = min(shape.outputs, rows) if model.classes else 1
     each = shape.forward(graph, steps=steps).repeated(1.1 * SAMPLES if model.options.smoothing_noise else 1)
     if not (model.classes or tolerance or explain or shape.settles):
@@ -141,13 +167,13 @@ def _prediction(matched: Matched, asked: Mapping[str, Any], *, steps: int) -> tu
             # Past their budget, the terms of a class's rows give way to a cheaper bound.
             each += Cost(0, min(terms, leaders * TERMS_BUDGET))
     answer = snapshots * _SNAPSHOT_BYTES + _answer_bytes(matched, listed, snapshots, bool(tolerance), explain)
-    return shape.operator(graph) + (each + Cost(0, _SNAPSHOT_WORK)).repeated(snapshots), answer
+    return (each + Cost(0, _SNAPSHOT_WORK)).repeated(snapshots), answer
 
 
 def _answer_bytes(matched: Matched, rows: int, snapshots: int, tolerance: bool, explain: bool) -> float:
     """An array of text gives each entry the room of the longest."""
     model, graph = matched.model, matched.graph
-    outputs, per_id = len(model.output_units.scale), 8 * max(map(len, graph.node_ids or [""]))
+    outputs, per_id = len(model.output_units.scale), 8 * graph.longest_id
     row: int
     if model.classes:
         row = _NUMBER_BYTES * outputs * (1 + 2 * tolerance) + 8 * max(len(str(label)) for label in model.classes)
@@ -156,7 +182,7 @@ def _answer_bytes(matched: Matched, rows: int, snapshots: int, tolerance: bool, 
         bands = 1 + (model.error_band is not None)
         row = outputs * (_NUMBER_BYTES * (2 * bands - 1 + 2 * tolerance) + _WORD_BYTES * bands * tolerance)
     row += explain * RANKED * (1 if model.classes else outputs) * (_WORD_BYTES + per_id)
-    return rows * (snapshots * row + per_id) + explain * graph.nodes * per_id
+    return rows * (snapshots * row + per_id)
 
 
 def _check(cost: Cost, what: str, remedy: str, limits: Limits) -> None:

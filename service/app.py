@@ -9,9 +9,9 @@ import anyio
 from fastapi import Depends, FastAPI, Request
 from fastapi_offline import FastAPIOffline
 
-from lipcore.errors import InputError, show, unknown_name
 from service.access import Gate
 from service.context import Context, admitted
+from service.forms import check_query
 from service.metrics import Metrics
 from service.observing import Observed
 from service.openapi import complete
@@ -38,13 +38,7 @@ _QUICK_THREADS = 256
 
 
 async def _refuse_unknown_query(request: Request) -> None:
-    """A misspelt or misplaced option must not be dropped in silence."""
-    known = [parameter.alias for parameter in request.scope["route"].dependant.query_params]
-    for name in request.query_params:
-        if not known:
-            raise InputError(f"This route takes no query parameters, but got {show(name)}. Options go in the body.")
-        if name not in known:
-            raise unknown_name("query parameter", name, known)
+    check_query(request.query_params, [parameter.alias for parameter in request.scope["route"].dependant.query_params])
 
 
 def create_app(settings: Settings | None = None) -> FastAPI:
@@ -72,7 +66,9 @@ def create_app(settings: Settings | None = None) -> FastAPI:
         generate_unique_id_function=lambda route: route.name,
     )
     for module in (datasets, views, train, attack, jobs, predict, certificates, models, imports, kserve, health):
-        app.include_router(module.router, dependencies=[Depends(admitted), Depends(_refuse_unknown_query)])
+        # The route for predictions makes these two checks itself, in a fraction of the time.
+        checks = [] if module is predict else [Depends(admitted), Depends(_refuse_unknown_query)]
+        app.include_router(module.router, dependencies=checks)
     app.include_router(console.router)
     answer_with_problems(app)
     app.add_middleware(Observed)

@@ -1,25 +1,28 @@
 """Request bodies: read under a limit, and parsed as JSON or npz."""
 
+import asyncio
 import io
 import json
 import time
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
-from dataclasses import dataclass, field
+from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Annotated, Any
 
-import anyio
 import orjson
 from fastapi import Depends, HTTPException, Request
+from starlette.requests import ClientDisconnect
 
 from lipcore.errors import InputError, show
 from lipcore.formats.npz import read_arrays
-from lipcore.graph.arrays import Array
+from lipcore.graph.arrays import MOST_AXES, Array
 from lipcore.graph.caps import Caps
 from service.caps import cap, caps_for
 from service.context import Shared
+from service.readings import STAND_IN, cut_out_readings
 from service.room import Room, busy
-from service.scanning import TooDeepError, check_json
+from service.scanning import MOST_GROWTH, TooDeepError, check_json
 from worker.limits import Limits
 
 NPZ = "application/x-npz"
@@ -44,9 +47,11 @@ class Body:
     limit: int
     limits: Limits = field(default_factory=Limits.model_construct)
 
-    @property
+    @cached_property
     def caps(self) -> Caps:
-        return caps_for(self.limits.model_copy(update={"max_body_bytes": self.limit}), len(self.content))
+        same = self.limit == self.limits.max_body_bytes
+        limits = self.limits if same else self.limits.model_copy(update={"max_body_bytes": self.limit})
+        return caps_for(limits, len(self.content))
 
     @property
     def is_npz(self) -> bool:
@@ -61,6 +66,19 @@ class Body:
     def job_request(self) -> dict[str, Any]:
         if self.is_npz:
             raise HTTPException(415, "The body is an npz. Send it to POST /datasets, and its id here as dataset.")
+        return self.json()
+
+    def json_with_readings(self) -> dict[str, Any]:
+        """The same as `json`, but a plain `x` comes as an array. A body that may be near a limit goes the long way."""
+        limits = self.limits
+        safe = MOST_GROWTH * len(self.content) <= limits.max_document_bytes and limits.max_json_depth > MOST_AXES
+        if safe and (cut := cut_out_readings(self.content)):
+            with suppress(HTTPException, InputError):
+                document = replace(self, content=cut[0]).json()
+                if document.get("x") == STAND_IN:
+                    document["x"] = cut[1]
+                    self.caps.check_shape("x", cut[1].shape)
+                    return document
         return self.json()
 
     def json(self) -> dict[str, Any]:
@@ -104,17 +122,17 @@ def _media_type(request: Request) -> str:
 
 
 async def _read_document(request: Request, context: Shared) -> AsyncIterator[Body]:
-    async with _read(request, context.settings, forms=False) as body:
+    async with read_body(request, context.settings, forms=False) as body:
         yield body
 
 
 async def _read_document_or_form(request: Request, context: Shared) -> AsyncIterator[Body]:
-    async with _read(request, context.settings, forms=True) as body:
+    async with read_body(request, context.settings, forms=True) as body:
         yield body
 
 
 @asynccontextmanager
-async def _read(request: Request, limits: Limits, *, forms: bool) -> AsyncIterator[Body]:
+async def read_body(request: Request, limits: Limits, *, forms: bool) -> AsyncIterator[Body]:
     """Room is taken as the bytes arrive, so that a client cannot hold it by announcing them."""
     if (media_type := _media_type(request)).startswith("multipart/") and not (forms and media_type == FORM):
         raise HTTPException(
@@ -143,19 +161,21 @@ async def _read(request: Request, limits: Limits, *, forms: bool) -> AsyncIterat
 
 async def _chunks(request: Request) -> AsyncIterator[bytes]:
     """A body that stalls or trickles would hold its room for ever. Each byte buys time, up to `_STALL_SECONDS`."""
-    stream, credit = request.stream(), _STALL_SECONDS
-    while True:
-        started, chunk = time.monotonic(), None
-        with anyio.move_on_after(credit) as waiting:
-            chunk = await anext(stream, None)
-        if waiting.cancelled_caught:
+    credit, more = _STALL_SECONDS, True
+    while more:
+        started = time.monotonic()
+        try:
+            async with asyncio.timeout(credit):
+                message = await request.receive()
+        except TimeoutError:
             raise HTTPException(
                 408,
                 f"The body stalled for {_STALL_SECONDS:g} s, or came at under {_SLOWEST:,} bytes/s. Send it again.",
                 {"Connection": "close"},
-            )
-        if chunk is None:
-            return
+            ) from None
+        if message["type"] == "http.disconnect":
+            raise ClientDisconnect
+        chunk, more = message.get("body", b""), message.get("more_body", False)
         credit = min(credit - (time.monotonic() - started) + len(chunk) / _SLOWEST, _STALL_SECONDS)
         yield chunk
 
@@ -164,7 +184,7 @@ def _weight(body: Body) -> int:
     """How much a packed file holds is not known until it is opened, so it counts as all that it may."""
     content = body.content
     packed = (body.is_npz and content[8:10] != b"\0\0") or (body.media_type == FORM and b"PAR1" in content)
-    return max(_GROWTH * len(content), min(3 * int(body.caps.unpacked.most), 1000 * len(content)) * packed)
+    return max(_GROWTH * len(content), min(3 * int(body.caps.unpacked.most), 1000 * len(content)) if packed else 0)
 
 
 def _check_size(size: int, limits: Limits) -> None:

@@ -10,8 +10,10 @@ from fastapi import Depends, Request
 from lipcore import Certificate, Graph, InputError, Model, certify
 from lipcore.certify.certificate import certify_unseen
 from lipcore.graph.drawing import draw
+from lipcore.models.model import sealed
 from service.caching import loaded_once
 from service.signing import SigningKeys
+from service.standing import StandingQuestions
 from worker.broker import Broker
 from worker.datasets import Datasets
 from worker.folder import DEFAULT_TEAM, Folder
@@ -38,10 +40,11 @@ class Context:
         folder = self._whole_folder = Folder(settings.data_dir)
         self._open(folder, JobStore(settings, folder))
         self.broker, self.keys = Broker(self.jobs), SigningKeys(folder)
-        self._model = loaded_once(settings.cached_models, Models.load)
+        self._model = loaded_once(settings.cached_models, lambda models, identifier: sealed(models.load(identifier)))
         self._certificate = loaded_once(settings.cached_models, Context._certify)
         self._graph = loaded_once(settings.cached_datasets, Datasets.load)
         self._layout = loaded_once(_CACHED_LAYOUTS, Context._lay_out)
+        self.standing = StandingQuestions()
         self._computing = anyio.CapacityLimiter(_COMPUTING_AT_ONCE)
         self._storing = anyio.CapacityLimiter(_COMPUTING_AT_ONCE)
         self._teams = {DEFAULT_TEAM: self}
@@ -118,8 +121,9 @@ class Context:
 
 async def admitted(request: Request) -> Context:
     """The only way to a Context, so no route can leave out the gate."""
-    context: Context = request.app.state.context
-    return await context.of_team(request.app.state.gate.admit(request))
+    state = request.app.state
+    context: Context = state.context
+    return await context.of_team(state.gate.admit(request))
 
 
 Shared = Annotated[Context, Depends(admitted)]

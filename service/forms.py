@@ -1,7 +1,7 @@
 """The fields of each request body. The checks and the OpenAPI schemas both come from these tables."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import MISSING, dataclass, fields
 from typing import Annotated, Any
 
@@ -172,6 +172,15 @@ def read_form(form: Form, document: Mapping[str, Any]) -> dict[str, Any]:
     if "graph" in values and "dataset" in values:
         raise InputError("The request has both graph and dataset. Send only one of them.")
     return values
+
+
+def check_query(names: Iterable[str], known: Collection[str]) -> None:
+    """A misspelt or misplaced option must not be dropped in silence."""
+    for name in names:
+        if not known:
+            raise InputError(f"This route takes no query parameters, but got {show(name)}. Options go in the body.")
+        if name not in known:
+            raise unknown_name("query parameter", name, known)
 
 
 def read_query_nodes(values: list[str]) -> list[int | str]:

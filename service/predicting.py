@@ -1,22 +1,23 @@
 """Predictions, computed in the API's process on the CPU."""
 
+from collections.abc import Hashable
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from lipcore import InputError, Model, read_graph
+from lipcore import Graph, InputError, Model, read_graph
 from lipcore.certify.inputs import Matched, match
 from lipcore.errors import show
 from lipcore.formats.file_options import FileOptions
 from lipcore.formats.reading import Reading
 from lipcore.graph.nodes import with_readings
 from lipcore.models.layered import CPU
-from lipcore.prediction import answer
-from lipcore.question import Question
+from lipcore.prediction import Prediction, answer
 from service import admission
 from service.context import Context
 from service.forms import QUESTION, READINGS
+from service.standing import Standing
 from service.uploads import Upload
 
 
@@ -28,11 +29,47 @@ def predict(
     model = context.model(identifier)
     if upload:
         form, warnings = _with_files(context, identifier, form, upload)
-    matched = _read_input(context, identifier, model, form)
+    dataset = None if "graph" in form else form.get("dataset") or context.dataset_of(identifier)
+    graph = None if dataset is None else context.graph(dataset)
     latest = {} if form.keys() & {"graph", "dataset", "x"} else {"snapshot": -1}
     asked = latest | {name: form[name] for name in QUESTION if name in form}
-    with admission.predicting(matched, asked, context.settings):
-        result = answer(Question(matched, asked), CPU)
+    with admission.predicting(_read_input(model, graph, form), asked, context.settings) as admitted:
+        fields = _fields(identifier, admitted.question.matched, answer(admitted.question, CPU), form, warnings)
+    if graph and dataset and admitted.is_quick and (sent := _describe(form)):
+        context.standing.keep((context.models, identifier, dataset, sent), Standing(graph, admitted.question))
+    return fields
+
+
+async def predict_again(context: Context, form: dict[str, Any], warnings: tuple[str, ...]) -> dict[str, Any] | None:
+    """The same for new readings under a standing question, and otherwise None.
+
+    It loads nothing and takes a few milliseconds at most. So it runs on the event loop, which is far quicker than
+    threads that pass the interpreter's lock around at each small array.
+    """
+    if (sent := _describe(form)) is None:
+        return None
+    identifier = context.models.resolve(form["model"])
+    dataset = form.get("dataset") or context.dataset_of(identifier)
+    standing = context.standing.find((context.models, identifier, dataset, sent))
+    if standing is None or not context.datasets.has(dataset):
+        return None
+    question = standing.question.about(_read_input(standing.question.matched.model, standing.graph, form))
+    if question is None:
+        return None
+    return _fields(identifier, question.matched, await standing.answer(question), form, warnings)
+
+
+def _describe(form: dict[str, Any]) -> Hashable | None:
+    """All that the cost of a question about new readings depends on, beside its model and its graph."""
+    if "graph" in form or not isinstance(x := form.get("x"), np.ndarray):
+        return None
+    return x.shape, repr([form.get(name) for name in QUESTION])
+
+
+def _fields(
+    identifier: str, matched: Matched, result: Prediction, form: dict[str, Any], warnings: tuple[str, ...]
+) -> dict[str, Any]:
+    model = matched.model
     warnings += _lookalikes(matched, form.get("nodes", ()))
     if result.scores is not None and not np.isfinite(result.scores).all():
         warnings += ("Some scores overflow float64. Their classes mean nothing, and their radii are 0.",)
@@ -69,13 +106,13 @@ def _with_files(
     return ({"snapshot": -1} if model.options.window else {}) | form | readings, tuple(reading.warnings)
 
 
-def _read_input(context: Context, identifier: str, model: Model, form: dict[str, Any]) -> Matched:
+def _read_input(model: Model, graph: Graph | None, form: dict[str, Any]) -> Matched:
+    """`graph` is the stored one, unless the form has its own."""
     readings = {name: form[name] for name in READINGS if name in form}
-    if "graph" in form:
+    if graph is None:
         if readings:
             raise InputError(f"The request has both graph and {next(iter(readings))}. Put it inside graph.")
         return match(model, read_graph(form["graph"]))
-    graph = context.graph(form["dataset"]) if "dataset" in form else context.training_graph(identifier)
     if not readings:
         return match(model, graph)
     if "x" not in readings:
@@ -92,6 +129,6 @@ def _read_input(context: Context, identifier: str, model: Model, form: dict[str,
 def _lookalikes(matched: Matched, nodes: list[int | str]) -> tuple[str, ...]:
     """A warning about a position that is also the id of another node."""
     ids = () if matched.model.options.pooling else matched.graph.node_ids or ()
-    known = set(ids) if nodes else set()
+    known = matched.graph.position_of if ids and nodes else {}
     both = [n for n in nodes if isinstance(n, int) and str(n) in known and ids[matched.order[n]] != str(n)]
     return (f"In nodes, {show(both)} are read as positions. To mean ids, put them in quotes.",) if both else ()

@@ -16,6 +16,9 @@ _PRICES = {b"[": 96, b"{": 256, b'"': 32}
 _VALUE_BYTES, _FIELD_BYTES = 56, 96
 """What CPython and the parser hold for each, in bytes. A text has two quotes."""
 
+MOST_GROWTH = 2 + max(_PRICES.values())
+"""The most that one byte is charged."""
+
 _GROWTH, _ALWAYS_PARSED = 45, 2**28
 """No graph grows more than [[0]], [[0]], … does. Only empty lists and objects do."""
 
@@ -30,7 +33,7 @@ def check_json(content: bytes, what: str, *, deepest: int, memory: Cap) -> None:
     if b"\\" in content:
         content = content.replace(b"\\\\", b"").replace(b'\\"', b"")
     marks = content.translate(None, _OTHERS)
-    if (depth := _depth(marks, deepest)) > deepest:
+    if len(marks) > deepest and (depth := _depth(marks, deepest)) > deepest:
         raise TooDeepError(
             f"{what} is nested {depth:,} deep or more, past the limit of {deepest}. Remove the extra brackets, or "
             "raise LIPSERVE_MAX_JSON_DEPTH."

@@ -2,6 +2,7 @@
 
 import errno
 import fcntl
+import io
 import json
 import os
 import re
@@ -40,14 +41,16 @@ def _sync(path: Path) -> None:
         os.close(descriptor)
 
 
-def read_record(path: Path) -> dict[str, Any]:
+def read_record(path: Path | str) -> dict[str, Any]:
     """Raises FileNotFoundError if there is none."""
+    with io.FileIO(path) as file:
+        content, name = file.read(), str(path).rpartition("/")[2]
     try:
-        record: dict[str, Any] = json.loads(path.read_bytes())
+        record: dict[str, Any] = json.loads(content)
         version = record.pop("format_version")
     except (ValueError, KeyError, AttributeError, TypeError):
-        raise StorageError(f"The record {path.name} is damaged. Restore the data folder from a backup.") from None
-    check_format(f"The record {path.name}", version, FORMAT_VERSION)
+        raise StorageError(f"The record {name} is damaged. Restore the data folder from a backup.") from None
+    check_format(f"The record {name}", version, FORMAT_VERSION)
     return record
 
 

@@ -1,6 +1,7 @@
 """Model names. Each has numbered versions, of which one is current. The caller of a change holds the lock."""
 
 import re
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -11,18 +12,23 @@ from worker.folder import Folder, read_record
 NAME_PATTERN = r"[A-Za-z0-9][A-Za-z0-9._-]{0,63}"
 
 
+def _filename(name: str) -> str:
+    """A capital is marked, so that names that differ in case stay apart on any file system."""
+    return re.sub("[A-Z]", lambda capital: "+" + capital[0].lower(), name) + ".json"
+
+
 class Names:
     def __init__(self, folder: Folder) -> None:
         self._folder = folder
         self._root = folder.root / "names"
 
     def _path(self, name: str) -> Path:
-        # A capital is marked, so that names that differ in case stay apart on any file system.
-        return self._root / (re.sub("[A-Z]", lambda capital: "+" + capital[0].lower(), name) + ".json")
+        return self._root / _filename(name)
 
     def _read(self, name: str) -> dict[str, Any]:
-        if re.fullmatch(NAME_PATTERN, name) and self._path(name).exists():
-            return read_record(self._path(name))
+        if re.fullmatch(NAME_PATTERN, name):
+            with suppress(FileNotFoundError):
+                return read_record(f"{self._root}/{_filename(name)}")
         return {"name": name, "current": None, "last_version": 0, "versions": []}
 
     def _all(self) -> list[dict[str, Any]]:

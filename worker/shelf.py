@@ -1,7 +1,10 @@
 """Immutable objects in the data folder: one subfolder each, named by a hash of the content."""
 
+import os
 import re
+import stat
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +13,14 @@ from worker.errors import NotFoundError
 from worker.folder import Folder, encode_record, read_record, timestamp
 
 _ID_DIGITS = 32
+
+
+def _is_folder(path: str) -> bool:
+    """Each prediction asks this, and a `Path` takes longer to make than the answer does."""
+    try:
+        return stat.S_ISDIR(os.stat(path).st_mode)  # noqa: PTH116
+    except (FileNotFoundError, NotADirectoryError):
+        return False
 
 
 class Shelf:
@@ -27,7 +38,7 @@ class Shelf:
         return bool(re.fullmatch(f"{self._prefix}[0-9a-f]{{{_ID_DIGITS}}}", text))
 
     def has(self, identifier: str) -> bool:
-        return self.is_id(identifier) and (self._root / identifier).is_dir()
+        return self.is_id(identifier) and _is_folder(f"{self._root}/{identifier}")
 
     def missing(self, reference: str) -> NotFoundError:
         return NotFoundError(f"There is no {self._noun} {show(reference)}. GET /{self._part} lists them.")
@@ -39,10 +50,10 @@ class Shelf:
         return self._root / identifier / self._filename
 
     def record(self, identifier: str) -> dict[str, Any]:
-        try:
-            return read_record(self.path(identifier).with_name("record.json"))
-        except FileNotFoundError:
-            raise self.missing(identifier) from None
+        if self.is_id(identifier):
+            with suppress(FileNotFoundError, NotADirectoryError):
+                return read_record(f"{self._root}/{identifier}/record.json")
+        raise self.missing(identifier)
 
     def ids(self) -> list[str]:
         return [path.name for path in self._root.iterdir() if self.is_id(path.name)]

@@ -1,63 +1,84 @@
 """The route for predictions: its query string, and its answer as JSON or npz."""
 
 import io
-from typing import Annotated, Any
+from typing import Any
 
 import numpy as np
 import orjson
-from fastapi import APIRouter, Query, Request, Response
+from fastapi import APIRouter, Request, Response
 
 from lipclient import answers
 from lipcore import InputError
 from service import predicting
-from service.bodies import FORM, NPZ, Body, UploadBody
-from service.context import Shared
+from service.bodies import FORM, NPZ, Body, read_body
+from service.context import admitted
 from service.flat import flat_fields
-from service.forms import NEW_FILES, PREDICT, READINGS, read_form, read_query_nodes, read_query_value
+from service.forms import NEW_FILES, PREDICT, READINGS, check_query, read_form, read_query_nodes, read_query_value
 from service.uploads import read_upload
 
 _EDGE_FIELDS = {"edge_index", "edges", "edge_weight", "edge_attr", "directed", "graph_index"}
 """An npz with any of these is a whole graph, and one without them is readings for a stored graph."""
 
-_Text = Annotated[str | None, Query(description="For an npz or a form.")]
-_Json = Annotated[str | None, Query(description="For an npz or a form: the field of this name, as JSON.")]
+_PARSED_AT_ONCE = 2**17
+"""JSON up to this size is parsed on the event loop, where it takes a few milliseconds at most."""
+
+_TEXT, _JSON = "For an npz or a form.", "For an npz or a form: the field of this name, as JSON."
+_QUERY = {
+    "model": _TEXT,
+    "dataset": _TEXT,
+    "nodes": 'For an npz or a form: `0,17,"north"`. Bare digits are a position.',
+    "snapshot": _TEXT,
+    **dict.fromkeys(("tolerance", "limits", "coverage", "explain", "tighten"), _JSON),
+}
+"""The route reads these itself: FastAPI's parameters and dependencies would take as long as a small prediction."""
 
 router = APIRouter(tags=["prediction"])
 
 
-@router.post("/predict", response_model=answers.Prediction, responses={200: {"content": {NPZ: {}}}})
-async def predict(
-    request: Request,
-    body: UploadBody,
-    context: Shared,
-    model: _Text = None,
-    dataset: _Text = None,
-    nodes: Annotated[
-        list[str] | None, Query(description='For an npz or a form: `0,17,"north"`. Bare digits are a position.')
-    ] = None,
-    snapshot: _Text = None,
-    tolerance: _Json = None,
-    limits: _Json = None,
-    coverage: _Json = None,
-    explain: _Json = None,
-    tighten: _Json = None,
-) -> Response:
+def _parameter(name: str, description: str) -> dict[str, Any]:
+    kind = {"type": "array", "items": {"type": "string"}} if name == "nodes" else {"type": "string"}
+    schema = {"anyOf": [kind, {"type": "null"}], "description": description, "title": name.title()}
+    return {"name": name, "in": "query", "required": False, "schema": schema, "description": description}
+
+
+@router.post(
+    "/predict",
+    response_model=answers.Prediction,
+    responses={200: {"content": {NPZ: {}}}},
+    openapi_extra={"parameters": [_parameter(*pair) for pair in _QUERY.items()]},
+)
+async def predict(request: Request) -> Response:
     """Predictions with their certified bound, and for classes a certified radius per node. With `tolerance`, also an
     interval for each output and a verdict.
 
     The input is `graph`, `dataset`, `x` (on `dataset`, or on the model's training graph), or nothing (the
     training data). A form holds new readings as a file, or a whole graph. `Accept: application/x-npz` gets arrays back.
     """
-    asked = {"snapshot": snapshot, "tolerance": tolerance, "limits": limits, "coverage": coverage}
-    query = {name: read_query_value(text) for name, text in (asked | {"explain": explain, "tighten": tighten}).items()}
-    query |= {"model": model, "dataset": dataset, "nodes": nodes and read_query_nodes(nodes)}
+    context, query = await admitted(request), _read_query(request)
     encode = _as_npz if NPZ in request.headers.get("accept", "") else _as_json
-    upload = await read_upload(body, request.headers, NEW_FILES) if body.media_type == FORM else None
-    return await context.compute(lambda: encode(predicting.predict(context, *_read_request(body, query), upload)))
+    async with read_body(request, context.settings, forms=True) as body:
+        upload = await read_upload(body, request.headers, NEW_FILES) if body.media_type == FORM else None
+        if upload or body.is_npz or len(body.content) > _PARSED_AT_ONCE:
+            return await context.compute(
+                lambda: encode(predicting.predict(context, *_read_request(body, query), upload))
+            )
+        form, warnings = _read_request(body, query)
+        if (fields := await predicting.predict_again(context, form, warnings)) is not None:
+            return encode(fields)
+        return await context.compute(lambda: encode(predicting.predict(context, form, warnings)))
 
 
-def _read_request(body: Body, query: dict[str, Any]) -> tuple[dict[str, Any], tuple[str, ...]]:
-    given = {name: value for name, value in query.items() if value is not None}
+def _read_query(request: Request) -> dict[str, Any]:
+    if not request.scope["query_string"]:
+        return {}
+    check_query(texts := request.query_params, _QUERY)
+    query = {name: text if name in ("model", "dataset") else read_query_value(text) for name, text in texts.items()}
+    if "nodes" in texts:
+        query["nodes"] = read_query_nodes(texts.getlist("nodes"))
+    return {name: value for name, value in query.items() if value is not None}
+
+
+def _read_request(body: Body, given: dict[str, Any]) -> tuple[dict[str, Any], tuple[str, ...]]:
     document: dict[str, Any] = {}
     warnings: tuple[str, ...] = ()
     if body.is_npz:
@@ -65,7 +86,7 @@ def _read_request(body: Body, query: dict[str, Any]) -> tuple[dict[str, Any], tu
         readings = {name: arrays[name] for name in READINGS if name in arrays}
         document = readings if "x" in arrays and not _EDGE_FIELDS & set(arrays) else {"graph": arrays}
     elif body.media_type != FORM and (body.content or not given):
-        document = body.json()
+        document = body.json_with_readings()
     for name in given:
         if document.get(name) is not None:
             raise InputError(f"{name} is both in the body and in the query string. Send it once.")

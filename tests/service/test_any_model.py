@@ -13,7 +13,6 @@ from lipcore.certify.inputs import match
 from lipcore.models.layered import CPU
 from lipcore.models.storage import to_bytes
 from lipcore.prediction import answer
-from lipcore.question import Question
 from service import admission
 from service.uploads import read_description, read_model
 from tests.damage import BOTH, changed, changed_bytes, changed_tensors, outcomes
@@ -32,8 +31,8 @@ def used(model, graph):
     with admission.importing(model, None, LIMITS):
         json.dumps(asdict(certify_unseen(model)), allow_nan=False, ensure_ascii=False).encode()
     asked = {"tolerance": {"absolute": 1}}
-    with admission.predicting(matched := match(model, graph), asked, LIMITS):
-        result = answer(Question(matched, asked), CPU)
+    with admission.predicting(match(model, graph), asked, LIMITS) as admitted:
+        result = answer(admitted.question, CPU)
     assert (result.lower <= result.upper).all()
     json.dumps([model.classes, model.output_names, result.warnings], ensure_ascii=False).encode()
 

@@ -60,7 +60,9 @@ def test_files_are_held_to_each_setting(name, value):
             read_files(**files, limit=caps)
 
 
-def test_a_million_nodes_and_ten_million_edges_fit():
+def test_a_million_nodes_and_ten_million_edges_fit(monkeypatch):
+    monkeypatch.setattr(admission, "Question", lambda *_: None)
+
     def zeros(*shape):
         return np.broadcast_to(np.float32(0), shape)
 

@@ -185,7 +185,7 @@ def test_a_header_that_claims_a_huge_tensor_is_refused(capped):
     ("content", "graph", "asked", "words"),
     [
         (lambda: model([3, 300]), "wide", {"nodes": [0] * 10**6}, "The answer"),
-        (lambda: model([3, 2048, 2]), "wide", {"nodes": [0]}, "LIPSERVE_MAX_MEMORY_BYTES"),
+        (lambda: model([3, 2048, 2]), "wide", {}, "LIPSERVE_MAX_MEMORY_BYTES"),
         (lambda: model([3, 2, 2, 2, 9], FAR_HOPS), "wide", {"tolerance": {"absolute": 1}}, "LIPSERVE_MAX_"),
         (lambda: model([3, 2]), "long", {}, "LIPSERVE_MAX_OPERATIONS"),
         (lambda: model([3, 1024, 2], defence="smoothing", smoothing_noise=1), "wide", {}, "LIPSERVE_MAX_OPERATIONS"),
@@ -197,6 +197,11 @@ def test_a_header_that_claims_a_huge_tensor_is_refused(capped):
 def test_a_costly_prediction_is_refused(capped, graphs, content, graph, asked, words):
     request = {"model": imported(capped, content()), "dataset": graphs[graph], **asked}
     refused(capped.post("/predict", json=request), 413, words)
+
+
+def test_a_few_nodes_are_charged_for_their_neighbourhood_alone(capped, graphs):
+    request = {"model": imported(capped, model([3, 2048, 2])), "dataset": graphs["wide"], "nodes": [0]}
+    assert capped.post("/predict", json=request).is_success
 
 
 def test_memory_that_runs_out_within_the_limits_is_a_503(capped, graphs):

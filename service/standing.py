@@ -1,0 +1,71 @@
+"""Small questions that were asked before, kept with all that does not depend on the readings."""
+
+import asyncio
+import threading
+from collections import OrderedDict
+from collections.abc import Hashable
+
+from lipcore import Graph
+from lipcore.models.layered import CPU
+from lipcore.prediction import Prediction, answer, answer_together, goes_together
+from lipcore.question import Question
+
+_KEPT = 64
+_BATCH_ENTRIES = 2**16
+"""In the widest layer, so that a batch stays in the processor's cache."""
+
+
+class Standing:
+    def __init__(self, graph: Graph, question: Question) -> None:
+        """Of the stored graph, it keeps neither the history nor the labels."""
+        self.graph = Graph(
+            question.matched.graph.x, graph.edges, graph_index=graph.graph_index, node_ids=graph.node_ids
+        )
+        self.question = question
+        self._most = max(_BATCH_ENTRIES // (graph.nodes * question.matched.model.network.widest), 1)
+        self._waiting: list[tuple[Question, asyncio.Future[Prediction | None]]] = []
+
+    async def answer(self, question: Question) -> Prediction:
+        """On the event loop, in one batch with those that arrive in the same turn of it. None waits for another."""
+        if goes_together(question):
+            loop = asyncio.get_running_loop()
+            if not self._waiting:
+                loop.call_soon(self._answer_waiting)
+            future: asyncio.Future[Prediction | None] = loop.create_future()
+            self._waiting.append((question, future))
+            if (prediction := await future) is not None:
+                return prediction
+        return answer(question, CPU)
+
+    def _answer_waiting(self) -> None:
+        batch, self._waiting = self._waiting[: self._most], self._waiting[self._most :]
+        if self._waiting:
+            asyncio.get_running_loop().call_soon(self._answer_waiting)
+        results: list[Prediction | None]
+        try:
+            results = [*answer_together([question for question, _ in batch], CPU)]
+        except Exception:  # Each is then answered alone, so that only the one at fault gets the error.
+            results = [None] * len(batch)
+        for (_, future), result in zip(batch, results, strict=True):
+            if not future.cancelled():
+                future.set_result(result)
+
+
+class StandingQuestions:
+    """The latest ones. They hold no answers."""
+
+    def __init__(self) -> None:
+        self._kept: OrderedDict[Hashable, Standing] = OrderedDict()
+        self._lock = threading.Lock()
+
+    def find(self, key: Hashable) -> Standing | None:
+        with self._lock:
+            if (found := self._kept.get(key)) is not None:
+                self._kept.move_to_end(key)
+        return found
+
+    def keep(self, key: Hashable, standing: Standing) -> None:
+        with self._lock:
+            self._kept[key] = standing
+            if len(self._kept) > _KEPT:
+                self._kept.popitem(last=False)

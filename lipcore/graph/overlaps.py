@@ -16,6 +16,7 @@ import torch
 from scipy.sparse import csr_array
 
 from lipcore.graph.arrays import Ints
+from lipcore.graph.locality import by_hub, renumbered
 from lipcore.graph.product import SparseProduct
 from lipcore.rounding import Floats
 
@@ -24,7 +25,8 @@ _DENSE_SOURCES = 32
 _DENSE_SPEED = 16
 """How many multiplications with a dense block take the time of one with a sparse block."""
 _STAGES, _STAGED_FROM = 8, 30
-"""The diagonal is followed in that many steps, once the powers have this many times M's entries."""
+"""The diagonal is followed in that many steps, and nodes are put in a local order, once the powers have this many
+times M's entries."""
 
 _Sums = dict[tuple[int, int], Floats]
 
@@ -38,8 +40,11 @@ def overlaps(outward: csr_array, sources: Ints, powers: list[int], *, sizes: Flo
         for (i, one), (j, other) in combinations_with_replacement(enumerate(powers), 2)
     }
     sums = {pair: np.zeros(nodes) for pair in set(pairs.values())}
+    order: Ints | slice = slice(None)
+    if staged := mirrored and sizes.sum() >= _STAGED_FROM * outward.nnz:
+        order = by_hub(outward)
+        outward, sizes = renumbered(outward, order), sizes[order]
     whole = _Hop(outward, 0, nodes)
-    staged = mirrored and sizes.sum() >= _STAGED_FROM * outward.nnz
     for start, stop in pairwise(np.unique(np.linspace(0, len(sources), 1 + (_STAGES if staged else 1), dtype=int))):
         hops = [whole] * powers[-1]
         if staged and hops:
@@ -48,7 +53,7 @@ def overlaps(outward: csr_array, sources: Ints, powers: list[int], *, sizes: Flo
             _add_sparse(sums, block, hops, whole)
     table = np.empty((nodes, len(powers), len(powers)))
     for (i, j), pair in pairs.items():
-        table[:, i, j] = table[:, j, i] = sums[pair]
+        table[order, i, j] = table[order, j, i] = sums[pair]
     return table
 
 
@@ -101,9 +106,9 @@ def _add_sparse(sums: _Sums, sources: Ints, hops: list[_Hop], whole: _Hop) -> No
                 terms = csr_array((np.square(rows.data), rows.indices, rows.indptr), shape=rows.shape)
             else:
                 terms = csr_array(rows.multiply(kept[earlier]))
-            sums[earlier, power] += ones @ terms
+            sums[earlier, power] += np.asarray(ones @ terms)
             if hop.beyond is not None:
-                sums[earlier, power][sources] += terms @ hop.beyond
+                sums[earlier, power][sources] += np.asarray(terms @ hop.beyond)
         kept = {one: kept[one] for one in _needed_after(power, sums)}
 
 

@@ -193,6 +193,7 @@ class Progress(Answer):
     """Accuracy, or the RMSE of the standardised targets."""
     lipschitz_bound: float | None
     """An estimate, not a proof."""
+    device: str | None = None
 
 
 class AttackProgress(Answer):
@@ -202,6 +203,7 @@ class AttackProgress(Answer):
     step: int
     steps: int
     """Of all runs at all budgets."""
+    device: str | None = None
 
 
 class CurveRow(TypedDict, total=False):

@@ -12,6 +12,7 @@ from contextlib import ExitStack
 from redis import RedisError
 
 from service.children import Child
+from service.gpus import each_gpu
 from service.keys import check_exposure
 from service.local_redis import find_server, keep_spare_room, server_command, socket_path
 from service.probe import answers
@@ -32,7 +33,7 @@ def up(settings: Settings) -> None:
     """Run until SIGTERM or Ctrl-C. Once the stack is ready, a process that dies is started again."""
     log_as_json("launcher", settings.log_level)
     with ExitStack() as stack:
-        _Stack(settings, stack).run()
+        _Stack(settings.model_copy(update={"device": each_gpu(settings.device)}), stack).run()
 
 
 class _Stack:

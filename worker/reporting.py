@@ -16,8 +16,8 @@ _REPORT_SECONDS = 0.2
 class Reporter:
     """Passes on a few reports a second, the first of each stage, and the last. Work goes on while Redis is away."""
 
-    def __init__(self, jobs: JobStore, claim: Claim) -> None:
-        self._jobs, self._claim = jobs, claim
+    def __init__(self, jobs: JobStore, claim: Claim, device: str) -> None:
+        self._jobs, self._claim, self._device = jobs, claim, device
         self._due, self._stage = 0.0, ""
         self._unsent: Progress | AttackProgress | None = None
 
@@ -30,7 +30,7 @@ class Reporter:
         if self._unsent is not None:
             figures = {name: None if _overflows(value) else value for name, value in asdict(self._unsent).items()}
             with suppress(RedisError):
-                self._jobs.report(self._claim, figures)
+                self._jobs.report(self._claim, figures | {"device": self._device})
         self._unsent, self._due = None, time.monotonic() + _REPORT_SECONDS
 
 

@@ -13,6 +13,7 @@ import numpy as np
 import torch
 
 from lipcore import CertificateError, LipcoreError
+from lipcore.device import choose_device
 from worker import logs
 from worker.attacking import run_attack
 from worker.attempt import Attempt
@@ -47,8 +48,9 @@ def run_job(
         file = CheckpointFile(
             own, claim.job, seconds=settings.checkpoint_seconds, stopping=stopping or threading.Event()
         )
+        device = str(choose_device(settings.device))
         result = _KINDS[job["kind"]](
-            job["request"], Attempt(claim, own, settings.device, jobs, Reporter(jobs, claim), file)
+            job["request"], Attempt(claim, own, device, jobs, Reporter(jobs, claim, device), file)
         )
     except Exception as error:
         reason = _explain(error)

@@ -1,6 +1,9 @@
 """Measure each kind of work beside its peer, and print one table."""
 
+import ctypes
 import importlib
+import os
+from contextlib import suppress
 
 from benchmarks.common import parser, print_header, print_row, start
 from benchmarks.speed.rows import Setting
@@ -9,11 +12,20 @@ PARTS = ("epoch", "model", "predict", "neighbourhood", "forecast", "attack", "fi
 """Modules of this package. Each has `rows(setting)`."""
 
 
+def keep_freed_memory() -> None:
+    """As the service's processes do. It speeds PyG up as well, so every contender gets it, also in a child process."""
+    for name, (setting, size) in {"MMAP": (-3, 2**25), "TRIM": (-1, 2**28)}.items():
+        os.environ[f"MALLOC_{name}_THRESHOLD_"] = str(size)
+        with suppress(AttributeError):  # Only glibc has it.
+            ctypes.CDLL(None).mallopt(setting, size)
+
+
 def main() -> None:
     options = parser(__doc__, dataset="facebook,github")
     options.add_argument("--only", nargs="+", choices=PARTS, default=PARTS, help="the parts to run")
     options.add_argument("--small", action="store_true", help="shrink everything, to check that it runs")
     arguments = options.parse_args()
+    keep_freed_memory()
     start(arguments)
     graphs = tuple(arguments.dataset.split(","))
     setting = Setting(data=arguments.data, graphs=graphs, threads=arguments.threads, small=arguments.small)

@@ -62,7 +62,7 @@ def compare(
     times: float,
 ) -> Row:
     """`epochs` is how many each round has: ours, and the peer's."""
-    options = Options(architecture=architecture, input_scale="standard", epochs=epochs[0], patience=epochs[0])
+    options = Options(architecture=architecture, input_scale="standard", epochs=epochs[0], patience=2 * epochs[0])
     plan = plan_training(graph, options)
     widths = [graph.features, 16, 16, plan.labels.outputs]
     forms = {form: _plain(plan, peer, device, epochs[1]) for form, peer in peers(graph, architecture, widths, device)}

@@ -1,6 +1,5 @@
 """`lipserve datasets`, and the files that a data set is made from."""
 
-from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -8,15 +7,21 @@ import typer
 
 from lipclient.commands import words
 from lipclient.commands.flags import Sectioned, with_flags
-from lipclient.commands.output import AsCsv, AsJson, columns_of, emit, remark, show
-from lipclient.commands.remote import Limit, Url, connected, warn
+from lipclient.commands.listing import collection
+from lipclient.commands.output import AsJson, remark, show
+from lipclient.commands.remote import Url, connected, warn
 from lipclient.errors import InputError
 from lipclient.options import ReaderOptions
 
 if TYPE_CHECKING:
     from lipclient import Client, Dataset
 
-app = typer.Typer(help="List, upload, show and delete data sets.")
+app = collection(
+    "List, upload, show and delete data sets.",
+    lambda client: client.datasets(),
+    vars,
+    "id created nodes edges features snapshots",
+)
 
 _TABLES = (".csv", ".tsv", ".txt", ".parquet", ".m", ".xlsx")
 
@@ -47,17 +52,6 @@ def store(client: "Client", data: str | None, files: dict[str, Any], reader: dic
     if not data and not any(files.values()):
         raise InputError("There is no data. Give --series or --nodes, with --edges or --grid; or an npz.")
     return client.upload(data, **files, **reader)
-
-
-@app.callback(invoke_without_command=True)
-def main(context: typer.Context, limit: Limit = 20, json: AsJson = False, csv: AsCsv = False, url: Url = None) -> None:
-    """Without a command, list them, newest first."""
-    if context.invoked_subcommand:
-        return
-    with connected(url) as client:
-        found = list(islice(client.datasets(), limit or None))
-        shown = columns_of(map(vars, found), "id", "created", "nodes", "edges", "features", "snapshots")
-        emit(shown, found, json=json, csv=csv)
 
 
 @app.command(cls=Sectioned)

@@ -22,8 +22,8 @@ _EXAMPLE = _HOME / "example" if (_HOME / "example").is_dir() else _HOME.parent /
 """A wheel has its own copy."""
 
 _STEPS = {
-    "Ten made-up sensors on a highway have recorded speeds for five days. Train a forecast from the two files:": (
-        "train --name highway --series speeds.csv --edges distances.csv --missing-value 0 --bound 2"
+    "Ten made-up sensors on a highway have recorded speeds for five days. Train a forecast from their files:": (
+        "train --name highway --series speeds.csv --edges distances.csv --nodes sensors.csv --missing-value 0 --bound 2"
     ),
     "Each sensor may be off by 2 mph. Given the last hour, is the forecast above 35 mph all the same?": (
         "predict highway last-hour.csv --tolerance 2 --min 35 --nodes km1,km15,km19"

@@ -1,7 +1,6 @@
 """`lipserve train`, `attack` and `jobs`."""
 
 from functools import partial
-from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -10,14 +9,20 @@ import typer
 from lipclient.commands import words
 from lipclient.commands.datasets import READING, Edges, Grid, Nodes, Series, Whole, store, whole
 from lipclient.commands.flags import with_flags
+from lipclient.commands.listing import collection
 from lipclient.commands.output import AsCsv, AsJson, Output, check_format, columns_of, emit, number, remark, show
-from lipclient.commands.remote import Limit, ModelName, Timeout, Url, Wait, by_id_or_position, connected, follow, warn
+from lipclient.commands.remote import ModelName, Timeout, Url, Wait, by_id_or_position, connected, follow, warn
 from lipclient.options import AttackOptions, ReaderOptions, TrainOptions
 
 if TYPE_CHECKING:
     from lipclient import Job
 
-app = typer.Typer(help="List, follow, cancel and delete jobs.")
+app = collection(
+    "List, follow, cancel and delete jobs.",
+    lambda client: client.jobs(),
+    lambda job: vars(job) | {"about": job.request.get("name") or job.request.get("model")},
+    "id kind status created about",
+)
 
 _Id = Annotated[str, typer.Argument(help="As in `lipserve jobs`.")]
 _SPELT = {"target": ["--forecast"], "lipschitz_bound": ["--lipschitz-bound", "--bound"]}
@@ -104,17 +109,6 @@ def report(
     emit(curve, job, json=json, csv=csv, output=output)
     clean = " and ".join(f"{name} is {number(score)}" for name, score in result.clean.items())
     return remark(f"With no errors, the {clean}. No errors of the size epsilon can pass the certified score.")
-
-
-@app.callback(invoke_without_command=True)
-def main(context: typer.Context, limit: Limit = 20, json: AsJson = False, csv: AsCsv = False, url: Url = None) -> None:
-    """Without a command, list them, newest first."""
-    if context.invoked_subcommand:
-        return
-    with connected(url) as client:
-        found = list(islice(client.jobs(), limit or None))
-        rows = (vars(job) | {"about": job.request.get("name") or job.request.get("model")} for job in found)
-        emit(columns_of(rows, "id", "kind", "status", "created", "about"), found, json=json, csv=csv)
 
 
 @app.command("show")

@@ -1,36 +1,31 @@
 """`lipserve models`."""
 
-from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from lipclient.commands import words
-from lipclient.commands.output import AsCsv, AsJson, columns_of, emit, remark, show
-from lipclient.commands.remote import Limit, ModelName, Url, connected, warn
+from lipclient.commands.listing import collection
+from lipclient.commands.output import AsJson, remark, show
+from lipclient.commands.remote import ModelName, Url, connected, warn
 
 if TYPE_CHECKING:
     from lipclient import Model
-
-app = typer.Typer(help="List, show, promote, download, import and delete models.")
-
-
-@app.callback(invoke_without_command=True)
-def main(context: typer.Context, limit: Limit = 20, json: AsJson = False, csv: AsCsv = False, url: Url = None) -> None:
-    """Without a command, list them, newest first. A star marks the version that a name means."""
-    if context.invoked_subcommand:
-        return
-    with connected(url) as client:
-        found = list(islice(client.models(), limit or None))
-        shown = columns_of(map(_row, found), "name", "id", "task", "lipschitz_bound", "test_accuracy", "test_rmse")
-        emit(shown, found, json=json, csv=csv)
 
 
 def _row(model: "Model") -> dict[str, Any]:
     names = " ".join(f"{one.name}:{one.version}{'*' * one.current}" for one in model.names)
     scores = {f"test_{name}": score for name, score in (model.metrics.get("test") or {}).items()}
     return vars(model) | scores | {"name": names or None, "task": model.options.get("task")}
+
+
+app = collection(
+    "List, show, promote, import and delete models. A star marks the version that a name means.",
+    lambda client: client.models(),
+    _row,
+    "name id task lipschitz_bound test_accuracy test_rmse",
+)
 
 
 @app.command("show")

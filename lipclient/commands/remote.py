@@ -19,7 +19,6 @@ Url = Annotated[str | None, typer.Option(help="The service, or else LIPSERVE_URL
 ModelName = Annotated[str, typer.Argument(help="An id, a name, or name:version.", show_default=False)]
 Wait = Annotated[bool, typer.Option(help="Wait for the result, or print the job's id at once.")]
 Timeout = Annotated[float | None, typer.Option(min=0, help="Stop waiting after this many seconds.")]
-Limit = Annotated[int, typer.Option(min=0, max=2**31, help="The most rows. 0 is all.")]
 
 NOT_MET, INTERRUPTED = 7, 130
 _CODES = {

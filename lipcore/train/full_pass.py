@@ -1,7 +1,7 @@
 """The forward and backward pass of a `gcn` or `sage` over one whole graph, in buffers that every epoch uses again.
 
-Autograd would make a dozen new arrays of the graph's size in each epoch, and on a CPU their page faults take as
-long as the arithmetic. Here it sees only the weights and the outputs.
+Autograd would make a dozen new arrays of the graph's size in each epoch, which miss the cache and, with the usual
+allocator, fault their pages in. Here it sees only the weights and the outputs.
 
 MaxMin runs in another basis: with s = (l + r) / 2 and d = (l − r) / 2, the sorted pair is s ± |d|. The changes of basis
 go into the weights on either side, so only an absolute value of half the channels is left.

@@ -15,6 +15,8 @@ Launch = Callable[..., None]
 
 THREADS = 256
 
+_TRIAL = b'extern "C" __global__ void count_threads(int* count) { atomicAdd(count, 1); }'
+
 _log = logging.getLogger(__name__)
 
 
@@ -25,7 +27,7 @@ def kernels_of(source: Path, device: torch.device) -> Launch | None:
         return None
     try:
         return _load(source, device)
-    except (ImportError, OSError, RuntimeError) as error:
+    except Exception as error:  # The bindings raise many kinds, and differ between releases.
         _log.warning("%s cannot be built, so that work is done on the host, which is slower: %s", source.name, error)
         return None
 
@@ -39,7 +41,7 @@ def _checked(status: Any, *values: Any) -> Any:
 def compiled(source: Path, architecture: str) -> bytes:
     from cuda.bindings import nvrtc
 
-    program = _checked(*nvrtc.nvrtcCreateProgram(source.read_bytes(), source.name.encode(), 0, [], []))
+    program = _checked(*nvrtc.nvrtcCreateProgram(source.read_bytes() + _TRIAL, source.name.encode(), 0, [], []))
     try:
         flags = [f"--gpu-architecture={architecture}".encode(), b"--std=c++17"]
         _checked(*nvrtc.nvrtcCompileProgram(program, len(flags), flags))
@@ -65,4 +67,8 @@ def _load(source: Path, device: torch.device) -> Launch:
             stream = driver.CUstream(torch.cuda.current_stream().cuda_stream)
             _checked(*driver.cuLaunchKernel(function(name), 1, 1, 1, THREADS, 1, 1, 0, stream, pointers, 0))
 
+    answer = torch.zeros(1, dtype=torch.int32, device=device)
+    launch("count_threads", answer)
+    if int(answer) != THREADS:
+        raise RuntimeError("a trial kernel did not run")
     return launch

@@ -107,7 +107,7 @@ def train(
 
     def rate(epochs: float) -> float:
         """Without a cycle, it falls to a tenth each time half the patience runs out."""
-        cycles = recipe.cycles or plan.options.batch_size is not None
+        cycles = recipe.weights == "orthogonal" or plan.options.batch_size is not None
         return recipe.learning_rate * (_cycle(epochs / max(recipe.epochs, 1)) if cycles else 0.1**standing.slowdowns)
 
     def one_epoch() -> None:

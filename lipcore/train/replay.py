@@ -7,6 +7,7 @@ then, so the best one is still there to be picked.
 import logging
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import cache
 
 import torch
 from torch import Tensor
@@ -29,6 +30,12 @@ def replays(objective: Objective, weights: Parameters) -> bool:
     return objective.device.type == "cuda" and type(objective) is Objective and weights.gauge() is not None
 
 
+@cache
+def _side_stream(device: torch.device) -> torch.cuda.Stream:
+    """Each stream keeps memory of its own, so all runs share one."""
+    return torch.cuda.Stream(device)
+
+
 class Replay:
     def __init__(self, objective: Objective, weights: Parameters, optimiser: Adam) -> None:
         self._objective, self._weights, self._optimiser = objective, weights, optimiser
@@ -37,7 +44,7 @@ class Replay:
         for group in optimiser.groups:
             group.rate = self._rate
         self._row = self._rate.new_empty(4 + sum(parameter.numel() for parameter in self._parameters))
-        self._stream = torch.cuda.Stream(objective.device) if objective.device.type == "cuda" else None
+        self._stream = _side_stream(objective.device) if objective.device.type == "cuda" else None
         self._graph: torch.cuda.CUDAGraph | None = None
         self._done = 0
 

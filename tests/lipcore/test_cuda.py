@@ -94,7 +94,7 @@ def test_epochs_replay_a_graph_with_no_synchronisation_and_follow_the_cpu(option
 
     monkeypatch.setattr(replay.Replay, "queue", strictly)
     monkeypatch.setattr(replay, "STRETCH", 5)
-    options, losses = Options(lipschitz_bound=2, hidden=[4, 4], epochs=14, patience=14, **options), []
+    options, losses = Options(lipschitz_bound=2, hidden=[4, 4], epochs=14, **options), []
     for device in ("cuda", "cpu"):
         fit(communities(), options, device=device, progress=lambda report: losses.append(report.loss))
     assert replayed == [True] * 3

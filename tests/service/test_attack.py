@@ -29,6 +29,7 @@ def test_an_attack_replays_through_predict(stack, http, trained, norm):
     assert (result["model"], result["nodes"], result["attacked_nodes"]) == (trained["model"], len(test), len(test))
     assert result["clean"] == {"accuracy": trained["metrics"]["test"]["accuracy"]}
     assert job["progress"]["step"] == job["progress"]["steps"]
+    assert job["progress"]["device"] == job["result"]["device"]
     assert '"stage": "certificate"' in http.get(f"/jobs/{job['id']}/events").text
     arrays = np.load(io.BytesIO(http.get(f"/jobs/{job['id']}/perturbations").content))
     assert (arrays["delta"].shape, arrays["epsilons"].tolist()) == ((2, 120, 2), [4, 0.5])

@@ -57,7 +57,7 @@ def test_the_kernels_take_the_steps_of_the_host(on_threads, shape, threads):
 @pytest.mark.parametrize("graph", [GRAPH, NUMBERS], ids=["classes", "numbers"])
 @pytest.mark.parametrize("options", [{}, {"weights": "orthogonal"}, {"lipschitz_bound": None}, {"epochs": 0}])
 def test_stretches_of_epochs_give_the_model_and_the_reports_of_single_ones(like_a_gpu, graph, options):
-    usual = {"lipschitz_bound": 0.5, "hidden": [4, 4], "epochs": 10, "patience": 10, "learning_rate": 0.03}
+    usual = {"lipschitz_bound": 0.5, "hidden": [4, 4], "epochs": 10, "learning_rate": 0.03}
     options = Options(**usual | options)
     single, stretched = [], []
     expected = fit(graph, options, device="cpu", progress=single.append)

@@ -60,7 +60,7 @@ def apgd(climb: Climb, ball: Ball, change: Tensor) -> None:
     for step in range(1, steps + 1):
         ahead = ball.step(change, gradient, share)
         if step > 1:
-            ahead = ball.project(change + 0.75 * (ahead - change) + 0.25 * (change - previous))
+            ahead = ball.project_(ahead.sub_(change).mul_(0.75).add_(change).add_(change - previous, alpha=0.25))
         previous, change, before = change, ahead, value
         value, gradient = climb.at(change, step)
         since, rises = since + 1, rises + (value > before)
@@ -75,7 +75,7 @@ def smooth(climb: Climb, ball: Ball, change: Tensor) -> None:
     """Normalised momentum with a decaying step, on a smoothed count of the nodes won."""
     momentum, unit = torch.zeros_like(change), Ball("l2", 1)
     for step in range(climb.run.steps + 1):
-        momentum = torch.add(unit.direction(climb.at(change, step)[1]), momentum, alpha=_MOMENTUM)
+        momentum = unit.direction(climb.at(change, step)[1]).add_(momentum, alpha=_MOMENTUM)
         change = ball.step(change, momentum, _FIRST_STEP * (1.02 - step / climb.run.steps) ** 2)
 
 

@@ -10,16 +10,12 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
 
-from lipcore.attack.ball import Ball
-from lipcore.attack.goals import LargeErrors, WrongClasses
+from lipcore.attack.attacker import Attacker
 from lipcore.attack.judge import Judge
-from lipcore.attack.methods import METHODS, Climb
 from lipcore.attack.options import AttackOptions
-from lipcore.attack.plan import AttackPlan, Run, plan_attack
+from lipcore.attack.plan import AttackPlan, plan_attack
 from lipcore.attack.standing import Finding, Search, Standing, identity
-from lipcore.attack.surface import surface_of
 from lipcore.certify.subject import subject_of
 from lipcore.checkpoints import Checkpoints
 from lipcore.device import Device, choose_device
@@ -83,34 +79,6 @@ class _Progress:
             self._report(AttackProgress(stage=stage, epsilon=budget, step=self._standing.step, steps=self._steps))
 
 
-class _Attacker:
-    """Goes through the budgets in rising order."""
-
-    def __init__(self, plan: AttackPlan, device: torch.device, progress: _Progress) -> None:
-        self._plan, self._device, self._progress = plan, device, progress
-        self._free = torch.from_numpy(plan.free).to(device, torch.float32)
-        self._zero = torch.zeros_like(self._free)
-        clean = surface_of(plan, device, 0)(self._zero)
-        self._goal = (WrongClasses if plan.model.classes else LargeErrors)(plan, clean)
-
-    def changes(self, budget: float, search: Search) -> Iterator[tuple[Run, Tensor]]:
-        """A run's result does not depend on the runs of other methods, so `best` holds each method's own."""
-        options = self._plan.options
-        ball = Ball(options.norm, budget)
-        for run in self._plan.runs[search.runs_done :] if budget else ():
-            seed = options.seed * 1000 + run.restart
-            start = search.smooth_start if run.method == "smooth" and search.smooth_start is not None else self._zero
-            if run.restart:
-                start = ball.random(self._free, torch.Generator().manual_seed(seed))
-            surface = surface_of(self._plan, self._device, seed)
-            climb = Climb(surface, self._goal, run, start, partial(self._progress.tell, str(run), budget, 1))
-            METHODS[run.method](climb, ball, start)
-            if run.method == "smooth" and not run.restart:
-                search.smooth_start = climb.best
-            search.runs_done += 1
-            yield run, climb.best
-
-
 def _attack_batch(
     plan: AttackPlan,
     device: torch.device,
@@ -122,7 +90,7 @@ def _attack_batch(
 ) -> Iterator[tuple[float, Finding]]:
     """The first budget is 0, which gives the clean scores. `offer` is called wherever `search` could go on."""
     judges = [Judge(plan, example, device, thorough=thorough) for example in range(len(plan.ends))]
-    attacker, leaders = _Attacker(plan, device, progress), search.leaders
+    attacker, leaders = Attacker(plan, device, partial(progress.tell, steps=1)), search.leaders
     worst = [judge.outcome(one[1]) if one else judge.clean for judge, one in zip(judges, leaders, strict=True)]
     metric = "accuracy" if plan.model.classes else "rmse"
     for budget in sorted({0.0, *plan.options.epsilons})[search.budgets_done :]:

@@ -6,13 +6,16 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from lipcore.attack.between import between
 from lipcore.attack.plan import AttackPlan
 from lipcore.baselines.jaccard import cosines, pruned_operator
 from lipcore.baselines.rgcn import gaussian_forward
 from lipcore.baselines.smoothing import first_layer_noise
 from lipcore.graph.product import Propagate
+from lipcore.graph.sparse import SparseOperator
 from lipcore.models.layered import Layer, Network, as_batch, from_batch, in_float64
 from lipcore.models.model import frozen_network
+from lipcore.models.subspace import seen_basis
 from lipcore.models.wiring import Wiring
 
 Surface = Callable[[Tensor], Tensor]
@@ -31,7 +34,29 @@ def response(layer: Layer, change: Tensor, rows: Tensor, nodes: int, propagate: 
     return total
 
 
-def surface_of(plan: AttackPlan, device: torch.device, seed: int) -> Surface:
+def _is_plain(plan: AttackPlan) -> bool:
+    """Whether `between` can stand for the model."""
+    network, options = plan.model.network, plan.model.options
+    return (
+        isinstance(network, Network)
+        and len(plan.ends) == 1
+        and not (network.extras or options.pooling or options.defence in ("jaccard", "rgcn", "smoothing"))
+        and len(network.layers) > 1
+        and all(max(layer.weights) for layer in network.layers)
+        and isinstance(plan.model.operator(plan.graph), SparseOperator)
+    )
+
+
+def basis_of(plan: AttackPlan) -> Tensor | None:
+    """Orthonormal columns that span every useful change of a node's readings, if an attack can keep to a few."""
+    untrusted = plan.free.shape[-1] - len(plan.model.network.trusted)
+    if plan.options.norm != "l2" or not _is_plain(plan) or (plan.free.sum(axis=-1) < untrusted).any():
+        return None
+    return seen_basis(frozen_network(plan.model))
+
+
+def surface_of(plan: AttackPlan, device: torch.device, seed: int, basis: Tensor | None = None) -> Surface:
+    """With the plan's `basis`, it takes changes in that."""
     model = plan.model
     network = frozen_network(model).to(device, torch.float32)
     signal = torch.from_numpy(model.input_units.apply(plan.x)).to(device, torch.float32)
@@ -46,12 +71,17 @@ def surface_of(plan: AttackPlan, device: torch.device, seed: int) -> Surface:
             return from_batch(outputs, operator.rows).index_select(1, targets)
 
         return batch
+    everything = basis is not None or bool(plan.free.all())
+    if _is_plain(plan):
+        sparse = model.operator(plan.graph)
+        assert isinstance(sparse, SparseOperator)
+        direct = between(network, sparse, signal[0], plan.sources, plan.targets, basis)
+        return lambda change: direct((change if everything else change * free).squeeze(0))[None]
     if model.options.defence == "jaccard":
         whole = _pruned_anew(plan, network, signal[0], sources)
     else:
         whole = _on_a_fixed_graph(plan, network, signal[0], sources, seed)
-    everything = bool(plan.free.all())
-    return lambda change: whole((change if everything else change * free)[0]).index_select(0, targets)[None]
+    return lambda change: whole((change if everything else change * free).squeeze(0)).index_select(0, targets)[None]
 
 
 def _on_a_fixed_graph(plan: AttackPlan, network: Network, signal: Tensor, sources: Tensor, seed: int) -> Surface:

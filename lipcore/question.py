@@ -42,7 +42,9 @@ class Question:
         model, graph = matched.model, matched.graph
         given = {name: value for name, value in asked.items() if value is not None}
         self.matched = matched
-        self.rows, self.places = np.unique(matched.select_rows(given.get("nodes")), return_inverse=True)
+        picked = matched.select_rows(given.get("nodes"))
+        rising = (picked[1:] > picked[:-1]).all()
+        self.rows, self.places = (picked, np.arange(len(picked))) if rising else np.unique(picked, return_inverse=True)
         """Each node is computed once, and `places` lays them out as they were asked for."""
         forecasts = model.options.task == "forecast"
         self.stacked = graph.x.ndim == 3 and not forecasts and "snapshot" not in given

@@ -94,7 +94,7 @@ def importing(model: Model, graph: Graph | None, limits: Limits) -> Iterator[Non
 class Admitted:
     question: Question
     is_quick: bool
-    """Whether it takes a few milliseconds and little memory, whatever its readings."""
+    """Whether it takes only milliseconds and little memory, whatever its readings."""
 
 
 @contextmanager
@@ -115,13 +115,13 @@ def predicting(matched: Matched, asked: Mapping[str, Any], limits: Limits) -> It
             question = Question(matched, asked)
         cost, _ = _prediction(matched, asked, steps=1, part=question.part)
     narrowed = question is not None and question.part is not None
-    _check(cost + (once if narrowed else operator), what, remedy, limits)
+    _check(total := cost + (once if narrowed else operator), what, remedy, limits)
     cost += Cost() if narrowed else operator
     with _turn(cost.memory + answer, limits):
         if (steps := _steps(model, graph)) > 1:
             _check(operator + _prediction(matched, asked, steps=steps)[0], what, remedy, limits)
         question = question or Question(matched, asked)
-        small = cost.operations <= _QUICK.operations and cost.memory + answer + shape.stored_bytes <= _QUICK.memory
+        small = total.operations <= _QUICK.operations and total.memory + answer + shape.stored_bytes <= _QUICK.memory
         yield Admitted(question, small and graph.x.nbytes <= _QUICK.memory and not (shape.settles or question.tighten))
 
 

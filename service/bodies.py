@@ -6,7 +6,7 @@ import json
 import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Annotated, Any
 
@@ -28,6 +28,7 @@ from worker.limits import Limits
 NPZ = "application/x-npz"
 FORM = "multipart/form-data"
 
+_JOINED_BODY, _JOINED_PIECES = 2**25, 1024
 _SMALL_BODY = 2**20
 _ARRIVING, _READING = Room(small=_SMALL_BODY), Room(small=2**26)
 """For the bytes of bodies, and for what those become."""
@@ -74,7 +75,7 @@ class Body:
         safe = MOST_GROWTH * len(self.content) <= limits.max_document_bytes and limits.max_json_depth > MOST_AXES
         if safe and (cut := cut_out_readings(self.content)):
             with suppress(HTTPException, InputError):
-                document = replace(self, content=cut[0]).json()
+                document = self._parse(cut[0])
                 if document.get("x") == STAND_IN:
                     document["x"] = cut[1]
                     self.caps.check_shape("x", cut[1].shape)
@@ -84,15 +85,18 @@ class Body:
     def json(self) -> dict[str, Any]:
         if not self.content or self.content.isspace():
             raise HTTPException(400, "The body is empty. Send a JSON object; GET /docs has examples.")
+        return self._parse(self.content)
+
+    def _parse(self, content: bytes) -> dict[str, Any]:
         memory = cap(self.limits, "max_document_bytes")
         try:
-            check_json(self.content, "The body", deepest=self.limits.max_json_depth, memory=memory)
+            check_json(content, "The body", deepest=self.limits.max_json_depth, memory=memory)
         except TooDeepError as error:
             raise HTTPException(400, str(error)) from None
         try:
-            document = orjson.loads(self.content)
+            document = orjson.loads(content)
         except orjson.JSONDecodeError:
-            document = _parse_leniently(self.content)
+            document = _parse_leniently(content)
         if not isinstance(document, dict):
             raise InputError(f"The body is {show(document)}, but must be a JSON object with named fields.")
         for graph in (document, document.get("graph")):
@@ -131,6 +135,27 @@ async def _read_document_or_form(request: Request, context: Shared) -> AsyncIter
         yield body
 
 
+class _Content:
+    """A growing buffer is moved again and again until it is large, and pieces take twice the memory to join."""
+
+    def __init__(self) -> None:
+        self.size, self._pieces, self._buffer = 0, list[bytes](), io.BytesIO()
+
+    def add(self, chunk: bytes) -> None:
+        self.size += len(chunk)
+        self._pieces.append(chunk)
+        if self.size > _JOINED_BODY or len(self._pieces) > _JOINED_PIECES:
+            self._buffer.writelines(self._pieces)
+            self._pieces = []
+
+    def take(self) -> bytes:
+        pieces, self._pieces = self._pieces, []
+        if not self._buffer.tell():
+            return b"".join(pieces)
+        self._buffer.writelines(pieces)
+        return self._buffer.getvalue()
+
+
 @asynccontextmanager
 async def read_body(request: Request, limits: Limits, *, forms: bool) -> AsyncIterator[Body]:
     """Room is taken as the bytes arrive, so that a client cannot hold it by announcing them."""
@@ -143,16 +168,16 @@ async def read_body(request: Request, limits: Limits, *, forms: bool) -> AsyncIt
     if (encoding := request.headers.get("content-encoding", "identity")).lower() != "identity":
         raise HTTPException(415, f"The Content-Encoding is {show(encoding)}. Send the body unpacked, or as an npz.")
     _check_size(int(request.headers.get("content-length", 0)), limits)
-    content, held = io.BytesIO(), 0
+    content, held = _Content(), 0
     try:
         async for chunk in _chunks(request):
-            _check_size(content.tell() + len(chunk), limits)
-            if content.tell() > _SMALL_BODY:
+            _check_size(content.size + len(chunk), limits)
+            if content.size > _SMALL_BODY:
                 if not _ARRIVING.take(len(chunk), max(limits.max_document_bytes / 2, limits.max_body_bytes)):
                     raise busy()
                 held += len(chunk)
-            content.write(chunk)
-        body = Body(content.getvalue(), media_type, limits.max_body_bytes, limits)
+            content.add(chunk)
+        body = Body(content.take(), media_type, limits.max_body_bytes, limits)
         async with _READING.turn(min(_weight(body), limits.max_document_bytes), 1.5 * limits.max_document_bytes):
             yield body
     finally:

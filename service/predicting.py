@@ -43,7 +43,7 @@ def predict(
 async def predict_again(context: Context, form: dict[str, Any], warnings: tuple[str, ...]) -> dict[str, Any] | None:
     """The same for new readings under a standing question, and otherwise None.
 
-    It loads nothing and takes a few milliseconds at most. So it runs on the event loop, which is far quicker than
+    It loads nothing and takes only milliseconds. So it runs on the event loop, which is far quicker than
     threads that pass the interpreter's lock around at each small array.
     """
     if (sent := _describe(form)) is None:

@@ -11,7 +11,7 @@ from lipcore.prediction import Prediction, answer, answer_together, goes_togethe
 from lipcore.question import Question
 
 _KEPT = 64
-_BATCH_ENTRIES = 2**16
+_BATCH_ENTRIES = 2**17
 """In the widest layer, so that a batch stays in the processor's cache."""
 
 

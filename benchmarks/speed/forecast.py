@@ -57,9 +57,9 @@ def rows(setting: Setting) -> Iterator[Row]:
     folder = setting.data / "traffic-la"
     files = {"series": (folder / "los_speed.csv").read_bytes(), "edges": (folder / "los_adj.csv").read_bytes()}
     x = read_files(series=files["series"], edges=files["edges"]).x
-    rounds, count = (1, CLIENTS) if setting.small else (5, 1280)
+    rounds, count = (1, CLIENTS) if setting.small else (6, 320)
     with _empty_routes(setting) as empty, service(setting) as (stack, port):
-        options = {"lipschitz_bound": 2, "epochs": 1 if setting.small else 3, "promote": True}
+        options = {"lipschitz_bound": 2, "epochs": 1, "promote": True}
         window = train(stack, dataset=upload(stack, files=files), name="speed-forecast", **options)["options"]["window"]
         asked = {"model": "speed-forecast", "tolerance": {"absolute": 2}}
         bodies = [orjson.dumps(asked | {"x": x[start : start + window].tolist()}) for start in range(count)]

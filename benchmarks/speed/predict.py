@@ -44,10 +44,10 @@ def _forward(peer: Peer, x: torch.Tensor, repeats: int) -> int:
 
 def rows(setting: Setting) -> Iterator[Row]:
     graph, random = read_graph(setting.file()), np.random.default_rng(0)
-    rounds, repeats = (1, 1) if setting.small else (20, 4)
+    rounds, repeats = (1, 1) if setting.small else (15, 3)
     features = [(graph.x + random.normal(0, 0.01, graph.x.shape)).astype(np.float32) for _ in range(3)]
     with service(setting) as (stack, port), closing(Connection(port)) as connection:
-        options = {"lipschitz_bound": 10, "input_scale": "standard", "epochs": 2 if setting.small else 50}
+        options = {"lipschitz_bound": 10, "input_scale": "standard", "epochs": 2 if setting.small else 20}
         dataset = upload(stack, content=setting.file().read_bytes())
         result = train(stack, dataset=dataset, name="speed-predict", promote=True, **options)
         widths = [graph.features, *result["options"]["hidden"], len(result["classes"])]

@@ -7,6 +7,7 @@ less the rounding of the scores, both at the input given and anywhere in the bal
 
 import math
 from collections.abc import Callable, Iterator
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -31,16 +32,29 @@ def by_leader(outputs: Outputs, nodes: Ints) -> Iterator[tuple[int, Ints, Floats
     A lead is less the rounding of the scores at the input given, twice: once for each of two forward passes.
     It is infinite over the leader itself, and negative where a score is not finite.
     """
-    scores = outputs.values[nodes]
+    scores = outputs.values.take(nodes, axis=0)
     leaders = scores.argmax(axis=1)
-    for leader in np.unique(leaders).tolist():
+    for leader in np.flatnonzero(np.bincount(leaders)).tolist():
         rows = np.flatnonzero(leaders == leader)
+        own = np.asfortranarray(scores.take(rows, axis=0))  # numpy is slow along a short last axis.
         with np.errstate(over="ignore", invalid="ignore"):
-            margins = round_down(scores[rows, leader, None] - scores[rows], 1)
+            margins = round_down(own[:, leader, None] - own, 1)
             margins -= round_up(2 * PAIR * outputs.error.at_input[nodes[rows], None], 1)
         margins[~np.isfinite(margins)] = -1
         margins[:, leader] = np.inf
         yield leader, rows, margins
+
+
+_kept: WeakKeyDictionary[Network, WeakKeyDictionary[Operator, dict[int, Floats]]] = WeakKeyDictionary()
+_KEPT_ENTRIES, _KEPT_CLASSES = 2**20, 8
+
+
+def _all_slopes(network: Network, operator: Operator, leader: int) -> Floats:
+    """They do not depend on the input, so they are kept for each network and graph."""
+    known = _kept.setdefault(network, WeakKeyDictionary()).setdefault(operator, {})
+    if leader not in known:
+        known[leader] = node_slopes(network, operator, np.arange(operator.rows), leader=leader)
+    return known[leader]
 
 
 def radii(
@@ -48,7 +62,12 @@ def radii(
 ) -> Floats:
     """The radius of each of `nodes`, in the network's input units. A tie, a NaN or an infinity gives 0."""
 
+    small = operator.rows * network.outputs**2 <= _KEPT_ENTRIES and network.outputs <= _KEPT_CLASSES
+    keeps = small and table is None and network.linear_path is None and len(nodes) == operator.rows
+
     def slopes(rows: Ints, leader: int) -> Floats:
+        if keeps:
+            return _all_slopes(network, operator, leader).take(nodes[rows], axis=0)
         return node_slopes(network, operator, nodes[rows], leader=leader, table=table)
 
     return radii_from(slopes, outputs, nodes, bound=bound_on(network, operator), length=1.0)
@@ -61,7 +80,7 @@ def radii_from(
     """In any norm, whose unit ball has an ℓ2 radius of `length`. `slopes` takes places among `nodes`, and a leader."""
     result = np.zeros(len(nodes))
     for leader, rows, margins in by_leader(outputs, nodes):
-        steepest = np.fmin(slopes(rows, leader), round_up(PAIR * length * bound, 2))
+        steepest = np.fmin(slopes(rows, leader), round_up(PAIR * length * bound, 2), order="F")
         reach = round_down(margins / (steepest + PAIR * length * outputs.error.growth[nodes[rows], None]), 6)
         reach[:, leader] = np.inf
         result[rows] = reach.min(axis=1)

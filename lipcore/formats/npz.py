@@ -19,6 +19,11 @@ from lipcore.graph.arrays import Array
 from lipcore.graph.caps import Caps
 from lipcore.graph.document import FIELDS
 
+try:
+    from zlib_ng.zlib_ng import crc32  # Five times as fast, but lipcore runs without it.
+except ImportError:
+    from zlib import crc32  # type: ignore[assignment, unused-ignore]
+
 DEFAULT_LIMIT = 2**30
 
 _SMALLEST_ITEM = 4
@@ -29,7 +34,7 @@ _SMALLEST_TEXT = 32
 
 _MOST_MEMBERS, _MOST_AXES = 1000, 64
 _MEMBER_MARK = b"PK\x01\x02"
-_PIECE = 2**18
+_MANY_BYTES = 2**18
 
 _DAMAGE = (
     *(zipfile.BadZipFile, zlib.error, EOFError, OSError, NotImplementedError, RuntimeError),
@@ -97,7 +102,7 @@ def _read_archive(
     arrays = {}
     for name, member in members.items():
         with archive.open(member) as stream:
-            plain = _read_plain(content, member) if content else None
+            plain = _read_plain(content, member) if content and name == "x" else None
             arrays[name] = npy.read_array(stream, allow_pickle=False) if plain is None else plain
         if name == "pos" and arrays[name].dtype.kind not in "biuf":
             del arrays[name]
@@ -108,8 +113,8 @@ def _read_archive(
 
 
 def _read_plain(content: bytes, member: zipfile.ZipInfo) -> Array | None:
-    """Numbers that are not packed, with one copy from the file's bytes. None for all else, and for any damage."""
-    if member.compress_type != zipfile.ZIP_STORED or not _PIECE < member.file_size == member.compress_size:
+    """Many numbers that are not packed, as a read-only view of the bytes. None for all else, and for any damage."""
+    if member.compress_type != zipfile.ZIP_STORED or not _MANY_BYTES < member.file_size == member.compress_size:
         return None
     start = member.header_offset + 30 + sum(struct.unpack_from("<HH", content, member.header_offset + 26))
     stored = np.frombuffer(memoryview(content)[start : start + member.file_size], np.uint8)
@@ -119,11 +124,7 @@ def _read_plain(content: bytes, member: zipfile.ZipInfo) -> Array | None:
     numbers = stored[head.tell() :]
     if dtype.kind not in "biuf" or by_columns or len(numbers) != math.prod(shape) * dtype.itemsize:
         return None
-    copied, checksum = np.empty_like(numbers), zlib.crc32(stored[: head.tell()].data)
-    for piece in (slice(first, first + _PIECE) for first in range(0, len(numbers), _PIECE)):
-        copied[piece] = numbers[piece]
-        checksum = zlib.crc32(copied[piece].data, checksum)
-    return copied.view(dtype).reshape(shape) if checksum == member.CRC else None
+    return numbers.view(dtype).reshape(shape) if crc32(stored.data) == member.CRC else None
 
 
 def _check_text(name: str, array: Array) -> None:

@@ -21,6 +21,7 @@ LARGEST_WHOLE = 2**53
 
 _LISTS = {list, tuple}
 _LONGEST_NORMALISED = 1000
+_BLOCK = 2**16
 
 
 def place(name: str, index: Sequence[Any]) -> str:
@@ -109,8 +110,22 @@ def check_finite(values: Array, describe: Callable[[tuple[int, ...]], str], *, r
 def narrowest(values: Array) -> Array:
     """float32 where that loses nothing, else float64, so that equal numbers give equal bytes."""
     single = values.astype(np.float32, copy=False)
-    result = single if values.dtype == np.float32 or np.array_equal(single, values, equal_nan=True) else values
+    result = single if values.dtype == np.float32 or ((single == values) | np.isnan(values)).all() else values
     return np.ascontiguousarray(result + 0)  # Adding zero turns −0.0 into 0.0.
+
+
+def finite_copy(values: Array) -> Array | None:
+    """`narrowest` of finite float32 values, read once. None for any others."""
+    if values.dtype != np.float32 or not values.flags.c_contiguous:
+        return None
+    flat, result = values.reshape(-1), np.empty(values.size, np.float32)
+    for start in range(0, len(flat), _BLOCK):
+        block = result[start : start + _BLOCK]
+        block[:] = flat[start : start + _BLOCK]
+        if not (block.min() >= -FLOAT32_MAX and block.max() <= FLOAT32_MAX):
+            return None
+        block += 0
+    return result.reshape(values.shape)
 
 
 def wholes(name: str, value: Any) -> Ints:

@@ -14,6 +14,7 @@ from lipcore.graph.arrays import (
     as_array,
     check_finite,
     check_shape,
+    finite_copy,
     first,
     flags,
     narrowest,
@@ -133,8 +134,10 @@ def _read_readings(
             f"feature {feature}{f' ({show(feature_names[feature])})' if feature_names else ''}"
         )
 
-    check_finite(x, describe, remedy="Correct the reading.")
-    return narrowest(x), missing if count else None
+    if (checked := finite_copy(x)) is None:
+        check_finite(x, describe, remedy="Correct the reading.")
+        checked = narrowest(x)
+    return checked, missing if count else None
 
 
 def _check_timestamps(timestamps: tuple[str, ...]) -> None:

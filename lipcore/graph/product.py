@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Callable
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any, cast
 
 import torch
@@ -26,6 +26,14 @@ def repeat(propagate: Propagate, signal: Tensor, count: int) -> Tensor:
     return signal
 
 
+@cache
+def _has_mkl() -> bool:
+    """It also spends the one warning that PyTorch gives about sparse tensors."""
+    with warnings.catch_warnings(action="ignore"):
+        torch.ones(1, 1).to_sparse_csr()
+    return bool(torch.backends.mkl.is_available())  # type: ignore[no-untyped-call, unused-ignore]
+
+
 class SparseProduct:
     """A matrix in CSR form on one device. Calling it multiplies a dense [N, width] tensor from the left.
 
@@ -41,8 +49,8 @@ class SparseProduct:
         self._values = torch.from_numpy(matrix.data).to(device, dtype)
         self._powers: dict[int, Tensor] = {}
         self._for_mkl: Tensor | None = None
-        if dtype == torch.float64 and device.type == "cpu" and matrix.nnz and torch.backends.mkl.is_available():
-            with warnings.catch_warnings(action="ignore"), torch.inference_mode(False):
+        if dtype == torch.float64 and device.type == "cpu" and matrix.nnz and _has_mkl():
+            with torch.inference_mode(False):
                 parts = (self._row_starts, self._columns, self._values)
                 self._for_mkl = torch.sparse_csr_tensor(*parts, matrix.shape, check_invariants=False)
 

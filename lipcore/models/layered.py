@@ -50,6 +50,11 @@ def by_node(operation: Callable[[Tensor, Tensor], Tensor], signal: Tensor, value
     return operation(signal.reshape(len(values), -1, signal.shape[-1]), values[:, None]).reshape(signal.shape)
 
 
+def _adders() -> tuple[Callable[..., Tensor], Callable[..., Tensor]]:
+    """add and addmm, for a first argument that nothing else holds. Without gradients they work in place."""
+    return (torch.add, torch.addmm) if torch.is_grad_enabled() else (Tensor.add_, Tensor.addmm_)
+
+
 def in_float64(tensor: Tensor) -> Floats:
     """Which holds it exactly."""
     return tensor.detach().cpu().double().numpy()
@@ -78,23 +83,23 @@ class Layer:
         """The sparse products are taken on whichever side of the layer is narrower."""
         if self.inputs < self.outputs:
             return self.combine(spread(signal, self.weights, propagate))
-        hops = sorted(self.weights, reverse=True)
+        hops, (add, add_product) = sorted(self.weights, reverse=True), _adders()
         total = signal @ self.weights[hops[0]].T
         for later, hop in pairwise(hops):
-            total = torch.addmm(repeat(propagate, total, later - hop), signal, self.weights[hop].T)
-        total = repeat(propagate, total, hops[-1])
-        return by_node(torch.add, total, self.bias)
+            total = add_product(repeat(propagate, total, later - hop), signal, self.weights[hop].T)
+        return by_node(add, repeat(propagate, total, hops[-1]), self.bias)
 
     def map(self, change: Callable[[Tensor], Tensor]) -> "Layer":
         return Layer({hop: change(weight) for hop, weight in self.weights.items()}, change(self.bias))
 
     def combine(self, powers: Mapping[int, Tensor]) -> Tensor:
         """The layer's output, from M^k H for each of its hops."""
-        shared = self.bias.ndim == 1
-        total = self.bias if shared else self.bias.new_zeros(self.outputs)
-        for hop, weight in self.weights.items():
-            total = torch.addmm(total, powers[hop], weight.T)
-        return total if shared else by_node(torch.add, total, self.bias)
+        shared, (add, add_product) = self.bias.ndim == 1, _adders()
+        (hop, weight), *others = self.weights.items()
+        total = torch.addmm(self.bias, powers[hop], weight.T) if shared else powers[hop] @ weight.T
+        for hop, weight in others:
+            total = add_product(total, powers[hop], weight.T)
+        return total if shared else by_node(add, total, self.bias)
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,6 +8,7 @@ import pytest
 from fastapi import HTTPException
 
 from lipcore import InputError
+from service import bodies
 from service.bodies import Body
 
 BODIES = [
@@ -61,3 +62,13 @@ def test_damage():
             place = seeded.randrange(len(content))
             content[place : place + seeded.randint(0, 1)] = seeded.choices(b'[],1. "e-', k=seeded.randint(0, 1))
         assert agree(bytes(content)), content
+
+
+@pytest.mark.parametrize(("size", "pieces"), [(100, 100), (5, 100), (100, 3)])
+def test_a_body_is_whole_however_its_pieces_are_held(size, pieces, monkeypatch):
+    monkeypatch.setattr(bodies, "_JOINED_BODY", size)
+    monkeypatch.setattr(bodies, "_JOINED_PIECES", pieces)
+    content = bodies._Content()
+    for digit in b"0123456789":
+        content.add(bytes([digit]))
+    assert (content.size, content.take()) == (10, b"0123456789")

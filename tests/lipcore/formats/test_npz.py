@@ -55,8 +55,16 @@ def test_a_large_array_that_is_not_packed_is_read_and_its_checksum_checked(chang
     x = change(np.random.default_rng(0).normal(size=(1000, 150)).astype(np.float32))
     np.savez(file := io.BytesIO(), x=x)
     content = bytearray(file.getvalue())
-    read = read_arrays(bytes(content))[0]["x"]
+    read = read_graph(read_arrays(bytes(content))[0]).x
     assert np.array_equal(read, x) and read.flags.writeable and read.flags.aligned
     content[500_000] ^= 1
     with pytest.raises(InputError, match="CRC"):
         read_arrays(bytes(content))
+
+
+def test_many_readings_are_checked_to_the_last_and_lose_the_sign_of_zero():
+    x = np.full((1000, 150), -0.0, np.float32)
+    assert not np.signbit(read_graph({"x": x}).x).any()
+    x[-1, -1] = np.nan
+    with pytest.raises(InputError, match="node 999, feature 149"):
+        read_graph({"x": x})

@@ -7,9 +7,10 @@ it. With hubs, a few hops reach a good share of the graph.
 import io
 import math
 import statistics
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import closing
 from functools import partial
+from itertools import repeat
 
 import numpy as np
 import orjson
@@ -54,13 +55,13 @@ def _ask(connection: Connection, requests: Iterator[bytes]) -> None:
 
 
 def rows(setting: Setting) -> Iterator[Row]:
-    small, large, rounds = (100, 400, 1) if setting.small else (50_000, 1_000_000, 21)
+    small, large, rounds = (100, 400, 1) if setting.small else (50_000, 1_000_000, 31)
     graphs = {
         "a small lattice": _lattice(small),
         "a large lattice": _lattice(large),
         "a graph with hubs": hub_graph(large // 2, 5 * large // 2, features=FEATURES),
     }
-    random, few, whole, reach = np.random.default_rng(0), {}, {}, {}
+    random, some, every, reach = np.random.default_rng(0), {}, {}, {}
     with service(setting) as (stack, port):
         taught = upload(stack, content=_npz(hub_graph(small // 10 + 50, small // 2, features=FEATURES)))
         model = train(stack, dataset=taught, lipschitz_bound=10, hidden=[16] * (_HOPS - 1), epochs=5)["model"]
@@ -68,13 +69,16 @@ def rows(setting: Setting) -> Iterator[Row]:
             asked = {"model": model, "dataset": upload(stack, content=_npz(document))}
             picks = [random.choice(len(document["x"]), PICKED, replace=False).tolist() for _ in range(1 + rounds)]
             reach[name] = _median_reach(document, picks[1:])
-            some = [post("/predict", orjson.dumps(asked | {"nodes": nodes})) for nodes in picks]
-            every = [post("/predict", orjson.dumps(asked), {"Accept": "application/x-npz"})] * min(len(some), 4)
-            with closing(Connection(port)) as connection:
-                few[name], whole[name] = (
-                    in_turns({name: partial(_ask, connection, iter(requests))}, len(requests) - 1)[name]
-                    for requests in (some, every)
-                )
+            some[name] = iter([post("/predict", orjson.dumps(asked | {"nodes": nodes})) for nodes in picks])
+            every[name] = repeat(post("/predict", orjson.dumps(asked), {"Accept": "application/x-npz"}))
+        with closing(Connection(port)) as connection:
+
+            def timed(requests: Mapping[str, Iterator[bytes]], names: list[str], count: int) -> dict[str, float]:
+                return in_turns({name: partial(_ask, connection, requests[name]) for name in names}, count)
+
+            *lattices, hubs = graphs
+            few = timed(some, lattices, rounds) | timed(some, [hubs], rounds)
+            whole = timed(every, list(graphs), min(rounds, 3))
     for name, document in graphs.items():
         yield Row(
             work=f"`/predict` for {PICKED} nodes of {name}: {reach[name]:,.0f} of {len(document['x']):,} in reach",

@@ -72,7 +72,7 @@ class TrainOptions(TypedDict, total=False):
     smoothing_noise: Annotated[float | None, "For `smoothing`: the noise's deviation, in `input_scale` units. By default half a typical feature's."]
     jaccard_threshold: Annotated[float | None, "For `jaccard`: an edge is dropped if its nodes' readings have a lower cosine. By default 0."]
     svd_rank: Annotated[int | None, "For `svd`: the rank kept. By default 50."]
-    epochs: Annotated[int | None, "The most epochs for one model. By default 2000, 400 for orthogonal weights, or enough for 2500 mini-batches, up to 150. For `equilibrium`, enough for 1500 (600 for graph tasks), from 40 to 400."]
+    epochs: Annotated[int | None, "The most epochs for one model. By default 2000, 400 for orthogonal weights, or enough for 2500 mini-batches, up to 150. For `equilibrium`, enough for 1500 (600 for graph tasks), from 40 to 400. Classes on 10,000 nodes or more get a quicker schedule, unless this, the rate or the patience is set."]
     batch_size: Annotated[int | None, "The snapshots or graphs in one step. By default 16 snapshots, or fewer on large graphs; for graph tasks and `equilibrium`, 32 graphs or a fiftieth of them."]
     learning_rate: Annotated[float | None, "Adam's highest rate. By default 0.01, or 0.02 for orthogonal weights and `equilibrium`."]
     weight_decay: Annotated[float | None, "The ℓ2 penalty on weights. By default 0.0005, or 0 for orthogonal weights and mini-batches."]

@@ -267,7 +267,8 @@ class Options(Declared):
         metadata=declare(
             Whole(0, 1_000_000),
             "The most epochs for one model. By default 2000, 400 for orthogonal weights, or enough for "
-            "2500 mini-batches, up to 150. For `equilibrium`, enough for 1500 (600 for graph tasks), from 40 to 400.",
+            "2500 mini-batches, up to 150. For `equilibrium`, enough for 1500 (600 for graph tasks), from 40 to 400. "
+            "Classes on 10,000 nodes or more get a quicker schedule, unless this, the rate or the patience is set.",
             chosen=True,
         ),
     )

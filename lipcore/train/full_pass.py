@@ -19,9 +19,11 @@ from lipcore.models.layered import Network
 
 class FullPass:
     def __init__(self, product: SparseProduct, powers: Mapping[int, Tensor], operator_gain: float) -> None:
-        """`powers` holds M^k X for each hop, where M is the product's matrix over `operator_gain`."""
-        self._product, self._powers, self._gain = product, powers, operator_gain
-        self._hops = sorted(powers, reverse=True)
+        """`powers` holds M^k X for the hop 1 and perhaps 0, where M is the product's matrix over `operator_gain`."""
+        self._product, self._gain, self._hops = product, operator_gain, sorted(powers, reverse=True)
+        self._inputs = torch.cat([powers[1], powers[0]], dim=1) if 0 in powers else powers[1]
+        self.powers = dict(zip(self._hops, self._inputs.chunk(len(powers), dim=1), strict=True))
+        """The same, as views of one array, so that the first layer is one product."""
         self._buffers: dict[tuple[object, int], Tensor] = {}
         self._signals: dict[int, Tensor] = {}
         self._sorts = False
@@ -29,8 +31,7 @@ class FullPass:
     def fits(self, network: Network) -> bool:
         """A layer that widens is quicker with its product on the other side."""
         return (
-            self._hops[0] == 1
-            and network.activation_name in ("relu", "maxmin")
+            network.activation_name in ("relu", "maxmin")
             and not network.extras
             and all(layer.bias.ndim == 1 and len(layer.weights) == len(self._hops) for layer in network.layers)
             and all(layer.inputs >= layer.outputs for layer in network.layers[1:])
@@ -53,7 +54,7 @@ class FullPass:
 
     def _buffer(self, name: object, width: int) -> Tensor:
         if (name, width) not in self._buffers:
-            self._buffers[name, width] = self._powers[1].new_empty(len(self._powers[1]), width)
+            self._buffers[name, width] = self._inputs.new_empty(len(self._inputs), width)
         return self._buffers[name, width]
 
     def _by_layer(self, tensors: tuple[Tensor, ...]) -> list[tuple[Tensor, ...]]:
@@ -61,10 +62,9 @@ class FullPass:
         return [tensors[start : start + size] for start in range(0, len(tensors), size)]
 
     def forward(self, tensors: tuple[Tensor, ...]) -> Tensor:
-        (bias, far, *own), *later = self._by_layer(tensors)
-        signal = torch.addmm(bias, self._powers[1], far.T, out=self._buffer("first", len(bias)))
-        for weight in own:
-            signal.addmm_(self._powers[0], weight.T)
+        (bias, *first), *later = self._by_layer(tensors)
+        stacked = torch.cat([weight.T for weight in first])
+        signal = torch.mm(self._inputs, stacked, out=self._buffer("first", len(bias))).add_(bias)
         for position, (bias, far, *own) in enumerate(later):
             if self._sorts:
                 half = signal[:, signal.shape[1] // 2 :]
@@ -98,7 +98,7 @@ class FullPass:
                 half.mul_(self._buffer(position, half.shape[1]))
             else:
                 torch.ops.aten.threshold_backward.grad_input(gradient, hidden, 0, grad_input=gradient)
-        return [gradient.sum(dim=0), *(gradient.T @ self._powers[hop] for hop in self._hops), *found]
+        return [gradient.sum(dim=0), *(gradient.T @ self._inputs).chunk(len(self._hops), dim=1), *found]
 
 
 def _sums_and_differences(tensor: Tensor, dim: int) -> Tensor:

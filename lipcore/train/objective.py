@@ -10,8 +10,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from lipcore.graph.arrays import Ints
 from lipcore.graph.graph import TRAIN
+from lipcore.graph.locality import by_hub, renumbered
 from lipcore.graph.product import Propagate, SparseProduct
+from lipcore.graph.sparse import SparseOperator
 from lipcore.models.keeper import State
 from lipcore.models.layered import Network, spread
 from lipcore.models.wiring import AnyNetwork
@@ -20,6 +23,9 @@ from lipcore.train.plan import Plan
 
 _SHARPNESS = 1.8
 """Multiplies the scores in the loss. Under a tight bound they are too small for the softmax to tell them apart."""
+
+_RENUMBERED = range(100_000, 5_000_000)
+"""The entries of M. A smaller graph is in the cache anyway, and for a larger one the gain is not worth a copy."""
 
 _POWER = 0.7
 _CROSS_ENTROPY_SHARE = 0.05
@@ -54,19 +60,37 @@ class Objective:
         self.plan, self.device = plan, device
         self.classifies = plan.labels.classes is not None
         self._product = plan.operator.product(device, torch.float32)
-        gain = plan.operator_gain
-        self._propagate: Propagate = self._product if gain == 1 else lambda signal: self._product(signal / gain)
         self._hold_data(plan)
 
+    @property
+    def _propagate(self) -> Propagate:
+        gain = self.plan.operator_gain
+        return self._product if gain == 1 else lambda signal: self._product(signal / gain)
+
     def _hold_data(self, plan: Plan) -> None:
-        self._inputs = torch.from_numpy(plan.standard_inputs(np.arange(1))[0]).to(self.device)
-        self._powers = spread(self._inputs, plan.options.layer_hops, self._propagate)
-        sparse = self._product if isinstance(self._product, SparseProduct) else None
-        self._whole = sparse and FullPass(sparse, self._powers, plan.operator_gain)
-        targets = plan.labels.values[0] if self.classifies else plan.outputs.standardise(plan.labels.values[0])
-        parts = [np.flatnonzero(plan.examples.split[0] == part) for part in (TRAIN, plan.examples.judging)]
+        order = self._renumber(plan)
+        self._inputs = torch.from_numpy(plan.standard_inputs(np.arange(1))[0][order]).to(self.device)
+        self._powers, self._whole = spread(self._inputs, plan.options.layer_hops, self._propagate), None
+        if isinstance(self._product, SparseProduct) and max(self._powers) == 1:
+            self._whole = FullPass(self._product, self._powers, plan.operator_gain)
+            self._powers, self._inputs = self._whole.powers, self._whole.powers.get(0, self._inputs)
+        labels, split = plan.labels.values[0][order], plan.examples.split[0][order]
+        targets = labels if self.classifies else plan.outputs.standardise(labels)
+        parts = [np.flatnonzero(split == part) for part in (TRAIN, plan.examples.judging)]
         self._rows = [torch.from_numpy(rows).to(self.device) for rows in parts]
         self._targets = [torch.from_numpy(targets[rows]).to(self.device) for rows in parts]
+
+    def _renumber(self, plan: Plan) -> Ints | slice:
+        """The order of the nodes in training. The weights do not depend on it, and nor do the figures."""
+        operator, options = plan.operator, plan.options
+        plain = isinstance(operator, SparseOperator) and not options.defence and not options.per_node
+        if not (plain and self.device.type == "cpu" and operator.entries in _RENUMBERED):
+            return slice(None)
+        assert isinstance(operator, SparseOperator)
+        order = by_hub(operator.matrix)
+        matrix = renumbered(operator.matrix, order)
+        self._product = SparseProduct(matrix, symmetric=operator.symmetric, device=self.device, dtype=torch.float32)
+        return order
 
     def __call__(self, network: AnyNetwork) -> Scores:
         """One forward pass serves training and validation."""

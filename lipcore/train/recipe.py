@@ -33,7 +33,7 @@ def recipe_for(plan: Plan, weights: str) -> Recipe:
         usual = {"hidden": (64, 64, 64), "epochs": 400, "learning_rate": 0.02, "weight_decay": 0.0}
     patience = 200
     if _hurries(plan):
-        usual |= {"epochs": 220, "learning_rate": 0.1} if orthogonal else {"learning_rate": 0.02}
+        usual |= {"epochs": 220, "learning_rate": 0.1} if orthogonal else {}
         patience = 60
     if options.batch_size:
         epochs = min(math.ceil(_BATCHES / plan.steps_per_epoch), _MOST_BATCHED_EPOCHS)

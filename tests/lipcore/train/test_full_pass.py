@@ -5,9 +5,12 @@ import pytest
 import torch
 from scipy.sparse import csr_array
 
+from lipcore import Options, fit
 from lipcore.graph.product import SparseProduct
 from lipcore.models.layered import Layer, Network
+from lipcore.train import objective, recipe
 from lipcore.train.full_pass import FullPass
+from tests.samples import communities
 
 
 @pytest.mark.parametrize("activation", ["relu", "maxmin"])
@@ -30,3 +33,23 @@ def test_outputs_and_gradients_are_those_of_dense_autograd_in_every_epoch(activa
         found, expected = whole(network), network(x, dense.matmul)
         torch.testing.assert_close(found, expected)
         torch.testing.assert_close(*(torch.autograd.grad((y * pull).sum(), network.tensors) for y in (found, expected)))
+
+
+@pytest.mark.parametrize("options", [{"architecture": "sage"}, {"aggregation": "sum", "activation": "tanh"}])
+@pytest.mark.parametrize("numbers", [False, True])
+def test_the_order_of_the_nodes_in_training_changes_nothing(options, numbers, monkeypatch):
+    graph = communities() | {"directed": True}
+    graph |= {"y": np.array(graph["x"])[:, :2]} if numbers else {}
+    options, losses = Options(lipschitz_bound=3, epochs=5, **options), []
+    for entries in (range(0), range(10**6)):
+        monkeypatch.setattr(objective, "_RENUMBERED", entries)
+        fit(graph, options, device="cpu", progress=lambda report: losses.append((report.loss, report.validation_loss)))
+    np.testing.assert_allclose(losses[:6], losses[6:], rtol=1e-4)
+
+
+def test_a_large_graph_hurries_unless_told_otherwise_and_records_how(monkeypatch):
+    monkeypatch.setattr(recipe, "_LARGE", 90)
+    model = fit(communities(), Options(lipschitz_bound=3), device="cpu")
+    assert model.options.patience == 60
+    assert torch.equal(fit(communities(), model.options, device="cpu").network.tensors[0], model.network.tensors[0])
+    assert fit(communities(), Options(lipschitz_bound=3, epochs=1), device="cpu").options.patience == 200

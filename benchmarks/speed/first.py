@@ -2,6 +2,9 @@
 
 Each is `predict` on a graph document in a new process, after one on a tiny graph. So it covers the checks, the hash,
 the operator and the table of row products. The memory is how far the process's peak resident size rose.
+
+The exact rows of that table grow faster than the edges until they meet its budget, and then cover fewer hops. So the
+ratio is largest between sizes that are both within the budget.
 """
 
 import multiprocessing

@@ -91,7 +91,7 @@ def _epoch(stack: Stack, dataset: str, seconds: float) -> float:
 
     def after(epoch: int) -> tuple[int, float]:
         while not ((now := stack.job(job))["finished"] or (now["progress"] or {}).get("epoch", -1) > epoch):
-            time.sleep(0.02)
+            time.sleep(0.05)
         if now["finished"]:
             raise RuntimeError(f"The job ended early: {now['error']}")
         return now["progress"]["epoch"], time.perf_counter()

@@ -11,6 +11,7 @@ import numpy as np
 import torch
 from scipy.sparse import csr_array, diags_array
 from scipy.sparse.linalg import aslinearoperator, eigsh
+from torch import Tensor
 
 from lipcore.graph.arrays import Ints
 from lipcore.graph.graph import Edges
@@ -62,7 +63,12 @@ class LowRankOperator(Operator):
         left, right, diagonal = (
             torch.tensor(part, device=device, dtype=dtype) for part in (self._left, self._right, self._diagonal)
         )
-        return lambda signal: torch.addmm(diagonal * signal, left, right.T @ signal)
+
+        def multiply(signal: Tensor) -> Tensor:
+            by_node = signal.reshape(self.nodes, -1)
+            return torch.addmm(diagonal * by_node, left, right.T @ by_node).reshape(signal.shape)
+
+        return multiply
 
     def carry(self, sizes: Floats) -> Floats:
         return self._carry(self._left, self._right, sizes)

@@ -78,7 +78,7 @@ class Operator(ABC):
 
     def size_product(self) -> Propagate:
         """h ↦ |M| h or more, in float64 on the CPU, within `operations` roundings."""
-        return lambda sizes: torch.from_numpy(self.carry(sizes.numpy()))
+        return lambda sizes: torch.from_numpy(self.carry(sizes.numpy().reshape(self.nodes, -1))).reshape(sizes.shape)
 
     @abstractmethod
     def row_products(self, hops: tuple[int, ...], sources: Ints | None = None) -> RowProducts:

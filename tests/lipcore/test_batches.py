@@ -83,3 +83,15 @@ def test_a_product_keeps_nothing_of_the_memory_that_it_is_written_to(width, monk
     assert operator.product(CPU, torch.float64)(torch.from_numpy(signal)).numpy() == pytest.approx(
         operator.matrix @ signal
     )
+
+
+@pytest.mark.parametrize("tolerance", [{"absolute": 0.2}, {"l2": 0.2}])
+@pytest.mark.parametrize("seed", [0, 5, 10])
+def test_a_low_rank_operator_takes_a_batch(seed, tolerance):
+    document, model = random_case(seed, aggregation="sym", defence="svd", svd_rank=2)
+    xs = np.random.default_rng(seed).normal(size=(3, *np.shape(document["x"])))
+    stacked = predict(model, document | {"x": xs}, tolerance=tolerance)
+    for place, x in enumerate(xs):
+        alone = predict(model, document | {"x": x}, tolerance=tolerance, explain=True)
+        for name in ("predictions", "lower", "upper"):
+            assert getattr(stacked, name)[place] == pytest.approx(getattr(alone, name), rel=1e-12, abs=1e-13)

@@ -122,7 +122,13 @@ def predicting(matched: Matched, asked: Mapping[str, Any], limits: Limits) -> It
             _check(operator + _prediction(matched, asked, steps=steps)[0], what, remedy, limits)
         question = question or Question(matched, asked)
         small = total.operations <= _QUICK.operations and total.memory + answer + shape.stored_bytes <= _QUICK.memory
-        yield Admitted(question, small and graph.x.nbytes <= _QUICK.memory and not (shape.settles or question.tighten))
+        yield Admitted(question, small and _held(graph) <= _QUICK.memory and not (shape.settles or question.tighten))
+
+
+def _held(graph: Graph) -> int:
+    """The bytes of a graph that no prediction's cost counts."""
+    attr = graph.edges.attr
+    return graph.x.nbytes + 4 * graph.nodes * graph.longest_id + (0 if attr is None else attr.nbytes)
 
 
 @contextmanager

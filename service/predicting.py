@@ -22,9 +22,17 @@ from service.uploads import Upload
 
 
 def predict(
-    context: Context, form: dict[str, Any], warnings: tuple[str, ...], upload: Upload | None = None
+    context: Context,
+    form: dict[str, Any],
+    warnings: tuple[str, ...],
+    upload: Upload | None = None,
+    *,
+    may_stand: bool = False,
 ) -> dict[str, Any]:
-    """The fields of the answer to a checked `PREDICT` form. It computes, so call it off the event loop."""
+    """The fields of the answer to a checked `PREDICT` form. It computes, so call it off the event loop.
+
+    Set `may_stand` only for a small body: a standing question holds on to what was sent, outside every limit.
+    """
     identifier = context.models.resolve(form["model"])
     model = context.model(identifier)
     if upload:
@@ -35,7 +43,7 @@ def predict(
     asked = latest | {name: form[name] for name in QUESTION if name in form}
     with admission.predicting(_read_input(model, graph, form), asked, context.settings) as admitted:
         fields = _fields(identifier, admitted.question.matched, answer(admitted.question, CPU), form, warnings)
-    if graph and dataset and admitted.is_quick and (sent := _describe(form)):
+    if may_stand and graph and dataset and admitted.is_quick and (sent := _describe(form)):
         context.standing.keep((context.models, identifier, dataset, sent), Standing(graph, admitted.question))
     return fields
 

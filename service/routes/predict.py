@@ -65,7 +65,7 @@ async def predict(request: Request) -> Response:
         form, warnings = _read_request(body, query)
         if (fields := await predicting.predict_again(context, form, warnings)) is not None:
             return encode(fields)
-        return await context.compute(lambda: encode(predicting.predict(context, form, warnings)))
+        return await context.compute(lambda: encode(predicting.predict(context, form, warnings, may_stand=True)))
 
 
 def _read_query(request: Request) -> dict[str, Any]:

@@ -20,8 +20,8 @@ DOCUMENT, MODEL = random_case(1)
 TOLERANCE = {"absolute": 0.1}
 
 
-def imported(client, model):
-    dataset = client.post("/datasets", json=DOCUMENT).json()["id"]
+def imported(client, model, document=DOCUMENT):
+    dataset = client.post("/datasets", json=document).json()["id"]
     sent = client.post("/models", params={"dataset": dataset, "name": "m"}, content=to_bytes(model))
     return sent.raise_for_status().json()["id"]
 
@@ -60,6 +60,24 @@ def test_a_promotion_a_deletion_and_a_revoked_key_count_at_once(alone):
     assert ask(client).is_success
     keys.revoke(key["id"])
     refused(ask(client), 401)
+
+
+LONG = "a" * 2**20
+
+
+@pytest.mark.parametrize(
+    ("stored", "sent", "kept"),
+    [
+        ({}, {}, 1),
+        ({}, {"feature_names": [LONG, "b", "c"]}, 0),
+        ({"node_ids": [LONG, *map(str, range(1, len(DOCUMENT["x"])))]}, {"nodes": []}, 0),
+    ],
+    ids=["small", "long names", "long ids"],
+)
+def test_nothing_large_is_kept(alone, stored, sent, kept):
+    imported(client := alone(), random_case(0)[1], DOCUMENT | stored)
+    ask(client, **sent).raise_for_status()
+    assert len(client.app.state.context.standing._kept) == kept
 
 
 def test_one_bad_input_does_not_fail_its_batch(monkeypatch):

@@ -98,10 +98,11 @@ class SparseOperator(Operator):
         )
         if sources is not None and len(sources) < self.nodes:
             return table(sources=sources, budget=ONE_USE_BUDGET)
-        with self._lock:
-            if hops not in self._rows:
-                self._rows[hops] = table()
-            return self._rows[hops]
+        if hops not in self._rows:  # A table that is there must not wait for one of other hops, which can take seconds.
+            with self._lock:
+                if hops not in self._rows:
+                    self._rows[hops] = table()
+        return self._rows[hops]
 
 
 def adjacency(edges: Edges, loop_weight: float | None, *, weighted: bool = True) -> csr_array:

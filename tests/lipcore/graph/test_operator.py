@@ -1,3 +1,5 @@
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pytest
 import torch
@@ -87,3 +89,10 @@ def test_a_graph_with_the_same_counts_shares_no_operator(other):
     for document in (one, one | other):
         operator = operator_for(read_graph(document).edges, Mixing("sum", None))
         assert (operator.matrix.toarray() == dense_operator(document, "sum", False)).all()
+
+
+def test_a_table_that_is_there_does_not_wait_for_another():
+    operator = operator_for(read_graph({"x": [[0], [1]], "edges": [[0, 1]]}).edges, Mixing("sym", 1))
+    table = operator.row_products((1,))
+    with ThreadPoolExecutor(1) as pool, operator._lock:
+        assert pool.submit(operator.row_products, (1,)).result(timeout=10) is table

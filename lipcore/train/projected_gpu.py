@@ -34,6 +34,8 @@ def projected_weights(plan: Plan, recipe: Recipe, device: torch.device) -> Proje
 
 
 class ProjectedOnDevice(ProjectedWeights):
+    capturable = True
+
     def __init__(self, plan: Plan, recipe: Recipe, device: torch.device, launch: kernels.Launch) -> None:
         super().__init__(plan, recipe, device)
         widths, layers = [self.shapes[0][1], *(outputs for outputs, _ in self.shapes)], len(self.shapes)

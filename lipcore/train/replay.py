@@ -62,7 +62,7 @@ class Replay:
         with self._on_own_stream():
             for rate, row in zip(rates, rows, strict=True):
                 self._rate.fill_(rate)
-                if self._stream and self._done == _WARM_UP:
+                if self._stream and self._weights.capturable and self._done == _WARM_UP:
                     self._graph = self._capture()
                 (self._graph.replay if self._graph else self._epoch)()
                 row.copy_(self._row)

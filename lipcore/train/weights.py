@@ -43,6 +43,8 @@ class Parameters(ABC):
     """A linear path is no part of it: that is fitted first, and stays as it is."""
     duals: Any = None
     """What a projection keeps from one step to the next. With `limit` and a snapshot, it is the whole state."""
+    capturable = False
+    """Whether a step may be part of a CUDA graph. A call to cuSOLVER may not be, and a failed capture can do harm."""
 
     @abstractmethod
     def decayed(self) -> list[Tensor]:

@@ -97,5 +97,5 @@ def test_epochs_replay_a_graph_with_no_synchronisation_and_follow_the_cpu(option
     options, losses = Options(lipschitz_bound=2, hidden=[4, 4], epochs=14, **options), []
     for device in ("cuda", "cpu"):
         fit(communities(), options, device=device, progress=lambda report: losses.append(report.loss))
-    assert replayed == [True] * 3
+    assert replayed == [options.weights != "orthogonal"] * 3
     np.testing.assert_allclose(losses[:15], losses[15:], rtol=2e-3)

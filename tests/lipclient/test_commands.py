@@ -129,8 +129,9 @@ def test_a_job_outlives_its_wait(classifier):
 
 def test_a_terminal_gets_a_bar_and_ctrl_c_leaves_the_job_running(client, classifier):
     ours, theirs = pty.openpty()
-    arguments = [sys.executable, "-m", "lipclient", "train", classifier.dataset, *map(str, FOREVER)]
-    shown = b""
+    # A shell starts its background jobs with Ctrl-C ignored, and Python would keep it so.
+    start = "import signal as s; s.signal(s.SIGINT, s.default_int_handler); s.alarm(120); import lipclient.__main__"
+    arguments, shown = [sys.executable, "-c", start, "train", classifier.dataset, *map(str, FOREVER)], b""
     with subprocess.Popen(arguments, stderr=theirs, env=os.environ | {"TERM": "xterm", "COLUMNS": "120"}) as process:
         os.close(theirs)
         while b"loss" not in shown:

@@ -8,11 +8,13 @@ from benchmarks.common import parser, print_header, print_row, start
 from lipcore import AttackOptions, Graph, Options, attack, fit, read_graph
 
 BUDGETS = (10, 30, 100)
+_LONGER = {"weights": "orthogonal", "lipschitz_bound": 3, "epochs": 400}
 MODELS: dict[str, dict[str, Any]] = {
     "Signed 16-16, bound 10": {"hidden": (16, 16), "lipschitz_bound": 10},
     "Orthogonal 64-64, bound 3": {"weights": "orthogonal", "hidden": (64, 64), "lipschitz_bound": 3},
     "Orthogonal 64-64-64, bound 3": {"weights": "orthogonal", "hidden": (64, 64, 64), "lipschitz_bound": 3},
-    "Orthogonal 128-128, bound 3": {"weights": "orthogonal", "hidden": (128, 128), "lipschitz_bound": 3},
+    "Orthogonal 64-64-64, bound 3, 400 epochs": {**_LONGER, "hidden": (64, 64, 64)},
+    "Orthogonal 128-128, bound 3, 400 epochs": {**_LONGER, "hidden": (128, 128)},
 }
 
 

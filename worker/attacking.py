@@ -5,7 +5,6 @@ from dataclasses import asdict
 from typing import Any
 
 from lipcore import AttackOptions, attack
-from lipcore.device import choose_device
 from worker.attempt import Attempt
 from worker.datasets import Datasets
 from worker.models import Models
@@ -16,7 +15,7 @@ def run_attack(request: dict[str, Any], attempt: Attempt) -> dict[str, Any] | No
     """The job's result, or None if the claim was lost."""
     attempt.folder.check_room()
     model, graph = Models(attempt.folder).load(request["model"]), Datasets(attempt.folder).load(request["dataset"])
-    device, options = choose_device(attempt.device), AttackOptions.from_mapping(request["options"])
+    device, options = attempt.device, AttackOptions.from_mapping(request["options"])
     started = time.perf_counter()
     result = attack(model, graph, options, device=device, progress=attempt.reporter, checkpoints=attempt.checkpoints)
     seconds = attempt.checkpoints.earlier_seconds + time.perf_counter() - started
@@ -34,5 +33,5 @@ def run_attack(request: dict[str, Any], attempt: Attempt) -> dict[str, Any] | No
         "curve": result.curve,
         "warnings": result.warnings,
         "seconds": seconds,
-        "device": str(device),
+        "device": device,
     }

@@ -14,6 +14,7 @@ class Attempt:
     folder: Folder
     """That of the job's team."""
     device: str
+    """Checked, and never `auto`."""
     jobs: JobStore
     reporter: Reporter
     checkpoints: CheckpointFile

@@ -4,7 +4,6 @@ import time
 from typing import Any
 
 from lipcore import Graph, Model, Options
-from lipcore.device import choose_device
 from lipcore.train.fit import fit_plan
 from lipcore.train.plan import Plan, plan_training
 from lipcore.train.warm import plan_from
@@ -22,13 +21,13 @@ def run_training(request: dict[str, Any], attempt: Attempt) -> dict[str, Any] | 
     models, job = Models(attempt.folder), attempt.claim.job
     if not models.receipt_path(job).exists():
         attempt.folder.check_room()
-        graph, device = Datasets(attempt.folder).load(request["dataset"]), choose_device(attempt.device)
+        graph, device = Datasets(attempt.folder).load(request["dataset"]), attempt.device
         started = time.perf_counter()
         plan = plan_for(graph, request["options"], models.load(request["model"]) if "model" in request else None)
         model = fit_plan(plan, device=device, progress=attempt.reporter, checkpoints=attempt.checkpoints)
         seconds = attempt.checkpoints.earlier_seconds + time.perf_counter() - started
         if not attempt.may_publish():
             return None
-        extra = {"seconds": seconds, "device": str(device), "init": request.get("model")}
+        extra = {"seconds": seconds, "device": device, "init": request.get("model")}
         models.publish(model, job=job, dataset=request["dataset"], extra=extra)
     return models.result(job, name=request["name"], promote=request["promote"])

@@ -11,6 +11,9 @@ from pydantic_settings import SettingsConfigDict
 from worker.errors import StartError
 from worker.limits import Limits
 
+KEPT_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(2**25), "MALLOC_TRIM_THRESHOLD_": str(2**28)}
+"""Without these, glibc hands each freed tensor back to the kernel and faults it in again next epoch."""
+
 _PREFIX = "LIPSERVE_"
 _MOST_THREADS = 8
 _DEVICE = r"(auto|cpu|cuda(:\d{1,2})?)"
@@ -114,10 +117,8 @@ class Settings(Limits):
         """The environment for a child process that is to have these settings."""
         values = self.model_dump(exclude_none=True) | {"data_dir": self.data_dir.resolve()}
         threads = {"OMP_NUM_THREADS": str(self.compute_threads), "OPENBLAS_NUM_THREADS": "1"}
-        # Without these, glibc hands each freed tensor back to the kernel and faults it in again next epoch.
-        memory = {"MALLOC_MMAP_THRESHOLD_": str(2**25), "MALLOC_TRIM_THRESHOLD_": str(2**28)}
         own = {_PREFIX + name.upper(): str(value) for name, value in values.items()}
-        return {**threads, **memory, **os.environ, **own}
+        return {**threads, **KEPT_MEMORY, **os.environ, **own}
 
 
 def read_settings(**flags: Any) -> Settings:

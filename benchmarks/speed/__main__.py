@@ -7,6 +7,7 @@ from contextlib import suppress
 
 from benchmarks.common import parser, print_header, print_row, start
 from benchmarks.speed.rows import Setting
+from worker.settings import KEPT_MEMORY
 
 PARTS = ("epoch", "model", "predict", "neighbourhood", "forecast", "attack", "first", "million")
 """Modules of this package. Each has `rows(setting)`."""
@@ -14,10 +15,10 @@ PARTS = ("epoch", "model", "predict", "neighbourhood", "forecast", "attack", "fi
 
 def keep_freed_memory() -> None:
     """As the service's processes do. It speeds PyG up as well, so every contender gets it, also in a child process."""
-    for name, (setting, size) in {"MMAP": (-3, 2**25), "TRIM": (-1, 2**28)}.items():
-        os.environ[f"MALLOC_{name}_THRESHOLD_"] = str(size)
+    os.environ.update(KEPT_MEMORY)
+    for name, setting in {"MALLOC_MMAP_THRESHOLD_": -3, "MALLOC_TRIM_THRESHOLD_": -1}.items():
         with suppress(AttributeError):  # Only glibc has it.
-            ctypes.CDLL(None).mallopt(setting, size)
+            ctypes.CDLL(None).mallopt(setting, int(KEPT_MEMORY[name]))
 
 
 def main() -> None:

@@ -7,10 +7,8 @@ from typing import Any
 
 from lipclient import payloads
 from lipclient.errors import InputError
+from lipclient.options import OF_EDGES, READINGS
 from lipclient.payloads import Request, Table
-
-_EDGES = {"edge_index", "edges", "edge_weight", "edge_attr", "directed", "graph_index"}
-_READINGS = ("x", "node_ids", "feature_names", "missing", "timestamps")
 
 _LONGEST_QUERY = 3000
 """Characters that proxies let through, with room for percent-encoding."""
@@ -38,9 +36,9 @@ def prediction_request(
     if isinstance(data, bytes):
         data = _parse(data)
     document = payloads.document_of(data if isinstance(data, Mapping) or hasattr(data, "to_dict") else {"x": data})
-    whole = bool(_EDGES & document.keys())
+    whole = not document.keys().isdisjoint(OF_EDGES)
     if not whole:
-        document = {name: document[name] for name in _READINGS if name in document}
+        document = {name: document[name] for name in READINGS if name in document}
     if sum(map(len, query.values())) <= _LONGEST_QUERY and (body := payloads.npz_body(document)):
         return body | {"params": query}
     return payloads.json_body({**fields, **({"graph": document} if whole else document)})

@@ -4,7 +4,7 @@ import json
 from collections.abc import Mapping
 from typing import Any
 
-from service.forms import ATTACK_OPTIONS, GRAPH, QUESTION, TOLERANCE, TRAIN, UPLOAD, Field, Form
+from service.forms import ATTACK_OPTIONS, GRAPH, OF_EDGES, QUESTION, READINGS, TOLERANCE, TRAIN, UPLOAD, Field, Form
 
 _HEAD = '''"""The options of each request, as types for the client and flags for the command."""
 
@@ -58,7 +58,9 @@ def client_types() -> str:
         "Tolerance": TOLERANCE,
         "Question": QUESTION,
     }
-    return f"{_HEAD}\nGRAPH_FIELDS = {json.dumps(list(GRAPH))}\n" + "".join(
+    groups = {"GRAPH_FIELDS": list(GRAPH), "READINGS": READINGS, "OF_EDGES": OF_EDGES}
+    lists = "".join(f"{name} = {json.dumps(fields)}\n" for name, fields in groups.items())
+    return f"{_HEAD}\n{lists}" + "".join(
         f"\n\nclass {title}(TypedDict, total=False):\n" + "".join(_entry(*one) for one in form.items())
         for title, form in forms.items()
     )

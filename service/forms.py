@@ -102,6 +102,9 @@ IMPORT: Form = {
 READINGS = ("x", "node_ids", "feature_names", "missing", "timestamps")
 """The fields of a graph that may come without one."""
 
+OF_EDGES = ("edge_index", "edges", "edge_weight", "edge_attr", "graph_index", "directed")
+"""Input with any of these is a whole graph, and without them it is readings for a stored one."""
+
 TOLERANCE = _options(Tolerance)
 
 _LIMIT = {"type": ["number", "array", "object", "null"]}

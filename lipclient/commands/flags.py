@@ -97,7 +97,7 @@ def _examples(kind: Any) -> str:
 def parse(text: str, kind: Any) -> Any:
     """The first of a type's choices that the text fits. A list has commas, a pair a colon, and JSON is as it is."""
     text, choices = text.strip(), _choices(kind)
-    if text[:1] in ('"', "[", "{") and text:
+    if text.startswith(('"', "[", "{")):
         with suppress(ValueError):
             return json.loads(text)
     if NoneType in choices and text.lower() in ("null", "none"):

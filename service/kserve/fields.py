@@ -5,9 +5,16 @@ from typing import Any
 
 from lipcore.errors import InputError
 from lipcore.graph.arrays import Array
-from service.forms import PREDICT, QUESTION, READINGS, TOLERANCE, read_form, read_query_nodes, read_query_value
-
-_OF_EDGES = ("edge_index", "edges", "edge_weight", "edge_attr", "graph_index", "directed")
+from service.forms import (
+    OF_EDGES,
+    PREDICT,
+    QUESTION,
+    READINGS,
+    TOLERANCE,
+    read_form,
+    read_query_nodes,
+    read_query_value,
+)
 
 _NESTED = {
     f"{group}_{part}": (group, part)
@@ -21,7 +28,7 @@ _SINGLE = ("dataset", "directed", "snapshot", "coverage", "explain", "tighten")
 PARAMETERS = ("dataset", "directed", *QUESTION, *_NESTED)
 """What may come as a parameter."""
 
-FIELDS = tuple(dict.fromkeys((*READINGS, *_OF_EDGES, "nodes", *_SINGLE, *_NESTED)))
+FIELDS = tuple(dict.fromkeys((*READINGS, *OF_EDGES, "nodes", *_SINGLE, *_NESTED)))
 """What may come as a tensor."""
 
 AS_LISTS = ("nodes", *(f"tolerance_{part}" for part in TOLERANCE))
@@ -40,7 +47,7 @@ def predict_form(model: str, tensors: Mapping[str, Array], parameters: Mapping[s
             raise InputError(f"The request has both {group} and {name}. Send it whole, or in parts.")
         if name in given:
             document.setdefault(group, {})[part] = given[name]
-    if edge_fields := [name for name in _OF_EDGES if name in document]:
+    if edge_fields := [name for name in OF_EDGES if name in document]:
         if not {"edge_index", "edges"} & set(edge_fields):
             raise InputError(
                 f"{edge_fields[0]} describes a graph, but there is no edge_index. Add it, or leave "

@@ -13,11 +13,17 @@ from service import predicting
 from service.bodies import FORM, NPZ, Body, read_body
 from service.context import admitted
 from service.flat import flat_fields
-from service.forms import NEW_FILES, PREDICT, READINGS, check_query, read_form, read_query_nodes, read_query_value
+from service.forms import (
+    NEW_FILES,
+    OF_EDGES,
+    PREDICT,
+    READINGS,
+    check_query,
+    read_form,
+    read_query_nodes,
+    read_query_value,
+)
 from service.uploads import read_upload
-
-_EDGE_FIELDS = {"edge_index", "edges", "edge_weight", "edge_attr", "directed", "graph_index"}
-"""An npz with any of these is a whole graph, and one without them is readings for a stored graph."""
 
 _PARSED_AT_ONCE = 2**17
 """JSON up to this size is parsed on the event loop, where it takes a few milliseconds at most."""
@@ -84,7 +90,7 @@ def _read_request(body: Body, given: dict[str, Any]) -> tuple[dict[str, Any], tu
     if body.is_npz:
         arrays, warnings = body.arrays()
         readings = {name: arrays[name] for name in READINGS if name in arrays}
-        document = readings if "x" in arrays and not _EDGE_FIELDS & set(arrays) else {"graph": arrays}
+        document = readings if "x" in arrays and arrays.keys().isdisjoint(OF_EDGES) else {"graph": arrays}
     elif body.media_type != FORM and (body.content or not given):
         document = body.json_with_readings()
     for name in given:

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from lipcore.graph.arrays import Array, Bools, Ints
+from lipcore.graph.case import Case
 
 Label = int | str | bool
 
@@ -88,6 +89,8 @@ class Graph:
     warnings: tuple[str, ...] = ()
     pos: Array | None = None
     """[N, 2]: east and north, or NaN. It is only for drawing, so no hash covers it."""
+    case: Case | None = None
+    """For a graph that was read from a grid's file."""
 
     @property
     def nodes(self) -> int:

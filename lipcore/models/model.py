@@ -10,6 +10,7 @@ import torch
 from lipcore.errors import InputError
 from lipcore.graph.arrays import Array, Ints
 from lipcore.graph.cache import operator_for, pooled_operator
+from lipcore.graph.case import Case
 from lipcore.graph.clock import TIME_COLUMNS, Clock
 from lipcore.graph.graph import Graph, Label, digest
 from lipcore.graph.operator import Operator
@@ -98,6 +99,8 @@ class Model:
     """For a model that fits only the nodes that it was trained on, where they have ids."""
     clock: Clock | None = None
     """For a forecast that was trained with timestamps."""
+    case: Case | None = None
+    """For a model that was trained on a grid's file: the case that its answers are about."""
     error_band: ErrorBand | None = None
     training: Training | None = None
     file: tuple[str, bytes] | None = field(default=None, init=False, repr=False)

@@ -17,6 +17,7 @@ import torch
 
 from lipcore.errors import InputError, show
 from lipcore.graph.arrays import Array
+from lipcore.graph.case import Case
 from lipcore.graph.clock import Clock
 from lipcore.models.equilibrium import Equilibrium, StateLayer
 from lipcore.models.layered import Layer, Network
@@ -73,6 +74,8 @@ def to_bytes(model: Model) -> bytes:
     tensors |= {name: tensor.numpy() for name, tensor in named.items()}
     if band := model.error_band:
         tensors["error_scale"] = band.scale
+    if model.case is not None:
+        tensors["case"] = np.frombuffer(model.case.to_bytes(), np.uint8)
     metadata = {
         "format_version": FORMAT_VERSION,
         **asdict(model.options),
@@ -167,6 +170,7 @@ def _assemble(arrays: dict[str, Array], metadata: dict[str, Any]) -> Model:
         feature_names=lists["feature_names"],
         node_ids=lists["node_ids"],
         clock=Clock(float(clock["step"]), tuple(map(str, clock["zones"]))) if clock else None,
+        case=Case.from_bytes(tensors.left.pop("case").tobytes()) if "case" in tensors.left else None,
         error_band=_error_band(tensors.row_or_rows("error_scale", network.outputs), levels) if levels else None,
         training=Training(**metadata["training"]) if metadata["training"] else None,
     )

@@ -50,6 +50,7 @@ def finish(plan: Plan, recipe: Recipe, network: AnyNetwork, *, limit: float | No
         feature_names=plan.graph.feature_names,
         node_ids=plan.graph.node_ids if plan.options.per_node else None,
         clock=plan.examples.frame.clock,
+        case=plan.graph.case,
     )
 
 

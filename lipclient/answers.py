@@ -39,8 +39,21 @@ class Health(Answer):
     status: Literal["ok"]
 
 
+class WorkerDevice(Answer):
+    worker: str
+    """The worker's name, without the `@host` that it has in logs and metrics."""
+    device: str | None = None
+    """`cpu`, `cuda` or `cuda:N`. Null for a worker of a release that does not report it."""
+    gpu: str | None = None
+    """The name of the GPU in use."""
+    gpu_problem: str | None = None
+    """Why the worker is on the CPU although its host has a GPU."""
+
+
 class Readiness(Health):
     workers: int
+    devices: list[WorkerDevice] = []
+    """One for each worker."""
 
 
 class ColumnRange(Answer):
@@ -264,6 +277,13 @@ class Statistical(Answer):
     note: str
 
 
+class Limits(Answer):
+    """The limits as they were applied, shaped like one snapshot's `predictions`, with null for none."""
+
+    min: list[list[float | None]]
+    max: list[list[float | None]]
+
+
 class Explanation(Answer):
     """The nodes whose errors matter most, in falling order: `[N, T, 5]` for numbers, and `[N, 5]` for classes."""
 
@@ -311,6 +331,14 @@ class Prediction(Answer):
     upper: list[Any] | None
     verdict: list[Any] | None
     """`within`, `outside` or `undecided` against `limits`; for classes, `stable` or `undecided`."""
+    limits: Limits | None = None
+    """An output with no limit has the verdict `within`, so leave those out of any count."""
+    unfamiliar: bool | list[bool] | None = None
+    """Whether the input as a whole is unlike the training data: a list for several snapshots, and null if the model
+    cannot tell. The intervals still hold for the model, but the model may be far from the truth."""
+    unfamiliar_nodes: list[Any] | None = None
+    """The nodes most to blame, or the few that are odd in an ordinary input, worst first. They are ids, or positions
+    where there are no ids. Several snapshots have a list each."""
     scope: str | None
     """What the intervals and the verdict are about."""
     statistical: Statistical | None

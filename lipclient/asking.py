@@ -18,28 +18,57 @@ def prediction_request(
     fields: Mapping[str, Any], data: Any, graph_files: Mapping[str, "Table | None"], reader: Mapping[str, Any]
 ) -> Request:
     """Tables go as a form and arrays as an npz, with `fields` in the query string. The rest is JSON."""
-    fields = {name: value for name, value in fields.items() if value is not None}
-    query = {name: one if name in ("model", "dataset") else payloads.as_json(one) for name, one in fields.items()}
+    fields, limit_table = _split_off_limit_table({name: value for name, value in fields.items() if value is not None})
     if isinstance(data, str | PathLike):
         data = payloads.read_file(data)
     is_table = payloads.is_frame(data) or (isinstance(data, bytes) and not payloads.is_document(data))
     if is_table or (data is None and graph_files["grid"] is not None):
-        return payloads.form_body({"readings": data, **graph_files}, reader) | {"params": query}
-    if reader or any(file is not None for file in graph_files.values()):
+        tables = {"readings": data, **graph_files, "limits": limit_table}
+        if query := _query(fields):
+            return payloads.form_body(tables, reader) | {"params": query}
+        return payloads.form_body({**tables, "document": payloads.as_json(fields).encode()}, reader)
+    if (reader and limit_table is None) or any(file is not None for file in graph_files.values()):
         raise InputError(
             "edges, grid and reader options go with a table of readings: a CSV or Parquet file, or a frame."
         )
+    request = _document_request(fields, data)
+    if limit_table is None:
+        return request
+    form = payloads.form_body({"document": request["content"], "limits": limit_table}, reader)
+    return form | {"params": request.get("params", {})}
+
+
+def _split_off_limit_table(fields: dict[str, Any]) -> tuple[dict[str, Any], "Table | None"]:
+    """`limits["nodes"]` may be a file or a frame, which the server reads."""
+    limits = fields.get("limits")
+    table = limits.get("nodes") if isinstance(limits, Mapping) else None
+    if not (isinstance(table, str | PathLike | bytes) or payloads.is_frame(table)):
+        return fields, None
+    return fields | {"limits": {side: value for side, value in fields["limits"].items() if side != "nodes"}}, table
+
+
+def _query(fields: Mapping[str, Any]) -> dict[str, str] | None:
+    """None if it would be too long."""
+    query = _as_texts(fields)
+    return query if sum(map(len, query.values())) <= _LONGEST_QUERY else None
+
+
+def _as_texts(fields: Mapping[str, Any]) -> dict[str, str]:
+    return {name: one if name in ("model", "dataset") else payloads.as_json(one) for name, one in fields.items()}
+
+
+def _document_request(fields: Mapping[str, Any], data: Any) -> Request:
     if data is None:
         return payloads.json_body(fields)
     if isinstance(data, bytes) and data.startswith(b"PK"):
-        return {"content": data, "params": query}
+        return {"content": data, "params": _as_texts(fields)}
     if isinstance(data, bytes):
         data = _parse(data)
     document = payloads.document_of(data if isinstance(data, Mapping) or hasattr(data, "to_dict") else {"x": data})
     whole = not document.keys().isdisjoint(OF_EDGES)
     if not whole:
         document = {name: document[name] for name in READINGS if name in document}
-    if sum(map(len, query.values())) <= _LONGEST_QUERY and (body := payloads.npz_body(document)):
+    if (query := _query(fields)) and (body := payloads.npz_body(document)):
         return body | {"params": query}
     return payloads.json_body({**fields, **({"graph": document} if whole else document)})
 

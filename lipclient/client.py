@@ -143,6 +143,7 @@ class Client:
         """`data` is new readings, a whole graph, or a data set; by default, the training data.
 
         New readings are on the model's graph, or on that of `dataset`, `edges` or `grid`. `reader` is for tables.
+        `limits["nodes"]` is a mapping by id, or a table as a file or a frame.
         """
         fields = {"model": _id(model), "dataset": dataset and _id(dataset), **question}
         if dataset is None and (stored := dataset_id(data)):

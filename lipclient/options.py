@@ -108,7 +108,7 @@ class Question(TypedDict, total=False):
     nodes: Annotated[Sequence[int | str], "The rows to answer with: a whole number is a position, and text is an id. For a graph task, the numbers of graphs. By default, all."]
     snapshot: Annotated[int | str, "One snapshot of the input, or the last of a forecast's window: a position (-1 is the latest) or a timestamp."]
     tolerance: Annotated[Tolerance, "How wrong the readings may be. It gives `lower`, `upper` and `verdict`."]
-    limits: Annotated[Mapping[Literal["min", "max"], Any], "For numbers, with `tolerance`: `min` and `max` in raw units. Each is a number, one per output, some by target name, or `[N, T]`; null is no limit."]
+    limits: Annotated[Mapping[Literal["min", "max", "nodes"], Any], "For numbers, with `tolerance`: `min` and `max` in raw units. Each is a number, one per output, some by target name, or `[N, T]`; null is no limit. `nodes` has a `min` or `max` by node id, which replaces the general one for that node."]
     coverage: Annotated[float, "Of the `statistical` band: 0.5, 0.8, 0.9, 0.95 or 0.99. By default 0.9."]
     explain: Annotated[bool, "Rank the five nodes whose errors matter most to each output."]
     tighten: Annotated[bool, "Spend a backward pass per output on narrower intervals. By default, on small graphs except for forecasts."]

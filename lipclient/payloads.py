@@ -84,7 +84,7 @@ def document_of(graph: Mapping[str, Any] | Data) -> dict[str, Any]:
         if unknown := [name for name in given if name not in GRAPH_FIELDS]:
             raise InputError(f"The graph has the unknown field {unknown[0]!r}. Use {', '.join(GRAPH_FIELDS)}.")
     elif hasattr(graph, "to_dict") and not hasattr(graph, "iloc"):
-        stored = graph.to_dict()
+        stored = _with_edge_index(graph.to_dict())
         stored.setdefault("graph_index", stored.get("batch"))
         given = {name: stored[name] for name in GRAPH_FIELDS if stored.get(name) is not None}
     else:
@@ -119,6 +119,27 @@ def form_body(tables: Mapping[str, "Table | None"], options: Mapping[str, Any]) 
         if table is not None:
             files[name] = (name, read_file(table) if isinstance(table, str | PathLike | bytes) else _table(name, table))
     return {"files": files, "data": fields}
+
+
+def _with_edge_index(attributes: Mapping[str, Any]) -> dict[str, Any]:
+    """The attributes of a `Data`, with `edge_index` and `edge_weight` from `adj_t` if it has no list of edges."""
+    stored = {name: value for name, value in attributes.items() if value is not None}
+    if "edge_index" in stored or "edges" in stored:
+        return stored
+    if "adj_t" in stored:
+        if "edge_weight" in stored:
+            raise InputError("The Data has edge_weight beside adj_t, whose values are the weights. Remove one of them.")
+        adj_t = stored["adj_t"]
+        if hasattr(adj_t, "to_torch_sparse_coo_tensor"):  # A SparseTensor of the torch-sparse package.
+            adj_t = adj_t.to_torch_sparse_coo_tensor()
+        if not hasattr(adj_t, "to_sparse_coo") or adj_t.ndim != 2:
+            raise InputError("adj_t must be an [N, N] tensor, with one weight per edge. Give edge_index instead.")
+        entries = adj_t.detach().cpu().to_sparse_coo().coalesce()
+        stored["edge_index"] = entries.indices().flip(0)
+        stored["edge_weight"] = entries.values()
+    elif "adj" in stored:
+        raise InputError("The Data has its edges in adj, which is not read. Give them as edge_index or adj_t.")
+    return stored
 
 
 def _field(value: Any) -> str:
@@ -175,7 +196,11 @@ def _table(name: str, table: Any) -> bytes:
     if names == list(range(len(names))):
         return str(table.to_csv(header=False, index=not counts)).encode()
     # Whole numbers in the index are ids only in a matrix or a node table.
-    keep = not counts or set(index) == set(names) or (name == "nodes" and list(index) != list(range(len(index))))
+    keep = (
+        not counts
+        or set(index) == set(names)
+        or (name in ("nodes", "limits") and list(index) != list(range(len(index))))
+    )
     named = table.set_axis(list(map(str, names)), axis=1)
     try:
         return bytes(named.to_parquet(index=keep))

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 Floats = NDArray[np.float64]
 Array = NDArray[Any]
 
-_LISTS = ("node_ids", "classes", "class_names", "target_names", "timestamps", "warnings")
+_LISTS = ("node_ids", "classes", "class_names", "target_names", "timestamps", "warnings", "unfamiliar_nodes")
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -27,6 +27,14 @@ class Statistical:
     coverage: float
     test_coverage: float | None
     note: str
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Limits:
+    """The limits as they were applied, shaped like one snapshot's `predictions`, and infinite where there is none."""
+
+    min: Floats
+    max: Floats
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -71,6 +79,10 @@ class Prediction:
     timestamps: list[str] | None
     solver: Solve | None
     warnings: list[str]
+    limits: Limits | None = None
+    unfamiliar: bool | NDArray[np.bool_] | None = None
+    """Whether the input is unlike the training data: one flag per snapshot, and None if the model cannot tell."""
+    unfamiliar_nodes: list[Any] | None = None
     positions: list[int] | None = None
     """Of the rows, where the question picked some by position."""
 
@@ -84,12 +96,23 @@ class Prediction:
             return {field.name: flat.get(prefix + field.name) for field in fields(kind)}
 
         values: dict[str, Any] = pick(cls) | {"predictions": arrays["predictions"], "positions": positions}
-        for name, kind in {"statistical": Statistical, "explain": Explanation, "solver": Solve}.items():
+        if (blamed := values["unfamiliar_nodes"]) is not None:
+            values["unfamiliar_nodes"] = _without_padding(blamed)
+        parts = {"statistical": Statistical, "limits": Limits, "explain": Explanation, "solver": Solve}
+        for name, kind in parts.items():
             part = pick(kind, f"{name}_")
             values[name] = kind(**part) if any(value is not None for value in part.values()) else None
         if (abstained := values["abstained"]) is not None:
             values["predictions"] = np.where(abstained, np.array(None), values["predictions"])
         return cls(**values)
+
+    @property
+    def judged(self) -> NDArray[np.bool_]:
+        """Shaped like `predictions`: where the verdict says something. Without a limit, any number is `within`."""
+        if self.verdict is None or self.limits is None:
+            return np.full(self.predictions.shape, self.verdict is not None)
+        limited = ~(np.isneginf(self.limits.min) & np.isposinf(self.limits.max))
+        return np.broadcast_to(limited, self.predictions.shape)
 
     def columns(self) -> dict[str, list[Any]]:
         """A table with a row for each node, or for numbers each node and output."""
@@ -128,3 +151,13 @@ class Prediction:
             ranked[ranks.effects <= 0] = None
             texts = ["; ".join(str(n) for n in row if n is not None) for row in ranked.reshape(-1, ranked.shape[-1])]
             yield "matter_most", np.array(texts, object).reshape(shape)
+        if self.limits:
+            for side, limit in vars(self.limits).items():
+                yield side, np.where(np.isinf(limit), np.array(None), limit)
+        if self.unfamiliar is not None and np.any(self.unfamiliar):
+            yield "unfamiliar", along(0, self.unfamiliar)
+
+
+def _without_padding(nodes: list[Any]) -> list[Any]:
+    """An npz fills the shorter lists of several snapshots with empty ids, or with positions of −1."""
+    return [_without_padding(one) if isinstance(one, list) else one for one in nodes if one not in ("", -1)]

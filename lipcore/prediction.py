@@ -11,11 +11,13 @@ import torch
 from lipcore.certify.bounds import finite_or_none
 from lipcore.certify.explain import rank_nodes
 from lipcore.certify.forward import evaluate
-from lipcore.certify.inputs import Matched, match
+from lipcore.certify.inputs import Matched
 from lipcore.certify.intervals import Enclosure
+from lipcore.certify.limits import Limits
+from lipcore.certify.sent import match_sent
 from lipcore.certify.settling import Solve
 from lipcore.device import Device, choose_device
-from lipcore.errors import InputError
+from lipcore.errors import InputError, show
 from lipcore.formats.source import GraphSource, read_graph
 from lipcore.graph.arrays import Array, Bools, Ints, first
 from lipcore.graph.graph import Label
@@ -79,8 +81,13 @@ class Prediction:
     upper: Floats | None = None
     verdict: Array | None = None
     """`within`, `outside` or `undecided` against the limits; for classes, `stable` or `undecided`."""
+    limits: Limits | None = None
+    """As they were applied, shaped like one snapshot's `predictions`. They are infinite where there is none."""
     scope: str | None = None
     """What the intervals and the verdict are about."""
+    unfamiliar: bool | Bools | None = None
+    """Whether the input is unlike the training data: one flag per snapshot, and None if the model cannot tell."""
+    unfamiliar_nodes: list[Any] | None = None
     statistical: Statistical | None = None
     explain: Explanation | None = None
     timestamps: tuple[str, ...] | None = None
@@ -107,7 +114,7 @@ def predict(
 
     Each option is the field of `POST /predict` with that name.
     """
-    matched = match(model, read_graph(data))
+    matched = match_sent(model, read_graph(data))
     asked = {"tolerance": tolerance, "limits": limits, "coverage": coverage, "explain": explain, "tighten": tighten}
     return answer(Question(matched, {"nodes": nodes, "snapshot": snapshot, **asked}), choose_device(device))
 
@@ -168,7 +175,7 @@ def _prediction(
     question: Question, fields: dict[str, Any], *, absent: int = 0, solve: Solve | None = None
 ) -> Prediction:
     model, times = question.matched.model, question.matched.graph.timestamps
-    warnings = [*question.matched.warnings, *question.subject.warnings]
+    warnings = [*question.matched.warnings, *question.subject.warnings, *question.warnings]
     if absent:
         warnings.append(f"{absent} missing reading(s) enter as the training mean, and the intervals cover their range.")
     elif (tolerance := question.tolerance) and tolerance.faulty_range is not None and tolerance.faulty is None:
@@ -179,11 +186,17 @@ def _prediction(
         classes=model.classes,
         node_ids=question.node_ids,
         solver=solve,
-        scope=VERDICT_SCOPE if question.tolerance else None,
+        limits=question.limits,
+        scope=_scope(question) if question.tolerance else None,
         timestamps=ahead or None,
         warnings=(*warnings, *(solve.warnings if solve else ())),
         **fields,
     )
+
+
+def _scope(question: Question) -> str:
+    trusted = question.allowance.trusted_features
+    return f"{VERDICT_SCOPE} The trusted feature(s) {show(trusted)} are taken as exact." if trusted else VERDICT_SCOPE
 
 
 def _runs_in_batches(question: Question) -> bool:

@@ -64,7 +64,11 @@ class Question:
                 "limits needs tolerance, which says how wrong the readings may be. "
                 'For exact ones, send {"absolute": 0}.'
             )
-        self.limits = read_limits(given["limits"], matched, self.rows[self.places]) if "limits" in given else None
+        self.warnings = list(self.allowance.warnings)
+        """About the fields of the request, and so the same for all readings."""
+        self.limits = None
+        if "limits" in given:
+            self.limits = read_limits(given["limits"], matched, self.rows[self.places], self.warnings)
         self.coverage = self._read_coverage(given.get("coverage"))
         self.part = self._find_part() if "nodes" in given and may_narrow(matched) else None
         """What is computed, if it is less than the graph."""
@@ -74,6 +78,11 @@ class Question:
         self.node_ids = ids and tuple(map(ids.__getitem__, self.rows[self.places].tolist()))
         self._by_time = isinstance(given.get("snapshot"), str)
         self.tighten = self._read_tighten(AnyOf(Flag(), Choice(None)).check("tighten", given.get("tighten")))
+        if given.get("tighten") and not self.tighten:
+            reason = (
+                "this model's activation or operator does not allow it" if self.tolerance else "there is no tolerance"
+            )
+            self.warnings.append(f"tighten has no effect, since {reason}.")
         if len(self.ends) > 1 and (self.tolerance or self.explain) and self.subject.network:
             self._check_work(self.subject.network)
 

@@ -17,7 +17,7 @@ from typing import Annotated, Any, Literal, TypedDict
 '''
 
 _PLAIN = {"integer": "int", "number": "float", "string": "str", "boolean": "bool"}
-_OWN = {"tolerance": "Tolerance", "limits": 'Mapping[Literal["min", "max"], Any]', "coverage": "float"}
+_OWN = {"tolerance": "Tolerance", "limits": 'Mapping[Literal["min", "max", "nodes"], Any]', "coverage": "float"}
 
 
 def _kinds(schema: Mapping[str, Any]) -> list[str]:

@@ -1,12 +1,13 @@
 """The fields of each request body. The checks and the OpenAPI schemas both come from these tables."""
 
 import re
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import MISSING, dataclass, fields
 from typing import Annotated, Any
 
 import orjson
 from fastapi import Path
+from starlette.datastructures import QueryParams
 
 from lipcore import AttackOptions, InputError, Options
 from lipcore.certify.tolerance import Tolerance
@@ -55,6 +56,13 @@ NEW_FILES: Form = {
     "readings": Field(
         "New readings for the model's graph: read as `series` if it was trained on snapshots, and else as `nodes`.",
         schema=UPLOAD["series"].schema,
+    ),
+    "limits": Field(
+        "`limits.nodes` as a table: a column of ids, and `min`, `max` or those for one target, such as `vm_pu_min`.",
+        schema=UPLOAD["series"].schema,
+    ),
+    "document": Field(
+        "Beside other files: the JSON or npz that would otherwise be the whole body.", schema=UPLOAD["series"].schema
     ),
     **UPLOAD,
 }
@@ -108,6 +116,11 @@ OF_EDGES = ("edge_index", "edges", "edge_weight", "edge_attr", "graph_index", "d
 TOLERANCE = _options(Tolerance)
 
 _LIMIT = {"type": ["number", "array", "object", "null"]}
+_LIMITS: dict[str, Any] = {
+    "type": "object",
+    "properties": {"min": _LIMIT, "max": _LIMIT},
+    "additionalProperties": False,
+}
 
 QUESTION: Form = {
     "nodes": Field(
@@ -129,8 +142,15 @@ QUESTION: Form = {
     ),
     "limits": Field(
         "For numbers, with `tolerance`: `min` and `max` in raw units. Each is a number, one per output, some by "
-        "target name, or `[N, T]`; null is no limit.",
-        schema={"type": "object", "properties": {"min": _LIMIT, "max": _LIMIT}, "additionalProperties": False},
+        "target name, or `[N, T]`; null is no limit. `nodes` has a `min` or `max` by node id, which replaces the "
+        "general one for that node.",
+        schema={
+            **_LIMITS,
+            "properties": {
+                **_LIMITS["properties"],
+                "nodes": {"type": ["object", "null"], "additionalProperties": _LIMITS},
+            },
+        },
     ),
     "coverage": Field(
         "Of the `statistical` band: 0.5, 0.8, 0.9, 0.95 or 0.99. By default 0.9.", schema={"enum": list(COVERAGES)}
@@ -177,13 +197,15 @@ def read_form(form: Form, document: Mapping[str, Any]) -> dict[str, Any]:
     return values
 
 
-def check_query(names: Iterable[str], known: Collection[str]) -> None:
-    """A misspelt or misplaced option must not be dropped in silence."""
-    for name in names:
+def check_query(query: QueryParams, known: Collection[str], *, lists: Collection[str] = ()) -> None:
+    """A misspelt, misplaced or repeated option must not be dropped in silence. Only `lists` may be repeated."""
+    for name in query:
         if not known:
             raise InputError(f"This route takes no query parameters, but got {show(name)}. Options go in the body.")
         if name not in known:
             raise unknown_name("query parameter", name, known)
+        if name not in lists and len(set(values := query.getlist(name))) > 1:
+            raise InputError(f"{name} is in the query string {len(values)} times: {show(values)}. Give it once.")
 
 
 def read_query_nodes(values: list[str]) -> list[int | str]:

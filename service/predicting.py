@@ -8,13 +8,12 @@ import numpy as np
 
 from lipcore import Graph, InputError, Model, read_graph
 from lipcore.certify.inputs import Matched, match
+from lipcore.certify.sent import match_readings, match_sent
 from lipcore.errors import show
-from lipcore.formats.file_options import FileOptions
-from lipcore.formats.reading import Reading
 from lipcore.graph.nodes import with_readings
 from lipcore.models.layered import CPU
 from lipcore.prediction import Prediction, answer
-from service import admission
+from service import admission, predict_files
 from service.context import Context
 from service.forms import QUESTION, READINGS
 from service.standing import Standing
@@ -35,13 +34,20 @@ def predict(
     """
     identifier = context.models.resolve(form["model"])
     model = context.model(identifier)
-    if upload:
-        form, warnings = _with_files(context, identifier, form, upload)
+    if upload and predict_files.holds_input(upload):
+        form, guesses = _with_input_files(context, identifier, form, upload)
+        warnings += tuple(guesses)
+    elif upload:
+        warnings += tuple(predict_files.unread_options(upload))
     dataset = None if "graph" in form else form.get("dataset") or context.dataset_of(identifier)
     graph = None if dataset is None else context.graph(dataset)
+    matched = _read_input(model, graph, form)
     latest = {} if form.keys() & {"graph", "dataset", "x"} else {"snapshot": -1}
     asked = latest | {name: form[name] for name in QUESTION if name in form}
-    with admission.predicting(_read_input(model, graph, form), asked, context.settings) as admitted:
+    if upload and "limits" in upload.files:
+        asked["limits"], guesses = predict_files.with_limit_table(asked.get("limits"), upload, matched)
+        warnings += tuple(guesses)
+    with admission.predicting(matched, asked, context.settings) as admitted:
         fields = _fields(identifier, admitted.question.matched, answer(admitted.question, CPU), form, warnings)
     if may_stand and graph and dataset and admitted.is_quick and (sent := _describe(form)):
         context.standing.keep((context.models, identifier, dataset, sent), Standing(graph, admitted.question))
@@ -90,48 +96,50 @@ def _fields(
     }
 
 
-def _with_files(
+def _with_input_files(
     context: Context, identifier: str, form: dict[str, Any], upload: Upload
-) -> tuple[dict[str, Any], tuple[str, ...]]:
+) -> tuple[dict[str, Any], list[str]]:
     """The request that the files stand for, and the guesses about them."""
-    from lipcore.formats.new_readings import read_new_readings, with_features  # It loads pandas.
-
-    model, files = context.model(identifier), dict(upload.files)
-    whole = bool(files.keys() & {"edges", "grid"})
+    if given := [name for name in ("graph", *READINGS) if name in form]:
+        raise InputError(f"The form has a file of readings or a grid, and {given[0]} in document. Send the input once.")
+    whole = predict_files.holds_graph(upload)
     if whole and "dataset" in form:
         raise InputError("The request has both dataset and a file of edges or a grid. Send only one of them.")
-    graph = None if whole else context.graph(form.get("dataset") or context.dataset_of(identifier))
-    if "readings" in files and not files.keys() & {"series", "nodes"}:
-        over_time = graph.x.ndim == 3 if graph else bool("grid" in files or model.options.window or model.nodes)
-        files["series" if over_time else "nodes"] = files.pop("readings")
-    elif "readings" in files:
-        raise InputError("The form has readings beside series or nodes. Send the readings once.")
-    if graph is None:
-        return form | {"graph": replace(upload, files=files).graph()}, ()
-    reading = Reading(FileOptions.from_mapping(upload.options), upload.caps)
-    document = with_features(read_new_readings(files, reading, graph.node_ids), model.feature_names, reading)
-    readings = {name: document[name] for name in READINGS if document.get(name) is not None}
-    return ({"snapshot": -1} if model.options.window else {}) | form | readings, tuple(reading.warnings)
+    model = context.model(identifier)
+    stored = None if whole else context.graph(form.get("dataset") or context.dataset_of(identifier))
+    fields, guesses = predict_files.input_fields(upload, model, stored)
+    latest = {"snapshot": -1} if model.options.window and not whole else {}
+    return latest | form | fields, guesses
 
 
-def _read_input(model: Model, graph: Graph | None, form: dict[str, Any]) -> Matched:
-    """`graph` is the stored one, unless the form has its own."""
+def _read_input(model: Model, stored: Graph | None, form: dict[str, Any]) -> Matched:
+    """`stored` is the graph of the data set, unless the form has its own."""
     readings = {name: form[name] for name in READINGS if name in form}
-    if graph is None:
+    if stored is None:
         if readings:
             raise InputError(f"The request has both graph and {next(iter(readings))}. Put it inside graph.")
-        return match(model, read_graph(form["graph"]))
+        graph = read_graph(form["graph"])
+        return replace(match_sent(model, graph), list_order=graph.reordered_from)
     if not readings:
-        return match(model, graph)
+        return match(model, stored, spare_columns=True)
     if "x" not in readings:
         raise InputError(f"{next(iter(readings))} describes x, but there is no x. To pick rows, use nodes.")
-    graph, order = with_readings(graph, readings)
+    graph, order = with_readings(stored, readings)
     if (window := model.options.window) and graph.snapshots > window and "snapshot" not in form:
         raise InputError(
             f"x has {graph.snapshots} snapshots, but the forecast's window is {window}. Send the latest {window}, "
             "or say where the window ends with snapshot, such as -1."
         )
-    return match(model, graph, order)
+    if "reordered_from" in form:
+        graph = replace(graph, reordered_from=form["reordered_from"])
+    elif stored.reordered_from is not None and stored.node_ids and "node_ids" not in readings:
+        warning = (
+            f"The rows of x are taken in the data set's order of ids, {show(list(stored.node_ids[:7]))}, which is not "
+            "that of the table that was uploaded. To be sure, send node_ids."
+        )
+        graph = replace(graph, warnings=(*graph.warnings, warning))
+    matched = match_readings(model, graph, order, stored=stored)
+    return replace(matched, list_order=graph.reordered_from) if graph.reordered_from else matched
 
 
 def _lookalikes(matched: Matched, nodes: list[int | str]) -> tuple[str, ...]:

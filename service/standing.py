@@ -19,7 +19,12 @@ class Standing:
     def __init__(self, graph: Graph, question: Question) -> None:
         """Of the stored graph, it keeps neither the history nor the labels."""
         self.graph = Graph(
-            question.matched.graph.x, graph.edges, graph_index=graph.graph_index, node_ids=graph.node_ids
+            question.matched.graph.x,
+            graph.edges,
+            graph_index=graph.graph_index,
+            node_ids=graph.node_ids,
+            feature_names=graph.feature_names,
+            reordered_from=graph.reordered_from,
         )
         self.question = question
         self._most = max(_BATCH_ENTRIES // (graph.nodes * question.matched.model.network.widest), 1)

@@ -52,7 +52,8 @@ async def read_upload(body: Body, headers: Headers, known: Form = UPLOAD) -> Upl
     try:
         for name, value in form.multi_items():
             if isinstance(value, str):
-                if name not in known and name in PREDICT and "readings" in known:
+                is_field = name not in known or (name == "limits" and value.lstrip().startswith("{"))
+                if is_field and name in PREDICT and "readings" in known:
                     raise InputError(f"{name} is a field of the form, but goes in the query string, as ?{name}=….")
                 if name not in known:
                     raise unknown_name("field", name, known)

@@ -1,5 +1,6 @@
 """Stored data sets."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +21,8 @@ class Datasets(Shelf):
         """Store a graph, unless it is there already. The record returned has this upload's warnings."""
         identifier = self.id_for(graph.hash)
         summary = summarise(graph) | {"warnings": list(graph.warnings)}
+        if graph.reordered_from is not None:
+            summary["reordered"] = True
         if not self.has(identifier):
             with self.folder.draft() as draft:
                 self.fill(draft, identifier, summary, lambda path: save_graph(graph, path))
@@ -60,4 +63,4 @@ class Datasets(Shelf):
             raise self.missing(identifier) from None
         except InputError as error:
             raise StorageError(f"The data set {identifier} cannot be read. {error}") from None
-        return graph
+        return replace(graph, reordered_from=()) if self.record(identifier).get("reordered") else graph

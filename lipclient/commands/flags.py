@@ -14,6 +14,8 @@ from typing import Annotated, Any, Literal, Union, get_args, get_origin
 import typer
 from typer.core import TyperCommand
 
+from lipclient.commands.output import remark
+
 Command = Callable[..., None]
 
 _NODES = ("a whole number is a position, and text is an id", "ids, or positions where there are no ids")
@@ -38,9 +40,19 @@ def flag(name: str) -> str:
 
 
 def with_flags(
-    into: str, declared: type, panel: str, *, spelt: Mapping[str, Sequence[str]] = {}, skip: Sequence[str] = ()
+    into: str,
+    declared: type,
+    panel: str,
+    *,
+    spelt: Mapping[str, Sequence[str]] = {},
+    skip: Sequence[str] = (),
+    last_wins: bool = True,
 ) -> Callable[[Command], Command]:
-    """Gives a command a flag for each key of a TypedDict. Those that are set arrive as the dict `into`."""
+    """Gives a command a flag for each key of a TypedDict. Those that are set arrive as the dict `into`.
+
+    A repeated flag adds up where its values are by name. Otherwise the last one counts, with a note; or without
+    `last_wins`, for flags that decide a verdict, it is an error.
+    """
     hints = {name: get_args(hint) for name, hint in declared.__annotations__.items() if name not in skip}
     names = {name: spelt.get(name, [flag(name)]) for name in hints}
 
@@ -49,7 +61,9 @@ def with_flags(
         def run(**arguments: Any) -> None:
             texts = {name: arguments.pop(f"{into}_{name}") for name in hints}
             given = {
-                name: _value(text, hints[name][0], names[name][0]) for name, text in texts.items() if text is not None
+                name: _joined(text, hints[name][0], names[name][0], last_wins=last_wins)
+                for name, text in texts.items()
+                if text not in (None, [], ())
             }
             command(**arguments, **{into: given})
 
@@ -70,7 +84,7 @@ def _parameter(name: str, names: Sequence[str], kind: Any, meaning: str, *, pane
     meaning = meaning.replace("`", "").replace(*_NODES) + (f" Words: {words}." if words else "")
     shape = shapes[0] if shapes else "WORD" if words else None
     option = typer.Option(*names, help=meaning, metavar=shape, rich_help_panel=panel, show_default=False)
-    annotation = Annotated[bool | None, option] if choices == [bool] else Annotated[str | None, option]
+    annotation = Annotated[bool | None, option] if choices == [bool] else Annotated[list[str] | None, option]
     return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation)
 
 
@@ -78,11 +92,43 @@ def _choices(kind: Any) -> tuple[Any, ...]:
     return get_args(kind) if get_origin(kind) in (Union, UnionType) else (kind,)
 
 
-def _value(text: str | bool, kind: Any, name: str) -> Any:
+def _joined(texts: Sequence[str] | bool, kind: Any, name: str, *, last_wins: bool) -> Any:
+    """The value of a flag that may have been given more than once."""
+    if isinstance(texts, bool):
+        return texts
+    values = [_value(text, kind, name) for text in texts]
+    if all(value == values[-1] for value in values):
+        return values[-1]
+    if all(isinstance(value, dict) for value in values):
+        merged = {key: entry for value in values for key, entry in value.items()}
+        if len(merged) == sum(map(len, values)):
+            return merged
+    if not last_wins:
+        remedy = "Give it once, with commas between several values."
+        raise typer.BadParameter(f"It is given {len(texts)} times: {list(texts)}. {remedy}", param_hint=name)
+    remark(f"Note: {name} is given {len(texts)} times, and only the last counts: {texts[-1]}.")
+    return values[-1]
+
+
+def _value(text: str, kind: Any, name: str) -> Any:
     try:
-        return text if isinstance(text, bool) else parse(text, kind)
+        return parse(text, kind)
+    except _RepeatedNameError as error:
+        raise typer.BadParameter(f"It names {error} twice. Give each name once.", param_hint=name) from None
     except ValueError:
         raise typer.BadParameter(f"It is {text!r}, but must be {_examples(kind)}.", param_hint=name) from None
+
+
+class _RepeatedNameError(Exception):
+    """Not a ValueError, which would only make the parser try the text as another type."""
+
+
+def _by_name(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    values: dict[str, Any] = {}
+    for name, value in pairs:
+        if values.setdefault(name, value) != value:
+            raise _RepeatedNameError(repr(name))
+    return values
 
 
 def _examples(kind: Any) -> str:
@@ -99,7 +145,7 @@ def parse(text: str, kind: Any) -> Any:
     text, choices = text.strip(), _choices(kind)
     if text.startswith(('"', "[", "{")):
         with suppress(ValueError):
-            return json.loads(text)
+            return json.loads(text, object_pairs_hook=_by_name)
     if NoneType in choices and text.lower() in ("null", "none"):
         return None
     if bool in choices and text.lower() in ("true", "false"):
@@ -126,7 +172,6 @@ def _parse_one(text: str, kind: Any) -> Any:
         if items != [text] or all(get_origin(choice) is not Sequence for choice in _choices(inner[0])):
             return [parse(item, inner[0]) for item in items]
     if origin is Mapping:
-        return {
-            name.strip(): parse(value, inner[1]) for name, value in (pair.rsplit("=", 1) for pair in text.split(","))
-        }
+        pairs = (pair.rsplit("=", 1) for pair in text.split(","))
+        return _by_name([(name.strip(), parse(value, inner[1])) for name, value in pairs])
     raise ValueError(text)

@@ -11,7 +11,7 @@ import typer
 from lipclient.commands.datasets import READING
 from lipclient.commands.flags import with_flags
 from lipclient.commands.output import AsCsv, AsJson, Output, check_format, emit, number, remark
-from lipclient.commands.remote import NOT_MET, ModelName, Url, by_id_or_position, connected, warn
+from lipclient.commands.remote import NOT_MET, UNFAMILIAR, ModelName, Url, by_id_or_position, connected, warn
 from lipclient.commands.words import wrapped
 from lipclient.errors import InputError
 from lipclient.options import Question, ReaderOptions, Tolerance
@@ -34,11 +34,23 @@ _VERDICTS = {
     "undecided": "not proven either way",
 }
 
+_LIMIT_TABLE = typer.Option(
+    "--limits",
+    help="A table of limits by node: a column of ids, and min, max or the like of vm_pu_min. They replace --min and "
+    "--max for those nodes.",
+    rich_help_panel="The question",
+)
+_CHECK = typer.Option(
+    "--check", help="Exit 7 unless every verdict is within or stable, and else 8 if the input is unfamiliar."
+)
+_ALLOW_UNFAMILIAR = typer.Option("--allow-unfamiliar", help="With --check, exit 0 for unfamiliar input too.")
+_SPELT = {"absolute": ["--tolerance", "--absolute"]}
 
-@with_flags("reader", ReaderOptions, READING)
-@with_flags("question", Question, "The question", skip=["tolerance", "limits"])
-@with_flags("limits", _Limits, "The question")
-@with_flags("tolerance", Tolerance, "How wrong the readings may be", spelt={"absolute": ["--tolerance", "--absolute"]})
+
+@with_flags("reader", ReaderOptions, READING, last_wins=False)
+@with_flags("question", Question, "The question", skip=["tolerance", "limits"], last_wins=False)
+@with_flags("limits", _Limits, "The question", last_wins=False)
+@with_flags("tolerance", Tolerance, "How wrong the readings may be", spelt=_SPELT, last_wins=False)
 def predict(
     model: ModelName,
     data: Annotated[
@@ -52,7 +64,9 @@ def predict(
     limits: dict[str, Any],
     question: dict[str, Any],
     reader: dict[str, Any],
-    check: Annotated[bool, typer.Option("--check", help="Exit 7 unless every verdict is within or stable.")] = False,
+    limit_table: Annotated[Path | None, _LIMIT_TABLE] = None,
+    check: Annotated[bool, _CHECK] = False,
+    allow_unfamiliar: Annotated[bool, _ALLOW_UNFAMILIAR] = False,
     output: Output = None,
     json: AsJson = False,
     csv: AsCsv = False,
@@ -62,13 +76,17 @@ def predict(
 
     For example: lipserve predict roads last-hour.csv --tolerance 2 --min 35
     """
+    if limit_table is not None:
+        limits["nodes"] = limit_table
     question |= {name: part for name, part in (("tolerance", tolerance), ("limits", limits)) if part}
     with connected(url) as client:
         check_format(json, csv, output)
         ask = partial(client.predict, model, data, edges=edges, grid=grid, reader=reader)  # type: ignore[arg-type]
         answer = by_id_or_position(ask, question, "nodes")
-        if check and answer.verdict is None:
-            raise InputError("--check needs verdicts. Add --tolerance, and for numbers --min or --max.")
+        if check and not answer.judged.any():
+            raise InputError(
+                "--check needs verdicts, and no row has one. Add --tolerance, and for numbers --min, --max or --limits."
+            )
         warn(answer.warnings)
         document = {name: value for name, value in vars(answer).items() if name != "positions"}
         emit(answer.columns() if csv or output else _short(answer), document, json=json, csv=csv, output=output)
@@ -76,6 +94,14 @@ def predict(
         remark("", *wrapped(*_legend(answer)))
     if check and answer.verdict is not None and not set(answer.verdict.flat) <= {"within", "stable"}:
         raise typer.Exit(NOT_MET)
+    if check and _unfamiliar_snapshots(answer) and not allow_unfamiliar:
+        remark("lipserve: The input is unlike the training data. To pass it all the same, add --allow-unfamiliar.")
+        raise typer.Exit(UNFAMILIAR)
+
+
+def _unfamiliar_snapshots(answer: "Prediction") -> int:
+    flags = answer.unfamiliar
+    return int(flags or 0) if flags is None or isinstance(flags, bool) else int(flags.sum())
 
 
 def _short(answer: "Prediction") -> dict[str, list[Any]]:
@@ -85,6 +111,13 @@ def _short(answer: "Prediction") -> dict[str, list[Any]]:
         ends = zip(columns.pop("statistical_lower"), columns.pop("statistical_upper"), strict=True)
         columns["statistical"] = [f"{number(low, 'lower', 4)} to {number(high, 'upper', 4)}" for low, high in ends]
         columns.pop("statistical_verdict", None)
+    if answer.limits:
+        verdicts = zip(columns["verdict"], answer.judged.flat, strict=True)
+        columns["verdict"] = [verdict if judged else "no limit" for verdict, judged in verdicts]
+        for side in ("min", "max"):
+            # A limit that is the same in every row is the one on the command line.
+            if len(set(columns[side])) < 2:
+                del columns[side]
     return columns
 
 
@@ -96,8 +129,15 @@ def _legend(answer: "Prediction") -> Iterator[str]:
     elif answer.lipschitz_bound is not None:
         yield "For a proven interval, say how far off each reading may be, as in --tolerance 2."
     if answer.verdict is not None:
-        counts = Counter(answer.verdict.flat)
+        counts = Counter(answer.verdict[answer.judged])
         yield from (f"{word} ({counts[word]}): {meaning}." for word, meaning in _VERDICTS.items() if counts[word])
+        if unjudged := answer.verdict.size - counts.total():
+            yield f"no limit ({unjudged}): not judged."
+    if _unfamiliar_snapshots(answer):
+        yield (
+            "unfamiliar: the input is unlike the training data, so the model may be far from the truth, whatever its "
+            "verdict. The notes give the likely cause."
+        )
     if band := answer.statistical:
         yield (
             f"statistical: not proven. It adds the model's own error, and should hold {band.coverage:.0%} of the true "

@@ -20,7 +20,9 @@ ModelName = Annotated[str, typer.Argument(help="An id, a name, or name:version."
 Wait = Annotated[bool, typer.Option(help="Wait for the result, or print the job's id at once.")]
 Timeout = Annotated[float | None, typer.Option(min=0, help="Stop waiting after this many seconds.")]
 
-NOT_MET, INTERRUPTED = 7, 130
+NOT_MET = 7
+UNFAMILIAR = 8
+INTERRUPTED = 130
 _CODES = {
     errors.InputError: 2,
     errors.NotFoundError: 3,

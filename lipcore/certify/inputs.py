@@ -29,6 +29,8 @@ class Matched:
     columns: Ints | None
     """The graph's column for each of the model's features, if they differ."""
     warnings: tuple[str, ...]
+    list_order: tuple[str, ...] | None = None
+    """The ids in the order that a list of limits follows, for a caller who sent a table and never saw `graph`."""
 
     def select(self, nodes: Sequence[int | str] | Array | None, *, name: str = "nodes") -> Ints:
         """Positions in `graph`, from ids and from positions as sent."""
@@ -99,10 +101,21 @@ class Matched:
                 )
 
 
-def match(model: Model, graph: Graph, order: Ints | None = None) -> Matched:
-    """Columns are matched by name where both have names. So are nodes, for a model that has its own."""
+def match(
+    model: Model,
+    graph: Graph,
+    order: Ints | None = None,
+    *,
+    spare_columns: bool = False,
+    feature_names: tuple[str, ...] | None = None,
+) -> Matched:
+    """Columns are matched by name where both have names. So are nodes, for a model that has its own.
+
+    With `spare_columns`, the graph may have named columns that the model does not read. `feature_names` stands in
+    for the model's.
+    """
     order, warnings = graph.positions if order is None else order, list[str]()
-    columns = _match_columns(model, graph)
+    columns = _match_columns(model, graph, feature_names or model.feature_names, spare_columns, warnings)
     if isinstance(model.network, Equilibrium) and (wanted := model.network.edge_inputs):
         if (attr := graph.edges.attr) is None and not len(graph.edges):
             graph = replace(graph, edges=replace(graph.edges, attr=np.zeros((0, wanted), np.float32)))
@@ -138,22 +151,28 @@ def match(model: Model, graph: Graph, order: Ints | None = None) -> Matched:
     return Matched(model=model, graph=graph, order=order, columns=columns, warnings=tuple(warnings))
 
 
-def _match_columns(model: Model, graph: Graph) -> Ints | None:
+def _match_columns(
+    model: Model, graph: Graph, ours: tuple[str, ...] | None, allow_spare: bool, warnings: list[str]
+) -> Ints | None:
     expected = model.frame.features
-    if graph.features != expected:
+    theirs = graph.feature_names
+    has_spare = allow_spare and ours is not None and theirs is not None and graph.features > expected
+    if graph.features != expected and not has_spare:
         raise InputError(
             f"Row 0 of x, like every row, has {graph.features} features, but the model expects {expected}. "
             "Send the columns that it was trained on."
         )
-    ours, theirs = model.feature_names, graph.feature_names
     if ours is None or theirs is None or ours == theirs:
         return None
     columns = {name: column for column, name in enumerate(theirs)}
     if absent := [name for name in ours if name not in columns]:
         raise InputError(
-            f"feature_names lacks {show(absent)}, which the model was trained on. Send those columns, or "
-            "leave feature_names out to match columns by position."
+            f"feature_names lacks {show(absent)}, which the model was trained on. Send those columns, named as they "
+            "were in training."
         )
+    if has_spare:
+        read = set(ours)
+        warnings.append(f"The model does not read the column(s) {show([name for name in theirs if name not in read])}.")
     return np.array([columns[name] for name in ours])
 
 

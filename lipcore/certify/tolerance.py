@@ -78,37 +78,82 @@ class Allowance:
         self._tolerance, self._matched = tolerance, matched
         self._exposed = np.ones(matched.model.network.inputs, bool)
         self._exposed[list(matched.model.network.trusted)] = False
-        self._absolute, self._relative = (np.nan_to_num(self._columns(name, 1)[0]) for name in ("absolute", "relative"))
+        self.warnings: list[str] = []
+        self._absolute = np.nan_to_num(self._columns("absolute", 1)[0])
+        self._relative = np.nan_to_num(self._columns("relative", 1)[0])
         self._low, self._high = self._columns("faulty_range", 2)
         self._fixed: Errors | None = None
-        for name in ("absolute", "relative", "faulty_range"):
-            value = getattr(tolerance, name, None)
-            if value is not None and np.isnan(self._columns(name, 1 + (name == "faulty_range"))).all():
-                raise InputError(
-                    f"tolerance.{name} is {show(value)}, which covers no reading, since trusted features are left "
-                    "out. Give it a value for some other feature."
-                )
+
+    @property
+    def trusted_features(self) -> list[int | str]:
+        """The features that no tolerance covers: by name, or else by their position in the input."""
+        trusted = np.flatnonzero(~self._exposed[: self._matched.model.frame.features])
+        return [self._feature_label(feature) for feature in trusted.tolist()]
+
+    def _feature_label(self, feature: int) -> int | str:
+        names = self._matched.model.feature_names
+        return names[feature] if names else feature
 
     def _columns(self, name: str, width: int) -> Floats:
         """[width, columns], with NaN where nothing is given and in trusted columns."""
-        value, model = getattr(self._tolerance, name, None), self._matched.model
+        value = getattr(self._tolerance, name, None)
+        model = self._matched.model
         table = np.full((model.frame.features, width), np.nan)
+        per_feature = isinstance(value, dict | tuple) and not (width == 2 and _RANGE.accepts(value))
         if isinstance(value, dict):
-            columns = find_features(f"tolerance.{name}", value, model.feature_names, len(table))
-            for column, entry in zip(columns, value.values(), strict=True):
-                table[column] = entry
-        elif isinstance(value, tuple) and not (width == 2 and _RANGE.accepts(value)):
-            if len(value) != len(table):
-                raise InputError(
-                    f"tolerance.{name} has {len(value)} entries, but x has {len(table)} feature(s). "
-                    "Give one per feature, or one for all."
-                )
-            for column, entry in enumerate(value):
-                table[column] = np.nan if entry is None else entry
-            table = table if self._matched.columns is None else table[self._matched.columns]
+            features = find_features(f"tolerance.{name}", value, model.feature_names, len(table))
+            for feature, entry in zip(features, value.values(), strict=True):
+                table[feature] = entry
+        elif per_feature:
+            for feature, entry in enumerate(self._in_model_order(name, value)):
+                table[feature] = np.nan if entry is None else entry
         elif value is not None:
             table[:] = value
-        return np.where(self._exposed, model.frame.per_column(table.T, time=np.nan), np.nan)
+        columns = np.where(self._exposed, model.frame.per_column(table.T, time=np.nan), np.nan)
+        if value is not None and np.isnan(columns).all():
+            raise InputError(
+                f"tolerance.{name} is {show(value)}, which covers no reading, since trusted features are left "
+                "out. Give it a value for some other feature."
+            )
+        if per_feature:
+            self._check_trusted(name, table, by_name=isinstance(value, dict))
+        return columns
+
+    def _in_model_order(self, name: str, entries: Any) -> list[Any]:
+        """A list follows the input's columns: all of them, or only those that the model reads."""
+        matched = self._matched
+        read = matched.model.frame.features
+        sent = matched.graph.features
+        columns = np.arange(read) if matched.columns is None else matched.columns
+        if len(entries) == sent:
+            return [entries[column] for column in columns]
+        if len(entries) != read:
+            spare = f", of which the model reads {read}" if read != sent else ""
+            raise InputError(
+                f"tolerance.{name} has {len(entries)} entries, but x has {sent} feature(s){spare}. "
+                "Give one per feature, or one for all."
+            )
+        followed = [(matched.graph.feature_names or ())[column] for column in np.sort(columns)]
+        self.warnings.append(
+            f"tolerance.{name} is applied to the columns that the model reads, in the order that they were sent: "
+            f"{show(followed)}. To be sure, give it by name."
+        )
+        return [entries[rank] for rank in np.argsort(np.argsort(columns))]
+
+    def _check_trusted(self, name: str, table: Floats, *, by_name: bool) -> None:
+        """The proof takes a trusted feature as exact. A list needs an entry for one, so there it is only reported."""
+        asks_error = ~np.isnan(table[:, 0]) if name == "faulty_range" else table[:, 0] > 0
+        trusted = np.flatnonzero(asks_error & ~self._exposed[: len(table)]).tolist()
+        if not trusted:
+            return
+        complaint = (
+            f"tolerance.{name} allows an error in {show([self._feature_label(feature) for feature in trusted])}, "
+            "but the model was trained with that in trusted_features, and its intervals take it as exact."
+        )
+        remedy = "To cover it, train a model that does not trust it."
+        if by_name:
+            raise InputError(f"{complaint} Leave it out of the tolerance. {remedy}")
+        self.warnings.append(f"{complaint} That entry is not applied. {remedy}")
 
     def check_missing(self, missing: Bools, ends: list[int]) -> None:
         """`missing` is [B, N, columns], for the inputs that end at these snapshots."""

@@ -39,7 +39,8 @@ def assemble(files: Mapping[str, bytes], reading: Reading) -> Graph:
     with explaining_guesses(reading):
         document = _with_grid(files, reading) if "grid" in files else _with_edges(files, reading)
     reading.caps.check_document(document)
-    graph = from_document(document, warnings=tuple(reading.warnings))
+    reordered_from = document.pop("reordered_from", None)
+    graph = replace(from_document(document, warnings=tuple(reading.warnings)), reordered_from=reordered_from)
     if not (alone := isolated_nodes(graph)):
         return graph
     return replace(graph, warnings=(*graph.warnings, f"{len(alone)} node(s) have no neighbour: {show(alone)}."))
@@ -151,4 +152,8 @@ def _matched(sensors: Sensors, listed: list[str], file: str, reading: Reading) -
             f"series has readings for {len(unknown)} id(s) that {file} lacks: {show(unknown)}. "
             f"{lookalike(unknown[0], listed)} Correct the ids, or remove those readings."
         )
-    return sensors.ordered(listed)
+    ordered = sensors.ordered(listed)
+    # A file of nodes is there to state the order. A grid only happens to have one.
+    in_table = sensors.fields.get("reordered_from", tuple(sensors.ids))
+    moved = file == "grid" and list(in_table) != ordered.ids
+    return replace(ordered, fields=ordered.fields | {"reordered_from": () if moved else None})

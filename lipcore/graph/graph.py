@@ -89,6 +89,9 @@ class Graph:
     warnings: tuple[str, ...] = ()
     pos: Array | None = None
     """[N, 2]: east and north, or NaN. It is only for drawing, so no hash covers it."""
+    reordered_from: tuple[str, ...] | None = None
+    """None unless a reader put the nodes in another order than their table's. Then it is that table's order of ids,
+    or empty where no single order is known. It only decides how lists by position are read, so no hash covers it."""
     case: Case | None = None
     """For a graph that was read from a grid's file."""
 

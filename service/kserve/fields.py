@@ -18,17 +18,19 @@ from service.forms import (
 
 _NESTED = {
     f"{group}_{part}": (group, part)
-    for group, parts in (("tolerance", TOLERANCE), ("limits", ("min", "max")))
+    for group, parts in (("tolerance", TOLERANCE), ("limits", ("min", "max", "nodes")))
     for part in parts
 }
 """The protocol has no objects, so `tolerance.l2` is spelt `tolerance_l2`."""
+
+_NESTED_NUMBERS = [name for name in _NESTED if name != "limits_nodes"]
 
 _SINGLE = ("dataset", "directed", "snapshot", "coverage", "explain", "tighten")
 
 PARAMETERS = ("dataset", "directed", *QUESTION, *_NESTED)
 """What may come as a parameter."""
 
-FIELDS = tuple(dict.fromkeys((*READINGS, *OF_EDGES, "nodes", *_SINGLE, *_NESTED)))
+FIELDS = tuple(dict.fromkeys((*READINGS, *OF_EDGES, "nodes", *_SINGLE, *_NESTED_NUMBERS)))
 """What may come as a tensor."""
 
 AS_LISTS = ("nodes", *(f"tolerance_{part}" for part in TOLERANCE))

@@ -16,6 +16,9 @@ BINARY = "application/octet-stream"
 
 def respond(request: Inference, fields: dict[str, Any], *, name: str, version: int | None) -> Response:
     present = {key: value for key, value in flat_fields(fields) if value is not None and key != "model"}
+    if (blamed := present.get("unfamiliar_nodes")) is not None and blamed.dtype.kind == "i":
+        # An output has one datatype, whether or not the graph of a request has ids.
+        present["unfamiliar_nodes"] = np.where(blamed < 0, "", blamed.astype(str))
     outputs, pieces = [], []
     for key, binary in (request.outputs or dict.fromkeys(present, request.binary)).items():
         if key not in present:
@@ -33,11 +36,12 @@ def respond(request: Inference, fields: dict[str, Any], *, name: str, version: i
         outputs.append(output)
     # Here too, so that a caller who picks outputs still gets them.
     warnings = {"warnings": "\n".join(fields["warnings"])} if fields["warnings"] else {}
+    unfamiliar = {} if fields["unfamiliar"] is None else {"unfamiliar": bool(np.any(fields["unfamiliar"]))}
     document = {
         "model_name": name,
         **({} if version is None else {"model_version": str(version)}),
         **({} if request.id is None else {"id": request.id}),
-        "parameters": {"model": fields["model"], **warnings},
+        "parameters": {"model": fields["model"], **unfamiliar, **warnings},
         "outputs": outputs,
     }
     head = orjson.dumps(document, default=np.ndarray.tolist, option=orjson.OPT_SERIALIZE_NUMPY)

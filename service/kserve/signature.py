@@ -67,7 +67,13 @@ def _of_classes(width: int, label: str) -> Tensors:
 
 def _of_numbers(width: int) -> Tensors:
     table = [_ANY, width]
-    return {"predictions": ("FP64", table), "target_names": _TEXTS, **_of_any_model(width, table)}
+    return {
+        "predictions": ("FP64", table),
+        "target_names": _TEXTS,
+        "limits_min": ("FP64", table),
+        "limits_max": ("FP64", table),
+        **_of_any_model(width, table),
+    }
 
 
 def _of_any_model(width: int, predictions: list[int]) -> Tensors:
@@ -81,6 +87,8 @@ def _of_any_model(width: int, predictions: list[int]) -> Tensors:
         "explain_node_ids": ("BYTES", [*predictions, _ANY]),
         "explain_effects": ("FP64", [*predictions, _ANY]),
         "node_ids": _TEXTS,
+        "unfamiliar": ("BOOL", [1]),
+        "unfamiliar_nodes": _TEXTS,
         "warnings": _TEXTS,
     }
 

@@ -13,6 +13,7 @@ from service.kserve.fields import predict_form
 from service.kserve.request import LENGTH_HEADER, read_request
 from service.kserve.response import BINARY, respond
 from service.kserve.signature import Tensors, inputs_of, outputs_of
+from service.metrics import Metrics
 
 _MODEL, _VERSION = "/v2/models/{model}", "/v2/models/{model}/versions/{version}"
 _INFERRED: dict[str, Any] = {"response_model": answers.Inferred, "responses": {200: {"content": {BINARY: {}}}}}
@@ -77,23 +78,32 @@ def v2_model_ready_version(model: _Name, version: _Version, context: Shared) -> 
 
 
 @router.post(f"{_MODEL}/infer", **_INFERRED)
-async def v2_infer(model: Reference, body: RequestBody, context: Shared, json_length: _JsonLength = None) -> Response:
+async def v2_infer(
+    model: Reference, body: RequestBody, request: Request, context: Shared, json_length: _JsonLength = None
+) -> Response:
     """`POST /predict`, with its fields as tensors and parameters."""
-    return await context.compute(lambda: _infer(context, model, body, json_length))
+    return await context.compute(lambda: _infer(context, request.app.state.metrics, model, body, json_length))
 
 
 @router.post(f"{_VERSION}/infer", **_INFERRED)
 async def v2_infer_version(
-    model: _Name, version: _Version, body: RequestBody, context: Shared, json_length: _JsonLength = None
+    model: _Name,
+    version: _Version,
+    body: RequestBody,
+    request: Request,
+    context: Shared,
+    json_length: _JsonLength = None,
 ) -> Response:
-    return await v2_infer(f"{model}:{version}", body, context, json_length)
+    return await v2_infer(f"{model}:{version}", body, request, context, json_length)
 
 
-def _infer(context: Context, reference: str, body: Body, json_length: int | None) -> Response:
+def _infer(context: Context, metrics: Metrics, reference: str, body: Body, json_length: int | None) -> Response:
     name, version, identifier = _find(context, reference)
     request = read_request(body, json_length)
     form = predict_form(identifier, {sent.name: sent.array() for sent in request.inputs}, request.parameters)
-    return respond(request, predicting.predict(context, form, ()), name=name, version=version)
+    fields = predicting.predict(context, form, ())
+    metrics.count_prediction(fields)
+    return respond(request, fields, name=name, version=version)
 
 
 def _find(context: Context, reference: str) -> tuple[str, int | None, str]:

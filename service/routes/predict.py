@@ -1,6 +1,7 @@
 """The route for predictions: its query string, and its answer as JSON or npz."""
 
 import io
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ from fastapi import APIRouter, Request, Response
 
 from lipclient import answers
 from lipcore import InputError
+from lipcore.errors import show
 from service import predicting
 from service.bodies import FORM, NPZ, Body, read_body
 from service.context import admitted
@@ -61,9 +63,16 @@ async def predict(request: Request) -> Response:
     training data). A form holds new readings as a file, or a whole graph. `Accept: application/x-npz` gets arrays back.
     """
     context, query = await admitted(request), _read_query(request)
-    encode = _as_npz if NPZ in request.headers.get("accept", "") else _as_json
+    write = _as_npz if NPZ in request.headers.get("accept", "") else _as_json
+
+    def encode(fields: dict[str, Any]) -> Response:
+        request.app.state.metrics.count_prediction(fields)
+        return write(fields)
+
     async with read_body(request, context.settings, forms=True) as body:
         upload = await read_upload(body, request.headers, NEW_FILES) if body.media_type == FORM else None
+        if upload and "document" in upload.files:
+            body = replace(body, content=upload.files["document"], media_type="")
         if upload or body.is_npz or len(body.content) > _PARSED_AT_ONCE:
             return await context.compute(
                 lambda: encode(predicting.predict(context, *_read_request(body, query), upload))
@@ -77,7 +86,7 @@ async def predict(request: Request) -> Response:
 def _read_query(request: Request) -> dict[str, Any]:
     if not request.scope["query_string"]:
         return {}
-    check_query(texts := request.query_params, _QUERY)
+    check_query(texts := request.query_params, _QUERY, lists=("nodes",))
     query = {name: text if name in ("model", "dataset") else read_query_value(text) for name, text in texts.items()}
     if "nodes" in texts:
         query["nodes"] = read_query_nodes(texts.getlist("nodes"))
@@ -91,6 +100,8 @@ def _read_request(body: Body, given: dict[str, Any]) -> tuple[dict[str, Any], tu
         arrays, warnings = body.arrays()
         readings = {name: arrays[name] for name in READINGS if name in arrays}
         document = readings if "x" in arrays and arrays.keys().isdisjoint(OF_EDGES) else {"graph": arrays}
+        if document is readings and (unread := [name for name in arrays if name not in readings]):
+            warnings += (f"The npz has no edges, so it is new readings, and {show(unread)} in it are not read.",)
     elif body.media_type != FORM and (body.content or not given):
         document = body.json_with_readings()
     for name in given:

@@ -32,9 +32,9 @@ def read_nodes(table: Table, reading: Reading, *, known: Collection[str] | None 
     columns, targets = kept_columns(table, reading), named_targets(table, reading)
     if reading.options.id_column:
         id_column: int | None = table.find("id_column", reading.options.id_column)
-    elif (id_column := _column_of(known, table, columns) if known else None) is None:
+    elif (id_column := column_of_ids(known, table, columns) if known else None) is None:
         id_column = _guess_id_column(table, sorted({*columns} - {*targets}), reading)
-    ids = None if id_column is None else _ids(table, id_column)
+    ids = None if id_column is None else unique_ids(table, id_column)
     columns = [column for column in columns if column != id_column]
     # Beside x, y is a coordinate.
     likely = [name for name in LABEL_NAMES if name != "y" or not table.called(["x"], columns)]
@@ -61,7 +61,7 @@ def read_node_order(table: Table, reading: Reading) -> tuple[list[str], Array | 
     """Only the ids, which may also stand in one row, and their coordinates."""
     if len(table) == 1 and table.width > 1 and not reading.options.nodes_header:
         table = Table.of(table.file, table.texts, table.codes.T, table.rows.repeat(table.width), table.separator)
-        return _ids(table, 0), None
+        return unique_ids(table, 0), None
     table = _with_header(table, reading)
     stated = (
         table.called([plain_name(reading.options.id_column)], range(table.width)) if reading.options.id_column else []
@@ -69,7 +69,7 @@ def read_node_order(table: Table, reading: Reading) -> tuple[list[str], Array | 
     column = stated[0] if stated else _guess_id_column(table, list(range(table.width)), reading)
     if column is None:
         raise InputError("Beside series, nodes must list the ids, but it has no such column. Name one sensor_id.")
-    return _ids(table, column), read_places(table, range(table.width), reading)
+    return unique_ids(table, column), read_places(table, range(table.width), reading)
 
 
 def _with_header(table: Table, reading: Reading) -> Table:
@@ -85,7 +85,7 @@ def _with_header(table: Table, reading: Reading) -> Table:
     return table
 
 
-def _column_of(known: Collection[str], table: Table, columns: list[int]) -> int | None:
+def column_of_ids(known: Collection[str], table: Table, columns: list[int]) -> int | None:
     """The one column in which most rows have an id of their own from `known`."""
     holding = [
         column
@@ -112,7 +112,7 @@ def _guess_id_column(table: Table, columns: list[int], reading: Reading) -> int 
     return None
 
 
-def _ids(table: Table, column: int) -> list[str]:
+def unique_ids(table: Table, column: int) -> list[str]:
     ids, node = table.ids(column)
     if len(ids) < len(table):
         (row,) = first(node != np.arange(len(table)))

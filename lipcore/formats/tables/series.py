@@ -110,6 +110,8 @@ def _read_long(table: Table, columns: list[int], time_columns: list[int], id_col
     order = sorted(range(len(listed)), key=lambda position: _natural(listed[position]))
     ids = [listed[position] for position in order]
     kept = listed if _keeps_order(times.snapshot, sensor) else None
+    if listed != ids:
+        fields["reordered_from"] = tuple(kept or ())
     return Sensors(x[:, order], ids, kept, y[:, order] if targets else None, values.classes, fields)
 
 

@@ -51,5 +51,5 @@ class Inferred(Answer):
     model_version: str | None = None
     id: str | None = None
     parameters: dict[str, str]
-    """`model` is the id that answered, and `warnings` has one on each line."""
+    """`model` is the id that answered, `unfamiliar` is `true` or `false`, and `warnings` has one on each line."""
     outputs: list[OutputTensor]

@@ -36,7 +36,7 @@ def respond(request: Inference, fields: dict[str, Any], *, name: str, version: i
         outputs.append(output)
     # Here too, so that a caller who picks outputs still gets them.
     warnings = {"warnings": "\n".join(fields["warnings"])} if fields["warnings"] else {}
-    unfamiliar = {} if fields["unfamiliar"] is None else {"unfamiliar": bool(np.any(fields["unfamiliar"]))}
+    unfamiliar = {} if fields["unfamiliar"] is None else {"unfamiliar": str(np.any(fields["unfamiliar"])).lower()}
     document = {
         "model_name": name,
         **({} if version is None else {"model_version": str(version)}),

@@ -48,7 +48,9 @@ def tensors(binary=True, **values):
 def predicted(http, **request):
     """What POST /predict answers, by the names of the outputs."""
     answer = http.post("/predict", content=json.dumps(request, default=np.ndarray.tolist)).raise_for_status().json()
-    for name in ("statistical", "explain", "solver"):
+    for side, none in (("min", -np.inf), ("max", np.inf)) if answer["limits"] else ():
+        answer["limits"][side] = np.nan_to_num(np.array(answer["limits"][side], float), nan=none).tolist()
+    for name in ("statistical", "limits", "explain", "solver"):
         answer |= {f"{name}_{part}": value for part, value in (answer.pop(name) or {}).items()}
     listed = {name: value if isinstance(value, list) else [value] for name, value in answer.items()}
     return {name: value for name, value in listed.items() if value != [None] and name != "model"}

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 import torch
 from torch import Tensor, nn
 from torch_geometric.nn import GCNConv, GraphConv, SAGEConv, TAGConv, global_add_pool, global_mean_pool
-from torch_geometric.utils import add_remaining_self_loops, remove_self_loops, scatter
+from torch_geometric.utils import add_remaining_self_loops, coalesce, remove_self_loops, scatter
 
 
 class MaxMin(nn.Module):
@@ -32,6 +32,22 @@ def conv_of(weights: Mapping[int, Tensor], bias: Tensor, *, sage: str | None) ->
         state = {"bias": bias, **{f"lins.{k}.weight": weights.get(k, zero) for k in range(max(hops) + 1)}}
     conv.double().load_state_dict(state)
     return conv
+
+
+def distinct_edges(edge_index: Tensor, edge_weight: Tensor | None, nodes: int) -> tuple[Tensor, Tensor]:
+    """The edges as lipserve reads them: a repeated edge counts once, and an edge of weight 0 not at all."""
+    if edge_index.layout != torch.strided or edge_index.is_floating_point():
+        raise ValueError("edge_index must be a [2, E] tensor of node positions. Convert an adj_t to that.")
+    count = edge_index.shape[1]
+    if edge_weight is None:
+        edge_weight = torch.ones(count, device=edge_index.device)
+    if edge_weight.shape not in ((count,), (count, 1)) or not (edge_weight >= 0).all():
+        raise ValueError(f"edge_weight must hold one weight for each of the {count} edges, none negative or NaN.")
+    weight = edge_weight.reshape(-1)
+    distinct, (largest, negated) = coalesce(edge_index, [weight, -weight], nodes, reduce="max")
+    if (largest != -negated).any():
+        raise ValueError("One edge is listed with two different weights. Merge them first, for example with coalesce.")
+    return distinct[:, largest > 0], largest[largest > 0]
 
 
 class PlainGNN(nn.Module):
@@ -89,9 +105,8 @@ class PlainGNN(nn.Module):
             waves = like.new_tensor([wave(turns * angle) for turns in (1, 2) for wave in (math.sin, math.cos)])
             z = torch.cat([z, waves.expand(len(z), -1)], dim=1)
         z = z - tables.get("input_offset", 0)
-        if edge_weight is not None:
-            edge_index, edge_weight = edge_index[:, edge_weight > 0], edge_weight[edge_weight > 0]
-        if edge_weight is None or not self.weighted:
+        edge_index, edge_weight = distinct_edges(edge_index, edge_weight, len(z))
+        if not self.weighted:
             edge_weight = like.new_ones(edge_index.shape[1])
         entries, h = self.operator(edge_index, edge_weight.to(like), len(z)), z * tables.get("input_gain", 1)
         for at, conv in enumerate(self.convs):

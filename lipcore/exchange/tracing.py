@@ -1,9 +1,8 @@
 """A model from a live PyG module. One run shows its layers and its activation, and more runs check the result."""
 
-import copy
 import inspect
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import pairwise
 from typing import Any
@@ -13,18 +12,19 @@ from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
 from lipcore.errors import InputError
+from lipcore.exchange.calling import call_module, without_caches
+from lipcore.exchange.comparison import check_on_data, check_on_probes, close, graph_of
 from lipcore.exchange.description import ACTIVATION_NAMES, ARGUMENTS, Description, from_state
-from lipcore.formats.source import read_graph
+from lipcore.familiarity.fitting import fit_input_profile
+from lipcore.formats.pyg import read_adj_t
 from lipcore.models.activations import ACTIVATIONS
-from lipcore.models.layered import CPU
 from lipcore.models.model import Model
-from lipcore.serving import serve
 
 _BETWEEN = ("Dropout", "Identity", "ReLU", "LeakyReLU", "Tanh", "Sigmoid", "SiLU", "Softmax", "LogSoftmax")
 """Modules that are judged by what they do to the signal, as functions are."""
 
-_AGREEMENT = 1e-4
-"""A share of the largest output. The module runs in float32."""
+_PROBE_SCALES = ((1.0, 1.0), (100.0, 1.0), (1.0, 1e-3), (1.0, 1e3))
+"""The typical size of the features and of the edge weights on each probe graph. The extremes show a clamp."""
 
 
 @dataclass(eq=False)
@@ -56,10 +56,10 @@ class _Trace(TorchFunctionMode):
             raise InputError(
                 f"The layer '{name}' is a {kind}, which lipserve cannot bound. Use {', '.join(ARGUMENTS)}."
             )
-        arguments = [*args, *kwargs.values()]
-        x = kwargs.get("x", arguments[0])
+        arguments = inspect.signature(layer.forward).bind(*args, **kwargs).arguments
+        x = next(iter(arguments.values()))
         x = x[0] if isinstance(x, tuple) else x
-        weighted = kind in ("GCNConv", "GraphConv") and any(_is_weight(one) for one in arguments)
+        weighted = kind in ("GCNConv", "GraphConv") and _has_weights(arguments)
         self.calls.append(_Call(name, layer, x.clone(), weighted, self.functions, x))
         self.functions = []
 
@@ -69,8 +69,10 @@ class _Trace(TorchFunctionMode):
         self._depth -= 1
 
 
-def _is_weight(value: object) -> bool:
-    return isinstance(value, Tensor) and value.ndim == 1 and value.is_floating_point()
+def _has_weights(arguments: dict[str, Any]) -> bool:
+    """Whether a convolution was given `edge_weight`, or a sparse `adj_t`, whose values are weights."""
+    edges = arguments["edge_index"]
+    return arguments.get("edge_weight") is not None or not isinstance(edges, Tensor) or edges.is_floating_point()
 
 
 @torch.no_grad()
@@ -85,25 +87,19 @@ def from_pyg(
 ) -> Model:
     """Import a module that is called as `module(x, edge_index[, edge_weight])` or `module(data)`.
 
-    The outputs are compared on probe graphs, and on `data` if that is given. A last softmax is left out, so the scores
-    are logits. With `edge_weight` false, the module is never given weights.
+    The outputs are compared in evaluation mode on probe graphs, and on `data` as it is if that is given. A last softmax
+    is left out, so the scores are logits. Set `edge_weight` to false for a module that is used with no weights.
+    The model keeps a profile of `data.x`, by which it flags unfamiliar input.
     """
     if any(map(nn.parameter.is_lazy, module.parameters())):
         raise InputError("The module has weights with no shape yet. Train it, or load its state_dict, first.")
     if data is not None and not isinstance(getattr(data, "x", None), Tensor):
         raise InputError(f"data is a {type(data).__name__} with no tensor x. Pass a PyG Data, or leave it out.")
-    # An activation that the module kept from training is part of an autograd graph, and cannot be copied.
-    kept = {id(t): t.detach() for one in module.modules() for t in vars(one).values() if isinstance(t, Tensor)}
-    own = copy.deepcopy(module, kept).eval().to(CPU, torch.float32)
-    for layer in own.modules():
-        if getattr(layer, "cached", False):
-            vars(layer).update(cached=False, _cached_edge_index=None, _cached_adj_t=None)
+    own = without_caches(module)
     features = next((one.shape[1] for one in own.parameters() if one.ndim == 2), 1) if data is None else data.x.shape[1]
-    probes, run = (
-        [_probe(features, size) for size in (1, 100)],
-        partial(_run, own, edge_weight=edge_weight is not False),
-    )
-    calls = _trace(own, partial(run, probes[0]))
+    with_weights = edge_weight is not False
+    probes = [_probe(features, *scales, like=data, weighted=with_weights) for scales in _PROBE_SCALES]
+    calls = _trace(own, partial(call_module, own, probes[0], edge_weight=with_weights))
     description = Description(
         layers=tuple(map(_entry, calls)),
         activation=_activation(calls),
@@ -114,53 +110,49 @@ def from_pyg(
     )
     tensors = {f"{c.name}.{k}".removeprefix("."): t for c in calls for k, t in c.layer.state_dict().items()}
     model = from_state(tensors, description)
-    for probe in probes:
-        _compare(model, probe, run(probe), "It may have a skip connection, a pooling, or a step after its last layer.")
-    if data is not None:
-        remedy = "lipserve counts a repeated edge once, and an edge of weight 0 not at all: coalesce the edges."
-        _compare(model, data, run(data), f"{remedy} If the module is used with no weights, pass edge_weight=False.")
-    return model
+    check_on_probes(model, module, probes, edge_weight=with_weights)
+    if data is None:
+        return model
+    check_on_data(model, module, data, edge_weight=with_weights)
+    return replace(model, input_profile=fit_input_profile(model, graph_of(data)))
 
 
-def _probe(features: int, size: float) -> Any:
-    """Directed and weighted, with a hub, self-loops, a node with no edge in, and one with none at all."""
+def _probe(features: int, feature_scale: float, weight_scale: float, *, like: Any, weighted: bool) -> Any:
+    """A directed graph with a hub, self-loops, a node with no edge in, and one with none at all.
+
+    It has an `adj_t` if the `Data` in `like` has one, and an `edge_attr` of the same width. An `edge_attr` of one
+    column repeats the weights. A wider one is unrelated to them, so a module that reads it fails the comparison.
+    """
     from torch_geometric.data import Data
 
     random = torch.Generator().manual_seed(0)
     linked = torch.rand(12, 12, generator=random) < 0.3
-    linked[:, 0], linked[1, 1], linked[:, 10:], linked[11] = True, True, False, False
+    linked[:, 0] = True
+    linked[1, 1] = True
+    linked[:, 10:] = False
+    linked[11] = False
+    has_adj_t = getattr(like, "adj_t", None) is not None
+    if has_adj_t:
+        linked.fill_diagonal_(False)  # GCNConv adds a second self-loop to one in a sparse matrix.
     index = linked.nonzero().T
-    weight = 0.2 + 2 * torch.rand(index.shape[1], generator=random)
-    return Data(x=size * torch.randn(12, features, generator=random), edge_index=index, edge_weight=weight)
-
-
-def _run(module: nn.Module, data: Any, *, edge_weight: bool) -> Tensor:
-    data = copy.copy(data).cpu()
-    weight = data.edge_weight.float() if edge_weight and data.edge_weight is not None else None
-    data.x, data.edge_weight, data.edge_attr = data.x.float().clone(), weight, weight
-    parameters = inspect.signature(module.forward).parameters
-    names = list(parameters)
-    weights = {name: weight for name in names if name in ("edge_weight", "edge_attr")}
-    others = [name for name in names[2:] if parameters[name].default is None and not name.startswith(("batch", "num_"))]
-    if edge_weight and others and not weights:
-        raise InputError(
-            f"forward takes '{others[0]}', which may be edge weights. Call it edge_weight if so, and otherwise pass "
-            "edge_weight=False."
-        )
-    try:
-        result = module(data) if len(names) == 1 and names != ["args"] else module(data.x, data.edge_index, **weights)
-    except InputError:
-        raise
-    except Exception as error:
-        raise InputError(
-            f"The module failed on a graph with {data.x.shape[1]} features ({error!r:.200}). Its forward must take "
-            "(x, edge_index), with or without edge_weight, or one Data. Pass data if it has other features."
-        ) from error
-    if not isinstance(result, Tensor):
-        raise InputError(
-            f"The module returns a {type(result).__name__}, but must return one tensor, with a row per node."
-        )
-    return result
+    weight = weight_scale * (0.2 + 2 * torch.rand(index.shape[1], generator=random))
+    probe = Data(x=feature_scale * torch.randn(12, features, generator=random), edge_index=index)
+    attr = getattr(like, "edge_attr", None)
+    width = attr.shape[1:] if isinstance(attr, Tensor) else torch.Size()
+    if width.numel() != 1:
+        probe.edge_attr = torch.rand(len(weight), *width, generator=random)
+    elif weighted:
+        probe.edge_attr = weight.view(-1, *width)
+    if weighted and not (has_adj_t and like.edge_index is None):
+        probe.edge_weight = weight
+    if has_adj_t:
+        has_values = weighted and bool((read_adj_t(like.adj_t)[1] != 1).any())
+        matrix = torch.zeros(12, 12)
+        matrix[index[1], index[0]] = weight if has_values else 1
+        probe.adj_t = matrix.to_sparse_csr()
+        if like.edge_index is None:
+            del probe.edge_index
+    return probe
 
 
 def _trace(module: nn.Module, run: Callable[[], Tensor]) -> list[_Call]:
@@ -184,19 +176,15 @@ def _entry(call: _Call) -> dict[str, Any]:
     return {"type": kind, "name": call.name, **{name: getattr(call.layer, name) for name in ARGUMENTS[kind]}}
 
 
-def _close(one: Tensor, other: Tensor) -> bool:
-    return one.shape == other.shape and bool((one - other).abs().max() <= _AGREEMENT * other.abs().max())
-
-
 def _activation(calls: list[_Call]) -> str:
     possible = list(ACTIVATION_NAMES)
     for before, after in pairwise(calls):
         if isinstance(after.layer, nn.BatchNorm1d):
-            fits = _close(before.result, after.given)
+            fits = close(before.result, after.given)
             wanted = "nothing, since a batch norm can only come straight after a layer"
         else:
             wanted = f"{' or '.join(possible)} (leaky_relu with slope 0.1), the same in each place"
-            possible = [name for name in possible if _close(ACTIVATIONS[name].apply(before.result), after.given)]
+            possible = [name for name in possible if close(ACTIVATIONS[name].apply(before.result), after.given)]
             fits = bool(possible)
         if not fits:
             raise InputError(
@@ -204,11 +192,3 @@ def _activation(calls: list[_Call]) -> str:
                 f"which lipserve cannot bound. There it needs {wanted}."
             )
     return possible[0]
-
-
-def _compare(model: Model, data: Any, theirs: Tensor, remedy: str) -> None:
-    graph = read_graph(type(data)(x=data.x, edge_index=data.edge_index, edge_weight=data.edge_weight))
-    ours = torch.from_numpy(serve(model, graph, graph.x, device=CPU).values)
-    forms = [ours, ours.log_softmax(dim=1), ours.softmax(dim=1)] if model.classes else [ours, ours.squeeze(1)]
-    if not any(_close(form, theirs.double()) for form in forms):
-        raise InputError(f"The imported layers do not give the module's outputs. {remedy}")

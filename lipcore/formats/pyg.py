@@ -1,11 +1,13 @@
 """A PyTorch Geometric `Data` object to a checked graph, without importing torch-geometric."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 import torch
 
+from lipcore.errors import InputError
 from lipcore.graph.document import FIELDS, from_document
 from lipcore.graph.graph import Graph
 
@@ -23,7 +25,12 @@ def from_pyg(data: Data) -> Graph:
     In PyG each listed edge is directed. The graph is undirected if every edge is listed both ways with the
     same weight, unless a `directed` attribute says otherwise.
     """
-    stored = data.to_dict()
+    return read_data(data.to_dict())
+
+
+def read_data(attributes: Mapping[str, Any]) -> Graph:
+    """`from_pyg`, for the attributes of a `Data` by name."""
+    stored = _with_edge_index(attributes)
     stored.setdefault("graph_index", stored.get("batch"))
     document = {name: _plain(stored[name]) for name in FIELDS if name in stored}
     if document.get("directed") is not None:
@@ -41,6 +48,29 @@ def from_pyg(data: Data) -> Graph:
     attr = None if edges.attr is None else edges.attr[once]
     edges = replace(edges, index=edges.index[:, once], weight=edges.weight[once], attr=attr, directed=False)
     return replace(graph, edges=edges)
+
+
+def read_adj_t(adj_t: Any) -> tuple[torch.Tensor, torch.Tensor]:
+    """`edge_index` [2, E] and the weights [E] of a transposed adjacency matrix, whose rows are the targets."""
+    if hasattr(adj_t, "to_torch_sparse_coo_tensor"):  # A SparseTensor of the torch-sparse package.
+        adj_t = adj_t.to_torch_sparse_coo_tensor()
+    if not isinstance(adj_t, torch.Tensor) or adj_t.ndim != 2:
+        raise InputError("adj_t must be an [N, N] tensor, with one weight per edge. Give edge_index instead.")
+    entries = adj_t.detach().cpu().to_sparse_coo().coalesce()
+    return entries.indices().flip(0), entries.values()
+
+
+def _with_edge_index(attributes: Mapping[str, Any]) -> dict[str, Any]:
+    stored = {name: value for name, value in attributes.items() if value is not None}
+    if "edge_index" in stored or "edges" in stored:
+        return stored
+    if "adj_t" in stored:
+        if "edge_weight" in stored:
+            raise InputError("The Data has edge_weight beside adj_t, whose values are the weights. Remove one of them.")
+        stored["edge_index"], stored["edge_weight"] = read_adj_t(stored["adj_t"])
+    elif "adj" in stored:
+        raise InputError("The Data has its edges in adj, which is not read. Give them as edge_index or adj_t.")
+    return stored
 
 
 def _plain(value: Any) -> Any:

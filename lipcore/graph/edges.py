@@ -66,6 +66,27 @@ def read_edges(
     return Edges(nodes, ends, weights, attr, directed)
 
 
+def check_unread_attr(edges: Edges, *, weighted: bool, imported: bool) -> list[str]:
+    """The warnings for a model that does not read `edge_attr`. `weighted` says whether it reads `edge_weight`.
+
+    PyG modules often keep their weights in a one-column `edge_attr`. For a model `imported` from one, such a graph
+    is refused unless it has weights too, since the bound for unit weights would not hold for the module.
+    """
+    attr = edges.attr
+    if attr is None or not attr.size:
+        return []
+    if weighted and attr.shape[1] == 1:
+        if np.array_equal(attr[:, 0], edges.weight):
+            return []
+        if imported and (edges.weight == 1).all():
+            raise InputError(
+                "The graph has one column of edge_attr and no edge weights, but this imported model reads weights "
+                "only from edge_weight. If edge_attr holds the weights, send them as edge_weight. Otherwise remove it."
+            )
+    remedy = "Weights go in edge_weight." if weighted else "It reads no edge weights either."
+    return [f"edge_attr is ignored, because this model does not read it. {remedy}"]
+
+
 def _read_directed(value: Any) -> bool:
     if isinstance(value, np.ndarray | np.generic) and value.size == 1:
         value = value.item()

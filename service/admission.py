@@ -77,8 +77,8 @@ def check_attack(plan: AttackPlan, limits: Limits) -> None:
 
 
 @contextmanager
-def importing(model: Model, graph: Graph | None, limits: Limits) -> Iterator[None]:
-    """Around the certificate of an imported model."""
+def importing(model: Model, graph: Graph | None, limits: Limits) -> Iterator[float]:
+    """Around the certificate of an imported model. It gives the estimate of its memory, in bytes."""
     check_model(shape := Shape.of(model), limits)
     cost, what, remedy = shape.bounds(), "Certifying this model on dataset", "Import it with a smaller data set or none"
     if graph is not None:
@@ -87,7 +87,7 @@ def importing(model: Model, graph: Graph | None, limits: Limits) -> Iterator[Non
         passes = 10 * _steps(model, graph) if shape.settles else _SEARCH_PASSES
         _check(cost := cost + shape.forward(graph).repeated(passes), what, remedy, limits)
     with _turn(cost.memory, limits):
-        yield
+        yield cost.memory
 
 
 @dataclass(frozen=True)
@@ -95,6 +95,8 @@ class Admitted:
     question: Question
     is_quick: bool
     """Whether it takes only milliseconds and little memory, whatever its readings."""
+    memory: float
+    """The estimate of its peak in bytes, with the answer."""
 
 
 @contextmanager
@@ -122,7 +124,11 @@ def predicting(matched: Matched, asked: Mapping[str, Any], limits: Limits) -> It
             _check(operator + _prediction(matched, asked, steps=steps)[0], what, remedy, limits)
         question = question or Question(matched, asked)
         small = total.operations <= _QUICK.operations and total.memory + answer + shape.stored_bytes <= _QUICK.memory
-        yield Admitted(question, small and _held(graph) <= _QUICK.memory and not (shape.settles or question.tighten))
+        yield Admitted(
+            question,
+            small and _held(graph) <= _QUICK.memory and not (shape.settles or question.tighten),
+            total.memory + answer,
+        )
 
 
 def _held(graph: Graph) -> int:

@@ -51,10 +51,13 @@ def create_app(settings: Settings | None = None) -> FastAPI:
         anyio.to_thread.current_default_thread_limiter().total_tokens = _QUICK_THREADS
         stop = threading.Event()
         every_second(Upkeep(context.settings, context.folder, context.jobs, context.broker).steps(), stop)
+        # It has its own thread, so that it does not wait for a silent Redis.
+        every_second([context.loaded.forget_deleted], stop)
         try:
             yield
         finally:
             stop.set()
+            context.loaded.clear()
 
     app = FastAPIOffline(
         title="lipserve",

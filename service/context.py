@@ -10,10 +10,8 @@ from fastapi import Depends, Request
 from lipcore import Certificate, Graph, InputError, Model, certify
 from lipcore.certify.certificate import certify_unseen
 from lipcore.graph.drawing import draw
-from lipcore.models.model import sealed
-from service.caching import loaded_once
+from service.caching import LoadedObjects
 from service.signing import SigningKeys
-from service.standing import StandingQuestions
 from worker.broker import Broker
 from worker.datasets import Datasets
 from worker.folder import DEFAULT_TEAM, Folder
@@ -24,7 +22,6 @@ from worker.settings import Settings
 from worker.tickets import Tickets
 
 _COMPUTING_AT_ONCE = 8
-_CACHED_LAYOUTS = 16
 
 _Result = TypeVar("_Result")
 
@@ -40,11 +37,8 @@ class Context:
         folder = self._whole_folder = Folder(settings.data_dir)
         self._open(folder, JobStore(settings, folder))
         self.broker, self.keys = Broker(self.jobs), SigningKeys(folder)
-        self._model = loaded_once(settings.cached_models, lambda models, identifier: sealed(models.load(identifier)))
-        self._certificate = loaded_once(settings.cached_models, Context._certify)
-        self._graph = loaded_once(settings.cached_datasets, Datasets.load)
-        self._layout = loaded_once(_CACHED_LAYOUTS, Context._lay_out)
-        self.standing = StandingQuestions()
+        self.loaded = LoadedObjects(settings)
+        self.standing = self.loaded.standing
         self._computing = anyio.CapacityLimiter(_COMPUTING_AT_ONCE)
         self._storing = anyio.CapacityLimiter(_COMPUTING_AT_ONCE)
         self._teams = {DEFAULT_TEAM: self}
@@ -61,11 +55,12 @@ class Context:
         return self._teams[team]
 
     def model(self, identifier: str) -> Model:
-        return self._model(self.models, identifier)
+        return self.loaded.model((self.models, identifier), lambda: self.models.load(identifier))
 
     def certificate(self, identifier: str) -> Certificate:
         record = self.models.record(identifier)
-        return self._certificate(self, identifier, record["dataset"], record.get("imported", False))
+        source = (identifier, record["dataset"], record.get("imported", False))
+        return self.loaded.certificates.get((self.models, *source), lambda: self._certify(*source))
 
     def _certify(self, identifier: str, dataset: str | None, imported: bool) -> Certificate:
         model = self.model(identifier)
@@ -87,15 +82,14 @@ class Context:
     def graph(self, dataset: str) -> Graph:
         if not self.datasets.has(dataset):
             raise self.datasets.missing(dataset)
-        return self._graph(self.datasets, dataset)
+        return self.loaded.graph(self.datasets, dataset)
 
     def drawing(self, dataset: str) -> dict[str, Any]:
         graph = self.graph(dataset)
         coordinates = self.datasets.coordinates(dataset, graph.nodes)
-        return self._layout(self, dataset) if coordinates is None else draw(graph, coordinates)
-
-    def _lay_out(self, dataset: str) -> dict[str, Any]:
-        return draw(self.graph(dataset), None)
+        if coordinates is not None:
+            return draw(graph, coordinates)
+        return self.loaded.layouts.get((self.datasets, dataset), lambda: draw(graph, None))
 
     def dataset_of(self, identifier: str) -> str:
         """The one that a model was trained on, or imported with."""

@@ -1,14 +1,14 @@
 """Small questions that were asked before, kept with all that does not depend on the readings."""
 
 import asyncio
-import threading
-from collections import OrderedDict
 from collections.abc import Hashable
 
 from lipcore import Graph
+from lipcore.cache import Section
 from lipcore.models.layered import CPU
 from lipcore.prediction import Prediction, answer, answer_together, goes_together
 from lipcore.question import Question
+from worker.datasets import Datasets
 
 _KEPT = 64
 _BATCH_ENTRIES = 2**17
@@ -57,20 +57,26 @@ class Standing:
 
 
 class StandingQuestions:
-    """The latest ones. They hold no answers."""
+    """Cache of prepared prediction requests. It holds no answers.
+
+    A key is a team's `Models`, the ids of the model and of the data set, and a description of the request.
+    """
 
     def __init__(self) -> None:
-        self._kept: OrderedDict[Hashable, Standing] = OrderedDict()
-        self._lock = threading.Lock()
+        self._kept: Section[Standing] = Section(_KEPT)
 
     def find(self, key: Hashable) -> Standing | None:
-        with self._lock:
-            if (found := self._kept.get(key)) is not None:
-                self._kept.move_to_end(key)
-        return found
+        return self._kept.find(key)
 
     def keep(self, key: Hashable, standing: Standing) -> None:
-        with self._lock:
-            self._kept[key] = standing
-            if len(self._kept) > _KEPT:
-                self._kept.popitem(last=False)
+        self._kept.put(key, standing)
+
+    def forget_deleted(self) -> bool:
+        """Drop those whose model or data set is no longer stored, and say whether there were any."""
+        keys = self._kept.keys()
+        deleted = [key for key in keys if not (key[0].has(key[1]) and Datasets(key[0].folder).has(key[2]))]
+        self._kept.discard(*deleted)
+        return bool(deleted)
+
+    def clear(self) -> None:
+        self._kept.discard(*self._kept.keys())

@@ -29,6 +29,12 @@ class Limits(BaseSettings):
         description="The most memory, by an estimate made first, that the API may spend on one prediction or "
         "certificate.",
     )
+    max_cache_bytes: int = Field(
+        default=2**32,
+        ge=1,
+        description="The most memory that one API process keeps between requests: models, data sets, and all that "
+        "it has derived from them.",
+    )
     max_operations: int = Field(
         default=2 * 10**11,
         ge=1,

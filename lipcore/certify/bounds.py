@@ -12,10 +12,10 @@ They hold for the stored weights in exact arithmetic. docs/certificates.md has t
 import math
 from dataclasses import dataclass
 from typing import Any
-from weakref import WeakKeyDictionary
 
 import numpy as np
 
+from lipcore.cache import memoize
 from lipcore.graph.operator import Operator
 from lipcore.models.layered import Layer, Network
 from lipcore.norms import nonnegative_norm, spectral_norm
@@ -38,24 +38,16 @@ class Bounds:
         return self.product if self.envelope is None else min(self.envelope, self.product)
 
 
-_norms: WeakKeyDictionary[Layer, dict[int, float]] = WeakKeyDictionary()
-
-
 def weight_norms(layer: Layer) -> dict[int, float]:
     """A proven bound on ‖W_k‖, by hop."""
-    if layer not in _norms:
-        _norms[layer] = {hop: spectral_norm(weight) for hop, weight in layer.arrays.items()}
-    return _norms[layer]
-
-
-_paths: WeakKeyDictionary[Network, float] = WeakKeyDictionary()
+    return memoize(layer, "norms", lambda: {hop: spectral_norm(weight) for hop, weight in layer.arrays.items()})
 
 
 def path_norm(network: Network) -> float | None:
     """A proven bound on the norm of the linear path's untrusted rows."""
-    if (path := network.exposed.path_array) is not None and network not in _paths:
-        _paths[network] = spectral_norm(path.reshape(len(path) * network.inputs, -1))
-    return _paths.get(network)
+    if (path := network.exposed.path_array) is None:
+        return None
+    return memoize(network, "path norm", lambda: spectral_norm(path.reshape(len(path) * network.inputs, -1)))
 
 
 def witness_of(network: Network, bounds: Bounds) -> dict[str, Any]:
@@ -88,18 +80,15 @@ def network_bounds(network: Network, *, operator_norm: float, symmetric: bool = 
     return Bounds(envelope=envelope, product=math.inf if math.isnan(product) else product, witness=witness, path=path)
 
 
-_bounds: WeakKeyDictionary[Network, WeakKeyDictionary[Operator, float]] = WeakKeyDictionary()
-
-
 def bound_on(network: Network, operator: Operator) -> float:
     """The smaller bound, on one graph."""
-    known, operator = _bounds.setdefault(network, WeakKeyDictionary()), operator.whole
-    if operator not in known:
-        bounds = network_bounds(
-            network, operator_norm=operator.norm, symmetric=operator.symmetric, signed=operator.signed
-        )
-        known[operator] = operator.stretched(bounds.best)
-    return known[operator]
+    whole = operator.whole
+
+    def prove() -> float:
+        bounds = network_bounds(network, operator_norm=whole.norm, symmetric=whole.symmetric, signed=whole.signed)
+        return whole.stretched(bounds.best)
+
+    return memoize(whole, "bound", prove, partner=network)
 
 
 def envelope_matrix(network: Network, operator_norm: float) -> Floats:

@@ -6,17 +6,17 @@ two hops is not: `float_error` charges more than that at every hop, and each int
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
-from weakref import WeakKeyDictionary
 
 import torch
 from torch import Tensor
 
+from lipcore.cache import memoize
 from lipcore.certify.float_error import layer_operations
 from lipcore.graph.operator import Operator
 from lipcore.models.activations import Activation
-from lipcore.models.layered import CPU, Network, as_batch, by_node, from_batch
+from lipcore.models.layered import CPU, Layer, Network, as_batch, by_node, from_batch
 from lipcore.rounding import UNDERFLOW_FLOOR, Floats, gamma
 
 
@@ -71,17 +71,24 @@ def activate(activation: Activation, box: Box) -> Box:
     return Box.between(torch.minimum(*ends).masked_fill_((low < end) & (high > start), depth), torch.maximum(*ends))
 
 
-_sizes: WeakKeyDictionary[Network, tuple[int, Network]] = WeakKeyDictionary()
+def _size_network(exact: Network, operations: int) -> Network:
+    """|W| for each weight, and for each bias the most that rounding takes from it.
 
+    The absolute weights are kept on each layer, since the networks of a classifier's leads share all but their last.
+    """
 
-def _size_network(network: Network, operations: int) -> Network:
-    """|W| for each weight, and for each bias the most that rounding takes from it."""
-    if (known := _sizes.get(network)) is None or known[0] != operations:
-        sizes = network.exact.map(Tensor.abs)
-        for layer in sizes.layers:
-            layer.bias.mul_(2 * gamma(operations)).add_(UNDERFLOW_FLOOR)
-        known = _sizes[network] = operations, sizes
-    return known[1]
+    def size_layer(layer: Layer) -> Layer:
+        weights = memoize(layer, "absolute", lambda: {hop: weight.abs() for hop, weight in layer.weights.items()})
+        bias = memoize(
+            layer, ("bias error", operations), lambda: layer.bias.abs() * (2 * gamma(operations)) + UNDERFLOW_FLOOR
+        )
+        return Layer(weights, bias)
+
+    def make() -> Network:
+        path = None if exact.linear_path is None else memoize(exact, "absolute path", exact.linear_path.abs)
+        return replace(exact, layers=tuple(map(size_layer, exact.layers)), linear_path=path)
+
+    return memoize(exact, ("sizes", operations), make)
 
 
 def most_operations(network: Network, operator: Operator) -> int:
@@ -99,7 +106,7 @@ def carry_box(
     The box may be a batch, laid out as a network takes one.
     """
     exact, operations = network.exact, most_operations(network, operator)
-    sizes, signal = _size_network(network, operations), box.scaled(exact.input_gain)
+    sizes, signal = _size_network(exact, operations), box.scaled(exact.input_gain)
     product, size_product = operator.product(CPU, torch.float64), operator.size_product()
     passed: list[Box] = []
     for position, (layer, size) in enumerate(zip(exact.layers, sizes.layers, strict=True)):

@@ -17,6 +17,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from lipcore.cache import cached_attribute
 from lipcore.certify.bounds import envelope_matrix, finite_or_none, network_bounds, witness_of
 from lipcore.models.equilibrium import Equilibrium, StateLayer
 from lipcore.models.layered import Layer, Network, in_float64
@@ -152,7 +153,7 @@ class Contraction:
             "whole": proof(self._majorant(series[-1:], by_norms=False)) if by_entries else None,
         }
 
-    @cached_property
+    @cached_attribute
     def expansion(self) -> Expansion:
         """`best` must be finite."""
         by_norms = not self.envelope <= 2 * self.product

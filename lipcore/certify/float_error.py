@@ -13,10 +13,10 @@ and only the linear part is run for each input.
 
 import math
 from dataclasses import dataclass
-from weakref import WeakKeyDictionary
 
 import numpy as np
 
+from lipcore.cache import memoize
 from lipcore.certify.bounds import weight_norms
 from lipcore.graph.operator import Operator
 from lipcore.models.layered import Layer, Network, in_float64
@@ -54,15 +54,10 @@ def layer_operations(layer: Layer, operator: Operator) -> int:
 class _AtZero:
     """All that does not depend on the input."""
 
-    offset_size: Floats
     error: FloatError
     share: float
     """γ over all roundings."""
     largest: float
-
-
-_at_zero: WeakKeyDictionary[Network, WeakKeyDictionary[Operator, _AtZero]] = WeakKeyDictionary()
-_blocks: WeakKeyDictionary[Network, Floats] = WeakKeyDictionary()
 
 
 @np.errstate(over="ignore", invalid="ignore")
@@ -71,9 +66,8 @@ def float_error(network: Network, operator: Operator, input_sizes: Floats, offse
 
     For a batch, `input_sizes` and `at_input` are [B, N].
     """
-    known = _at_zero.get(network) or _at_zero.setdefault(network, WeakKeyDictionary())
-    if (zero := known.get(operator)) is None or not np.array_equal(zero.offset_size, offset_size):
-        zero = known[operator] = _find_at_zero(network, operator, offset_size)
+    key = ("error at zero", np.asarray(offset_size).tobytes())
+    zero = memoize(operator, key, lambda: _find_at_zero(network, operator, offset_size), partner=network)
     reached, largest = _spread(network, operator, np.atleast_2d(input_sizes).T, constants=False)
     shape = (*input_sizes.shape[:-1], operator.rows)
     if not zero.largest + 2 * largest < _SAFE_SIZE:
@@ -96,7 +90,12 @@ def _find_at_zero(network: Network, operator: Operator, offset_size: Floats) -> 
         operations += layer_operations(layer, operator) * math.ceil(math.sqrt(min(layer.inputs, layer.outputs)))
     share = gamma(operations + operator.pool_operations + (0 if (path := network.linear_path) is None else len(path)))
     error = FloatError(round_up(share * sizes[:, 0] + sizes[:, 2], 2), round_up(share * sizes[:, 1], 1))
-    return _AtZero(offset_size, error, share, largest)
+    return _AtZero(error, share, largest)
+
+
+def _block_norms(path: Floats) -> Floats:
+    """[target, source]: the Frobenius norm of the linear path's block for each pair of nodes, rounded up."""
+    return round_up(np.sqrt((path * path).sum(axis=(1, 3))).T, path.shape[1] * path.shape[3] + 2)
 
 
 def _spread(network: Network, operator: Operator, start: Floats, *, constants: bool) -> tuple[Floats, float]:
@@ -119,9 +118,7 @@ def _spread(network: Network, operator: Operator, start: Floats, *, constants: b
             largest = np.maximum(largest, sizes.max() * max(1.0, *norms.values()))
         sizes = round_up(total, layer.outputs + len(norms) + 6)
     if (path := network.path_array) is not None:
-        if network not in _blocks:
-            _blocks[network] = round_up(np.sqrt((path * path).sum(axis=(1, 3))).T, network.inputs * network.outputs + 2)
-        sizes = round_up(sizes + _blocks[network] @ start, len(path) + 1)
+        sizes = round_up(sizes + memoize(network, "block norms", lambda: _block_norms(path)) @ start, len(path) + 1)
         largest = np.maximum(largest, sizes.max())
     sizes = operator.collect(sizes)
     if constants and network.pooled_bias is not None:

@@ -11,11 +11,11 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from weakref import WeakKeyDictionary
 
 import numpy as np
 import torch
 
+from lipcore.cache import memoize
 from lipcore.certify.bounds import bound_on
 from lipcore.certify.boxes import Box, carry_box
 from lipcore.certify.envelope import Envelope
@@ -26,6 +26,7 @@ from lipcore.certify.slopes import node_slopes
 from lipcore.graph.arrays import Bools, Ints
 from lipcore.graph.operator import Operator
 from lipcore.graph.powers import power_work
+from lipcore.models.cost import KEPT_LEADERS
 from lipcore.models.layered import Layer, Network, as_batch, from_batch
 from lipcore.rounding import UNIT_ROUNDOFF, Floats, round_up
 
@@ -165,24 +166,22 @@ class Enclosure:
         return np.minimum(node_slopes(network, self.operator, rows), steepest)
 
 
-_leads: WeakKeyDictionary[Network, dict[int, Network]] = WeakKeyDictionary()
-_KEPT_LEADERS = 16
-
-
 def lead_network(network: Network, leader: int) -> Network:
-    """Its output j is score `leader` minus score j. Its last weights are float64, each after one rounding."""
-    known = _leads.setdefault(network, {})
-    if leader in known:
-        return known[leader]
-    exact = network.exact
+    """Its output j is score `leader` minus score j. Its last weights are float64, each after one rounding.
+
+    It shares its earlier layers with `network.exact`. One with a linear path is too large to keep for each class.
+    """
+    if leader >= KEPT_LEADERS or network.linear_path is not None:
+        return _lead_network(network.exact, leader)
+    return memoize(network, ("leads", leader), lambda: _lead_network(network.exact, leader))
+
+
+def _lead_network(exact: Network, leader: int) -> Network:
     *earlier, last = exact.layers
     last = Layer({hop: w[leader] - w for hop, w in last.weights.items()}, last.bias[..., leader, None] - last.bias)
     path = exact.linear_path
     if path is not None:
-        columns = path.view(len(path), -1, network.outputs)
+        columns = path.view(len(path), -1, exact.outputs)
         path = (columns[..., leader, None] - columns).flatten(1)
     constant = None if exact.pooled_bias is None else exact.pooled_bias[leader] - exact.pooled_bias
-    leads = replace(exact, layers=(*earlier, last), linear_path=path, pooled_bias=constant)
-    if len(known) < _KEPT_LEADERS:
-        known[leader] = leads
-    return leads
+    return replace(exact, layers=(*earlier, last), linear_path=path, pooled_bias=constant)

@@ -7,10 +7,10 @@ less the rounding of the scores, both at the input given and anywhere in the bal
 
 import math
 from collections.abc import Callable, Iterator
-from weakref import WeakKeyDictionary
 
 import numpy as np
 
+from lipcore.cache import memoize
 from lipcore.certify.bounds import bound_on
 from lipcore.certify.forward import Outputs
 from lipcore.certify.slopes import node_slopes
@@ -45,16 +45,17 @@ def by_leader(outputs: Outputs, nodes: Ints) -> Iterator[tuple[int, Ints, Floats
         yield leader, rows, margins
 
 
-_kept: WeakKeyDictionary[Network, WeakKeyDictionary[Operator, dict[int, Floats]]] = WeakKeyDictionary()
 _KEPT_ENTRIES, _KEPT_CLASSES = 2**20, 8
 
 
 def _all_slopes(network: Network, operator: Operator, leader: int) -> Floats:
     """They do not depend on the input, so they are kept for each network and graph."""
-    known = _kept.setdefault(network, WeakKeyDictionary()).setdefault(operator, {})
-    if leader not in known:
-        known[leader] = node_slopes(network, operator, np.arange(operator.rows), leader=leader)
-    return known[leader]
+    return memoize(
+        operator,
+        ("slopes", leader),
+        lambda: node_slopes(network, operator, np.arange(operator.rows), leader=leader),
+        partner=network,
+    )
 
 
 def radii(

@@ -77,14 +77,16 @@ def relaxed_box(network: Network, operator: Operator, box: Box, passed: list[Box
     operations = most_operations(network, operator) + widest * (max(len(one.weights) for one in network.layers) + 1)
     slack = 2 * gamma(len(network.layers) * (operations + operator.nodes * widest))
     strips = [_strip(network.activation, one, slack) for one in passed]
-    middle, _ = carry_box(network, operator, Box(box.centre, slack * box.radius), steps=strips)
+    middle = carry_box(network, operator, Box(box.centre, slack * box.radius), steps=strips)[0]
     # Forming the input's box and scaling it lose a few roundings of its magnitude, which `middle` has room for.
+    # Each backward pass holds [N, width] coefficients for each output of each row, so a few are taken at a time.
+    asked = (rows[:, None] * network.outputs + np.arange(network.outputs)).ravel()
     reach = [
         _reach(network.exact, operator, box.radius, strips, torch.from_numpy(some))
-        for some in batches(rows, network.outputs * operator.nodes * widest)
+        for some in batches(asked, operator.nodes * widest)
     ]
     lost = _underflow(network, operator, [box.radius, *(strip.width for strip in strips)])
-    result = Box(middle.centre[rows], middle.radius[rows] + torch.cat(reach) * (1 + slack) + lost)
+    result = Box(middle.centre[rows], middle.radius[rows] + torch.cat(reach).view(len(rows), -1) * (1 + slack) + lost)
     return Box(result.centre, result.padded(4))
 
 
@@ -96,11 +98,10 @@ def _underflow(network: Network, operator: Operator, widths: list[Tensor]) -> fl
     return growth * _ALL_UNDERFLOW * (1 + sum(float(width.sum()) for width in widths))
 
 
-def _reach(network: Network, operator: Operator, radius: Tensor, strips: list[_Strip], rows: Tensor) -> Tensor:
-    """Coefficients are [N, one per output asked for, width]."""
+def _reach(network: Network, operator: Operator, radius: Tensor, strips: list[_Strip], asked: Tensor) -> Tensor:
+    """The half-width of each output asked for, numbered row · outputs + output. Coefficients are [N, asked, width]."""
     assert isinstance(operator, SparseOperator)
     back, nodes, outputs = operator.product(CPU, torch.float64).transpose, operator.nodes, network.outputs
-    asked = (rows[:, None] * outputs + torch.arange(outputs)).flatten()
     coefficients = radius.new_zeros(nodes, len(asked), outputs)
     coefficients[asked // outputs, torch.arange(len(asked)), asked % outputs] = 1
     if network.output_gain is not None:
@@ -116,7 +117,7 @@ def _reach(network: Network, operator: Operator, radius: Tensor, strips: list[_S
         coefficients *= network.input_gain[:, None]
     if network.linear_path is not None:
         coefficients += network.linear_path[:, asked].view(nodes, -1, len(asked)).transpose(1, 2)
-    return (total + _weighed(coefficients, radius)).view(len(rows), outputs)
+    return total + _weighed(coefficients, radius)
 
 
 def _weighed(coefficients: Tensor, widths: Tensor) -> Tensor:

@@ -7,11 +7,11 @@ covers whatever happens at any other input. Each layer passes its error on throu
 
 import math
 from dataclasses import dataclass
-from weakref import WeakKeyDictionary
 
 import numpy as np
 import torch
 
+from lipcore.cache import memoize
 from lipcore.certify.bounds import network_bounds
 from lipcore.certify.contraction import Contraction
 from lipcore.certify.float_error import ACTIVATION_OPERATIONS, INPUT_OPERATIONS, FloatError, float_error
@@ -52,18 +52,17 @@ class Solve:
         return [f"The solve did not converge: its residual is {self.residual} after {self.steps} steps. {meaning}."]
 
 
-_known: WeakKeyDictionary[Equilibrium, WeakKeyDictionary[Operator, Contraction]] = WeakKeyDictionary()
-
-
 def row_sum(operator: Operator) -> float:
     return float(operator.carry(np.ones((operator.nodes, 1))).max())
 
 
 def contraction_on(network: Equilibrium, operator: Operator) -> Contraction:
-    known = _known.setdefault(network, WeakKeyDictionary())
-    if operator not in known:
-        known[operator] = Contraction(network.exact, operator_norm=operator.norm, row_sum=row_sum(operator))
-    return known[operator]
+    return memoize(
+        network,
+        "contraction",
+        lambda: Contraction(network.exact, operator_norm=operator.norm, row_sum=row_sum(operator)),
+        partner=operator,
+    )
 
 
 def expected_steps(network: Equilibrium, operator: Operator) -> int:

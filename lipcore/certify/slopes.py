@@ -12,15 +12,15 @@ output gain multiplies it, and a linear path adds the norm of its column for tha
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from functools import cached_property
-from weakref import WeakKeyDictionary
 
 import numpy as np
 
+from lipcore.cache import memoize
 from lipcore.certify.bounds import activation_gain, weight_norms
 from lipcore.graph.arrays import Ints
 from lipcore.graph.operator import Operator
 from lipcore.graph.rows import RowProducts
+from lipcore.models.cost import KEPT_LEADERS
 from lipcore.models.layered import Layer, Network, in_float64
 from lipcore.rounding import Floats, gamma, round_up
 
@@ -69,15 +69,12 @@ class _Gains:
     """With `falling`: an entry of the Jacobian lies between the sums of −M^k falling_k and of M^k rising_k."""
     falling: Floats | None = None
 
-    @cached_property
+    @property
     def both_ways(self) -> Floats | None:
         if self.rising is None or self.falling is None:
             return None
-        return np.block([[self.rising, self.falling], [self.falling, self.rising]])
-
-
-_known: WeakKeyDictionary[Network, dict[tuple[bool, int | None], _Gains]] = WeakKeyDictionary()
-_KEPT_LEADERS = 16
+        rows = [np.concatenate(pair, axis=2) for pair in ((self.rising, self.falling), (self.falling, self.rising))]
+        return np.concatenate(rows, axis=1)
 
 
 def hop_gains(network: Network, operator: Operator, *, leader: int | None = None) -> list[Floats]:
@@ -94,11 +91,12 @@ def signed_gains(network: Network, operator: Operator) -> Floats | None:
 
 
 def _gains(network: Network, operator: Operator, leader: int | None) -> _Gains:
-    known, key = _known.setdefault(network, {}), (operator.signed, leader)
-    gains = known.get(key) or _find_gains(network.exposed, operator.signed, leader)
-    if len(known) <= _KEPT_LEADERS:
-        known[key] = gains
-    return gains
+    def find() -> _Gains:
+        return _find_gains(network.exposed, operator.signed, leader)
+
+    if leader is not None and leader >= KEPT_LEADERS:
+        return find()
+    return memoize(network, ("gains", operator.signed, leader), find)
 
 
 @np.errstate(over="ignore", invalid="ignore")

@@ -26,7 +26,8 @@ class Neighbourhood(SparseOperator):
     def __init__(self, whole: SparseOperator, members: Ints, matrix: csr_array) -> None:
         self._whole, self.members = whole, members
         self.matrix, self.nodes, self.entries = matrix, len(members), matrix.nnz
-        self.symmetric, self.operations, self._products = False, whole.operations, {}
+        self.symmetric = False
+        self.operations = whole.operations
 
     @property
     def whole(self) -> Operator:

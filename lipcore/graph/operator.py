@@ -25,6 +25,8 @@ class Operator(ABC):
     stretch = 1.0
     """An upper bound on ‖P‖."""
     pool_operations = 0
+    edges_hash: str | None = None
+    """For a cached operator: the hash of the edges that it was made from."""
 
     @property
     def rows(self) -> int:

@@ -6,6 +6,7 @@ import numpy as np
 import torch
 from scipy.sparse import csr_array
 
+from lipcore.cache import memoize
 from lipcore.graph.arrays import Ints
 from lipcore.graph.operator import Operator
 from lipcore.graph.product import Propagate, SparseProduct
@@ -27,8 +28,6 @@ class PooledOperator(Operator):
         places = graph_index, np.arange(self.nodes)
         self._members = csr_array((np.ones(self.nodes), places))
         self._matrix = self._members if pooling == "sum" else csr_array((1 / sizes[graph_index], places))
-        self._pools: dict[tuple[torch.device, torch.dtype], SparseProduct] = {}
-        self._tables: dict[tuple[int, ...], RowProducts] = {}
 
     @property
     def rows(self) -> int:
@@ -55,9 +54,11 @@ class PooledOperator(Operator):
         return self.inner.carry_back(sizes)
 
     def pool(self, device: torch.device, dtype: torch.dtype) -> Propagate:
-        if (device, dtype) not in self._pools:
-            self._pools[device, dtype] = SparseProduct(self._matrix, symmetric=False, device=device, dtype=dtype)
-        return self._pools[device, dtype]
+        return memoize(
+            self,
+            ("pool", device, dtype),
+            lambda: SparseProduct(self._matrix, symmetric=False, device=device, dtype=dtype),
+        )
 
     def collect(self, sizes: Floats) -> Floats:
         return round_up(np.asarray(self._matrix @ sizes), self.pool_operations)
@@ -67,23 +68,22 @@ class PooledOperator(Operator):
 
     def row_products(self, hops: tuple[int, ...], sources: Ints | None = None) -> RowProducts:
         """No edge joins two graphs, so the rows of P M^k do not overlap, and one vector holds them all."""
-        whole = sources is None or len(sources) == self.nodes
-        if whole and hops in self._tables:
-            return self._tables[hops]
+        if sources is None or len(sources) == self.nodes:
+            return memoize(self, ("row products", hops), lambda: self._row_products(hops, None))
+        return self._row_products(hops, sources)
+
+    def _row_products(self, hops: tuple[int, ...], sources: Ints | None) -> RowProducts:
         signal, columns = round_up(self._matrix.sum(axis=0)[:, None], 1), []
         for hop in range(hops[-1] + 1):
             signal = self.carry_back(signal) if hop else signal
             columns += [signal] * (hop in hops)
         reach = np.hstack(columns)
-        if not whole:
-            reach[np.setdiff1d(np.arange(self.nodes), np.asarray(sources))] = 0
+        if sources is not None:
+            reach[np.setdiff1d(np.arange(self.nodes), sources)] = 0
         first = reach[:, : max(math.isqrt(int(TABLE_ENTRIES / self.rows)), 1)]
         exact = np.stack([self._members @ (first * column[:, None]) for column in first.T], axis=1)
         squares = round_up(self._members @ (reach * reach), self.pool_operations)
-        table = RowProducts(round_up(exact, self.pool_operations), round_up(np.sqrt(squares), 1))
-        if whole:
-            self._tables[hops] = table
-        return table
+        return RowProducts(round_up(exact, self.pool_operations), round_up(np.sqrt(squares), 1))
 
 
 def pooling_stretch(pooling: str, nodes: int) -> float:

@@ -2,13 +2,15 @@
 
 import warnings
 from collections.abc import Callable
-from functools import cache, cached_property
+from functools import cache
 from typing import Any, cast
 
 import torch
 from scipy.sparse import csr_array
 from torch import Tensor
 from torch.nn.functional import embedding_bag
+
+from lipcore.cache import cached_attribute, memoize
 
 Propagate = Callable[[Tensor], Tensor]
 """h ↦ M h, for h of shape [N, width]. A batch of B signals is [N·B, width], with each node's rows together."""
@@ -47,7 +49,6 @@ class SparseProduct:
         self._columns = torch.from_numpy(matrix.indices).to(device, index_type)
         self._row_starts = torch.from_numpy(matrix.indptr).to(device, index_type)
         self._values = torch.from_numpy(matrix.data).to(device, dtype)
-        self._powers: dict[int, Tensor] = {}
         self._for_mkl: Tensor | None = None
         if dtype == torch.float64 and device.type == "cpu" and matrix.nnz and _has_mkl():
             with torch.inference_mode(False):
@@ -84,21 +85,22 @@ class SparseProduct:
         quicker = matrix.shape[0] ** 2 <= min(_DENSE_SPEED * count * (matrix.nnz + _CALL_ENTRIES), 2**20)
         if self._values.dtype != torch.float32 or not quicker:
             return None
-        if count not in self._powers:
-            power = torch.linalg.matrix_power(torch.from_numpy(matrix.toarray()), count)
-            # Subnormal numbers are very slow.
-            self._powers[count] = power.where(power > 1e-15 * power.max(), 0).to(self._values)
-        return self._powers[count]
+        return memoize(self, ("power", count), lambda: self._dense_power(count))
+
+    def _dense_power(self, count: int) -> Tensor:
+        power = torch.linalg.matrix_power(torch.from_numpy(self._matrix.toarray()), count)
+        # Subnormal numbers are very slow.
+        return cast("Tensor", power.where(power > 1e-15 * power.max(), 0).to(self._values))
 
     @property
     def transpose(self) -> "SparseProduct":
         return self if self._symmetric else self._transpose
 
-    @cached_property
+    @cached_attribute
     def _transpose(self) -> "SparseProduct":
         return self._like(self._matrix.T.tocsr())
 
-    @cached_property
+    @cached_attribute
     def squared(self) -> "SparseProduct":
         """The product with the matrix of squared entries, which carries variances."""
         return self._like(csr_array(self._matrix.power(2)))

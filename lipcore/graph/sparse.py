@@ -11,12 +11,13 @@ PyTorch Geometric has two more: `sym_in` is D_in^−½ A D_in^−½, and `mean_b
 
 import threading
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import partial
 
 import numpy as np
 import torch
 from scipy.sparse import csr_array
 
+from lipcore.cache import cached_attribute, memoize
 from lipcore.graph.arrays import Ints
 from lipcore.graph.graph import Edges
 from lipcore.graph.norm import proven_norm
@@ -58,9 +59,7 @@ class SparseOperator(Operator):
         self.matrix, self.nodes, self.entries = matrix, edges.nodes, matrix.nnz
         longest = int(max(counts.max(), 0 if mirrored else np.bincount(matrix.indices, minlength=1).max()))
         self.operations = 2 * longest + 8  # Of a degree, of an entry, and of the sum.
-        self._lock = threading.Lock()
-        self._products: dict[tuple[torch.device, torch.dtype], SparseProduct] = {}
-        self._rows: dict[tuple[int, ...], RowProducts] = {}
+        self._table_locks: dict[tuple[int, ...], threading.Lock] = {}
 
     @property
     def norm(self) -> float:
@@ -70,17 +69,18 @@ class SparseOperator(Operator):
     def top_vector(self) -> Floats:
         return self._norm_and_vector[1]
 
-    @cached_property
+    @cached_attribute
     def _norm_and_vector(self) -> tuple[float, Floats]:
         if self.aggregation == "sym":
             return 1.0, np.sqrt(self._out_degree) if self.matrix.nnz else np.ones(self.nodes)
         return proven_norm(self.matrix, operations=self.operations)
 
     def product(self, device: torch.device, dtype: torch.dtype) -> SparseProduct:
-        if (device, dtype) not in self._products:
-            made = SparseProduct(self.matrix, symmetric=self.symmetric, device=device, dtype=dtype)
-            self._products[device, dtype] = made
-        return self._products[device, dtype]
+        return memoize(
+            self,
+            ("product", device, dtype),
+            lambda: SparseProduct(self.matrix, symmetric=self.symmetric, device=device, dtype=dtype),
+        )
 
     def carry(self, sizes: Floats) -> Floats:
         return round_up(np.asarray(self.matrix @ sizes), self.operations)
@@ -98,11 +98,9 @@ class SparseOperator(Operator):
         )
         if sources is not None and len(sources) < self.nodes:
             return table(sources=sources, budget=ONE_USE_BUDGET)
-        if hops not in self._rows:  # A table that is there must not wait for one of other hops, which can take seconds.
-            with self._lock:
-                if hops not in self._rows:
-                    self._rows[hops] = table()
-        return self._rows[hops]
+        # A table can take seconds, so threads share one computation. A table for other hops does not wait for it.
+        with self._table_locks.setdefault(hops, threading.Lock()):
+            return memoize(self, ("row products", hops), table)
 
 
 def adjacency(edges: Edges, loop_weight: float | None, *, weighted: bool = True) -> csr_array:

@@ -14,6 +14,9 @@ from lipcore.graph.rows import TABLE_ENTRIES
 from lipcore.models.model import Model
 from lipcore.options import Options
 
+KEPT_LEADERS = 16
+"""A classifier keeps what it derives for each predicted class, for this many of its classes."""
+
 _DENSE = 1 / 16
 """The price of a multiplication in a product of dense matrices."""
 

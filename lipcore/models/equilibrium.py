@@ -9,12 +9,12 @@ where l is the input, or the states of the layer below, and a is `edge_attr`. A 
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, fields, replace
-from functools import cached_property
 from typing import Any
 
 import torch
 from torch import Tensor
 
+from lipcore.cache import cached_attribute
 from lipcore.graph.links import Links
 from lipcore.graph.product import Propagate
 from lipcore.models.layered import CPU, Network, by_node
@@ -91,7 +91,7 @@ class Equilibrium:
     def tensors(self) -> list[Tensor]:
         return [*(tensor for layer in self.states for tensor in layer.named.values()), *self.readout.tensors]
 
-    @cached_property
+    @cached_attribute
     def exact(self) -> "Equilibrium":
         with torch.inference_mode(False):
             return self.to(CPU, torch.float64)

@@ -17,6 +17,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from lipcore.cache import cached_attribute, memoize
 from lipcore.graph.product import Propagate, repeat
 from lipcore.models.activations import ACTIVATIONS, MAJORANTS, Activation
 from lipcore.rounding import Floats
@@ -75,7 +76,7 @@ class Layer:
     def outputs(self) -> int:
         return self.bias.shape[-1]
 
-    @cached_property
+    @cached_attribute
     def arrays(self) -> dict[int, Floats]:
         return {hop: in_float64(weight) for hop, weight in self.weights.items()}
 
@@ -91,6 +92,16 @@ class Layer:
 
     def map(self, change: Callable[[Tensor], Tensor]) -> "Layer":
         return Layer({hop: change(weight) for hop, weight in self.weights.items()}, change(self.bias))
+
+    def without_columns(self, columns: tuple[int, ...]) -> "Layer":
+        """With no weight on these inputs. It is kept, so that networks which share this layer share the result."""
+
+        def make() -> Layer:
+            kept = self.bias.new_ones(self.inputs)
+            kept[list(columns)] = 0
+            return Layer({hop: weight * kept for hop, weight in self.weights.items()}, self.bias)
+
+        return memoize(self, ("without columns", columns), make)
 
     def combine(self, powers: Mapping[int, Tensor]) -> Tensor:
         """The layer's output, from M^k H for each of its hops."""
@@ -161,22 +172,30 @@ class Network:
         """With no weight on trusted columns. Its bounds on a change are this network's, but its outputs are not."""
         return self._without_trusted if self.trusted else self
 
-    @cached_property
+    @cached_attribute
     def _without_trusted(self) -> "Network":
         first, path = self.layers[0], self.linear_path
         kept = first.bias.new_ones(self.inputs)
         kept[list(self.trusted)] = 0
-        first = Layer({hop: weight * kept for hop, weight in first.weights.items()}, first.bias)
+        first = first.without_columns(self.trusted)
         path = None if path is None else path * kept.repeat(len(path) // self.inputs)[:, None]
         return replace(self, layers=(first, *self.layers[1:]), linear_path=path, trusted=())
 
-    @cached_property
+    @property
     def exact(self) -> "Network":
         """In float64 on the CPU."""
+        return self if self._is_exact else self._in_float64
+
+    @cached_property
+    def _is_exact(self) -> bool:
+        return all(tensor.dtype == torch.float64 and tensor.device == CPU for tensor in self.tensors)
+
+    @cached_attribute
+    def _in_float64(self) -> "Network":
         with torch.inference_mode(False):
             return self.to(CPU, torch.float64)
 
-    @cached_property
+    @cached_attribute
     def path_array(self) -> Floats | None:
         """The linear path as [source node, input, target node, output]."""
         if self.linear_path is None:

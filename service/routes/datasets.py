@@ -58,3 +58,4 @@ def delete_dataset(id: str, context: Shared) -> None:
                 "Cancel the jobs and delete the models first."
             )
         context.datasets.remove(id)
+    context.loaded.forget_deleted()

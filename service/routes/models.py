@@ -64,3 +64,4 @@ def promote_model(model: Reference, context: Shared) -> Any:
 def delete_model(model: Reference, context: Shared) -> None:
     """Delete one version, or by id all of a model's versions. A name's current version goes last."""
     context.models.delete(model, users=partial(context.tickets.needing, "model"))
+    context.loaded.forget_deleted()

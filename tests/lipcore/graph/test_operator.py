@@ -1,3 +1,4 @@
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -94,5 +95,5 @@ def test_a_graph_with_the_same_counts_shares_no_operator(other):
 def test_a_table_that_is_there_does_not_wait_for_another():
     operator = operator_for(read_graph({"x": [[0], [1]], "edges": [[0, 1]]}).edges, Mixing("sym", 1))
     table = operator.row_products((1,))
-    with ThreadPoolExecutor(1) as pool, operator._lock:
+    with ThreadPoolExecutor(1) as pool, operator._table_locks.setdefault((2,), threading.Lock()):
         assert pool.submit(operator.row_products, (1,)).result(timeout=10) is table

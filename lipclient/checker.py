@@ -51,6 +51,14 @@ def parse(text: bytes | str) -> Any:
         raise RefusedError(f"a file is malformed: it does not hold valid JSON ({error!s:.100})") from None
 
 
+def decode_base64(text: str) -> bytes:
+    """DSSE allows the standard alphabet or the URL-safe one. A mix of the two, or any other character, is an error."""
+    url_safe = "-" in text or "_" in text
+    if url_safe and ("+" in text or "/" in text):
+        raise ValueError("base64 mixes the standard and the URL-safe alphabet")
+    return base64.b64decode(text, altchars=b"-_" if url_safe else None, validate=True)
+
+
 # Exact linear algebra
 
 
@@ -209,9 +217,8 @@ def check_binding(certificate: Any, content: bytes, file: File) -> set[int]:
     require(certificate.get("model", f"m-{digest[:32]}") == f"m-{digest[:32]}", "model is not the id of these weights")
     own = hashlib.sha256(file.text.encode()).hexdigest()
     require(certificate.get("options_sha256", own) == own, "the options do not have the hash in options_sha256")
-    require(
-        {certificate["format_version"], options["format_version"]} <= {1, 2}, "format_version is newer, or not a number"
-    )
+    known = certificate["format_version"] in (1, 2) and options["format_version"] in (1, 2, 3)
+    require(known, "format_version is newer, or not a number")
     later = [options.get(name) for name in ("window", "clock", "pooling", "trusted_features")]
     require(options["format_version"] > 1 or not any(later), "the weights have options that their format lacks")
     require(options["defence"] in (None, "adversarial", "spectral", "svd"), "this defence has no certificate")
@@ -255,6 +262,9 @@ def _check(certificate: Any, content: bytes) -> str:
     unread = [
         name for name in file.tensors if not name.endswith((".bias", "pooled_bias", ".edge", "_offset", "error_scale"))
     ]
+    if options["format_version"] >= 3:
+        # A grid's case and the profile of the training inputs only lead to refusals and warnings.
+        unread = [name for name in unread if name != "case" and not name.startswith("input_profile.")]
     require(not unread, f"the weights have tensors that no bound covers: {unread}")
     fixed = f", while the input columns {sorted(trusted)} stay the same" if trusted else ""
     return (
@@ -269,7 +279,7 @@ def check(certificate: bytes, weights: bytes) -> str:
         document = parse(certificate)
         if "payload" in document:
             require(document.keys() <= {"payload", "payloadType", "signatures"}, "the envelope has unknown fields")
-            document = parse(base64.b64decode(document["payload"]))
+            document = parse(decode_base64(document["payload"]))
         return _check(document, weights)
     except (ArithmeticError, AttributeError, LookupError, RecursionError, TypeError, ValueError, struct.error) as error:
         raise RefusedError(f"the certificate or the weights are malformed ({error!r:.100})") from None

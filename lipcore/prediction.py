@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -18,6 +18,7 @@ from lipcore.certify.sent import match_sent
 from lipcore.certify.settling import Solve
 from lipcore.device import Device, choose_device
 from lipcore.errors import InputError, show
+from lipcore.familiarity.assessment import Assessment, NodeNames, assess, assess_together
 from lipcore.formats.source import GraphSource, read_graph
 from lipcore.graph.arrays import Array, Bools, Ints, first
 from lipcore.graph.graph import Label
@@ -86,8 +87,12 @@ class Prediction:
     scope: str | None = None
     """What the intervals and the verdict are about."""
     unfamiliar: bool | Bools | None = None
-    """Whether the input is unlike the training data: one flag per snapshot, and None if the model cannot tell."""
-    unfamiliar_nodes: list[Any] | None = None
+    """Whether the input as a whole is unlike the training data: [S] for several snapshots. None with no profile."""
+    unfamiliar_nodes: NodeNames | list[NodeNames] | None = None
+    """Worst first: the nodes most to blame, or the few that are odd in an otherwise ordinary input.
+
+    They are ids where the graph has ids, and otherwise positions as sent. Several snapshots have a list each.
+    """
     statistical: Statistical | None = None
     explain: Explanation | None = None
     timestamps: tuple[str, ...] | None = None
@@ -148,7 +153,8 @@ def answer(question: Question, device: torch.device) -> Prediction:
     if model.classes:
         fields["predictions"] = np.array(model.classes)[arrays["scores"].argmax(axis=-1)]
     solve = max(solves, key=lambda one: (not one.converged, one.residual or 0), default=None)
-    return _prediction(question, fields | {"explain": explanation}, absent=absent, solve=solve)
+    assessment = assess(matched, question.ends)
+    return _prediction(question, fields | {"explain": explanation}, assessment, absent=absent, solve=solve)
 
 
 def goes_together(question: Question) -> bool:
@@ -162,7 +168,8 @@ def answer_together(questions: Sequence[Question], device: torch.device) -> list
     raw = [one.matched.readings(one.ends, shared.part.members if shared.part else None) for one in questions]
     arrays = _answer_batch(shared, np.concatenate(raw), device)
     fields = _as_numbers(shared, {name: array.take(shared.places, 1) for name, array in arrays.items()})
-    return [_prediction(one, _at(fields, place)) for place, one in enumerate(questions)]
+    assessments = assess_together([one.matched for one in questions], int(shared.ends[0]))
+    return [_prediction(one, _at(fields, place), assessments[place]) for place, one in enumerate(questions)]
 
 
 def _at(fields: Mapping[str, Any], place: int) -> dict[str, Any]:
@@ -172,10 +179,18 @@ def _at(fields: Mapping[str, Any], place: int) -> dict[str, Any]:
 
 
 def _prediction(
-    question: Question, fields: dict[str, Any], *, absent: int = 0, solve: Solve | None = None
+    question: Question,
+    fields: dict[str, Any],
+    assessment: Assessment | None,
+    *,
+    absent: int = 0,
+    solve: Solve | None = None,
 ) -> Prediction:
     model, times = question.matched.model, question.matched.graph.timestamps
     warnings = [*question.matched.warnings, *question.subject.warnings, *question.warnings]
+    if assessment is not None:
+        warnings[:0] = assessment.warnings
+        fields = fields | _familiarity(question, assessment, fields.get("statistical"))
     if absent:
         warnings.append(f"{absent} missing reading(s) enter as the training mean, and the intervals cover their range.")
     elif (tolerance := question.tolerance) and tolerance.faulty_range is not None and tolerance.faulty is None:
@@ -197,6 +212,21 @@ def _prediction(
 def _scope(question: Question) -> str:
     trusted = question.allowance.trusted_features
     return f"{VERDICT_SCOPE} The trusted feature(s) {show(trusted)} are taken as exact." if trusted else VERDICT_SCOPE
+
+
+def _familiarity(question: Question, assessment: Assessment, band: Statistical | None) -> dict[str, Any]:
+    """The fields that the test of the input sets. The band says nothing about input that is unlike the held-out data."""
+    flags = assessment.flags()
+    nodes = assessment.named_nodes(question.matched)
+    fields: dict[str, Any] = {
+        "unfamiliar": np.array(flags) if question.stacked else flags[0],
+        "unfamiliar_nodes": nodes if question.stacked else nodes[0],
+    }
+    if assessment.findings and band is not None and band.verdict is not None:
+        doubtful = assessment.doubtful_rows(question.matched, question.rows[question.places])
+        doubtful = doubtful.reshape(*band.verdict.shape[:-1], 1)
+        fields["statistical"] = replace(band, verdict=np.where(doubtful, "undecided", band.verdict))
+    return fields
 
 
 def _runs_in_batches(question: Question) -> bool:

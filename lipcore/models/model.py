@@ -15,6 +15,7 @@ from lipcore.graph.clock import TIME_COLUMNS, Clock
 from lipcore.graph.graph import Graph, Label, digest
 from lipcore.graph.operator import Operator
 from lipcore.models.frame import Frame
+from lipcore.models.input_profile import InputProfile
 from lipcore.models.layered import Network
 from lipcore.models.wiring import AnyNetwork
 from lipcore.options import Options
@@ -102,6 +103,8 @@ class Model:
     case: Case | None = None
     """For a model that was trained on a grid's file: the case that its answers are about."""
     error_band: ErrorBand | None = None
+    input_profile: InputProfile | None = None
+    """What the training inputs were like. No output or bound depends on it, so `function_hash` leaves it out."""
     training: Training | None = None
     file: tuple[str, bytes] | None = field(default=None, init=False, repr=False)
     """Its `function_hash` and bytes when loaded, so that the file's hash outlives changes in how files are written."""

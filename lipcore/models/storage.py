@@ -20,11 +20,12 @@ from lipcore.graph.arrays import Array
 from lipcore.graph.case import Case
 from lipcore.graph.clock import Clock
 from lipcore.models.equilibrium import Equilibrium, StateLayer
+from lipcore.models.input_profile import MOST_FACTORS, TENSOR_PREFIX, FeatureProfile, InputProfile, NodeProfile
 from lipcore.models.layered import Layer, Network
 from lipcore.models.model import ErrorBand, Model, Training, Units, check_gains, function_hash
 from lipcore.options import DEFENCES, Options
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 METADATA_KEY = "lipserve"
 
 _NAME_LISTS = ("classes", "output_names", "feature_names", "node_ids")
@@ -76,6 +77,8 @@ def to_bytes(model: Model) -> bytes:
         tensors["error_scale"] = band.scale
     if model.case is not None:
         tensors["case"] = np.frombuffer(model.case.to_bytes(), np.uint8)
+    if model.input_profile is not None:
+        tensors |= model.input_profile.tensors
     metadata = {
         "format_version": FORMAT_VERSION,
         **asdict(model.options),
@@ -146,7 +149,7 @@ class _Tensors:
 
 
 def _assemble(arrays: dict[str, Array], metadata: dict[str, Any]) -> Model:
-    if metadata["format_version"] not in (1, FORMAT_VERSION):
+    if metadata["format_version"] not in (1, 2, FORMAT_VERSION):
         raise InputError(
             f"The model has format version {show(metadata['format_version'])}, but this release reads "
             f"versions up to {FORMAT_VERSION}. Upgrade lipserve."
@@ -174,6 +177,8 @@ def _assemble(arrays: dict[str, Array], metadata: dict[str, Any]) -> Model:
         error_band=_error_band(tensors.row_or_rows("error_scale", network.outputs), levels) if levels else None,
         training=Training(**metadata["training"]) if metadata["training"] else None,
     )
+    if metadata["format_version"] >= 3 and any(name.startswith(TENSOR_PREFIX) for name in tensors.left):
+        model = replace(model, input_profile=_input_profile(tensors, model.frame.features, model.nodes))
     # A tensor that is not understood would be left out of the bound, so it must not be skipped.
     if tensors.left:
         raise ValueError(f"it has the unknown tensors {show(sorted(tensors.left))}")
@@ -238,6 +243,38 @@ def _error_band(scale: Array, levels: list[dict[str, Any]]) -> ErrorBand:
     if not all(len(row) == scale.shape[-1] and all(0 <= one < np.inf for one in row) for row in factors.values()):
         raise ValueError("its error_band lacks a finite factor for each output")
     return ErrorBand(scale, factors, {float(row["coverage"]): row["test_coverage"] for row in levels})
+
+
+def _input_profile(tensors: _Tensors, width: int, nodes: int | None) -> InputProfile:
+    def take(part: str, shapes: dict[str, tuple[int, ...]]) -> dict[str, Array]:
+        arrays = {name: tensors.take(f"{TENSOR_PREFIX}{part}.{name}", *shape) for name, shape in shapes.items()}
+        for name, array in arrays.items():
+            if name.endswith(("seen", "_limits")) and (array[0] > array[1]).any():
+                raise ValueError(f"its input profile has a lower end of {name} above the upper end")
+            if name.endswith(("magnitude", "deviation", "noise", "_limit")) and (array < 0).any():
+                raise ValueError(f"its input profile has a negative {name}")
+        return arrays
+
+    pairs = dict.fromkeys(("seen", "reading_limits", "mean_limits", "magnitude_limits"), (2, width))
+    features = FeatureProfile(
+        **take("features", {**pairs, **dict.fromkeys(("mean", "magnitude", "deviation"), (width,))})
+    )
+    by_node = None
+    if nodes is not None and (loadings := tensors.left.get(f"{TENSOR_PREFIX}nodes.loadings")) is not None:
+        shapes = {
+            "mean": (nodes, width),
+            "noise": (nodes, width),
+            "loadings": (nodes * width, min(loadings.shape[-1], MOST_FACTORS)),
+            "reading_limits": (2, nodes, width),
+            "mean_limits": (2, width),
+            "deviation": (width,),
+            "distance_limit": (1,),
+            "residual_limit": (1,),
+        }
+        by_node = NodeProfile(**take("nodes", shapes))
+    if not features.deviation.all() or (by_node is not None and not by_node.noise.all()):
+        raise ValueError("its input profile has a deviation or a noise of 0")
+    return InputProfile(features, by_node)
 
 
 def _check(model: Model, nodes: int | None) -> None:

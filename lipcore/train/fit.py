@@ -9,6 +9,7 @@ from lipcore.certify.inputs import match
 from lipcore.certify.measurement import measure
 from lipcore.checkpoints import Checkpoints
 from lipcore.device import Device, choose_device
+from lipcore.familiarity.fitting import fit_input_profile
 from lipcore.formats.source import GraphSource, read_graph
 from lipcore.models.model import Model, Training, function_hash, graph_hash
 from lipcore.options import Options
@@ -97,4 +98,5 @@ def fit_plan(plain: Plan, *, device: Device, progress: Report | None, checkpoint
         baselines=baselines,
         measured={name: value for name, value in measured.items() if value is not None},
     )
-    return replace(model, error_band=band, training=training)
+    model = replace(model, error_band=band, training=training)
+    return replace(model, input_profile=fit_input_profile(model, plan.graph))

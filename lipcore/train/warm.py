@@ -83,7 +83,7 @@ def _outputs(init: Model, plan: Plan) -> list[int]:
 
 
 def _reordered(model: Model, nodes: Ints, outputs: list[int]) -> Model:
-    """Without its linear path, which is fitted again."""
+    """Without its linear path and its input profile, which are fitted again."""
 
     def by_node(table: Any) -> Any:
         return table[nodes] if table is not None and table.ndim == 2 else table
@@ -104,4 +104,5 @@ def _reordered(model: Model, nodes: Ints, outputs: list[int]) -> Model:
         else replace(network, readout=arranged(network.readout)),
         input_units=model.input_units.at(nodes),
         output_units=model.output_units.at(nodes),
+        input_profile=None,
     )

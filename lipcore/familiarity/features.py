@@ -1,0 +1,199 @@
+"""The test that applies to any graph: each reading's range, and each feature's mean and magnitude over the nodes."""
+
+from functools import lru_cache
+
+import numpy as np
+
+from lipcore.familiarity.finding import MOST_BLAMED, Finding, excess, most_odd_nodes, wild_excess, worst_first
+from lipcore.familiarity.readings import Readings, as_stored
+from lipcore.graph.arrays import Array, Bools, Ints
+from lipcore.graph.graph import TRAIN, VALIDATION
+from lipcore.models.examples import batches, evenly
+from lipcore.models.input_profile import FeatureProfile
+from lipcore.rounding import Floats
+
+SMALLEST_DEVIATION = 1e-30
+
+RESOLUTION = 1e-6
+"""A difference under this share of a reading may come from rounding to float32."""
+
+_SAMPLE_ENTRIES = 2**20
+_MOST_GROUPS = 256
+_BLOCK_ENTRIES = 2**16
+
+_LOG_ODDS = 8.0
+"""The L of Bernstein's inequality: a mean of independent nodes passes its bound with a chance of at most e^−L."""
+
+_ENOUGH_ROWS = 100
+"""With fewer training rows, a constant value or a constant sign may be chance."""
+
+
+def fit_features(readings: Readings, parts: Array) -> FeatureProfile:
+    """`parts` is [S, N]. Means come from the training part, and the limits take in the validation part too."""
+    width = readings.graph.features
+    training = np.flatnonzero(parts == TRAIN)
+    known = np.flatnonzero((parts == TRAIN) | (parts == VALIDATION))
+    sample = readings.rows(evenly(training, max(_SAMPLE_ENTRIES // width, 256))).astype(np.float64)
+    seen = _extremes(readings, known)
+    sample[:, np.isnan(sample).all(axis=0)] = seen.mean(axis=0)[np.isnan(sample).all(axis=0)]
+    mean = np.nanmean(sample, axis=0)
+    magnitude = np.nanmean(np.abs(sample), axis=0)
+    span = _span(seen, len(known))
+    deviation = np.nanstd(sample, axis=0)
+    # A sparse feature has a tiny deviation, though a step of its whole span is ordinary.
+    deviation = np.maximum(deviation, span / 20)
+
+    groups = [_averages(readings, rows) for part in (TRAIN, VALIDATION) for rows in _groups(readings, parts == part)]
+    averages = np.stack([*groups, np.stack([mean, magnitude])])
+    lowest = np.fmin.reduce(averages)
+    highest = np.fmax.reduce(averages)
+    # Few graphs or snapshots say little about how the next one may differ, so they get a wider margin.
+    unexplored = np.stack([1.5 * deviation, 0.55 * magnitude]) / np.sqrt(max(len(groups), 2))
+    margin = (highest - lowest) / 4 + unexplored + _sampling_error(deviation, span, len(known))
+    least_magnitude = _shrunk(lowest[1], margin[1], magnitude)
+    return FeatureProfile(
+        seen=as_stored(seen),
+        reading_limits=as_stored(_reading_limits(sample, seen, span, len(known))),
+        mean_limits=as_stored([lowest[0] - margin[0], highest[0] + margin[0]]),
+        magnitude_limits=as_stored([least_magnitude, highest[1] + margin[1]]),
+        mean=as_stored(mean),
+        magnitude=as_stored(magnitude),
+        deviation=as_stored(deviation),
+    )
+
+
+def _extremes(readings: Readings, rows: Ints) -> Floats:
+    """[2, F]: the smallest and the largest reading, or 0 for a feature that has none."""
+    blocks = (readings.rows(block) for block in batches(rows, readings.graph.features))
+    ends = np.concatenate([[np.fmin.reduce(block), np.fmax.reduce(block)] for block in blocks])
+    return np.nan_to_num(np.array([np.fmin.reduce(ends), np.fmax.reduce(ends)], np.float64))
+
+
+def _span(seen: Floats, rows: int) -> Floats:
+    """[F]: the width of each feature's range, or a stand-in where it is constant."""
+    low, high = seen
+    size = np.abs(seen).max(axis=0)
+    stand_in = size if rows < _ENOUGH_ROWS else 0.01 * size
+    span = np.where(high > low, np.maximum(high - low, 10 * RESOLUTION * size), stand_in)
+    # A column of zeros is taken for a rare category or word, on the scale of the other such columns.
+    rare = high[low == 0].max(initial=1.0)
+    return np.asarray(np.maximum(np.where(size == 0, 4 * rare, span), SMALLEST_DEVIATION))
+
+
+def _reading_limits(sample: Floats, seen: Floats, span: Floats, rows: int) -> Floats:
+    """The range that was seen, with more room where its tail is long or the rows are few."""
+    tails = np.abs(seen - np.nanquantile(sample, [0.01, 0.99], axis=0))
+    margin = span * (0.25 + 20 / rows) + 2 * tails
+    low = seen[0] - margin[0]
+    high = seen[1] + margin[1]
+    if rows >= _ENOUGH_ROWS:
+        # A speed of 0 or less is odd if every speed was positive, however near to 0 they came.
+        low = np.where(seen[0] > 0, np.maximum(low, seen[0] / 1000), low)
+        high = np.where(seen[1] < 0, np.minimum(high, seen[1] / 1000), high)
+    return np.stack([low, high])
+
+
+def _groups(readings: Readings, chosen: Bools) -> list[Ints]:
+    """The chosen rows of each snapshot or graph, for an even sample of those."""
+    graph = readings.graph
+    if graph.x.ndim == 3:
+        snapshots = evenly(np.flatnonzero(chosen.any(axis=1)), _MOST_GROUPS)
+        return [snapshot * graph.nodes + np.flatnonzero(chosen[snapshot]) for snapshot in snapshots]
+    rows = np.flatnonzero(chosen[0])
+    members = graph.graph_of_node[rows]
+    return [rows[members == member] for member in evenly(np.unique(members), _MOST_GROUPS)]
+
+
+def _averages(readings: Readings, rows: Ints) -> Floats:
+    """[2, F]: the mean and the magnitude, or NaN for a feature with no reading."""
+    totals = np.zeros((3, readings.graph.features))
+    for block in batches(rows, readings.graph.features):
+        x = readings.rows(block).astype(np.float64)
+        totals += [np.nansum(x, axis=0), np.nansum(np.abs(x), axis=0), (~np.isnan(x)).sum(axis=0)]
+    return np.asarray(totals[:2] / np.where(totals[2] > 0, totals[2], np.nan))
+
+
+def _sampling_error(deviation: Floats, span: Floats, count: Array | int) -> Floats:
+    """Bernstein's bound on the error of a mean of n readings: σ √(2L/n) + 2L · span / (3n)."""
+    return np.asarray(deviation * np.sqrt(2 * _LOG_ODDS / count) + 2 * _LOG_ODDS * span / (3 * count))
+
+
+def _shrunk(least: Floats, margin: Floats, magnitude: Floats) -> Floats:
+    """A lower limit on a magnitude. The margin is taken as a ratio, so that a far smaller unit is still noticed.
+
+    A margin of over 4 magnitudes belongs to a sparse feature, which may well be 0 at every node.
+    """
+    ratio = margin / np.maximum(magnitude, SMALLEST_DEVIATION)
+    return np.where(ratio < 4, least * np.exp(-ratio), 0.0)
+
+
+def _average_limits(profile: FeatureProfile, count: Array | int) -> tuple[Floats, Floats]:
+    """The limits on the mean and on the magnitude of `count` readings, each [2, ..., F]."""
+    low, high = profile.seen.astype(np.float64)
+    deviation = profile.deviation.astype(np.float64)
+    error = _sampling_error(deviation, np.maximum(high - low, deviation), count)
+    least, most = profile.magnitude_limits.astype(np.float64)
+    return (
+        np.stack([profile.mean_limits[0] - error, profile.mean_limits[1] + error]),
+        np.stack([_shrunk(least, error, profile.magnitude.astype(np.float64)), most + error]),
+    )
+
+
+@lru_cache(maxsize=16)
+def _screen_limits(profile: FeatureProfile, nodes: int) -> Floats:
+    """[2, 4 F]: the limits on the smallest reading, the largest, the sum, and the sum of absolute values."""
+    means, magnitudes = _average_limits(profile, nodes)
+    return np.concatenate([profile.reading_limits, profile.reading_limits, nodes * means, nodes * magnitudes], axis=1)
+
+
+def screen_features(profile: FeatureProfile, x: Array) -> Bools:
+    """[B]: true for each snapshot of x [B, N, F] that has every reading and passes every test. It is one pass."""
+    nodes, width = x.shape[1:]
+    rows = max(_BLOCK_ENTRIES // width, 1)
+    with np.errstate(over="ignore", invalid="ignore"):
+        if nodes <= rows:
+            summary = _summary(x)
+        else:
+            blocks = np.stack([_summary(x[:, start : start + rows]) for start in range(0, nodes, rows)])
+            smallest, largest, sums = np.split(blocks, [width, 2 * width], axis=-1)
+            summary = np.concatenate([smallest.min(axis=0), largest.max(axis=0), sums.sum(axis=0)], axis=-1)
+    limits = _screen_limits(profile, nodes)
+    return np.asarray(((summary >= limits[0]) & (summary <= limits[1])).all(axis=1))
+
+
+def _summary(x: Array) -> Array:
+    ones = np.ones(x.shape[1], x.dtype)
+    return np.concatenate([x.min(axis=1), x.max(axis=1), ones @ x, ones @ np.abs(x)], axis=1)
+
+
+def examine_features(profile: FeatureProfile, x: Array) -> Finding:
+    """Tests one input [steps, N, F]. Odd readings are left out of the averages, like missing ones."""
+    steps, nodes, width = x.shape
+    beyond = np.zeros(nodes)
+    distance = np.zeros(nodes)
+    has_reading = np.zeros((1, nodes, 1), bool)
+    totals = np.zeros((3, steps, width))
+    odd_readings = np.zeros(width)
+    for rows in batches(np.arange(nodes), 8 * steps * width):
+        block = x[:, rows].astype(np.float64)
+        outside = excess(block, profile.reading_limits) / profile.deviation
+        observed = ~np.isnan(block)
+        usable = observed & (outside == 0)
+        kept = np.where(usable, block, 0)
+        totals += [kept.sum(axis=1), np.abs(kept).sum(axis=1), usable.sum(axis=1)]
+        odd_readings += (outside > 0).any(axis=0).sum(axis=0)
+        has_reading[0, rows, 0] = observed.any(axis=(0, 2))
+        beyond[rows] = outside.max(axis=(0, 2))
+        distance[rows] = np.fmax(np.abs(block - profile.mean) / profile.deviation, 0).max(axis=(0, 2))
+    count = np.maximum(totals[2], 1)
+    means, magnitudes = _average_limits(profile, count)
+    shift = excess(totals[0] / count, means) + excess(totals[1] / count, magnitudes)
+    shift = np.where(totals[2] > 0, shift / profile.deviation, 0).max(axis=0)
+
+    odd = worst_first(beyond)
+    few = most_odd_nodes(has_reading)
+    if len(odd) <= few and not shift.any():
+        wild = bool(beyond.max() > wild_excess(nodes))
+        return Finding(unfamiliar=wild, nodes=odd, lone_reading=wild)
+    features = worst_first(shift + np.where(odd_readings > few, odd_readings, 0))
+    return Finding(unfamiliar=True, nodes=(odd if len(odd) else worst_first(distance))[:MOST_BLAMED], features=features)

@@ -1,0 +1,60 @@
+"""The input profile of a model, from the training and validation parts of its data set."""
+
+import copy
+
+import numpy as np
+
+from lipcore.certify.inputs import match
+from lipcore.familiarity.features import fit_features
+from lipcore.familiarity.readings import Readings
+from lipcore.familiarity.snapshots import FEWEST_SNAPSHOTS, fit_nodes
+from lipcore.graph.arrays import Array
+from lipcore.graph.graph import TRAIN, VALIDATION, Graph
+from lipcore.graph.splits import graph_split, node_split, snapshot_split, splits_nodes
+from lipcore.models.input_profile import InputProfile
+from lipcore.models.model import Model
+
+
+def with_input_profile(model: Model, graph: Graph) -> Model:
+    """A copy of a stored or imported model, with a profile of the data set that it was trained on.
+
+    The copy keeps `Model.file`, so a loaded model keeps its bytes, its hash and its certificate.
+    Raises `InputError` if the model does not take this graph.
+    """
+    profiled = copy.copy(model)
+    object.__setattr__(profiled, "input_profile", fit_input_profile(model, graph))
+    return profiled
+
+
+def fit_input_profile(model: Model, graph: Graph) -> InputProfile | None:
+    """None if the training part has no node."""
+    matched = match(model, graph)
+    graph = matched.graph
+    readings = Readings(graph, matched.columns)
+    parts = _parts(model, graph)
+    if not (parts == TRAIN).any():
+        return None
+    features = fit_features(readings, parts)
+    if model.nodes is None or graph.x.ndim == 2 or splits_nodes(graph):
+        return InputProfile(features)
+    training = np.flatnonzero(parts[:, 0] == TRAIN)
+    validation = np.flatnonzero(parts[:, 0] == VALIDATION)
+    if len(training) < FEWEST_SNAPSHOTS:
+        return InputProfile(features)
+    return InputProfile(features, fit_nodes(readings, training, validation, features))
+
+
+def _parts(model: Model, graph: Graph) -> Array:
+    """[S, N]: the part of the split that each node of each snapshot is in."""
+    if graph.x.ndim == 3:
+        return snapshot_split(graph)
+    labels = graph.labels
+    rows = graph.graphs if model.options.pooling else graph.nodes
+    if model.training is not None and labels is not None and len(labels.values) == rows:
+        if model.options.pooling:
+            return graph_split(graph, labels, seed=model.options.seed)[graph.graph_of_node][None]
+        return node_split(graph, labels, seed=model.options.seed)[None]
+    # An imported model was trained elsewhere, so only a split that comes with the data says which nodes it saw.
+    if graph.split is None:
+        return np.full((1, graph.nodes), TRAIN)
+    return (graph.split if len(graph.split) == graph.nodes else graph.split[graph.graph_of_node])[None]

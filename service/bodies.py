@@ -5,12 +5,11 @@ import io
 import json
 import time
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager, nullcontext, suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Annotated, Any
 
-import orjson
 from fastapi import Depends, HTTPException, Request
 from starlette.requests import ClientDisconnect
 
@@ -19,7 +18,9 @@ from lipcore.formats.npz import read_arrays
 from lipcore.graph.arrays import MOST_AXES, Array
 from lipcore.graph.caps import Caps
 from service.caps import cap, caps_for
+from service.collector import full_collections_postponed
 from service.context import Shared
+from service.parsing import parse_json
 from service.readings import STAND_IN, cut_out_readings
 from service.room import Room, busy
 from service.scanning import MOST_GROWTH, TooDeepError, check_json
@@ -93,10 +94,7 @@ class Body:
             check_json(content, "The body", deepest=self.limits.max_json_depth, memory=memory)
         except TooDeepError as error:
             raise HTTPException(400, str(error)) from None
-        try:
-            document = orjson.loads(content)
-        except orjson.JSONDecodeError:
-            document = _parse_leniently(content)
+        document = _parse_body(content)
         if not isinstance(document, dict):
             raise InputError(f"The body is {show(document)}, but must be a JSON object with named fields.")
         for graph in (document, document.get("graph")):
@@ -105,10 +103,11 @@ class Body:
         return document
 
 
-def _parse_leniently(content: bytes) -> Any:
-    """Also reads NaN, Infinity and a byte order mark, so that a later check can name the node at fault."""
+def _parse_body(content: bytes) -> Any:
     try:
-        return json.loads(content)
+        return parse_json(content, "The body", lenient=True)
+    except InputError:
+        raise
     except json.JSONDecodeError as error:
         reason = f"{error.msg}: line {error.lineno}, column {error.colno}"
     except UnicodeError:
@@ -179,7 +178,8 @@ async def read_body(request: Request, limits: Limits, *, forms: bool) -> AsyncIt
             content.add(chunk)
         body = Body(content.take(), media_type, limits.max_body_bytes, limits)
         async with _READING.turn(min(_weight(body), limits.max_document_bytes), 1.5 * limits.max_document_bytes):
-            yield body
+            with full_collections_postponed() if content.size > _SMALL_BODY else nullcontext():
+                yield body
     finally:
         _ARRIVING.give_back(held)
 

@@ -1,11 +1,11 @@
 """The fields of each request body. The checks and the OpenAPI schemas both come from these tables."""
 
+import json
 import re
 from collections.abc import Collection, Mapping
 from dataclasses import MISSING, dataclass, fields
 from typing import Annotated, Any
 
-import orjson
 from fastapi import Path
 from starlette.datastructures import QueryParams
 
@@ -17,6 +17,7 @@ from lipcore.formats.file_options import FILES, FileOptions
 from lipcore.graph.document import FIELDS
 from lipcore.rules import AnyOf, Choice, Declared, Flag, Mapped, Rule, Text
 from lipcore.train.conformal import COVERAGES
+from service.parsing import parse_json
 from worker.names import NAME_PATTERN
 
 
@@ -227,9 +228,12 @@ def read_query_nodes(values: list[str]) -> list[int | str]:
 
 def read_query_value(text: str | None) -> Any:
     """JSON where it is that, and otherwise the text, which the field's own check then names."""
+    if text is None:
+        return None
     try:
-        return None if text is None else orjson.loads(text.lower() if text in ("True", "False") else text)
-    except orjson.JSONDecodeError:
+        content = (text.lower() if text in ("True", "False") else text).encode()
+        return parse_json(content, f"The parameter {show(text)}", lenient=False)
+    except (json.JSONDecodeError, UnicodeError, RecursionError):
         return text
 
 

@@ -1,7 +1,7 @@
 """Nested lists and foreign arrays to numpy arrays, with errors that name the faulty entry."""
 
 import unicodedata
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from itertools import chain
 from typing import Any, Literal
 
@@ -22,6 +22,7 @@ LARGEST_WHOLE = 2**53
 _LISTS = {list, tuple}
 _LONGEST_NORMALISED = 1000
 _BLOCK = 2**16
+_OBJECT_BLOCK = 2**13
 
 
 def place(name: str, index: Sequence[Any]) -> str:
@@ -34,6 +35,17 @@ def first(mask: Bools) -> tuple[int, ...]:
     return tuple(int(position) for position in np.unravel_index(int(mask.argmax()), mask.shape))
 
 
+def _paced(items: Sequence[Any] | Array) -> Iterable[Any]:
+    """The items of a list, or the entries of an array, for a loop in C that must not stop other threads for long.
+
+    Such a loop holds the interpreter's lock. It can pass to another thread whenever the generator gives a new block.
+    """
+    flat = items.reshape(-1) if isinstance(items, np.ndarray) else items
+    if len(flat) <= _OBJECT_BLOCK:
+        return flat
+    return chain.from_iterable(flat[start : start + _OBJECT_BLOCK] for start in range(0, len(flat), _OBJECT_BLOCK))
+
+
 def as_array(name: str, value: Any) -> Array:
     """A numpy array as it is, or rectangular nested lists as an array of their Python objects."""
     if isinstance(value, np.ndarray) and value.ndim:
@@ -43,16 +55,16 @@ def as_array(name: str, value: Any) -> Array:
     if value and all(isinstance(row, np.ndarray) for row in value):
         value = [row.tolist() for row in value]
     shape, items = [len(value)], value
-    while set(map(type, items)) & _LISTS:
+    while set(map(type, _paced(items))) & _LISTS:
         if len(shape) == MOST_AXES:
             raise InputError(f"{name} is nested more than {MOST_AXES} lists deep. Remove the extra brackets.")
         shape.append(_row_length(name, items, shape))
-        items = list(chain.from_iterable(items))
-    return np.fromiter(items, dtype=object, count=len(items)).reshape(shape)
+        items = list(chain.from_iterable(_paced(items) if shape[-1] <= _OBJECT_BLOCK else map(_paced, items)))
+    return np.fromiter(_paced(items), dtype=object, count=len(items)).reshape(shape)
 
 
 def _row_length(name: str, rows: Sequence[Any], shape: list[int]) -> int:
-    lengths = np.array([len(row) if type(row) in _LISTS else -1 for row in rows])
+    lengths = np.fromiter((len(row) if type(row) in _LISTS else -1 for row in rows), np.int64, len(rows))
     expected = int(np.bincount(lengths[lengths >= 0]).argmax())
     if (lengths == expected).all():
         return expected
@@ -68,7 +80,7 @@ def _row_length(name: str, rows: Sequence[Any], shape: list[int]) -> int:
 
 def is_a(array: Array, *kinds: type) -> Bools:
     """Which entries of an array of Python objects are of one of these types."""
-    present = {kind: issubclass(kind, kinds) for kind in set(map(type, array.flat))}
+    present = {kind: issubclass(kind, kinds) for kind in set(map(type, _paced(array)))}
     if len(set(present.values())) <= 1:
         return np.full(array.shape, any(present.values()))
     return np.fromiter((present[type(item)] for item in array.flat), bool, array.size).reshape(array.shape)
@@ -88,7 +100,7 @@ def numbers(name: str, value: Any) -> tuple[Array, Bools]:
         index = first(wrong)
         raise InputError(f"{place(name, index)} is {show(array[index])}, but must be a number.")
     try:
-        floats = array.astype(np.float64)
+        floats = _floats(array)
     except OverflowError:
         huge = np.array([item is not None and abs(item) > FLOAT32_MAX for item in array.flat])
         ends = np.array([-np.inf if item is not None and item < 0 else np.inf for item in array.flat])
@@ -96,6 +108,15 @@ def numbers(name: str, value: Any) -> tuple[Array, Bools]:
     nulls = np.isnan(floats)
     nulls[nulls] = is_a(array[nulls], type(None))
     return floats, nulls
+
+
+def _floats(objects: Array) -> Array:
+    """`astype`, in blocks for the same reason as `_paced`."""
+    flat = objects.reshape(-1)
+    floats = np.empty(len(flat))
+    for start in range(0, len(flat), _OBJECT_BLOCK):
+        floats[start : start + _OBJECT_BLOCK] = flat[start : start + _OBJECT_BLOCK]
+    return floats.reshape(objects.shape)
 
 
 def check_finite(values: Array, describe: Callable[[tuple[int, ...]], str], *, remedy: str) -> None:

@@ -1,5 +1,6 @@
 // A prediction, laid over a drawing. An item is a node that is drawn, or for a graph task, a graph.
 
+import { limitWords } from "./limits.js";
 import { VERDICTS } from "./marks.js";
 import { digitsFor, down, interval, near } from "./numbers.js";
 
@@ -28,20 +29,16 @@ export class Items {
   }
 }
 
+/** The answer for one snapshot. `rows` has each item's row in `fields`, since a file's rows may be in any order. */
 export class Answer {
-  /** A file's rows may be in any order. Otherwise only the items are asked about. */
-  static async to(question, items) {
-    const some = !question.file && !items.areAll;
-    return new Answer(question, items, await question.ask(some ? { nodes: items.positions } : {}), some);
-  }
-
-  constructor(question, items, fields, some) {
-    Object.assign(this, { question, items, fields });
-    const byId = items.ids && fields.node_ids && new Map(fields.node_ids.map((id, row) => [id, row]));
-    this.rows = items.positions.map((position, item) => (byId ? byId.get(items.ids[item]) : some ? item : position));
-    /** What `nodes` calls each item in a further request. */
-    this.asked = some ? items.positions : this.rows;
+  constructor(question, items, fields, rows) {
+    Object.assign(this, { question, items, fields, rows });
     this.certified = fields.lipschitz_bound != null;
+    const { nodes, node_ids: ids } = items.drawing;
+    const named = new Set(fields.unfamiliar_nodes);
+    /** The nodes of the drawing whose readings are unlike their training data. */
+    this.unfamiliarNodes = named.size ? [...nodes.keys()].filter((node) => named.has(ids?.[node]) || named.has(nodes[node])) : [];
+    this.unfamiliarItems = new Set(this.unfamiliarNodes.map((node) => items.ofNode[node]));
   }
 
   /** An item's entry in one of the server's arrays. Classes have no `output`. */
@@ -50,14 +47,23 @@ export class Answer {
     return output == null ? row : row?.[output];
   }
 
-  /** The server judges every output, but `within` no limits at all says nothing. */
-  judges(output) {
-    const { limits } = this.question;
-    return Boolean(this.fields.verdict) && (output == null || limits.min[output] != null || limits.max[output] != null);
+  /** [min, max] as the server applied them, with null for none. */
+  limits(item, output) {
+    const { limits } = this.fields;
+    return [limits?.min, limits?.max].map((side) => this.entry(side, item, output) ?? null);
   }
 
+  limitText(item, output) {
+    return limitWords(...this.limits(item, output));
+  }
+
+  /** A key of `VERDICTS`, or null if nothing was judged. The server says `within` also where there is no limit. */
   verdict(item, output) {
-    return this.judges(output) ? this.entry(this.fields.verdict, item, output) : null;
+    const verdict = this.entry(this.fields.verdict, item, output);
+    if (!verdict) return null;
+    if (output != null && this.limits(item, output).every((limit) => limit == null)) return "none";
+    const isUnfamiliar = this.fields.unfamiliar || this.unfamiliarItems.has(item);
+    return isUnfamiliar && (verdict === "within" || verdict === "stable") ? `unfamiliar_${verdict}` : verdict;
   }
 
   className(place) {
@@ -86,18 +92,14 @@ export class Answer {
     return `${this.items.name(item)}: ${parts.filter(Boolean).join(" · ")}`;
   }
 
-  /** The items, those that most need a look first. */
-  byConcern(output) {
+  /** How much an output needs a look: how far its interval reaches past a limit, or with none, how wide it is. */
+  concern(item, output) {
     const { lower, upper, radius, predictions } = this.fields;
-    const [least, most] = ["min", "max"].map((side) => this.question.limits?.[side][output]);
-    const concern = (item) => {
-      if (output == null) return -this.entry(radius, item);
-      if (!lower) return -this.entry(predictions, item, output);
-      const [low, high] = [lower, upper].map((array) => this.entry(array, item, output));
-      return this.judges(output) ? Math.max((least ?? -Infinity) - low, high - (most ?? Infinity)) : high - low;
-    };
-    const ranks = { outside: 2, undecided: 1 };
-    const keyed = this.rows.map((_, item) => [ranks[this.verdict(item, output)] ?? 0, concern(item), item]);
-    return keyed.sort((one, other) => other[0] - one[0] || other[1] - one[1]).map((key) => key[2]);
+    if (output == null) return -(this.entry(radius, item) ?? 0);
+    if (!lower) return -this.entry(predictions, item, output);
+    const low = this.entry(lower, item, output);
+    const high = this.entry(upper, item, output);
+    const [min, max] = this.limits(item, output);
+    return min == null && max == null ? high - low : Math.max((min ?? -Infinity) - low, high - (max ?? Infinity));
   }
 }

@@ -42,7 +42,8 @@ export async function attackTab(subject, signal) {
   }
 
   const suggested = () => (subject.dataset ? usualSizes(subject, norm.value) : "0.5, 1, 2");
-  const norm = select(NORMS, model.classes ? "l2" : "linf", { onchange: () => (sizes.value = suggested()) });
+  // An input follows its `defaultValue` only until the user types in it.
+  const norm = select(NORMS, model.classes ? "l2" : "linf", { onchange: () => (sizes.defaultValue = suggested()) });
   const [sizes, effort] = [h("input", { value: suggested(), required: true }), select(EFFORTS, "pgd")];
 
   async function send() {

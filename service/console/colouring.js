@@ -8,21 +8,23 @@ const MOST_IN_LEGEND = 35;
 
 const entry = (mark, text, total) => h("li", swatch(mark), h("strong", count(total)), " ", text);
 
-function tally(keys) {
+export function tally(keys) {
   const totals = new Map();
   for (const key of keys) totals.set(key, (totals.get(key) ?? 0) + 1);
   return totals;
 }
 
-export function verdictCounts(answer, output) {
-  const totals = tally(answer.rows.map((_, item) => answer.verdict(item, output)));
-  const verdicts = output == null ? ["stable", "undecided"] : ["within", "undecided", "outside"];
-  return h("ul.legend.verdicts", verdicts.map((name) => entry(VERDICTS[name], VERDICTS[name].text.toLowerCase(), totals.get(name) ?? 0)));
+/** `totals` maps verdicts to counts. Those with no limit are left out, unless `withNone` is set. */
+export function verdictLegend(totals, classes, kind, withNone = false) {
+  const passed = classes ? "stable" : "within";
+  const nominal = totals.has(`unfamiliar_${passed}`) && `unfamiliar_${passed}`;
+  const verdicts = [(totals.has(passed) || !nominal) && passed, nominal, "undecided", !classes && "outside"];
+  const shown = withNone ? [...verdicts, "none"].filter((name) => totals.has(name)) : verdicts.filter(Boolean);
+  return h(`ul.legend${kind}`, shown.map((name) => entry(VERDICTS[name], VERDICTS[name].text.toLowerCase(), totals.get(name) ?? 0)));
 }
 
-function byVerdict(answer, output) {
-  const marks = { ...VERDICTS, undecided: { ...VERDICTS.undecided, onTop: true }, outside: { ...VERDICTS.outside, onTop: true } };
-  return { marks: answer.rows.map((_, item) => marks[answer.verdict(item, output)]), legend: null };
+function byVerdict(verdicts, classes) {
+  return { marks: verdicts.map((verdict) => VERDICTS[verdict]), legend: verdictLegend(tally(verdicts), classes, "", true) };
 }
 
 function byClass(answer) {
@@ -47,12 +49,15 @@ function byValue(values, spell, capped) {
 }
 
 /** The colourings that this answer allows, as [name, title, make]. The first is the most telling. */
-export function colourings(answer, output) {
+export function colourings(assessment, { snapshot, output }) {
+  const answer = assessment.answers[snapshot];
+  const several = assessment.answers.length * assessment.outputs.length > 1;
   const { predictions, radius, lower, upper } = answer.fields;
   const each = (array) => answer.rows.map((_, item) => answer.entry(array, item, output));
   const widths = () => answer.rows.map((row) => upper[row][output] - lower[row][output]);
   return [
-    answer.judges(output) && ["verdict", "Verdict", () => byVerdict(answer, output)],
+    assessment.hasVerdicts && ["verdict", "Verdict", () => byVerdict(answer.rows.map((_, item) => answer.verdict(item, output)), output == null)],
+    assessment.hasVerdicts && several && ["worst", "Worst verdict of all", () => byVerdict(assessment.ofItem.map(({ verdict }) => verdict), output == null)],
     ["prediction", "Prediction", () => (output == null ? byClass(answer) : byValue(each(predictions), near))],
     output == null && answer.certified && ["radius", "Radius: the error it can take", () => byValue(each(radius), down, true)],
     output != null && lower && ["width", "Width of the proven range", () => byValue(widths(), up)],

@@ -88,11 +88,16 @@ export async function comparePage(signal, first, second) {
       history.replaceState(null, "", at`#/compare/${ids[0]}/${ids[1]}`);
       fill(content, comparison(pair, jobs));
     } catch (error) {
-      fill(content, problem(error));
+      if (isLatest()) fill(content, problem(error));
     }
   });
 
-  const choices = [one, other].map(({ id }) => select(models.map((model) => [model.id, modelName(model)]), id, { onchange: show }));
+  function onchange() {
+    fill(content, hint("Loading…"));
+    show();
+  }
+
+  const choices = [one, other].map(({ id }) => select(models.map((model) => [model.id, modelName(model)]), id, { onchange }));
   await show();
   return [title, card(null, h("div.columns", field("First model", choices[0]), field("Second model", choices[1]))), content];
 }

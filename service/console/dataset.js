@@ -48,7 +48,7 @@ function preview(dataset, signal) {
 
 async function trainingForm(dataset) {
   const forecasts = dataset.snapshots > 1 && !dataset.classes && !dataset.targets;
-  const name = h("input", { maxlength: 64, placeholder: "such as highway" });
+  const name = h("input", { placeholder: "such as highway" });
   const bound = numberInput({ min: 0, value: 2 });
   const boundField = field("Largest factor", bound, "The total change in the answers stays under this many times the total error in the readings.");
   const ways = [["auto", "Choose for me"], ["fixed", "Set a limit (quicker)"], ["none", "No limit"]];

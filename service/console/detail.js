@@ -1,10 +1,11 @@
 // One node or graph: its prediction with its ranges, and the sensors that matter most to it.
 
 import { at, get } from "./api.js";
+import { severity } from "./assessment.js";
 import { inputUnits } from "./certificate.js";
 import { chart } from "./charts.js";
 import { button, facts, fill, h, hint, latestOnly, problem, table } from "./dom.js";
-import { BLUE, INK, RED, verdictTag } from "./marks.js";
+import { BLUE, INK, RED, VERDICTS, swatch, verdictTag } from "./marks.js";
 import { down, near, percent, up } from "./numbers.js";
 import { clipped } from "./words.js";
 
@@ -32,7 +33,8 @@ function aboutNumbers(answer, item, output, names) {
     lower && ["Proven range", (place) => answer.range(item, place)],
     statistical && ["Statistical", (place) => h("span.unproven", answer.range(item, place, statistical))],
   ].filter(Boolean);
-  const row = (name, place) => [place === output ? h("strong", name) : name, ...columns.map(([, cell]) => cell(place))];
+  const mark = (verdict) => verdict && h("span", { role: "img", "aria-label": VERDICTS[verdict].text, title: VERDICTS[verdict].text }, swatch(VERDICTS[verdict]));
+  const row = (name, place) => [[mark(answer.verdict(item, place)), place === output ? h("strong", name) : name], ...columns.map(([, cell]) => cell(place))];
   const held = statistical?.test_coverage != null && `, and held ${percent(statistical.test_coverage, -1)} in the test`;
   return [
     table("Predictions", ["Output", ...columns.map(([title]) => title)], names.slice(first, first + MOST_ROWS).map((name, place) => row(name, first + place))),
@@ -45,11 +47,11 @@ function aboutNumbers(answer, item, output, names) {
 
 /** A forecast shows all its steps after the readings. Another model shows one output after its earlier labels. */
 function figure({ model }, dataset, answer, item, output, readings, names) {
-  const { fields, question } = answer;
+  const { fields } = answer;
   const { window, target } = model.options;
   const outputs = window ? names.map((_, place) => place) : [output];
   const dated = window ? fields.timestamps && (!readings || readings.timestamps) : readings?.timestamps;
-  const past = (dated ? readings?.timestamps : readings?.snapshots.map((snapshot) => snapshot - question.snapshot)) ?? [];
+  const past = (dated ? readings?.timestamps : readings?.snapshots.map((snapshot) => snapshot - readings.now)) ?? [];
   const x = window ? (dated ? fields.timestamps : outputs.map((place) => place + 1)) : [past.at(-1) ?? 0];
   const column = typeof target === "string" ? dataset.feature_names?.indexOf(target) : target;
   const known = window ? readings?.x.map((row) => row[column ?? 0]) : readings?.y?.map((row) => row?.[output]);
@@ -62,7 +64,7 @@ function figure({ model }, dataset, answer, item, output, readings, names) {
   }
 
   const span = [past[0] ?? x[0], x.at(-1)];
-  const limits = [question.limits?.min[output], question.limits?.max[output]].filter((limit) => limit != null);
+  const limits = answer.limits(item, output).filter((limit) => limit != null);
   const traces = [
     fields.statistical && band("Statistical", fields.statistical, "rgba(137,149,161,0.22)", 22),
     fields.lower && band("Proven", fields, "rgba(0,114,178,0.4)", 11),
@@ -102,31 +104,46 @@ function influence(answer, explain, output, onPick) {
   };
 }
 
-/** `show({ answer, node, output })` fills the panel, and `show(null)` empties it. */
-export function detailPanel(subject, dataset, names, signal, { onPick, onRanked }) {
+/** The limit of the output that is shown, and a pointer to the item's worst check if that is another. */
+function aboutVerdict(assessment, answer, item, output, onCheck) {
+  const worst = assessment.ofItem[item];
+  const limit = output != null && answer.limitText(item, output);
+  const isWorse = severity(worst.verdict) > Math.max(severity(answer.verdict(item, output)), severity("within"));
+  return [
+    limit && hint(`Limit: ${limit}.`),
+    isWorse && h("p.note", `${VERDICTS[worst.verdict].text} elsewhere: `, button(assessment.place(worst), () => onCheck(worst), ".quiet")),
+  ];
+}
+
+/** `show({ assessment, snapshot, node, output })` fills the panel, and `show(null)` empties it. */
+export function detailPanel(subject, dataset, names, signal, { onPick, onCheck, onRanked }) {
   const [title, numbers, sensors] = [h("div.title"), h("div"), h("div")];
+  const remarks = h("div");
   const plot = names.length > 0 && chart("The prediction with its ranges", { height: 210, small: true });
-  const element = h("section.card.detail", { "aria-label": "The picked node", hidden: true }, title, plot, numbers, sensors);
+  const element = h("section.card.detail", { "aria-label": "The picked node", hidden: true }, title, remarks, plot, numbers, sensors);
   let state = null;
 
-  async function history(answer, node) {
+  /** The stored readings of a node around the snapshot `now`. */
+  async function history(answer, node, now) {
     const { window, horizon } = subject.model.options;
     if (!plot || answer.question.file) return null;
-    const end = Math.min(answer.question.snapshot + (horizon ?? 0), dataset.snapshots - 1);
+    const end = Math.min(now + (horizon ?? 0), dataset.snapshots - 1);
     const steps = Math.min(window ? window + horizon : 24, 2000);
-    return get(at`datasets/${dataset.id}/readings?node=${answer.items.drawing.nodes[node]}&snapshot=${end}&count=${steps}`, signal);
+    return { now, ...(await get(at`datasets/${dataset.id}/readings?node=${answer.items.drawing.nodes[node]}&snapshot=${end}&count=${steps}`, signal)) };
   }
 
   const load = latestOnly(async (isLatest) => {
     if (!state) return;
-    const { answer, node, output } = state;
+    const { assessment, snapshot, node, output } = state;
+    const answer = assessment.answers[snapshot];
     const item = answer.items.ofNode[node];
     try {
-      const readings = await history(answer, node);
+      const readings = await history(answer, node, answer.question.snapshot ?? snapshot);
       if (!isLatest()) return;
       if (plot) plot.show(figure(subject, dataset, answer, item, output, readings, names)).ariaBusy = null;
       if (!answer.certified || !answer.question.tolerance) return;
-      const { explain } = await answer.question.ask({ nodes: [answer.asked[item]], explain: true, tighten: false });
+      const { ids, positions } = answer.items;
+      const { explain } = await answer.question.explain({ nodes: [ids?.[item] ?? positions[item]], ...(assessment.isStacked && { snapshot }) });
       if (!isLatest()) return;
       const { nodes, content } = influence(answer, explain, output, (next) => onPick(next, title.firstChild.focus()));
       fill(sensors, h("h3", "Sensors that matter most"), content).ariaBusy = null;
@@ -144,16 +161,24 @@ export function detailPanel(subject, dataset, names, signal, { onPick, onRanked 
     state = next;
     element.hidden = !state;
     if (state) {
-      const { answer, node, output } = state;
+      const { assessment, snapshot, node, output } = state;
+      const answer = assessment.answers[snapshot];
       const item = answer.items.ofNode[node];
       const verdict = answer.verdict(item, output);
       fill(name, answer.items.name(item));
       fill(verdictSlot, verdict && verdictTag(verdict));
+      fill(remarks, aboutVerdict(assessment, answer, item, output, onCheck));
       fill(numbers, output == null ? aboutClass(subject, answer, item) : aboutNumbers(answer, item, output, names));
       for (const part of [plot, sensors]) if (part) part.ariaBusy = "true";
     }
     load();
   }
 
-  return { element, show };
+  /** Drops the requests that are under way, and leaves the panel its place on the page. */
+  function suspend() {
+    state = null;
+    load();
+  }
+
+  return { element, show, suspend };
 }

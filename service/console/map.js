@@ -1,7 +1,7 @@
 // The network on a canvas: pan, zoom and pick, by pointer or by keyboard. A node is its place in the drawing.
 
 import { h, newId } from "./dom.js";
-import { BLUE, INK, trace } from "./marks.js";
+import { BLUE, INK, PURPLE, trace } from "./marks.js";
 import { count, extent, plural } from "./numbers.js";
 
 const [MARGIN, TOOLS] = [26, 24];
@@ -33,6 +33,7 @@ export function networkMap(drawing, { onPick, describe = (node) => String(drawin
   const whole = () => ({ x: wide / 2, y: high / 2, zoom: 1 });
   let [view, pictured, edgesPlace, width, height] = [whole(), null, null, 0, 0];
   let [marks, picked, ranked, frame, resting] = [null, null, [], 0, 0];
+  let flagged = [];
 
   const scale = ({ zoom } = view) => zoom * Math.min((width - 2 * (MARGIN + (width > 500 ? TOOLS : 0))) / (wide || 1e-3), (height - 2 * MARGIN) / (high || 1e-3));
   const onScreen = ([x, y], unit = scale()) => [width / 2 + (x - view.x) * unit, height / 2 - (y - view.y) * unit];
@@ -80,6 +81,11 @@ export function networkMap(drawing, { onPick, describe = (node) => String(drawin
         context.fill();
         if (size > 3) context.stroke();
       });
+    }
+    Object.assign(context, { strokeStyle: PURPLE, lineWidth: 2.5 }).setLineDash([4, 3]);
+    for (const node of flagged) {
+      trace(context, "circle", ...points[node], Math.max(size, 5) + 10);
+      context.stroke();
     }
     if (shown.filter(Boolean).length <= 30 && drawing.node_ids) {
       Object.assign(context, { font: "11px system-ui, sans-serif", fillStyle: INK, textAlign: "center" });
@@ -215,15 +221,16 @@ export function networkMap(drawing, { onPick, describe = (node) => String(drawin
 
   return {
     element,
-    /** `next` has a colour and a shape for each node. */
-    colour(next) {
+    /** `next` has a colour and a shape for each node. The `unfamiliar` nodes get a dashed ring. */
+    colour(next, unfamiliar = []) {
       marks = next;
+      flagged = unfamiliar;
       tip.hidden = true;
       repaint();
     },
     /** Rings the picked node, and those that matter most to it. */
     highlight(node, others = []) {
-      if (node !== picked && width && !inView(onScreen(pos[node]), 8)) look({ ...view, x: pos[node][0], y: pos[node][1] });
+      if (node != null && node !== picked && width && !inView(onScreen(pos[node]), 8)) look({ ...view, x: pos[node][0], y: pos[node][1] });
       [picked, ranked] = [node, others];
       refresh();
     },

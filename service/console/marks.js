@@ -20,11 +20,17 @@ const SHAPES = {
 
 export const PLAIN = { colour: GREY, shape: "circle" };
 
+export const PURPLE = "#8e3b8a";
+
+/** The server's verdicts, and three of the console's: `none` for no limit, and the two that pass on unfamiliar input. */
 export const VERDICTS = {
-  within: { colour: BLUE, shape: "circle", text: "Proven within" },
-  stable: { colour: BLUE, shape: "circle", text: "Proven stable" },
-  undecided: { colour: ORANGE, shape: "triangle", text: "Undecided" },
-  outside: { colour: RED, shape: "square", text: "Proven outside" },
+  none: { colour: "#c5ced8", shape: "circle", text: "No limit", severity: 0 },
+  within: { colour: BLUE, shape: "circle", text: "Proven within", severity: 1 },
+  stable: { colour: BLUE, shape: "circle", text: "Proven stable", severity: 1 },
+  unfamiliar_within: { colour: PURPLE, shape: "diamond", text: "Only nominally within", severity: 2 },
+  unfamiliar_stable: { colour: PURPLE, shape: "diamond", text: "Only nominally stable", severity: 2 },
+  undecided: { colour: ORANGE, shape: "triangle", text: "Undecided", severity: 3, onTop: true },
+  outside: { colour: RED, shape: "square", text: "Proven outside", severity: 4, onTop: true },
 };
 
 const CATEGORIES = [BLUE, ORANGE, GREEN, "#cc79a7", "#56b4e9", "#d55e00", INK];

@@ -5,6 +5,7 @@ import { attackTab } from "./attack.js";
 import { certificateTab, inOneSentence } from "./certificate.js";
 import { button, fill, guarded, h, heading, hint, link, problem } from "./dom.js";
 import { networkTab } from "./network.js";
+import { attachToReport } from "./report.js";
 import { accuracyTab } from "./scores.js";
 import { loadSubject } from "./subject.js";
 import { modelName, taskName } from "./words.js";
@@ -56,7 +57,7 @@ export async function modelPage(signal, reference, first) {
     model.current === false && button("Make current", promote),
     model.dataset && link(at`#/data/${model.dataset}`, "Data", ".button"),
     link(at`#/compare/${model.id}`, "Compare", ".button"),
-    link(at`#/report/${model.id}`, "Report", ".button"),
+    h("a.button", { href: at`#/report/${model.id}`, onclick: () => attachToReport(subject.assessment) }, "Report"),
   ];
   return [heading(modelName(model), lead, actions), output, h("nav.tabs", { "aria-label": "Views of the model" }, links), panes];
 }

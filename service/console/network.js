@@ -1,45 +1,28 @@
 // The network tab: a question, the map of its answer, and the picked node. Every verdict comes from the server.
 
-import { Answer, Items } from "./answer.js";
+import { Items } from "./answer.js";
 import { at, get, list } from "./api.js";
-import { colourings, verdictCounts } from "./colouring.js";
+import { Assessment } from "./assessment.js";
+import { colourings } from "./colouring.js";
 import { detailPanel } from "./detail.js";
-import { button, card, field, fill, form, h, hint, latestOnly, link, newId, notes, problem, select, table } from "./dom.js";
+import { button, card, field, fill, form, h, hint, latestOnly, link, newId, problem, select } from "./dom.js";
 import { drawingNote, networkMap } from "./map.js";
-import { PLAIN, verdictTag } from "./marks.js";
+import { PLAIN } from "./marks.js";
 import { questionControls } from "./question.js";
+import { concernsTable, summary } from "./summary.js";
+import { viewControls } from "./view.js";
 import { describeData, short } from "./words.js";
 
-const [MOST_LISTED, MOST_SUGGESTED] = [8, 2000];
+const MOST_LISTED = 8;
+const MOST_SUGGESTED = 2000;
+/** How long typing must pause before the question is sent. */
+const PAUSE_MILLISECONDS = 120;
+/** How often the chosen files are checked for a change on disk. */
+const WATCH_MILLISECONDS = 1000;
 
-function summary(answer, output, names) {
-  const { words, limits } = answer.question;
-  if (!words) return null;
-  const condition = `If ${words}`;
-  if (!answer.judges(output)) return h("p", `${condition}, each prediction stays in its proven range. `, h("strong", "Enter a limit to get verdicts."));
-  if (output == null) return [h("p", `${condition}, does the predicted class stay the same?`), verdictCounts(answer, output)];
-  const [least, most] = [limits.min[output], limits.max[output]];
-  const goal = [least != null && `at least ${least}`, most != null && `at most ${most}`].filter(Boolean).join(" and ");
-  return [h("p", `${condition}, is the prediction${names.length > 1 ? ` for ${names[output]}` : ""} ${goal}?`), verdictCounts(answer, output)];
-}
-
-/** The range of a missing reading is always sent, in case one is missing, so the warning that none was is left out. */
-function remarks({ fields, question }) {
-  const warnings = fields.warnings.filter((text) => !text.startsWith("faulty_range covers nothing"));
-  return warnings.map((text) => (text.includes("missing reading(s) enter") ? `${text} ${question.missing}` : text));
-}
-
-function concerns(answer, output, order, pickItem) {
-  const columns = [
-    ["Predicted", (item) => answer.predicted(item, output)],
-    output == null && answer.certified && ["Proven radius", (item) => answer.radius(item)],
-    output != null && answer.fields.lower && ["Proven range", (item) => answer.range(item, output)],
-    answer.judges(output) && ["Verdict", (item) => verdictTag(answer.verdict(item, output))],
-  ].filter(Boolean);
-  const row = (item) => [button(answer.items.name(item), () => pickItem(item), ".quiet"), ...columns.map(([, cell]) => cell(item))];
-  const head = [answer.items.areGraphs ? "Graph" : "Node", ...columns.map(([title]) => title)];
-  const undecided = answer.judges(output) && " “Undecided” means that neither answer could be proven.";
-  return answer.certified && card("Look at these first", table("Look at these first", head, order.slice(0, MOST_LISTED).map(row)), hint(answer.fields.scope, undecided));
+function concerns(assessment, onCheck) {
+  const undecided = assessment.hasVerdicts && " “Undecided” means that neither answer could be proven.";
+  return assessment.answers[0].certified && card("Look at these first", concernsTable(assessment, MOST_LISTED, onCheck), hint(assessment.fields.scope, undecided));
 }
 
 function finder(items, pickItem) {
@@ -55,72 +38,130 @@ function finder(items, pickItem) {
   return h("form", { onsubmit: find, onchange: find }, field(`Find a ${items.noun}`, input), names);
 }
 
+/** `subject.assessment` is the answer to the controls as they now stand, and null whenever there is none. */
 async function explorer(subject, dataset, signal) {
   const drawing = await get(at`datasets/${dataset.id}/drawing`, signal);
   const items = new Items(drawing, dataset, subject.model);
-  const [status, legend, below, spoken] = [h("div.summary", { role: "status" }), h("div"), h("div"), h("span.unseen", { role: "status" })];
+  const status = h("div.summary.answered", { role: "status" });
+  const choices = h("div.answered");
+  const legend = h("div.answered");
+  const below = h("div.answered");
+  const spoken = h("span.unseen", { role: "status" });
   const colourBy = h("select", { onchange: () => paint((preferred = colourBy.value)) });
-  let [answer, picked, preferred] = [null, null, null];
+  const view = { snapshot: 0, output: null, node: null };
+  let viewer = null;
+  /** The colouring, the node and the output that the user chose, which outlast a new answer. */
+  let preferred = null;
+  let picked = null;
+  let chosenOutput = null;
 
-  function pick(node) {
-    picked = node;
-    map.highlight(node);
-    if (answer) fill(spoken, answer.describe(items.ofNode[node], controls.output()));
-    if (answer) detail.show({ answer, node, output: controls.output() });
-  }
-
-  const pickItem = (item) => pick(items.ofNode.indexOf(item));
+  const describe = (node) => subject.assessment?.answers[view.snapshot].describe(items.ofNode[node], view.output) ?? items.name(items.ofNode[node]);
 
   function paint() {
-    const ways = answer ? colourings(answer, controls.output()) : [];
-    const [name, , make] = ways.find(([way]) => way === preferred) ?? ways[0] ?? [];
-    const { marks, legend: key } = make?.() ?? {};
+    const { assessment } = subject;
+    if (!assessment) return map.colour(items.ofNode.map(() => PLAIN));
+    const ways = colourings(assessment, view);
+    const [name, , make] = ways.find(([way]) => way === preferred) ?? ways[0];
+    const { marks, legend: key } = make();
+    const unfamiliar = assessment.answers[view.snapshot].unfamiliarNodes;
+    const unlimited = assessment.hasVerdicts && assessment.ofOutput[view.output]?.verdict === "none";
     fill(colourBy, ways.map(([value, title]) => h("option", { value, selected: value === name }, title)));
-    fill(legend, key);
-    map.colour(items.ofNode.map((item) => marks?.[item] ?? PLAIN));
+    fill(
+      legend,
+      key,
+      unfamiliar.length > 0 && h("div.legend", h("span.dashed"), "unfamiliar readings"),
+      unlimited && hint(`Enter a limit to get verdicts for ${controls.names[view.output]}.`),
+    );
+    map.colour(items.ofNode.map((item) => marks[item] ?? PLAIN), unfamiliar);
   }
 
-  function show() {
+  function showNode(node) {
+    view.node = node;
+    map.highlight(node);
+    fill(spoken, describe(node));
+    if (subject.assessment) detail.show({ assessment: subject.assessment, ...view });
+  }
+
+  function look(changes) {
+    Object.assign(view, changes);
+    if (!subject.assessment) return;
+    if ("output" in changes) fill(status, summary(subject.assessment, view.output));
+    viewer.show(view);
     paint();
-    if (!answer) return;
-    const output = controls.output();
-    const order = answer.byConcern(output);
-    fill(status, summary(answer, output, controls.names));
-    fill(below, notes(remarks(answer)), concerns(answer, output, order, pickItem));
-    pick(picked ?? items.ofNode.indexOf(order[0]));
+    showNode(view.node);
   }
 
-  // While the slider moves, each answer is shown with its own question in words, and dimmed until it is the latest.
+  function choose(changes) {
+    chosenOutput = changes.output ?? chosenOutput;
+    look(changes);
+  }
+
+  const pick = (node) => showNode((picked = node));
+  const pickItem = (item) => pick(items.ofNode.indexOf(item));
+
+  function pickCheck({ snapshot, output, item }) {
+    picked = items.ofNode.indexOf(item);
+    choose({ snapshot, output, node: picked });
+  }
+
+  function show(assessment) {
+    const { snapshot, output, item } = assessment.opening(chosenOutput);
+    subject.assessment = assessment;
+    viewer = viewControls(assessment, choose);
+    fill(choices, viewer.element);
+    fill(below, concerns(assessment, pickCheck));
+    results.ariaBusy = "false";
+    look({ snapshot, output, node: picked ?? items.ofNode.indexOf(item) });
+  }
+
+  function showFailure(error) {
+    fill(status, problem(error), button("Try again", onChange));
+    for (const part of [choices, legend, below]) fill(part);
+    detail.show(null);
+    results.ariaBusy = "false";
+  }
+
   const ask = latestOnly(async (isLatest) => {
+    const isWanted = () => isLatest() && !signal.aborted;
     try {
-      const question = controls.read();
-      controls.showTitle(await question.title());
-      answer = await Answer.to(question, items);
+      await new Promise((resolve) => setTimeout(resolve, PAUSE_MILLISECONDS));
+      if (!isWanted()) return;
+      const question = await controls.read();
+      if (!isWanted()) return;
+      controls.showTitle(question.title);
+      const assessment = await Assessment.of(question, items, controls.names, subject);
+      if (isWanted()) show(assessment);
     } catch (error) {
-      answer = null;
-      fill(status, problem(error));
-      fill(below);
-      detail.show(null);
+      if (!isWanted()) return;
+      withdraw();
+      showFailure(error);
     }
-    if (signal.aborted) return;
-    show();
-    if (isLatest()) results.ariaBusy = "false";
   });
 
-  function onChange() {
+  /** The style sheet hides the old answer while `results` is busy, so that the page keeps its layout. */
+  function withdraw() {
+    subject.assessment = null;
     results.ariaBusy = "true";
+    fill(spoken);
+    detail.suspend();
+    map.highlight(picked);
+    paint();
+  }
+
+  function onChange() {
+    withdraw();
     ask();
   }
 
-  const controls = questionControls(subject, dataset, signal, { onChange, onOutput: show });
-  const describe = (node) => answer?.describe(items.ofNode[node], controls.output()) ?? items.name(items.ofNode[node]);
+  const controls = questionControls(subject, dataset, items.ids, signal, { onChange, onOutput: (output) => choose({ output }) });
   const map = networkMap(drawing, { onPick: pick, describe });
-  const detail = detailPanel(subject, dataset, controls.names, signal, { onPick: pick, onRanked: map.highlight });
+  const detail = detailPanel(subject, dataset, controls.names, signal, { onPick: pick, onCheck: pickCheck, onRanked: map.highlight });
   const tools = h("div.toolbar", field("Colour by", colourBy), legend, finder(items, pickItem));
-  const overview = card(null, status, map.element, tools, hint(drawingNote(drawing, dataset), " Click a node, or focus the map and use the arrow keys."), spoken);
+  const help = hint(drawingNote(drawing, dataset), " Click a node, or focus the map and use the arrow keys.");
+  const overview = card(null, h("p.hint.waiting", "Predicting…"), status, choices, map.element, tools, help, spoken);
   const results = h("div.results", h("div.explorer", overview, detail.element), below);
-  fill(status, hint("Predicting…"));
-  paint();
+  const watch = setInterval(() => subject.assessment && controls.checkFiles().catch(onChange), WATCH_MILLISECONDS);
+  signal.addEventListener("abort", () => clearInterval(watch));
   onChange();
   return [controls.element, results];
 }
@@ -128,8 +169,23 @@ async function explorer(subject, dataset, signal) {
 export async function networkTab(subject, signal) {
   if (subject.dataset) return explorer(subject, subject.dataset, signal);
   const fitting = (await list("datasets", signal)).filter((dataset) => dataset.features === subject.certificate.input_scale.length);
-  const [choice, content] = [select(fitting.map((dataset) => [dataset.id, `${short(dataset.id)}: ${describeData(dataset)}`])), h("div")];
-  const open = async () => fill(content, await explorer(subject, await get(at`datasets/${choice.value}`, signal), signal));
+  const choice = select(fitting.map((dataset) => [dataset.id, `${short(dataset.id)}: ${describeData(dataset)}`]), null, { onchange: close });
+  const content = h("div");
+  let opened = null;
+
+  function close() {
+    opened?.abort();
+    subject.assessment = null;
+    fill(content);
+  }
+
+  async function open() {
+    close();
+    opened = new AbortController();
+    const own = AbortSignal.any([signal, opened.signal]);
+    fill(content, await explorer(subject, await get(at`datasets/${choice.value}`, own), own));
+  }
+
   const ways = fitting.length ? form("Predict", open, field("Data set", choice)) : link("#/upload", "Upload one", ".button");
   return [card(null, h("p", "This model was imported without a network of its own, so it needs a data set with its features."), ways), content];
 }

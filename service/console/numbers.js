@@ -49,5 +49,15 @@ export function extent(values) {
   return least <= most ? [least, most] : [0, 0];
 }
 
+export const isNumber = (text) => /^[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?$/i.test(text);
+
+/** The number that was typed into the field called `name`. An empty field gives `empty`, and is refused without one. */
+export function typedNumber(text, name, empty) {
+  const typed = text.trim().replace("−", "-");
+  if (!typed && empty !== undefined) return empty;
+  if (isNumber(typed) && Number.isFinite(Number(typed))) return Number(typed);
+  throw new Error(`${name} is ${typed ? `“${typed}”` : "empty"}, but must be a number. Enter one such as 35 or 0.95, with no unit and no comma.`);
+}
+
 /** The nearest number with one digit. */
 export const round = (value) => Number(value.toPrecision(1));

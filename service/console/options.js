@@ -2,11 +2,11 @@
 
 import { get } from "./api.js";
 import { field, h, select, withCode } from "./dom.js";
+import { isNumber } from "./numbers.js";
 
 let schemas = null;
 
 const alternatives = (schema) => schema.anyOf?.flatMap(alternatives) ?? [schema];
-const isNumber = (text) => /^[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?$/i.test(text);
 
 /** What typed text stands for. Text that fits nothing goes as it is, so that the server names the rule. */
 export function parsed(text, schema) {

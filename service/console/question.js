@@ -1,8 +1,10 @@
 // What is asked of a model: which readings, how wrong they may be, and the limits to hold them to.
 
 import { at, get, post } from "./api.js";
-import { button, field, fill, h, hint, more, numberInput, select } from "./dom.js";
-import { count } from "./numbers.js";
+import { field, fill, h, hint, more } from "./dom.js";
+import { filePicker } from "./files.js";
+import { limitControls } from "./limits.js";
+import { count, plural } from "./numbers.js";
 import { toleranceControls } from "./tolerance.js";
 import { dataTime, duration } from "./words.js";
 
@@ -13,30 +15,56 @@ function outputNames({ model, certificate, dataset }) {
   return model.classes ? [] : certificate.output_scale.map((_, place) => name(place));
 }
 
-function readingControls(model, dataset, onChange) {
+function readingControls(model, dataset, signal, onChange) {
+  const { window } = model.options;
   const last = dataset.snapshots - 1;
-  const time = h("input", { type: "range", min: Math.min((model.options.window ?? 1) - 1, last), max: last, value: last, "aria-label": "Moment", oninput: onChange });
-  time.hidden = !last;
-  const [file, missing] = [h("input", { type: "file", onchange: changed }), h("input", { onchange: onChange })];
-  const back = button("Back to the stored readings", () => changed((file.value = ""), file.focus()), ".quiet");
+  const time = h("input", { type: "range", min: Math.min((window ?? 1) - 1, last), max: last, value: last, "aria-label": "Moment", oninput: changed });
+  // A data set that the model was not trained on may be a schedule, so all of it is judged at first.
+  const every = h("input", { type: "checkbox", checked: last > 0 && !window && dataset.id !== model.dataset, onchange: changed });
+  const everyLabel = h("label.every", every, ` Judge all ${count(dataset.snapshots)} stored snapshots`);
+  const missing = h("input", { oninput: onChange });
+  const used = window ? `The forecast starts from its latest ${count(window)} times` : "Every time in it is judged";
+  const file = filePicker("New readings", `CSV or Parquet, laid out like the first. ${used}, and it is not stored.`, { onChange: changed, remove: "Back to the stored readings" });
   const shown = h("span.value");
-  back.hidden = true;
+
+  function arrange() {
+    const hasChoice = last > 0 && !file.describe();
+    time.hidden = !hasChoice || every.checked;
+    everyLabel.hidden = !hasChoice || Boolean(window);
+    fill(shown);
+  }
 
   function changed() {
-    back.hidden = !file.files.length;
-    time.hidden = !last || !back.hidden;
+    arrange();
     onChange();
   }
 
-  const fromFile = more(
-    "Predict from a new file",
-    field("New readings", file, "CSV or Parquet, laid out like the first. Its latest readings are used, and it is not stored."),
-    field("Value that means “no reading”", missing),
-    back,
-  );
+  async function storedTitle(snapshot) {
+    if (!dataset.time) return last ? `${count(snapshot + 1)} of ${count(dataset.snapshots)}` : "The stored readings";
+    return dataTime((await get(at`datasets/${dataset.id}/readings?snapshot=${snapshot}&count=1`, signal)).timestamps[0]);
+  }
+
+  /** A file has no `snapshot`, so the server answers for each time in it, or for a forecast, from its latest window. */
+  async function read() {
+    const missingValue = missing.value.trim();
+    const source = file.describe();
+    if (source) {
+      const contents = await file.contents();
+      return { file: contents, missingValue, title: contents?.name, source: window ? `the latest ${plural(window, "time")} in ${source}` : source };
+    }
+    const warnings = missingValue ? [`“${missingValue}” is set to mean “no reading”, but that applies only to a new file, and not to these stored readings.`] : [];
+    if (every.checked) return { warnings, title: "All stored snapshots", source: "the stored data set" };
+    const snapshot = time.valueAsNumber;
+    const title = await storedTitle(snapshot);
+    return { warnings, snapshot, title, source: last ? `the stored snapshot ${title} alone` : "the stored data set" };
+  }
+
+  arrange();
+  const fromFile = more("Predict from a new file", file.element, field("Value that means “no reading”", missing));
   return {
-    element: h("fieldset", h("legend", "Which readings?"), h("div.inline", time, shown), fromFile),
-    read: () => ({ file: file.files[0], missingValue: missing.value, snapshot: file.files[0] ? -1 : time.valueAsNumber }),
+    element: h("fieldset", h("legend", "Which readings?"), h("div.inline", time, shown), everyLabel, fromFile),
+    file,
+    read,
     show(text) {
       fill(shown, text);
       time.ariaValueText = text;
@@ -44,63 +72,56 @@ function readingControls(model, dataset, onChange) {
   };
 }
 
-/** A forecast has one pair of limits for all its steps, and other models have one for each output. */
-function limitControls(model, names, { certified, onChange, onOutput }) {
-  const output = select(names.map((name, place) => [place, name]), model.options.window ? names.length - 1 : 0);
-  const values = { min: names.map(() => null), max: names.map(() => null) };
-  const inputs = Object.keys(values).map((side) => {
-    const onchange = () => {
-      const value = input.value ? input.valueAsNumber : null;
-      if (model.options.window) values[side].fill(value);
-      else values[side][output.value] = value;
-      onChange();
-    };
-    const input = numberInput({ placeholder: "none", onchange });
-    output.addEventListener("change", () => (input.value = values[side][output.value] ?? ""));
-    return input;
-  });
-  output.addEventListener("change", onOutput);
-  const fields = [names.length > 1 && field(model.options.window ? "Ahead" : "Output", output), certified && [field("At least", inputs[0]), field("At most", inputs[1])]];
-  return {
-    element: h("fieldset", h("legend", certified ? "What must the prediction stay within?" : "What is shown?"), h("div.inline", fields)),
-    output: () => Number(output.value),
-    read: () => (Object.values(values).flat().some((value) => value != null) ? structuredClone(values) : undefined),
-  };
+/** JSON where there is no file. A form takes the fields in its query string. */
+function predict(fields, parts, signal) {
+  const sent = Object.entries(parts).filter(([, part]) => part);
+  if (!sent.length) return post("predict", fields, signal);
+  const given = Object.entries(fields).filter(([, value]) => value !== undefined);
+  const query = new URLSearchParams(given.map(([name, value]) => [name, typeof value === "string" ? value : JSON.stringify(value)]));
+  const body = new FormData();
+  for (const [name, part] of sent) body.append(name, part);
+  return post(`predict?${query}`, body, signal);
 }
 
-/** `read()` gives the question as it now stands, which can then be asked about any rows. */
-export function questionControls(subject, dataset, signal, { onChange, onOutput }) {
+/** `read()` gives the question as it now stands, or throws for a control that cannot be applied. */
+export function questionControls(subject, dataset, ids, signal, { onChange, onOutput }) {
   const { model } = subject;
-  const [certified, names] = [subject.certificate.lipschitz_bound != null, outputNames(subject)];
-  const readings = readingControls(model, dataset, onChange);
-  const errors = certified && toleranceControls(subject, dataset, onChange);
-  const limits = names.length > 0 && limitControls(model, names, { certified, onChange, onOutput });
+  const certified = subject.certificate.lipschitz_bound != null;
+  const names = outputNames(subject);
+  const readings = readingControls(model, dataset, signal, onChange);
+  const errors = certified ? toleranceControls(subject, dataset, onChange) : null;
+  const bounds = certified && names.length ? limitControls(model, names, ids, { onChange, onOutput }) : null;
 
-  function read() {
-    const { file, missingValue, snapshot } = readings.read();
-    const { tolerance, words, missing } = errors ? errors.read(Boolean(file) || dataset.missing_readings > 0) : {};
-    const fields = { model: model.id, dataset: dataset.id, snapshot, tolerance, limits: limits ? limits.read() : undefined };
-
-    function ask(extra) {
-      if (!file) return post("predict", { ...fields, ...extra }, signal);
-      const given = Object.entries({ ...fields, ...extra }).filter(([, value]) => value !== undefined);
-      const query = new URLSearchParams(given.map(([name, value]) => [name, typeof value === "string" ? value : JSON.stringify(value)]));
-      const body = new FormData();
-      body.append("readings", file);
-      body.append("missing_value", missingValue);
-      return post(`predict?${query}`, body, signal);
-    }
-
-    async function title() {
-      if (file) return file.name;
-      if (!dataset.time) return dataset.snapshots > 1 ? `${count(snapshot + 1)} of ${count(dataset.snapshots)}` : "The stored readings";
-      return dataTime((await get(at`datasets/${dataset.id}/readings?snapshot=${snapshot}&count=1`, signal)).timestamps[0]);
-    }
-
-    return { ...fields, file, words, missing, ask, title };
+  async function read() {
+    const { file, missingValue, snapshot, title, source, warnings = [] } = await readings.read();
+    const { tolerance, words, missing } = errors?.read(Boolean(file) || dataset.missing_readings > 0) ?? {};
+    const { limits, goal } = bounds?.read() ?? {};
+    const limitsFile = await bounds?.file.contents();
+    const fields = { model: model.id, dataset: dataset.id, snapshot, tolerance };
+    const parts = { readings: file, missing_value: missingValue };
+    return {
+      snapshot,
+      tolerance,
+      file,
+      isForm: Boolean(file || limitsFile),
+      title,
+      source,
+      words,
+      goal,
+      missing,
+      warnings,
+      ask: (extra) => predict({ ...fields, limits, ...extra }, { ...parts, limits: limitsFile }, signal),
+      explain: (extra) => predict({ ...fields, explain: true, tighten: false, ...extra }, parts, signal),
+    };
   }
 
   const uncertified = h("div", hint("This model has no certificate, so it has no proven ranges and no verdicts."));
-  const element = h("section.card.question", { "aria-label": "The question" }, readings.element, errors ? errors.element : uncertified, limits && (certified || names.length > 1) && limits.element);
-  return { element, read, names, output: limits ? limits.output : () => null, showTitle: readings.show };
+  return {
+    element: h("section.card.question", { "aria-label": "The question" }, readings.element, errors?.element ?? uncertified, bounds?.element),
+    read,
+    names,
+    showTitle: readings.show,
+    /** Rejects if a chosen file has changed on disk. */
+    checkFiles: () => Promise.all([readings.file.unchanged(), bounds?.file.unchanged()]),
+  };
 }

@@ -7,6 +7,7 @@ import { button, h, hint, link } from "./dom.js";
 import { plural } from "./numbers.js";
 import { scoreTable } from "./scores.js";
 import { loadSubject } from "./subject.js";
+import { concernsTable, summary } from "./summary.js";
 import { describeData, modelName, taskName } from "./words.js";
 
 /** What fits between the margins of US Letter, which is shorter than A4. */
@@ -14,6 +15,17 @@ const PAGE_PIXELS = 945;
 
 const part = (title, ...children) => h("section", h("h2", title), children);
 const utc = (iso) => `${iso.slice(0, 16).replace("T", " ")} UTC`;
+
+let attached = null;
+
+/** The next report includes this assessment. A report that is opened in any other way has no verdicts. */
+export function attachToReport(assessment) {
+  attached = assessment;
+}
+
+function verdicts(assessment) {
+  return [summary(assessment), assessment.hasVerdicts && [concernsTable(assessment, 3), hint(assessment.fields.scope)]];
+}
 
 function verification(model, keys) {
   const signer = keys.find((key) => !key.retired);
@@ -33,6 +45,8 @@ function fit(sheet) {
 }
 
 export async function reportPage(signal, reference) {
+  const assessment = attached;
+  attached = null;
   const [subject, jobs, { keys }] = await Promise.all([loadSubject(reference, signal), finishedAttacks(signal), get("signing-keys", signal)]);
   const { model, certificate, dataset } = subject;
   const certified = certificate.lipschitz_bound != null;
@@ -43,11 +57,13 @@ export async function reportPage(signal, reference) {
     `${model.imported ? "imported" : "trained"} ${utc(model.created)}`,
     `report of ${utc(new Date().toISOString())}`,
   ];
+  const isJudged = assessment?.fields.model === model.id && (assessment.hasVerdicts || assessment.unfamiliarSnapshots.length > 0);
   const warned = model.warnings.length > 0 && hint(`Training gave ${plural(model.warnings.length, "warning")}: see the model's record.`);
   const sheet = h(
     "article.sheet",
     h("header", h("h1", `Model report: ${modelName(model)}`), hint(about.filter(Boolean).join(" · "))),
     h("p.claim", inOneSentence(subject)),
+    isJudged && part(`Prediction: ${assessment.question.title}`, verdicts(assessment)),
     h("div.pair.uneven", part("What is proven", promised(subject), hint(tightness(certificate))), part("What is not promised", notPromised(subject))),
     certified && part("The exact statement", h("p", certificate.statement)),
     part("Against simple alternatives", scoreTable(model, 6), warned),

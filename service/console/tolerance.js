@@ -1,9 +1,9 @@
 // The controls that say how wrong the readings may be.
 
 import { inputUnits } from "./certificate.js";
-import { field, fill, h, hint, more, numberInput, select, table } from "./dom.js";
-import { extent, plural } from "./numbers.js";
-import { featureName } from "./words.js";
+import { field, fill, h, hint, more, select, table } from "./dom.js";
+import { extent, plural, typedNumber } from "./numbers.js";
+import { clipped, featureName } from "./words.js";
 
 const KINDS = [["absolute", "± each"], ["relative", "% each"], ["l2", "in total"]];
 const MOST_LISTED = 12;
@@ -19,14 +19,15 @@ const nearest = (stops, value) => stops.reduce((best, stop, place) => (Math.abs(
 
 /** `read(gaps)` gives the request's `tolerance` with its meaning in words; `gaps` says that readings may be missing. */
 export function toleranceControls(subject, dataset, onChange) {
-  const [ranges, trusted] = [dataset.feature_ranges, subject.model.options.trusted_features ?? []];
+  const ranges = dataset.feature_ranges;
+  const trusted = subject.model.options.trusted_features ?? [];
   const columns = ranges.map((range, column) => ({
     name: featureName(dataset, column),
     open: !trusted.includes(column) && !trusted.includes(range.name),
     range,
   }));
   const rangeInputs = (name, ends) =>
-    ["Lowest", "Highest"].map((word, end) => numberInput({ value: ends[end] ?? 0, "aria-label": `${word} ${name}`, onchange: onChange }));
+    ["Lowest", "Highest"].map((word, end) => h("input", { value: ends[end] ?? 0, "aria-label": `${word} ${name}`, oninput: onChange }));
   // A few columns each have their own controls. One, or very many, share a range.
   const listed = columns.length > 1 && columns.length <= MOST_LISTED ? columns.filter((column) => column.open) : [];
   const shared = !listed.length && rangeInputs("reading", extent(ranges.flatMap(({ min, max }) => [min, max])));
@@ -38,22 +39,37 @@ export function toleranceControls(subject, dataset, onChange) {
   const span = extent(columns.filter(isOn).map(({ range }) => range.max - range.min || NaN))[1] || 1;
   const scales = { absolute: [span / 3, span / 35], relative: [50, 2], l2: [span / extent(subject.certificate.input_scale)[1] * 10, 1] };
   let stops = [];
+  /** A size that was typed outlasts a change of kind. */
+  let isTyped = false;
 
   const slider = h("input", { type: "range", min: 0, "aria-label": "Tolerance" });
-  const size = numberInput({ min: 0, "aria-label": "Exact tolerance" });
+  const size = h("input", { "aria-label": "Exact tolerance" });
   const kind = select(KINDS, columns.length === 1 ? "absolute" : listed.length ? "relative" : "l2", { "aria-label": "Kind of tolerance" });
-  const broken = numberInput({ min: 0, step: 1, value: 0, onchange: onChange });
+  const broken = h("input", { value: 0, oninput: onChange });
   const units = h("div");
 
   function setSize(value) {
-    [size.value, slider.value, slider.ariaValueText] = [value, nearest(stops, value), String(value)];
+    size.value = value;
+    isTyped = false;
+    placeSlider();
+  }
+
+  function placeSlider() {
+    slider.value = nearest(stops, Number(size.value));
+    slider.ariaValueText = size.value;
+  }
+
+  function typeSize() {
+    isTyped = true;
+    placeSlider();
   }
 
   function setKind() {
     const [most, usual] = scales[kind.value];
     stops = ladder(most);
     slider.max = stops.length - 1;
-    setSize(stops[nearest(stops, usual)]);
+    if (isTyped) placeSlider();
+    else setSize(stops[nearest(stops, usual)]);
     fill(units, kind.value === "l2" && hint("A total is the root of the sum of squares. ", inputUnits(subject)));
   }
 
@@ -62,7 +78,7 @@ export function toleranceControls(subject, dataset, onChange) {
     onChange();
   };
   slider.addEventListener("input", changing(() => setSize(stops[slider.value])));
-  size.addEventListener("change", changing(() => size.value && setSize(size.valueAsNumber)));
+  size.addEventListener("input", changing(typeSize));
   kind.addEventListener("change", changing(setKind));
   setKind();
 
@@ -72,22 +88,30 @@ export function toleranceControls(subject, dataset, onChange) {
     return Object.fromEntries(columns.filter(chosen).map((column) => [column.name, value(column)]));
   }
 
+  function ends(inputs) {
+    const [low, high] = inputs.map((input) => typedNumber(input.value, `“${input.ariaLabel}”`));
+    if (low > high) throw new Error(`“${inputs[0].ariaLabel}” is ${low}, which is above “${inputs[1].ariaLabel}”, ${high}. Swap them.`);
+    return [low, high];
+  }
+
   function read(gaps) {
-    const [amount, faulty] = [size.valueAsNumber, broken.valueAsNumber || 0];
-    if (!(amount >= 0)) throw new Error(`The tolerance is “${size.value}”, but must be a number from 0. Enter one, or move the slider.`);
-    if (kind.value !== "l2" && !columns.some(isOn)) throw new Error("No reading is marked as one that can be wrong. Mark at least one.");
+    const amount = typedNumber(size.value, "The tolerance");
+    if (amount < 0) throw new Error(`The tolerance is ${amount}, but must be a number from 0. Enter one, or move the slider.`);
+    const faulty = typedNumber(broken.value, "The number of broken sensors", 0);
+    if (!Number.isInteger(faulty) || faulty < 0) throw new Error(`The number of broken sensors is ${faulty}, but must be a whole number from 0. Enter one such as 2.`);
+    if (!columns.some(isOn)) throw new Error("No reading is marked as one that can be wrong. Mark at least one.");
+    const unmarked = listed.find((column) => !isOn(column));
+    if (kind.value === "l2" && unmarked) throw new Error(`A total covers every reading, but ${unmarked.name} is not marked as one that can be wrong. Mark it, or choose another kind of tolerance.`);
     const all = columns.every(isOn);
     const each = kind.value === "relative" ? amount / 100 : amount;
     const tolerance = { [kind.value]: all || !listed.length || kind.value === "l2" ? each : perColumn(isOn, () => each) };
     const which = all ? "every reading is" : listed.length ? `every reading of ${columns.filter(isOn).map(({ name }) => name).join(", ")} is` : "every reading that is not trusted is";
     let words = kind.value === "l2" ? `the errors have a total of up to ${amount}` : `${which} off by up to ${kind.value === "absolute" ? `±${amount}` : `${amount}%`}`;
-    const ends = (inputs) => inputs.map((input) => input.valueAsNumber);
     const range = shared ? `from ${ends(shared).join(" to ")}` : "in the ranges set";
-    if (faulty || gaps) tolerance.faulty_range = shared ? ends(shared) : perColumn(isOn, (column) => ends(column.ends));
-    if (faulty) {
-      tolerance.faulty = faulty;
-      words += `, and up to ${plural(faulty, "broken sensor")} may read anything ${range}`;
-    }
+    const faultyRange = shared ? ends(shared) : perColumn(isOn, (column) => ends(column.ends));
+    // A file may have a missing reading, which needs the range. `faulty: 0` says that the range is not sent by mistake.
+    if (faulty || gaps) Object.assign(tolerance, { faulty, faulty_range: faultyRange });
+    if (faulty) words += `, and up to ${plural(faulty, "broken sensor")} may read anything ${range}`;
     return { tolerance, words, missing: `A missing reading is taken to be anywhere ${range}.` };
   }
 
@@ -97,5 +121,7 @@ export function toleranceControls(subject, dataset, onChange) {
     field("Sensors that may be broken", broken, "A broken or missing reading can be anywhere in its range."),
     table("Ranges of the readings", ["Reading", "Lowest", "Highest"], rows),
   );
-  return { element: h("fieldset", h("legend", "How wrong can the readings be?"), h("div.inline", slider, size, kind), units, details), read };
+  const exact = columns.filter((column) => !column.open).map(({ name }) => name);
+  const trust = exact.length > 0 && hint(`Trusted in training, and so taken as exact: ${clipped(exact.join(", "), 200)}.`);
+  return { element: h("fieldset", h("legend", "How wrong can the readings be?"), h("div.inline", slider, size, kind), units, trust, details), read };
 }

@@ -2,6 +2,7 @@
 
 import { at, post } from "./api.js";
 import { card, field, form, h, heading, hint, more } from "./dom.js";
+import { filePicker } from "./files.js";
 import { optionFields } from "./options.js";
 
 const FILES = {
@@ -27,25 +28,26 @@ export async function uploadPage() {
 }
 
 async function build() {
-  const files = Object.keys(FILES).map((name) => [name, h("input", { type: "file" })]);
-  const [target, missing, whole] = [h("input"), h("input"), h("input", { type: "file", required: true })];
+  const files = Object.entries(FILES).map(([name, [label, help]]) => [name, filePicker(label, help)]);
+  const whole = filePicker("JSON or npz file");
+  const target = h("input");
+  const missing = h("input");
   const options = await optionFields("Files", ["target", "missing_value"]);
 
   async function send() {
     const body = new FormData();
-    for (const [name, input] of files) if (input.files[0]) body.append(name, input.files[0]);
+    for (const [name, picker] of files) {
+      const file = await picker.unchanged();
+      if (file) body.append(name, file);
+    }
     for (const pair of [["target", target.value], ["missing_value", missing.value], ...options.texts()]) body.append(...pair);
     open(await post("datasets", body));
   }
 
-  function fileField([name, input]) {
-    const remove = h("button.quiet", { type: "button", "aria-label": `Remove: ${FILES[name][0]}`, hidden: true }, "Remove");
-    input.addEventListener("change", () => (remove.hidden = !input.files.length));
-    remove.addEventListener("click", () => {
-      [input.value, remove.hidden] = ["", true];
-      input.focus();
-    });
-    return h("div.drop", field(FILES[name][0], input, FILES[name][1]), remove);
+  async function sendWhole() {
+    const file = await whole.unchanged();
+    if (!file) throw new Error("No file is chosen. Choose a JSON or npz file.");
+    open(await post("datasets", file));
   }
 
   return [
@@ -55,7 +57,7 @@ async function build() {
       form(
         "Upload",
         send,
-        h("div.columns", files.map(fileField)),
+        h("div.columns", files.map(([, picker]) => h("div.drop", picker.element))),
         h(
           "div.columns",
           field("Columns to predict", target, "Their names, with commas. Leave it empty to forecast the readings themselves."),
@@ -68,7 +70,7 @@ async function build() {
       null,
       more(
         "Or send a whole graph in one file",
-        form("Upload the graph", async () => open(await post("datasets", whole.files[0])), field("JSON or npz file", whole)),
+        form("Upload the graph", sendWhole, whole.element),
       ),
     ),
   ];

@@ -1,4 +1,4 @@
-"""The console in headless Chromium. A test fails on any error in the browser, and on a request to another origin."""
+"""The console's pages in headless Chromium, from an upload to a report."""
 
 import math
 import re
@@ -12,126 +12,21 @@ import httpx
 import numpy as np
 import pytest
 import uvicorn
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 from starlette.responses import Response
 
 import lipcore
 from benchmarks.stack import wait_for
 from lipcore.models.storage import to_bytes
 from service.app import create_app
+from tests.browser import NARROW, holds, number, predict
 from tests.samples import ROOT, communities, flows, molecules, npz, roads
 from tests.servers import command, running_redis, train
 from worker.settings import Settings
 
-FLAGS = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
-FLAGS += ["--no-first-run", "--disable-gpu"]
-PATIENCE = 120_000
+pytest_plugins = ["tests.browser"]
+
 TRAFFIC = ROOT / "examples/traffic"
-WIDE, NARROW = {"width": 1280, "height": 900}, {"width": 360, "height": 740}
-
-WATCH_FOR_MARKUP = """new MutationObserver(() => {
-  if (document.querySelector("main :is(img, b, svg a, [href*='nowhere'], [style*='bold'])")) console.error("Markup");
-}).observe(document, { subtree: true, childList: true })"""
-
-
-@pytest.fixture(scope="module")
-def browser(program):
-    expect.set_options(timeout=PATIENCE)
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program("chromium"), args=FLAGS)
-
-
-class Console:
-    def __init__(self, page):
-        self.page, self.root, self.faults, self.refusal = page, None, [], None
-        """`refusal` is a status that the test is about to provoke, which the browser logs as an error."""
-        page.set_default_timeout(PATIENCE)
-        page.add_init_script(WATCH_FOR_MARKUP)
-        page.on("console", self._logged)
-        page.on("pageerror", lambda error: self.faults.append(error.stack))
-        page.on("request", lambda request: request.url.startswith(self.root) or self.faults.append(request.url))
-
-    def _logged(self, message):
-        if message.type in ("error", "warning") and f"responded with a status of {self.refusal}" not in message.text:
-            self.faults.append(message.text)
-
-    def open(self, path=""):
-        self.page.goto(f"{self.root}#/{path}")
-
-    def field(self, label):
-        return self.page.get_by_label(label, exact=True)
-
-    def press(self, name):
-        own = [self.page.get_by_role(role, name=name, exact=True) for role in ("button", "link")]
-        self.page.locator("main, dialog").locator(own[0].or_(own[1])).first.click()
-
-    def unfold(self, title):
-        self.page.locator("summary", has_text=title).click()
-
-    def enter(self, label, text):
-        self.field(label).fill(str(text))
-        self.field(label).press("Enter")
-
-    def sees(self, text):
-        expect(self.page.locator("main")).to_contain_text(text, use_inner_text=True)
-
-    def rows(self, label):
-        table = self.page.get_by_role("table", name=label, exact=True).first
-        expect(table).to_be_visible()
-        return table.evaluate("table => [...table.tBodies[0].rows].map(row => [...row.cells].map(c => c.textContent))")
-
-    def answered(self):
-        expect(self.page.locator(".results")).to_have_attribute("aria-busy", "false")
-
-    def verdicts(self):
-        self.answered()
-        counts = (text.split() for text in self.page.locator(".verdicts li").all_inner_texts())
-        return +Counter({words[-1]: int(words[0].replace(",", "")) for words in counts})
-
-    def picked(self):
-        return self.page.locator(".detail h2")
-
-    def traces(self, label):
-        """What a chart has drawn, by the name of each curve."""
-        chart = self.page.get_by_role("img", name=label)
-        expect(chart.locator(".trace").first).to_be_attached()
-        return {trace["name"]: trace["y"] for trace in chart.evaluate("chart => chart.data")}
-
-    def fits(self):
-        return self.page.evaluate("document.documentElement.scrollWidth <= innerWidth")
-
-    def printed_pages(self):
-        return {len(re.findall(rb"/Type /Page\b", self.page.pdf(format=paper))) for paper in ("A4", "Letter")}
-
-
-@pytest.fixture(scope="module")
-def tab(browser):
-    """Shared, so that the plotting library is loaded once."""
-    return Console(browser.new_page())
-
-
-@pytest.fixture
-def console(tab, stack):
-    tab.root, tab.faults, tab.refusal = str(stack.http.base_url).rstrip("/") + "/", [], None
-    tab.page.set_viewport_size(WIDE)
-    yield tab
-    tab.open("nowhere")
-    tab.sees("There is no page at this address")
-    assert tab.faults == []
-
-
-def number(text):
-    return Decimal(text.replace("−", "-"))
-
-
-def holds(text, lower, upper):
-    """Whether `text` is a range around these exact numbers, and not much wider."""
-    least, most = map(number, text.split(" to "))
-    return least <= Decimal(lower) and Decimal(upper) <= most and most - least < 1.5 * (upper - lower)
-
-
-def predict(http, model, **fields):
-    return http.post("/predict", json={"model": model, **fields}).raise_for_status().json()
 
 
 def test_los_angeles_from_its_files_to_a_report(console, http, real_data, tmp_path):
@@ -416,6 +311,9 @@ def test_a_model_that_was_imported_without_data_on_a_large_graph(console, http):
     assert math.dist(drawing["pos"][clicked], (0.5, 0.5)) < 0.02
     scores = predict(http, model, dataset=dataset, nodes=[drawing["nodes"][clicked]])["scores"][0]
     assert [float(number(row[1])) for row in console.rows("Scores")] == pytest.approx(sorted(scores)[::-1], rel=0.01)
+    console.sees("Only the 50,000 nodes on the map are judged")
+    console.field("Data set").dispatch_event("change")
+    expect(console.page.locator(".results")).to_have_count(0)
     console.press("Accuracy")
     console.sees("the imported file's own claims")
 

@@ -1,4 +1,5 @@
-# One image for the API and the worker. PyTorch's Linux wheel brings its own CUDA libraries.
+# One image for the API and the worker. PyTorch's Linux wheel brings its own CUDA libraries,
+# which need NVIDIA driver 580 or later on the host, and a GPU of compute capability 7.5 or later.
 FROM python:3.12-slim
 
 ENV PIP_NO_CACHE_DIR=1 PIP_DISABLE_PIP_VERSION_CHECK=1 PYTHONUNBUFFERED=1

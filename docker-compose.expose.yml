@@ -4,5 +4,8 @@
 services:
   api:
     command: [lipserve, serve]
+    environment:
+      # A setting in .env must not open the published API to everyone.
+      LIPSERVE_ALLOW_NO_KEYS: "false"
     ports: !override
       - "${LIPSERVE_PUBLISH:-0.0.0.0}:${LIPSERVE_PORT:-8000}:8000"

@@ -1,12 +1,20 @@
-# For a host with an NVIDIA GPU. Without one, add docker-compose.cpu.yml.
+# For a host with an NVIDIA GPU of compute capability 7.5 or later, and driver 580 or later.
+# Without one, add docker-compose.cpu.yml. Put LIPSERVE_* settings in a file named .env beside this one.
 name: lipserve
 
 x-lipserve: &lipserve
   build: .
   init: true
   restart: unless-stopped
-  environment:
+  env_file:
+    - path: .env
+      required: false
+  # These win over .env, because the volume, the published port and the Redis service depend on them.
+  environment: &fixed
     LIPSERVE_REDIS_URL: redis://redis:6379/0
+    LIPSERVE_DATA_DIR: /data
+    LIPSERVE_HOST: 0.0.0.0
+    LIPSERVE_PORT: "8000"
   volumes:
     - data:/data
   depends_on:
@@ -24,6 +32,10 @@ services:
   worker:
     <<: *lipserve
     command: [lipserve, worker]
+    environment:
+      <<: *fixed
+      # With cuda, a worker whose GPU cannot be used stops and says why.
+      LIPSERVE_DEVICE: ${LIPSERVE_DEVICE:-cuda}
     shm_size: 1gb
     stop_grace_period: 30s
     healthcheck:

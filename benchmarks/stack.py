@@ -14,6 +14,8 @@ from typing import IO, Any, TypeVar
 import httpx
 import psutil
 
+from benchmarks.processes import filter_living, map_living
+
 _Value = TypeVar("_Value")
 
 
@@ -59,21 +61,20 @@ class Stack:
 
     def processes(self, word: str = "") -> list[psutil.Process]:
         """The descendants whose command line holds `word`, oldest first."""
-        found = []
-        for child in psutil.Process(self.process.pid).children(recursive=True):
-            with suppress(psutil.Error):
-                if word in " ".join(child.cmdline()):
-                    found.append((child.create_time(), child.pid, child))
-        return [child for *_, child in sorted(found)]
+        descendants = psutil.Process(self.process.pid).children(recursive=True)
+        matching = filter_living(lambda child: word in " ".join(child.cmdline()), descendants)
+        started = map_living(psutil.Process.create_time, matching)
+        return sorted(started, key=lambda child: (started[child], child.pid))
 
     def job_processes(self) -> list[psutil.Process]:
         """Those of the running jobs, oldest first. Each has the command line of its parent, a fork server."""
-        alike, found = self.processes("worker.runner"), []
-        for process in alike:
-            with suppress(psutil.Error):
-                if process.parent() in alike:
-                    found.append(process)
-        return found
+        alike = self.processes("worker.runner")
+        return filter_living(lambda process: process.parent() in alike, alike)
+
+    def redis_processes(self) -> list[psutil.Process]:
+        """The stack's own Redis, without the children that it forks to rewrite its files."""
+        children = psutil.Process(self.process.pid).children()
+        return filter_living(lambda child: child.name().endswith("-server"), children)
 
 
 @contextmanager
@@ -84,12 +85,13 @@ def running_stack(
     environment: Mapping[str, str] | None = None,
     cwd: Path | None = None,
     log: IO[bytes] | None = None,
+    out: IO[bytes] | int = subprocess.DEVNULL,
 ) -> Iterator[Stack]:
     port = free_port()
     flags = ["--port", str(port), "--data-dir", str(data_dir)]
     variables = {**clean_environment(), "LIPSERVE_LOG_LEVEL": "warning", **(environment or {})}
     with (
-        subprocess.Popen([*command, *flags], env=variables, cwd=cwd, stdout=subprocess.DEVNULL, stderr=log) as process,
+        subprocess.Popen([*command, *flags], env=variables, cwd=cwd, stdout=out, stderr=log) as process,
         httpx.Client(base_url=f"http://127.0.0.1:{port}", timeout=120, trust_env=False) as http,
     ):
         try:

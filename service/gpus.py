@@ -1,19 +1,35 @@
 """What the device `auto` stands for in `lipserve up`, found without loading PyTorch into the launcher."""
 
+import logging
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from itertools import compress
+
+from worker.devices import check_gpu
 
 _COUNT = [sys.executable, "-P", "-c", "import torch; print(torch.cuda.device_count())"]
 
+log = logging.getLogger("lipserve")
+
 
 def each_gpu(device: str) -> str:
-    """On a host with several GPUs, all that PyTorch may use, so that each gets a worker. Otherwise `device` itself."""
+    """On a host with several GPUs, all that PyTorch can use, so that each gets a worker. Otherwise `device` itself."""
     with suppress(OSError, ValueError, subprocess.SubprocessError):
         # PyTorch takes seconds to load, so it is asked only where the driver lists more than one.
         if device == "auto" and len(_output(["nvidia-smi", "-L"]).splitlines()) > 1:
-            return ",".join(f"cuda:{number}" for number in range(int(_output(_COUNT)))) or device
+            gpus = [f"cuda:{number}" for number in range(int(_output(_COUNT)))]
+            with ThreadPoolExecutor() as pool:
+                return ",".join(compress(gpus, pool.map(_is_usable, gpus))) or device
     return device
+
+
+def _is_usable(gpu: str) -> bool:
+    """PyTorch also counts the GPUs that it cannot use, and a worker that was given one would refuse to start."""
+    if problem := check_gpu(gpu).gpu_problem:
+        log.warning("%s gets no worker, because %s", gpu, problem)
+    return problem is None
 
 
 def _output(command: list[str]) -> str:

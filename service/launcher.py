@@ -16,6 +16,7 @@ from service.gpus import each_gpu
 from service.keys import check_exposure
 from service.local_redis import find_server, keep_spare_room, server_command, socket_path
 from service.probe import answers
+from worker.devices import WorkerDevice
 from worker.errors import StartError
 from worker.folder import Folder
 from worker.jobs import JobStore
@@ -53,6 +54,8 @@ class _Stack:
             self._start_redis(folder)
         else:
             self._check_redis(folder)
+        jobs = JobStore(self._settings, folder)
+        earlier_workers = _local_workers(jobs)
         # -P keeps the working folder off the import path.
         python, threads = [sys.executable, "-P", "-m"], self._settings.compute_threads
         servers = [
@@ -62,10 +65,19 @@ class _Stack:
         servers.append(self._start("API", [*python, "service.server"]))
         for server in servers:
             self._stack.callback(server.ask_to_stop)
-        if self._wait_for(lambda: answers(self._settings, "/readyz")):
+        devices: list[WorkerDevice] = []
+
+        def is_ready() -> bool:
+            """Every worker must have started, so that one whose GPU cannot be used stops the whole stack."""
+            devices[:] = [device for name, device in _local_workers(jobs).items() if name not in earlier_workers]
+            return len(devices) >= len(self._settings.worker_devices) and answers(self._settings, "/readyz")
+
+        if self._wait_for(is_ready):
             host = self._settings.host
             address = f"http://{f'[{host}]' if ':' in host else host}:{self._settings.port}"
-            print(f"lipserve is ready at {address} (data in {folder.root}; Ctrl-C stops it)", flush=True)
+            lines = [f"lipserve is ready at {address} (data in {folder.root}; Ctrl-C stops it)"]
+            lines += [f"A worker computes on {device.describe()}" for device in devices]
+            print("\n".join(lines), flush=True)
         while not self._stopping:
             for child in self._children:
                 if child.exit_code is not None:
@@ -112,7 +124,7 @@ class _Stack:
     def _redis_fault(self, folder: Folder) -> str | None:
         try:
             JobStore(self._settings, folder).live_workers()
-        except (RedisError, ValueError) as error:
+        except RedisError as error:
             return str(error).rstrip(".")
         return None
 
@@ -125,6 +137,15 @@ class _Stack:
                 return True
             time.sleep(_TICK_SECONDS)
         return False
+
+
+def _local_workers(jobs: JobStore) -> dict[str, WorkerDevice]:
+    """The live workers on this host, by name. Other hosts may share the same Redis."""
+    try:
+        workers = jobs.worker_devices()
+    except RedisError:
+        return {}
+    return {name: device for name, device in workers.items() if device and name.endswith(f"@{socket.gethostname()}")}
 
 
 def _check_port(settings: Settings) -> None:

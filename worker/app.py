@@ -1,14 +1,17 @@
 """The Celery worker: one job at a time, on one device. `python -m worker.app` starts it."""
 
 import ctypes
+import logging
 import multiprocessing
 import os
 import secrets
 import signal
 import socket
+import sys
 import threading
 import warnings
 from contextlib import suppress
+from dataclasses import asdict
 from typing import Any
 
 from celery import signals
@@ -17,6 +20,7 @@ from celery.utils.log import get_multiprocessing_logger
 from redis import RedisError
 
 from worker.broker import TASK, Broker
+from worker.devices import find_device
 from worker.errors import StartError
 from worker.folder import Folder
 from worker.jobs import JobStore
@@ -24,6 +28,8 @@ from worker.logs import log_as_json
 from worker.settings import Settings, read_settings
 from worker.supervisor import Supervisor
 from worker.upkeep import Upkeep, every_second
+
+log = logging.getLogger("lipserve")
 
 
 def run_worker(settings: Settings) -> None:
@@ -34,6 +40,12 @@ def run_worker(settings: Settings) -> None:
     jobs = JobStore(settings, folder)
     broker = Broker(jobs)
     name = f"lipserve-{secrets.token_hex(3)}@{socket.gethostname()}"
+    device = find_device(settings.device)
+    # Jobs get the resolved device, so none can fall back to the CPU while the worker reports a GPU.
+    settings = settings.model_copy(update={"device": device.device})
+    log_as_json("worker", settings.log_level)
+    level = logging.WARNING if device.gpu_problem else logging.INFO
+    log.log(level, "The worker computes on %s", device.describe(), extra={"fields": {"worker": name, **asdict(device)}})
     # Shared memory, because the signal reaches Celery's main process and the job is watched by its child.
     stopping = multiprocessing.RawValue(ctypes.c_bool, False)
     told = threading.Event()
@@ -60,7 +72,8 @@ def run_worker(settings: Settings) -> None:
         supervisor.close()
 
     def on_ready(**_: Any) -> None:
-        every_second([lambda: jobs.mark_alive(name), *Upkeep(settings, folder, jobs, broker).steps()], stop_upkeep)
+        upkeep = Upkeep(settings, folder, jobs, broker)
+        every_second([lambda: jobs.mark_alive(name, device), *upkeep.steps()], stop_upkeep)
 
     def on_stop(**_: Any) -> None:
         stopping.value = True
@@ -88,4 +101,7 @@ def run_worker(settings: Settings) -> None:
 
 
 if __name__ == "__main__":
-    run_worker(read_settings())
+    try:
+        run_worker(read_settings())
+    except StartError as error:
+        sys.exit(f"lipserve: {error}")

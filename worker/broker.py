@@ -2,8 +2,6 @@
 
 import json
 import logging
-import ssl
-from urllib.parse import parse_qs, urlsplit
 
 from celery import Celery
 from kombu.exceptions import OperationalError
@@ -11,6 +9,7 @@ from kombu.transport.redis import Channel
 from redis import RedisError
 
 from worker.jobs import REDIS_TIMEOUT, JobStore
+from worker.redis_url import broker_settings
 
 TASK = "lipserve.run"
 
@@ -23,21 +22,12 @@ _AGAIN, _NEW = 0, 3
 log = logging.getLogger("lipserve")
 
 
-def broker_url(redis_url: str) -> str:
-    """kombu spells a Unix socket differently from redis-py."""
-    parts = urlsplit(redis_url)
-    if parts.scheme != "unix":
-        return redis_url
-    database = parse_qs(parts.query).get("db", ["0"])[0]
-    return f"redis+socket://{parts.netloc}{parts.path}?virtual_host={database}"
-
-
 class Broker:
     def __init__(self, jobs: JobStore) -> None:
         self._jobs = jobs
         self.queue = jobs.prefix + "broker"
         self._lists = (self.queue, f"{self.queue}{Channel.sep}{_NEW}")
-        self.celery = Celery("lipserve", broker=broker_url(jobs.url), set_as_current=False)
+        self.celery = Celery("lipserve", set_as_current=False)
         self.celery.conf.update(
             # Messages are acknowledged on receipt. Celery's own redelivery either waits an hour or runs a job
             # twice at once, so the lease in the job store does that work.
@@ -50,16 +40,14 @@ class Broker:
             worker_enable_remote_control=False,
             broker_connection_max_retries=None,
             broker_connection_retry_on_startup=True,
-            broker_transport_options={"socket_connect_timeout": REDIS_TIMEOUT},
+            **broker_settings(jobs.url, connect_timeout=REDIS_TIMEOUT),
         )
-        if jobs.url.startswith("rediss:") and "ssl_" not in jobs.url:
-            # kombu would otherwise accept any certificate.
-            self.celery.conf.broker_use_ssl = {"ssl_cert_reqs": ssl.CERT_REQUIRED}
 
     def send(self, job: str, priority: int = _NEW) -> None:
         """A failure is only logged: the job is in the store, so upkeep sends it later."""
+        options = {"socket_timeout": REDIS_TIMEOUT} | self.celery.conf.broker_transport_options
         try:
-            with self.celery.connection_for_write(transport_options={"socket_timeout": REDIS_TIMEOUT}) as connection:
+            with self.celery.connection_for_write(transport_options=options) as connection:
                 connection.ensure_connection(max_retries=0)
                 self.celery.send_task(TASK, args=[job], task_id=job, connection=connection, priority=priority)
         except (OperationalError, RedisError, OSError) as error:

@@ -11,7 +11,7 @@ import re
 import secrets
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from importlib.resources import files
 from typing import Any, TypeVar
 
@@ -19,6 +19,7 @@ from redis import Redis, RedisError
 from redis.backoff import NoBackoff
 from redis.retry import Retry
 
+from worker.devices import WorkerDevice
 from worker.errors import ConflictError, NotFoundError, check_format
 from worker.folder import DEFAULT_TEAM, Folder, timestamp
 from worker.settings import Settings
@@ -35,6 +36,9 @@ _TICKET_FIELDS = ("kind", "request", "created", "request_id", "idempotency", "fi
 _HASTY_TIMEOUT = 1.25
 _WORKER_SILENCE = 5.0
 """Seconds after its last sign of life at which a worker no longer counts."""
+
+_DEVICE_FORMAT_VERSION = 1
+_DEVICE_KEPT_SECONDS = 60
 
 Event = tuple[str, str, dict[str, Any]]
 """A position in the job's stream, `status` or `progress`, and the data."""
@@ -220,8 +224,10 @@ class JobStore:
         """Queue the job again. With a `crash`, which completes "Last, ...", this counts toward its failure."""
         return bool(self._do("release", claim.job, claim.attempt, crash, MOST_CRASHES))
 
-    def mark_alive(self, worker: str) -> None:
-        self.redis.zadd(self.prefix + "workers", {worker: self._now()})
+    def mark_alive(self, worker: str, device: WorkerDevice) -> None:
+        record = json.dumps({"format_version": _DEVICE_FORMAT_VERSION, "device": asdict(device)})
+        pipeline = self.redis.pipeline().set(f"{self.prefix}device:{worker}", record, ex=_DEVICE_KEPT_SECONDS)
+        pipeline.zadd(self.prefix + "workers", {worker: self._now()}).execute()
 
     def mark_gone(self, worker: str) -> None:
         self.redis.zrem(self.prefix + "workers", worker)
@@ -229,6 +235,16 @@ class JobStore:
     def live_workers(self) -> list[str]:
         self.redis.zremrangebyscore(self.prefix + "workers", "-inf", self._now() - _WORKER_SILENCE)
         return list(self.redis.zrange(self.prefix + "workers", 0, -1))
+
+    def worker_devices(self) -> dict[str, WorkerDevice | None]:
+        """Each live worker's device, by name. None for a worker of another release, which does not report it so."""
+        workers = sorted(self.live_workers())
+        texts = self.redis.mget([f"{self.prefix}device:{worker}" for worker in workers]) if workers else []
+        records = [json.loads(text or "{}") for text in texts]
+        return {
+            worker: WorkerDevice(**record["device"]) if record.get("format_version") == _DEVICE_FORMAT_VERSION else None
+            for worker, record in zip(workers, records, strict=True)
+        }
 
     # For upkeep and metrics
 

@@ -10,13 +10,14 @@ from pydantic_settings import SettingsConfigDict
 
 from worker.errors import StartError
 from worker.limits import Limits
+from worker.redis_url import check_redis_url
 
 KEPT_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(2**25), "MALLOC_TRIM_THRESHOLD_": str(2**28)}
 """Without these, glibc hands each freed tensor back to the kernel and faults it in again next epoch."""
 
 _PREFIX = "LIPSERVE_"
 _MOST_THREADS = 8
-_DEVICE = r"(auto|cpu|cuda(:\d{1,2})?)"
+_DEVICE = r"(auto|cpu|cuda(:(0|[1-9]\d?))?)"
 
 
 class Settings(Limits):
@@ -38,7 +39,8 @@ class Settings(Limits):
     redis_url: str | None = Field(
         default=None,
         pattern=r"^(redis|rediss|unix)://",
-        description="`redis://`, `rediss://` or `unix://`. Without it, `lipserve up` starts its own Redis.",
+        repr=False,
+        description="`redis://`, `rediss://` or `unix://`, as redis-py reads it. Without it, `lipserve up` starts Redis.",
     )
     device: str = Field(
         default="auto",
@@ -111,6 +113,7 @@ class Settings(Limits):
                 "LIPSERVE_REDIS_URL is not set. Set it, for example to redis://localhost:6379/0, "
                 "or use `lipserve up`, which starts Redis itself."
             )
+        check_redis_url(self.redis_url)
         return self.redis_url
 
     def environment(self) -> dict[str, str]:

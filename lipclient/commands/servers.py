@@ -9,7 +9,10 @@ from lipclient.commands.local import DataDir, explained, open_folder
 
 Host = Annotated[str | None, typer.Option(help="The address to listen on.", show_default="127.0.0.1")]
 Port = Annotated[int | None, typer.Option(help="The port to listen on.", show_default="8000")]
-Device = Annotated[str | None, typer.Option(help="Where to train: auto, cpu, cuda or cuda:N.", show_default="auto")]
+Device = Annotated[
+    str | None,
+    typer.Option(help="Where to train: auto, cpu, cuda or cuda:N. A GPU that is named must work.", show_default="auto"),
+]
 Workers = Annotated[int | None, typer.Option(help="How many workers to start for each device.", show_default="1")]
 ApiProcesses = Annotated[int | None, typer.Option(help="How many API processes share the port.", show_default="1")]
 AllowNoKeys = Annotated[

@@ -1,5 +1,6 @@
 """Whether the service is alive, whether it can take work, and its metrics."""
 
+from dataclasses import asdict
 from typing import Any
 
 from fastapi import APIRouter, Request, Response
@@ -21,9 +22,13 @@ async def alive() -> Any:
 
 @router.get("/readyz", response_model=answers.Readiness)
 def ready(context: Shared) -> Any:
-    """Answers 200 if Redis and at least one worker answer, and 503 otherwise."""
-    if workers := context.jobs.live_workers():
-        return {"status": "ok", "workers": len(workers)}
+    """Answers 200 if Redis and at least one worker answer, and 503 otherwise. It lists each worker's device."""
+    if workers := context.jobs.worker_devices():
+        # This route needs no key, so it does not tell the names of hosts.
+        devices = [
+            {"worker": name.partition("@")[0], **(asdict(device) if device else {})} for name, device in workers.items()
+        ]
+        return {"status": "ok", "workers": len(workers), "devices": devices}
     return unavailable("No worker answers. Start `lipserve worker` with the same Redis and data folder.")
 
 

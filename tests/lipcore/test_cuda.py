@@ -1,3 +1,5 @@
+from contextlib import contextmanager
+
 import numpy as np
 import pytest
 import torch
@@ -21,10 +23,39 @@ def test_the_device_is_chosen_by_itself():
         choose_device("cuda:99")
 
 
+@contextmanager
+def tf32_on():
+    """Not through monkeypatch, whose undo deletes the attribute: it is not stored on the object, so that raises.
+
+    The setter is that of `allow_tf32`, because it keeps PyTorch's old and new flags in step. After `fp32_precision`
+    alone is set, whatever reads the old flag raises.
+    """
+    matmul = torch.backends.cuda.matmul
+    allowed = matmul.allow_tf32
+    precision = matmul.fp32_precision
+    matmul.allow_tf32 = True
+    try:
+        yield
+    finally:
+        matmul.allow_tf32 = allowed
+        matmul.fp32_precision = precision
+
+
+def test_tf32_is_turned_on_and_restored():
+    def flags():
+        matmul = torch.backends.cuda.matmul
+        return matmul.allow_tf32, matmul.fp32_precision, torch.get_float32_matmul_precision()
+
+    before = flags()
+    with tf32_on():
+        assert flags() == (True, "tf32", "high")
+    assert flags() == before
+
+
 @on_gpu
 @pytest.mark.parametrize("seed", range(27))
-def test_cuda_serves_the_same_numbers_even_with_tf32_on(seed, monkeypatch):
-    monkeypatch.setattr(torch.backends.cuda.matmul, "allow_tf32", True)
+@tf32_on()
+def test_cuda_serves_the_same_numbers_even_with_tf32_on(seed):
     random = np.random.default_rng(seed)
     graph, model = random_graph(random, GRAPH_KINDS[seed % 9]), random_model(random)
     there, here = (predict(model, graph, device=device) for device in ("cuda", "cpu"))

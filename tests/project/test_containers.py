@@ -17,6 +17,7 @@ from benchmarks.stack import Stack, clean_environment, free_port, wait_for
 from tests.project.installs import install
 from tests.samples import ROOT, roads
 from tests.servers import running, train
+from worker.settings import Settings
 
 DOCKERFILE = (ROOT / "Dockerfile").read_text()
 
@@ -26,9 +27,14 @@ def instructions(name):
 
 
 @pytest.fixture(scope="module")
-def services(program):
-    def resolve(*overrides):
-        files = [word for name in ("docker-compose.yml", *overrides) for word in ("-f", ROOT / name)]
+def services(program, tmp_path_factory):
+    def resolve(*overrides, settings=None):
+        """In a copy, so that a .env file in the checkout plays no part."""
+        folder = tmp_path_factory.mktemp("compose")
+        if settings:
+            (folder / ".env").write_text("".join(f"{name}={value}\n" for name, value in settings.items()))
+        copies = [shutil.copy(ROOT / name, folder) for name in ("docker-compose.yml", *overrides)]
+        files = [word for copy in copies for word in ("-f", copy)]
         command = [program("docker-compose"), *files, "config", "--format", "json"]
         return json.loads(subprocess.check_output(command, env=clean_environment()))["services"]
 
@@ -60,6 +66,34 @@ def test_the_override_drops_the_gpu(services):
     assert "deploy" not in services("docker-compose.cpu.yml")["worker"]
 
 
+def test_the_gpu_file_asks_for_a_gpu(services):
+    assert services()["worker"]["environment"]["LIPSERVE_DEVICE"] == "cuda"
+    on_cpu = services("docker-compose.cpu.yml", settings={"LIPSERVE_DEVICE": "cuda"})
+    assert on_cpu["worker"]["environment"]["LIPSERVE_DEVICE"] == "cpu"
+
+
+def test_an_env_file_sets_all_but_what_the_containers_fix(services):
+    settings = {f"LIPSERVE_{name.upper()}": "9001" for name in Settings.model_fields}
+    fixed = {
+        "LIPSERVE_REDIS_URL": "redis://redis:6379/0",
+        "LIPSERVE_DATA_DIR": "/data",
+        "LIPSERVE_HOST": "0.0.0.0",
+        "LIPSERVE_PORT": "8000",
+    }
+    resolved = services(settings=settings)
+    assert resolved["api"]["environment"] == resolved["worker"]["environment"] == settings | fixed
+    (port,) = resolved["api"]["ports"]
+    assert (port["host_ip"], port["published"], port["target"]) == ("127.0.0.1", "9001", 8000)
+    exposed = services("docker-compose.expose.yml", settings=settings)
+    assert exposed["api"]["environment"] == settings | fixed | {"LIPSERVE_ALLOW_NO_KEYS": "false"}
+
+
+def test_an_env_file_stays_out_of_git_and_of_the_image():
+    assert ".env" in (ROOT / ".gitignore").read_text().splitlines()
+    # In .dockerignore the last line that matches decides.
+    assert (ROOT / ".dockerignore").read_text().splitlines()[-1] == "**/.env"
+
+
 def test_the_commands_that_the_files_name_make_a_working_stack(services, program, tmp_path):
     program("redis-server")
     source, resolved = tmp_path / "source", services("docker-compose.cpu.yml")
@@ -80,7 +114,7 @@ def test_the_commands_that_the_files_name_make_a_working_stack(services, program
     def place(name):
         own = resolved[name].get("environment", {})
         own = {key: value.replace("redis:6379", f"127.0.0.1:{redis_port}") for key, value in own.items()}
-        return {"env": clean_environment() | image | local | own, "cwd": tmp_path}
+        return {"env": clean_environment() | image | own | local, "cwd": tmp_path}
 
     program_name, *words = resolved["redis"]["healthcheck"]["test"][1:]
     checks = {

@@ -6,13 +6,11 @@ pages that they share count more than once.
 
 import tempfile
 import time
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-import psutil
-
 from benchmarks.common import parser, print_header, print_row, start
+from benchmarks.processes import resident_bytes
 from benchmarks.stack import Stack, running_stack
 
 REQUESTS: dict[str, dict[str, Any]] = {
@@ -22,14 +20,6 @@ REQUESTS: dict[str, dict[str, Any]] = {
 }
 
 
-def _resident(processes: list[psutil.Process]) -> int:
-    total = 0
-    for process in processes:
-        with suppress(psutil.Error):
-            total += process.memory_info().rss
-    return total
-
-
 def measure(stack: Stack, file: Path, options: dict[str, Any]) -> list[str]:
     dataset = stack.http.post("/datasets", content=file.read_bytes()).raise_for_status().json()["id"]
     began, peak = time.perf_counter(), 0
@@ -37,7 +27,7 @@ def measure(stack: Stack, file: Path, options: dict[str, Any]) -> list[str]:
     while not job["finished"]:
         workers = stack.processes("worker.")
         for _ in range(10):
-            peak = max(peak, _resident(workers))
+            peak = max(peak, resident_bytes(workers))
             time.sleep(0.05)
         job = stack.job(job["id"])
     if not (result := job["result"]):

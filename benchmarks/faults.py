@@ -21,6 +21,7 @@ import psutil
 import torch
 
 from benchmarks.common import print_header, print_row
+from benchmarks.processes import map_living
 from benchmarks.stack import Stack, running_stack, wait_for
 from lipclient import checker
 from lipcore import Options, fit
@@ -51,19 +52,14 @@ def ask(stack: Stack, method: str, path: str, **more: Any) -> httpx.Response:
     return wait_for(answer, seconds=300)
 
 
-def redis_of(stack: Stack) -> list[psutil.Process]:
-    return [one for one in psutil.Process(stack.process.pid).children() if one.name().endswith("-server")]
-
-
 def try_to_kill(stack: Stack, role: str, chance: random.Random) -> Kill | None:
     """Of the workers, only a busy one is taken. A supervisor's hold names its job."""
     with suppress(psutil.Error, IndexError):
         if role in ("The API", "Redis"):
-            (redis_of(stack) if role == "Redis" else stack.processes("service.server"))[0].kill()
+            (stack.redis_processes() if role == "Redis" else stack.processes("service.server"))[0].kill()
             return Kill(role, time.time())
-        holds = [
-            (p, Path(f.path)) for p in stack.processes("worker.app") for f in p.open_files() if "/holds/" in f.path
-        ]
+        open_files = map_living(psutil.Process.open_files, stack.processes("worker.app"))
+        holds = [(p, Path(f.path)) for p, files in open_files.items() for f in files if "/holds/" in f.path]
         supervisor, hold = chance.choice([(p, hold) for p, hold in holds if p.ppid() != stack.process.pid])
         runner = supervisor.children()[0].children()[0]  # Between the two is the fork server.
         (runner, supervisor, psutil.Process(supervisor.ppid()))[ROLES.index(role)].kill()
@@ -125,7 +121,7 @@ def faults(stack: Stack, requests: list[dict[str, Any]], jobs: list[dict[str, An
 
 def without_redis(stack: Stack, dataset: str, model: str) -> str:
     """A frozen Redis is the slow case: it accepts a connection and never answers."""
-    (redis,) = redis_of(stack)
+    (redis,) = stack.redis_processes()
     redis.suspend()
     try:
         refusal = stack.http.post("/train", json={"dataset": dataset})

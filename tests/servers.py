@@ -8,6 +8,7 @@ import psutil
 import redis
 from typer.testing import CliRunner
 
+from benchmarks.processes import filter_living
 from benchmarks.stack import wait_for
 from lipclient import cli
 from service.local_redis import find_server, server_command, socket_path
@@ -39,10 +40,7 @@ def running_redis(folder):
 
 
 def is_gone(process):
-    try:
-        return process.status() == psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return True
+    return not filter_living(lambda one: one.status() != psutil.STATUS_ZOMBIE, [process])
 
 
 def submit(stack, **request):

@@ -9,7 +9,7 @@ import tempfile
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import count, pairwise
 from pathlib import Path
@@ -17,6 +17,7 @@ from pathlib import Path
 import numpy as np
 import psutil
 
+from benchmarks.processes import resident_bytes
 from benchmarks.speed import served
 from benchmarks.speed.generated import hub_graph
 from benchmarks.speed.rows import Row, Setting, duration
@@ -49,11 +50,7 @@ def _watching(stack: Stack) -> Iterator[list[int]]:
         for turn in count():
             if turn % 10 == 0:
                 processes = [psutil.Process(stack.process.pid), *stack.processes()]
-            total = 0
-            for process in processes:
-                with suppress(psutil.Error):
-                    total += process.memory_info().rss
-            samples.append(total)
+            samples.append(resident_bytes(processes))
             if done.wait(0.02):
                 return
 

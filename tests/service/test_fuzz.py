@@ -5,6 +5,7 @@ import os
 from contextlib import ExitStack
 from dataclasses import dataclass
 
+import psutil
 import pytest
 import schemathesis
 from hypothesis import HealthCheck, Phase, given, settings
@@ -16,6 +17,7 @@ from schemathesis.specs.openapi.checks import (
     status_code_conformance,
 )
 
+from benchmarks.processes import map_living
 from benchmarks.stack import Stack, running_stack
 from tests.samples import ROOT, waves
 from tests.servers import submit
@@ -52,9 +54,9 @@ def target(tmp_path_factory):
         results = [stack.finished(job)["result"] for job in jobs]
         attack = stack.http.post("/attack", json=examples("/attack")[0] | {"steps": 1}).json()["id"]
         assert stack.finished(attack)["status"] == "succeeded"
-        for process in stack.processes("worker."):
-            process.suspend()
-            paused.callback(process.resume)
+        workers = stack.processes("worker.")
+        paused.callback(map_living, psutil.Process.resume, workers)
+        map_living(psutil.Process.suspend, workers)
         cancelled = submit(stack, **examples("/train")[0])
         stack.http.post(f"/jobs/{cancelled}/cancel").raise_for_status()
         models = ["road", "road:1", *(result["model"] for result in results)]

@@ -53,7 +53,7 @@ def test_every_kind_of_stop_ends_all_children_and_loses_nothing(tmp_path, stack)
 def test_a_killed_redis_comes_back_with_its_jobs(stack, dataset):
     job = submit(stack, dataset=dataset, **FOREVER)
     under_way(stack, job)
-    (redis,) = [process for process in stack.processes() if process.name().endswith("-server")]
+    (redis,) = stack.redis_processes()
     redis.kill()
     wait_for(lambda: is_gone(redis) and stack.is_ready())
     assert stack.job(job).items() >= {"status": "running", "attempts": 1}.items()

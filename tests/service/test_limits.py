@@ -11,6 +11,7 @@ import psutil
 import pytest
 import safetensors.numpy
 
+from benchmarks.processes import filter_living
 from lipcore.models.storage import to_bytes
 from tests.files import parquet
 from tests.samples import model_of, npz, random_equilibrium, waves
@@ -23,7 +24,7 @@ FAR_HOPS = [0, 1, 2, 4, 8, 16, 32, 64, 128]
 @pytest.fixture
 def capped(stack):
     """The client. A refusal that came after its allocation would be a 503."""
-    (api,) = [one for one in stack.processes() if any(c.status == "LISTEN" for c in one.net_connections("tcp"))]
+    (api,) = filter_living(lambda one: any(c.status == "LISTEN" for c in one.net_connections("tcp")), stack.processes())
     before = api.rlimit(psutil.RLIMIT_DATA)
     api.rlimit(psutil.RLIMIT_DATA, (api.memory_info().data + HEADROOM, before[1]))
     yield stack.http

@@ -7,6 +7,7 @@ from contextlib import closing
 import psutil
 import pytest
 
+from benchmarks.processes import filter_living, map_living, resident_bytes
 from benchmarks.stack import wait_for
 from tests.servers import is_gone, running
 from worker.forks import ForkServer
@@ -84,6 +85,27 @@ def test_the_end_of_the_block_kills_the_child_alone(server, tmp_path):
     assert is_gone(process) and child.exit_code == -signal.SIGKILL and not is_gone(parent)
 
 
+def test_a_child_that_ends_unnoticed_can_still_be_measured_and_signalled(server, tmp_path):
+    with server.fork("linger()") as child:
+        process = lingering(tmp_path)
+        wait_for(lambda: not child.wait(0.01) and child.resident_bytes())
+        process.kill()
+        wait_for(lambda: not process.is_running())
+        child.send_signal(signal.SIGTERM)
+        assert child.resident_bytes() == 0
+    assert child.exit_code == -signal.SIGKILL
+
+
+def test_a_listed_process_that_has_ended_is_left_out():
+    with running(["sleep", "600"]) as sleeper:
+        listed = [psutil.Process(sleeper.pid), psutil.Process()]
+    with pytest.raises(psutil.NoSuchProcess):
+        listed[0].net_connections("tcp")
+    assert list(map_living(lambda process: process.net_connections("tcp"), listed)) == listed[1:]
+    assert filter_living(psutil.Process.cmdline, listed) == listed[1:]
+    assert resident_bytes(listed[:1]) == 0 < resident_bytes(listed)
+
+
 def test_a_killed_server_takes_its_child_along_and_is_replaced(server, tmp_path):
     with server.fork("linger()") as child:
         process = lingering(tmp_path)
@@ -112,7 +134,7 @@ def test_a_signal_to_every_process_leaves_the_child_to_end_by_itself(server, tmp
         process = lingering(tmp_path)
         process.parent().send_signal(number)
         process.send_signal(number)
-        process.terminate()
+        map_living(psutil.Process.terminate, [process])  # After a SIGTERM it may already be gone.
         assert child.wait(60) and child.exit_code == 75
 
 

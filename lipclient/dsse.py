@@ -17,6 +17,14 @@ PAYLOAD_TYPE = "application/vnd.lipserve.certificate+json"
 _MOST_SIGNATURES = 64
 """Each is checked against the whole payload."""
 
+_TO_STANDARD_ALPHABET = str.maketrans("-_", "+/")
+
+
+def _decode(text: str) -> bytes:
+    """DSSE allows standard and URL-safe base64. Writers of the URL-safe kind often leave out the padding."""
+    standard = str.translate(text, _TO_STANDARD_ALPHABET)
+    return base64.b64decode(standard + "=" * (-len(standard) % 4), validate=True)
+
 
 def _signed_bytes(payload: bytes) -> bytes:
     return b"DSSEv1 %d %b %d %b" % (len(PAYLOAD_TYPE), PAYLOAD_TYPE.encode(), len(payload), payload)
@@ -60,11 +68,11 @@ def signer(content: bytes, keys: list[Ed25519PublicKey]) -> str:
     envelope = parse(content)
     with suppress(ValueError, LookupError, TypeError):
         require(envelope["payloadType"] == PAYLOAD_TYPE, f"payloadType is not {PAYLOAD_TYPE}")
-        message = _signed_bytes(base64.b64decode(envelope["payload"], validate=True))
+        message = _signed_bytes(_decode(envelope["payload"]))
         require(len(envelope["signatures"]) <= _MOST_SIGNATURES, f"the envelope has over {_MOST_SIGNATURES} signatures")
         for signature in envelope["signatures"]:
             for key in keys:
-                with suppress(InvalidSignature):
-                    key.verify(base64.b64decode(signature["sig"], validate=True), message)
+                with suppress(InvalidSignature, ValueError):  # A damaged signature must not hide a later one.
+                    key.verify(_decode(signature["sig"]), message)
                     return key_id(key)
     raise RefusedError("no signature is valid for the key given: the envelope was changed, or another key signed it")

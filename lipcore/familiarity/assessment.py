@@ -1,11 +1,11 @@
 """The test of a request's input, with its result as a prediction reports it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
-from weakref import WeakKeyDictionary
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from lipcore.cache import memoize
 from lipcore.certify.inputs import Matched
 from lipcore.errors import show
 from lipcore.familiarity.causes import likely_cause
@@ -13,7 +13,6 @@ from lipcore.familiarity.detection import examine, screen
 from lipcore.familiarity.finding import Finding
 from lipcore.familiarity.readings import Readings
 from lipcore.graph.arrays import Array, Bools, Ints
-from lipcore.graph.graph import Graph
 from lipcore.models.input_profile import InputProfile
 
 NodeNames = list[str] | list[int]
@@ -46,33 +45,27 @@ class Assessment:
         ]
 
     def doubtful_rows(self, matched: Matched, rows: Ints) -> Bools:
-        """[inputs, rows]: all rows of an unfamiliar input, and those of an odd node or of the graph that it is in."""
+        """[inputs, rows]: all rows of an unfamiliar or wild input, and otherwise those of an odd node or its graph."""
         doubtful = np.zeros((self.inputs, len(rows)), bool)
         for place, finding in self.findings.items():
             odd = matched.graph.graph_of_node[finding.nodes] if matched.model.options.pooling else finding.nodes
-            doubtful[place] = finding.unfamiliar or np.isin(rows, odd)
+            doubtful[place] = finding.unfamiliar or finding.wild or np.isin(rows, odd)
         return doubtful
 
 
 _ORDINARY = Assessment()
 
-_remembered: WeakKeyDictionary[Graph, WeakKeyDictionary[InputProfile, tuple[range, Assessment]]] = WeakKeyDictionary()
-"""The latest result for each large graph and model. It goes when either of them does."""
-
 
 def assess(matched: Matched, ends: Ints) -> Assessment | None:
     """Tests the inputs that end at a run of consecutive snapshots. None if the model has no input profile."""
-    profile, graph = matched.model.input_profile, matched.graph
+    profile = matched.model.input_profile
+    graph = matched.graph
     if profile is None:
         return None
     run = range(ends[0], ends[-1] + 1)
     if graph.nodes * graph.features < _REMEMBERED_FROM or matched.order is not graph.positions:
         return _assess(profile, matched, run)
-    results = _remembered.setdefault(graph, WeakKeyDictionary())
-    known = results.get(profile)
-    if known is None or known[0] != run:
-        known = results[profile] = run, _assess(profile, matched, run)
-    return known[1]
+    return memoize(graph, ("assessment", run), lambda: _assess(profile, matched, run), partner=profile)
 
 
 def assess_together(requests: Sequence[Matched], end: int) -> Sequence[Assessment | None]:
@@ -105,9 +98,19 @@ def _assess(profile: InputProfile, matched: Matched, ends: range) -> Assessment:
         runs = (slice(start, min(start + step, ends.stop)) for start in ends[::step])
         passed = np.concatenate([screen(profile, readings.snapshots(run)) for run in runs])
         suspects = np.flatnonzero(~passed).tolist()
-    examined = ((place, examine(profile, _input(matched, ends[place]))) for place in suspects)
+    examined = ((place, _examine(profile, matched, ends[place])) for place in suspects)
     findings = {place: finding for place, finding in examined if finding.unfamiliar or len(finding.nodes)}
     return Assessment(len(ends), findings, _warnings(profile, matched, ends, findings))
+
+
+def _examine(profile: InputProfile, matched: Matched, end: int) -> Finding:
+    """Nodes that are equally odd are named in the order of their ids, whatever the order of the rows."""
+    ids = matched.graph.node_ids
+    if ids is None or matched.model.node_ids is not None or profile.nodes is not None:
+        return examine(profile, _input(matched, end))
+    order = np.argsort(ids)
+    finding = examine(profile, _input(matched, end)[:, order])
+    return replace(finding, nodes=order[finding.nodes])
 
 
 def _warnings(profile: InputProfile, matched: Matched, ends: range, findings: dict[int, Finding]) -> tuple[str, ...]:
@@ -116,7 +119,7 @@ def _warnings(profile: InputProfile, matched: Matched, ends: range, findings: di
     if unfamiliar := [place for place, finding in findings.items() if finding.unfamiliar]:
         finding = findings[unfamiliar[0]]
         x = _input(matched, ends[unfamiliar[0]])
-        if finding.lone_reading:
+        if finding.wild:
             cause = f"{_odd_reading(profile, matched, x, finding.nodes[0])}, which puts every output in doubt."
         else:
             cause = likely_cause(profile, x, finding, matched.model.feature_names)
@@ -134,9 +137,10 @@ def _warnings(profile: InputProfile, matched: Matched, ends: range, findings: di
         others = " and others" if len(nodes) > _MOST_IN_WARNING else ""
         when = f" in {len(ordinary)} of {len(ends)} snapshots" if len(ends) > 1 else ""
         example = _odd_reading(profile, matched, _input(matched, ends[ordinary[0]]), nodes[0])
+        reach = "all answers" if any(findings[place].wild for place in ordinary) else "the answers at and near them"
         warnings.append(
             f"{len(nodes)} node(s) have odd readings{when}, though the rest of the input is ordinary: {listed}{others}. "
-            f"For example, {example}. Check those sensors: the answers at and near them may be wrong."
+            f"For example, {example}. Check those sensors: {reach} may be wrong."
         )
     return tuple(warnings)
 

@@ -5,7 +5,7 @@ A guess at a unit or at swapped columns is checked by undoing it and testing the
 
 import math
 import re
-from itertools import combinations
+from itertools import product
 
 import numpy as np
 
@@ -36,6 +36,9 @@ _OTHER_UNITS = {
 _ELECTRICAL = re.compile(r"(?<![a-z])([km]?w|[km]?var|[km]va|kv|pu|load|power|voltage)(?![a-z])", re.IGNORECASE)
 
 _MOST_NAMED = 3
+_MOST_SWAPPED = 8
+"""In a wider table, only the columns that fail a test are tried in each other's place."""
+
 _MOST_ENTRIES = 2**18
 """A guess is checked only on an input up to this size, since each check is a pass over it."""
 
@@ -84,8 +87,9 @@ def _worst_step(profile: InputProfile, x: Array) -> int:
 
 def _swapped_columns(profile: InputProfile, x: Array, suspects: list[int]) -> tuple[int, int] | None:
     width = x.shape[-1]
-    candidates = range(width) if width <= 4 else sorted(suspects[:4])
-    for first, second in combinations(candidates, 2) if x.size <= _MOST_ENTRIES else ():
+    others = range(width) if width <= _MOST_SWAPPED else suspects[:4]
+    pairs = {(min(pair), max(pair)) for pair in product(suspects[:2] or others[:4], others) if pair[0] != pair[1]}
+    for first, second in sorted(pairs) if x.size <= _MOST_ENTRIES else ():
         order = np.arange(width)
         order[[first, second]] = second, first
         finding = examine(profile, x[..., order])

@@ -1,9 +1,10 @@
 """The test that applies to any graph: each reading's range, and each feature's mean and magnitude over the nodes."""
 
-from functools import lru_cache
+import math
 
 import numpy as np
 
+from lipcore.cache import memoize
 from lipcore.familiarity.finding import MOST_BLAMED, Finding, excess, most_odd_nodes, wild_excess, worst_first
 from lipcore.familiarity.readings import Readings, as_stored
 from lipcore.graph.arrays import Array, Bools, Ints
@@ -56,6 +57,7 @@ def fit_features(readings: Readings, parts: Array) -> FeatureProfile:
         reading_limits=as_stored(_reading_limits(sample, seen, span, len(known))),
         mean_limits=as_stored([lowest[0] - margin[0], highest[0] + margin[0]]),
         magnitude_limits=as_stored([least_magnitude, highest[1] + margin[1]]),
+        floor=as_stored(_floor(sample, span)),
         mean=as_stored(mean),
         magnitude=as_stored(magnitude),
         deviation=as_stored(deviation),
@@ -91,6 +93,12 @@ def _reading_limits(sample: Floats, seen: Floats, span: Floats, rows: int) -> Fl
         low = np.where(seen[0] > 0, np.maximum(low, seen[0] / 1000), low)
         high = np.where(seen[1] < 0, np.minimum(high, seen[1] / 1000), high)
     return np.stack([low, high])
+
+
+def _floor(sample: Floats, span: Floats) -> Floats:
+    """[F]: a twentieth of the smallest row but for rows of zeros. A row's size is its largest reading, in spans."""
+    sizes = np.fmax.reduce(np.abs(sample) / span, axis=1)
+    return np.asarray(span * sizes[sizes > 0].min() / 20 if (sizes > 0).any() else 0 * span)
 
 
 def _groups(readings: Readings, chosen: Bools) -> list[Ints]:
@@ -139,7 +147,6 @@ def _average_limits(profile: FeatureProfile, count: Array | int) -> tuple[Floats
     )
 
 
-@lru_cache(maxsize=16)
 def _screen_limits(profile: FeatureProfile, nodes: int) -> Floats:
     """[2, 4 F]: the limits on the smallest reading, the largest, the sum, and the sum of absolute values."""
     means, magnitudes = _average_limits(profile, nodes)
@@ -157,13 +164,25 @@ def screen_features(profile: FeatureProfile, x: Array) -> Bools:
             blocks = np.stack([_summary(x[:, start : start + rows]) for start in range(0, nodes, rows)])
             smallest, largest, sums = np.split(blocks, [width, 2 * width], axis=-1)
             summary = np.concatenate([smallest.min(axis=0), largest.max(axis=0), sums.sum(axis=0)], axis=-1)
-    limits = _screen_limits(profile, nodes)
-    return np.asarray(((summary >= limits[0]) & (summary <= limits[1])).all(axis=1))
+    limits = memoize(profile, ("screen", nodes), lambda: _screen_limits(profile, nodes))
+    above_floor = (np.abs(summary[:, : 2 * width]).reshape(-1, 2, width) >= profile.floor).any(axis=(1, 2))
+    return np.asarray(above_floor & ((summary >= limits[0]) & (summary <= limits[1])).all(axis=1))
 
 
 def _summary(x: Array) -> Array:
     ones = np.ones(x.shape[1], x.dtype)
-    return np.concatenate([x.min(axis=1), x.max(axis=1), ones @ x, ones @ np.abs(x)], axis=1)
+    return np.concatenate([_reduce(np.minimum, x), _reduce(np.maximum, x), ones @ x, ones @ np.abs(x)], axis=1)
+
+
+def _reduce(function: np.ufunc, x: Array) -> Array:
+    """Over the nodes of x [B, N, F]. NumPy pays for each row, so many short rows are first joined into long ones."""
+    count, nodes, width = x.shape
+    if nodes > 128:
+        joined = math.isqrt(nodes)
+        whole = nodes - nodes % joined
+        head = function.reduce(x[:, :whole].reshape(count, -1, joined * width), axis=1)
+        x = np.concatenate([head.reshape(count, joined, width), x[:, whole:]], axis=1)
+    return np.asarray(function.reduce(x, axis=1))
 
 
 def examine_features(profile: FeatureProfile, x: Array) -> Finding:
@@ -174,6 +193,7 @@ def examine_features(profile: FeatureProfile, x: Array) -> Finding:
     has_reading = np.zeros((1, nodes, 1), bool)
     totals = np.zeros((3, steps, width))
     odd_readings = np.zeros(width)
+    largest = np.zeros((steps, width))
     for rows in batches(np.arange(nodes), 8 * steps * width):
         block = x[:, rows].astype(np.float64)
         outside = excess(block, profile.reading_limits) / profile.deviation
@@ -181,6 +201,7 @@ def examine_features(profile: FeatureProfile, x: Array) -> Finding:
         usable = observed & (outside == 0)
         kept = np.where(usable, block, 0)
         totals += [kept.sum(axis=1), np.abs(kept).sum(axis=1), usable.sum(axis=1)]
+        largest = np.fmax(largest, np.fmax.reduce(np.abs(block), axis=1))
         odd_readings += (outside > 0).any(axis=0).sum(axis=0)
         has_reading[0, rows, 0] = observed.any(axis=(0, 2))
         beyond[rows] = outside.max(axis=(0, 2))
@@ -189,11 +210,14 @@ def examine_features(profile: FeatureProfile, x: Array) -> Finding:
     means, magnitudes = _average_limits(profile, count)
     shift = excess(totals[0] / count, means) + excess(totals[1] / count, magnitudes)
     shift = np.where(totals[2] > 0, shift / profile.deviation, 0).max(axis=0)
+    # Each feature may be 0 throughout a small graph, but all of them being tiny points to a far larger unit.
+    tiny = (largest < profile.floor).all(axis=1) & (totals[2] > 0).all(axis=1)
+    shift += (largest[tiny] > 0).any(axis=0)
 
     odd = worst_first(beyond)
     few = most_odd_nodes(has_reading)
     if len(odd) <= few and not shift.any():
         wild = bool(beyond.max() > wild_excess(nodes))
-        return Finding(unfamiliar=wild, nodes=odd, lone_reading=wild)
+        return Finding(unfamiliar=wild and len(odd) > 1, nodes=odd, wild=wild)
     features = worst_first(shift + np.where(odd_readings > few, odd_readings, 0))
     return Finding(unfamiliar=True, nodes=(odd if len(odd) else worst_first(distance))[:MOST_BLAMED], features=features)

@@ -24,8 +24,8 @@ class Finding:
     """Worst first: those most to blame in an unfamiliar input, and otherwise every odd node."""
     features: Ints = field(default_factory=_nothing)
     """The features that fail a test on their own, worst first."""
-    lone_reading: bool = False
-    """Whether it is unfamiliar because of its first few nodes alone."""
+    wild: bool = False
+    """Whether its first few nodes are so far off that they alone put every output in doubt."""
 
 
 def most_odd_nodes(observed: Bools) -> int:
@@ -38,9 +38,10 @@ def most_odd_nodes(observed: Bools) -> int:
 
 
 def wild_excess(nodes: int) -> float:
-    """The standard deviations past its limits from which one reading makes the whole input unfamiliar.
+    """The standard deviations past its limits from which a reading is wild.
 
-    One reading that is off by 10 √N has the ℓ2 norm of all N readings being off by 10.
+    One reading that is off by 10 √N has the ℓ2 norm of all N readings being off by 10. A single wild node is
+    still taken for a broken sensor, but with a second odd node the input is unfamiliar.
     """
     return max(100.0, 10 * float(np.sqrt(nodes)))
 

@@ -7,6 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from lipcore.cache import memoize
 from lipcore.familiarity.features import RESOLUTION, SMALLEST_DEVIATION
 from lipcore.familiarity.finding import MOST_BLAMED, Finding, excess, most_odd_nodes, wild_excess, worst_first
 from lipcore.familiarity.readings import Readings, as_stored
@@ -158,17 +159,23 @@ def _residuals(profile: NodeProfile, z: Floats) -> Floats:
     return z - z @ profile.projection @ profile.projection.T
 
 
+def _screen_limits(profile: NodeProfile) -> Floats:
+    """[2, ...]: the limits on each reading, each feature's sum, each residual and the distance, side by side."""
+    residuals = np.outer([-1, 1], profile.residual_limit.repeat(profile.mean.size))
+    sums = len(profile.mean) * profile.mean_limits.astype(np.float64)
+    return np.hstack([profile.reading_limits.reshape(2, -1), sums, residuals, [[-np.inf], profile.distance_limit]])
+
+
 def screen_nodes(profile: NodeProfile, x: Array) -> Bools:
     """[B]: true for each snapshot of x [B, N, F] that passes every test, with the training mean for what is missing."""
-    x = np.where(np.isnan(x), profile.mean, x)
-    z = _standardised(profile, x)
+    x = x.astype(np.float64)
+    np.copyto(x, profile.mean, where=np.isnan(x))
+    z = ((x - profile.mean) / profile.noise).reshape(len(x), -1)
     residual = _residuals(profile, z)
-    return np.asarray(
-        ~excess(x, profile.reading_limits).any(axis=(1, 2))
-        & ~excess(x.mean(axis=1, dtype=np.float64), profile.mean_limits).any(axis=1)
-        & ((z * residual).sum(axis=1) <= profile.distance_limit)
-        & (np.abs(residual).max(axis=1) <= profile.residual_limit)
-    )
+    sums = np.ones(x.shape[1]) @ x
+    summary = np.concatenate([x.reshape(z.shape), sums, residual, np.vecdot(z, residual)[:, None]], axis=1)
+    limits = memoize(profile, "screen", lambda: _screen_limits(profile))
+    return np.asarray(((summary >= limits[0]) & (summary <= limits[1])).all(axis=1))
 
 
 def examine_nodes(profile: NodeProfile, x: Array) -> Finding:
@@ -185,8 +192,9 @@ def examine_nodes(profile: NodeProfile, x: Array) -> Finding:
     # A feature that never changed describes the system, like a bus type, and the model has not learned its effect.
     constant = profile.deviation == 0
     spread = np.maximum(profile.deviation, profile.noise)
-    if outside[:, constant].any() or (outside / spread).max() > wild_excess(nodes):
-        return Finding(unfamiliar=True, nodes=odd, lone_reading=True)
+    wild = bool((outside / spread).max() > wild_excess(nodes))
+    if outside[:, constant].any() or (wild and len(odd) > 1):
+        return Finding(unfamiliar=True, nodes=odd, wild=True)
 
     most = min(few, len(odd) + _MOST_REMOVALS)
     while True:
@@ -203,4 +211,4 @@ def examine_nodes(profile: NodeProfile, x: Array) -> Finding:
     if shift.any() or distance > profile.distance_limit[0] or blame.max() > profile.residual_limit[0]:
         blamed = np.concatenate([odd, worst_first(blame)])[:MOST_BLAMED]
         return Finding(unfamiliar=True, nodes=blamed, features=worst_first(shift))
-    return Finding(unfamiliar=False, nodes=odd)
+    return Finding(unfamiliar=False, nodes=odd, wild=wild)

@@ -5,10 +5,10 @@ and, unless its docstring says otherwise, in the raw units of `x`. N counts node
 """
 
 from dataclasses import dataclass, fields
-from functools import cached_property
 
 import numpy as np
 
+from lipcore.cache import cached_attribute
 from lipcore.graph.arrays import Array
 from lipcore.rounding import Floats
 
@@ -30,6 +30,8 @@ class FeatureProfile:
     """[2, F]: limits on the mean over the nodes of a very large input."""
     magnitude_limits: Array
     """[2, F]: the same for the mean of the absolute values."""
+    floor: Array
+    """[F]: some reading must reach this in absolute value, unless all are 0."""
     mean: Array
     """[F]"""
     magnitude: Array
@@ -62,7 +64,7 @@ class NodeProfile:
     residual_limit: Array
     """[1]: the limit on one entry of (I + L Lᵀ)⁻¹ z, which is a reading's residual in units of `noise`."""
 
-    @cached_property
+    @cached_attribute
     def projection(self) -> Floats:
         """B [N F, rank] with (I + L Lᵀ)⁻¹ = I − B Bᵀ, by the Woodbury identity."""
         directions, sizes, _ = np.linalg.svd(self.loadings.astype(np.float64), full_matrices=False)

@@ -251,14 +251,15 @@ def _input_profile(tensors: _Tensors, width: int, nodes: int | None) -> InputPro
         for name, array in arrays.items():
             if name.endswith(("seen", "_limits")) and (array[0] > array[1]).any():
                 raise ValueError(f"its input profile has a lower end of {name} above the upper end")
-            if name.endswith(("magnitude", "deviation", "noise", "_limit")) and (array < 0).any():
+            if name.endswith(("floor", "magnitude", "deviation", "noise", "_limit")) and (array < 0).any():
                 raise ValueError(f"its input profile has a negative {name}")
         return arrays
 
-    pairs = dict.fromkeys(("seen", "reading_limits", "mean_limits", "magnitude_limits"), (2, width))
-    features = FeatureProfile(
-        **take("features", {**pairs, **dict.fromkeys(("mean", "magnitude", "deviation"), (width,))})
+    pairs: dict[str, tuple[int, ...]] = dict.fromkeys(
+        ("seen", "reading_limits", "mean_limits", "magnitude_limits"), (2, width)
     )
+    singles = dict.fromkeys(("floor", "mean", "magnitude", "deviation"), (width,))
+    features = FeatureProfile(**take("features", pairs | singles))
     by_node = None
     if nodes is not None and (loadings := tensors.left.get(f"{TENSOR_PREFIX}nodes.loadings")) is not None:
         shapes = {

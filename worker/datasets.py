@@ -7,6 +7,7 @@ from typing import Any
 from lipcore import Graph, InputError
 from lipcore.formats.stored import load_coordinates, load_graph, save_coordinates, save_graph
 from lipcore.graph.arrays import Array
+from lipcore.graph.graph import digest
 from lipcore.graph.summary import summarise
 from worker.errors import StorageError
 from worker.folder import Folder
@@ -19,7 +20,7 @@ class Datasets(Shelf):
 
     def add(self, graph: Graph) -> dict[str, Any]:
         """Store a graph, unless it is there already. The record returned has this upload's warnings."""
-        identifier = self.id_for(graph.hash)
+        identifier = self._id_of(graph)
         summary = summarise(graph) | {"warnings": list(graph.warnings)}
         if graph.reordered_from is not None:
             summary["reordered"] = True
@@ -31,6 +32,9 @@ class Datasets(Shelf):
         if graph.pos is not None:
             self._place_coordinates(identifier, graph.pos)
         return self.record(identifier) | summary
+
+    def _id_of(self, graph: Graph) -> str:
+        return self.id_for(graph.hash if graph.case is None else digest([graph.hash, graph.case.hash]))
 
     def record(self, identifier: str) -> dict[str, Any]:
         return super().record(identifier) | {"coordinates": self._coordinates_path(identifier).exists()}
@@ -57,7 +61,7 @@ class Datasets(Shelf):
     def load(self, identifier: str) -> Graph:
         try:
             graph = load_graph(self.path(identifier))
-            if self.id_for(graph.hash) != identifier:
+            if self._id_of(graph) != identifier:
                 raise InputError("Its content does not match its hash. Restore it from a backup.")
         except FileNotFoundError:
             raise self.missing(identifier) from None

@@ -7,6 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
+from lipcore.certify.grids import check_branches, check_case, check_supplied
 from lipcore.errors import InputError, show
 from lipcore.graph.arrays import Array, Ints
 from lipcore.graph.clock import zones_of
@@ -42,9 +43,11 @@ class Matched:
         return self.graph.graphs if self.model.options.pooling else self.graph.nodes
 
     def select_rows(self, rows: Sequence[int | str] | Array | None) -> Ints:
-        """Nodes, or for a graph task the numbers of graphs."""
+        """Nodes to answer for, or for a graph task the numbers of graphs."""
         if not self.model.options.pooling:
-            return self.select(rows)
+            positions = self.select(rows)
+            check_supplied(self.model, self.graph, positions)
+            return positions
         rule = ListOf(Whole(0, self.rows - 1))
         listed = rows.tolist() if isinstance(rows, np.ndarray) else list(rows) if isinstance(rows, range) else rows
         return np.arange(self.rows) if rows is None else np.array(rule.check("nodes, which picks graphs,", listed), int)
@@ -112,9 +115,10 @@ def match(
     """Columns are matched by name where both have names. So are nodes, for a model that has its own.
 
     With `spare_columns`, the graph may have named columns that the model does not read. `feature_names` stands in
-    for the model's.
+    for the model's. A model without `training` is not compared with the graph or the grid that it came from.
     """
-    order, warnings = graph.positions if order is None else order, list[str]()
+    order = graph.positions if order is None else order
+    warnings = [] if model.training is None else check_case(model, graph)
     columns = _match_columns(model, graph, feature_names or model.feature_names, spare_columns, warnings)
     if isinstance(model.network, Equilibrium) and (wanted := model.network.edge_inputs):
         if (attr := graph.edges.attr) is None and not len(graph.edges):
@@ -124,19 +128,21 @@ def match(
             raise InputError(
                 f"The model reads {wanted} label(s) of each edge, but edge_attr has {found}. Send [E, {wanted}]."
             )
-    if model.nodes is not None:
-        if (positions := _match_nodes(model, graph)) is not None:
-            graph, order = reordered(graph, positions), positions[order]
-        if model.training is not None and graph_hash(model, graph) != model.training.graph_hash:
-            if isinstance(model.network, Network) and model.network.linear_path is not None:
-                raise InputError(
-                    "The edges or their weights differ from the training graph's, but the model's linear_path holds "
-                    "that graph and would ignore the change. Send x alone, or train a model on this graph."
-                )
-            warnings.append(
-                "The edges differ from those that the model was trained on. The certificate holds on this graph, "
-                "but the model's accuracy and its statistical band were measured on the other."
+    if model.nodes is not None and (positions := _match_nodes(model, graph)) is not None:
+        graph = reordered(graph, positions)
+        order = positions[order]
+    check_branches(model, graph)
+    if model.nodes is not None and model.training and graph_hash(model, graph) != model.training.graph_hash:
+        if isinstance(model.network, Network) and model.network.linear_path is not None:
+            raise InputError(
+                "The edges or their weights differ from the training graph's, but the model's linear_path holds that "
+                "graph and would ignore the change. This model does not cover outages or other changes of the edges. "
+                "Train a model on this graph."
             )
+        warnings.append(
+            "The edges differ from those that the model was trained on. The certificate holds on this graph, "
+            "but the model's accuracy and its statistical band were measured on the other."
+        )
     if model.clock is not None:
         if graph.timestamps is None:
             raise InputError(
@@ -180,6 +186,8 @@ def _match_nodes(model: Model, graph: Graph) -> Ints | None:
     """The model's position for each of the graph's nodes, if they differ."""
     ours, theirs = model.node_ids, graph.node_ids
     remedy = "It has weights of its own for each. Send those nodes, or train with per_node false."
+    if graph.case is not None or model.case is not None:
+        remedy = "This model does not cover outages or other changes to the grid. Train a model on this one."
     if graph.nodes != model.nodes:
         raise InputError(f"The graph has {graph.nodes} nodes, but the model was trained on {model.nodes}. {remedy}")
     if ours is None or theirs is None or ours == theirs:

@@ -6,6 +6,7 @@ from dataclasses import replace
 from lipcore.certify.inputs import Matched, match
 from lipcore.errors import show
 from lipcore.graph.arrays import Ints
+from lipcore.graph.edges import check_unread_attr
 from lipcore.graph.graph import Graph
 from lipcore.models.equilibrium import Equilibrium
 from lipcore.models.model import Model
@@ -21,6 +22,8 @@ def match_readings(model: Model, graph: Graph, order: Ints, *, stored: Graph) ->
     """For new readings on the graph `stored`. A model without feature names takes those of that graph."""
     fits = len(stored.feature_names or ()) == model.frame.features
     names = model.feature_names or (stored.feature_names if fits else None)
+    if stored.case is not None:
+        graph = replace(graph, case=stored.case)
     matched = match(model, graph, order, spare_columns=True, feature_names=names)
     if names is None:
         return _with_warnings(matched, *_unmatched_columns(model, graph))
@@ -51,8 +54,8 @@ def _unread_structure(model: Model, graph: Graph) -> Iterator[str]:
             f"The model was trained without node_ids, so the nodes {show(list(graph.node_ids[:7]))} are taken by "
             "position. Check that they are in the order of training."
         )
-    reads_attr = isinstance(model.network, Equilibrium) and model.network.edge_inputs
-    if graph.edges.attr is not None and not reads_attr:
-        yield "The model does not read edge_attr. If it holds the weights of the edges, send it as edge_weight."
-    if model.options.use_edge_weights is False and (graph.edges.weight != 1).any():
+    weighted = model.options.use_edge_weights is not False
+    if not (isinstance(model.network, Equilibrium) and model.network.edge_inputs):
+        yield from check_unread_attr(graph.edges, weighted=weighted, imported=model.training is None)
+    if not weighted and (graph.edges.weight != 1).any():
         yield "The model does not read edge_weight: with use_edge_weights false, every edge has the weight 1."

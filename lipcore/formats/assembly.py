@@ -23,7 +23,7 @@ from lipcore.graph.document import from_document
 from lipcore.graph.graph import Graph
 from lipcore.graph.summary import isolated_nodes
 
-_GRID_GROWTH = 64
+_GRID_GROWTH = 128
 """About the most bytes of Python objects that one byte of a grid's file becomes."""
 
 
@@ -40,7 +40,8 @@ def assemble(files: Mapping[str, bytes], reading: Reading) -> Graph:
         document = _with_grid(files, reading) if "grid" in files else _with_edges(files, reading)
     reading.caps.check_document(document)
     reordered_from = document.pop("reordered_from", None)
-    graph = replace(from_document(document, warnings=tuple(reading.warnings)), reordered_from=reordered_from)
+    case = document.pop("case", None)
+    graph = replace(from_document(document, warnings=tuple(reading.warnings)), reordered_from=reordered_from, case=case)
     if not (alone := isolated_nodes(graph)):
         return graph
     return replace(graph, warnings=(*graph.warnings, f"{len(alone)} node(s) have no neighbour: {show(alone)}."))
@@ -107,7 +108,8 @@ def _with_grid(files: Mapping[str, bytes], reading: Reading) -> dict[str, Any]:
     if "series" not in files:
         if reading.options.target:
             raise InputError("target names columns of series, but there is only a grid. Send series with it.")
-        return grid.snapshot(_bus_ids(grid, None, reading), reading).document() | grid.edges(reading)
+        ids = _bus_ids(grid, None, reading)
+        return grid.snapshot(ids, reading).document() | grid.edges(reading) | {"case": grid.as_case(ids, reading)}
     sensors = read_series(read_table(files, "series", reading), reading, {*grid.ids, *(grid.names or ())})
     ids = _bus_ids(grid, sensors.ids, reading)
     live = [name for name, in_service in zip(ids, grid.in_service, strict=True) if in_service]
@@ -117,7 +119,9 @@ def _with_grid(files: Mapping[str, bytes], reading: Reading) -> dict[str, Any]:
             f"{len(absent)} bus(es) of grid have no readings in series: {show(absent)}. Give every bus in service "
             "its readings: 0 where nothing is connected, or empty cells where they are not known."
         )
-    return sensors.document() | grid.edges(reading)
+    if reading.options.missing_value == 0:
+        reading.warn("With missing_value=0, a bus with no injection has no readings. For a grid, leave it out.")
+    return sensors.document() | grid.edges(reading) | {"case": grid.as_case(ids, reading)}
 
 
 def _bus_ids(grid: Grid, wanted: Sequence[str] | None, reading: Reading) -> list[str]:

@@ -9,10 +9,13 @@ import safetensors
 
 from lipcore.errors import InputError, show
 from lipcore.graph.arrays import Array
+from lipcore.graph.case import Case
 from lipcore.graph.coordinates import read_pos
 from lipcore.graph.graph import Edges, Graph, Labels
 
 FORMAT_VERSION = 1
+_VERSION_WITH_CASE = 2
+"""A release that knows no case then refuses the file for that reason, and not as damaged."""
 _METADATA_KEY = "lipserve"
 _NAME_LISTS = ("node_ids", "feature_names", "timestamps")
 _OPTIONAL_ARRAYS = ("split", "missing", "graph_index")
@@ -31,9 +34,10 @@ def save_graph(graph: Graph, path: Path) -> None:
         **{name: getattr(graph, name) for name in _OPTIONAL_ARRAYS},
         # As a tensor, because the ids of a large graph would not fit in the header.
         "texts": np.frombuffer(json.dumps(texts).encode(), np.uint8),
+        "case": graph.case and np.frombuffer(graph.case.to_bytes(), np.uint8),
     }
     present = {name: array for name, array in arrays.items() if array is not None}
-    metadata = {"format_version": FORMAT_VERSION, "directed": edges.directed}
+    metadata = {"format_version": _VERSION_WITH_CASE if graph.case else FORMAT_VERSION, "directed": edges.directed}
     _write(present, metadata, path)
 
 
@@ -59,10 +63,10 @@ def load_graph(path: Path) -> Graph:
     try:
         with safetensors.safe_open(path, framework="numpy") as file:
             metadata = json.loads(file.metadata()[_METADATA_KEY])
-            if metadata["format_version"] != FORMAT_VERSION:
+            if metadata["format_version"] not in (FORMAT_VERSION, _VERSION_WITH_CASE):
                 raise InputError(
                     f"It has format version {show(metadata['format_version'])}, but this release reads "
-                    f"version {FORMAT_VERSION}. Upgrade lipserve."
+                    f"versions up to {_VERSION_WITH_CASE}. Upgrade lipserve."
                 )
             names = file.keys()
             return _assemble({name: file.get_tensor(name) for name in names}, metadata["directed"])
@@ -97,6 +101,7 @@ def _assemble(arrays: dict[str, Any], directed: bool) -> Graph:
         x=x,
         edges=Edges(x.shape[-2], arrays["edge_index"], arrays["edge_weight"], arrays.get("edge_attr"), directed),
         labels=Labels(arrays["y"], texts["classes"], texts["label_names"]) if "y" in arrays else None,
+        case=Case.from_bytes(arrays["case"].tobytes()) if "case" in arrays else None,
         **optional,
         **{name: texts[name] for name in _NAME_LISTS},
     )

@@ -93,7 +93,7 @@ class Graph:
     """None unless a reader put the nodes in another order than their table's. Then it is that table's order of ids,
     or empty where no single order is known. It only decides how lists by position are read, so no hash covers it."""
     case: Case | None = None
-    """For a graph that was read from a grid's file."""
+    """For a graph that was read from a grid's file. It has a hash of its own."""
 
     @property
     def nodes(self) -> int:
@@ -131,7 +131,7 @@ class Graph:
 
     @cached_property
     def hash(self) -> str:
-        """Covers all but the coordinates. Documents that mean the same have the same hash."""
+        """Covers all but the coordinates and the case. Documents that mean the same have the same hash."""
         labels = self.labels
         names = [self.node_ids, self.feature_names, self.timestamps]
         return digest(

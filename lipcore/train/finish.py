@@ -5,12 +5,17 @@ from dataclasses import asdict, replace
 from functools import partial
 from typing import TypeVar
 
+import numpy as np
 import torch
 
 from lipcore.certify.bounds import network_bounds
 from lipcore.certify.contraction import Contraction
 from lipcore.certify.settling import row_sum
 from lipcore.errors import TrainingError
+from lipcore.graph.case import SCHEDULE, Case
+from lipcore.graph.case_changes import same
+from lipcore.graph.graph import TRAIN, Graph
+from lipcore.graph.splits import snapshot_split
 from lipcore.models.equilibrium import Equilibrium
 from lipcore.models.layered import CPU, Layer, Network
 from lipcore.models.model import Model
@@ -50,8 +55,27 @@ def finish(plan: Plan, recipe: Recipe, network: AnyNetwork, *, limit: float | No
         feature_names=plan.graph.feature_names,
         node_ids=plan.graph.node_ids if plan.options.per_node else None,
         clock=plan.examples.frame.clock,
-        case=plan.graph.case,
+        case=plan.graph.case and _with_unvaried(plan.graph.case, plan.graph),
     )
+
+
+def _with_unvaried(case: Case, graph: Graph) -> Case:
+    """Notes the readings whose effect training cannot have shown. One that was never read keeps the case's value."""
+    names = graph.feature_names or ()
+    training = (snapshot_split(graph) == TRAIN).any(axis=1)
+    unvaried: dict[str, dict[str, float]] = {}
+    for feature in set(SCHEDULE).intersection(names):
+        column = names.index(feature)
+        readings = graph.x[..., column].reshape(-1, graph.nodes)
+        known = training[:, None] & (True if graph.missing is None else ~graph.missing[..., column])
+        lows = np.min(readings, axis=0, where=known, initial=np.inf).tolist()
+        highs = np.max(readings, axis=0, where=known, initial=-np.inf).tolist()
+        unvaried[feature] = {
+            name: low if low <= high else getattr(case.live_buses[name], feature)
+            for name, low, high in zip(graph.node_ids or (), lows, highs, strict=True)
+            if low > high or same(low, high)
+        }
+    return replace(case, unvaried=unvaried)
 
 
 def rescale(network: Network, *, limit: float | None, operator_norm: float) -> Network:

@@ -155,7 +155,7 @@ def test_a_list_by_position_is_reported_where_the_reader_sorted_the_rows():
 @pytest.mark.parametrize(
     ("options", "sent", "asked", "words"),
     [
-        ({}, {"edge_attr": [[2.0]]}, {}, "does not read edge_attr"),
+        ({}, {"edge_attr": [[2.0, 3.0]]}, {}, "edge_attr is ignored"),
         ({"use_edge_weights": False}, {"edge_weight": [2.0]}, {}, "does not read edge_weight"),
         ({}, {}, {"tighten": True}, "tighten has no effect"),
     ],

@@ -1,15 +1,26 @@
 """The tables in a pandapower file. It names Python classes to build, and those names are never followed."""
 
+import hashlib
 import json
 import math
-from collections.abc import Mapping
+import re
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 from lipcore.errors import InputError, show
 from lipcore.formats.grids.grid import Grid
+from lipcore.graph.case import Device, Parameters
 
 _REMEDY = "Write it with pandapower.to_json, from version 2 on."
+
+_TEXT_COLUMNS = re.compile(r"tap2?_(side|changer_type)|loss_side|control_mode.*")
+_IDLE_COLUMNS = re.compile(
+    r"name|std_type|type|geo|coords|in_service|closed|df|in_ka|max_i_ka|max_loading_percent|(.*_)?bus_name|.*_id"
+)
+"""No voltage depends on these, or the case holds them in another form."""
+
+_IDLE_TABLES = re.compile(r"_?(empty_)?res_.*|.*_geodata|.*_cost|measurement|group|substation|loadcases|output_writer")
 
 
 @dataclass(frozen=True)
@@ -30,7 +41,7 @@ class Element:
     def number(self, column: str, default: float | None = None) -> float:
         value = self.cells.get(column)
         if default is not None and (value is None or value != value):
-            return default
+            return float(default)
         if not isinstance(value, int | float) or not abs(value) < 1e30:
             raise self.fault(column, "a finite number")
         return float(value)
@@ -46,6 +57,29 @@ class Element:
     def word(self, column: str) -> str:
         return value if isinstance(value := self.cells.get(column), str) else ""
 
+    def limit(self, column: str) -> float:
+        """NaN for none."""
+        value = self.cells.get(column)
+        return float(value) if isinstance(value, int | float) and abs(value) < 1e30 else math.nan
+
+    @property
+    def id(self) -> str:
+        return f"{self.table} {self.index}"
+
+    def parameters(self) -> Parameters:
+        """Every number counts, since a column that is not known here may matter. Most text is only a label."""
+        parameters: Parameters = {}
+        for column, value in self.cells.items():
+            if not isinstance(column, str) or not value or value != value or _IDLE_COLUMNS.fullmatch(column):
+                continue
+            if isinstance(value, int | float):
+                parameters[column] = float(value) if abs(value) < 1e30 else show(value)
+            elif isinstance(value, str) and _TEXT_COLUMNS.fullmatch(column):
+                parameters[column] = value
+            elif column == "object":
+                parameters[column] = _fingerprint(value)
+        return parameters
+
     def bus(self, column: str, grid: Grid) -> int:
         if (number := self.number(column)) not in grid.buses:
             raise self.fault(column, "the index of a bus")
@@ -60,16 +94,16 @@ class Network:
         if "bus" not in self._parts:
             raise InputError(f"grid is JSON, but not a pandapower network: it has no table of buses. {_REMEDY}")
 
-    @property
-    def base_mva(self) -> float:
-        value = self._parts.get("sn_mva")
+    def positive(self, name: str, default: float | None = None) -> float:
+        """One of the network's own numbers."""
+        value = self._parts.get(name, default)
         value = value.get("_object") if isinstance(value, dict) else value
         try:
             if math.isfinite(base := float(value)) and base > 0:  # type: ignore[arg-type]
                 return base
         except (TypeError, ValueError, OverflowError):
             pass
-        raise InputError(f"In grid, sn_mva is {show(value)}, but must be a positive number. {_REMEDY}")
+        raise InputError(f"In grid, {name} is {show(value)}, but must be a positive number. {_REMEDY}")
 
     def all(self, table: str) -> list[Element]:
         if (part := self._parts.get(table)) is None:
@@ -91,6 +125,24 @@ class Network:
 
     def in_service(self, table: str) -> list[Element]:
         return [element for element in self.all(table) if element.flag("in_service", True)]
+
+    def other_parts(self, known: Collection[str]) -> Iterator[Device]:
+        """The solver's options and each table that has rows and is not `known`, so that a change in one is noticed."""
+        for name, part in self._parts.items():
+            if name in known or _IDLE_TABLES.fullmatch(name) or not isinstance(part, dict) or not part:
+                continue
+            if part.get("_class") == "DataFrame":
+                if rows := _parsed(part.get("_object"), f"In grid, the table {show(name)}").get("data"):
+                    yield Device(id=f"the table {show(name)}", parameters={"content": _fingerprint(rows)})
+            elif name == "user_pf_options":
+                yield Device(id=name, parameters={"content": _fingerprint(part)})
+
+
+def _fingerprint(value: Any) -> str:
+    try:
+        return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:16]
+    except RecursionError:
+        raise InputError(f"grid is nested too deeply. {_REMEDY}") from None
 
 
 def _is_index(value: Any) -> bool:

@@ -1,6 +1,7 @@
 """A power grid, whichever program wrote it, as a graph of buses."""
 
-from dataclasses import dataclass, field
+import math
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -9,10 +10,11 @@ from scipy import sparse
 from lipcore.errors import InputError, show
 from lipcore.formats.reading import Reading
 from lipcore.formats.sensors import Sensors
+from lipcore.graph import case
 from lipcore.graph.arrays import first
 from lipcore.rounding import FLOAT32_MAX
 
-FEATURES = ("p_mw", "q_mvar", "vm_setpoint_pu", "is_pq", "is_pv", "is_slack")
+FEATURES = (*case.SCHEDULE, "is_pq", "is_pv", "is_slack")
 
 
 @dataclass
@@ -23,10 +25,43 @@ class Bus:
     q_mvar: float = 0.0
     setpoint: float | None = None
     is_slack: bool = False
+    angle_degree: float = 0.0
+    shunt: complex = 0j
+    """Its admittance, as MW and Mvar at 1 pu: MATPOWER's Gs + j Bs."""
+    min_q_mvar: float = 0.0
+    """This and the rest are not finite where the file gives none."""
+    max_q_mvar: float = 0.0
+    min_vm_pu: float = math.nan
+    max_vm_pu: float = math.nan
+    base_kv: float = math.nan
 
     def features(self) -> tuple[float, ...]:
         is_pq = self.setpoint is None
         return self.p_mw, self.q_mvar, self.setpoint or 0.0, is_pq, not is_pq and not self.is_slack, self.is_slack
+
+    def in_case(self, name: str) -> case.Bus:
+        is_pq = self.setpoint is None
+        return case.Bus(
+            id=name,
+            in_service=self.in_service,
+            type="PQ" if is_pq else "slack" if self.is_slack else "PV",
+            base_kv=_if_finite(self.base_kv),
+            # Adding 0 turns −0 into 0, so that equal cases have one hash.
+            p_mw=self.p_mw + 0.0,
+            q_mvar=self.q_mvar + 0.0,
+            vm_setpoint_pu=self.setpoint or 0.0,
+            slack_angle_degree=self.angle_degree if self.is_slack else 0.0,
+            shunt_mw=self.shunt.real,
+            shunt_mvar=self.shunt.imag,
+            min_q_mvar=None if is_pq else _if_finite(self.min_q_mvar),
+            max_q_mvar=None if is_pq else _if_finite(self.max_q_mvar),
+            min_vm_pu=_if_finite(self.min_vm_pu),
+            max_vm_pu=_if_finite(self.max_vm_pu),
+        )
+
+
+def _if_finite(value: float) -> float | None:
+    return value if math.isfinite(value) else None
 
 
 @dataclass
@@ -38,6 +73,8 @@ class Grid:
     """Where each bus has a different one."""
     idle: int = 0
     """How many branches are out of service."""
+    devices: list[case.Device] = field(default_factory=list)
+    _branches: list[case.Branch] = field(default_factory=list)
     _entries: list[tuple[int, int, complex]] = field(default_factory=list)
     _ties: list[tuple[int, int]] = field(default_factory=list)
 
@@ -67,6 +104,52 @@ class Grid:
             turns = ratios[0].conjugate() * ratios[1]
             self._entries.append((one, other, 1 / impedance / turns))
             self._entries.append((other, one, 1 / (back or impedance) / turns.conjugate()))
+
+    def keep_branch(
+        self,
+        name: str,
+        ends: tuple[int, int],
+        closed: tuple[bool, bool],
+        circuit: case.Circuit | None,
+        *,
+        rating_mva: float = 0.0,
+        parameters: case.Parameters | None = None,
+    ) -> None:
+        """Add a branch to the case. `connect` adds it to the graph. A rating of 0 is none."""
+        one, other = ends
+        self._branches.append(
+            case.Branch(
+                id=name,
+                ends=(str(one), str(other)),
+                closed=(closed[0] and self.buses[one].in_service, closed[1] and self.buses[other].in_service),
+                circuit=circuit,
+                rating_mva=_if_finite(rating_mva) or None,
+                parameters=parameters or {},
+            )
+        )
+
+    def as_case(self, ids: list[str], reading: Reading) -> case.Case:
+        """`ids` has one for each bus."""
+        id_of = dict(zip(self.ids, ids, strict=True))
+        branches = self._branches
+        if ids != self.ids:
+            branches = [replace(one, ends=(id_of[one.ends[0]], id_of[one.ends[1]])) for one in branches]
+        whole = case.Case(
+            base_mva=self.base_mva,
+            buses=tuple(bus.in_case(name) for name, bus in zip(ids, self.buses.values(), strict=True)),
+            branches=tuple(branches),
+            devices=tuple(self.devices),
+        )
+        try:
+            _ = whole.hash
+        except ValueError:
+            raise InputError("In grid, a power or an impedance overflows. Correct its largest values.") from None
+        if whole.cut_off:
+            reading.warn(
+                f"{len(whole.cut_off)} bus(es) of grid have no path to a slack bus, so no model answers for them: "
+                f"{show(list(whole.cut_off))}. Connect them, or set them out of service."
+            )
+        return whole
 
     def snapshot(self, ids: list[str], reading: Reading) -> Sensors:
         live = [name for name, in_service in zip(ids, self.in_service, strict=True) if in_service]

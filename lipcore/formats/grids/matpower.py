@@ -4,18 +4,27 @@ import cmath
 import math
 from collections.abc import Mapping
 
-from lipcore.errors import InputError
+from lipcore.errors import InputError, show
 from lipcore.formats.grids.grid import Bus, Grid
 from lipcore.formats.grids.matlab import Constant, read_constants
 from lipcore.formats.reading import Reading
+from lipcore.graph.case import Circuit, Device, Parameters
 
 _PQ, _PV, _SLACK, _ISOLATED = 1, 2, 3, 4
 _COLUMNS = {
     "baseMVA": {"baseMVA": 0},
-    "bus": {"bus_i": 0, "type": 1, "Pd": 2, "Qd": 3, "Vm": 7},
+    "bus": {"bus_i": 0, "type": 1, "Pd": 2, "Qd": 3, "Gs": 4, "Bs": 5, "Vm": 7},
     "gen": {"bus": 0, "Pg": 1, "Qg": 2, "Vg": 5, "status": 7},
-    "branch": {"fbus": 0, "tbus": 1, "r": 2, "x": 3, "ratio": 8, "angle": 9, "status": 10},
+    "branch": {"fbus": 0, "tbus": 1, "r": 2, "x": 3, "b": 4, "ratio": 8, "angle": 9, "status": 10},
 }
+_OPTIONAL_COLUMNS = {
+    "bus": {"Va": 8, "baseKV": 9, "Vmax": 11, "Vmin": 12},
+    "gen": {"Qmax": 3, "Qmin": 4},
+    "branch": {"rateA": 5},
+}
+"""These may be infinite, and are NaN where a row is too short."""
+
+_DCLINE_COLUMNS = "fbus tbus status Pf Pt Qf Qt Vf Vt Pmin Pmax QminF QmaxF QminT QmaxT loss0 loss1"
 
 _Row = tuple[str, dict[str, float]]
 """Where a row is, for messages, and its values by name."""
@@ -36,9 +45,16 @@ def read_matpower(text: str, reading: Reading) -> Grid:
         if kind not in (_PQ, _PV, _SLACK, _ISOLATED):
             raise InputError(f"{where} has the type {kind:g}, but must be 1 (PQ), 2 (PV), 3 (slack) or 4 (isolated).")
         kinds[number] = kind
-        grid.buses[number] = Bus(kind != _ISOLATED, -row["Pd"], -row["Qd"])
-        if kind == _SLACK:
-            grid.buses[number].is_slack, grid.buses[number].setpoint = True, row["Vm"]
+        grid.buses[number] = Bus(
+            in_service=kind != _ISOLATED,
+            p_mw=-row["Pd"],
+            q_mvar=-row["Qd"],
+            angle_degree=row["Va"] if math.isfinite(row["Va"]) else 0.0,
+            shunt=complex(row["Gs"], row["Bs"]),
+            min_vm_pu=row["Vmin"],
+            max_vm_pu=row["Vmax"],
+            base_kv=row["baseKV"] or math.nan,
+        )
 
     def bus(where: str, number: float) -> int:
         if number not in grid.buses:
@@ -47,14 +63,16 @@ def read_matpower(text: str, reading: Reading) -> Grid:
             )
         return int(number)
 
-    for where, row in _table(constants, "gen"):
-        number = bus(where, row["bus"])
-        if row["status"] > 0:
-            _add_generator(grid.buses[number], kinds[number], row)
-    if idle := [number for number, kind in kinds.items() if kind == _PV and grid.buses[number].setpoint is None]:
-        reading.warn(f"{len(idle)} PV bus(es) of grid have no generator in service, and count as PQ.")
-    for where, row in _table(constants, "branch"):
+    generators = [(bus(where, row["bus"]), row) for where, row in _table(constants, "gen")]
+    running = [(number, row) for number, row in generators if row["status"] > 0]
+    kinds = _solved_kinds(kinds, {number for number, _ in running}, reading)
+    for number, row in running:
+        _add_generator(grid.buses[number], kinds[number], row)
+    for position, (where, row) in enumerate(_table(constants, "branch"), 1):
         ends = bus(where, row["fbus"]), bus(where, row["tbus"])
+        closed = row["status"] > 0 and all(grid.buses[end].in_service for end in ends)
+        circuit = Circuit(r=row["r"], x=row["x"], charging=row["b"], tap=row["ratio"] or 1.0, shift_degree=row["angle"])
+        grid.keep_branch(str(position), ends, (closed, closed), circuit, rating_mva=row["rateA"])
         if row["status"] > 0:
             ratio = cmath.rect(row["ratio"] or 1, math.radians(row["angle"]))
             grid.connect(*ends, complex(row["r"], row["x"]), ratios=(ratio, 1))
@@ -62,7 +80,30 @@ def read_matpower(text: str, reading: Reading) -> Grid:
             grid.idle += 1
     if "dcline" in constants:
         reading.warn("The DC lines of grid have no admittance, and are left out.")
+        for position, (_, cells) in enumerate(constants["dcline"].rows("mpc.dcline"), 1):
+            named = zip(_DCLINE_COLUMNS.split(), cells, strict=False)
+            parameters: Parameters = {name: cell if math.isfinite(cell) else str(cell) for name, cell in named if cell}
+            if "status" in parameters:
+                grid.devices.append(Device(id=f"dcline {position}", parameters=parameters))
     return grid
+
+
+def _solved_kinds(kinds: dict[int, float], generating: set[int], reading: Reading) -> dict[int, float]:
+    """The types that MATPOWER's `bustypes` gives the buses before a power flow."""
+    kinds = kinds.copy()
+    for kind, name in ((_PV, "PV"), (_SLACK, "slack")):
+        if idle := [number for number in kinds if kinds[number] == kind and number not in generating]:
+            reading.warn(
+                f"{len(idle)} {name} bus(es) of grid have no generator in service, and count as PQ: {show(idle)}."
+            )
+            kinds |= dict.fromkeys(idle, _PQ)
+    if _SLACK not in kinds.values() and _PV in kinds.values():
+        first = next(number for number, kind in kinds.items() if kind == _PV)
+        kinds[first] = _SLACK
+        reading.warn(
+            f"grid has no slack bus with a generator. As in MATPOWER, its first PV bus, {first}, is the slack."
+        )
+    return kinds
 
 
 def _add_generator(bus: Bus, kind: float, row: Mapping[str, float]) -> None:
@@ -72,6 +113,9 @@ def _add_generator(bus: Bus, kind: float, row: Mapping[str, float]) -> None:
         bus.q_mvar += row["Qg"]
     else:
         bus.setpoint = row["Vg"]
+        bus.is_slack = kind == _SLACK
+        bus.min_q_mvar += row["Qmin"]
+        bus.max_q_mvar += row["Qmax"]
 
 
 def _table(constants: Mapping[str, Constant], name: str) -> list[_Row]:
@@ -89,5 +133,7 @@ def _table(constants: Mapping[str, Constant], name: str) -> list[_Row]:
         for column, value in values.items():
             if not math.isfinite(value):
                 raise InputError(f"{where} has {value} as its {column}, which must be finite. Correct it.")
+        for column, position in _OPTIONAL_COLUMNS.get(name, {}).items():
+            values[column] = cells[position] if position < len(cells) else math.nan
         table.append((where, values))
     return table

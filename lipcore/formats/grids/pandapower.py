@@ -2,6 +2,7 @@
 
 import math
 from collections import defaultdict
+from itertools import combinations
 
 from lipcore.errors import InputError
 from lipcore.formats.grids.elements import Element, Network
@@ -9,7 +10,9 @@ from lipcore.formats.grids.grid import Bus, Grid
 from lipcore.formats.grids.transformers import add_transformer
 from lipcore.formats.reading import Reading
 from lipcore.formats.tables.cells import as_id
+from lipcore.graph.case import Circuit, Device
 
+_SIDES = {"line": ("from", "to"), "impedance": ("from", "to"), "trafo": ("hv", "lv"), "trafo3w": ("hv", "mv", "lv")}
 _SWITCHED = {"l": "line", "t": "trafo", "t3": "trafo3w"}
 _SWITCH_ANGLE = complex(2, 1) / math.sqrt(5)
 """pandapower's default: a switch's resistance is twice its reactance."""
@@ -27,11 +30,15 @@ _POWERS = {
 
 _UNREAD = ("motor", "dcline", "tcsc", "svc", "ssc", "vsc", "vsc_stacked", "vsc_bipolar", "line_dc", "controller")
 
+_PARTS = {"load": ("voltage dependence", ("const_",)), "xward": ("voltage source", ("r_ohm", "x_ohm", "vm_pu"))}
+"""For each table: the part of an element that is neither an injection nor a shunt, and how its columns start."""
+
 
 def read_pandapower(text: str, reading: Reading) -> Grid:
     network = Network(text)
     buses = network.all("bus")
-    grid = Grid(network.base_mva, {bus.index: Bus(bus.flag("in_service", True)) for bus in buses}, _names(buses))
+    grid = Grid(network.positive("sn_mva"), {bus.index: _bus(bus) for bus in buses}, _names(buses))
+    hertz = network.positive("f_hz", 50)
     bus_kv = {bus.index: bus.positive("vn_kv") for bus in buses}
     opened: dict[tuple[str, float], set[int]] = defaultdict(set)
     for switch in network.all("switch"):
@@ -41,15 +48,12 @@ def read_pandapower(text: str, reading: Reading) -> Grid:
                 raise switch.fault("et", "b, l, t or t3")
             if not switch.flag("closed", True):
                 opened[_SWITCHED[switch.word("et")], switch.number("element")].add(bus)
-        elif switch.flag("closed", True):
-            ohms = max(switch.number("z_ohm", 0), 0) * _SWITCH_ANGLE
-            grid.connect(bus, switch.bus("element", grid), ohms * grid.base_mva / bus_kv[bus] ** 2)
         else:
-            grid.idle += 1
-    for table in ("line", "impedance", "trafo", "trafo3w"):
+            _add_switch(switch, grid, bus_kv)
+    for table in _SIDES:
         for element in network.all(table):
             try:
-                _add_branch(element, grid, bus_kv, opened[table, element.index])
+                _add_branch(element, grid, bus_kv, opened[table, element.index], hertz)
             except InputError:
                 raise
             except (ArithmeticError, ValueError):
@@ -57,9 +61,20 @@ def read_pandapower(text: str, reading: Reading) -> Grid:
                     f"In grid, {table} {element.index} has no finite admittance. Check its taps and ratings."
                 ) from None
     _add_powers(network, grid)
+    _add_shunts(network, grid, bus_kv)
+    _add_devices(network, grid)
     if unread := [table for table in _UNREAD if network.in_service(table)]:
         reading.warn(f"These tables of grid are not read, and add no edge and no power: {', '.join(unread)}.")
     return grid
+
+
+def _bus(bus: Element) -> Bus:
+    return Bus(
+        in_service=bus.flag("in_service", True),
+        min_vm_pu=bus.limit("min_vm_pu"),
+        max_vm_pu=bus.limit("max_vm_pu"),
+        base_kv=bus.positive("vn_kv"),
+    )
 
 
 def _names(buses: list[Element]) -> list[str] | None:
@@ -67,22 +82,67 @@ def _names(buses: list[Element]) -> list[str] | None:
     return names if all(names) and len(set(names)) == len(buses) else None
 
 
-def _add_branch(element: Element, grid: Grid, bus_kv: dict[int, float], opened: set[int]) -> None:
-    if not element.flag("in_service", True) or (element.table == "line" and opened):
-        grid.idle += 1
-    elif element.table == "line":
-        one, other = element.bus("from_bus", grid), element.bus("to_bus", grid)
-        per_km = complex(element.number("r_ohm_per_km"), element.number("x_ohm_per_km"))
-        ohms = per_km * element.number("length_km") / element.positive("parallel", 1)
-        grid.connect(one, other, ohms * grid.base_mva / bus_kv[one] ** 2)
-    elif element.table == "impedance":
-        scale = grid.base_mva / element.positive("sn_mva")
-        out, back = (
-            complex(element.number(f"r{way}_pu"), element.number(f"x{way}_pu")) * scale for way in ("ft", "tf")
-        )
-        grid.connect(element.bus("from_bus", grid), element.bus("to_bus", grid), out, back=back)
+def _add_switch(switch: Element, grid: Grid, bus_kv: dict[int, float]) -> None:
+    """One between two buses."""
+    bus = switch.bus("bus", grid)
+    if switch.flag("closed", True):
+        impedance = max(switch.number("z_ohm", 0), 0) * _SWITCH_ANGLE * grid.base_mva / bus_kv[bus] ** 2
+        ends = bus, switch.bus("element", grid)
+        grid.connect(*ends, impedance)
+        grid.keep_branch(switch.id, ends, (True, True), Circuit(r=impedance.real, x=impedance.imag))
     else:
-        add_transformer(element, grid, bus_kv, opened)
+        grid.idle += 1
+        if (other := switch.limit("element")) in grid.buses:
+            grid.keep_branch(switch.id, (bus, int(other)), (False, False), None)
+
+
+def _add_branch(element: Element, grid: Grid, bus_kv: dict[int, float], opened: set[int], hertz: float) -> None:
+    in_service = element.flag("in_service", True)
+    columns = [f"{side}_bus" for side in _SIDES[element.table]]
+    circuit = None
+    if not in_service or (element.table == "line" and opened):
+        grid.idle += 1
+        if not all(element.limit(column) in grid.buses for column in columns):
+            return
+    elif element.table == "line":
+        circuit = _add_line(element, grid, bus_kv, hertz)
+    elif element.table == "impedance":
+        circuit = _add_impedance(element, grid)
+    else:
+        circuit = add_transformer(element, grid, bus_kv, opened)
+    buses = [element.bus(column, grid) for column in columns]
+    if element.table == "line":
+        rating = math.sqrt(3) * bus_kv[buses[0]] * element.limit("max_i_ka")
+    else:
+        rating = element.limit("sn_mva")
+    rating *= element.number("parallel", 1) * element.number("df", 1)
+    for one, other in combinations(buses, 2):
+        closed = in_service and one not in opened, in_service and other not in opened
+        grid.keep_branch(element.id, (one, other), closed, circuit, rating_mva=rating, parameters=element.parameters())
+
+
+def _add_line(line: Element, grid: Grid, bus_kv: dict[int, float], hertz: float) -> Circuit:
+    one = line.bus("from_bus", grid)
+    other = line.bus("to_bus", grid)
+    per_km = complex(line.number("r_ohm_per_km"), line.number("x_ohm_per_km"))
+    ohms = per_km * line.number("length_km") / line.positive("parallel", 1)
+    impedance = ohms * grid.base_mva / bus_kv[one] ** 2
+    grid.connect(one, other, impedance)
+    scale = line.number("length_km") * line.positive("parallel", 1) * bus_kv[one] ** 2 / grid.base_mva
+    return Circuit(
+        r=impedance.real,
+        x=impedance.imag,
+        charging=2 * math.pi * hertz * line.number("c_nf_per_km", 0) * 1e-9 * scale,
+        g=line.number("g_us_per_km", 0) * 1e-6 * scale,
+    )
+
+
+def _add_impedance(element: Element, grid: Grid) -> Circuit | None:
+    scale = grid.base_mva / element.positive("sn_mva")
+    out, back = (complex(element.number(f"r{way}_pu"), element.number(f"x{way}_pu")) * scale for way in ("ft", "tf"))
+    grid.connect(element.bus("from_bus", grid), element.bus("to_bus", grid), out, back=back)
+    has_shunts = any(element.number(column, 0) for column in ("gf_pu", "bf_pu", "gt_pu", "bt_pu"))
+    return Circuit(r=out.real, x=out.imag) if out == back and not has_shunts else None
 
 
 def _add_powers(network: Network, grid: Grid) -> None:
@@ -98,3 +158,32 @@ def _add_powers(network: Network, grid: Grid) -> None:
             bus.is_slack = True
         else:
             bus.p_mw += element.number("p_mw") * element.number("scaling", 1)
+        bus.min_q_mvar += element.limit("min_q_mvar")
+        bus.max_q_mvar += element.limit("max_q_mvar")
+        if element.table == "ext_grid":
+            bus.angle_degree = element.number("va_degree", 0)
+
+
+def _add_shunts(network: Network, grid: Grid, bus_kv: dict[int, float]) -> None:
+    for shunt in network.in_service("shunt"):
+        bus = shunt.bus("bus", grid)
+        factor = shunt.number("step", 1) * (bus_kv[bus] / shunt.positive("vn_kv", bus_kv[bus])) ** 2
+        if shunt.flag("step_dependency_table"):
+            grid.devices.append(Device(id=shunt.id, parameters=shunt.parameters()))
+        else:
+            grid.buses[bus].shunt += factor * complex(shunt.number("p_mw", 0), -shunt.number("q_mvar", 0))
+    for ward in (*network.in_service("ward"), *network.in_service("xward")):
+        grid.buses[ward.bus("bus", grid)].shunt += complex(ward.number("pz_mw", 0), -ward.number("qz_mvar", 0))
+
+
+def _add_devices(network: Network, grid: Grid) -> None:
+    for table in _UNREAD:
+        grid.devices += [
+            Device(id=element.id, parameters=element.parameters()) for element in network.in_service(table)
+        ]
+    for table, (part, prefixes) in _PARTS.items():
+        for element in network.in_service(table):
+            if parameters := {name: one for name, one in element.parameters().items() if name.startswith(prefixes)}:
+                parameters["bus"] = element.number("bus")
+                grid.devices.append(Device(id=f"the {part} of {element.id}", parameters=parameters))
+    grid.devices += network.other_parts({"bus", "switch", "gen", "ext_grid", "shunt", *_SIDES, *_POWERS, *_UNREAD})

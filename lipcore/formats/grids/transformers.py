@@ -9,6 +9,7 @@ from itertools import combinations
 from lipcore.errors import InputError
 from lipcore.formats.grids.elements import Element
 from lipcore.formats.grids.grid import Grid
+from lipcore.graph.case import Circuit
 
 
 @dataclass(frozen=True)
@@ -20,8 +21,10 @@ class _Leg:
     """The winding's voltage, with its tap and its phase shift, over that of its bus."""
 
 
-def add_transformer(element: Element, grid: Grid, bus_kv: Mapping[int, float], opened: Collection[int]) -> None:
-    """`opened` is the buses from which a switch parts it."""
+def add_transformer(
+    element: Element, grid: Grid, bus_kv: Mapping[int, float], opened: Collection[int]
+) -> Circuit | None:
+    """Returns its circuit, where one is exact. `opened` is the buses from which a switch parts it."""
     if element.flag("tap_dependency_table") or element.flag("tap_dependent_impedance"):
         raise InputError(
             f"In grid, {element.table} {element.index} takes its values from a tap characteristic, which is not "
@@ -52,6 +55,20 @@ def add_transformer(element: Element, grid: Grid, bus_kv: Mapping[int, float], o
             aside = magnetising + sum(1 / impedance for impedance in rest)
             through = one.impedance + other.impedance + one.impedance * other.impedance * aside
             grid.connect(one.bus, other.bus, through, ratios=(one.ratio, other.ratio))
+    return _circuit(legs[0], legs[1], magnetising) if len(legs) == len(impedances) == 2 else None
+
+
+def _circuit(high: _Leg, low: _Leg, magnetising: complex) -> Circuit | None:
+    """The star as a π section, seen from the low side. Its two shunts are equal only if the two legs are."""
+    if magnetising and not cmath.isclose(high.impedance, low.impedance):
+        return None
+    factor = 1 + high.impedance * magnetising / 2
+    series = (high.impedance + low.impedance) * factor * abs(low.ratio) ** 2
+    shunt = magnetising / factor / abs(low.ratio) ** 2
+    tap, shift = cmath.polar(high.ratio / low.ratio)
+    return Circuit(
+        r=series.real, x=series.imag, charging=shunt.imag, g=shunt.real, tap=tap, shift_degree=math.degrees(shift)
+    )
 
 
 def _short_circuit(element: Element, side: str, rating: float) -> complex:

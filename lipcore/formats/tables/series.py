@@ -30,6 +30,8 @@ _NUMBER_BYTES = 8
 _SPARSEST = 50
 """The most pairs of time and sensor that a large table may have for each of its rows."""
 
+_POWER_FLOW_NAME = re.compile(r"^[pq][dg]?$|(?<![a-z])([mk]w|[mk]var|pu|injections?)(?![a-z])", re.IGNORECASE)
+
 
 def read_series(table: Table, reading: Reading, known: Collection[str]) -> Sensors:
     """`known` is the ids that other files name."""
@@ -172,10 +174,15 @@ def _without_repeats(
 
 
 def warn_of_zeros(sensors: Sensors, reading: Reading) -> None:
-    """A dead sensor often reports 0. In a signed quantity or a flag, 0 is ordinary."""
+    """A dead sensor often reports 0. In a signed quantity, a flag or a grid's injections, 0 is ordinary."""
+    if any(map(_POWER_FLOW_NAME.search, sensors.fields.get("feature_names") or ())):
+        return
     x = sensors.x
     suspect = ~(x < 0).any(axis=(0, 1)) & ((x > 0) & (x != 1)).any(axis=(0, 1))
-    if zeros := np.count_nonzero(x[..., suspect] == 0):
-        reading.warn(
-            f"{zeros} reading(s) in series are 0, and are kept. If 0 means a dead sensor, set missing_value=0."
-        )
+    zeros = x[..., suspect] == 0
+    if not (count := np.count_nonzero(zeros)):
+        return
+    advice = "If 0 means a dead sensor, set missing_value=0."
+    if len(x) > 1 and (zeros == zeros[0]).all():
+        advice = "Each is 0 throughout, as at a bus with no injection. If those sensors are dead, empty their cells."
+    reading.warn(f"{count} reading(s) in series are 0, and are kept. {advice}")

@@ -29,7 +29,7 @@ def test_a_later_format_or_a_cut_file_is_refused(tmp_path):
     path = tmp_path / "g"
     save_graph(read_graph(WHOLE), path)
     content = path.read_bytes()
-    for changed, words in ((content.replace(b'version\\": 1', b'version\\": 2'), "Upgrade"), (content[:-3], "damaged")):
+    for changed, words in ((content.replace(b'version\\": 1', b'version\\": 3'), "Upgrade"), (content[:-3], "damaged")):
         path.write_bytes(changed)
         with pytest.raises(InputError, match=words):
             load_graph(path)

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 import lipcore
+from lipcore.graph.case import Case, Circuit
 from tests.files import CASE, read, refusal, said, weights
 
 SERIES = "time,bus,p_mw,vm_pu,va_degree\n" + "".join(
@@ -16,6 +17,35 @@ def test_buses_branches_and_schedule():
     assert graph.node_ids == ("10", "20", "7")
     assert graph.x.tolist() == [[-5, -1, 1.04, 0, 0, 1], [10, -4, 1.01, 0, 1, 0], [-45, -15, 0, 1, 0, 0]]
     assert said(graph, "1 parallel", "2 that are out of service") and said(graph, "[99]")
+
+
+def test_the_case_is_kept():
+    case = read(grid=CASE + "mpc.dcline = [10 7 1 10 9; 10 20 0 5 4];\n").case
+    assert [(bus.id, bus.type, bus.shunt_mvar) for bus in case.live_buses.values()] == [
+        ("10", "slack", 0),
+        ("20", "PV", 0),
+        ("7", "PQ", 9),
+    ]
+    assert (case.buses[1].max_q_mvar, case.buses[1].min_vm_pu) == (99, 0.9)
+    assert case.branches[0].circuit == Circuit(r=0.03, x=0.04, charging=0.2)
+    assert case.branches[2].circuit == Circuit(r=0, x=0.25, tap=0.8)
+    assert [branch.id for branch in case.branches if not any(branch.closed)] == ["4", "5"]
+    assert [device.id for device in case.devices] == ["dcline 1"]
+    assert Case.from_bytes(case.to_bytes()) == case
+
+
+def test_a_bus_with_no_generator_in_service_is_pq():
+    graph = read(grid=CASE.replace("1.01 100 1", "1.01 100 0"))
+    assert graph.x[1].tolist() == [-20, -4, 0, 1, 0, 0]
+    assert said(graph, "PV bus", "count as PQ", "[20]")
+
+
+def test_without_a_slack_the_first_pv_bus_takes_its_place():
+    no_slack = CASE.replace("1.04 100 1", "1.04 100 0")
+    graph = read(grid=no_slack)
+    assert graph.x[:2].tolist() == [[-5, -1, 0, 1, 0, 0], [-20, -4, 1.01, 0, 0, 1]]
+    assert said(graph, "first PV bus, 20")
+    assert read(grid=no_slack.replace("1.01 100 1", "1.01 100 0")).case.cut_off == ("10", "20", "7")
 
 
 @pytest.mark.parametrize(
@@ -44,6 +74,7 @@ def test_other_ways_to_write_a_case(case):
         (CASE.replace("99 4", "20 4"), ["line 9", "its own"]),
         (CASE.replace("45 15", "45"), ["line 8", "12 values"]),
         (CASE.replace("45 15", "NaN 15"), ["line 8", "Pd"]),
+        (CASE.replace("20 2 20", "20 2 -1e308").replace("20 30", "20 1e308"), ["not finite"]),
         (CASE.replace("mpc.gen ", "mpc.other "), ["no mpc.gen"]),
         ("from,to\na,b\n", ["MATPOWER", "pandapower"]),
     ],

@@ -3,6 +3,8 @@ import sys
 import numpy as np
 import pytest
 
+from lipcore.graph.case import Case
+from lipcore.graph.case_changes import changes_between
 from tests.files import FEEDER, line, network, read, refusal, said, weights
 
 
@@ -61,6 +63,42 @@ def test_three_windings_give_back_their_short_circuit_voltages():
     switch = {0: {"bus": 9, "element": 0, "et": "t3", "closed": False}}
     graph = read(grid=feeder(line={}, trafo={}, trafo3w={0: row}, switch=switch))
     assert weights(graph) == pytest.approx({("2", "4"): 20})
+
+
+def test_the_case_is_per_unit():
+    shunt = {"bus": 9, "p_mw": 0.1, "q_mvar": -1, "step": 2, "vn_kv": 10}
+    case = read(grid=feeder(line={0: line(2, 9, c_nf_per_km=100)}, shunt={0: shunt}), bus_ids="name").case
+    assert (case.buses[2].shunt_mw, case.buses[2].shunt_mvar) == pytest.approx((0.8, 8))
+    cable, trafo = case.branches
+    assert (cable.id, cable.ends) == ("line 0", ("2", "3"))
+    assert (cable.circuit.r, cable.circuit.x) == pytest.approx((0.075, 0.1))
+    assert cable.circuit.charging == pytest.approx(2 * np.pi * 50 * 200e-9 * 40)
+    assert abs(complex(trafo.circuit.r, trafo.circuit.x)) == pytest.approx(0.04)
+    assert trafo.rating_mva == 25
+    assert Case.from_bytes(case.to_bytes()) == case
+
+
+@pytest.mark.parametrize(
+    ("tables", "words"),
+    [
+        ({"line": {0: line(2, 9, c_nf_per_km=10)}}, "c_nf_per_km 10 in place of 0"),
+        ({"trafo": {0: FEEDER["trafo"][0] | {"shift_degree": 150}}}, "shift_degree 150"),
+        ({"ward": {0: {"bus": 2, "ps_mw": 0, "qz_mvar": 3}}}, "shunt_mvar -3"),
+        ({"load": {0: FEEDER["load"][0] | {"const_z_p_percent": 50}}}, "voltage dependence of load 0"),
+        ({"ext_grid": {0: FEEDER["ext_grid"][0] | {"va_degree": 30}}}, "slack_angle_degree 30"),
+        ({"svc": {0: {"bus": 9}}}, "svc 0 is new"),
+        ({"statcom": {0: {"bus": 9}}}, "'statcom' is new"),
+        ({"switch": {0: {"bus": 9, "element": 0, "et": "l", "closed": False}}}, "line 0 (from bus '2' to '9') is out"),
+    ],
+)
+def test_a_change_to_the_case_is_named(tables, words):
+    changes = changes_between(read(grid=feeder()).case, read(grid=feeder(**tables)).case)
+    assert words in "; ".join(changes.outages + changes.network)
+
+
+def test_names_and_results_are_no_part_of_the_case():
+    solved = feeder(line={0: line(2, 9, name="north")}, res_bus={4: {"vm_pu": 1.02}})
+    assert read(grid=solved).case.hash == read(grid=feeder()).case.hash
 
 
 def test_a_series_may_use_the_names_of_the_buses():

@@ -215,7 +215,7 @@ def _scope(question: Question) -> str:
 
 
 def _familiarity(question: Question, assessment: Assessment, band: Statistical | None) -> dict[str, Any]:
-    """The fields that the test of the input sets. The band says nothing about input that is unlike the held-out data."""
+    """The fields that the test of the input sets. The band is void for input unlike the held-out data."""
     flags = assessment.flags()
     nodes = assessment.named_nodes(question.matched)
     fields: dict[str, Any] = {

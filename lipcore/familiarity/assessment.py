@@ -139,8 +139,8 @@ def _warnings(profile: InputProfile, matched: Matched, ends: range, findings: di
         example = _odd_reading(profile, matched, _input(matched, ends[ordinary[0]]), nodes[0])
         reach = "all answers" if any(findings[place].wild for place in ordinary) else "the answers at and near them"
         warnings.append(
-            f"{len(nodes)} node(s) have odd readings{when}, though the rest of the input is ordinary: {listed}{others}. "
-            f"For example, {example}. Check those sensors: {reach} may be wrong."
+            f"{len(nodes)} node(s) have odd readings{when}, though the rest of the input is ordinary: "
+            f"{listed}{others}. For example, {example}. Check those sensors: {reach} may be wrong."
         )
     return tuple(warnings)
 

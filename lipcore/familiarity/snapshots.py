@@ -68,6 +68,7 @@ def fit_nodes(readings: Readings, training: Ints, validation: Ints, features: Fe
         loadings=as_stored(loadings),
         reading_limits=as_stored([low, high]),
         mean_limits=features.mean_limits,
+        least_magnitude=features.floor,
         deviation=as_stored(deviation),
         distance_limit=as_stored([0]),
         residual_limit=as_stored([0]),
@@ -111,12 +112,15 @@ def _calibrated(profile: NodeProfile, training: Array, validation: Array, silent
     distances = []
     residuals = []
     means = []
+    magnitudes = []
     for x in (training, validation):
         z = _standardised(profile, x)
         residual = _residuals(profile, z)
         distances.append(np.quantile((z * residual).sum(axis=1), 0.99))
         residuals.append(np.quantile(np.abs(residual).max(axis=1), 0.99))
-        means.append((z.reshape(x.shape) * profile.noise + profile.mean).mean(axis=1))
+        filled = z.reshape(x.shape) * profile.noise + profile.mean
+        means.append(filled.mean(axis=1))
+        magnitudes.append(np.nan_to_num(np.abs(x)).mean(axis=1, dtype=np.float64).min(axis=0))
     shortage = 1 + 5 / len(validation)
     low, high = np.quantile(np.concatenate(means), [0.002, 0.998], axis=0)
     margin = (high - low) * (0.25 + 20 / (len(training) + len(validation)))
@@ -127,6 +131,7 @@ def _calibrated(profile: NodeProfile, training: Array, validation: Array, silent
     return replace(
         profile,
         mean_limits=as_stored([low - margin, high + margin]),
+        least_magnitude=as_stored(np.min(magnitudes, axis=0) / 30),
         distance_limit=as_stored([shortage * _DISTANCE_SLACK * (max(*distances, 8) + 2 * silent.sum())]),
         residual_limit=as_stored([shortage * _RESIDUAL_SLACK * max(*residuals, 4)]),
     )
@@ -160,9 +165,10 @@ def _residuals(profile: NodeProfile, z: Floats) -> Floats:
 
 
 def _screen_limits(profile: NodeProfile) -> Floats:
-    """[2, ...]: the limits on each reading, each feature's sum, each residual and the distance, side by side."""
+    """[2, ...]: the limits on each reading, each feature's two sums, each residual and the distance."""
+    sums = np.hstack([profile.mean_limits, [profile.least_magnitude, profile.least_magnitude + np.inf]])
+    sums = len(profile.mean) * sums.astype(np.float64)
     residuals = np.outer([-1, 1], profile.residual_limit.repeat(profile.mean.size))
-    sums = len(profile.mean) * profile.mean_limits.astype(np.float64)
     return np.hstack([profile.reading_limits.reshape(2, -1), sums, residuals, [[-np.inf], profile.distance_limit]])
 
 
@@ -172,14 +178,15 @@ def screen_nodes(profile: NodeProfile, x: Array) -> Bools:
     np.copyto(x, profile.mean, where=np.isnan(x))
     z = ((x - profile.mean) / profile.noise).reshape(len(x), -1)
     residual = _residuals(profile, z)
-    sums = np.ones(x.shape[1]) @ x
-    summary = np.concatenate([x.reshape(z.shape), sums, residual, np.vecdot(z, residual)[:, None]], axis=1)
+    ones = np.ones(x.shape[1])
+    tested = [x.reshape(z.shape), ones @ x, ones @ np.abs(x), residual, np.vecdot(z, residual)[:, None]]
+    summary = np.concatenate(tested, axis=1)
     limits = memoize(profile, "screen", lambda: _screen_limits(profile))
     return np.asarray(((summary >= limits[0]) & (summary <= limits[1])).all(axis=1))
 
 
 def examine_nodes(profile: NodeProfile, x: Array) -> Finding:
-    """Tests one input [steps, N, F]. A few odd nodes are set aside, worst first, and the rest is judged without them."""
+    """Tests one input [steps, N, F]. A few odd nodes are set aside, worst first, before the rest is judged."""
     x = x.astype(np.float64)
     nodes = x.shape[1]
     few = most_odd_nodes(~np.isnan(x))
@@ -207,6 +214,8 @@ def examine_nodes(profile: NodeProfile, x: Array) -> Finding:
         odd = np.append(odd, blame.argmax())
     means = (z.reshape(x.shape) * profile.noise + profile.mean).mean(axis=1)
     shift = excess(means, profile.mean_limits).max(axis=0) / spread.max(axis=0)
+    # Readings that straddle 0 stay near their means in a far larger unit. A missing or odd one makes this NaN.
+    shift += (np.abs(x).mean(axis=1) < profile.least_magnitude).any(axis=0)
     distance = (z * residual).sum(axis=1).max()
     if shift.any() or distance > profile.distance_limit[0] or blame.max() > profile.residual_limit[0]:
         blamed = np.concatenate([odd, worst_first(blame)])[:MOST_BLAMED]

@@ -57,6 +57,8 @@ class NodeProfile:
     """[2, N, F]: a reading outside these is odd."""
     mean_limits: Array
     """[2, F]: limits on the mean over the nodes."""
+    least_magnitude: Array
+    """[F]: a lower limit on the mean of the absolute values."""
     deviation: Array
     """[F]: the standard deviation around each node's mean. It is 0 for a feature that changed at no node."""
     distance_limit: Array

@@ -268,6 +268,7 @@ def _input_profile(tensors: _Tensors, width: int, nodes: int | None) -> InputPro
             "loadings": (nodes * width, min(loadings.shape[-1], MOST_FACTORS)),
             "reading_limits": (2, nodes, width),
             "mean_limits": (2, width),
+            "least_magnitude": (width,),
             "deviation": (width,),
             "distance_limit": (1,),
             "residual_limit": (1,),

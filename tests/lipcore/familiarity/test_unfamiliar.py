@@ -101,6 +101,13 @@ def test_a_wrong_unit_in_any_step_of_a_window_is_flagged(factor, cause, steps):
     assert cause in answer.warnings[0]
 
 
+def test_a_far_larger_unit_is_flagged_where_readings_straddle_zero():
+    x = np.random.default_rng(0).normal(size=(120, 8, 1))
+    model = fit({"x": x[:100], "y": 2 * x[:100], **ring(8)}, Options(epochs=1))
+    assert not predict(model, {"x": x[100:], **ring(8)}).unfamiliar.any()
+    assert predict(model, {"x": x[100:] / 1e3, **ring(8)}).unfamiliar.all()
+
+
 def test_each_snapshot_is_judged_alone():
     answer = ask_grid(with_reading(NEW, 5, NEW[5] * [1e3, 1e3, 1]), **WIDE)
     assert np.flatnonzero(answer.unfamiliar).tolist() == [5]

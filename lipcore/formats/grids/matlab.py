@@ -41,7 +41,7 @@ class Constant:
 
 def read_constants(source: str) -> dict[str, Constant]:
     """By name, without the name of the structure that the file returns."""
-    text = _without_comments(source)
+    text = _without_comments(source.replace("\N{NO-BREAK SPACE}", " "))
     constants: dict[str, Constant] = {}
     position, line, prefix = 0, 1, "mpc."
     while True:

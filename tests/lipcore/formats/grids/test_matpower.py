@@ -52,6 +52,7 @@ def test_without_a_slack_the_first_pv_bus_takes_its_place():
     "case",
     [
         CASE.replace("mpc", "net"),
+        CASE.replace(" ", "\N{NO-BREAK SPACE}"),
         CASE.replace("mpc.", "").replace("mpc =", "[baseMVA, bus, gen, branch] ="),
         CASE.replace("0.9;", "0.9").replace("0.03 0.04", "3e-2, ... goes on\n .04"),
         CASE + "%{\nmpc.bus(:, 3) = 0;\n%}\nend\n",

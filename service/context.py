@@ -1,6 +1,7 @@
 """What the routes share: the stores, the caches, and the threads that compute."""
 
 import copy
+import logging
 from collections.abc import Callable
 from typing import Annotated, Any, TypeVar
 
@@ -9,11 +10,13 @@ from fastapi import Depends, Request
 
 from lipcore import Certificate, Graph, InputError, Model, certify
 from lipcore.certify.certificate import certify_unseen
+from lipcore.familiarity import with_input_profile
 from lipcore.graph.drawing import draw
 from service.caching import LoadedObjects
 from service.signing import SigningKeys
 from worker.broker import Broker
 from worker.datasets import Datasets
+from worker.errors import NotFoundError, StorageError
 from worker.folder import DEFAULT_TEAM, Folder
 from worker.jobs import JobStore
 from worker.models import Models
@@ -24,6 +27,8 @@ from worker.tickets import Tickets
 _COMPUTING_AT_ONCE = 8
 
 _Result = TypeVar("_Result")
+
+log = logging.getLogger("lipserve")
 
 
 class Context:
@@ -56,6 +61,21 @@ class Context:
 
     def model(self, identifier: str) -> Model:
         return self.loaded.model((self.models, identifier), lambda: self.models.load(identifier))
+
+    def profiled_model(self, identifier: str) -> Model:
+        """The model for predictions. One whose file has no input profile gets that of its data set, if it has one."""
+        model = self.model(identifier)
+        if model.input_profile is not None or (dataset := self.models.record(identifier)["dataset"]) is None:
+            return model
+        return self.loaded.model((self.models, identifier, dataset), lambda: self._with_profile(model, dataset))
+
+    def _with_profile(self, model: Model, dataset: str) -> Model:
+        """A damaged data set must not stop predictions on other graphs. Their `unfamiliar` is then null."""
+        try:
+            return with_input_profile(model, self.graph(dataset))
+        except (InputError, NotFoundError, StorageError) as error:
+            log.warning("The data set %s gives no input profile. %s", dataset, error)
+            return model
 
     def certificate(self, identifier: str) -> Certificate:
         record = self.models.record(identifier)

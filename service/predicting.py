@@ -33,7 +33,7 @@ def predict(
     Set `may_stand` only for a small body: a standing question holds on to what was sent, outside every limit.
     """
     identifier = context.models.resolve(form["model"])
-    model = context.model(identifier)
+    model = context.profiled_model(identifier)
     if upload and predict_files.holds_input(upload):
         form, guesses = _with_input_files(context, identifier, form, upload)
         warnings += tuple(guesses)

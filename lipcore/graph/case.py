@@ -177,7 +177,8 @@ def _parser(kind: Any) -> Callable[[Any], Any]:
         if origin is Literal and value in arguments:
             return value
         if origin is UnionType:
-            return _parser(next((one for one in arguments if one is type(value)), arguments[0]))(value)
+            member: Any = type(value) if type(value) in arguments else arguments[0]
+            return _parser(member)(value)
         if origin is dict and type(value) is dict:
             return {name: _parser(arguments[1])(item) for name, item in value.items()}
         if origin is tuple and type(value) is list:

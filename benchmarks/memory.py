@@ -1,4 +1,4 @@
-"""The peak memory of each costly path of a prediction, beside the estimate by which the API admits it.
+"""The peak memory of each costly kind of prediction, import and job, beside the estimate by which the API admits it.
 
 Every case starts cold: the model's proofs and the graph's operator are made within the measurement, and so is the
 answer's JSON. A ratio above 1 means that a limit does not hold, and the command then exits with 1.
@@ -18,23 +18,32 @@ import torch
 
 from benchmarks.allocations import allocated_bytes
 from benchmarks.common import machine, print_header, print_row
-from lipcore import Graph, Model, Options, certify, read_graph
+from lipcore import AttackOptions, Graph, Model, Options, attack, certify, read_graph
+from lipcore.attack.plan import plan_attack
 from lipcore.certify.inputs import match
 from lipcore.graph.cache import keep_only_operators_of
 from lipcore.models.equilibrium import Equilibrium, StateLayer
 from lipcore.models.layered import CPU, Layer, Network
 from lipcore.models.model import Units, sealed
 from lipcore.prediction import answer
+from lipcore.train.fit import fit_plan
+from lipcore.train.plan import plan_training
 from service import admission
 from worker.limits import Limits
 
-_NO_LIMITS = Limits.model_construct(max_memory_bytes=2**50, max_document_bytes=2**50, max_operations=10**15)
+_NO_LIMITS = Limits.model_construct(
+    max_memory_bytes=2**50, max_document_bytes=2**50, max_job_memory_bytes=2**50, max_operations=10**15
+)
 
 BOX = {"tolerance": {"absolute": 0.1}, "tighten": False}
 TIGHTEN = {"tolerance": {"absolute": 0.1}, "tighten": True}
 BALL = {"tolerance": {"l2": 0.5}}
 FAULTY = {"tolerance": {"absolute": 0.1, "faulty": 2, "faulty_range": [-9, 9]}, "tighten": False}
 EXPLAIN = {"explain": True}
+BRIEF = {"epochs": 2, "lipschitz_bound": 5}
+FEW_STEPS = {"epsilons": [0.5], "steps": 2}
+FORECAST = {"task": "forecast", "window": 12, "horizon": 12}
+JACCARD = {"defence": "jaccard", "jaccard_threshold": 0.01}
 DEEP = {"architecture": "poly", "hops": [0, 1, 2, 4, 8]}
 EQUILIBRIUM = {"architecture": "equilibrium", "message_width": 32}
 
@@ -55,6 +64,8 @@ class Case:
     snapshots: int = 0
     path: bool = False
     """Whether the model has a linear path, and gains and biases for each node."""
+    job: str | None = None
+    """`train` or `attack`, with `asked` as its options."""
 
     def smaller(self, factor: int) -> "Case":
         nodes = max(self.nodes // factor // 10 * 10, 20)
@@ -96,25 +107,41 @@ CASES = {
     "linear path, faulty and explain": Case("ring", 400, (2, 8, 6), FAULTY | EXPLAIN, path=True),
     "linear path, tighten": Case("ring", 300, (12, 8, 3), TIGHTEN, {"trusted_features": [0]}, path=True),
     "linear path, classes": Case("ring", 300, (6, 8, 6), FAULTY, {"trusted_features": [0]}, classes=True, path=True),
+    "linear path, one feature": Case("ring", 1000, (1, 4, 1), FAULTY | EXPLAIN, path=True),
     "pooling, radii": Case("pieces", 40_000, (4, 16, 4), options={**DEEP, "pooling": "mean"}, classes=True),
     "pooling, faulty": Case("pieces", 4000, (4, 16, 4), FAULTY | EXPLAIN, {"pooling": "sum"}),
     "equilibrium, plain": Case("dense", 1000, (4, 8, 2), options=EQUILIBRIUM),
     "equilibrium, radii": Case("hubs", 4000, (4, 8, 8, 3), options=EQUILIBRIUM, classes=True),
     "equilibrium, faulty": Case("star", 4000, (4, 8, 12), FAULTY, EQUILIBRIUM, rows=50),
     "smoothing": Case("ring", 1000, (4, 64, 8), options={"defence": "smoothing", "smoothing_noise": 1}, classes=True),
-    "jaccard": Case("dense", 2000, (200, 16, 4), options={"defence": "jaccard"}, classes=True),
+    "jaccard": Case(
+        "dense", 2000, (200, 16, 4), options=JACCARD, classes=True
+    ),
     "low rank": Case("hubs", 4000, (4, 16, 4), BOX, {"defence": "svd", "svd_rank": 50}, classes=True),
     "low rank, dense SVD": Case("hubs", 600, (4, 16, 4), options={"defence": "svd", "svd_rank": 5}, classes=True),
     "snapshots, plain": Case("ring", 200, (4, 16, 1), rows=1, snapshots=2000),
     "snapshots, box": Case("ring", 200, (4, 16, 16, 4), BOX, DEEP, rows=1, snapshots=500),
     "snapshots, whole answer": Case("ring", 200, (4, 16, 4), BOX, snapshots=300),
     "snapshots, classes": Case("ring", 200, (50, 16, 4), classes=True, rows=1, snapshots=100),
+    "limits in the answer": Case("ring", 4000, (2, 50), BOX | {"limits": {"min": -1 / 3, "max": 1 / 3}}),
     "import, hubs": Case("hubs", 20_000, (64, 128, 4), None, {"architecture": "sage"}),
     "import, many features": Case("hubs", 10_000, (500, 4, 2), None),
     "import, wide outputs": Case("star", 6000, (4, 16, 300), None),
     "import, large model": Case("ring", 40, (600, 600, 600, 2), None),
     "import, linear path": Case("ring", 300, (6, 8, 6), None, path=True),
     "import, equilibrium": Case("hubs", 4000, (4, 8, 8, 3), None, EQUILIBRIUM),
+    "train, classes": Case("hubs", 10_000, (64, 128, 4), BRIEF, classes=True, job="train"),
+    "train, many features": Case("hubs", 4000, (500, 8, 4), BRIEF, classes=True, job="train"),
+    "train, numbers": Case("hubs", 10_000, (4, 64, 64, 8), BRIEF, {"architecture": "sage"}, job="train"),
+    "train, deep hops": Case("hubs", 4000, (4, 16, 4), BRIEF, DEEP, classes=True, job="train"),
+    "train, large model": Case("ring", 100, (400, 400, 400, 2), BRIEF, classes=True, job="train"),
+    "train, snapshots": Case("ring", 200, (4, 16, 2), BRIEF, snapshots=3000, job="train"),
+    "train, forecast": Case("ring", 200, (1, 4, 12), BRIEF, FORECAST, snapshots=2000, job="train"),
+    "train, linear path": Case("ring", 200, (4, 4, 4), BRIEF, {"linear_path": True}, snapshots=1200, job="train"),
+    "train, equilibrium": Case("hubs", 1000, (4, 8, 3), BRIEF, EQUILIBRIUM, classes=True, job="train"),
+    "attack, classes": Case("hubs", 4000, (64, 64, 4), FEW_STEPS, classes=True, job="attack"),
+    "attack, numbers": Case("hubs", 4000, (4, 64, 8), FEW_STEPS, job="attack"),
+    "attack, snapshots": Case("ring", 200, (4, 16, 2), FEW_STEPS, snapshots=300, job="attack"),
 }
 
 
@@ -134,6 +161,10 @@ def make_graph(case: Case) -> Graph:
         edges = [sources, (case.nodes * random.random(len(sources)) ** 3).astype(np.int64)]
     shape = (case.snapshots,) * bool(case.snapshots) + (case.nodes, case.widths[0])
     x = random.standard_normal(shape, np.float32)
+    if case.job and case.classes:
+        document["y"] = random.integers(case.widths[-1], size=shape[:-1])
+    elif case.job and "horizon" not in case.options:
+        document["y"] = random.standard_normal((*shape[:-1], case.widths[-1]), np.float32)
     return read_graph(document | {"x": x, "edge_index": np.unique(np.sort(edges, axis=0), axis=1)})
 
 
@@ -196,13 +227,30 @@ def _import(model: Model, graph: Graph) -> float:
     return memory
 
 
+def _train(graph: Graph, options: Options) -> float:
+    plan = plan_training(graph, options)
+    memory = admission.check_training(plan, _NO_LIMITS)
+    fit_plan(plan, device="cpu", progress=None)
+    return memory
+
+
+def _attack(model: Model, graph: Graph, options: AttackOptions) -> float:
+    memory = admission.check_attack(plan_attack(model, graph, options), _NO_LIMITS)
+    attack(model, graph, options, device="cpu")
+    return memory
+
+
 def prepare(case: Case) -> Callable[[], float]:
     """The case's request, with nothing cached for it. Calling it returns admission's estimate in bytes."""
     keep_only_operators_of(())
-    model = sealed(make_model(case))
     graph = make_graph(case)
+    if case.job == "train":
+        return partial(_train, graph, Options(hidden=case.widths[1:-1], **case.options, **case.asked or {}))
+    model = sealed(make_model(case))
     if case.asked is None:
         return partial(_import, model, graph)
+    if case.job == "attack":
+        return partial(_attack, model, graph, AttackOptions(**case.asked))
     return partial(_predict, model, graph, case.asked | ({"nodes": list(range(case.rows))} if case.rows else {}))
 
 

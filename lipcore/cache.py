@@ -14,7 +14,7 @@ from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 from functools import cached_property, wraps
 from typing import Any, Generic, TypeVar
-from weakref import WeakKeyDictionary, WeakValueDictionary, ref
+from weakref import WeakKeyDictionary, WeakValueDictionary
 
 from cachetools import LRUCache
 
@@ -37,7 +37,6 @@ class _Entry:
     """The arrays that `size` has counted."""
     borrowers: set["_Entry"] = field(default_factory=set)
     """Entries that refer to objects which are counted here. They take over the count when this one goes."""
-    owner: ref[Any] | None = None
 
 
 class Cache:
@@ -47,7 +46,6 @@ class Cache:
         self.lock = threading.Lock()
         self._sizes: LRUCache[_Entry, int] = LRUCache(budget, getsizeof=int)
         self._holders: WeakKeyDictionary[object, _Entry] = WeakKeyDictionary()
-        self._to_drop: list[_Entry] = []
         self._to_measure: list[_Entry] = []
 
     @property
@@ -81,28 +79,12 @@ class Cache:
                 self._record(entry)
             self._rebalance()
 
-    def _add(self, entry: _Entry, owner: object | None) -> None:
-        if owner is not None:
-            entry.owner = ref(owner, lambda _: self.owner_died(entry))
-        self._to_measure.append(entry)
-
-    def owner_died(self, entry: _Entry) -> None:
-        """The garbage collector may call this in a thread that holds the lock, so it never waits for it."""
-        self._to_drop.append(entry)
-        if self.lock.acquire(blocking=False):
-            try:
-                self._rebalance()
-            finally:
-                self.lock.release()
-
     def _touch(self, entry: _Entry) -> None:
         self._sizes.get(entry)
 
     def _rebalance(self) -> None:
-        while self._to_drop or self._to_measure:
-            if self._to_drop:
-                self._drop(self._to_drop.pop())
-            elif (entry := self._to_measure.pop()).cached:
+        while self._to_measure:
+            if (entry := self._to_measure.pop()).cached:
                 entry.buffers.clear()
                 entry.size = self._count(entry, entry.value) + entry.section.reserve(entry.value)
                 entry.size_when_measured = entry.size
@@ -136,7 +118,6 @@ class Cache:
         entry.section._entries.pop(entry.key, None)
         self._to_measure += entry.borrowers
         entry.borrowers.clear()
-        entry.owner = None
         entry.value = None
 
 
@@ -172,11 +153,8 @@ class Section(Generic[_Value]):
         found = self._lookup(key)
         return found[0] if found else None
 
-    def get(self, key: Hashable, make: Callable[[], _Value], *, owner: object | None = None) -> _Value:
-        """The cached value, or else that of `make`. Threads that ask for one key together wait for a single call.
-
-        The entry is dropped when `owner` is garbage collected.
-        """
+    def get(self, key: Hashable, make: Callable[[], _Value]) -> _Value:
+        """The cached value, or else that of `make`. Threads that ask for one key together wait for a single call."""
         if found := self._lookup(key):
             return found[0]
         with CACHE.lock:
@@ -186,10 +164,10 @@ class Section(Generic[_Value]):
                 return found[0]
             live: _Value | None = self._live.get(key)
             value = make() if live is None else live
-            self.put(key, value, owner=owner)
+            self.put(key, value)
             return value
 
-    def put(self, key: Hashable, value: _Value, *, owner: object | None = None) -> None:
+    def put(self, key: Hashable, value: _Value) -> None:
         with CACHE.lock:
             if key in self._entries:
                 CACHE._drop(self._entries[key])
@@ -198,7 +176,7 @@ class Section(Generic[_Value]):
             if self._reuse_live:
                 self._live[key] = value
             entry = self._entries[key] = _Entry(self, key, value)
-            CACHE._add(entry, owner)
+            CACHE._to_measure.append(entry)
             CACHE._rebalance()
 
     def discard(self, *keys: Hashable) -> None:

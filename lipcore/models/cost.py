@@ -1,7 +1,7 @@
 """Estimates of the memory and the arithmetic that a model takes, made from its shape before anything is allocated.
 
-They follow the largest arrays and the longest loops, and are good to a small factor. An operation is one
-multiplication of a sparse product.
+They follow the largest arrays and the longest loops. Memory is meant as an upper estimate, and `benchmarks/memory.py`
+holds measured peaks against it. An operation is one multiplication of a sparse product.
 """
 
 from dataclasses import dataclass
@@ -10,6 +10,7 @@ from itertools import pairwise
 
 from lipcore.graph.graph import Graph
 from lipcore.graph.neighbourhood import Neighbourhood
+from lipcore.graph.powers import POWER_ENTRIES, rows_at_once
 from lipcore.graph.rows import TABLE_ENTRIES
 from lipcore.models.model import Model
 from lipcore.options import Options
@@ -25,6 +26,15 @@ _CALL = 2e4
 
 _SERIES_HOPS = 64
 """The most that an equilibrium's majorant has."""
+
+_BATCH_ENTRIES = 2**19
+_TABLE_BLOCK_ENTRIES = 2e6
+_DENSE_SVD_NODES = 600
+"""The sizes by which `examples.batches`, `overlaps` and `low_rank` divide their work."""
+
+_RIDGE_BYTES = 1e9
+_WHOLE_RIDGE_SIDE = 3000
+"""The ridge baselines are fitted on a sample, and the one over all nodes only up to this many readings or outputs."""
 
 
 @dataclass(frozen=True)
@@ -94,6 +104,16 @@ class Shape:
         return max(*self.hidden, self.outputs, self.options.message_width or 1) * self.options.rows_per_unit
 
     @property
+    def _pass_bytes(self) -> int:
+        """For each node, in a forward pass."""
+        return 8 * (3 * self.inputs + self._widest * (len(self.options.layer_hops) + 2))
+
+    @property
+    def _box_bytes(self) -> int:
+        """For each node, while a box is carried through the layers."""
+        return 16 * (4 * self.inputs + sum(self.hidden) + 3 * self._widest)
+
+    @property
     def _depth(self) -> int:
         """In hops, from input to output."""
         return _SERIES_HOPS if self.settles else (len(self.hidden) + 1) * self.options.layer_hops[-1]
@@ -115,7 +135,7 @@ class Shape:
         squares = [(self.inputs, self.outputs), *self._matrices, self._path_sides]
         squares += [(size, size) for size in (self.outputs, *self.hidden * self.settles)]
         work = sum(3 * a * b * min(a, b) + 6 * min(a, b) ** 3 for a, b in squares) + 3 * self._shared * self.outputs
-        memory = 6 * self.stored_bytes + 64 * max(a * b for a, b in squares)
+        memory = 6 * self.stored_bytes + max(64 * a * b + 16 * min(a, b) ** 2 for a, b in squares)
         if self.settles:
             memory += 32 * _SERIES_HOPS * self.inputs * self.hidden[-1]
             work += _SERIES_HOPS * self.inputs * sum(4 * a * b for a, b in pairwise([self.hidden[0], *self.hidden]))
@@ -131,13 +151,14 @@ class Shape:
     def operator(self, graph: Graph) -> Cost:
         rank = min(self.options.svd_rank or 0, graph.nodes)
         sparse = 2 * len(graph.edges) + graph.nodes
-        return Cost(48 * sparse + 64 * graph.nodes * rank, 50 * sparse + 20 * rank * (sparse + graph.nodes * rank))
+        memory = 48 * sparse + 64 * graph.nodes * rank + bool(rank) * 32 * min(graph.nodes, _DENSE_SVD_NODES) ** 2
+        return Cost(memory, 50 * sparse + 20 * rank * (sparse + graph.nodes * rank))
 
     def forward(self, graph: Graph | Neighbourhood, *, steps: float = 1) -> Cost:
         """One pass over one snapshot, in float64. An equilibrium takes `steps` in each layer."""
         nodes, entries, hops = graph.nodes, self._entries(graph), self.options.layer_hops
         work = _DENSE * nodes * self._shared + nodes * (self.inputs + sum(self.hidden) + self.outputs) * len(hops)
-        memory = 8 * nodes * (3 * self.inputs + self._widest * (len(hops) + 2))
+        memory = nodes * self._pass_bytes
         if width := self.options.message_width:
             work += len(self.hidden) * (8 * entries * width + 10 * _CALL)
             return Cost(memory + 32 * entries * width, work * steps)
@@ -165,14 +186,58 @@ class Shape:
     def intervals(self, graph: Graph | Neighbourhood, *, leaders: int) -> Cost:
         """The boxes and the envelope of one snapshot, without the terms of single nodes."""
         by_hop = graph.nodes * self._lengths * 2 * self.outputs
-        boxes = 16 * graph.nodes * (4 * self.inputs + sum(self.hidden) + 2 * self._widest)
         envelope = by_hop * (4 + _DENSE * 2 * self.inputs) + self._depth * 2 * self.outputs * self._entries(graph)
         each = envelope + _CALL * (self._depth + 20) + (0 if self.settles else 4 * self.forward(graph).operations)
-        return Cost(24 * by_hop + boxes, leaders * each)
+        return Cost(24 * by_hop + graph.nodes * self._box_bytes, leaders * each)
 
     def terms(self, graph: Graph | Neighbourhood, *, rows: int) -> float:
         """The operations to find what each single node does to each of `rows`."""
         return rows * (self._depth * self._entries(graph) + (self._lengths + 4) * graph.nodes * 2 * self.outputs)
+
+    def proof_bytes(self, *, boxes: bool) -> float:
+        """A model's first use: its bounds, and the copies of its weights that proofs are computed on."""
+        return self.bounds().memory + self.stored_bytes * (2 * boxes + 4 * bool(self.options.trusted_features))
+
+    def table_block_bytes(self, graph: Graph) -> float:
+        """What forming `table` holds beside the result."""
+        nodes = graph.nodes
+        sparse = min(max(_TABLE_BLOCK_ENTRIES, 4 * nodes), nodes**2 * (self._depth + 1))
+        dense = nodes * min(nodes, 32) * min(self._lengths + 1, 4)
+        return 24 * (sparse + self._entries(graph)) + 8 * dense
+
+    def _batch_length(self, graph: Graph | Neighbourhood) -> int:
+        return max(_BATCH_ENTRIES // (graph.nodes * max(self.inputs, *self.hidden, self.outputs)), 1)
+
+    def batch_bytes(self, graph: Graph | Neighbourhood, *, snapshots: int, boxes: bool) -> float:
+        """For the further snapshots that are computed together with the first."""
+        together = min(snapshots, self._batch_length(graph))
+        return (together - 1) * graph.nodes * (self._pass_bytes + boxes * self._box_bytes)
+
+    def term_bytes(self, graph: Graph | Neighbourhood, *, rows: int) -> float:
+        """For `terms`: the faults, the rows of M's powers that are held at once, and the copies of their terms."""
+        nodes = graph.nodes
+        width = 2 * self.outputs
+        at_once = min(rows, rows_at_once(nodes, self._lengths, width=width))
+        kept = (self._lengths + 3) * nodes**2 if self._lengths * nodes**2 <= POWER_ENTRIES else 0
+        return 8 * (kept + nodes * (6 * self.inputs + at_once * (2 * self._lengths + 3 + 6 * width)))
+
+    def tighten_bytes(self, graph: Graph | Neighbourhood, *, rows: int) -> float:
+        """The activations' strips, and then a second box or the backward passes of a few outputs at a time."""
+        nodes = graph.nodes
+        signal = nodes * max(self.inputs, self._widest)
+        at_once = min(rows * self.outputs, self._batch_length(graph))
+        forming = 8 * 12 * nodes * max(self.hidden, default=0)
+        backward = 8 * at_once * signal * (len(self.options.layer_hops) + 3)
+        return 32 * nodes * sum(self.hidden) + max(forming, nodes * self._box_bytes, backward)
+
+    def training_bytes(self, graph: Graph, *, examples: int) -> float:
+        """Beside the gradients: the optimiser's state, and the ridge baselines before or the scoring after."""
+        cases = examples * graph.nodes
+        ridge = min(cases * (40 * self.inputs + 32 * self.outputs), _RIDGE_BYTES)
+        if self.own_nodes and (side := graph.nodes * max(self.inputs, self.outputs)) <= _WHOLE_RIDGE_SIDE:
+            ridge += 80 * side**2
+        scoring = cases * self.outputs * (24 if str(self.options.task).endswith("classification") else 64)
+        return 4 * self.stored_bytes + max(ridge, scoring)
 
     def gradient_bytes(self, graph: Graph, *, share: float = 1, steps: int = 1) -> float:
         """What a backward pass keeps, in float32, for `share` times the graph. An equilibrium keeps `steps`."""

@@ -2,6 +2,7 @@
 
 import json
 from concurrent.futures import ThreadPoolExecutor, as_completed
+from types import SimpleNamespace
 
 import anyio
 import numpy as np
@@ -61,7 +62,8 @@ def test_files_are_held_to_each_setting(name, value):
 
 
 def test_a_million_nodes_and_ten_million_edges_fit(monkeypatch):
-    monkeypatch.setattr(admission, "Question", lambda *_: None)
+    whole_graph = SimpleNamespace(part=None, rows=range(10**6), ends=[0], tolerance=None, explain=False, tighten=False)
+    monkeypatch.setattr(admission, "Question", lambda *_: whole_graph)
 
     def zeros(*shape):
         return np.broadcast_to(np.float32(0), shape)

@@ -50,6 +50,7 @@ def one_load(x: Array) -> Array:
 
 TRAFFIC: dict[str, Mistake] = {
     "km/h for mph": scaled(1.609344),
+    "mph for km/h": scaled(1 / 1.609344),
     "m/s for mph": scaled(0.44704),
     "A flipped sign": scaled(-1),
     "Shuffled sensors": shuffled,

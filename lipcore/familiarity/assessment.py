@@ -74,7 +74,7 @@ def assess_together(requests: Sequence[Matched], end: int) -> Sequence[Assessmen
     if profile is None:
         return [None] * len(requests)
     passed = screen(profile, np.concatenate([_input(matched, end) for matched in requests]))
-    cleared = passed.reshape(len(requests), -1).all(axis=1).tolist()
+    cleared = np.asarray(passed.reshape(len(requests), -1).all(axis=1))
     return [
         _ORDINARY if clear else _assess(profile, matched, range(end, end + 1))
         for matched, clear in zip(requests, cleared, strict=True)

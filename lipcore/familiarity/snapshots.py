@@ -22,8 +22,11 @@ _MOST_FACTORS = 12
 _LOADING_ENTRIES = 2**19
 _SAMPLE_ENTRIES = 2**21
 _MOST_REMOVALS = 10
+_FEWEST_CORRELATED = 20
 
-_DISTANCE_SLACK = 2.0
+_DISTANCE_SLACK = (2.0, 5.0)
+"""Between these, it is the 99th percentile over the median, since a long tail goes on past what was seen."""
+
 _RESIDUAL_SLACK = 1.5
 
 
@@ -68,7 +71,8 @@ def fit_nodes(readings: Readings, training: Ints, validation: Ints, features: Fe
         loadings=as_stored(loadings),
         reading_limits=as_stored([low, high]),
         mean_limits=features.mean_limits,
-        least_magnitude=features.floor,
+        least_peak=features.floor,
+        least_correlation=features.floor,
         deviation=as_stored(deviation),
         distance_limit=as_stored([0]),
         residual_limit=as_stored([0]),
@@ -112,27 +116,39 @@ def _calibrated(profile: NodeProfile, training: Array, validation: Array, silent
     distances = []
     residuals = []
     means = []
-    magnitudes = []
+    peaks = []
+    correlations = []
     for x in (training, validation):
         z = _standardised(profile, x)
         residual = _residuals(profile, z)
-        distances.append(np.quantile((z * residual).sum(axis=1), 0.99))
+        distances.append((z * residual).sum(axis=1))
         residuals.append(np.quantile(np.abs(residual).max(axis=1), 0.99))
-        filled = z.reshape(x.shape) * profile.noise + profile.mean
-        means.append(filled.mean(axis=1))
-        magnitudes.append(np.nan_to_num(np.abs(x)).mean(axis=1, dtype=np.float64).min(axis=0))
+        mean, correlation = _mean_and_correlation(profile, z.reshape(x.shape) * profile.noise + profile.mean)
+        means.append(mean)
+        correlations.append(correlation)
+        peaks.append(np.nan_to_num(np.abs(x)).max(axis=1).astype(np.float64))
+    distance = max(*(np.quantile(part, 0.99) for part in distances), 8)
+    slack = np.clip(distance / max(np.median(distances[0]), 4), *_DISTANCE_SLACK)
+    least, most = np.quantile(np.concatenate(peaks), [0.002, 0.998], axis=0)
+    # Where the largest reading hardly varies, like the speed on the freest road, a slightly larger unit shows.
+    steadiness = (least / np.maximum(most, SMALLEST_DEVIATION)) ** 2
     shortage = 1 + 5 / len(validation)
     low, high = np.quantile(np.concatenate(means), [0.002, 0.998], axis=0)
-    margin = (high - low) * (0.25 + 20 / (len(training) + len(validation)))
+    room = 0.25 + 20 / (len(training) + len(validation))
+    margin = (high - low) * room
     # A node that comes back from silence may settle anywhere in its feature's range.
     widths = profile.reading_limits[1].astype(np.float64) - profile.reading_limits[0]
     margin += np.where(silent | (profile.deviation == 0), widths, 0).mean(axis=0)
     margin += 10 * RESOLUTION * np.abs(profile.mean).mean(axis=0, dtype=np.float64)
+    weakest, usual = np.quantile(np.concatenate(correlations), [0.002, 0.5], axis=0)
+    patterned = (weakest > 0.1) & (profile.deviation > 0) & (len(profile.mean) >= _FEWEST_CORRELATED)
+    correlation = weakest - np.maximum(weakest / 2, (usual - weakest) * room)
     return replace(
         profile,
         mean_limits=as_stored([low - margin, high + margin]),
-        least_magnitude=as_stored(np.min(magnitudes, axis=0) / 30),
-        distance_limit=as_stored([shortage * _DISTANCE_SLACK * (max(*distances, 8) + 2 * silent.sum())]),
+        least_peak=as_stored(least * np.maximum(0.8 * steadiness, 1 / 30)),
+        least_correlation=as_stored(np.where(patterned, correlation, -2)),
+        distance_limit=as_stored([shortage * slack * (distance + 2 * silent.sum())]),
         residual_limit=as_stored([shortage * _RESIDUAL_SLACK * max(*residuals, 4)]),
     )
 
@@ -155,7 +171,7 @@ def _standardised(profile: NodeProfile, x: Array) -> Floats:
             observed = loadings[~gaps]
             gram = np.eye(loadings.shape[1]) + observed.T @ observed
             factors = np.linalg.lstsq(gram, (z[rows][:, ~gaps] @ observed).T)[0]
-            z[np.ix_(rows, np.flatnonzero(gaps))] = (loadings[gaps] @ factors).T
+            z[np.ix_(np.array(rows), np.flatnonzero(gaps))] = (loadings[gaps] @ factors).T
     return z
 
 
@@ -164,12 +180,21 @@ def _residuals(profile: NodeProfile, z: Floats) -> Floats:
     return z - z @ profile.projection @ profile.projection.T
 
 
+def _mean_and_correlation(profile: NodeProfile, x: Floats) -> tuple[Floats, Floats]:
+    """Each [B, F], over the nodes of x [B, N, F]. The correlation is with the training means, and 1 for zeros."""
+    mean = np.add.reduce(x, axis=1) / x.shape[1]
+    centred = x - mean[:, None]
+    norm = np.sqrt(np.vecdot(centred, centred, axis=1))
+    return mean, (np.vecdot(centred, profile.pattern, axis=-2) + SMALLEST_DEVIATION) / (norm + SMALLEST_DEVIATION)
+
+
 def _screen_limits(profile: NodeProfile) -> Floats:
-    """[2, ...]: the limits on each reading, each feature's two sums, each residual and the distance."""
-    sums = np.hstack([profile.mean_limits, [profile.least_magnitude, profile.least_magnitude + np.inf]])
-    sums = len(profile.mean) * sums.astype(np.float64)
+    """[2, ...]: the limits on the readings, the means, correlations and peaks, the residuals and the distance."""
+    least = np.concatenate([profile.least_correlation, profile.least_peak])
+    from_below = np.stack([least, least + np.inf])
     residuals = np.outer([-1, 1], profile.residual_limit.repeat(profile.mean.size))
-    return np.hstack([profile.reading_limits.reshape(2, -1), sums, residuals, [[-np.inf], profile.distance_limit]])
+    distance = np.stack([np.array([-np.inf]), profile.distance_limit])
+    return np.hstack([profile.reading_limits.reshape(2, -1), profile.mean_limits, from_below, residuals, distance])
 
 
 def screen_nodes(profile: NodeProfile, x: Array) -> Bools:
@@ -178,9 +203,8 @@ def screen_nodes(profile: NodeProfile, x: Array) -> Bools:
     np.copyto(x, profile.mean, where=np.isnan(x))
     z = ((x - profile.mean) / profile.noise).reshape(len(x), -1)
     residual = _residuals(profile, z)
-    ones = np.ones(x.shape[1])
-    tested = [x.reshape(z.shape), ones @ x, ones @ np.abs(x), residual, np.vecdot(z, residual)[:, None]]
-    summary = np.concatenate(tested, axis=1)
+    by_feature = (*_mean_and_correlation(profile, x), np.abs(x).max(axis=1))
+    summary = np.concatenate([x.reshape(z.shape), *by_feature, residual, np.vecdot(z, residual)[:, None]], axis=1)
     limits = memoize(profile, "screen", lambda: _screen_limits(profile))
     return np.asarray(((summary >= limits[0]) & (summary <= limits[1])).all(axis=1))
 
@@ -212,10 +236,11 @@ def examine_nodes(profile: NodeProfile, x: Array) -> Finding:
         if blame.max() <= profile.residual_limit[0] or len(odd) == most:
             break
         odd = np.append(odd, blame.argmax())
-    means = (z.reshape(x.shape) * profile.noise + profile.mean).mean(axis=1)
+    means, correlations = _mean_and_correlation(profile, z.reshape(x.shape) * profile.noise + profile.mean)
     shift = excess(means, profile.mean_limits).max(axis=0) / spread.max(axis=0)
-    # Readings that straddle 0 stay near their means in a far larger unit. A missing or odd one makes this NaN.
-    shift += (np.abs(x).mean(axis=1) < profile.least_magnitude).any(axis=0)
+    shift += (correlations < profile.least_correlation).any(axis=0)
+    # The peak is NaN if a reading is missing or odd, since that one may have been the largest.
+    shift += (np.abs(x).max(axis=1) < profile.least_peak).any(axis=0)
     distance = (z * residual).sum(axis=1).max()
     if shift.any() or distance > profile.distance_limit[0] or blame.max() > profile.residual_limit[0]:
         blamed = np.concatenate([odd, worst_first(blame)])[:MOST_BLAMED]

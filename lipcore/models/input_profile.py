@@ -57,14 +57,23 @@ class NodeProfile:
     """[2, N, F]: a reading outside these is odd."""
     mean_limits: Array
     """[2, F]: limits on the mean over the nodes."""
-    least_magnitude: Array
-    """[F]: a lower limit on the mean of the absolute values."""
+    least_peak: Array
+    """[F]: a lower limit on the largest absolute value over the nodes."""
+    least_correlation: Array
+    """[F]: a lower limit on the correlation with `mean` over the nodes. It is −2 where that is not tested."""
     deviation: Array
     """[F]: the standard deviation around each node's mean. It is 0 for a feature that changed at no node."""
     distance_limit: Array
     """[1]: the limit on the squared Mahalanobis distance zᵀ (I + L Lᵀ)⁻¹ z."""
     residual_limit: Array
     """[1]: the limit on one entry of (I + L Lᵀ)⁻¹ z, which is a reading's residual in units of `noise`."""
+
+    @cached_attribute
+    def pattern(self) -> Floats:
+        """[N, F]: `mean`, centred and of norm 1 over the nodes, or 0 where all nodes are alike."""
+        centred = self.mean - self.mean.mean(axis=0, dtype=np.float64)
+        norms = np.linalg.norm(centred, axis=0)
+        return np.asarray(centred / np.where(norms > 0, norms, 1))
 
     @cached_attribute
     def projection(self) -> Floats:

@@ -108,6 +108,17 @@ def test_a_far_larger_unit_is_flagged_where_readings_straddle_zero():
     assert predict(model, {"x": x[100:] / 1e3, **ring(8)}).unfamiliar.all()
 
 
+def test_incidents_are_seldom_flagged_and_do_not_hide_shuffled_sensors():
+    random = np.random.default_rng(0)
+    incidents = (random.random((500, 100)) < 0.3) * (random.random((500, 1)) < 0.05) * random.pareto(3, (500, 1))
+    x = (np.linspace(55, 65, 100) + random.normal(0, 2, (500, 100)) - 12 * incidents.clip(max=1))[..., None]
+    model = fit({"x": x[:400], "y": x[:400], **ring(100)}, Options(epochs=1))
+    assert predict(model, {"x": x[400:], **ring(100)}).unfamiliar.mean() <= 0.03
+    shuffled = predict(model, {"x": x[400:, random.permutation(100)], **ring(100)})
+    assert shuffled.unfamiliar.all()
+    assert "shuffled" in shuffled.warnings[0]
+
+
 def test_each_snapshot_is_judged_alone():
     answer = ask_grid(with_reading(NEW, 5, NEW[5] * [1e3, 1e3, 1]), **WIDE)
     assert np.flatnonzero(answer.unfamiliar).tolist() == [5]

@@ -36,8 +36,9 @@ def parse_json(content: bytes, what: str, *, lenient: bool) -> Any:
     unfinished: list[Any] = []
     head = b""
     for start, end, brackets in _pieces(content):
+        text = content[start:end]
         try:
-            piece = _parse(head + content[start:end] + _tail(brackets), what, lenient=lenient)
+            piece = _parse(head + text + _tail(brackets), what, lenient=lenient, has_keys=b":" in text)
         except json.JSONDecodeError as error:
             if not start:
                 raise
@@ -57,7 +58,7 @@ def _pieces(content: bytes) -> Iterator[tuple[int, int, bytes]]:
     start = 0
     brackets = b""
     while (end := content.find(b",", start + _PIECE)) >= 0:
-        if _unescaped(content[start:end]).count(b'"') % 2:
+        if content.find(b'"', start, end) >= 0 and _unescaped(content[start:end]).count(b'"') % 2:
             end = _comma_after_text(content, end)
         brackets = _still_open(brackets + _marks(content[start:end]).replace(b":", b""))
         if end == len(content) or not brackets:
@@ -106,7 +107,7 @@ def _tail(brackets: bytes) -> bytes:
     return entry + brackets[::-1].translate(_CLOSING)
 
 
-def _parse(text: bytes, what: str, *, lenient: bool) -> Any:
+def _parse(text: bytes, what: str, *, lenient: bool, has_keys: bool) -> Any:
     """orjson is the faster parser, but only `json` can show a repeated key."""
     try:
         value = orjson.loads(text)
@@ -116,7 +117,7 @@ def _parse(text: bytes, what: str, *, lenient: bool) -> Any:
     else:
         with suppress(orjson.JSONEncodeError):
             # Every key has one colon, so the value has fewer of them than the text if a key was overwritten.
-            if b":" not in text or _marks(text).count(b":") == _marks(orjson.dumps(value)).count(b":"):
+            if not has_keys or _marks(text).count(b":") == _marks(orjson.dumps(value)).count(b":"):
                 return value
     return json.loads(text.decode("utf-8", "surrogatepass"), object_pairs_hook=partial(_object, what))
 

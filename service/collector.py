@@ -9,7 +9,7 @@ _POSTPONED = 10_000
 """The collections of young objects between two full ones. It is finite, since large requests may overlap for ever."""
 
 _LOCK = threading.Lock()
-_SAVED: list[tuple[int, ...]] = []
+_SAVED: list[tuple[int, int, int]] = []
 
 
 @contextmanager
@@ -17,7 +17,8 @@ def full_collections_postponed() -> Iterator[None]:
     """Blocks may overlap in any order. The last one to end restores the thresholds that the first one found."""
     with _LOCK:
         _SAVED.append(gc.get_threshold())
-        gc.set_threshold(*_SAVED[0][:2], _POSTPONED)
+        young, middle, _ = _SAVED[0]
+        gc.set_threshold(young, middle, _POSTPONED)
     try:
         yield
     finally:

@@ -75,11 +75,9 @@ def _agrees(model: Model, module: nn.Module, data: Any, *, edge_weight: bool) ->
     """Whether the outputs agree, and each convolution's aggregation too: a large bias can hide that in the outputs."""
     graph = graph_of(data)
     verdicts: list[bool] = []
-    hooks = [
-        layer.register_propagate_forward_hook(partial(_compare_aggregation, model, graph, verdicts))
-        for layer in module.modules()
-        if hasattr(layer, "propagate")
-    ]
+    convolutions: list[Any] = [layer for layer in module.modules() if hasattr(layer, "propagate")]
+    compare = partial(_compare_aggregation, model, graph, verdicts)
+    hooks = [layer.register_propagate_forward_hook(compare) for layer in convolutions]
     theirs = call_module(module, data, edge_weight=edge_weight).double()
     for hook in hooks:
         hook.remove()

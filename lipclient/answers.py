@@ -345,6 +345,8 @@ class Prediction(Answer):
     explain: Explanation | None
     timestamps: list[str] | None
     """For a forecast that was trained with timestamps: the time of each step."""
+    snapshot_times: list[str] | None
+    """For several snapshots with timestamps: the time of each."""
     solver: Solve | None
     warnings: list[str]
 

@@ -14,7 +14,10 @@ if TYPE_CHECKING:
 Floats = NDArray[np.float64]
 Array = NDArray[Any]
 
-_LISTS = ("node_ids", "classes", "class_names", "target_names", "timestamps", "warnings", "unfamiliar_nodes")
+_LISTS = (
+    *("node_ids", "classes", "class_names", "target_names"),
+    *("timestamps", "snapshot_times", "warnings", "unfamiliar_nodes"),
+)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -83,6 +86,7 @@ class Prediction:
     unfamiliar: bool | NDArray[np.bool_] | None = None
     """Whether the input is unlike the training data: one flag per snapshot, and None if the model cannot tell."""
     unfamiliar_nodes: list[Any] | None = None
+    snapshot_times: list[str] | None = None
     positions: list[int] | None = None
     """Of the rows, where the question picked some by position."""
 

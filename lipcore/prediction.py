@@ -97,6 +97,8 @@ class Prediction:
     explain: Explanation | None = None
     timestamps: tuple[str, ...] | None = None
     """For a forecast that was trained with timestamps: the time of each step."""
+    snapshot_times: tuple[str, ...] | None = None
+    """For several snapshots with timestamps: the time of each."""
     solver: Solve | None = None
     """For an equilibrium: how the solve went, in the snapshot where it went worst."""
     warnings: tuple[str, ...] = ()
@@ -204,6 +206,7 @@ def _prediction(
         limits=question.limits,
         scope=_scope(question) if question.tolerance else None,
         timestamps=ahead or None,
+        snapshot_times=times if question.stacked else None,
         warnings=(*warnings, *(solve.warnings if solve else ())),
         **fields,
     )

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from lipcore import Graph, InputError, Model, read_graph
-from lipcore.certify.inputs import Matched, match
-from lipcore.certify.sent import match_readings, match_sent
+from lipcore.certify.inputs import Matched
+from lipcore.certify.sent import match_readings, match_sent, match_stored
 from lipcore.errors import show
 from lipcore.graph.nodes import with_readings
 from lipcore.models.layered import CPU
@@ -121,7 +121,7 @@ def _read_input(model: Model, stored: Graph | None, form: dict[str, Any]) -> Mat
         graph = read_graph(form["graph"])
         return replace(match_sent(model, graph), list_order=graph.reordered_from)
     if not readings:
-        return match(model, stored, spare_columns=True)
+        return match_stored(model, stored)
     if "x" not in readings:
         raise InputError(f"{next(iter(readings))} describes x, but there is no x. To pick rows, use nodes.")
     graph, order = with_readings(stored, readings)

@@ -25,6 +25,7 @@ class Standing:
             node_ids=graph.node_ids,
             feature_names=graph.feature_names,
             reordered_from=graph.reordered_from,
+            case=graph.case,
         )
         self.question = question
         self._most = max(_BATCH_ENTRIES // (graph.nodes * question.matched.model.network.widest), 1)

@@ -18,6 +18,11 @@ def match_sent(model: Model, graph: Graph) -> Matched:
     return _with_warnings(matched, *_unmatched_columns(model, graph), *_unread_structure(model, graph))
 
 
+def match_stored(model: Model, graph: Graph) -> Matched:
+    """For a stored data set as it is."""
+    return _with_warnings(match(model, graph, spare_columns=True), *unread_weights(model, graph))
+
+
 def match_readings(model: Model, graph: Graph, order: Ints, *, stored: Graph) -> Matched:
     """For new readings on the graph `stored`. A model without feature names takes those of that graph."""
     fits = len(stored.feature_names or ()) == model.frame.features
@@ -25,6 +30,7 @@ def match_readings(model: Model, graph: Graph, order: Ints, *, stored: Graph) ->
     if stored.case is not None:
         graph = replace(graph, case=stored.case)
     matched = match(model, graph, order, spare_columns=True, feature_names=names)
+    matched = _with_warnings(matched, *unread_weights(model, graph))
     if names is None:
         return _with_warnings(matched, *_unmatched_columns(model, graph))
     if graph.feature_names is None and stored.feature_names not in (None, names):
@@ -46,6 +52,14 @@ def _unmatched_columns(model: Model, graph: Graph) -> Iterator[str]:
             f"The model was trained without feature_names, so the columns {show(list(graph.feature_names))} are "
             "taken by position. Check that they are in the order of training."
         )
+
+
+def unread_weights(model: Model, graph: Graph) -> list[str]:
+    """The module behind an imported model may have taken its weights from a data set's one column of `edge_attr`."""
+    attr = graph.edges.attr
+    if model.training is not None or attr is None or attr.shape[1] != 1 or model.options.use_edge_weights is False:
+        return []
+    return check_unread_attr(graph.edges, weighted=True, imported=False)
 
 
 def _unread_structure(model: Model, graph: Graph) -> Iterator[str]:

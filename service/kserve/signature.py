@@ -104,5 +104,8 @@ def _of_band(width: int) -> Tensors:
     }
 
 
-OUTPUTS = (*(_of_classes(1, "INT64") | _of_numbers(1) | _of_band(1) | _SMOOTHED | _SOLVED), "timestamps")
+OUTPUTS = (
+    *(_of_classes(1, "INT64") | _of_numbers(1) | _of_band(1) | _SMOOTHED | _SOLVED),
+    *("timestamps", "snapshot_times"),
+)
 """Of all kinds of model."""

@@ -8,6 +8,7 @@ from starlette.datastructures import Headers
 
 from lipclient import answers
 from lipcore import InputError
+from lipcore.certify.sent import unread_weights
 from lipcore.errors import unknown_name
 from service import admission
 from service.bodies import FORM, Body, UploadBody
@@ -72,9 +73,12 @@ def _read_parts(parts: list[tuple[str, bytes]], context: Context) -> dict[str, A
 def _store(context: Context, form: dict[str, Any]) -> dict[str, Any]:
     (name, promote), dataset, content = context.naming(form), form.get("dataset"), form["weights"]
     model = read_model(content, form.get("description"), context.settings)
-    with admission.importing(model, context.graph(dataset) if dataset else None, context.settings):
+    graph = context.graph(dataset) if dataset else None
+    with admission.importing(model, graph, context.settings):
         certificate = context.certify_import(model, dataset)
     record: dict[str, Any] = summary(model, certificate, dataset) | {"imported": True}
+    if graph is not None:
+        record["warnings"] = [*record["warnings"], *unread_weights(model, graph)]
     if dataset is None and isinstance(certificate.graphs, float):
         everyday = model.options.aggregation == "sym_in" and certificate.row_sum is None
         warning = (

@@ -85,6 +85,7 @@ def test_every_hour_is_judged_and_only_limited_outputs_count(console, http, vall
     assert console.verdicts() == Counter(voltages.ravel()) and console.verdicts()["outside"]
     console.sees("No limit, so not judged: va_degree")
     expect(console.field("Snapshot")).to_have_value("12")
+    console.sees("12:00")
     expect(console.field("Output shown")).to_have_value("1")
     expect(page.locator(".detail .title")).to_have_text("60Proven outside")
     assert holds(console.rows("Predictions")[1][2], answer["lower"][12][5][1], answer["upper"][12][5][1])

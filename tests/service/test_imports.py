@@ -56,6 +56,17 @@ def test_a_pyg_model_is_imported_certified_hardened_and_attacked(stack, http, st
     assert stack.finished(job["id"])["result"]["nodes"] == 90
 
 
+def test_weights_in_a_data_sets_edge_attr_are_not_dropped_in_silence(elsewhere, state):
+    graph = GRAPH | {"edge_attr": [[3.0]] * len(GRAPH["edges"])}
+    form = {"description": '{"model": "GCN"}', "dataset": elsewhere.post("/datasets", json=graph).json()["id"]}
+    model = elsewhere.post("/models", files={"weights": state}, data=form).json()
+    answers = [
+        elsewhere.post("/predict", json={"model": model["id"]} | sent).json() for sent in ({}, {"x": GRAPH["x"]})
+    ]
+    assert all("Weights go in edge_weight" in " ".join(one["warnings"]) for one in (model, *answers))
+    refused(elsewhere.post("/predict", json={"model": model["id"], "graph": graph}), 422, "send them as edge_weight")
+
+
 def test_our_own_export_moves_to_another_service(http, trained, elsewhere):
     answer = elsewhere.post("/models?name=moved", content=http.get("/models/roads:1/weights").content).json()
     assert (answer["id"], answer["metrics"]) == (trained["model"], trained["metrics"])

@@ -50,8 +50,10 @@ def test_each_snapshot_has_its_own_flag_in_json_npz_and_kserve(http, model):
     broken = USUAL.copy()
     broken[3] = 5
     x = np.stack([USUAL, broken, IN_KMH])
-    request = {"model": model, "x": x.tolist()}
+    times = [f"2024-03-01T{hour}:00:00" for hour in (11, 12, 13)]
+    request = {"model": model, "x": x.tolist(), "timestamps": times}
     answer = http.post("/predict", json=request).json()
+    assert answer["snapshot_times"] == times
     assert answer["unfamiliar"] == [False, False, True]
     assert answer["unfamiliar_nodes"][:2] == [[], ["s3"]]
 

@@ -44,7 +44,7 @@ def allocated_bytes(work: Callable[[], object]) -> tuple[int, int]:
     """What `work` allocates and still holds once it has returned, and the most that it holds at any time."""
     tracemalloc.start()
     try:
-        with _TraceTensors():
+        with _TraceTensors():  # type: ignore[no-untyped-call]
             work()
         return tracemalloc.get_traced_memory()
     finally:

@@ -114,9 +114,7 @@ CASES = {
     "equilibrium, radii": Case("hubs", 4000, (4, 8, 8, 3), options=EQUILIBRIUM, classes=True),
     "equilibrium, faulty": Case("star", 4000, (4, 8, 12), FAULTY, EQUILIBRIUM, rows=50),
     "smoothing": Case("ring", 1000, (4, 64, 8), options={"defence": "smoothing", "smoothing_noise": 1}, classes=True),
-    "jaccard": Case(
-        "dense", 2000, (200, 16, 4), options=JACCARD, classes=True
-    ),
+    "jaccard": Case("dense", 2000, (200, 16, 4), options=JACCARD, classes=True),
     "low rank": Case("hubs", 4000, (4, 16, 4), BOX, {"defence": "svd", "svd_rank": 50}, classes=True),
     "low rank, dense SVD": Case("hubs", 600, (4, 16, 4), options={"defence": "svd", "svd_rank": 5}, classes=True),
     "snapshots, plain": Case("ring", 200, (4, 16, 1), rows=1, snapshots=2000),
@@ -140,7 +138,7 @@ CASES = {
     "train, linear path": Case("ring", 200, (4, 4, 4), BRIEF, {"linear_path": True}, snapshots=1200, job="train"),
     "train, equilibrium": Case("hubs", 1000, (4, 8, 3), BRIEF, EQUILIBRIUM, classes=True, job="train"),
     "attack, classes": Case("hubs", 4000, (64, 64, 4), FEW_STEPS, classes=True, job="attack"),
-    "attack, numbers": Case("hubs", 4000, (4, 64, 8), FEW_STEPS, job="attack"),
+    "attack, numbers": Case("hubs", 4000, (4, 64, 8), FEW_STEPS | {"norm": "linf"}, job="attack"),
     "attack, snapshots": Case("ring", 200, (4, 16, 2), FEW_STEPS, snapshots=300, job="attack"),
 }
 

@@ -47,10 +47,14 @@ def added_bytes(root: object, counted: set[Buffer], claim: Callable[[object], bo
                 total += sum(map(sys.getsizeof, item))  # A million node ids take this quicker way.
             else:
                 pending += item
-        elif hasattr(item, "__dict__") and (type(item).__hash__ is not object.__hash__ or claim(item)):
+        elif hasattr(item, "__dict__") and (not _hashed_by_identity(type(item)) or claim(item)):
             total += sys.getsizeof(vars(item))
             pending += tuple(vars(item).values())
     return total
+
+
+def _hashed_by_identity(kind: Any) -> bool:
+    return kind.__hash__ is object.__hash__
 
 
 def _buffer_of(array: Any) -> Buffer:

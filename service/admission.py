@@ -90,7 +90,9 @@ def check_attack(plan: AttackPlan, limits: Limits) -> float:
     readings = len(plan.ends) * graph.nodes * shape.inputs
     memory = 16 * readings * (len(plan.options.epsilons) + 4) + shape.gradient_bytes(graph)
     memory += (shape.operator(graph) + shape.slopes(graph, rows=len(plan.targets), leaders=1)).memory
-    memory += (shape.forward(graph) + shape.intervals(graph, leaders=1)).memory + shape.proof_bytes(boxes=True)
+    memory += shape.forward(graph).memory + shape.proof_bytes(boxes=True)
+    if plan.options.norm == "linf":
+        memory += shape.intervals(graph, leaders=1).memory
     memory += max(shape.table_block_bytes(graph), _JOB_BYTES)
     remedy = "List fewer epsilons or snapshots, or use a smaller graph"
     cap(limits, "max_job_memory_bytes").check(memory, "This attack takes about {} bytes of memory", remedy)

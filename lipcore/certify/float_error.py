@@ -95,7 +95,8 @@ def _find_at_zero(network: Network, operator: Operator, offset_size: Floats) -> 
 
 def _block_norms(path: Floats) -> Floats:
     """[target, source]: the Frobenius norm of the linear path's block for each pair of nodes, rounded up."""
-    return round_up(np.sqrt((path * path).sum(axis=(1, 3))).T, path.shape[1] * path.shape[3] + 2)
+    norms: Floats = np.sqrt((path * path).sum(axis=(1, 3))).T
+    return round_up(norms, path.shape[1] * path.shape[3] + 2)
 
 
 def _spread(network: Network, operator: Operator, start: Floats, *, constants: bool) -> tuple[Floats, float]:

@@ -3,7 +3,7 @@
 import math
 import re
 import secrets
-from typing import Any
+from collections.abc import Iterator
 
 import numpy as np
 import orjson
@@ -14,6 +14,7 @@ from lipcore.rounding import Floats
 _START = re.compile(rb'"x":[ \t\n\r]*(?=\[)')
 _SPACE, _NUMBER = b" \t\n\r", b"0123456789.eE+-"
 _UNBRACKETED = bytes.maketrans(b"[]", b"  ")
+_PIECE = 2**16
 
 STAND_IN = secrets.token_hex(16)
 """No client knows it, so the field that it turns up in is the one that was cut out."""
@@ -32,13 +33,24 @@ def cut_out_readings(content: bytes) -> tuple[bytes, Floats] | None:
     if end <= start or (shape := _shape(table := content[start:end])) is None:
         return None
     try:
-        numbers: list[Any] = orjson.loads(b"[%b]" % table.translate(_UNBRACKETED))
+        numbers = np.concatenate(list(_numbers(table)))
     except orjson.JSONDecodeError:
         return None
     if len(numbers) != math.prod(shape):
         return None
     rest = b'%b"%b"%b' % (content[:start], STAND_IN.encode(), content[end:])
-    return rest, np.fromiter(numbers, np.float64, len(numbers)).reshape(shape)
+    return rest, numbers.reshape(shape)
+
+
+def _numbers(table: bytes) -> Iterator[Floats]:
+    """In pieces, since the parser holds the interpreter's lock and no other request moves meanwhile."""
+    start = 0
+    while start < len(table):
+        comma = table.find(b",", start + _PIECE)
+        end = len(table) if comma < 0 else comma
+        numbers = orjson.loads(b"[%b]" % table[start:end].translate(_UNBRACKETED))
+        yield np.fromiter(numbers, np.float64, len(numbers))
+        start = end + 1
 
 
 def _shape(table: bytes) -> list[int] | None:

@@ -22,6 +22,7 @@ from lipcore.rules import Rule
 from service.bodies import Body
 from service.caps import cap
 from service.forms import PREDICT, UPLOAD, Form
+from service.parsing import parse_json
 from service.scanning import check_json
 from worker.limits import Limits
 
@@ -83,7 +84,9 @@ def read_description(content: bytes, limits: Limits) -> Any:
         return None
     check_json(content, "description", deepest=limits.max_json_depth, memory=cap(limits, "max_document_bytes"))
     try:
-        return json.loads(content)
+        return parse_json(content, "description", lenient=True)
+    except InputError:
+        raise
     except ValueError as error:
         raise InputError(
             f"description is {show(content[:80].decode(errors='replace'))}, which is not valid JSON in UTF-8 "

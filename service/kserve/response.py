@@ -3,13 +3,13 @@
 from typing import Any
 
 import numpy as np
-import orjson
 from fastapi import Response
 
 from lipcore.errors import InputError
 from service.flat import flat_fields
 from service.kserve.request import LENGTH_HEADER, Inference
 from service.kserve.tensors import to_bytes, widened
+from service.rendering import render_json
 
 BINARY = "application/octet-stream"
 
@@ -44,7 +44,7 @@ def respond(request: Inference, fields: dict[str, Any], *, name: str, version: i
         "parameters": {"model": fields["model"], **unfamiliar, **warnings},
         "outputs": outputs,
     }
-    head = orjson.dumps(document, default=np.ndarray.tolist, option=orjson.OPT_SERIALIZE_NUMPY)
+    head = render_json(document)
     if not pieces:
         return Response(head, media_type="application/json")
     return Response(b"".join([head, *pieces]), headers={LENGTH_HEADER: str(len(head))}, media_type=BINARY)

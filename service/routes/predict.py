@@ -5,7 +5,6 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import orjson
 from fastapi import APIRouter, Request, Response
 
 from lipclient import answers
@@ -25,6 +24,7 @@ from service.forms import (
     read_query_nodes,
     read_query_value,
 )
+from service.rendering import render_json
 from service.uploads import read_upload
 
 _PARSED_AT_ONCE = 2**17
@@ -117,8 +117,7 @@ def _as_json(fields: dict[str, Any]) -> Response:
     if fields["abstained"] is not None:
         fields["predictions"] = fields["predictions"].astype(object)
         fields["predictions"][fields["abstained"]] = None
-    content = orjson.dumps(fields, default=np.ndarray.tolist, option=orjson.OPT_SERIALIZE_NUMPY)
-    return Response(content, media_type="application/json")
+    return Response(render_json(fields), media_type="application/json")
 
 
 def _as_npz(fields: dict[str, Any]) -> Response:

@@ -56,7 +56,7 @@ def gpu_problem(device: torch.device) -> str | None:
 
 
 def _runs_on(architecture: str, major: int, minor: int) -> bool:
-    """Machine code (`sm_86`) runs on later minor versions of its own major one. PTX (`compute_86`) runs on all later."""
+    """Machine code (`sm_86`) runs on later minor versions of its major one. PTX (`compute_86`) runs on all later."""
     kind, _, version = architecture.partition("_")
     built_for = divmod(int(version.rstrip("af")), 10)
     return built_for <= (major, minor) and (kind == "compute" or built_for[0] == major)

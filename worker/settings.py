@@ -40,7 +40,7 @@ class Settings(Limits):
         default=None,
         pattern=r"^(redis|rediss|unix)://",
         repr=False,
-        description="`redis://`, `rediss://` or `unix://`, as redis-py reads it. Without it, `lipserve up` starts Redis.",
+        description="`redis://`, `rediss://` or `unix://`, in redis-py's form. Without it, `lipserve up` starts Redis.",
     )
     device: str = Field(
         default="auto",

@@ -20,7 +20,7 @@ RESOLUTION = 1e-6
 
 _SAMPLE_ENTRIES = 2**20
 _MOST_GROUPS = 256
-_BLOCK_ENTRIES = 2**16
+_BLOCK_ENTRIES = 2**18
 
 _LOG_ODDS = 8.0
 """The L of Bernstein's inequality: a mean of independent nodes passes its bound with a chance of at most e^−L."""

@@ -182,10 +182,10 @@ def _residuals(profile: NodeProfile, z: Floats) -> Floats:
 
 def _mean_and_correlation(profile: NodeProfile, x: Floats) -> tuple[Floats, Floats]:
     """Each [B, F], over the nodes of x [B, N, F]. The correlation is with the training means, and 1 for zeros."""
-    mean = np.add.reduce(x, axis=1) / x.shape[1]
-    centred = x - mean[:, None]
-    norm = np.sqrt(np.vecdot(centred, centred, axis=1))
-    return mean, (np.vecdot(centred, profile.pattern, axis=-2) + SMALLEST_DEVIATION) / (norm + SMALLEST_DEVIATION)
+    mean = np.full(x.shape[1], 1 / x.shape[1]) @ x
+    centred = (x - mean[:, None]).mT
+    norm = np.sqrt(np.vecdot(centred, centred))
+    return mean, (np.vecdot(centred, profile.pattern.T) + SMALLEST_DEVIATION) / (norm + SMALLEST_DEVIATION)
 
 
 def _screen_limits(profile: NodeProfile) -> Floats:
@@ -199,13 +199,17 @@ def _screen_limits(profile: NodeProfile) -> Floats:
 
 def screen_nodes(profile: NodeProfile, x: Array) -> Bools:
     """[B]: true for each snapshot of x [B, N, F] that passes every test, with the training mean for what is missing."""
+    mean, precision, limits = memoize(
+        profile,
+        "screen",
+        lambda: (profile.mean.astype(np.float64), 1 / profile.noise.astype(np.float64), _screen_limits(profile)),
+    )
     x = x.astype(np.float64)
-    np.copyto(x, profile.mean, where=np.isnan(x))
-    z = ((x - profile.mean) / profile.noise).reshape(len(x), -1)
+    np.copyto(x, mean, where=np.isnan(x))
+    z = ((x - mean) * precision).reshape(len(x), -1)
     residual = _residuals(profile, z)
     by_feature = (*_mean_and_correlation(profile, x), np.abs(x).max(axis=1))
     summary = np.concatenate([x.reshape(z.shape), *by_feature, residual, np.vecdot(z, residual)[:, None]], axis=1)
-    limits = memoize(profile, "screen", lambda: _screen_limits(profile))
     return np.asarray(((summary >= limits[0]) & (summary <= limits[1])).all(axis=1))
 
 

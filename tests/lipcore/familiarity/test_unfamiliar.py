@@ -213,13 +213,13 @@ def test_the_order_of_rows_and_columns_changes_nothing(seed, fixed_nodes):
 
 
 def test_a_large_graph_is_tested_to_its_last_row_whichever_nodes_are_asked_for():
-    graph = measurements(30_011, seed=1)
+    graph = measurements(90_011, seed=1)
     graph["x"][:, 1] = graph["x"][:, 1].clip(max=10)
     graph["x"][-1, 0] = 500
     stored = read_graph(graph)
     for _ in range(2):
         answer = predict(regression_model(), stored, nodes=[0])
-        assert (answer.unfamiliar, answer.unfamiliar_nodes) == (False, ["n30010"])
+        assert (answer.unfamiliar, answer.unfamiliar_nodes) == (False, ["n90010"])
 
 
 @pytest.mark.parametrize("fixed_nodes", [False, True])

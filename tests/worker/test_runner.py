@@ -51,7 +51,7 @@ def test_a_lost_claim_publishes_nothing(settings, folder, jobs, queue):
 def test_a_device_that_is_not_there_fails_the_job_with_the_remedy(settings, folder, jobs, queue):
     claim = jobs.claim(queue())
     run_job(settings.model_copy(update={"device": "cuda:99"}), folder, jobs, claim)
-    assert "Use 'auto' or 'cpu'" in jobs.get(claim.job)["error"]
+    assert "use 'auto' or 'cpu'" in jobs.get(claim.job)["error"]
 
 
 @pytest.mark.parametrize("shelf", [Models, Datasets])

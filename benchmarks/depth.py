@@ -11,12 +11,12 @@ from torch import Tensor
 from benchmarks.common import parser, print_header, print_row, start
 from lipcore import Options, read_graph
 from lipcore.formats.source import GraphSource
-from lipcore.models.layered import CPU
-from lipcore.train.blocks import BlockObjective
-from lipcore.train.fit import new_objective
-from lipcore.train.loop import new_weights
-from lipcore.train.plan import plan_training
-from lipcore.train.recipe import recipe_for
+from lipcore.networks.layered import CPU
+from lipcore.training.fit import new_objective
+from lipcore.training.loop import new_weights
+from lipcore.training.objectives.mini_batches import BlockObjective
+from lipcore.training.setup.hyperparameters import recipe_for
+from lipcore.training.setup.plan import plan_training
 
 STEPS, ROUNDS = (5, 10, 20, 40), 5
 

@@ -10,9 +10,9 @@ from benchmarks.reach import reach
 from lipcore import Graph, Model, Options, certify, fit, predict, read_graph, split_of
 from lipcore.graph.arrays import Ints
 from lipcore.models.examples import evenly
-from lipcore.rounding import Floats
-from lipcore.train.linear import WholeRegression
-from lipcore.train.plan import plan_training
+from lipcore.numerics.rounding import Floats
+from lipcore.training.linear.regression import WholeRegression
+from lipcore.training.setup.plan import plan_training
 
 MODELS: dict[str, dict[str, Any]] = {
     "Defaults": {},

@@ -18,11 +18,11 @@ import lipcore
 from benchmarks.common import parser, print_header, print_row, start
 from benchmarks.stack import running_stack
 from lipclient import checker
-from lipcore.certify.float_error import FloatError
-from lipcore.certify.radius import radii
-from lipcore.models.layered import CPU
+from lipcore.certification.robustness.radius import radii
+from lipcore.certification.rounding.float_error import FloatError
+from lipcore.inference.forward import serve
 from lipcore.models.storage import from_bytes
-from lipcore.serving import serve
+from lipcore.networks.layered import CPU
 
 EPOCHS = 200
 HARDEN: dict[str, Any] = {"lipschitz_bound": 10, "input_scale": "standard"}

@@ -10,15 +10,15 @@ from torch_geometric.datasets import KarateClub
 
 from lipcore import Options, read_graph
 from lipcore.graph.graph import TRAIN
-from lipcore.models.equilibrium import Equilibrium
-from lipcore.models.layered import CPU
-from lipcore.models.solver import unrolled
-from lipcore.models.wiring import AnyNetwork
-from lipcore.train.blocks import BlockObjective
-from lipcore.train.fit import new_objective
-from lipcore.train.loop import new_weights, train
-from lipcore.train.plan import plan_training
-from lipcore.train.recipe import recipe_for
+from lipcore.networks.device_graph import AnyNetwork
+from lipcore.networks.equilibrium import Equilibrium
+from lipcore.networks.fixed_point import unrolled
+from lipcore.networks.layered import CPU
+from lipcore.training.fit import new_objective
+from lipcore.training.loop import new_weights, train
+from lipcore.training.objectives.mini_batches import BlockObjective
+from lipcore.training.setup.hyperparameters import recipe_for
+from lipcore.training.setup.plan import plan_training
 
 OPTIONS = Options(architecture="equilibrium", hidden=(2,), lipschitz_bound=100, epochs=200)
 SHOWN = (0, 20, 50, 200)

@@ -19,17 +19,17 @@ import torch
 from benchmarks.allocations import allocated_bytes
 from benchmarks.common import machine, print_header, print_row
 from lipcore import AttackOptions, Graph, Model, Options, attack, certify, read_graph
-from lipcore.attack.plan import plan_attack
-from lipcore.certify.inputs import match
-from lipcore.graph.cache import keep_only_operators_of
-from lipcore.models.equilibrium import Equilibrium, StateLayer
-from lipcore.models.layered import CPU, Layer, Network
+from lipcore.attacks.plan import plan_attack
+from lipcore.inference.predict import answer
+from lipcore.models.matching import match
 from lipcore.models.model import Units, sealed
-from lipcore.prediction import answer
-from lipcore.train.fit import fit_plan
-from lipcore.train.plan import plan_training
-from service import admission
-from worker.limits import Limits
+from lipcore.networks.equilibrium import Equilibrium, StateLayer
+from lipcore.networks.layered import CPU, Layer, Network
+from lipcore.operators.cache import keep_only_operators_of
+from lipcore.training.fit import fit_plan
+from lipcore.training.setup.plan import plan_training
+from service.limits import admission
+from worker.config.limits import Limits
 
 _NO_LIMITS = Limits.model_construct(
     max_memory_bytes=2**50, max_document_bytes=2**50, max_job_memory_bytes=2**50, max_operations=10**15

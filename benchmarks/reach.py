@@ -8,11 +8,11 @@ from torch import Tensor
 
 from lipcore import Graph, Model
 from lipcore.graph.arrays import Ints
+from lipcore.inference.forward import serve_values
 from lipcore.models.examples import batches
-from lipcore.models.layered import CPU, as_batch, from_batch
-from lipcore.models.wiring import Wiring
-from lipcore.rounding import Floats
-from lipcore.serving import serve_values
+from lipcore.networks.device_graph import Wiring
+from lipcore.networks.layered import CPU, as_batch, from_batch
+from lipcore.numerics.rounding import Floats
 
 STEPS = 12
 

@@ -68,7 +68,7 @@ class Stack:
 
     def job_processes(self) -> list[psutil.Process]:
         """Those of the running jobs, oldest first. Each has the command line of its parent, a fork server."""
-        alike = self.processes("worker.runner")
+        alike = self.processes("worker.jobs.runner")
         return filter_living(lambda process: process.parent() in alike, alike)
 
     def redis_processes(self) -> list[psutil.Process]:

@@ -1,6 +1,6 @@
 """The options of each request, as types for the client and flags for the command."""
 
-# Written by `python -m service.reference`.
+# Written by `python -m tools.reference`.
 # ruff: noqa: E501
 # fmt: off
 

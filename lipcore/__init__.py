@@ -3,23 +3,23 @@
 The names exported here are the whole public interface. The modules below are internal.
 """
 
-from lipcore.attack.options import AttackOptions
-from lipcore.attack.run import AttackProgress, AttackResult, attack
-from lipcore.certify.certificate import Certificate, certify
+from lipcore.attacks.run import AttackProgress, AttackResult, attack
+from lipcore.certification.certificate import Certificate, certify
 from lipcore.checkpoints import Checkpoints
 from lipcore.errors import CertificateError, InputError, LipcoreError, TrainingError
-from lipcore.exchange.export import to_pyg
-from lipcore.exchange.tracing import from_pyg
 from lipcore.formats.files import read_files
 from lipcore.formats.source import read_graph
 from lipcore.graph.graph import Graph
+from lipcore.inference.predict import Prediction, predict
 from lipcore.models.model import Model
 from lipcore.models.split import split_of
 from lipcore.models.storage import load, save
-from lipcore.options import Options
-from lipcore.prediction import Prediction, predict
-from lipcore.train.fit import fit
-from lipcore.train.loop import Progress
+from lipcore.options.attack import AttackOptions
+from lipcore.options.training import Options
+from lipcore.pyg.export import to_pyg
+from lipcore.pyg.tracing import from_pyg
+from lipcore.training.fit import fit
+from lipcore.training.loop import Progress
 
 __all__ = [
     "AttackOptions",

@@ -9,13 +9,13 @@ import anyio
 from fastapi import Depends, FastAPI, Request
 from fastapi_offline import FastAPIOffline
 
-from service.access import Gate
 from service.context import Context, admitted
-from service.forms import check_query
+from service.http.access import Gate
+from service.http.fields import check_query
+from service.http.middleware import Observed
+from service.http.openapi import complete
+from service.http.problems import answer_with_problems
 from service.metrics import Metrics
-from service.observing import Observed
-from service.openapi import complete
-from service.problems import answer_with_problems
 from service.routes import (
     attack,
     certificates,
@@ -30,8 +30,8 @@ from service.routes import (
     train,
     views,
 )
-from worker.settings import Settings, read_settings
-from worker.upkeep import Upkeep, every_second
+from worker.config.settings import Settings, read_settings
+from worker.jobs.maintenance import Upkeep, every_second
 
 _QUICK_THREADS = 256
 """Enough that requests which wait for a silent Redis leave threads for those that do not need it."""

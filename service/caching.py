@@ -9,12 +9,12 @@ from typing import Any, TypeVar
 
 from lipcore import Certificate, Graph, Model
 from lipcore.cache import CACHE, Section
-from lipcore.graph.cache import cached_edge_hashes, keep_only_operators_of
 from lipcore.models.model import frozen_network, sealed
-from lipcore.models.wiring import AnyNetwork
-from service.standing import StandingQuestions
-from worker.datasets import Datasets
-from worker.settings import Settings
+from lipcore.networks.device_graph import AnyNetwork
+from lipcore.operators.cache import cached_edge_hashes, keep_only_operators_of
+from service.prediction.prepared import StandingQuestions
+from worker.config.settings import Settings
+from worker.storage.datasets import Datasets
 
 _CACHED_LAYOUTS = 16
 

@@ -9,20 +9,20 @@ import anyio
 from fastapi import Depends, Request
 
 from lipcore import Certificate, Graph, InputError, Model, certify
-from lipcore.certify.certificate import certify_unseen
+from lipcore.certification.certificate import certify_unseen
+from lipcore.drawing.view import draw
 from lipcore.familiarity import with_input_profile
-from lipcore.graph.drawing import draw
 from service.caching import LoadedObjects
 from service.signing import SigningKeys
-from worker.broker import Broker
-from worker.datasets import Datasets
+from worker.config.settings import Settings
 from worker.errors import NotFoundError, StorageError
-from worker.folder import DEFAULT_TEAM, Folder
-from worker.jobs import JobStore
-from worker.models import Models
-from worker.perturbations import Perturbations
-from worker.settings import Settings
-from worker.tickets import Tickets
+from worker.jobs.broker import Broker
+from worker.jobs.store import JobStore
+from worker.jobs.tickets import Tickets
+from worker.storage.datasets import Datasets
+from worker.storage.folder import DEFAULT_TEAM, Folder
+from worker.storage.models import Models
+from worker.storage.perturbations import Perturbations
 
 _COMPUTING_AT_ONCE = 8
 

@@ -12,7 +12,7 @@ from prometheus_client.registry import Collector
 from redis import RedisError
 
 from worker.devices import WorkerDevice
-from worker.jobs import FINAL_STATUSES, JobStore
+from worker.jobs.store import FINAL_STATUSES, JobStore
 
 SHARED_FOLDER = "PROMETHEUS_MULTIPROC_DIR"
 """The variable that names where several API processes pool their figures."""

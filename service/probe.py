@@ -4,7 +4,7 @@ import http.client
 import sys
 from contextlib import closing
 
-from worker.settings import Settings, read_settings
+from worker.config.settings import Settings, read_settings
 
 
 def answers(settings: Settings, path: str) -> bool:

@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING
 
 import uvicorn
 
-from service.keys import check_exposure
+from service.http.keys import check_exposure
 from service.metrics import SHARED_FOLDER
-from worker.folder import Folder
+from worker.config.settings import Settings, read_settings
 from worker.loading import long_lived
 from worker.logs import log_as_json
-from worker.settings import Settings, read_settings
+from worker.storage.folder import Folder
 
 if TYPE_CHECKING:
     from fastapi import FastAPI

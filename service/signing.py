@@ -7,7 +7,7 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
 
 from lipclient import dsse
-from worker.folder import Folder, read_record, timestamp
+from worker.storage.folder import Folder, read_record, timestamp
 
 
 class SigningKeys:

@@ -11,8 +11,8 @@ from fastapi import Depends, Header, Response
 
 from lipcore import InputError
 from lipcore.errors import show
-from service.bodies import Body
 from service.context import Context, Shared
+from service.http.bodies import Body
 from worker import logs
 from worker.errors import BusyError
 

@@ -11,7 +11,7 @@ from worker.loading import long_lived
 
 torch.set_num_threads(1)
 
-SHORT_FOLDERS = ("lipcore", "lipcore/formats", "lipcore/exchange", "lipcore/models", "lipcore/graph", "worker")
+SHORT_FOLDERS = ("lipcore", "lipcore/formats", "lipcore/pyg", "lipcore/models", "lipcore/graph", "worker")
 """Their files run last and in this order, so that the processes of a parallel run end together."""
 
 

@@ -7,7 +7,7 @@ from urllib.parse import quote
 import pytest
 
 from benchmarks.stack import free_port, wait_for
-from service.local_redis import find_server, socket_path
+from service.launcher.local_redis import find_server, socket_path
 from tests.servers import answers_ping, running
 
 SECRET = "hunter2"

@@ -10,9 +10,9 @@ import numpy as np
 import torch
 
 from lipcore import Model, Options
-from lipcore.models.equilibrium import Equilibrium, StateLayer
-from lipcore.models.layered import Layer, Network
 from lipcore.models.model import Units
+from lipcore.networks.equilibrium import Equilibrium, StateLayer
+from lipcore.networks.layered import Layer, Network
 from tests.oracle import dense_operator
 
 ROOT = Path(__file__).parent.parent

@@ -11,8 +11,8 @@ from typer.testing import CliRunner
 from benchmarks.processes import filter_living
 from benchmarks.stack import wait_for
 from lipclient import cli
-from service.local_redis import find_server, server_command, socket_path
-from worker.runner import run_job
+from service.launcher.local_redis import find_server, server_command, socket_path
+from worker.jobs.runner import run_job
 
 FOREVER = {"lipschitz_bound": 1, "epochs": 1_000_000, "patience": 1_000_000}
 """Training options for a job that runs until it is stopped."""

@@ -19,15 +19,15 @@ from celery.exceptions import SecurityWarning
 from celery.utils.log import get_multiprocessing_logger
 from redis import RedisError
 
-from worker.broker import TASK, Broker
+from worker.config.settings import Settings, read_settings
 from worker.devices import find_device
 from worker.errors import StartError
-from worker.folder import Folder
-from worker.jobs import JobStore
+from worker.jobs.broker import TASK, Broker
+from worker.jobs.maintenance import Upkeep, every_second
+from worker.jobs.store import JobStore
+from worker.jobs.supervisor import Supervisor
 from worker.logs import log_as_json
-from worker.settings import Settings, read_settings
-from worker.supervisor import Supervisor
-from worker.upkeep import Upkeep, every_second
+from worker.storage.folder import Folder
 
 log = logging.getLogger("lipserve")
 

@@ -4,7 +4,7 @@ import json
 import logging
 from contextvars import ContextVar
 
-from worker.folder import timestamp
+from worker.storage.folder import timestamp
 
 request_id: ContextVar[str | None] = ContextVar("request_id", default=None)
 job_id: ContextVar[str | None] = ContextVar("job_id", default=None)

@@ -3,9 +3,9 @@
 import socket
 import sys
 
-from worker.folder import Folder
-from worker.jobs import JobStore
-from worker.settings import read_settings
+from worker.config.settings import read_settings
+from worker.jobs.store import JobStore
+from worker.storage.folder import Folder
 
 if __name__ == "__main__":
     settings = read_settings()

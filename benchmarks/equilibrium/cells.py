@@ -11,15 +11,15 @@ import torch
 from lipcore import Graph, Options, predict, read_graph
 from lipcore.graph.arrays import Ints
 from lipcore.graph.graph import TEST, TRAIN, VALIDATION
-from lipcore.models.layered import CPU
-from lipcore.models.wiring import AnyNetwork
-from lipcore.train.blocks import BlockObjective, parts
-from lipcore.train.finish import finish
-from lipcore.train.fit import new_objective
-from lipcore.train.lagrangian import CONSTRAINT_FUNCTIONS
-from lipcore.train.loop import new_weights, train
-from lipcore.train.plan import plan_training
-from lipcore.train.recipe import recipe_for
+from lipcore.networks.device_graph import AnyNetwork
+from lipcore.networks.layered import CPU
+from lipcore.training.finish import finish
+from lipcore.training.fit import new_objective
+from lipcore.training.loop import new_weights, train
+from lipcore.training.objectives.lagrangian import CONSTRAINT_FUNCTIONS
+from lipcore.training.objectives.mini_batches import BlockObjective, parts
+from lipcore.training.setup.hyperparameters import recipe_for
+from lipcore.training.setup.plan import plan_training
 
 METHODS: dict[str, dict[str, Any]] = {
     "LP-GNN": {},

@@ -7,7 +7,7 @@ from contextlib import suppress
 
 from benchmarks.common import parser, print_header, print_row, start
 from benchmarks.speed.rows import Setting
-from worker.settings import KEPT_MEMORY
+from worker.config.settings import KEPT_MEMORY
 
 PARTS = ("epoch", "model", "predict", "neighbourhood", "forecast", "attack", "first", "million")
 """Modules of this package. Each has `rows(setting)`."""

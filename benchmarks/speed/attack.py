@@ -13,11 +13,11 @@ from torch import Tensor
 from benchmarks.speed.peers import peers
 from benchmarks.speed.rows import Row, Setting, faster, in_turns
 from lipcore import AttackOptions, Options, fit, read_graph
-from lipcore.attack.attacker import Attacker
-from lipcore.attack.options import Nodes
-from lipcore.attack.plan import AttackPlan, plan_attack
-from lipcore.attack.standing import Search
-from lipcore.models.layered import CPU
+from lipcore.attacks.attacker import Attacker
+from lipcore.attacks.plan import AttackPlan, plan_attack
+from lipcore.attacks.state import Search
+from lipcore.networks.layered import CPU
+from lipcore.options.attack import Nodes
 
 _BUDGETS = {"l2": 10.0, "linf": 0.1}
 _CASES: tuple[tuple[str, str, Nodes], ...] = (

@@ -14,11 +14,11 @@ from benchmarks.speed.peers import Peer, peers
 from benchmarks.speed.rows import Row, Setting, faster, in_turns
 from lipcore import Graph, Options, read_graph
 from lipcore.graph.graph import TRAIN, VALIDATION
-from lipcore.models.layered import CPU
-from lipcore.train.loop import new_weights, train
-from lipcore.train.objective import Objective
-from lipcore.train.plan import Plan, plan_training
-from lipcore.train.recipe import recipe_for
+from lipcore.networks.layered import CPU
+from lipcore.training.loop import new_weights, train
+from lipcore.training.objectives.full_batch import Objective
+from lipcore.training.setup.hyperparameters import recipe_for
+from lipcore.training.setup.plan import Plan, plan_training
 
 BOUND = 3.0
 """So tight that the projection has work in every epoch."""

@@ -18,7 +18,7 @@ from benchmarks.speed.served import server_settings, service, train, upload
 from benchmarks.speed.wire import ask_once, crowd, post
 from benchmarks.stack import free_port, wait_for
 from lipcore import read_files
-from worker.settings import Settings
+from worker.config.settings import Settings
 
 CLIENTS, TARGET = 32, 0.5
 PEERS = {

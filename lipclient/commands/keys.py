@@ -20,7 +20,7 @@ def create(
     json: AsJson = False,
 ) -> None:
     """Print a new key. From the first key on, every request needs one."""
-    from service.keys import ApiKeys
+    from service.http.keys import ApiKeys
 
     with explained():
         folder = open_folder(data_dir, create=True)
@@ -32,7 +32,7 @@ def create(
 @app.command("list")
 def list_keys(data_dir: DataDir = None, json: AsJson = False) -> None:
     """Show each key's id, team and scopes."""
-    from service.keys import ApiKeys
+    from service.http.keys import ApiKeys
 
     with explained():
         keys = [{k: v for k, v in key.items() if k != "sha256"} for key in ApiKeys(open_folder(data_dir)).all()]
@@ -49,7 +49,7 @@ def revoke(
     key_id: Annotated[str, typer.Argument(help="As in `lipserve keys list`.")], data_dir: DataDir = None
 ) -> None:
     """Refuse a key from the next request on."""
-    from service.keys import ApiKeys
+    from service.http.keys import ApiKeys
 
     with explained():
         ApiKeys(open_folder(data_dir)).revoke(key_id)

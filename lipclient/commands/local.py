@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 if TYPE_CHECKING:
-    from worker.folder import Folder
+    from worker.storage.folder import Folder
 
 DataDir = Annotated[Path | None, typer.Option(help="The folder of data sets and models.", show_default="lipserve-data")]
 
@@ -25,7 +25,7 @@ def explained() -> Iterator[None]:
 
 
 def open_folder(data_dir: Path | None, *, create: bool = False) -> "Folder":
-    from worker.folder import Folder
-    from worker.settings import read_settings
+    from worker.config.settings import read_settings
+    from worker.storage.folder import Folder
 
     return Folder(read_settings(data_dir=data_dir).data_dir, create=create)

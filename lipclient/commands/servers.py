@@ -30,8 +30,8 @@ def up(
     allow_no_keys: AllowNoKeys = None,
 ) -> None:
     """Start everything: Redis, the workers and the API."""
-    from service import launcher
-    from worker.settings import read_settings
+    from service.launcher import stack as launcher
+    from worker.config.settings import read_settings
 
     with explained():
         api = {"host": host, "port": port, "api_processes": api_processes, "allow_no_keys": allow_no_keys}
@@ -47,7 +47,7 @@ def serve(
 ) -> None:
     """Start the API alone. It needs LIPSERVE_REDIS_URL."""
     from service import server
-    from worker.settings import read_settings
+    from worker.config.settings import read_settings
 
     with explained():
         api = {"host": host, "port": port, "api_processes": api_processes, "allow_no_keys": allow_no_keys}
@@ -57,7 +57,7 @@ def serve(
 def worker(data_dir: DataDir = None, device: Device = None) -> None:
     """Start one worker alone. It needs LIPSERVE_REDIS_URL, and the same data folder as the API."""
     from worker.app import run_worker
-    from worker.settings import read_settings
+    from worker.config.settings import read_settings
 
     with explained():
         run_worker(read_settings(data_dir=data_dir, device=device))
@@ -75,7 +75,7 @@ def backup(
     target: Annotated[Path, typer.Argument(help="A folder that does not exist yet.")], data_dir: DataDir = None
 ) -> None:
     """Copy the data folder, also while the service runs, and check the copy. To restore, start on the copy."""
-    from worker.backup import back_up
+    from worker.storage.backup import back_up
 
     with explained():
         back_up(open_folder(data_dir), target)
@@ -84,7 +84,7 @@ def backup(
 
 def check(data_dir: DataDir = None) -> None:
     """Read every model, name and data set, and compare each file with its hash. Exits 0 or 1."""
-    from worker.backup import faults
+    from worker.storage.backup import faults
 
     with explained():
         folder = open_folder(data_dir)

@@ -6,7 +6,6 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from lipcore.cache import memoize
-from lipcore.certify.inputs import Matched
 from lipcore.errors import show
 from lipcore.familiarity.causes import likely_cause
 from lipcore.familiarity.detection import examine, screen
@@ -14,6 +13,7 @@ from lipcore.familiarity.finding import Finding
 from lipcore.familiarity.readings import Readings
 from lipcore.graph.arrays import Array, Bools, Ints
 from lipcore.models.input_profile import InputProfile
+from lipcore.models.matching import Matched
 
 NodeNames = list[str] | list[int]
 

@@ -14,7 +14,7 @@ from lipcore.familiarity.detection import examine
 from lipcore.familiarity.finding import Finding, excess
 from lipcore.graph.arrays import Array
 from lipcore.models.input_profile import InputProfile
-from lipcore.rounding import Floats
+from lipcore.numerics.rounding import Floats
 
 _SPEED_UNITS = {
     1.609344: "km/h for mph",

@@ -11,7 +11,7 @@ from lipcore.graph.arrays import Array, Bools, Ints
 from lipcore.graph.graph import TRAIN, VALIDATION
 from lipcore.models.examples import batches, evenly
 from lipcore.models.input_profile import FeatureProfile
-from lipcore.rounding import Floats
+from lipcore.numerics.rounding import Floats
 
 SMALLEST_DEVIATION = 1e-30
 

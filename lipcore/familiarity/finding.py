@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from lipcore.graph.arrays import Array, Bools, Ints
-from lipcore.rounding import Floats
+from lipcore.numerics.rounding import Floats
 
 MOST_BLAMED = 10
 """How many nodes an unfamiliar input names."""

@@ -4,7 +4,6 @@ import copy
 
 import numpy as np
 
-from lipcore.certify.inputs import match
 from lipcore.familiarity.features import fit_features
 from lipcore.familiarity.readings import Readings
 from lipcore.familiarity.snapshots import FEWEST_SNAPSHOTS, fit_nodes
@@ -12,6 +11,7 @@ from lipcore.graph.arrays import Array
 from lipcore.graph.graph import TRAIN, VALIDATION, Graph
 from lipcore.graph.splits import graph_split, node_split, snapshot_split, splits_nodes
 from lipcore.models.input_profile import InputProfile
+from lipcore.models.matching import match
 from lipcore.models.model import Model
 
 

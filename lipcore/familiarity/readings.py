@@ -6,7 +6,7 @@ import numpy as np
 
 from lipcore.graph.arrays import Array, Ints
 from lipcore.graph.graph import Graph
-from lipcore.rounding import FLOAT32_MAX
+from lipcore.numerics.rounding import FLOAT32_MAX
 
 
 @dataclass(frozen=True, eq=False)

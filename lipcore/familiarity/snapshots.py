@@ -14,7 +14,7 @@ from lipcore.familiarity.readings import Readings, as_stored
 from lipcore.graph.arrays import Array, Bools, Ints
 from lipcore.models.examples import batches, evenly
 from lipcore.models.input_profile import FeatureProfile, NodeProfile
-from lipcore.rounding import Floats
+from lipcore.numerics.rounding import Floats
 
 FEWEST_SNAPSHOTS = 12
 

@@ -5,11 +5,11 @@ from pathlib import Path
 from typing import Any
 
 from lipcore.errors import InputError
-from lipcore.formats.file_options import FileOptions
 from lipcore.formats.npz import DEFAULT_LIMIT
 from lipcore.formats.reading import Reading
 from lipcore.graph.caps import Caps
 from lipcore.graph.graph import Graph
+from lipcore.options.files import FileOptions
 
 File = bytes | str | PathLike[str]
 

@@ -5,8 +5,8 @@ import json
 from dataclasses import dataclass, field
 
 from lipcore.errors import InputError, show
-from lipcore.formats.file_options import FileOptions
 from lipcore.graph.caps import Caps
+from lipcore.options.files import FileOptions
 
 _NOT_TEXT = {
     b"PK\x03\x04": "a zip archive, such as an Excel workbook or an npz",

@@ -9,9 +9,9 @@ import safetensors
 
 from lipcore.errors import InputError, show
 from lipcore.graph.arrays import Array
-from lipcore.graph.case import Case
 from lipcore.graph.coordinates import read_pos
 from lipcore.graph.graph import Edges, Graph, Labels
+from lipcore.powerflow.case import Case
 
 FORMAT_VERSION = 1
 _VERSION_WITH_CASE = 2

@@ -1,1 +1,1 @@
-"""The checked graph, its operator M, and products with M."""
+"""The checked graph: its readings, edges, labels, timestamps and splits."""

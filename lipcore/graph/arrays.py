@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lipcore.errors import InputError, show
-from lipcore.rounding import FLOAT32_MAX
+from lipcore.numerics.rounding import FLOAT32_MAX
 
 Array = NDArray[Any]
 Ints = NDArray[np.int64]

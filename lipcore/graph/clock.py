@@ -11,7 +11,7 @@ import numpy as np
 
 from lipcore.errors import show
 from lipcore.graph.arrays import Bools
-from lipcore.rounding import Floats
+from lipcore.numerics.rounding import Floats
 
 TIME_COLUMNS = 4
 DAY = 86400

@@ -6,7 +6,7 @@ import numpy as np
 
 from lipcore.errors import InputError
 from lipcore.graph.arrays import check_shape, numbers
-from lipcore.rounding import FLOAT32_MAX, Floats
+from lipcore.numerics.rounding import FLOAT32_MAX, Floats
 
 
 def read_pos(value: Any, nodes: int, warnings: list[str]) -> Floats | None:

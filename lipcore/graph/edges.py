@@ -19,7 +19,7 @@ from lipcore.graph.arrays import (
     wholes,
 )
 from lipcore.graph.graph import Edges
-from lipcore.rounding import FLOAT32_MAX
+from lipcore.numerics.rounding import FLOAT32_MAX
 
 
 def read_edges(

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from lipcore.graph.arrays import Array, Bools, Ints
-from lipcore.graph.case import Case
+from lipcore.powerflow.case import Case
 
 Label = int | str | bool
 

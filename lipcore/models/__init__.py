@@ -1,1 +1,1 @@
-"""Architectures, trained models, and their files."""
+"""A trained model, its file, and how a data set is matched with it."""

@@ -9,11 +9,11 @@ from functools import cached_property
 from itertools import pairwise
 
 from lipcore.graph.graph import Graph
-from lipcore.graph.neighbourhood import Neighbourhood
-from lipcore.graph.powers import POWER_ENTRIES, rows_at_once
-from lipcore.graph.rows import TABLE_ENTRIES
 from lipcore.models.model import Model
-from lipcore.options import Options
+from lipcore.operators.neighbourhood import Neighbourhood
+from lipcore.operators.powers import POWER_ENTRIES, rows_at_once
+from lipcore.operators.row_products import TABLE_ENTRIES
+from lipcore.options.training import Options
 
 KEPT_LEADERS = 16
 """A classifier keeps what it derives for each predicted class, for this many of its classes."""

@@ -10,9 +10,9 @@ from lipcore.errors import InputError
 from lipcore.graph.arrays import Array, Bools, Ints
 from lipcore.graph.graph import TRAIN, UNLABELLED, UNUSED, VALIDATION, Graph, Labels
 from lipcore.graph.splits import graph_split, node_split, snapshot_split
-from lipcore.models.frame import Frame, find_feature
-from lipcore.options import Options
-from lipcore.rounding import Floats
+from lipcore.models.input_layout import Frame, find_feature
+from lipcore.numerics.rounding import Floats
+from lipcore.options.training import Options
 
 _BATCH_ENTRIES = 2**19
 _MOST_LABELS = 2**25

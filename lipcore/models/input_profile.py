@@ -10,7 +10,7 @@ import numpy as np
 
 from lipcore.cache import cached_attribute
 from lipcore.graph.arrays import Array
-from lipcore.rounding import Floats
+from lipcore.numerics.rounding import Floats
 
 TENSOR_PREFIX = "input_profile."
 

@@ -9,17 +9,17 @@ import torch
 
 from lipcore.errors import InputError
 from lipcore.graph.arrays import Array, Ints
-from lipcore.graph.cache import operator_for, pooled_operator
-from lipcore.graph.case import Case
 from lipcore.graph.clock import TIME_COLUMNS, Clock
 from lipcore.graph.graph import Graph, Label, digest
-from lipcore.graph.operator import Operator
-from lipcore.models.frame import Frame
+from lipcore.models.input_layout import Frame
 from lipcore.models.input_profile import InputProfile
-from lipcore.models.layered import Network
-from lipcore.models.wiring import AnyNetwork
-from lipcore.options import Options
-from lipcore.rounding import Floats
+from lipcore.networks.device_graph import AnyNetwork
+from lipcore.networks.layered import Network
+from lipcore.numerics.rounding import Floats
+from lipcore.operators.base import Operator
+from lipcore.operators.cache import operator_for, pooled_operator
+from lipcore.options.training import Options
+from lipcore.powerflow.case import Case
 
 
 @dataclass(frozen=True, eq=False)

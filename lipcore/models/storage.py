@@ -17,13 +17,13 @@ import torch
 
 from lipcore.errors import InputError, show
 from lipcore.graph.arrays import Array
-from lipcore.graph.case import Case
 from lipcore.graph.clock import Clock
-from lipcore.models.equilibrium import Equilibrium, StateLayer
 from lipcore.models.input_profile import MOST_FACTORS, TENSOR_PREFIX, FeatureProfile, InputProfile, NodeProfile
-from lipcore.models.layered import Layer, Network
 from lipcore.models.model import ErrorBand, Model, Training, Units, check_gains, function_hash
-from lipcore.options import DEFENCES, Options
+from lipcore.networks.equilibrium import Equilibrium, StateLayer
+from lipcore.networks.layered import Layer, Network
+from lipcore.options.training import DEFENCES, Options
+from lipcore.powerflow.case import Case
 
 FORMAT_VERSION = 3
 METADATA_KEY = "lipserve"

@@ -5,7 +5,7 @@ from typing import Any
 
 from lipcore.errors import InputError
 from lipcore.graph.arrays import Array
-from service.forms import (
+from service.http.fields import (
     OF_EDGES,
     PREDICT,
     QUESTION,

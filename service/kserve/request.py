@@ -9,9 +9,9 @@ from fastapi import HTTPException
 from lipcore.errors import InputError, unknown_name
 from lipcore.graph.arrays import LARGEST_WHOLE, MOST_AXES, as_text
 from lipcore.graph.caps import Caps
-from lipcore.rules import Choice, Flag, ListOf, Mapped, Text, Whole
-from service.bodies import Body
-from service.forms import Field, Form, form_schema, read_form
+from lipcore.options.rules import Choice, Flag, ListOf, Mapped, Text, Whole
+from service.http.bodies import Body
+from service.http.fields import Field, Form, form_schema, read_form
 from service.kserve.fields import AS_LISTS, FIELDS, PARAMETERS
 from service.kserve.signature import OUTPUTS
 from service.kserve.tensors import DATATYPES, Sent

@@ -6,10 +6,10 @@ import numpy as np
 from fastapi import Response
 
 from lipcore.errors import InputError
-from service.flat import flat_fields
+from service.http.rendering import render_json
 from service.kserve.request import LENGTH_HEADER, Inference
 from service.kserve.tensors import to_bytes, widened
-from service.rendering import render_json
+from service.prediction.flat import flat_fields
 
 BINARY = "application/octet-stream"
 

@@ -1,7 +1,7 @@
 """The tensors that a model takes and gives, for one snapshot. An axis of −1 may have any length."""
 
 from lipcore import Model
-from lipcore.models.equilibrium import Equilibrium
+from lipcore.networks.equilibrium import Equilibrium
 from service.kserve.tensors import widened
 
 Tensors = dict[str, tuple[str, list[int]]]

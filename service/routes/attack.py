@@ -7,14 +7,14 @@ from fastapi.responses import FileResponse
 
 from lipclient import answers
 from lipcore import AttackOptions, InputError
-from lipcore.attack.plan import plan_attack
-from service import admission
-from service.bodies import NPZ, RequestBody
+from lipcore.attacks.plan import plan_attack
 from service.context import Context, Shared
-from service.forms import ATTACK, ATTACK_OPTIONS, read_form
+from service.http.bodies import NPZ, RequestBody
+from service.http.fields import ATTACK, ATTACK_OPTIONS, read_form
+from service.limits import admission
 from service.submitting import Submitting
 from worker.errors import ConflictError, NotFoundError
-from worker.jobs import Claim
+from worker.jobs.store import Claim
 
 router = APIRouter(tags=["attacks"])
 

@@ -7,7 +7,7 @@ from fastapi import APIRouter, Query
 
 from lipclient import answers
 from service.context import Shared
-from service.forms import Reference
+from service.http.fields import Reference
 
 router = APIRouter(tags=["certificates"])
 

@@ -7,10 +7,10 @@ from fastapi import APIRouter, Request, Response
 from lipclient import answers
 from lipcore.graph.document import from_document
 from lipcore.graph.summary import summarise
-from service.bodies import FORM, UploadBody
 from service.context import Shared
-from service.paging import DEFAULT_LIMIT, Cursor, Limit, page_of_records
-from service.uploads import read_upload
+from service.http.bodies import FORM, UploadBody
+from service.http.paging import DEFAULT_LIMIT, Cursor, Limit, page_of_records
+from service.http.uploads import read_upload
 from worker.errors import ConflictError
 
 router = APIRouter(tags=["data sets"])

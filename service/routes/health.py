@@ -9,7 +9,7 @@ from prometheus_client import CONTENT_TYPE_LATEST
 
 from lipclient import answers
 from service.context import Shared
-from service.problems import unavailable
+from service.http.problems import unavailable
 
 router = APIRouter(tags=["health"])
 

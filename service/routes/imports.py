@@ -8,14 +8,14 @@ from starlette.datastructures import Headers
 
 from lipclient import answers
 from lipcore import InputError
-from lipcore.certify.sent import unread_weights
 from lipcore.errors import unknown_name
-from service import admission
-from service.bodies import FORM, Body, UploadBody
+from lipcore.inference.inputs import unread_weights
 from service.context import Context, Shared
-from service.forms import IMPORT, read_form, read_query_value
-from service.uploads import parse_form, read_description, read_model
-from worker.models import summary
+from service.http.bodies import FORM, Body, UploadBody
+from service.http.fields import IMPORT, read_form, read_query_value
+from service.http.uploads import parse_form, read_description, read_model
+from service.limits import admission
+from worker.storage.models import summary
 
 _Field = Annotated[str | None, Query(description="For a body that is the file itself: the form's field of this name.")]
 

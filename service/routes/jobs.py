@@ -10,9 +10,9 @@ from redis import RedisError
 
 from lipclient import answers
 from service.context import Shared
-from service.paging import DEFAULT_LIMIT, Limit, page
+from service.http.paging import DEFAULT_LIMIT, Limit, page
 from worker.errors import NotFoundError
-from worker.jobs import FINAL_STATUSES, Event
+from worker.jobs.store import FINAL_STATUSES, Event
 
 _POLL_SECONDS = 0.1
 

@@ -4,16 +4,16 @@ from typing import Annotated, Any
 
 from fastapi import APIRouter, Header, Path, Request, Response
 
-from service import predicting
-from service.bodies import Body, RequestBody
 from service.context import Context, Shared
-from service.forms import Reference
+from service.http.bodies import Body, RequestBody
+from service.http.fields import Reference
 from service.kserve import answers
 from service.kserve.fields import predict_form
 from service.kserve.request import LENGTH_HEADER, read_request
 from service.kserve.response import BINARY, respond
 from service.kserve.signature import Tensors, inputs_of, outputs_of
 from service.metrics import Metrics
+from service.prediction import predict as predicting
 
 _MODEL, _VERSION = "/v2/models/{model}", "/v2/models/{model}/versions/{version}"
 _INFERRED: dict[str, Any] = {"response_model": answers.Inferred, "responses": {200: {"content": {BINARY: {}}}}}

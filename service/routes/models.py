@@ -11,8 +11,8 @@ from fastapi.responses import StreamingResponse
 from lipclient import answers
 from lipcore import split_of
 from service.context import Shared
-from service.forms import Reference
-from service.paging import DEFAULT_LIMIT, Cursor, Limit, page_of_records
+from service.http.fields import Reference
+from service.http.paging import DEFAULT_LIMIT, Cursor, Limit, page_of_records
 
 _BINARY = "application/octet-stream"
 

@@ -10,11 +10,9 @@ from fastapi import APIRouter, Request, Response
 from lipclient import answers
 from lipcore import InputError
 from lipcore.errors import show
-from service import predicting
-from service.bodies import FORM, NPZ, Body, read_body
 from service.context import admitted
-from service.flat import flat_fields
-from service.forms import (
+from service.http.bodies import FORM, NPZ, Body, read_body
+from service.http.fields import (
     NEW_FILES,
     OF_EDGES,
     PREDICT,
@@ -24,8 +22,10 @@ from service.forms import (
     read_query_nodes,
     read_query_value,
 )
-from service.rendering import render_json
-from service.uploads import read_upload
+from service.http.rendering import render_json
+from service.http.uploads import read_upload
+from service.prediction import predict as predicting
+from service.prediction.flat import flat_fields
 
 _PARSED_AT_ONCE = 2**17
 """JSON up to this size is parsed on the event loop, where it takes a few milliseconds at most."""

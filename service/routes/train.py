@@ -6,12 +6,12 @@ from fastapi import APIRouter
 
 from lipclient import answers
 from lipcore import InputError, Options, read_graph
-from service import admission
-from service.bodies import RequestBody
 from service.context import Context
-from service.forms import OPTIONS, TRAIN, read_form
+from service.http.bodies import RequestBody
+from service.http.fields import OPTIONS, TRAIN, read_form
+from service.limits import admission
 from service.submitting import Submitting
-from worker.training import plan_for
+from worker.jobs.kinds.train import plan_for
 
 router = APIRouter(tags=["training"])
 

@@ -7,10 +7,10 @@ import torch
 from lipcore import AttackOptions, InputError, Options, attack, certify, fit, predict
 from lipcore.device import choose_device
 from lipcore.models.storage import to_bytes
-from lipcore.options import DEFENCES
-from lipcore.train import kernels, replay
-from lipcore.train.projected_gpu import SOURCE
-from tests.lipcore.train.steps import SHAPES, assert_same_steps
+from lipcore.options.training import DEFENCES
+from lipcore.training.cuda import kernels, replay
+from lipcore.training.cuda.projected import SOURCE
+from tests.lipcore.training.steps import SHAPES, assert_same_steps
 from tests.oracle import Dense
 from tests.samples import GRAPH_KINDS, communities, molecules, random_graph, random_model
 

@@ -14,7 +14,7 @@ from benchmarks.equilibrium import cells as equilibrium_cells
 from benchmarks.paper import __main__ as paper
 from benchmarks.paper import cells
 from lipcore import Options
-from lipcore.certify import collective
+from lipcore.certification.robustness import collective
 from tests.samples import communities, flows, molecules, npz, waves
 
 

@@ -17,7 +17,7 @@ from benchmarks.stack import Stack, clean_environment, free_port, wait_for
 from tests.project.installs import install
 from tests.samples import ROOT, roads
 from tests.servers import running, train
-from worker.settings import Settings
+from worker.config.settings import Settings
 
 DOCKERFILE = (ROOT / "Dockerfile").read_text()
 

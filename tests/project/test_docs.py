@@ -12,9 +12,9 @@ import lipclient
 import lipcore
 from benchmarks.stack import clean_environment, running_stack
 from lipclient import cli
-from service.client_types import client_types
-from service.reference import reference_page
 from tests.samples import ROOT
+from tools.client_types import client_types
+from tools.reference import reference_page
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
@@ -109,8 +109,8 @@ def test_a_python_example_runs(page, tmp_path, monkeypatch, capsys):
 
 
 def test_the_reference_is_up_to_date():
-    assert (ROOT / "docs/reference.md").read_text() == reference_page(), "Run `python -m service.reference`."
-    assert (ROOT / "lipclient/options.py").read_text() == client_types(), "Run `python -m service.reference`."
+    assert (ROOT / "docs/reference.md").read_text() == reference_page(), "Run `python -m tools.reference`."
+    assert (ROOT / "lipclient/options.py").read_text() == client_types(), "Run `python -m tools.reference`."
 
 
 def test_every_command_and_name_of_the_client_is_listed():

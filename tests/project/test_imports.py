@@ -12,7 +12,7 @@ from tests.samples import ROOT
 
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
 PRODUCT = ("lipcore", "worker", "service", "lipclient")
-DEVELOPMENT = ("benchmarks", "examples", "tests")
+DEVELOPMENT = ("benchmarks", "examples", "tests", "tools")
 
 
 @pytest.mark.parametrize(
@@ -23,7 +23,7 @@ DEVELOPMENT = ("benchmarks", "examples", "tests")
         ("lipclient.cli", {"torch", "lipcore", "worker", "service", "numpy", "httpx", "pydantic", "rich"}),
         ("lipclient.client", {"torch", "lipcore", "worker", "service", "pandas"}),
         ("lipclient.dsse", {"torch", "numpy", "lipcore"}),
-        ("service.launcher", {"torch", "fastapi"}),
+        ("service.launcher.stack", {"torch", "fastapi"}),
         ("worker.app", {"torch"}),
     ],
 )

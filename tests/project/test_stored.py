@@ -14,8 +14,8 @@ from lipclient import checker
 from service.app import create_app
 from tests.samples import ROOT
 from tests.servers import running_redis
-from worker.runner import run_job
-from worker.settings import Settings
+from worker.config.settings import Settings
+from worker.jobs.runner import run_job
 
 
 def assert_keeps(now, then, where):

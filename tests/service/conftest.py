@@ -6,7 +6,7 @@ from fastapi.testclient import TestClient
 from service.app import create_app
 from tests.samples import roads
 from tests.servers import running_redis, train
-from worker.settings import Settings
+from worker.config.settings import Settings
 
 
 @pytest.fixture(scope="session")

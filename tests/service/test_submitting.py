@@ -8,8 +8,8 @@ import pytest
 from fastapi import HTTPException, Request
 
 from benchmarks.stack import wait_for
-from service import bodies
 from service.caching import loaded_once
+from service.http import bodies
 from tests.samples import roads
 from tests.servers import refused, work_on
 
@@ -67,7 +67,7 @@ def test_without_redis_it_predicts_and_refuses_jobs(alone, redis):
 
 
 def test_a_retry_finds_its_job_whichever_of_redis_and_the_ticket_was_lost(alone, monkeypatch):
-    monkeypatch.setattr("worker.upkeep.Upkeep.steps", lambda _: [])
+    monkeypatch.setattr("worker.jobs.maintenance.Upkeep.steps", lambda _: [])
     client = alone()
     context, job = client.app.state.context, client.post("/train", json=TRAIN, headers=ONCE).json()
     for lose in ((context.folder.root / f"tickets/{job['id']}.json").unlink, context.jobs.redis.flushall):

@@ -1,9 +1,9 @@
 import pytest
 
 from tests.servers import running_redis
-from worker.folder import Folder
-from worker.jobs import JobStore
-from worker.settings import Settings
+from worker.config.settings import Settings
+from worker.jobs.store import JobStore
+from worker.storage.folder import Folder
 
 
 @pytest.fixture(scope="session")

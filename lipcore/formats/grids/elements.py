@@ -10,7 +10,7 @@ from typing import Any
 
 from lipcore.errors import InputError, show
 from lipcore.formats.grids.grid import Grid
-from lipcore.graph.case import Device, Parameters
+from lipcore.powerflow.case import Device, Parameters
 
 _REMEDY = "Write it with pandapower.to_json, from version 2 on."
 

@@ -10,9 +10,9 @@ from scipy import sparse
 from lipcore.errors import InputError, show
 from lipcore.formats.reading import Reading
 from lipcore.formats.sensors import Sensors
-from lipcore.graph import case
 from lipcore.graph.arrays import first
-from lipcore.rounding import FLOAT32_MAX
+from lipcore.numerics.rounding import FLOAT32_MAX
+from lipcore.powerflow import case
 
 FEATURES = (*case.SCHEDULE, "is_pq", "is_pv", "is_slack")
 

@@ -8,7 +8,7 @@ from lipcore.errors import InputError, show
 from lipcore.formats.grids.grid import Bus, Grid
 from lipcore.formats.grids.matlab import Constant, read_constants
 from lipcore.formats.reading import Reading
-from lipcore.graph.case import Circuit, Device, Parameters
+from lipcore.powerflow.case import Circuit, Device, Parameters
 
 _PQ, _PV, _SLACK, _ISOLATED = 1, 2, 3, 4
 _COLUMNS = {

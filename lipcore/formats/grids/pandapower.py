@@ -10,7 +10,7 @@ from lipcore.formats.grids.grid import Bus, Grid
 from lipcore.formats.grids.transformers import add_transformer
 from lipcore.formats.reading import Reading
 from lipcore.formats.tables.cells import as_id
-from lipcore.graph.case import Circuit, Device
+from lipcore.powerflow.case import Circuit, Device
 
 _SIDES = {"line": ("from", "to"), "impedance": ("from", "to"), "trafo": ("hv", "lv"), "trafo3w": ("hv", "mv", "lv")}
 _SWITCHED = {"l": "line", "t": "trafo", "t3": "trafo3w"}

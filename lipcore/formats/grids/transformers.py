@@ -9,7 +9,7 @@ from itertools import combinations
 from lipcore.errors import InputError
 from lipcore.formats.grids.elements import Element
 from lipcore.formats.grids.grid import Grid
-from lipcore.graph.case import Circuit
+from lipcore.powerflow.case import Circuit
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from lipcore.formats.reading import Reading
 from lipcore.formats.tables.cells import BLANK, NUMBER, TRUTH, plain_number
 from lipcore.formats.tables.table import Table
 from lipcore.graph.arrays import Array, Bools, first
-from lipcore.rounding import FLOAT32_MAX
+from lipcore.numerics.rounding import FLOAT32_MAX
 
 _MARKS = {"point": (".", ","), "comma": (",", ".")}
 """The decimal mark, and then the mark that may group thousands."""

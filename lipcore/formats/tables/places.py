@@ -10,7 +10,7 @@ from lipcore.formats.reading import Reading
 from lipcore.formats.tables.numbers import read_numbers
 from lipcore.formats.tables.table import Table
 from lipcore.graph.coordinates import from_degrees
-from lipcore.rounding import Floats
+from lipcore.numerics.rounding import Floats
 
 _DEGREES = (("longitude", "lon", "lng", "long"), ("latitude", "lat"))
 _PAIRS = (_DEGREES, (("easting", "east"), ("northing", "north")), (("x", "xcoord", "posx"), ("y", "ycoord", "posy")))

@@ -11,13 +11,13 @@ from torch_geometric.data import Data
 from torch_geometric.nn import GCN
 
 from lipcore import InputError, Options, fit, from_pyg, predict, read_graph
-from lipcore.certify.sent import match_sent
 from lipcore.familiarity import with_input_profile
 from lipcore.familiarity.detection import examine, screen
+from lipcore.inference.inputs import match_sent
+from lipcore.inference.predict import answer_together
+from lipcore.inference.request import Question
 from lipcore.models.model import function_hash
 from lipcore.models.storage import METADATA_KEY, from_bytes, to_bytes
-from lipcore.prediction import answer_together
-from lipcore.question import Question
 from tests.samples import communities, molecules, ring, waves
 
 BUSES = 30

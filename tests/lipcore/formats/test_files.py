@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 import lipcore
-from lipcore.formats.file_options import FileOptions
+from lipcore.options.files import FileOptions
 from tests.files import CASE, EDGES, FEEDER, LONG, MATRIX, NODES, WIDE, network, parquet, read, refusal, said
 
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import lipcore
-from lipcore.graph.case import Case, Circuit
+from lipcore.powerflow.case import Case, Circuit
 from tests.files import CASE, read, refusal, said, weights
 
 SERIES = "time,bus,p_mw,vm_pu,va_degree\n" + "".join(

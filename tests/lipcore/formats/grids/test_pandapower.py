@@ -3,8 +3,8 @@ import sys
 import numpy as np
 import pytest
 
-from lipcore.graph.case import Case
-from lipcore.graph.case_changes import changes_between
+from lipcore.powerflow.case import Case
+from lipcore.powerflow.case_changes import changes_between
 from tests.files import FEEDER, line, network, read, refusal, said, weights
 
 

@@ -1,1 +1,0 @@
-"""Attacks on the readings, and the certified curve that they are compared with."""

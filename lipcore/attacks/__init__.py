@@ -1,0 +1,1 @@
+"""Adversarial attacks on the readings, and the certified curve that they are compared with."""

@@ -1,0 +1,140 @@
+"""Scores a change as `predict` would see it, gives the certified score, and raises the alarm if the two clash."""
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from lipcore.attacks.plan import AttackPlan
+from lipcore.certification.robustness.budget import Exposure
+from lipcore.errors import CertificateError, InputError
+from lipcore.graph.graph import UNLABELLED
+from lipcore.inference.forward import Served, serve
+from lipcore.numerics.rounding import FLOAT32_MAX, UNIT_ROUNDOFF, Floats, round_up, safe_norm
+
+_INSIDE = 1 - 1e-6
+"""A change ends this far inside its budget, so that it is still inside when a user measures it in float32."""
+
+
+@dataclass(frozen=True, eq=False)
+class Outcome:
+    delta: Floats
+    """At the attacked nodes, in raw units."""
+    served: Served
+    score: float
+    """Accuracy, or RMSE in raw units."""
+    target_rate: float | None
+    harm: float
+
+    @property
+    def is_finite(self) -> bool:
+        return math.isfinite(self.score) and bool(np.isfinite(self.served.values).all())
+
+
+class Judge:
+    """For one example of a plan, and those of the scored nodes that have a label in it."""
+
+    def __init__(self, plan: AttackPlan, example: int, device: torch.device, *, thorough: bool) -> None:
+        truth = plan.truth[example]
+        known = truth != UNLABELLED if plan.model.classes else ~np.isnan(truth).all(axis=1)
+        self._x, self._free, self._device = plan.x[example], plan.free[example], device
+        self._plan = plan = replace(plan, targets=plan.targets[known], truth=truth[known])
+        self._units = plan.model.output_units.at(plan.targets)
+        self.labels = int(np.count_nonzero(~np.isnan(plan.truth)))
+        self.clean = self.outcome(np.zeros(self._free.shape))
+        if not self.clean.is_finite:
+            raise InputError("The model's outputs overflow float64 on this data. Send it in the training units.")
+        proof = self.clean.served.proof
+        self._exposure = None
+        if proof is not None:
+            self._exposure = Exposure(
+                network=proof.network,
+                operator=proof.operator,
+                outputs=proof.outputs,
+                sources=plan.sources,
+                targets=plan.targets,
+                norm=plan.options.norm,
+                thorough=thorough,
+            )
+
+    def _numbers(self, served: Served) -> Floats:
+        return self._units.restore(served.values[self._plan.targets])
+
+    @np.errstate(over="ignore", invalid="ignore")
+    def outcome(self, delta: Floats) -> Outcome:
+        """Of a change in raw units, taken as it is."""
+        plan = self._plan
+        x = self._x.copy()
+        x[plan.sources] += delta
+        served = serve(plan.model, plan.graph, x, device=self._device)
+        if not plan.model.classes:
+            errors = (self._numbers(served) - plan.truth)[~np.isnan(plan.truth)]
+            rmse = safe_norm(errors) / math.sqrt(len(errors))
+            return Outcome(delta, served, rmse, None, rmse)
+        classes = served.classes[plan.targets]
+        accuracy = float((classes == plan.truth).mean())
+        rate = None if plan.aim is None else float((classes == plan.aim).mean())
+        return Outcome(delta, served, accuracy, rate, -accuracy if rate is None else rate)
+
+    def try_out(self, change: Tensor, budget: float) -> Outcome:
+        """The change is first shrunk until what it really adds to the raw readings is inside the budget."""
+        plan, scale = self._plan, self._plan.model.input_units.scale.astype(np.float64)
+        before = self._x[plan.sources]
+        delta = change.nan_to_num(0, 0, 0).cpu().double().numpy() * scale * self._free
+        largest = np.maximum(_INSIDE * FLOAT32_MAX, np.abs(before))
+        for attempt in range(60):
+            added = (before + delta).clip(-largest, largest) - before
+            size = float(np.linalg.norm((added / scale).ravel(), 2 if plan.options.norm == "l2" else np.inf))
+            if size <= _INSIDE * budget:
+                return outcome if (outcome := self.outcome(added)).is_finite else self.clean
+            delta *= _INSIDE * budget / size / (1 + 1e-9 * 2**attempt)
+        return self.clean
+
+    def certified(self, budget: float) -> float | None:
+        """The score that no change within the budget can pass, or None if the model has no certificate."""
+        plan, exposure = self._plan, self._exposure
+        if exposure is None:
+            return None
+        if plan.model.classes:
+            correct = self.clean.served.classes[plan.targets] == plan.truth
+            return exposure.surviving(correct, budget) / len(correct)
+        numbers, units = self._numbers(self.clean.served), self._units
+        unscaling = 8 * UNIT_ROUNDOFF * (np.abs(units.offset) + np.abs(numbers) + np.abs(plan.truth))
+        ceiling = exposure.largest_rmse(
+            np.abs(numbers - plan.truth) + unscaling, units.scale.astype(np.float64), budget
+        )
+        return ceiling if np.isfinite(ceiling) else None
+
+    def probabilistic(self, budget: float) -> float | None:
+        """For `smoothing`, the share of nodes that are right and have a probabilistic radius above the budget."""
+        plan, served = self._plan, self.clean.served
+        if served.votes is None:
+            return None
+        length = budget * (1 if plan.options.norm == "l2" else self.clean.delta.size**0.5)
+        return float(
+            ((served.classes[plan.targets] == plan.truth) & (served.votes.radius[plan.targets] > length)).mean()
+        )
+
+    @np.errstate(over="ignore", invalid="ignore")
+    def check(self, outcome: Outcome, budget: float, certified: float | None) -> None:
+        """Raises `CertificateError` if the outcome breaks the certified score, a node's radius, or the bound."""
+        plan, exposure = self._plan, self._exposure
+        if exposure is None:
+            return
+        before, after = (one.served.values[plan.targets] for one in (self.clean, outcome))
+        moved = safe_norm(after - before)
+        allowed = exposure.bound * exposure.length(budget) + safe_norm(exposure.rounding(budget))
+        faults = []
+        if certified is not None and (outcome.score < certified if plan.model.classes else outcome.score > certified):
+            faults.append(f"reached a score of {outcome.score:.6g}, past the certified {certified:.6g}")
+        if moved > round_up(allowed, 8 * after.size + 8):
+            faults.append(f"moved the outputs by {moved:.6g}, where the bound allows {allowed:.6g}")
+        if plan.model.classes and (inside := (after.argmax(1) != before.argmax(1)) & (exposure.radii > budget)).any():
+            faults.append(f"flipped node {plan.targets[inside.argmax()]} inside its radius")
+        if faults:
+            raise CertificateError(
+                f"CERTIFICATE BROKEN: at a budget of {budget:g}, an attack {', and '.join(faults)}. This is a fault "
+                "in lipserve. Do not rely on this model's certificate or radii, and report it with the model's file."
+            )

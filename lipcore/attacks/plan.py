@@ -1,0 +1,223 @@
+"""Everything that can be checked and decided about an attack before it starts."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from lipcore.errors import InputError, show
+from lipcore.graph.arrays import Array, Bools, Ints
+from lipcore.graph.graph import UNLABELLED, Graph, Label, Labels
+from lipcore.graph.splits import PARTS, splits_nodes
+from lipcore.models.examples import Examples, evenly, examples_of
+from lipcore.models.input_layout import find_feature
+from lipcore.models.matching import Matched, match
+from lipcore.models.model import Model
+from lipcore.numerics.rounding import Floats
+from lipcore.options.attack import AttackOptions, Nodes
+
+_STEPS = {"pgd": 100, "apgd": 1000, "smooth": 300, "short apgd": 100}
+_FEWER_STEPS = {"pgd": 20, "apgd": 40, "smooth": 40, "short apgd": 20}
+
+_MOST_SNAPSHOTS, _MOST_READINGS = 512, 2**24
+"""A part of the split is thinned to both."""
+
+
+@dataclass(frozen=True)
+class Run:
+    method: str
+    loss: str | None
+    steps: int
+    restart: int
+
+    def __str__(self) -> str:
+        return self.method if self.loss is None else f"{self.method}-{self.loss}"
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class AttackPlan:
+    matched: Matched
+    options: AttackOptions
+    ends: Ints
+    """[B]: the last snapshot of each example that is attacked."""
+    sources: Ints
+    """The nodes that are attacked."""
+    targets: Ints
+    """The nodes that are scored."""
+    truth: Array
+    """Per example and target: the column of its class among the scores or UNLABELLED, or its numbers or NaN."""
+    aim: int | None
+    """The column of `target_class`."""
+    runs: tuple[Run, ...]
+    warnings: tuple[str, ...]
+
+    @property
+    def model(self) -> Model:
+        return self.matched.model
+
+    @property
+    def graph(self) -> Graph:
+        return self.matched.graph
+
+    def only(self, rows: Ints) -> "AttackPlan":
+        return replace(self, ends=self.ends[rows], truth=self.truth[rows])
+
+    @cached_property
+    def x(self) -> Floats:
+        """[B, N, columns], raw, with the training mean for a missing reading."""
+        return self.model.input_units.fill(self.matched.inputs(self.ends))
+
+    @cached_property
+    def free(self) -> Bools:
+        """[B, sources, columns]: the readings that are there and are not trusted."""
+        free: Bools = ~np.isnan(self.matched.inputs(self.ends)[:, self.sources])
+        free[..., list(self.model.network.trusted)] = False
+        return free
+
+
+def plan_attack(model: Model, graph: Graph, options: AttackOptions) -> AttackPlan:
+    """Raises `InputError` for a model, data and options that do not fit together."""
+    trained_on = model.training is not None and model.training.data_hash == graph.hash
+    matched, has_split = match(model, graph), trained_on or graph.split is not None
+    examples, warnings = _examples(matched), list(matched.warnings)
+    split = examples.split if has_split else None
+    held_out: Nodes = "test" if has_split else "all"
+    scored, times = options.nodes, options.snapshots
+    if graph.x.ndim == 2:
+        if times is not None:
+            raise InputError(f"snapshots is {show(times)}, but x has only one. Leave snapshots out.")
+    elif splits_nodes(graph):
+        times = "all" if times is None else times
+    elif times is None:
+        times = scored if isinstance(scored, str) and scored != "all" else held_out
+    if scored is None:
+        scored = held_out if graph.x.ndim == 2 or splits_nodes(graph) else "all"
+    rows = np.arange(1) if times is None else _select_snapshots(matched, examples, split, times, warnings)
+    split, known = None if split is None else split[rows], examples.labels.known[rows]
+    targets = _select(matched, split, scored, "nodes")
+    labelled = np.asarray(known.any(axis=0))
+    if isinstance(scored, str):
+        targets = targets[labelled[targets]]
+    if not len(targets) or not labelled[targets].all():
+        fault = (
+            f"{'graph' if model.options.pooling else 'node'} {matched.rows_as_sent(targets)[~labelled[targets]][0]} has"
+            if len(targets)
+            else "they have"
+        )
+        raise InputError(f"nodes is {show(scored)}, but {fault} no label in y. Score nodes that have one.")
+    rows, attacked = rows[known[:, targets].any(axis=1)], options.attacked_nodes
+    quick = times is None and model.options.architecture != "equilibrium"
+    return AttackPlan(
+        matched=matched,
+        options=replace(options, nodes=scored, snapshots=times),
+        ends=examples.ends[rows],
+        sources=_sources(matched, split, attacked, targets),
+        targets=targets,
+        truth=_truth(model, examples.labels, examples.labels.values[rows][:, targets]),
+        aim=None if options.target_class is None else _column(model, options.target_class, "target_class is"),
+        runs=_runs(options, len(model.classes or ()), _STEPS if quick else _FEWER_STEPS),
+        warnings=tuple(warnings),
+    )
+
+
+def _examples(matched: Matched) -> Examples:
+    model, graph, options = matched.model, matched.graph, matched.model.options
+    if options.target is not None:
+        options = replace(options, target=find_feature("target", options.target, model.feature_names, graph.features))
+    elif options.pooling and graph.x.ndim == 3:
+        raise InputError(f"x has {graph.snapshots} snapshots, but an attack on a graph task takes one. Send [N, F].")
+    elif graph.labels is None or graph.labels.values.shape[: graph.x.ndim - 1] != (*graph.x.shape[:-2], matched.rows):
+        unit = "graph" if options.pooling else "node"
+        raise InputError(f"The graph has no y per {unit}, so an attack cannot be scored. Add a label for each {unit}.")
+    return examples_of(graph, model.frame, options, order=matched.columns)
+
+
+def _select_snapshots(
+    matched: Matched, examples: Examples, split: Array | None, snapshots: Nodes, warnings: list[str]
+) -> Ints:
+    """Rows of `examples`."""
+    if not isinstance(snapshots, str):
+        ends = np.unique([matched.find_snapshot(one, name="An entry of snapshots") for one in snapshots])
+        if len(unfit := np.setdiff1d(ends, examples.ends)):
+            raise InputError(
+                f"snapshots has {unfit[0]}, which lacks a whole window up to it or a whole horizon after it, or was "
+                "thinned out of a very long series. Pick another."
+            )
+        rows = np.searchsorted(examples.ends, ends)
+    elif snapshots == "all":
+        rows = np.arange(len(examples.ends))
+    elif split is None:
+        raise InputError(f'snapshots is "{snapshots}", but this data has no split. List them, or use "all".')
+    else:
+        rows = examples.holding(PARTS[snapshots])
+    if not len(rows):
+        raise InputError(f'snapshots is {show(snapshots)}, which holds none. List some, or use "all".')
+    most = max(_MOST_READINGS // (matched.graph.nodes * examples.frame.columns), 1)
+    if not isinstance(snapshots, str):
+        if len(rows) > most:
+            raise InputError(
+                f"snapshots lists {len(rows)}, but one attack on this graph takes up to {most}. List fewer."
+            )
+    elif len(rows) > (most := min(most, _MOST_SNAPSHOTS)):
+        warnings.append(f'{most} evenly spaced snapshots stand for the {len(rows)} of "{snapshots}".')
+    return evenly(rows, most)
+
+
+def _sources(matched: Matched, split: Array | None, attacked: Nodes | None, targets: Ints) -> Ints:
+    rows = targets if attacked is None else _select(matched, split, attacked, "attacked_nodes")
+    if not matched.model.options.pooling or isinstance(attacked, tuple):
+        return rows
+    return np.flatnonzero(np.isin(matched.graph.graph_of_node, rows))
+
+
+def _select(matched: Matched, split: Array | None, nodes: Nodes, name: str) -> Ints:
+    """For a graph task these are graphs, except in a list of attacked nodes."""
+    if nodes == "all":
+        return np.arange(matched.rows)
+    if not isinstance(nodes, str):
+        chosen = np.unique(matched.select_rows(nodes) if name == "nodes" else matched.select(nodes, name=name))
+    elif split is None:
+        raise InputError(f'{name} is "{nodes}", but this data has no split. List the nodes, or use "all".')
+    else:
+        chosen = np.flatnonzero((split == PARTS[nodes]).any(axis=0))
+    if not len(chosen):
+        raise InputError(f'{name} is {show(nodes)}, which holds no node. List some nodes, or use "all".')
+    return chosen
+
+
+def _column(model: Model, label: Label, where: str) -> int:
+    if label not in (model.classes or ()):
+        known = f"knows the classes {show(model.classes)}. Use one" if model.classes else "predicts numbers. Drop it"
+        raise InputError(f"{where} {show(label)}, but the model {known}.")
+    return (model.classes or ()).index(label)
+
+
+def _truth(model: Model, labels: Labels, values: Array) -> Array:
+    if labels.classes is not None:
+        used, positions = np.unique(values, return_inverse=True)
+        columns = [_column(model, labels.classes[code], "y has the class") for code in used if code != UNLABELLED]
+        return np.array([UNLABELLED] * (len(used) - len(columns)) + columns)[positions]
+    if model.classes or labels.outputs != model.network.outputs:
+        wanted = "classes" if model.classes else f"{model.network.outputs}"
+        raise InputError(f"y has {labels.outputs} number(s) per node, but the model predicts {wanted}. Send those.")
+    ours, theirs = model.output_names, labels.names
+    if ours is None or theirs is None:
+        return values.astype(np.float64)
+    if set(ours) != set(theirs):
+        raise InputError(f"target_names is {show(theirs)}, but the model predicts {show(ours)}. Send those.")
+    return values[..., [theirs.index(name) for name in ours]].astype(np.float64)
+
+
+def _runs(options: AttackOptions, classes: int, steps: dict[str, int]) -> tuple[Run, ...]:
+    possible = ["dl", "ce", "dlr"][: 3 if classes > 2 else classes]
+    if options.loss is not None and options.loss not in possible:
+        fault = "has only two classes" if classes else "predicts numbers, whose squared error is attacked"
+        raise InputError(f'loss is "{options.loss}", but the model {fault}. Leave loss out.')
+    best = options.method == "best"
+    losses: list[str | None] = [options.loss] if options.loss or not classes else [*possible[: 3 if best else 1]]
+    runs = []
+    for method in ("smooth", "apgd", "pgd") if best else (options.method,):
+        for loss in [None] if method == "smooth" else losses:
+            usual = steps["short apgd" if method == "apgd" and loss != losses[0] else method]
+            runs += [Run(method, loss, options.steps or usual, restart) for restart in range(options.restarts)]
+    return tuple(runs)

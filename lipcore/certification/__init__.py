@@ -1,0 +1,1 @@
+"""Proofs about a model: its Lipschitz bound, certified radii and certified intervals."""

@@ -1,0 +1,1 @@
+"""The contraction proof of an equilibrium network, and the error of its fixed-point solve."""

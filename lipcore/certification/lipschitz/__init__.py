@@ -1,0 +1,1 @@
+"""Upper and lower bounds on the Lipschitz constant of a layered network."""

@@ -1,0 +1,111 @@
+"""K[v, u] ≥ 0: how far a change of size 1 at a source u can move a target v.
+
+It is Σ_k weights[v, k] M^k[v, u], plus a term of its own for a linear path.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from lipcore.graph.arrays import Ints
+from lipcore.numerics.rounding import Floats, round_up
+from lipcore.operators.base import Operator
+from lipcore.operators.powers import power_rows
+from lipcore.operators.sparse import SparseOperator
+
+
+def spread_sizes(operator: Operator, hops: tuple[int, ...], sources: Ints, sizes: Floats, targets: Ints) -> Floats:
+    """Upper bounds on |M|^k applied to `sizes` (one per source), at the targets: [targets, hops]."""
+    signal = np.zeros((operator.nodes, 1))
+    signal[sources, 0] = sizes
+    columns = []
+    for hop in range(hops[-1] + 1):
+        signal = operator.carry(signal) if hop else signal
+        if hop in hops:
+            columns.append(operator.collect(signal)[targets, 0])
+    return np.stack(columns, axis=1)
+
+
+@dataclass(frozen=True, eq=False)
+class Influence:
+    """K is never formed. A target may be listed more than once, and a source only once."""
+
+    operator: SparseOperator
+    hops: tuple[int, ...]
+    sources: Ints
+    targets: Ints
+    weights: Floats
+
+    def forward(self, sizes: Floats) -> Floats:
+        """K sizes, rounded up."""
+        reached = spread_sizes(self.operator, self.hops, self.sources, sizes, self.targets)
+        return round_up(np.asarray((reached * self.weights).sum(axis=1)), len(self.hops))
+
+    def backward(self, values: Floats) -> Floats:
+        """Kᵀ values, rounded up, for `values` ≥ 0 of shape [targets, columns]."""
+        signal = np.zeros((self.operator.nodes, values.shape[1]))
+        for hop in reversed(range(self.hops[-1] + 1)):
+            if hop in self.hops:
+                np.add.at(signal, self.targets, values * self.weights[:, self.hops.index(hop), None])
+                signal = round_up(signal, len(self.targets) + 1)
+            signal = self.operator.carry_back(signal) if hop else signal
+        return signal[self.sources]
+
+    @cached_property
+    def quick(self) -> tuple[Callable[[Tensor], Tensor], Callable[[Tensor], Tensor]]:
+        """K and Kᵀ on columns, differentiable and in float32. They serve a search, and prove nothing."""
+        product = self.operator.product(torch.device("cpu"), torch.float32)
+        sources, targets = torch.from_numpy(self.sources), torch.from_numpy(self.targets)
+        weights = dict(zip(self.hops, torch.from_numpy(self.weights).float().split(1, dim=1), strict=True))
+
+        def forward(sizes: Tensor) -> Tensor:
+            signal = sizes.new_zeros(self.operator.nodes, sizes.shape[1]).index_add_(0, sources, sizes)
+            total = sizes.new_zeros(len(targets), 1)
+            for hop in range(self.hops[-1] + 1):
+                signal = product(signal) if hop else signal
+                if hop in weights:
+                    total = total + weights[hop] * signal.index_select(0, targets)
+            return total
+
+        def backward(values: Tensor) -> Tensor:
+            signal = values.new_zeros(self.operator.nodes, values.shape[1])
+            for hop in reversed(range(self.hops[-1] + 1)):
+                if hop in weights:
+                    signal = signal.index_add(0, targets, weights[hop] * values)
+                signal = product.transpose(signal) if hop else signal
+            return signal.index_select(0, sources)
+
+        return forward, backward
+
+
+@dataclass(frozen=True, eq=False)
+class DenseInfluence(Influence):
+    """K is formed once. That suits a linear path, and distant hops on a small graph."""
+
+    straight: Floats | None = None
+    """[targets, sources]: the linear path's term."""
+
+    @cached_property
+    def _matrix(self) -> Floats:
+        nodes, places = np.unique(self.targets, return_inverse=True)
+        matrix = np.zeros((len(self.targets), len(self.sources))) if self.straight is None else self.straight.copy()
+        for some, powers in power_rows(self.operator, self.hops, nodes, width=1):
+            for place, node in enumerate(some):
+                rows = np.flatnonzero(nodes[places] == node)
+                matrix[rows] += self.weights[rows] @ powers[self.sources, place].T
+        return round_up(matrix, len(self.hops) + 1)
+
+    def forward(self, sizes: Floats) -> Floats:
+        return round_up(self._matrix @ sizes, len(self.sources))
+
+    def backward(self, values: Floats) -> Floats:
+        return round_up(self._matrix.T @ values, len(self.targets))
+
+    @cached_property
+    def quick(self) -> tuple[Callable[[Tensor], Tensor], Callable[[Tensor], Tensor]]:
+        matrix = torch.from_numpy(self._matrix).float()
+        return matrix.matmul, matrix.T.matmul

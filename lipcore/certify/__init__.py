@@ -1,1 +1,0 @@
-"""Proven bounds and radii."""

@@ -1,0 +1,1 @@
+"""Other defences from the literature, for comparison. Each has one file."""

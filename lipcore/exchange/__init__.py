@@ -1,1 +1,0 @@
-"""Models from PyTorch Geometric, and back."""

@@ -1,0 +1,1 @@
+"""The path from a prediction request to its result."""

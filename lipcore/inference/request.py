@@ -1,0 +1,166 @@
+"""What is asked of a model about some readings, checked before anything is computed."""
+
+import copy
+from collections.abc import Mapping
+from typing import Any, Self
+
+import numpy as np
+
+from lipcore.certification.certifier import UNCERTIFIED, subject_of
+from lipcore.certification.robustness.explain import RANKED
+from lipcore.certification.robustness.intervals import TERMS_BUDGET
+from lipcore.certification.robustness.linear_relaxation import pass_work, relaxation_work
+from lipcore.errors import InputError, show
+from lipcore.inference.limits import read_limits
+from lipcore.inference.tolerance import Allowance, Tolerance
+from lipcore.models.matching import Matched
+from lipcore.networks.layered import Network
+from lipcore.operators.neighbourhood import Neighbourhood, neighbourhood
+from lipcore.operators.powers import power_work
+from lipcore.operators.sparse import SparseOperator
+from lipcore.options.rules import AnyOf, Choice, Flag, Mapped
+
+DEFAULT_COVERAGE = 0.9
+
+_TIGHTEN_UNASKED, _REQUEST_WORK = 2e9, 2e11
+"""In multiplications: for all nodes of one snapshot, and for one request."""
+
+_CALL_WORK = 1e5
+"""What the calls of one hop cost, however small the graph."""
+
+
+def may_narrow(matched: Matched) -> bool:
+    """Whether a node's answer is a matter of its neighbourhood alone. A missing reading anywhere is reported."""
+    model, options = matched.model, matched.model.options
+    spans = options.pooling or options.svd_rank or options.defence in UNCERTIFIED or model.nodes is not None
+    return isinstance(model.network, Network) and not spans and matched.graph.missing is None
+
+
+class Question:
+    def __init__(self, matched: Matched, asked: Mapping[str, Any]) -> None:
+        """`asked` holds fields of `POST /predict`. None is the same as absent."""
+        model, graph = matched.model, matched.graph
+        given = {name: value for name, value in asked.items() if value is not None}
+        self.matched = matched
+        picked = matched.select_rows(given.get("nodes"))
+        rising = (picked[1:] > picked[:-1]).all()
+        self.rows, self.places = (picked, np.arange(len(picked))) if rising else np.unique(picked, return_inverse=True)
+        """Each node is computed once, and `places` lays them out as they were asked for."""
+        forecasts = model.options.task == "forecast"
+        self.stacked = graph.x.ndim == 3 and not forecasts and "snapshot" not in given
+        """Whether the answer has a leading axis of snapshots."""
+        self.ends = np.arange(graph.snapshots)
+        if not self.stacked:
+            self.ends = np.array([matched.find_snapshot(given.get("snapshot", -1))])
+            matched.check_window(int(self.ends[0]))
+        self.tolerance = _read_tolerance(given["tolerance"]) if "tolerance" in given else None
+        self.allowance = Allowance(self.tolerance, matched)
+        self.explain: bool = Flag().check("explain", given.get("explain", False))
+        self.subject = subject_of(model, graph)
+        if (reason := self.subject.reason) and (self.tolerance or self.explain):
+            raise InputError(f"tolerance and explain need a certificate, and this model has none: {reason}.")
+        if "limits" in given and self.tolerance is None:
+            raise InputError(
+                "limits needs tolerance, which says how wrong the readings may be. "
+                'For exact ones, send {"absolute": 0}.'
+            )
+        self.warnings = list(self.allowance.warnings)
+        """About the fields of the request, and so the same for all readings."""
+        self.limits = None
+        if "limits" in given:
+            self.limits = read_limits(given["limits"], matched, self.rows[self.places], self.warnings)
+        self.coverage = self._read_coverage(given.get("coverage"))
+        self.part = self._find_part() if "nodes" in given and may_narrow(matched) else None
+        """What is computed, if it is less than the graph."""
+        self.operator = self.part or (None if model.options.defence == "jaccard" else model.operator(graph))
+        self.operator_rows = np.searchsorted(self.part.members, self.rows) if self.part else self.rows
+        ids = None if model.options.pooling else graph.node_ids
+        self.node_ids = ids and tuple(map(ids.__getitem__, self.rows[self.places].tolist()))
+        self._by_time = isinstance(given.get("snapshot"), str)
+        self.tighten = self._read_tighten(AnyOf(Flag(), Choice(None)).check("tighten", given.get("tighten")))
+        if given.get("tighten") and not self.tighten:
+            reason = (
+                "this model's activation or operator does not allow it" if self.tolerance else "there is no tolerance"
+            )
+            self.warnings.append(f"tighten has no effect, since {reason}.")
+        if len(self.ends) > 1 and (self.tolerance or self.explain) and self.subject.network:
+            self._check_work(self.subject.network)
+
+    def about(self, matched: Matched) -> Self | None:
+        """The same question about other readings, with all that it has prepared. None if more than they differ."""
+        ours, theirs = self.matched.graph, matched.graph
+        if not (
+            matched.model is self.matched.model
+            and (theirs.edges.hash, theirs.x.shape, theirs.node_ids) == (ours.edges.hash, ours.x.shape, ours.node_ids)
+            and theirs.graph_index is ours.graph_index
+            and theirs.feature_names == ours.feature_names
+            and np.array_equal(matched.order, self.matched.order)
+            and not self._by_time
+            and (self.part is None or may_narrow(matched))
+        ):
+            return None
+        if not self.stacked:
+            matched.check_window(int(self.ends[0]))
+        other = copy.copy(self)
+        other.matched = matched
+        return other
+
+    def _find_part(self) -> Neighbourhood | None:
+        operator = self.matched.model.operator(self.matched.graph)
+        assert isinstance(operator, SparseOperator) and self.subject.network is not None
+        part = neighbourhood(operator, self.rows, self.subject.network.total_hops[-1])
+        if part is None or (self.explain and part.nodes < RANKED):
+            return None
+        if self.matched.model.classes or self.tolerance:
+            operator.row_products(self.subject.network.total_hops)  # The last step that passes over the whole graph.
+        return part
+
+    def _check_work(self, network: Network) -> None:
+        model, operator = self.matched.model, self.operator
+        assert operator is not None
+        faults = bool(self.tolerance and self.tolerance.faulty)
+        terms = min(power_work(operator, network.total_hops, len(self.rows), width=2 * network.outputs), TERMS_BUDGET)
+        passes = 3 * (pass_work(network, operator) + _CALL_WORK * (network.total_hops[-1] + 4))
+        each = (passes + (faults + self.explain) * terms) * (1 + len(model.classes or ()))
+        if each * len(self.ends) > _REQUEST_WORK:
+            raise InputError(
+                f"With this question, one request covers up to {max(int(_REQUEST_WORK / each), 1)} snapshot(s), but "
+                f"the input has {len(self.ends)}. Pick one with snapshot, or send fewer."
+            )
+
+    def _read_coverage(self, coverage: object) -> float | None:
+        band = self.matched.model.error_band
+        levels = list(band.factors) if band else []
+        if coverage is None:
+            return DEFAULT_COVERAGE if DEFAULT_COVERAGE in levels else None
+        if not isinstance(coverage, float) or coverage not in levels:
+            offer = f"a band for {levels}. Use one of those" if levels else "no statistical band. Leave coverage out"
+            raise InputError(
+                f"coverage is {show(coverage)}, but the model has {offer}. A band is for numbers, and a higher "
+                "coverage takes more validation data."
+            )
+        return coverage
+
+    def _read_tighten(self, tighten: bool | None) -> bool:
+        """Unless asked, it does not depend on `nodes`, so that picking rows does not change them."""
+        model, graph = self.matched.model, self.matched.graph
+        if self.tolerance is None or tighten is False or (tighten is None and model.options.task == "forecast"):
+            return False
+        assert self.subject.network is not None and self.operator is not None
+        each = relaxation_work(self.subject.network, self.operator if tighten else self.operator.whole)
+        if tighten is None:
+            return each * graph.nodes <= _TIGHTEN_UNASKED and each * graph.nodes * len(self.ends) <= _REQUEST_WORK / 4
+        if np.isfinite(each) and each * len(self.rows) * len(self.ends) > _REQUEST_WORK:
+            raise InputError(
+                f"tighten covers up to {int(_REQUEST_WORK / each)} rows of this model, over all snapshots, but "
+                f"{len(self.rows) * len(self.ends)} are asked for. Pick some with nodes and snapshot."
+            )
+        return bool(np.isfinite(each))
+
+
+def _read_tolerance(value: Any) -> Tolerance:
+    fields = Mapped().check("tolerance", dict(value) if isinstance(value, Mapping) else value)
+    try:
+        return Tolerance.from_mapping(fields)
+    except InputError as error:
+        raise InputError(f"In tolerance: {error}") from None

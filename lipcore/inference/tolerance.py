@@ -1,0 +1,214 @@
+"""How wrong the readings may be, in the user's terms, and the set of errors that this means for a network."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from lipcore.certification.robustness.intervals import Errors
+from lipcore.errors import InputError, show
+from lipcore.graph.arrays import Array, Bools, first
+from lipcore.models.input_layout import find_features
+from lipcore.models.matching import Matched
+from lipcore.numerics.rounding import FLOAT32_MAX, UNIT_ROUNDOFF, Floats, gamma
+from lipcore.options.rules import AnyOf, ByName, Choice, Declared, ListOf, Number, Pair, Rule, Whole, declare
+
+_SIZE = Number(0, FLOAT32_MAX)
+_RANGE = Pair(Number(-FLOAT32_MAX, FLOAT32_MAX))
+
+
+def _per_feature(rule: Rule) -> Rule:
+    return AnyOf(rule, ListOf(AnyOf(rule, Choice(None))), ByName(rule))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Tolerance(Declared):
+    absolute: Any = field(
+        default=None,
+        metadata=declare(
+            _per_feature(_SIZE),
+            "Each reading may be off by this much, in raw units: one number, one per feature, or some by name.",
+            chosen=True,
+        ),
+    )
+    relative: Any = field(
+        default=None,
+        metadata=declare(
+            _per_feature(_SIZE), "And by this share of its own size, so 0.02 is 2%. It adds to `absolute`.", chosen=True
+        ),
+    )
+    l2: float | None = field(
+        default=None,
+        metadata=declare(
+            _SIZE, "Instead of those two: the ℓ2 norm of all errors together, in `input_scale` units.", chosen=True
+        ),
+    )
+    faulty: int | None = field(
+        default=None,
+        metadata=declare(
+            Whole(0, 2**31), "On top of that, up to this many nodes may be anywhere in `faulty_range`.", chosen=True
+        ),
+    )
+    faulty_range: Any = field(
+        default=None,
+        metadata=declare(
+            _per_feature(_RANGE),
+            "`[low, high]` in raw units: one pair, one per feature, or some by name. It is also the range of a "
+            "missing reading. A feature with no range does not fail.",
+            chosen=True,
+        ),
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.l2 is not None and (self.absolute is not None or self.relative is not None):
+            raise InputError("l2 is given with absolute or relative. Send l2 alone, or the others without it.")
+        if self.faulty and self.faulty_range is None:
+            raise InputError(
+                f"faulty is {self.faulty}, but there is no faulty_range. Add the [low, high] that a reading can take."
+            )
+        if all(value is None for value in vars(self).values()):
+            raise InputError("It is empty. Give absolute, relative, l2, or faulty with faulty_range.")
+
+
+class Allowance:
+    """A tolerance, laid out over a model's columns."""
+
+    def __init__(self, tolerance: Tolerance | None, matched: Matched) -> None:
+        self._tolerance, self._matched = tolerance, matched
+        self._exposed = np.ones(matched.model.network.inputs, bool)
+        self._exposed[list(matched.model.network.trusted)] = False
+        self.warnings: list[str] = []
+        self._absolute = np.nan_to_num(self._columns("absolute", 1)[0])
+        self._relative = np.nan_to_num(self._columns("relative", 1)[0])
+        self._low, self._high = self._columns("faulty_range", 2)
+        self._fixed: Errors | None = None
+
+    @property
+    def trusted_features(self) -> list[int | str]:
+        """The features that no tolerance covers: by name, or else by their position in the input."""
+        trusted = np.flatnonzero(~self._exposed[: self._matched.model.frame.features])
+        return [self._feature_label(feature) for feature in trusted.tolist()]
+
+    def _feature_label(self, feature: int) -> int | str:
+        names = self._matched.model.feature_names
+        return names[feature] if names else feature
+
+    def _columns(self, name: str, width: int) -> Floats:
+        """[width, columns], with NaN where nothing is given and in trusted columns."""
+        value = getattr(self._tolerance, name, None)
+        model = self._matched.model
+        table = np.full((model.frame.features, width), np.nan)
+        per_feature = isinstance(value, dict | tuple) and not (width == 2 and _RANGE.accepts(value))
+        if isinstance(value, dict):
+            features = find_features(f"tolerance.{name}", value, model.feature_names, len(table))
+            for feature, entry in zip(features, value.values(), strict=True):
+                table[feature] = entry
+        elif per_feature:
+            for feature, entry in enumerate(self._in_model_order(name, value)):
+                table[feature] = np.nan if entry is None else entry
+        elif value is not None:
+            table[:] = value
+        columns = np.where(self._exposed, model.frame.per_column(table.T, time=np.nan), np.nan)
+        if value is not None and np.isnan(columns).all():
+            raise InputError(
+                f"tolerance.{name} is {show(value)}, which covers no reading, since trusted features are left "
+                "out. Give it a value for some other feature."
+            )
+        if per_feature:
+            self._check_trusted(name, table, by_name=isinstance(value, dict))
+        return columns
+
+    def _in_model_order(self, name: str, entries: Any) -> list[Any]:
+        """A list follows the input's columns: all of them, or only those that the model reads."""
+        matched = self._matched
+        read = matched.model.frame.features
+        sent = matched.graph.features
+        columns = np.arange(read) if matched.columns is None else matched.columns
+        if len(entries) == sent:
+            return [entries[column] for column in columns]
+        if len(entries) != read:
+            spare = f", of which the model reads {read}" if read != sent else ""
+            raise InputError(
+                f"tolerance.{name} has {len(entries)} entries, but x has {sent} feature(s){spare}. "
+                "Give one per feature, or one for all."
+            )
+        followed = [(matched.graph.feature_names or ())[column] for column in np.sort(columns)]
+        self.warnings.append(
+            f"tolerance.{name} is applied to the columns that the model reads, in the order that they were sent: "
+            f"{show(followed)}. To be sure, give it by name."
+        )
+        return [entries[rank] for rank in np.argsort(np.argsort(columns))]
+
+    def _check_trusted(self, name: str, table: Floats, *, by_name: bool) -> None:
+        """The proof takes a trusted feature as exact. A list needs an entry for one, so there it is only reported."""
+        asks_error = ~np.isnan(table[:, 0]) if name == "faulty_range" else table[:, 0] > 0
+        trusted = np.flatnonzero(asks_error & ~self._exposed[: len(table)]).tolist()
+        if not trusted:
+            return
+        complaint = (
+            f"tolerance.{name} allows an error in {show([self._feature_label(feature) for feature in trusted])}, "
+            "but the model was trained with that in trusted_features, and its intervals take it as exact."
+        )
+        remedy = "To cover it, train a model that does not trust it."
+        if by_name:
+            raise InputError(f"{complaint} Leave it out of the tolerance. {remedy}")
+        self.warnings.append(f"{complaint} That entry is not applied. {remedy}")
+
+    def check_missing(self, missing: Bools, ends: list[int]) -> None:
+        """`missing` is [B, N, columns], for the inputs that end at these snapshots."""
+        if not (uncovered := missing & np.isnan(self._low)).any():
+            return
+        matched, (example, node, column) = self._matched, first(uncovered)
+        frame, ids = matched.model.frame, matched.graph.node_ids
+        step, feature = divmod(column, frame.features)
+        when = f"snapshot {ends[example] + 1 - frame.window + step}, " if matched.graph.x.ndim == 3 else ""
+        remedy = "Send tolerance.faulty_range, the [low, high] that it can take, or fill it in."
+        name = f" ({show(ids[node])})" if ids else ""
+        raise InputError(
+            f"The reading of x at {when}node {matched.as_sent(np.array(node))}{name}, "
+            f"feature {feature if matched.columns is None else matched.columns[feature]} is missing. "
+            + (remedy if self._exposed[column] else "That feature is trusted, so it has no range: fill it in.")
+        )
+
+    def errors(self, x: Array, missing: Bools) -> Errors:
+        """`x` is [N, columns] in raw units, with the training mean for each missing reading.
+
+        With no tolerance, each reading may be off by one unit of `input_scale`.
+        """
+        if self.is_fixed and not missing.any():
+            return self.fixed_errors(x.shape)
+        return self._errors(x.astype(np.float64, copy=False), missing)
+
+    @property
+    def is_fixed(self) -> bool:
+        """Whether the errors are the same for all readings of which none is missing."""
+        return self._tolerance is not None and not self._tolerance.faulty and self._tolerance.relative is None
+
+    def fixed_errors(self, shape: tuple[int, ...]) -> Errors:
+        """One object, so that what is derived from the errors alone is found once."""
+        if self._fixed is None or self._fixed.down.shape != shape:
+            self._fixed = self._errors(np.zeros(shape), np.zeros(shape, bool))
+        return self._fixed
+
+    def _errors(self, x: Floats, missing: Bools) -> Errors:
+        tolerance, scale = self._tolerance, self._matched.model.input_units.scale.astype(np.float64)
+        if tolerance is None:
+            unit = np.ones_like(x) * self._exposed
+            return Errors(down=unit, up=unit)
+        factor = (1 + gamma(8)) / scale
+        noise = self._absolute + self._relative * np.abs(x) if self._relative.any() else self._absolute + 0 * x
+        if not (tolerance.faulty or missing.any()):
+            return Errors(down=(sizes := noise * factor), up=sizes, ball=tolerance.l2 or 0.0)
+        # The ends were read from decimals, and subtracting the box from a distance can cancel.
+        slack = 8 * UNIT_ROUNDOFF * (np.abs(x) + np.maximum(np.abs(self._low), np.abs(self._high)))
+        below, above = np.fmax(x - self._low + slack, 0), np.fmax(self._high - x + slack, 0)
+        down, up = np.where(missing, below, noise), np.where(missing, above, noise)
+        return Errors(
+            down=down * factor,
+            up=up * factor,
+            ball=tolerance.l2 or 0.0,
+            faulty=min(tolerance.faulty or 0, len(x)),
+            fault_down=np.maximum(below - down, 0) * factor,
+            fault_up=np.maximum(above - up, 0) * factor,
+        )

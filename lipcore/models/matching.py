@@ -1,0 +1,198 @@
+"""A graph's nodes, columns and times, matched with those that a model takes."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from datetime import datetime
+from functools import cached_property
+
+import numpy as np
+
+from lipcore.errors import InputError, show
+from lipcore.graph.arrays import Array, Ints
+from lipcore.graph.clock import zones_of
+from lipcore.graph.graph import Graph
+from lipcore.graph.nodes import reordered, select_nodes
+from lipcore.models.grid_matching import check_branches, check_case, check_supplied
+from lipcore.models.model import Model, graph_hash
+from lipcore.networks.equilibrium import Equilibrium
+from lipcore.networks.layered import Network
+from lipcore.numerics.rounding import Floats
+from lipcore.options.rules import ListOf, Whole
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Matched:
+    model: Model
+    graph: Graph
+    """With its nodes in the model's order, if the model has one."""
+    order: Ints
+    """The position in `graph` of each row as the caller sent it."""
+    columns: Ints | None
+    """The graph's column for each of the model's features, if they differ."""
+    warnings: tuple[str, ...]
+    list_order: tuple[str, ...] | None = None
+    """The ids in the order that a list of limits follows, for a caller who sent a table and never saw `graph`."""
+
+    def select(self, nodes: Sequence[int | str] | Array | None, *, name: str = "nodes") -> Ints:
+        """Positions in `graph`, from ids and from positions as sent."""
+        return select_nodes(self.graph, nodes, name=name, order=self.order)
+
+    @property
+    def rows(self) -> int:
+        """Of the answer."""
+        return self.graph.graphs if self.model.options.pooling else self.graph.nodes
+
+    def select_rows(self, rows: Sequence[int | str] | Array | None) -> Ints:
+        """Nodes to answer for, or for a graph task the numbers of graphs."""
+        if not self.model.options.pooling:
+            positions = self.select(rows)
+            check_supplied(self.model, self.graph, positions)
+            return positions
+        rule = ListOf(Whole(0, self.rows - 1))
+        listed = rows.tolist() if isinstance(rows, np.ndarray) else list(rows) if isinstance(rows, range) else rows
+        return np.arange(self.rows) if rows is None else np.array(rule.check("nodes, which picks graphs,", listed), int)
+
+    def rows_as_sent(self, rows: Ints) -> Ints:
+        return rows if self.model.options.pooling else self.as_sent(rows)
+
+    def as_sent(self, positions: Ints) -> Ints:
+        return positions if self.order is self.graph.positions else np.argsort(self.order)[positions]
+
+    def inputs(self, ends: Ints, nodes: Ints | None = None) -> Floats:
+        """[B, N or the nodes given, columns], raw, with NaN for a missing reading."""
+        return self.model.frame.cut(self.graph, ends, self.columns, nodes)
+
+    def readings(self, ends: Ints, nodes: Ints | None = None) -> Array:
+        """The same numbers. Where the graph holds them in that layout they keep its type, and may be its own memory."""
+        graph, frame = self.graph, self.model.frame
+        if len(ends) > 1 or frame.columns > frame.features or graph.missing is not None or self.columns is not None:
+            return self.inputs(ends, nodes)
+        x = graph.x if graph.x.ndim == 2 else graph.x[ends[0]]
+        return np.asarray(x if nodes is None else x.take(nodes, axis=0))[None]
+
+    @cached_property
+    def _moments(self) -> dict[datetime, int]:
+        return {datetime.fromisoformat(text): place for place, text in enumerate(self.graph.timestamps or ())}
+
+    def find_snapshot(self, snapshot: object, *, name: str = "snapshot") -> int:
+        """From a position, which may count back from the end, or from a timestamp."""
+        count, timestamps = self.graph.snapshots, self.graph.timestamps
+        if isinstance(snapshot, int | np.integer) and not isinstance(snapshot, bool) and -count <= snapshot < count:
+            return int(snapshot) % count
+        if isinstance(snapshot, str) and timestamps:
+            try:
+                return self._moments[datetime.fromisoformat(snapshot)]
+            except (ValueError, KeyError):
+                pass
+        times = f", or one of the timestamps from {timestamps[0]} to {timestamps[-1]}" if timestamps else ""
+        raise InputError(f"{name} is {show(snapshot)}, but must be a position from {-count} to {count - 1}{times}.")
+
+    def check_window(self, end: int) -> None:
+        frame, timestamps = self.model.frame, self.graph.timestamps
+        if end + 1 < frame.window:
+            raise InputError(
+                f"The forecast has {end + 1} snapshot(s) to read, but its window is {frame.window}. "
+                f"Send x as [{frame.window}, {self.graph.nodes}, {frame.features}], oldest first."
+            )
+        if frame.clock and timestamps:
+            times = timestamps[end + 1 - frame.window : end + 1]
+            if len(gaps := np.flatnonzero(frame.clock.breaks(times))):
+                raise InputError(
+                    f"timestamps goes from {times[gaps[0] - 1]} to {times[gaps[0]]} within the window, but the model "
+                    f"takes steps of {frame.clock.step:g} s. Send a row for each step, with null where a reading is "
+                    "missing, or pick another snapshot."
+                )
+
+
+def match(
+    model: Model,
+    graph: Graph,
+    order: Ints | None = None,
+    *,
+    spare_columns: bool = False,
+    feature_names: tuple[str, ...] | None = None,
+) -> Matched:
+    """Columns are matched by name where both have names. So are nodes, for a model that has its own.
+
+    With `spare_columns`, the graph may have named columns that the model does not read. `feature_names` stands in
+    for the model's. A model without `training` is not compared with the graph or the grid that it came from.
+    """
+    order = graph.positions if order is None else order
+    warnings = [] if model.training is None else check_case(model, graph)
+    columns = _match_columns(model, graph, feature_names or model.feature_names, spare_columns, warnings)
+    if isinstance(model.network, Equilibrium) and (wanted := model.network.edge_inputs):
+        if (attr := graph.edges.attr) is None and not len(graph.edges):
+            graph = replace(graph, edges=replace(graph.edges, attr=np.zeros((0, wanted), np.float32)))
+        elif attr is None or attr.shape[1] != wanted:
+            found = "none" if attr is None else attr.shape[1]
+            raise InputError(
+                f"The model reads {wanted} label(s) of each edge, but edge_attr has {found}. Send [E, {wanted}]."
+            )
+    if model.nodes is not None and (positions := _match_nodes(model, graph)) is not None:
+        graph = reordered(graph, positions)
+        order = positions[order]
+    check_branches(model, graph)
+    if model.nodes is not None and model.training and graph_hash(model, graph) != model.training.graph_hash:
+        if isinstance(model.network, Network) and model.network.linear_path is not None:
+            raise InputError(
+                "The edges or their weights differ from the training graph's, but the model's linear_path holds that "
+                "graph and would ignore the change. This model does not cover outages or other changes of the edges. "
+                "Train a model on this graph."
+            )
+        warnings.append(
+            "The edges differ from those that the model was trained on. The certificate holds on this graph, "
+            "but the model's accuracy and its statistical band were measured on the other."
+        )
+    if model.clock is not None:
+        if graph.timestamps is None:
+            raise InputError(
+                "The model was trained with timestamps and reads the time of day, but the input has none. "
+                "Send timestamps: ISO 8601, one per snapshot."
+            )
+        if unseen := set(zones_of(graph.timestamps[-1:])) - set(model.clock.zones):
+            warnings.append(
+                f"timestamps has the offset {show(unseen.pop() or None)}, and the training data had "
+                f"{show([zone or None for zone in model.clock.zones])}. The time of day is read as it is written."
+            )
+    return Matched(model=model, graph=graph, order=order, columns=columns, warnings=tuple(warnings))
+
+
+def _match_columns(
+    model: Model, graph: Graph, ours: tuple[str, ...] | None, allow_spare: bool, warnings: list[str]
+) -> Ints | None:
+    expected = model.frame.features
+    theirs = graph.feature_names
+    has_spare = allow_spare and ours is not None and theirs is not None and graph.features > expected
+    if graph.features != expected and not has_spare:
+        raise InputError(
+            f"Row 0 of x, like every row, has {graph.features} features, but the model expects {expected}. "
+            "Send the columns that it was trained on."
+        )
+    if ours is None or theirs is None or ours == theirs:
+        return None
+    columns = {name: column for column, name in enumerate(theirs)}
+    if absent := [name for name in ours if name not in columns]:
+        raise InputError(
+            f"feature_names lacks {show(absent)}, which the model was trained on. Send those columns, named as they "
+            "were in training."
+        )
+    if has_spare:
+        read = set(ours)
+        warnings.append(f"The model does not read the column(s) {show([name for name in theirs if name not in read])}.")
+    return np.array([columns[name] for name in ours])
+
+
+def _match_nodes(model: Model, graph: Graph) -> Ints | None:
+    """The model's position for each of the graph's nodes, if they differ."""
+    ours, theirs = model.node_ids, graph.node_ids
+    remedy = "It has weights of its own for each. Send those nodes, or train with per_node false."
+    if graph.case is not None or model.case is not None:
+        remedy = "This model does not cover outages or other changes to the grid. Train a model on this one."
+    if graph.nodes != model.nodes:
+        raise InputError(f"The graph has {graph.nodes} nodes, but the model was trained on {model.nodes}. {remedy}")
+    if ours is None or theirs is None or ours == theirs:
+        return None
+    positions = {node: position for position, node in enumerate(ours)}
+    if strangers := [node for node in theirs if node not in positions]:
+        raise InputError(f"node_ids has {show(strangers)}, which the model was not trained on. {remedy}")
+    return np.array([positions[node] for node in theirs])

@@ -1,0 +1,1 @@
+"""The neural networks as functions of tensors, without units, training or proofs."""

@@ -1,0 +1,74 @@
+"""The search for a fixed point, and the gradient through it."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from lipcore.networks.equilibrium import Equilibrium, Transition
+from lipcore.operators.message_passing import Links
+
+DAMPING = 0.7
+"""The share of each step that is taken where F may not be a contraction. It stills most oscillations."""
+
+
+@dataclass(frozen=True, eq=False)
+class Solution:
+    states: Tensor
+    """F of the last iterate."""
+    residual: float
+    """‖F(x) − x‖ at the last iterate, over all nodes."""
+    steps: int
+    converged: bool
+
+
+def iterate(
+    transition: Transition, start: Tensor, *, steps: int, share: float, absolute: float = 0, relative: float = 0
+) -> Solution:
+    """x ← x + share · (F(x) − x), until the residual is at most `absolute` plus `relative` times ‖F(x)‖."""
+    states, step = start, 0
+    while True:
+        image, step = transition(states), step + 1
+        sizes = [torch.linalg.vector_norm(one.detach()) for one in (image - states, image)]
+        residual, size = torch.stack(sizes).tolist()
+        converged = residual <= absolute + relative * size
+        if converged or step >= steps or residual != residual:
+            return Solution(image, residual, step, converged)
+        states = image if share == 1 else torch.lerp(states, image, share)
+
+
+def unrolled(
+    network: Equilibrium, signal: Tensor, links: Links, *, steps: int, share: float, tolerance: float
+) -> Tensor:
+    """The last layer's states. Autograd keeps every step."""
+    for layer in network.states:
+        transition = layer.transition(signal, links)
+        signal = iterate(transition, layer.zeros(signal), steps=steps, share=share, relative=tolerance).states
+    return signal
+
+
+def implicit(
+    network: Equilibrium, signal: Tensor, links: Links, *, steps: int, share: float, tolerance: float
+) -> Tensor:
+    """The same, but the gradient is that of the fixed point itself, and autograd keeps one step."""
+    for layer in network.states:
+        transition = layer.transition(signal, links)
+        with torch.no_grad():
+            states = iterate(transition, layer.zeros(signal), steps=steps, share=share, relative=tolerance).states
+        signal = _attached(transition, states, steps, share, tolerance) if signal.requires_grad else states
+    return signal
+
+
+def _attached(transition: Transition, states: Tensor, steps: int, share: float, tolerance: float) -> Tensor:
+    """A gradient g at the fixed point becomes the solution of y = g + Jᵀ y before it goes on through F."""
+    result, point = transition(states), states.detach().requires_grad_()
+    image = transition(point)
+
+    def solve_back(gradient: Tensor) -> Tensor:
+        def step(guess: Tensor) -> Tensor:
+            return gradient + torch.autograd.grad(image, point, guess, retain_graph=True)[0]
+
+        return iterate(step, gradient, steps=steps, share=share, relative=tolerance).states
+
+    result.register_hook(solve_back)
+    return result

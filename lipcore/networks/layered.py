@@ -1,0 +1,231 @@
+"""The layered network behind `gcn`, `sage` and `poly`, which differ only in their hops and self-loops.
+
+    H ← R(Σ_k M^k H W_kᵀ + b)        with no R after the last layer
+
+H is [N, width] and W_k is [out, in]. See Juvină et al., "Training Graph Neural Networks Subject to a Tight
+Lipschitz Constraint". A network for one set of nodes may also have a bias per node, gains and a linear path:
+
+    net(Z) = output_gain ⊙ layers(input_gain ⊙ Z) + vec(Z) · linear_path
+"""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import pairwise
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from lipcore.cache import cached_attribute, memoize
+from lipcore.networks.activations import ACTIVATIONS, MAJORANTS, Activation
+from lipcore.numerics.rounding import Floats
+from lipcore.operators.product import Propagate, repeat
+
+CPU = torch.device("cpu")
+
+
+def spread(signal: Tensor, hops: Iterable[int], propagate: Propagate) -> dict[int, Tensor]:
+    """M^k H for each k in `hops`."""
+    result = {}
+    for earlier, hop in pairwise([0, *sorted(hops)]):
+        signal = result[hop] = repeat(propagate, signal, hop - earlier)
+    return result
+
+
+def as_batch(signals: Tensor) -> Tensor:
+    """[B, N, width] to the [N·B, width] that a network takes."""
+    return signals.transpose(0, 1).reshape(-1, signals.shape[-1])
+
+
+def from_batch(signal: Tensor, nodes: int) -> Tensor:
+    return signal.view(nodes, -1, signal.shape[-1]).transpose(0, 1)
+
+
+def by_node(operation: Callable[[Tensor, Tensor], Tensor], signal: Tensor, values: Tensor | None) -> Tensor:
+    """Combine a batch with `values`, which have a row for each node or one for all."""
+    if values is None:
+        return signal
+    if values.ndim == 1:
+        return operation(signal, values)
+    return operation(signal.reshape(len(values), -1, signal.shape[-1]), values[:, None]).reshape(signal.shape)
+
+
+def _adders() -> tuple[Callable[..., Tensor], Callable[..., Tensor]]:
+    """add and addmm, for a first argument that nothing else holds. Without gradients they work in place."""
+    return (torch.add, torch.addmm) if torch.is_grad_enabled() else (Tensor.add_, Tensor.addmm_)
+
+
+def in_float64(tensor: Tensor) -> Floats:
+    """Which holds it exactly."""
+    return tensor.detach().cpu().double().numpy()
+
+
+@dataclass(frozen=True, eq=False)
+class Layer:
+    weights: Mapping[int, Tensor]
+    """By hop. An absent hop is zero."""
+    bias: Tensor
+    """[out], or [N, out]"""
+
+    @property
+    def inputs(self) -> int:
+        return next(iter(self.weights.values())).shape[1]
+
+    @property
+    def outputs(self) -> int:
+        return self.bias.shape[-1]
+
+    @cached_attribute
+    def arrays(self) -> dict[int, Floats]:
+        return {hop: in_float64(weight) for hop, weight in self.weights.items()}
+
+    def __call__(self, signal: Tensor, propagate: Propagate) -> Tensor:
+        """The sparse products are taken on whichever side of the layer is narrower."""
+        if self.inputs < self.outputs:
+            return self.combine(spread(signal, self.weights, propagate))
+        hops, (add, add_product) = sorted(self.weights, reverse=True), _adders()
+        total = signal @ self.weights[hops[0]].T
+        for later, hop in pairwise(hops):
+            total = add_product(repeat(propagate, total, later - hop), signal, self.weights[hop].T)
+        return by_node(add, repeat(propagate, total, hops[-1]), self.bias)
+
+    def map(self, change: Callable[[Tensor], Tensor]) -> "Layer":
+        return Layer({hop: change(weight) for hop, weight in self.weights.items()}, change(self.bias))
+
+    def without_columns(self, columns: tuple[int, ...]) -> "Layer":
+        """With no weight on these inputs. It is kept, so that networks which share this layer share the result."""
+
+        def make() -> Layer:
+            kept = self.bias.new_ones(self.inputs)
+            kept[list(columns)] = 0
+            return Layer({hop: weight * kept for hop, weight in self.weights.items()}, self.bias)
+
+        return memoize(self, ("without columns", columns), make)
+
+    def combine(self, powers: Mapping[int, Tensor]) -> Tensor:
+        """The layer's output, from M^k H for each of its hops."""
+        shared, (add, add_product) = self.bias.ndim == 1, _adders()
+        (hop, weight), *others = self.weights.items()
+        total = torch.addmm(self.bias, powers[hop], weight.T) if shared else powers[hop] @ weight.T
+        for hop, weight in others:
+            total = add_product(total, powers[hop], weight.T)
+        return total if shared else by_node(add, total, self.bias)
+
+
+@dataclass(frozen=True, eq=False)
+class Network:
+    layers: tuple[Layer, ...]
+    activation_name: str
+    input_gain: Tensor | None = None
+    """[N, inputs], from −1 to 1, so that no bound needs to know of it."""
+    output_gain: Tensor | None = None
+    linear_path: Tensor | None = None
+    """[N·inputs, N·outputs], node by node."""
+    trusted: tuple[int, ...] = ()
+    """The input columns that cannot be perturbed."""
+    pooled_bias: Tensor | None = None
+    """[outputs], added after a sum over each graph, which has no constant term of its own."""
+
+    @property
+    def activation(self) -> Activation:
+        return ACTIVATIONS.get(self.activation_name) or MAJORANTS[self.activation_name]
+
+    @property
+    def runs(self) -> bool:
+        """False for a majorant, which has slopes but no values."""
+        return self.activation_name not in MAJORANTS
+
+    @property
+    def inputs(self) -> int:
+        return self.layers[0].inputs
+
+    @property
+    def outputs(self) -> int:
+        return self.layers[-1].outputs
+
+    @property
+    def widest(self) -> int:
+        return max(self.inputs, *(layer.outputs for layer in self.layers))
+
+    @cached_property
+    def total_hops(self) -> tuple[int, ...]:
+        """Every number of hops that a path from input to output can take."""
+        totals = {0}
+        for layer in self.layers:
+            totals = {total + hop for total in totals for hop in layer.weights}
+        return tuple(sorted(totals))
+
+    @property
+    def extras(self) -> dict[str, Tensor]:
+        """The gains, the linear path and the pooled bias, where there are any."""
+        named = {"input_gain": self.input_gain, "output_gain": self.output_gain, "linear_path": self.linear_path}
+        named["pooled_bias"] = self.pooled_bias
+        return {name: tensor for name, tensor in named.items() if tensor is not None}
+
+    @property
+    def tensors(self) -> list[Tensor]:
+        return [*(t for layer in self.layers for t in (*layer.weights.values(), layer.bias)), *self.extras.values()]
+
+    @property
+    def exposed(self) -> "Network":
+        """With no weight on trusted columns. Its bounds on a change are this network's, but its outputs are not."""
+        return self._without_trusted if self.trusted else self
+
+    @cached_attribute
+    def _without_trusted(self) -> "Network":
+        first, path = self.layers[0], self.linear_path
+        kept = first.bias.new_ones(self.inputs)
+        kept[list(self.trusted)] = 0
+        first = first.without_columns(self.trusted)
+        path = None if path is None else path * kept.repeat(len(path) // self.inputs)[:, None]
+        return replace(self, layers=(first, *self.layers[1:]), linear_path=path, trusted=())
+
+    @property
+    def exact(self) -> "Network":
+        """In float64 on the CPU."""
+        return self if self._is_exact else self._in_float64
+
+    @cached_property
+    def _is_exact(self) -> bool:
+        return all(tensor.dtype == torch.float64 and tensor.device == CPU for tensor in self.tensors)
+
+    @cached_attribute
+    def _in_float64(self) -> "Network":
+        with torch.inference_mode(False):
+            return self.to(CPU, torch.float64)
+
+    @cached_attribute
+    def path_array(self) -> Floats | None:
+        """The linear path as [source node, input, target node, output]."""
+        if self.linear_path is None:
+            return None
+        nodes = len(self.linear_path) // self.inputs
+        return in_float64(self.linear_path).reshape(nodes, self.inputs, nodes, self.outputs)
+
+    def __call__(self, signal: Tensor, propagate: Propagate) -> Tensor:
+        first = self.layers[0](by_node(torch.mul, signal, self.input_gain), propagate)
+        outputs = by_node(torch.mul, self.after_first(first, propagate), self.output_gain)
+        if self.linear_path is None:
+            return outputs
+        nodes = len(self.linear_path) // self.inputs
+        straight = from_batch(signal, nodes).flatten(1) @ self.linear_path
+        return outputs + as_batch(straight.view(-1, nodes, self.outputs))
+
+    def pooled(self, outputs: Tensor, pool: Propagate) -> Tensor:
+        """From the outputs at the nodes to the rows of the answer."""
+        return by_node(torch.add, pool(outputs), self.pooled_bias)
+
+    def after_first(self, signal: Tensor, propagate: Propagate) -> Tensor:
+        """The last layer's output, from the first one's."""
+        for layer in self.layers[1:]:
+            signal = layer(self.activation.apply(signal), propagate)
+        return signal
+
+    def map(self, change: Callable[[Tensor], Tensor]) -> "Network":
+        """The same network with `change` applied to every tensor."""
+        extras: dict[str, Any] = {name: change(tensor) for name, tensor in self.extras.items()}
+        return replace(self, layers=tuple(layer.map(change) for layer in self.layers), **extras)
+
+    def to(self, device: torch.device, dtype: torch.dtype) -> "Network":
+        return self.map(lambda tensor: tensor.to(device, dtype))

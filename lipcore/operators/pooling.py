@@ -1,0 +1,91 @@
+"""For tasks with one answer per graph: an operator whose outputs are summed or averaged over each graph's nodes."""
+
+import math
+
+import numpy as np
+import torch
+from scipy.sparse import csr_array
+
+from lipcore.cache import memoize
+from lipcore.graph.arrays import Ints
+from lipcore.numerics.rounding import Floats, round_up
+from lipcore.operators.base import Operator
+from lipcore.operators.product import Propagate, SparseProduct
+from lipcore.operators.row_products import TABLE_ENTRIES, RowProducts
+from lipcore.operators.sparse import SparseOperator
+
+
+class PooledOperator(Operator):
+    """M is the inner operator's. Row g of the pooling matrix P has 1, or 1/n, at each of graph g's n nodes."""
+
+    signed, pooled = False, True
+
+    def __init__(self, inner: SparseOperator, graph_index: Ints, *, pooling: str) -> None:
+        self.inner, sizes = inner, np.bincount(graph_index)
+        self.nodes, self.entries, self.operations = inner.nodes, inner.entries, inner.operations
+        self.symmetric, self.pool_operations = inner.symmetric, int(sizes.max()) + 2
+        self.stretch = pooling_stretch(pooling, int(sizes.max() if pooling == "sum" else sizes.min()))
+        places = graph_index, np.arange(self.nodes)
+        self._members = csr_array((np.ones(self.nodes), places))
+        self._matrix = self._members if pooling == "sum" else csr_array((1 / sizes[graph_index], places))
+
+    @property
+    def rows(self) -> int:
+        return self._matrix.shape[0]
+
+    @property
+    def norm(self) -> float:
+        return self.inner.norm
+
+    @property
+    def top_vector(self) -> Floats:
+        return self.inner.top_vector
+
+    def product(self, device: torch.device, dtype: torch.dtype) -> Propagate:
+        return self.inner.product(device, dtype)
+
+    def size_product(self) -> Propagate:
+        return self.inner.size_product()
+
+    def carry(self, sizes: Floats) -> Floats:
+        return self.inner.carry(sizes)
+
+    def carry_back(self, sizes: Floats) -> Floats:
+        return self.inner.carry_back(sizes)
+
+    def pool(self, device: torch.device, dtype: torch.dtype) -> Propagate:
+        return memoize(
+            self,
+            ("pool", device, dtype),
+            lambda: SparseProduct(self._matrix, symmetric=False, device=device, dtype=dtype),
+        )
+
+    def collect(self, sizes: Floats) -> Floats:
+        return round_up(np.asarray(self._matrix @ sizes), self.pool_operations)
+
+    def row_starts(self, rows: Ints) -> Floats:
+        return round_up(self._matrix[rows].T.toarray(), 1)
+
+    def row_products(self, hops: tuple[int, ...], sources: Ints | None = None) -> RowProducts:
+        """No edge joins two graphs, so the rows of P M^k do not overlap, and one vector holds them all."""
+        if sources is None or len(sources) == self.nodes:
+            return memoize(self, ("row products", hops), lambda: self._row_products(hops, None))
+        return self._row_products(hops, sources)
+
+    def _row_products(self, hops: tuple[int, ...], sources: Ints | None) -> RowProducts:
+        signal, columns = round_up(self._matrix.sum(axis=0)[:, None], 1), []
+        for hop in range(hops[-1] + 1):
+            signal = self.carry_back(signal) if hop else signal
+            columns += [signal] * (hop in hops)
+        reach = np.hstack(columns)
+        if sources is not None:
+            reach[np.setdiff1d(np.arange(self.nodes), sources)] = 0
+        first = reach[:, : max(math.isqrt(int(TABLE_ENTRIES / self.rows)), 1)]
+        exact = np.stack([self._members @ (first * column[:, None]) for column in first.T], axis=1)
+        squares = round_up(self._members @ (reach * reach), self.pool_operations)
+        return RowProducts(round_up(exact, self.pool_operations), round_up(np.sqrt(squares), 1))
+
+
+def pooling_stretch(pooling: str, nodes: int) -> float:
+    """‖P‖, where the largest graph of a sum, or the smallest of a mean, has this many nodes."""
+    return 1.0 if nodes == 1 else round_up(math.sqrt(nodes if pooling == "sum" else 1 / nodes), 2)

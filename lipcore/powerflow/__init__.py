@@ -1,0 +1,1 @@
+"""The electrical description of a power grid."""

@@ -1,0 +1,1 @@
+"""Import of models from PyTorch Geometric, and export to it."""

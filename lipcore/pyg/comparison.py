@@ -1,0 +1,123 @@
+"""Checks that an imported model computes what its PyG module does, on probe graphs and on the user's own `Data`."""
+
+import copy
+from functools import partial
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from lipcore.errors import InputError
+from lipcore.formats.pyg import read_data
+from lipcore.graph.graph import Graph
+from lipcore.inference.forward import serve
+from lipcore.models.model import Model
+from lipcore.networks.layered import CPU
+from lipcore.pyg.calling import call_module, evaluation_copy, without_caches
+
+_AGREEMENT = 1e-4
+"""The relative difference that counts as rounding. The module runs in float32."""
+
+_COMPARED_FIELDS = ("x", "edge_index", "adj_t", "adj", "edge_weight", "directed")
+"""What a layered model reads of a `Data`."""
+
+_PROBE_HINT = (
+    "It may have a skip connection, a pooling or a step after its last layer, or it may change the edges or their "
+    "weights inside forward. Work those out beforehand, and pass them as data.edge_index and data.edge_weight."
+)
+
+
+def close(one: Tensor, other: Tensor) -> bool:
+    return one.shape == other.shape and bool((one - other).abs().max() <= _AGREEMENT * other.abs().max())
+
+
+def check_on_probes(model: Model, module: nn.Module, probes: list[Any], *, edge_weight: bool) -> None:
+    uncached = without_caches(module)
+    for probe in probes:
+        if not _agrees(model, uncached, probe, edge_weight=edge_weight):
+            raise InputError(f"The imported layers do not give the module's outputs. {_PROBE_HINT}")
+
+
+def check_on_data(model: Model, module: nn.Module, data: Any, *, edge_weight: bool) -> None:
+    """Compare on `data` as it is, and again with random features, since constant ones can hide a wrong operator."""
+    _check_weights_are_named(model, data)
+    randomised = copy.copy(data)
+    randomised.x = torch.randn(data.x.shape, generator=torch.Generator().manual_seed(0))
+
+    def agrees(candidate: nn.Module) -> bool:
+        return all(_agrees(model, candidate, one, edge_weight=edge_weight) for one in (data, randomised))
+
+    if not agrees(without_caches(module)):
+        raise InputError(f"The imported layers do not give the module's outputs on data. {_likely_causes(data)}")
+    if any(getattr(layer, "cached", False) for layer in module.modules()) and not agrees(evaluation_copy(module)):
+        raise InputError(
+            "A convolution has cached=True and holds other edges or weights than those of data, so the module ignores "
+            "the graph that would be certified. Pass the Data that it was trained on, or load its state_dict into a "
+            "new module."
+        )
+
+
+def _check_weights_are_named(model: Model, data: Any) -> None:
+    """A caller may pass `data.edge_attr` as the argument `edge_weight`, which no run of the module can show."""
+    attr = data.edge_attr
+    if not model.options.mixing.weighted or data.edge_weight is not None or not isinstance(attr, Tensor):
+        return
+    if attr.shape[1:].numel() == 1 and (attr != 1).any():
+        raise InputError(
+            f"The module takes edge weights, and data has an edge_attr of shape {list(attr.shape)} but no edge_weight, "
+            "which is the only place that lipserve reads weights from. If edge_attr holds the weights, set "
+            "data.edge_weight = data.edge_attr.view(-1). If the module is used with no weights, pass edge_weight=False."
+        )
+
+
+def _agrees(model: Model, module: nn.Module, data: Any, *, edge_weight: bool) -> bool:
+    """Whether the outputs agree, and each convolution's aggregation too: a large bias can hide that in the outputs."""
+    graph = graph_of(data)
+    verdicts: list[bool] = []
+    convolutions: list[Any] = [layer for layer in module.modules() if hasattr(layer, "propagate")]
+    compare = partial(_compare_aggregation, model, graph, verdicts)
+    hooks = [layer.register_propagate_forward_hook(compare) for layer in convolutions]
+    theirs = call_module(module, data, edge_weight=edge_weight).double()
+    for hook in hooks:
+        hook.remove()
+    ours = torch.from_numpy(serve(model, graph, graph.x, device=CPU).values)
+    forms = [ours, ours.log_softmax(dim=1), ours.softmax(dim=1)] if model.classes else [ours, ours.squeeze(1)]
+    return all(verdicts) and any(close(form, theirs) for form in forms)
+
+
+def _compare_aggregation(
+    model: Model, graph: Graph, verdicts: list[bool], layer: nn.Module, inputs: Any, output: Tensor
+) -> None:
+    """A `propagate` hook. For the layer's features h [N, F], it checks |output − M h| ≤ ε M |h| in every entry."""
+    features = inputs[2]["x"]
+    features = (features[0] if isinstance(features, tuple) else features).double()
+    if features.shape != output.shape or len(features) != graph.nodes:
+        verdicts.append(False)
+        return
+    product = model.operator(graph).product(CPU, torch.float64)
+    allowed = _AGREEMENT * product(features.abs()) + float(np.finfo(np.float32).tiny)
+    verdicts.append(bool(((output - product(features)).abs() <= allowed).all()))
+
+
+def graph_of(data: Any) -> Graph:
+    """The part of a `Data` that an imported model reads."""
+    attributes = data.to_dict()
+    return read_data({name: attributes[name] for name in _COMPARED_FIELDS if name in attributes})
+
+
+def _likely_causes(data: Any) -> str:
+    causes = []
+    if warnings := graph_of(data).warnings:
+        causes.append(
+            f"{' '.join(warnings)} PyG counts every listed edge, so coalesce the edges and remove those of weight 0."
+        )
+    if data.edge_attr is not None:
+        causes.append("lipserve reads weights only from edge_weight, so that must equal any edge_attr that is used.")
+    elif data.edge_weight is not None:
+        causes.append("If the module is used with no weights, pass edge_weight=False.")
+    if "adj_t" in data:
+        causes.append("PyG treats the self-loops and the values of an adj_t in its own way, so use edge_index instead.")
+    if others := sorted(set(data.keys()) - {"x", "y", "edge_index", "adj_t", "edge_weight", "edge_attr"}):
+        causes.append(f"The result must not depend on data's other attributes ({', '.join(others)}).")
+    return " ".join(causes) or _PROBE_HINT

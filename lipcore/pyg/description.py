@@ -1,0 +1,278 @@
+"""A model from a PyG `state_dict` and a description of its layers."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from itertools import islice
+from typing import Any
+
+import numpy as np
+import safetensors
+import safetensors.torch
+import torch
+from torch import Tensor
+
+from lipcore.errors import InputError, show, unknown_name
+from lipcore.graph.caps import UNLIMITED, Cap
+from lipcore.models.model import Model, Units
+from lipcore.models.storage import from_bytes, to_bytes
+from lipcore.networks.layered import Layer, Network
+from lipcore.operators.sparse import Mixing
+from lipcore.options.rules import AnyOf, Choice, Declared, Flag, ListOf, Mapped, Number, Rule, Text, Whole, declare
+from lipcore.options.training import Options
+
+_NAME = Text(r"[\s\S]*", "text")
+_NAMES_SHOWN, _LONGEST_NAME = 500, 200
+_PASSING: dict[str, Rule] = {"flow": Choice("source_to_target")}
+_NEIGHBOURS: dict[str, Rule] = {**_PASSING, "aggr": Choice("mean", "add", "sum")}
+
+
+class _Off(Flag):
+    def accepts(self, value: Any) -> bool:
+        return value is False
+
+    def words(self) -> str:
+        return "false, since lipserve has no bound for it"
+
+
+ARGUMENTS: dict[str, dict[str, Rule]] = {
+    "GCNConv": {
+        **_PASSING,
+        "aggr": Choice("add", "sum"),
+        **dict.fromkeys(("improved", "add_self_loops", "normalize", "cached"), Flag()),
+    },
+    "SAGEConv": {**_NEIGHBOURS, "normalize": _Off(), "project": _Off()},
+    "GraphConv": _NEIGHBOURS,
+    "Linear": {},
+    "BatchNorm1d": {"eps": Number(0, 1)},
+}
+"""The layers that can be imported, and those of their arguments that the tensors do not show."""
+
+_PARTS = {
+    "GCNConv": ({1: "lin.weight"}, "bias"),
+    "SAGEConv": ({0: "lin_r.weight", 1: "lin_l.weight"}, "lin_l.bias"),
+    "GraphConv": ({0: "lin_root.weight", 1: "lin_rel.weight"}, "lin_rel.bias"),
+    "Linear": ({0: "weight"}, "bias"),
+}
+
+ACTIVATION_NAMES = ("relu", "leaky_relu", "tanh", "sigmoid", "silu")
+
+
+def _optional(rule: Rule, meaning: str) -> dict[str, Any]:
+    return declare(rule, meaning, chosen=True)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Description(Declared):
+    layers: tuple[dict[str, Any], ...] | None = field(
+        default=None,
+        metadata=_optional(
+            ListOf(Mapped(), longest=130),
+            "In the order that they run. Each has its `type`, its `name` in the `state_dict`, and its arguments.",
+        ),
+    )
+    model: str | None = field(
+        default=None,
+        metadata=_optional(Choice("GCN", "GraphSAGE"), "Instead of `layers`: that class of `torch_geometric.nn`."),
+    )
+    arguments: dict[str, Any] | None = field(
+        default=None, metadata=_optional(Mapped(), "With `model`: those that it passes to each layer.")
+    )
+    jk: str | None = field(default=None, metadata=_optional(Choice("last"), "With `model`: its argument of that name."))
+    activation: str = field(
+        default="relu",
+        metadata=declare(
+            Choice(*ACTIVATION_NAMES),
+            "After each layer but the last, and after its batch norm. `leaky_relu` has slope 0.1.",
+        ),
+    )
+    edge_weight: bool | None = field(
+        default=None,
+        metadata=_optional(
+            Flag(),
+            "Whether `GCNConv` and `GraphConv` are given edge weights. By default true; required with `improved`.",
+        ),
+    )
+    task: str = field(
+        default="node_classification",
+        metadata=declare(Choice("node_classification", "node_regression"), "Whether outputs are scores or numbers."),
+    )
+    classes: tuple[int | str, ...] | None = field(
+        default=None,
+        metadata=_optional(
+            ListOf(AnyOf(Whole(-(2**53), 2**53), _NAME)), "The label of each score. By default 0, 1, and so on."
+        ),
+    )
+    feature_names: tuple[str, ...] | None = field(
+        default=None, metadata=_optional(ListOf(_NAME), "To match columns by name.")
+    )
+
+
+def from_state_file(content: bytes, description: Mapping[str, Any], *, size: Cap = UNLIMITED) -> Model:
+    """`size` caps the bytes of the weights in float32. A tensor counts each time that a layer names it."""
+    try:
+        tensors = safetensors.torch.load(content)
+    except (safetensors.SafetensorError, KeyError, RuntimeError, ValueError) as error:
+        raise InputError(
+            f"The weights are not a safetensors file ({str(error)[:120]}). Write one with "
+            "safetensors.torch.save_file(module.state_dict(), path). A pickle is never loaded."
+        ) from None
+    return from_state(tensors, Description.from_mapping(description), size=size)
+
+
+def from_state(tensors: Mapping[str, Tensor], description: Description, *, size: Cap = UNLIMITED) -> Model:
+    state, layers, mixings = _State(tensors, size), list[Layer](), dict[Mixing, str]()
+    for entry in _entries(tensors, description):
+        kind, name, arguments = _read_entry(entry)
+        if kind != "BatchNorm1d":
+            layers.append(state.layer(kind, name, layers[-1].outputs if layers else None))
+        elif layers:
+            layers[-1] = state.normalised(layers[-1], name, arguments.get("eps", 1e-5))
+        else:
+            raise InputError(
+                f"The BatchNorm1d {show(name)} comes before any layer. Scale x before you send it instead."
+            )
+        if kind.endswith("Conv"):
+            mixings.setdefault(_mixing(kind, arguments, weighted=description.edge_weight), f"{kind} {show(name)}")
+    if unused := sorted(name for name in tensors.keys() - state.used if not name.endswith(".num_batches_tracked")):
+        raise InputError(
+            f"No layer of the description has the tensors {show(unused)}, so the bound would leave them out. Only "
+            f"{', '.join(ARGUMENTS)} can be imported."
+        )
+    if len(mixings) > 1:
+        raise InputError(
+            f"{' and '.join(list(mixings.values())[:2])} combine neighbours in different ways, but a model has one "
+            "operator. Use one kind of layer, with the same arguments."
+        )
+    return _model(layers, next(iter(mixings), Mixing("sym", 0)), description)
+
+
+def _entries(tensors: Mapping[str, Tensor], description: Description) -> list[dict[str, Any]]:
+    if bool(description.layers) == bool(description.model):
+        raise InputError('The description must have either layers or model, such as {"model": "GCN"}.')
+    if description.layers:
+        if description.arguments or description.jk:
+            raise InputError("arguments and jk are for model. With layers, give each layer its own arguments.")
+        return list(description.layers)
+    entries, kind = [], "GCNConv" if description.model == "GCN" else "SAGEConv"
+    for at in range(len({found[0] for name in tensors if (found := re.match(r"convs\.\d+\.", name))}) or 1):
+        entries.append({**(description.arguments or {}), "type": kind, "name": f"convs.{at}"})
+        if f"norms.{at}.module.running_mean" in tensors:
+            entries.append({"type": "BatchNorm1d", "name": f"norms.{at}.module"})
+    return entries + [{"type": "Linear", "name": "lin"}] * bool(description.jk)
+
+
+def _read_entry(entry: dict[str, Any]) -> tuple[str, str, dict[str, Any]]:
+    arguments = dict(entry)
+    kind, name = arguments.pop("type", None), _NAME.check("The name of a layer", arguments.pop("name", None))
+    if not isinstance(kind, str) or kind not in ARGUMENTS:
+        raise InputError(
+            f"The layer {show(name)} is a {show(kind)}, which lipserve cannot bound. Use {', '.join(ARGUMENTS)}."
+        )
+    for argument, value in arguments.items():
+        if argument not in ARGUMENTS[kind]:
+            raise unknown_name(f"argument of {kind}", argument, ["type", "name", *ARGUMENTS[kind]])
+        ARGUMENTS[kind][argument].check(f"{argument} of the {kind} {show(name)}", value)
+    return kind, name, arguments
+
+
+def _mixing(kind: str, arguments: dict[str, Any], *, weighted: bool | None) -> Mixing:
+    """PyG keeps a graph's self-loops as ordinary edges."""
+    if weighted is None and arguments.get("improved"):
+        raise InputError(
+            "A GCNConv is improved, which PyG heeds only when it is given edge weights. Set edge_weight to true or "
+            "false, as the module is used."
+        )
+    weighted = weighted is not False
+    if kind == "GCNConv":
+        normalises, heavy = arguments.get("normalize", True), weighted and arguments.get("improved")
+        loops = normalises and arguments.get("add_self_loops", True)
+        return Mixing("sym_in" if normalises else "sum", (2 if heavy else 1) if loops else 0, weighted)
+    weighted = weighted and kind == "GraphConv"
+    if arguments.get("aggr", "mean" if kind == "SAGEConv" else "sum") != "mean":
+        return Mixing("sum", 0, weighted)
+    return Mixing("mean_by_count" if weighted else "mean", 0, weighted)
+
+
+class _State:
+    def __init__(self, tensors: Mapping[str, Tensor], size: Cap) -> None:
+        self._tensors, self.used = tensors, set[str]()
+        self._size, self._bytes = size, 0
+
+    def _take(self, name: str, *shape: int | None, default: float | None = None) -> Tensor:
+        name = name.removeprefix(".")
+        if (tensor := self._tensors.get(name)) is None:
+            if default is None:
+                raise unknown_name("tensor", name, [one[:_LONGEST_NAME] for one in islice(self._tensors, _NAMES_SHOWN)])
+            return torch.full([size or 0 for size in shape], default, dtype=torch.float64)
+        fits = tensor.ndim == len(shape) and all(s in (None, t) and t for s, t in zip(shape, tensor.shape, strict=True))
+        if not fits or not tensor.is_floating_point():
+            wanted = [size or "any" for size in shape]
+            raise InputError(
+                f"The tensor {show(name)} is {tensor.dtype} {list(tensor.shape)}, but must be floats of shape "
+                f"{wanted}. List the layers in the order that they run."
+            )
+        self.used.add(name)
+        self._bytes += 4 * tensor.numel()
+        self._size.check(self._bytes, "The layers of the description take {} bytes or more", "Send a smaller model")
+        return tensor.detach().cpu().double()
+
+    def layer(self, kind: str, name: str, inputs: int | None) -> Layer:
+        parts, bias = _PARTS[kind]
+        main = self._take(f"{name}.{parts[max(parts)]}", None, inputs)
+        present = {hop: part for hop, part in parts.items() if f"{name}.{part}".removeprefix(".") in self._tensors}
+        weights = {hop: self._take(f"{name}.{part}", *main.shape) for hop, part in present.items()}
+        return Layer(weights, self._take(f"{name}.{bias}", len(main), default=0))
+
+    def normalised(self, layer: Layer, name: str, eps: float) -> Layer:
+        """In evaluation a batch norm is affine, so it folds into the layer."""
+        defaults = {"running_mean": None, "running_var": None, "weight": 1, "bias": 0}
+        mean, variance, weight, bias = (
+            self._take(f"{name}.{k}", layer.outputs, default=v) for k, v in defaults.items()
+        )
+        factor = weight / (variance + eps).sqrt()
+        return Layer(
+            {hop: w * factor[:, None] for hop, w in layer.weights.items()}, (layer.bias - mean) * factor + bias
+        )
+
+
+def _model(layers: list[Layer], mixing: Mixing, description: Description) -> Model:
+    network = Network(tuple(layers), description.activation).map(Tensor.float)
+    if not all(tensor.isfinite().all() for tensor in network.tensors):
+        raise InputError("A weight is NaN, or too large for float32. Import the model from before it diverged.")
+    classifies = description.task == "node_classification"
+    classes = description.classes or tuple(range(network.outputs))
+    if classifies and not 2 <= len(set(classes)) == len(classes) == network.outputs:
+        raise InputError(
+            f"The model has {network.outputs} output(s), and classes is {show(classes)}, but a classifier needs "
+            'a score for each of two or more different classes. For numbers, set task to "node_regression".'
+        )
+    if description.classes and not classifies:
+        raise InputError('classes is given, but task is "node_regression". Leave one of them out.')
+    if (names := description.feature_names) is not None and {len(names), len(set(names))} != {network.inputs}:
+        raise InputError(
+            f"feature_names is {show(names)}, but must name the model's {network.inputs} inputs, once each."
+        )
+    options = Options(
+        task=description.task,
+        architecture="sage" if any(0 in layer.weights for layer in layers) else "gcn",
+        aggregation=mixing.aggregation,
+        self_loop_weight=mixing.loop_weight,
+        use_edge_weights=mixing.weighted,
+        hidden=tuple(layer.outputs for layer in layers[:-1]),
+        activation=description.activation,
+        lipschitz_bound=None,
+        weights="signed",
+    )
+    inputs, outputs = (
+        Units(np.zeros(n, np.float32), np.ones(n, np.float32)) for n in (network.inputs, network.outputs)
+    )
+    model = Model(
+        network=network,
+        options=options,
+        input_units=inputs,
+        output_units=outputs,
+        classes=classes if classifies else None,
+        feature_names=names,
+    )
+    return from_bytes(to_bytes(model))

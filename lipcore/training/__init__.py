@@ -1,0 +1,1 @@
+"""Training under a Lipschitz constraint. `fit.py` is the entry point."""

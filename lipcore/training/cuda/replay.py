@@ -1,0 +1,106 @@
+"""Full-batch epochs that stay on a GPU: one is captured as a CUDA graph, and the others replay it.
+
+The host queues a stretch of epochs, and only then reads their figures. Each epoch's parameters are kept until
+then, so the best one is still there to be picked.
+"""
+
+import logging
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import cache
+
+import torch
+from torch import Tensor
+
+from lipcore.numerics.adam import Adam
+from lipcore.training.constraints.base import Parameters
+from lipcore.training.objectives.full_batch import Objective
+
+STRETCH = 25
+"""Epochs between two looks by the host."""
+
+_WARM_UP = 2
+"""Epochs before the capture, in which buffers and Adam's moments are made."""
+
+_log = logging.getLogger(__name__)
+
+
+def replays(objective: Objective, weights: Parameters) -> bool:
+    """Other objectives draw batches or noise, or keep a state of their own."""
+    return objective.device.type == "cuda" and type(objective) is Objective and weights.gauge() is not None
+
+
+@cache
+def _side_stream(device: torch.device) -> torch.cuda.Stream:
+    """Each stream keeps memory of its own, so all runs share one."""
+    return torch.cuda.Stream(device)
+
+
+class Replay:
+    def __init__(self, objective: Objective, weights: Parameters, optimiser: Adam) -> None:
+        self._objective, self._weights, self._optimiser = objective, weights, optimiser
+        self._parameters = [*weights.decayed(), *weights.free()]
+        self._rate = torch.zeros((), device=objective.device)
+        for group in optimiser.groups:
+            group.rate = self._rate
+        self._row = self._rate.new_empty(4 + sum(parameter.numel() for parameter in self._parameters))
+        self._stream = _side_stream(objective.device) if objective.device.type == "cuda" else None
+        self._graph: torch.cuda.CUDAGraph | None = None
+        self._done = 0
+
+    def run(self, rates: Sequence[float]) -> Iterator[tuple[list[float], Tensor]]:
+        """For each epoch's start: the loss, the validation loss and score, and the bound; and the parameters."""
+        rows = self.queue(rates)
+        return zip(rows[:, :4].tolist(), rows[:, 4:], strict=True)
+
+    def snapshot(self, row: Tensor) -> list[Tensor]:
+        parts = row.split([parameter.numel() for parameter in self._parameters])
+        return [part.view_as(parameter) for part, parameter in zip(parts, self._parameters, strict=True)]
+
+    def queue(self, rates: Sequence[float]) -> Tensor:
+        rows = self._row.new_empty(len(rates), len(self._row))
+        with self._on_own_stream():
+            for rate, row in zip(rates, rows, strict=True):
+                self._rate.fill_(rate)
+                if self._stream and self._weights.capturable and self._done == _WARM_UP:
+                    self._graph = self._capture()
+                (self._graph.replay if self._graph else self._epoch)()
+                row.copy_(self._row)
+                self._done += 1
+        return rows
+
+    def _epoch(self) -> None:
+        scores = self._objective(self._weights.network())
+        with torch.no_grad():
+            figures = [scores.loss, scores.validation_loss, scores.validation_score, self._weights.gauge()]
+            torch.cat([one.reshape(-1) for one in (*figures, *self._parameters) if one is not None], out=self._row)
+        self._optimiser.zero_grad()
+        scores.loss.backward()
+        self._weights.step(self._optimiser)
+
+    def _capture(self) -> torch.cuda.CUDAGraph | None:
+        graph = torch.cuda.CUDAGraph()
+        graph.capture_begin(capture_error_mode="thread_local")
+        try:
+            try:
+                self._epoch()
+            finally:
+                graph.capture_end()
+        except RuntimeError as error:
+            _log.warning("The epoch cannot be captured, so its kernels are queued one by one: %s", error)
+            return None
+        return graph
+
+    @contextmanager
+    def _on_own_stream(self) -> Iterator[None]:
+        """The default stream cannot be captured."""
+        if self._stream is None:
+            yield
+            return
+        usual = torch.cuda.current_stream(self._stream.device)
+        self._stream.wait_stream(usual)
+        try:
+            with torch.cuda.device(self._stream.device), torch.cuda.stream(self._stream):
+                yield
+        finally:
+            usual.wait_stream(self._stream)

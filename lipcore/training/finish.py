@@ -1,0 +1,130 @@
+"""From a network in training units to a stored model whose float32 weights provably meet the bound."""
+
+from collections.abc import Callable
+from dataclasses import asdict, replace
+from functools import partial
+from typing import TypeVar
+
+import numpy as np
+import torch
+
+from lipcore.certification.equilibrium.contraction import Contraction
+from lipcore.certification.equilibrium.verified_solve import row_sum
+from lipcore.certification.lipschitz.bounds import network_bounds
+from lipcore.errors import TrainingError
+from lipcore.graph.graph import TRAIN, Graph
+from lipcore.graph.splits import snapshot_split
+from lipcore.models.model import Model
+from lipcore.networks.device_graph import AnyNetwork
+from lipcore.networks.equilibrium import Equilibrium
+from lipcore.networks.layered import CPU, Layer, Network
+from lipcore.powerflow.case import SCHEDULE, Case
+from lipcore.powerflow.case_changes import same
+from lipcore.training.setup.folding import fold
+from lipcore.training.setup.hyperparameters import Recipe
+from lipcore.training.setup.plan import Plan
+
+_SHRINK = 1e-6
+"""Rounding to float32 can raise a norm, so a rescale aims this share below the limit."""
+
+_HEADROOM = 1e-8
+"""The proven bound ends at least this share under the limit, so that it is under it on every machine."""
+
+_MOST_RESCALES = 40
+
+_Net = TypeVar("_Net", Network, Equilibrium)
+
+
+def finish(plan: Plan, recipe: Recipe, network: AnyNetwork, *, limit: float | None) -> Model:
+    exact, operator = fold(plan, network.to(CPU, torch.float64)), plan.operator
+    within = None if limit is None else limit / plan.stretch
+    stored: AnyNetwork
+    if isinstance(exact, Network):
+        path = None if plan.path is None else torch.tensor(plan.path)
+        stored = rescale(replace(exact, linear_path=path), limit=within, operator_norm=operator.norm)
+    else:
+        prove = partial(Contraction, operator_norm=operator.norm, row_sum=row_sum(operator))
+        stored = _rescale_equilibrium(exact, prove, plan.options.contraction, within)
+    return Model(
+        network=stored,
+        options=replace(plan.options, **asdict(recipe), lipschitz_bound=limit),
+        input_units=plan.inputs.units,
+        output_units=plan.outputs.units,
+        classes=plan.labels.classes,
+        output_names=plan.labels.names,
+        feature_names=plan.graph.feature_names,
+        node_ids=plan.graph.node_ids if plan.options.per_node else None,
+        clock=plan.examples.frame.clock,
+        case=plan.graph.case and _with_unvaried(plan.graph.case, plan.graph),
+    )
+
+
+def _with_unvaried(case: Case, graph: Graph) -> Case:
+    """Notes the readings whose effect training cannot have shown. One that was never read keeps the case's value."""
+    names = graph.feature_names or ()
+    training = (snapshot_split(graph) == TRAIN).any(axis=1)
+    unvaried: dict[str, dict[str, float]] = {}
+    for feature in set(SCHEDULE).intersection(names):
+        column = names.index(feature)
+        readings = graph.x[..., column].reshape(-1, graph.nodes)
+        known = training[:, None] & (True if graph.missing is None else ~graph.missing[..., column])
+        lows = np.min(readings, axis=0, where=known, initial=np.inf).tolist()
+        highs = np.max(readings, axis=0, where=known, initial=-np.inf).tolist()
+        unvaried[feature] = {
+            name: low if low <= high else getattr(case.live_buses[name], feature)
+            for name, low, high in zip(graph.node_ids or (), lows, highs, strict=True)
+            if low > high or same(low, high)
+        }
+    return replace(case, unvaried=unvaried)
+
+
+def rescale(network: Network, *, limit: float | None, operator_norm: float) -> Network:
+    """Round to float32, and shrink the last layer's weights until the proven bound is at most `limit`."""
+
+    def bound(stored: Network) -> tuple[float, float]:
+        bounds = network_bounds(stored, operator_norm=operator_norm)
+        return bounds.best, bounds.path or 0.0
+
+    return _shrink(partial(_with_last_scaled, network), bound, limit)
+
+
+def _rescale_equilibrium(
+    network: Equilibrium, prove: Callable[[Equilibrium], Contraction], contraction: float | None, limit: float | None
+) -> Equilibrium:
+    """The same for q, by every U, and then for the bound, by the readout."""
+
+    def damped(factor: float) -> Equilibrium:
+        return replace(network, states=tuple(replace(one, state=one.state * factor) for one in network.states))
+
+    steady = _shrink(damped, lambda stored: (prove(stored).q, 0.0), contraction).exact
+
+    def quieter(factor: float) -> Equilibrium:
+        return replace(steady, readout=_with_last_scaled(steady.readout, factor))
+
+    return _shrink(quieter, lambda stored: (prove(stored).best, 0.0), limit)
+
+
+def _with_last_scaled(network: Network, factor: float) -> Network:
+    *earlier, last = network.layers
+    return replace(network, layers=(*earlier, Layer({k: w * factor for k, w in last.weights.items()}, last.bias)))
+
+
+def _shrink(
+    scaled: Callable[[float], _Net], measure: Callable[[_Net], tuple[float, float]], limit: float | None
+) -> _Net:
+    """`measure` gives what must be at most `limit`, and the part of it that the factor does not scale."""
+    factor = 1.0
+    for attempt in range(_MOST_RESCALES):
+        stored = scaled(factor).to(CPU, torch.float32)
+        if not all(tensor.isfinite().all() for tensor in stored.tensors):
+            break
+        if limit is None:
+            return stored
+        size, fixed = measure(stored)
+        if size <= limit * (1 - _HEADROOM):
+            return stored
+        # Weights near underflow round coarsely, so the margin grows with each try.
+        factor *= (limit - fixed) / (size - fixed) / (1 + _SHRINK * 2**attempt)
+    raise TrainingError(
+        'The weights do not fit in float32 in these units. Use input_scale and output_scale "standard".'
+    )

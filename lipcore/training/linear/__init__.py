@@ -1,0 +1,1 @@
+"""Ridge regression, as a baseline and as the linear path of a model."""

@@ -1,0 +1,179 @@
+"""Adam on one set of weights, under one limit."""
+
+import math
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from lipcore.errors import TrainingError
+from lipcore.networks.device_graph import AnyNetwork
+from lipcore.numerics.adam import Adam, Group
+from lipcore.training.constraints.base import Parameters, Weights
+from lipcore.training.constraints.defences import DEFENCE_WEIGHTS
+from lipcore.training.constraints.equilibrium import EquilibriumWeights
+from lipcore.training.constraints.orthogonal import OrthogonalWeights
+from lipcore.training.cuda import replay
+from lipcore.training.cuda.projected import projected_weights
+from lipcore.training.objectives.full_batch import Objective
+from lipcore.training.resume import Journal, Standing
+from lipcore.training.setup.folding import unfold
+from lipcore.training.setup.hyperparameters import Recipe
+from lipcore.training.setup.plan import Plan
+
+_LEAST_GAIN = 1e-4
+"""A validation loss must fall by this share to count as a gain for `patience`."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Progress:
+    """The state after `epoch` steps on the present model. An "auto" bound trains several models in turn."""
+
+    stage: str
+    epoch: int
+    epochs: int
+    loss: float
+    validation_loss: float
+    validation_score: float
+    """Accuracy, or the RMSE of the standardised targets."""
+    lipschitz_bound: float
+    """An estimate of the bound that training holds down. The certificate's can be smaller."""
+
+
+Report = Callable[[Progress], None]
+
+
+@dataclass(frozen=True, eq=False)
+class Run:
+    network: AnyNetwork
+    """From the epoch with the lowest validation loss, in training units."""
+    epochs: int
+    validation_score: float
+
+
+def new_weights(objective: Objective, recipe: Recipe) -> Parameters:
+    plan, usual = objective.plan, OrthogonalWeights if recipe.weights == "orthogonal" else projected_weights
+    layered: Callable[[Plan, Recipe, torch.device], Weights] = DEFENCE_WEIGHTS.get(plan.options.defence or "", usual)
+    weights = (EquilibriumWeights if plan.options.solver else layered)(plan, recipe, objective.device)
+    if plan.start is not None:
+        weights.load(unfold(plan, plan.start).to(objective.device, torch.float32))
+    return weights
+
+
+@torch.enable_grad()
+def train(
+    objective: Objective,
+    weights: Parameters,
+    recipe: Recipe,
+    *,
+    limit: float | None,
+    report: Report | None = None,
+    watch: Callable[[AnyNetwork], None] | None = None,
+    journal: Journal | None = None,
+) -> Run:
+    """Go on from the present parameters, and leave them at their best epoch. `watch` sees each epoch's network."""
+    plan, journal = objective.plan, journal or Journal(objective)
+    weights.constrain(None if limit is None else limit - plan.path_norm)
+    groups = [Group(weights.decayed(), weight_decay=recipe.weight_decay), Group(weights.free())]
+    optimiser = Adam(groups, betas=(0.9, 0.99))
+    stage = f"{plan.options.defence or plan.options.solver or recipe.weights + ' weights'}, " + (
+        "no constraint" if limit is None else f"bound {limit:g}"
+    )
+    standing = journal.begin(weights, optimiser)
+
+    def judge(figures: list[float], bound: Callable[[], float], snapshot: Callable[[], list[Tensor]]) -> None:
+        loss, validation_loss, score = figures
+        if not math.isfinite(loss + validation_loss):
+            raise _diverged(f"The loss became {loss + validation_loss}", recipe, standing.epoch)
+        if report:
+            report(
+                Progress(
+                    stage=stage,
+                    epoch=standing.epoch,
+                    epochs=recipe.epochs,
+                    loss=loss,
+                    validation_loss=validation_loss,
+                    validation_score=score,
+                    lipschitz_bound=min(bound() + plan.path_norm, limit or math.inf),
+                )
+            )
+        if validation_loss < standing.lowest:
+            standing.lowest, standing.best_score, standing.best = validation_loss, score, snapshot()
+        _count(standing, validation_loss, recipe)
+
+    def rate(epochs: float) -> float:
+        """Without a cycle, it falls to a tenth each time half the patience runs out."""
+        cycles = recipe.weights == "orthogonal" or plan.options.batch_size is not None
+        return recipe.learning_rate * (_cycle(epochs / max(recipe.epochs, 1)) if cycles else 0.1**standing.slowdowns)
+
+    def one_epoch() -> None:
+        with _in_range(recipe, standing.epoch):
+            network = weights.network()
+            scores = objective(network)
+        figures = torch.stack([scores.loss.detach(), scores.validation_loss, scores.validation_score]).tolist()
+        judge(figures, weights.bound, weights.snapshot)
+        if watch:
+            watch(network)
+        if standing.finished:
+            return
+        with _in_range(recipe, standing.epoch):
+            for passed, descent in objective.losses(weights.network, scores):
+                for group in groups:
+                    group.rate = rate(standing.epoch + passed)
+                optimiser.zero_grad()
+                descent.backward()
+                weights.step(optimiser)
+        standing.epoch += 1
+
+    def one_stretch(epochs: replay.Replay) -> None:
+        ahead = range(standing.epoch, min(standing.epoch + replay.STRETCH, recipe.epochs + 1))
+        for figures, row in epochs.run([rate(epoch + 0.5) for epoch in ahead]):
+            judge(figures[:3], figures.pop, partial(epochs.snapshot, row))
+            if standing.finished:
+                return
+            standing.epoch += 1
+
+    advance: Callable[[], None] = one_epoch
+    if watch is None and replay.replays(objective, weights):
+        advance = partial(one_stretch, replay.Replay(objective, weights, optimiser))
+    while not standing.finished:
+        advance()
+        journal.offer(weights, optimiser)
+    weights.restore(standing.best)
+    return Run(weights.network().map(lambda tensor: tensor.detach().clone()), standing.epoch, standing.best_score)
+
+
+def _count(standing: Standing, validation_loss: float, recipe: Recipe) -> None:
+    standing.stale += 1
+    if validation_loss < standing.to_beat:
+        standing.to_beat, standing.stale = validation_loss * (1 - _LEAST_GAIN), 0
+    standing.finished = standing.epoch == recipe.epochs or standing.stale >= recipe.patience
+    standing.slowdowns += not standing.finished and standing.stale == (recipe.patience + 1) // 2
+
+
+def _diverged(what: str, recipe: Recipe, epoch: int) -> TrainingError:
+    return TrainingError(
+        f"{what} at epoch {epoch}. Lower learning_rate (now {recipe.learning_rate:g}), use fewer layers, or look for "
+        "extreme values in x and y."
+    )
+
+
+@contextmanager
+def _in_range(recipe: Recipe, epoch: int) -> Iterator[None]:
+    """Weights that run away can break a norm or a projection before any loss shows it."""
+    try:
+        yield
+    except (np.linalg.LinAlgError, torch.linalg.LinAlgError, OverflowError) as error:  # type: ignore[attr-defined]
+        raise _diverged("The weights overflowed", recipe, epoch) from error
+
+
+def _cycle(done: float) -> float:
+    """The share of the highest rate, once a share of the run is done."""
+    rising = 0.3
+    if done < rising:
+        return 0.04 + 0.96 * math.sin(math.pi / 2 * done / rising) ** 2
+    return math.cos(math.pi / 2 * (done - rising) / (1 - rising)) ** 2

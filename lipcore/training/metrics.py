@@ -1,0 +1,110 @@
+"""The scores of a stored model, from the same forward pass that serves it, and those of the simple alternatives."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import torch
+
+from lipcore.graph.arrays import Array, Ints
+from lipcore.graph.graph import TRAIN, UNLABELLED
+from lipcore.graph.splits import PARTS
+from lipcore.inference.forward import serve, serve_values
+from lipcore.models.examples import batches
+from lipcore.models.input_layout import find_feature
+from lipcore.models.model import Model
+from lipcore.numerics.rounding import Floats
+from lipcore.training.linear.regression import Regression
+from lipcore.training.setup.plan import Plan
+
+Metrics = dict[str, dict[str, Any] | None]
+
+
+def _on_every_example(plan: Plan, function: Callable[[Ints], Array], width: int) -> Array:
+    return np.concatenate(
+        [function(rows) for rows in batches(np.arange(len(plan.examples.ends)), plan.graph.nodes * width)]
+    )
+
+
+def answers_of(model: Model, plan: Plan, device: torch.device) -> Array:
+    """Shaped like the labels: the position of a class, or numbers in raw units."""
+
+    def answers(rows: Ints) -> Array:
+        if model.options.defence == "smoothing":
+            return serve(model, plan.graph, plan.raw_inputs(rows)[0], device=device).classes[None]
+        if (x := plan.whole_inputs) is not None and model.options.defence is None:
+            values = serve(model, plan.graph, x, device=device).values[None]
+        else:
+            values = serve_values(model, plan.graph, plan.raw_inputs(rows), device=device)
+        return values.argmax(axis=-1) if model.classes else model.output_units.restore(values)
+
+    return _on_every_example(plan, answers, model.network.widest)
+
+
+def score(plan: Plan, answers: Array) -> Metrics:
+    """Accuracy from 0 to 1, or errors in raw units. A part with no labelled node has no score."""
+    labels, metrics = plan.labels, Metrics()
+    for name, part in PARTS.items():
+        chosen = plan.examples.split == part
+        given, truth = answers[chosen], labels.values[chosen]
+        counts = {"graphs" if plan.options.pooling else "nodes": int(chosen.any(axis=0).sum())}
+        if plan.graph.x.ndim == 3:
+            counts["snapshots"] = int(chosen.any(axis=1).sum())
+        if not len(truth):
+            metrics[name] = None
+        elif labels.classes:
+            metrics[name] = {**counts, "accuracy": float((given == truth).mean())}
+        else:
+            errors = given.astype(np.float64) - truth
+            names = labels.names or [None] * labels.outputs
+            each = [{"name": target, **_sizes(column)} for target, column in zip(names, errors.T, strict=True)]
+            metrics[name] = {**counts, **_sizes(errors), "per_output": each}
+    return metrics
+
+
+def _sizes(errors: Floats) -> dict[str, float | None]:
+    known = errors[~np.isnan(errors)]
+    if not len(known):
+        return {"rmse": None, "mae": None}
+    return {"rmse": float(np.sqrt(np.mean(known**2))), "mae": float(np.abs(known).mean())}
+
+
+def score_baselines(plan: Plan, regression: Regression) -> dict[str, dict[str, Any]]:
+    """`plan` is the one that the regression was fitted on."""
+    labels, outputs = plan.labels, plan.outputs
+
+    def ridge(rows: Ints) -> Array:
+        fitted = regression(rows)
+        return fitted.argmax(axis=-1) if labels.classes else outputs.units.offset + outputs.deviation * fitted
+
+    usual = np.broadcast_to(_usual(plan), labels.values.shape)
+    baselines: dict[str, dict[str, Any]] = {}
+    if plan.graph.x.ndim == 3:
+        baselines["persistence"] = score(plan, _persistence(plan, usual))
+    baselines["node_mean"] = score(plan, usual)
+    baselines["ridge"] = {"inputs": regression.name, **score(plan, _on_every_example(plan, ridge, 2 * len(plan.dead)))}
+    return baselines
+
+
+def _usual(plan: Plan) -> Array:
+    """Each node's training mean or commonest class. A node with no training label gets that of all nodes."""
+    labels, training = plan.labels, plan.examples.split == TRAIN
+    if labels.classes:
+        counts = np.zeros((training.shape[1], labels.outputs))
+        np.add.at(counts, (np.nonzero(training)[1], labels.values[training]), 1)
+        return np.asarray((counts + counts.sum(axis=0) / (2 * counts.sum())).argmax(axis=1))
+    known = training[..., None] & ~np.isnan(labels.values)
+    sums, numbers = np.where(known, labels.values, 0).sum(axis=0, dtype=np.float64), known.sum(axis=0)
+    return np.asarray(np.where(numbers > 0, sums / np.maximum(numbers, 1), sums.sum(axis=0) / numbers.sum(axis=0)))
+
+
+def _persistence(plan: Plan, usual: Array) -> Array:
+    """The latest reading of a forecast's target. For other tasks, the node's latest earlier label."""
+    graph, values = plan.graph, plan.labels.values
+    if plan.options.target is not None:
+        target = find_feature("target", plan.options.target, graph.feature_names, graph.features)
+        return np.broadcast_to(graph.x[plan.examples.ends, :, target, None], values.shape)
+    known = values != UNLABELLED if plan.labels.classes else ~np.isnan(values)
+    times = np.arange(1, len(values) + 1).reshape(-1, *[1] * (values.ndim - 1))
+    latest = np.maximum.accumulate(np.concatenate([np.zeros_like(known[:1]), known * times])[:-1], axis=0)
+    return np.asarray(np.take_along_axis(np.concatenate([usual[:1], values]), latest, axis=0))

@@ -1,0 +1,1 @@
+"""Losses, and the ways of dividing an epoch into steps."""

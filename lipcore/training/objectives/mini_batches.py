@@ -1,0 +1,137 @@
+"""The objective over fixed mini-batches: sets of whole graphs, sets of snapshots, or the one graph that there is."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from lipcore.graph.arrays import Array, Ints
+from lipcore.graph.graph import TRAIN, Edges
+from lipcore.networks.device_graph import AnyNetwork, Wiring
+from lipcore.networks.fixed_point import DAMPING, unrolled
+from lipcore.networks.layered import Network, as_batch
+from lipcore.operators.base import Operator
+from lipcore.operators.pooling import PooledOperator
+from lipcore.operators.sparse import SparseOperator
+from lipcore.training.objectives.full_batch import Scores, ShuffledObjective
+from lipcore.training.setup.plan import Plan
+
+_JUDGED_NODES = 4096
+"""About this many are scored at once, so that their messages stay in the cache."""
+
+
+@dataclass(frozen=True, eq=False)
+class Block:
+    inputs: Tensor
+    wiring: Wiring
+    rows: Tensor
+    """The outputs that are scored."""
+    targets: Tensor
+
+
+class BlockObjective(ShuffledObjective):
+    """An equilibrium is iterated, and autograd goes back through every step."""
+
+    tolerance = 3e-3
+    """A solve during training stops at this residual, as a share of the states' norm."""
+
+    @property
+    def held(self) -> list[Tensor]:
+        """What training keeps from step to step, besides the data and the weights."""
+        return []
+
+    def _hold_data(self, plan: Plan) -> None:
+        self._training = self.blocks(TRAIN, plan.options.batch_size)
+        self._judging = self.blocks(plan.examples.judging)
+        self._share = DAMPING if plan.options.contraction is None else 1.0
+
+    def blocks(self, part: int, size: int | None = None) -> list[Block]:
+        """Each has about `size` graphs or snapshots. With no size, nothing is shuffled."""
+        plan, graph = self.plan, self.plan.graph
+        edges = replace(graph.edges, attr=plan.standard_edge_attr())
+        units = plan.units(part) if size is None else self._random.permutation(plan.units(part))
+        size = size or max(_JUDGED_NODES * (1 if graph.x.ndim == 3 else graph.graphs) // graph.nodes, 1)
+        groups = [np.sort(group) for group in np.array_split(units, -(-len(units) // size))]
+        if graph.x.ndim == 3 or graph.graph_index is None:
+            wiring = Wiring(plan.operator, edges, self.device, torch.float32, gain=plan.operator_gain)
+            split, labels = plan.examples.split, plan.labels.values
+            return [self._block(plan.standard_inputs(g), wiring, split[g] == part, labels[g]) for g in groups]
+        inputs, blocks = plan.standard_inputs(np.arange(1)), []
+        for group, nodes, own in parts(edges, graph.graph_index, groups):
+            inner = SparseOperator(own, plan.options.mixing)
+            operator: Operator = inner
+            if pooling := plan.options.pooling:
+                operator = PooledOperator(inner, np.searchsorted(group, graph.graph_index[nodes]), pooling=pooling)
+            wiring, rows = (
+                Wiring(operator, own, self.device, torch.float32, gain=plan.operator_gain),
+                group if pooling else nodes,
+            )
+            chosen, labels = plan.examples.split[:, rows] == part, plan.labels.values[:, rows]
+            blocks.append(self._block(inputs[:, nodes], wiring, chosen, labels))
+        return blocks
+
+    def _block(self, inputs: Array, wiring: Wiring, chosen: Array, labels: Array) -> Block:
+        """Each array has a leading axis of snapshots."""
+        targets = labels if self.classifies else self.plan.outputs.standardise(labels)
+        return Block(
+            as_batch(torch.from_numpy(inputs)).to(self.device),
+            wiring,
+            torch.from_numpy(np.flatnonzero(chosen.T)).to(self.device),
+            torch.from_numpy(targets.swapaxes(0, 1)[chosen.T]).to(self.device),
+        )
+
+    def scored(self, network: AnyNetwork, block: Block, outputs: Tensor) -> Tensor:
+        """From the outputs at the nodes."""
+        return network.pooled(outputs, block.wiring.pool).index_select(0, block.rows) / self.plan.pooling_gain
+
+    def _batch_loss(self, outputs: Tensor, block: Block) -> Tensor:
+        loss = self._loss(outputs, block.targets)
+        self._latest.append(loss.detach())
+        return loss
+
+    def run(self, network: AnyNetwork, block: Block) -> Tensor:
+        if isinstance(network, Network):
+            return self.scored(network, block, network(block.inputs, block.wiring.propagate))
+        steps = self.plan.options.solver_steps or 1
+        states = unrolled(
+            network, block.inputs, block.wiring.links, steps=steps, share=self._share, tolerance=self.tolerance
+        )
+        return self.scored(network, block, network.read(states))
+
+    @torch.no_grad()
+    def assess(self, network: AnyNetwork, blocks: list[Block], loss: Tensor) -> Scores:
+        outputs, targets = torch.cat([self.run(network, one) for one in blocks]), [one.targets for one in blocks]
+        return self._judge(loss, outputs, torch.cat(targets))
+
+    @torch.no_grad()
+    def __call__(self, network: AnyNetwork) -> Scores:
+        """The training loss is the mean over the latest epoch's batches."""
+        first = self._training[0]
+        loss = torch.stack(self._latest).mean() if self._latest else self._loss(self.run(network, first), first.targets)
+        self._latest = []
+        return self.assess(network, self._judging, loss)
+
+    def _shuffled(self) -> Iterator[tuple[float, Block]]:
+        for step, position in enumerate(self._random.permutation(len(self._training))):
+            yield (step + 0.5) / len(self._training), self._training[position]
+
+    def losses(self, network: Callable[[], AnyNetwork], scores: Scores) -> Iterator[tuple[float, Tensor]]:
+        for passed, block in self._shuffled():
+            yield passed, self._batch_loss(self.run(network(), block), block)
+
+
+def parts(edges: Edges, graph_index: Ints, groups: list[Ints]) -> Iterator[tuple[Ints, Ints, Edges]]:
+    """Each group of graphs, with its nodes and the edges among them."""
+    owner = np.full(graph_index.max() + 1, len(groups))
+    for position, group in enumerate(groups):
+        owner[group] = position
+
+    def by_group(owners: Ints) -> list[Ints]:
+        return np.split(np.argsort(owners, kind="stable"), np.bincount(owners, minlength=len(groups)).cumsum())
+
+    node_lists, edge_lists = by_group(owner[graph_index]), by_group(owner[graph_index[edges.index[0]]])
+    for group, nodes, kept in zip(groups, node_lists, edge_lists, strict=False):
+        index, attr = np.searchsorted(nodes, edges.index[:, kept]), None if edges.attr is None else edges.attr[kept]
+        yield group, nodes, Edges(len(nodes), index, edges.weight[kept], attr, edges.directed)

@@ -1,0 +1,1 @@
+"""All that is checked and decided before the first epoch."""

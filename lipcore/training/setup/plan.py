@@ -1,0 +1,280 @@
+"""Everything that can be checked and decided about a training run before it starts."""
+
+import math
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from lipcore.defences.jaccard import pruned_operator
+from lipcore.errors import InputError, show
+from lipcore.graph.arrays import Array, Bools, Ints
+from lipcore.graph.clock import DAY, Clock
+from lipcore.graph.graph import TEST, TRAIN, VALIDATION, Graph, Labels
+from lipcore.graph.splits import snapshot_split
+from lipcore.models.examples import Examples, examples_of, most_windows
+from lipcore.models.input_layout import Frame
+from lipcore.models.model import Model, operator_of
+from lipcore.numerics.rounding import power_up
+from lipcore.operators.base import Operator
+from lipcore.options.training import DEFENCES, Options
+from lipcore.training.setup.scaling import Scaling, fit_scaling, unscaled
+from lipcore.training.setup.task import with_task
+
+MOST_CLASSES = 1000
+
+_WEIGHT_RANGE = 1e25
+"""Stored weights are float32, so the factors that are folded into them must stay within this."""
+
+_PATH_ENTRIES, _PATH_SIDE = 2**24, 2048
+"""A linear path's norm is proven on its shorter side, at a cost that grows with the cube of that."""
+
+_FEWEST_DAYS = 2
+"""With less training data, a time of day cannot be told from one event."""
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Plan:
+    examples: Examples
+    options: Options
+    """As `with_task` leaves them, and with the options of a defence filled in."""
+    operator_gain: float
+    """The optimiser sees M divided by this, so that signals keep their size from layer to layer."""
+    inputs: Scaling
+    outputs: Scaling
+    trusted: Bools
+    dead: Bools
+    """The input columns from which nothing can be learned. They get no weight."""
+    warnings: tuple[str, ...]
+    start: Model | None = None
+    """The model that training goes on from, with its nodes and classes in this data's order."""
+    path: Array | None = None
+    """The linear path, as it is stored."""
+    path_norm: float = 0.0
+    remainder: float | None = None
+    """For numbers: the share of the targets' deviation that the linear path leaves. It is the unit of `outputs`."""
+
+    @property
+    def graph(self) -> Graph:
+        return self.examples.graph
+
+    @property
+    def labels(self) -> Labels:
+        return self.examples.labels
+
+    @cached_property
+    def operator(self) -> Operator:
+        if self.options.defence == "jaccard":
+            return pruned_operator(self.options, self.graph.edges, self.raw_inputs(np.arange(1))[0])
+        return operator_of(self.options, self.graph)
+
+    @cached_property
+    def steps_per_epoch(self) -> int:
+        return math.ceil(len(self.units(TRAIN)) / (self.options.batch_size or 1))
+
+    def units(self, part: int) -> Ints:
+        """What a mini-batch is made of: the snapshots, or the graphs, that have a label in this part."""
+        if self.graph.x.ndim == 3:
+            return self.examples.holding(part)
+        rows = np.flatnonzero(self.examples.split[0] == part)
+        return rows if self.options.pooling else np.unique(self.graph.graph_of_node[rows])
+
+    @property
+    def pooling_gain(self) -> float:
+        """The optimiser sees a sum over a graph divided by this, the mean number of nodes."""
+        return self.graph.nodes / self.graph.graphs if self.options.pooling == "sum" else 1.0
+
+    @property
+    def stretch(self) -> float:
+        """What pooling multiplies the bound by. That of a mean is to hold for graphs of any size."""
+        return self.operator.stretch if self.options.pooling == "sum" else 1.0
+
+    @property
+    def pooling_factor(self) -> float:
+        """The same, in training units."""
+        return self.stretch / self.pooling_gain
+
+    @cached_property
+    def edge_scaling(self) -> Scaling | None:
+        """For an equilibrium's edge labels, from the edges at training nodes."""
+        edges = self.graph.edges
+        if self.options.architecture != "equilibrium" or edges.attr is None or not edges.attr.shape[1]:
+            return None
+        seen = edges.attr[_training_nodes(self.examples, self.options).sum(axis=0)[edges.index].any(axis=0)]
+        return fit_scaling(seen if len(seen) else np.zeros((1, seen.shape[1])), "raw", name="edge_attr", of="column")
+
+    def standard_edge_attr(self) -> Array | None:
+        attr, scaling = self.graph.edges.attr, self.edge_scaling
+        return None if attr is None or scaling is None else scaling.standardise(attr)
+
+    def raw_inputs(self, rows: Ints) -> Array:
+        """[B, N, columns], with the training mean for a missing reading."""
+        return self.inputs.units.fill(self.examples.inputs(rows))
+
+    @property
+    def whole_inputs(self) -> Array | None:
+        """The raw inputs of the only example, where they are the readings as they stand. This spares a float64 copy."""
+        graph = self.graph
+        return graph.x if graph.x.ndim == 2 and graph.missing is None and self.examples.order is None else None
+
+    def standard_inputs(self, rows: Ints) -> Array:
+        standard = self.inputs.standardise(self.raw_inputs(rows) if (x := self.whole_inputs) is None else x)
+        standard = standard if x is None else standard[None]
+        standard[..., self.dead] = 0
+        return standard
+
+
+def path_fits(nodes: int, inputs: int, outputs: int) -> bool:
+    return nodes**2 * inputs * outputs <= _PATH_ENTRIES and nodes * min(inputs, outputs) <= _PATH_SIDE
+
+
+def plan_training(graph: Graph, options: Options) -> Plan:
+    """Raises `InputError` for data and options that cannot be trained together."""
+    options = with_task(graph, options)
+    timed = options.task == "forecast" and graph.timestamps is not None and graph.snapshots > 1
+    clock = Clock.of(graph.timestamps or ()) if timed else None
+    frame = Frame(features=graph.features, window=options.window or 1, clock=clock)
+    examples, warnings = examples_of(graph, frame, options), list[str]()
+    _check_parts(examples, options, warnings)
+    labels, training = examples.labels, examples.split == TRAIN
+    if labels.classes is not None:
+        _check_classes(labels, training, options, warnings)
+        outputs = unscaled(labels.outputs)
+    else:
+        scale = options.output_scale
+        scale = scale * options.horizon if options.horizon and isinstance(scale, tuple) and len(scale) == 1 else scale
+        outputs = fit_scaling(_rows(labels.values, training, options), scale, name="output_scale", of="target")
+    trusted = frame.trusted_columns(options.trusted_features, graph.feature_names)
+    if trusted.all():
+        raise InputError(
+            f"trusted_features is {show(options.trusted_features)}, which leaves no feature to certify. "
+            "List only those that nobody can perturb."
+        )
+    if options.linear_path and not path_fits(graph.nodes, frame.columns, labels.outputs):
+        raise InputError(
+            f"A linear path here has {graph.nodes * frame.columns:,} × {graph.nodes * labels.outputs:,} weights, past "
+            f"the limit of {_PATH_ENTRIES:,} in all and {_PATH_SIDE:,} on the shorter side. Leave linear_path out."
+        )
+    inputs, dead = _scale_inputs(examples, options, warnings)
+    return Plan(
+        examples=examples,
+        options=_with_defence(options, inputs),
+        operator_gain=_operator_gain(graph, options),
+        inputs=inputs,
+        outputs=outputs,
+        trusted=trusted,
+        dead=dead,
+        warnings=tuple(warnings),
+    )
+
+
+def _rows(values: Array, training: Bools, options: Options) -> Array:
+    """What `fit_scaling` takes, from [S, N, columns]."""
+    return np.where(training[..., None], values, np.nan) if options.per_node else values[training]
+
+
+def _check_parts(examples: Examples, options: Options, warnings: list[str]) -> None:
+    graph, parts = examples.graph, np.unique(examples.split)
+    if TRAIN not in parts and options.task == "forecast":
+        raise InputError(
+            f"Of the {graph.snapshots} snapshots, the training part holds no run of {options.window} (window) plus "
+            f"{options.horizon} (horizon) without a gap in time and with readings of the target. Send more "
+            "snapshots, or shorten them."
+        )
+    if TRAIN not in parts:
+        raise InputError("No node is both labelled in y and in the training part of split. Label some training nodes.")
+    if VALIDATION not in parts:
+        warnings.append("No validation node has a label, so the training nodes decide when to stop.")
+    if TEST not in parts:
+        warnings.append("No test node has a label, so there is no test score.")
+    if graph.missing is not None:
+        warnings.append(
+            f"{int(graph.missing.sum())} missing reading(s) enter as the training mean. None is a target, and a node "
+            "is left out of loss and metrics while its own reading is missing."
+        )
+    if options.task == "forecast":
+        skipped = graph.snapshots - examples.frame.window - examples.labels.outputs + 1 - len(examples.ends)
+        if skipped and len(examples.ends) == most_windows(graph, examples.labels.outputs):
+            warnings.append(
+                f"To fit in memory, {len(examples.ends)} evenly spaced windows stand for all in loss and metrics."
+            )
+        elif skipped:
+            warnings.append(f"{skipped} window(s) span a gap in time, and are left out of loss and metrics.")
+        if graph.labels is not None:
+            warnings.append("y is not used: a forecast predicts a feature of x.")
+    if graph.x.ndim == 3 and graph.split is not None and graph.snapshots == graph.nodes:
+        warnings.append("There are as many snapshots as nodes. split is read as one part per snapshot.")
+
+
+def _training_nodes(examples: Examples, options: Options) -> Bools:
+    """[S, N]"""
+    graph = examples.graph
+    split = examples.split if graph.x.ndim == 2 else snapshot_split(graph)
+    return np.asarray((split[:, graph.graph_of_node] if options.pooling else split) == TRAIN)
+
+
+def _scale_inputs(examples: Examples, options: Options, warnings: list[str]) -> tuple[Scaling, Bools]:
+    graph, frame = examples.graph, examples.frame
+    x = graph.x if graph.missing is None else np.where(graph.missing, np.nan, graph.x)
+    x = x.reshape(-1, graph.nodes, graph.features)
+    training = _training_nodes(examples, options)
+    scaling = fit_scaling(_rows(x, training, options), options.input_scale, name="input_scale", of="feature")
+    if scaling.constant.any():
+        columns = np.flatnonzero(scaling.constant).tolist()
+        where = "at each node through the training snapshots" if options.per_node else "on the training nodes"
+        warnings.append(
+            f"{len(columns)} feature(s) are constant {where}, so 1 stands in for their deviation: {show(columns)}."
+        )
+    dead = scaling.constant if graph.x.ndim == 3 else ~(np.fmax.reduce(x[0]) > np.fmin.reduce(x[0]))
+    brief = frame.clock is not None and frame.clock.step * training.any(axis=1).sum() < _FEWEST_DAYS * DAY
+    if brief:
+        warnings.append(f"The training snapshots cover under {_FEWEST_DAYS} days, so the time of day gets no weight.")
+    daily = frame.clock is not None and frame.clock.step >= DAY
+    return scaling.per_column(frame), frame.per_column(dead, time=brief or daily)
+
+
+def _check_classes(labels: Labels, training: Array, options: Options, warnings: list[str]) -> None:
+    classes = labels.classes or ()
+    if options.output_scale != "raw":
+        raise InputError(f"output_scale is {show(options.output_scale)}, but scores have no units. Leave it out.")
+    if len(classes) > MOST_CLASSES:
+        raise InputError(
+            f"y has {len(classes)} different classes, past the limit of {MOST_CLASSES}. If they are numbers "
+            "to predict, give y a last axis of length 1."
+        )
+    counts = np.bincount(labels.values[training], minlength=len(classes))
+    if np.count_nonzero(counts) < 2:
+        raise InputError(
+            f"The training nodes in y all have the single class {show(classes[counts.argmax()])}, but a "
+            "classifier needs two or more. Label examples of another class (-1 means unlabelled)."
+        )
+    for count, wording in ((0, "no training example"), (1, "only one training example")):
+        if rare := [classes[position] for position in np.flatnonzero(counts == count)]:
+            warnings.append(f"{len(rare)} class(es) have {wording}: {show(rare)}.")
+
+
+def _with_defence(options: Options, inputs: Scaling) -> Options:
+    if options.defence is None:
+        return options
+    if options.defence in ("smoothing", "rgcn") and options.task != "node_classification":
+        raise InputError(f'defence "{options.defence}" is for classes, but y holds numbers. Choose another defence.')
+    half = min(max(0.5 * inputs.typical_spread(), 2e-30), 1e30)
+    defaults = {"adversarial_epsilon": half / 2, "smoothing_noise": half, "jaccard_threshold": 0.0, "svd_rank": 50}
+    changes: dict[str, Any] = {"lipschitz_bound": None} if options.lipschitz_bound == "auto" else {}
+    if (own := DEFENCES[options.defence]) and getattr(options, own) is None:
+        changes[own] = defaults[own]
+    return replace(options, **changes)
+
+
+def _operator_gain(graph: Graph, options: Options) -> float:
+    if options.aggregation != "sum" or not (operator := operator_of(options, graph)).norm:
+        return 1.0
+    gain = float(np.sqrt(np.mean(operator.carry(np.ones((operator.nodes, 1))) ** 2)))
+    deepest = options.layer_hops[-1]
+    if max(power_up(operator.norm, deepest), power_up(1 / gain, deepest)) > _WEIGHT_RANGE:
+        raise InputError(
+            f'With aggregation "sum", this graph multiplies a signal by up to {operator.norm:.3g} per hop, '
+            f'which {deepest} hop(s) take out of the range of float32. Use "sym", or rescale edge_weight.'
+        )
+    return gain

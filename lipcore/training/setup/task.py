@@ -1,0 +1,140 @@
+"""The task that a data set poses, and the options whose defaults follow from it."""
+
+from dataclasses import replace
+from typing import Any
+
+from lipcore.errors import InputError, show
+from lipcore.graph.graph import Graph
+from lipcore.graph.splits import splits_nodes
+from lipcore.models.input_layout import find_feature
+from lipcore.options.training import MOST_HOPS, SNAPSHOT_HIDDEN, Options
+
+_FORECAST_ONLY = ("window", "horizon", "target")
+_SNAPSHOTS_ONLY = ("per_node", "linear_path")
+
+_DISTANT_HOPS = (0, 1, 2, 4, 8, 16, 32, 64)
+_DISTANT_WORK = 5e5
+"""The most edges times hops that a default layer takes for one channel of one example."""
+
+_BATCH, _BATCH_ROWS = 16, 2**16
+_GRAPH_BATCH, _GRAPH_BATCHES = 32, 50
+
+
+def with_task(graph: Graph, options: Options) -> Options:
+    """Fills in all but the options of `Recipe`, those of a defence, and a `linear_path` that validation decides."""
+    task = _find_task(graph, options.task)
+    if task != "forecast":
+        _refuse(options, _FORECAST_ONLY, f'a forecast, but the task is "{task}". Set task to "forecast", or leave')
+    if not task.startswith("graph"):
+        _refuse(options, ("pooling",), f'one label per graph, but the task is "{task}". Send such a y, or leave')
+    options = _with_equilibrium(options) if options.architecture == "equilibrium" else options
+    needs_gcn = options.weights == "orthogonal" or options.activation == "maxmin"
+    if graph.x.ndim == 2:
+        return _for_one_snapshot(graph, replace(options, task=task), needs_gcn=needs_gcn)
+    _refuse(options, ("defence",), f"one snapshot, but x has {graph.snapshots}. Send x as [N, F], or leave")
+    chosen: dict[str, Any] = {
+        "task": task,
+        "architecture": options.architecture
+        or ("gcn" if needs_gcn else "poly" if task == "node_regression" else "sage"),
+        "per_node": not splits_nodes(graph) if options.per_node is None else options.per_node,
+        "batch_size": options.batch_size or min(_BATCH, max(_BATCH_ROWS // graph.nodes, 1)),
+    }
+    if options.linear_path and not chosen["per_node"]:
+        raise InputError(
+            "linear_path has weights for each node, but per_node is false, as it is by default where split holds "
+            "nodes out. Split by snapshot and leave per_node out, or leave linear_path out."
+        )
+    if chosen["architecture"] == "poly":
+        distant = task == "node_regression" and options.hops is None
+        chosen["hops"] = _distant_hops(graph, options) if distant else options.layer_hops
+    if task == "forecast":
+        chosen |= {"window": options.window or 12, "horizon": options.horizon or 3, "target": _target(graph, options)}
+    return replace(options, **chosen)
+
+
+def _for_one_snapshot(graph: Graph, options: Options, *, needs_gcn: bool) -> Options:
+    _refuse(options, _SNAPSHOTS_ONLY, "snapshots, but x has only one. Send x as [S, N, F], or leave")
+    pools = (options.task or "").startswith("graph")
+    architecture = options.architecture or ("sage" if pools and not needs_gcn else "gcn")
+    batch_size = options.batch_size
+    if pools or architecture == "equilibrium":
+        batch_size = batch_size or max(_GRAPH_BATCH, graph.graphs // _GRAPH_BATCHES)
+    elif graph.graphs == 1:
+        _refuse(options, ("batch_size",), "snapshots or many graphs, but there is one of each. Leave")
+    if batch_size:
+        _refuse(options, ("defence",), "node tasks, with no mini-batches. Leave")
+    return replace(
+        options,
+        architecture=architecture,
+        hops=options.layer_hops if architecture == "poly" else None,
+        pooling=(options.pooling or "sum") if pools else None,
+        batch_size=batch_size,
+    )
+
+
+def _with_equilibrium(options: Options) -> Options:
+    usual: dict[str, Any] = {"solver": "lagrangian", "message_width": 24, "solver_steps": 20}
+    if options.solver != "fixed_point":
+        usual |= {"constraint_function": "abs", "state_learning_rate": 2e-4}
+    if options.lipschitz_bound is not None:
+        usual["contraction"] = 0.7
+    return replace(options, **{name: value for name, value in usual.items() if getattr(options, name) is None})
+
+
+def _refuse(options: Options, names: tuple[str, ...], reason: str) -> None:
+    for name in names:
+        if (value := getattr(options, name)) is not None and value is not False:
+            raise InputError(f"{name} is {show(value)}, and is for {reason} {name} out.")
+
+
+def _find_task(graph: Graph, asked: str | None) -> str:
+    labels, timed = graph.labels, graph.x.ndim == 3
+    if asked == "forecast" and not timed:
+        raise InputError(
+            f'task is "forecast", but x has the shape {list(graph.x.shape)}. Send snapshots in time order: '
+            "[snapshots, nodes, features]."
+        )
+    if asked == "forecast" or (asked is None and timed and labels is None):
+        return "forecast"
+    if labels is None:
+        raise InputError("The graph has no y, so there is nothing to learn. Add a label for each node.")
+    rows, kind = graph.x.shape[:-1], "regression" if labels.classes is None else "classification"
+    by_graph = labels.values.shape[: len(rows)] != rows
+    if graph.graph_index is not None and graph.graphs == graph.nodes:
+        if asked is None:
+            raise InputError(
+                f"Each graph has one node, so y may be per node or per graph. "
+                f'Set task to "node_{kind}" or "graph_{kind}".'
+            )
+        by_graph = asked.startswith("graph")
+    if by_graph and timed:
+        raise InputError(
+            f"y has one label per graph, and x has {graph.snapshots} snapshots, but a graph task takes one. "
+            "Send each snapshot as graphs of its own, with graph_index."
+        )
+    task = f"{'graph' if by_graph else 'node'}_{kind}"
+    if asked not in (None, task):
+        rows = (graph.graphs,) if asked and asked.startswith("graph") else rows
+        shape = [*rows, 1] if asked and asked.endswith("regression") else list(rows)
+        raise InputError(
+            f'task is "{asked}", but y has the shape {list(labels.values.shape)}, which means "{task}". '
+            f"Change task, or give y the shape {shape}."
+        )
+    return task
+
+
+def _target(graph: Graph, options: Options) -> int | str:
+    if options.target is None and graph.features > 1:
+        raise InputError(
+            f"A forecast needs target, since x has {graph.features} features. Name the one to forecast: "
+            f"one of {show(graph.feature_names or list(range(graph.features)))}."
+        )
+    find_feature("target", options.target or 0, graph.feature_names, graph.features)
+    return 0 if options.target is None else options.target
+
+
+def _distant_hops(graph: Graph, options: Options) -> tuple[int, ...]:
+    """A steady state, such as a power flow, depends on the whole network. Under `sum`, deep powers overflow."""
+    layers = 1 + len(SNAPSHOT_HIDDEN if options.hidden is None else options.hidden)
+    farthest = min(_DISTANT_WORK / max(len(graph.edges), 1), graph.nodes) if options.aggregation == "sym" else 2
+    return tuple(hop for hop in _DISTANT_HOPS if hop <= min(max(farthest, 2), MOST_HOPS / layers))

@@ -1,0 +1,1 @@
+"""What all routes share: reading bodies and fields, API keys, errors and paging."""

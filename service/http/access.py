@@ -1,0 +1,81 @@
+"""Who gets in: a request's key, its scope, its team, and that team's request rate."""
+
+import math
+import time
+
+from fastapi import HTTPException, Request
+
+from service.http.keys import ApiKeys
+from service.http.origins import refuse_other_sites
+from worker.config.settings import Settings
+from worker.errors import BusyError
+from worker.storage.folder import DEFAULT_TEAM, Folder
+
+OPEN_ROUTES = frozenset({"alive", "ready", "get_signing_keys", "v2_live", "v2_ready"})
+"""By the name of their function. They tell nothing about any team."""
+
+_FOLLOWING_A_JOB = ("read", "train")
+_SCOPES = {
+    **dict.fromkeys(("predict", "v2_infer", "v2_infer_version"), ("predict",)),
+    **dict.fromkeys(
+        ("v2_server", "v2_metadata", "v2_metadata_version", "v2_model_ready", "v2_model_ready_version"),
+        ("read", "predict"),
+    ),
+    **dict.fromkeys(("get_job", "watch_job"), _FOLLOWING_A_JOB),
+}
+"""Any one of a route's scopes will do. Another route needs `read` for GET, and `train` otherwise."""
+
+_BURST_SECONDS = 10
+_CHALLENGE = {"WWW-Authenticate": "Bearer"}
+
+
+class Gate:
+    """It runs on the event loop alone, so it needs no lock."""
+
+    def __init__(self, settings: Settings, folder: Folder) -> None:
+        self._keys, self._needs_keys = ApiKeys(folder), settings.needs_keys
+        self._hosts = frozenset(name.strip().lower() for name in settings.allowed_hosts.split(",")) - {""}
+        self._rate = settings.max_requests_per_second
+        self._busy_until: dict[str, float] = {}
+
+    def admit(self, request: Request) -> str:
+        """The caller's team."""
+        route = request.scope["route"].name
+        if route in OPEN_ROUTES:
+            return DEFAULT_TEAM
+        if self._needs_keys or self._keys.exist():
+            team = self._team_of(request, _SCOPES.get(route, ("read",) if request.method == "GET" else ("train",)))
+        else:
+            refuse_other_sites(request, self._hosts)
+            team = DEFAULT_TEAM
+        self._spend(team)
+        return team
+
+    def _team_of(self, request: Request, scopes: tuple[str, ...]) -> str:
+        scheme, _, token = request.headers.get("authorization", "").partition(" ")
+        secret = (token if scheme.lower() == "bearer" else request.headers.get("x-api-key", "")).strip()
+        if not secret:
+            raise HTTPException(401, "There is no API key. Send it as Authorization: Bearer KEY.", _CHALLENGE)
+        if (key := self._keys.find(secret)) is None:
+            detail = "The API key is not known, or was revoked. Get one from `lipserve keys create`."
+            raise HTTPException(401, detail, _CHALLENGE)
+        request.state.logged |= {"key": key["id"], "team": key["team"]}
+        if not set(scopes) & set(key["scopes"]):
+            raise HTTPException(
+                403,
+                f"This route needs the scope {' or '.join(scopes)}, but the key {key['id']} has only "
+                f"{' and '.join(key['scopes'])}. Use another key.",
+            )
+        return str(key["team"])
+
+    def _spend(self, team: str) -> None:
+        """Each request books 1/rate seconds, and a team may book `_BURST_SECONDS` ahead."""
+        now = time.monotonic()
+        ahead = max(self._busy_until.get(team, now) - now, 0) + 1 / self._rate
+        if ahead > _BURST_SECONDS:
+            raise BusyError(
+                f"The team sends more than the limit of {self._rate:g} requests a second. Slow down, or raise "
+                "LIPSERVE_MAX_REQUESTS_PER_SECOND.",
+                seconds=math.ceil(ahead - _BURST_SECONDS),
+            )
+        self._busy_until[team] = now + ahead

@@ -1,0 +1,220 @@
+"""Request bodies: read under a limit, and parsed as JSON or npz."""
+
+import asyncio
+import io
+import json
+import time
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, nullcontext, suppress
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Annotated, Any
+
+from fastapi import Depends, HTTPException, Request
+from starlette.requests import ClientDisconnect
+
+from lipcore.errors import InputError, show
+from lipcore.formats.npz import read_arrays
+from lipcore.graph.arrays import MOST_AXES, Array
+from lipcore.graph.caps import Caps
+from service.context import Shared
+from service.http.garbage_collection import full_collections_postponed
+from service.http.parsing import parse_json
+from service.http.readings import STAND_IN, cut_out_readings
+from service.http.scanning import MOST_GROWTH, TooDeepError, check_json
+from service.limits.caps import cap, caps_for
+from service.limits.memory_gate import Room, busy
+from worker.config.limits import Limits
+
+NPZ = "application/x-npz"
+FORM = "multipart/form-data"
+
+_JOINED_BODY, _JOINED_PIECES = 2**25, 1024
+_SMALL_BODY = 2**20
+_ARRIVING, _READING = Room(small=_SMALL_BODY), Room(small=2**26)
+"""For the bytes of bodies, and for what those become."""
+
+_STALL_SECONDS, _SLOWEST = 120.0, 4096
+
+_GROWTH = 20
+"""About how many times its size a body takes while it is read."""
+
+
+@dataclass(frozen=True)
+class Body:
+    """Parsing a large body takes long, so call `json` and `arrays` off the event loop."""
+
+    content: bytes
+    media_type: str
+    limit: int
+    limits: Limits = field(default_factory=Limits.model_construct)
+
+    @cached_property
+    def caps(self) -> Caps:
+        same = self.limit == self.limits.max_body_bytes
+        limits = self.limits if same else self.limits.model_copy(update={"max_body_bytes": self.limit})
+        return caps_for(limits, len(self.content))
+
+    @property
+    def is_npz(self) -> bool:
+        """No JSON starts as a zip file does, so a missing Content-Type does no harm."""
+        return self.media_type == NPZ or self.content.startswith(b"PK")
+
+    def arrays(self) -> tuple[dict[str, Array], tuple[str, ...]]:
+        arrays, warnings = read_arrays(self.content, limit=self.caps)
+        self.caps.check_document(arrays)
+        return arrays, warnings
+
+    def job_request(self) -> dict[str, Any]:
+        if self.is_npz:
+            raise HTTPException(415, "The body is an npz. Send it to POST /datasets, and its id here as dataset.")
+        return self.json()
+
+    def json_with_readings(self) -> dict[str, Any]:
+        """The same as `json`, but a plain `x` comes as an array. A body that may be near a limit goes the long way."""
+        limits = self.limits
+        safe = MOST_GROWTH * len(self.content) <= limits.max_document_bytes and limits.max_json_depth > MOST_AXES
+        if safe and (cut := cut_out_readings(self.content)):
+            with suppress(HTTPException, InputError):
+                document = self._parse(cut[0])
+                if document.get("x") == STAND_IN:
+                    document["x"] = cut[1]
+                    self.caps.check_shape("x", cut[1].shape)
+                    return document
+        return self.json()
+
+    def json(self) -> dict[str, Any]:
+        if not self.content or self.content.isspace():
+            raise HTTPException(400, "The body is empty. Send a JSON object; GET /docs has examples.")
+        return self._parse(self.content)
+
+    def _parse(self, content: bytes) -> dict[str, Any]:
+        memory = cap(self.limits, "max_document_bytes")
+        try:
+            check_json(content, "The body", deepest=self.limits.max_json_depth, memory=memory)
+        except TooDeepError as error:
+            raise HTTPException(400, str(error)) from None
+        document = _parse_body(content)
+        if not isinstance(document, dict):
+            raise InputError(f"The body is {show(document)}, but must be a JSON object with named fields.")
+        for graph in (document, document.get("graph")):
+            if isinstance(graph, dict):
+                self.caps.check_document(graph)
+        return document
+
+
+def _parse_body(content: bytes) -> Any:
+    try:
+        return parse_json(content, "The body", lenient=True)
+    except InputError:
+        raise
+    except json.JSONDecodeError as error:
+        reason = f"{error.msg}: line {error.lineno}, column {error.colno}"
+    except UnicodeError:
+        reason = "it is not UTF-8 text"
+    except ValueError:
+        reason = "a number has thousands of digits"
+    raise HTTPException(
+        400,
+        f"The body is not valid JSON ({reason}). Correct it. To send a file with curl, use --data-binary @FILE.",
+    )
+
+
+def _media_type(request: Request) -> str:
+    return request.headers.get("content-type", "").partition(";")[0].strip().lower()
+
+
+async def _read_document(request: Request, context: Shared) -> AsyncIterator[Body]:
+    async with read_body(request, context.settings, forms=False) as body:
+        yield body
+
+
+async def _read_document_or_form(request: Request, context: Shared) -> AsyncIterator[Body]:
+    async with read_body(request, context.settings, forms=True) as body:
+        yield body
+
+
+class _Content:
+    """A growing buffer is moved again and again until it is large, and pieces take twice the memory to join."""
+
+    def __init__(self) -> None:
+        self.size, self._pieces, self._buffer = 0, list[bytes](), io.BytesIO()
+
+    def add(self, chunk: bytes) -> None:
+        self.size += len(chunk)
+        self._pieces.append(chunk)
+        if self.size > _JOINED_BODY or len(self._pieces) > _JOINED_PIECES:
+            self._buffer.writelines(self._pieces)
+            self._pieces = []
+
+    def take(self) -> bytes:
+        pieces, self._pieces = self._pieces, []
+        if not self._buffer.tell():
+            return b"".join(pieces)
+        self._buffer.writelines(pieces)
+        return self._buffer.getvalue()
+
+
+@asynccontextmanager
+async def read_body(request: Request, limits: Limits, *, forms: bool) -> AsyncIterator[Body]:
+    """Room is taken as the bytes arrive, so that a client cannot hold it by announcing them."""
+    if (media_type := _media_type(request)).startswith("multipart/") and not (forms and media_type == FORM):
+        raise HTTPException(
+            415,
+            f"The Content-Type is {show(media_type)}, but must be application/json or {NPZ}. "
+            "Send the file as the whole body (with curl, --data-binary @FILE).",
+        )
+    if (encoding := request.headers.get("content-encoding", "identity")).lower() != "identity":
+        raise HTTPException(415, f"The Content-Encoding is {show(encoding)}. Send the body unpacked, or as an npz.")
+    _check_size(int(request.headers.get("content-length", 0)), limits)
+    content, held = _Content(), 0
+    try:
+        async for chunk in _chunks(request):
+            _check_size(content.size + len(chunk), limits)
+            if content.size > _SMALL_BODY:
+                if not _ARRIVING.take(len(chunk), max(limits.max_document_bytes / 2, limits.max_body_bytes)):
+                    raise busy()
+                held += len(chunk)
+            content.add(chunk)
+        body = Body(content.take(), media_type, limits.max_body_bytes, limits)
+        async with _READING.turn(min(_weight(body), limits.max_document_bytes), 1.5 * limits.max_document_bytes):
+            with full_collections_postponed() if content.size > _SMALL_BODY else nullcontext():
+                yield body
+    finally:
+        _ARRIVING.give_back(held)
+
+
+async def _chunks(request: Request) -> AsyncIterator[bytes]:
+    """A body that stalls or trickles would hold its room for ever. Each byte buys time, up to `_STALL_SECONDS`."""
+    credit, more = _STALL_SECONDS, True
+    while more:
+        started = time.monotonic()
+        try:
+            async with asyncio.timeout(credit):
+                message = await request.receive()
+        except TimeoutError:
+            raise HTTPException(
+                408,
+                f"The body stalled for {_STALL_SECONDS:g} s, or came at under {_SLOWEST:,} bytes/s. Send it again.",
+                {"Connection": "close"},
+            ) from None
+        if message["type"] == "http.disconnect":
+            raise ClientDisconnect
+        chunk, more = message.get("body", b""), message.get("more_body", False)
+        credit = min(credit - (time.monotonic() - started) + len(chunk) / _SLOWEST, _STALL_SECONDS)
+        yield chunk
+
+
+def _weight(body: Body) -> int:
+    """How much a packed file holds is not known until it is opened, so it counts as all that it may."""
+    content = body.content
+    packed = (body.is_npz and content[8:10] != b"\0\0") or (body.media_type == FORM and b"PAR1" in content)
+    return max(_GROWTH * len(content), min(3 * int(body.caps.unpacked.most), 1000 * len(content)) if packed else 0)
+
+
+def _check_size(size: int, limits: Limits) -> None:
+    cap(limits, "max_body_bytes").check(size, "The body has {} bytes or more", "Send it as an npz, which is smaller")
+
+
+RequestBody = Annotated[Body, Depends(_read_document, scope="function")]
+UploadBody = Annotated[Body, Depends(_read_document_or_form, scope="function")]

@@ -1,0 +1,247 @@
+"""The fields of each request body. The checks and the OpenAPI schemas both come from these tables."""
+
+import json
+import re
+from collections.abc import Collection, Mapping
+from dataclasses import MISSING, dataclass, fields
+from typing import Annotated, Any
+
+from fastapi import Path
+from starlette.datastructures import QueryParams
+
+from lipcore import AttackOptions, InputError, Options
+from lipcore.errors import show, unknown_name
+from lipcore.graph.document import FIELDS
+from lipcore.inference.tolerance import Tolerance
+from lipcore.options.files import FILES, FileOptions
+from lipcore.options.rules import AnyOf, Choice, Declared, Flag, Mapped, Rule, Text
+from lipcore.pyg.description import Description
+from lipcore.training.conformal import COVERAGES
+from service.http.parsing import parse_json
+from worker.storage.names import NAME_PATTERN
+
+
+@dataclass(frozen=True)
+class Field:
+    meaning: str
+    rule: Rule | None = None
+    """None where lipcore checks the value."""
+    schema: Mapping[str, Any] | None = None
+    option: bool = False
+    """Null is a value of an option. In any other field, it means that the field is absent."""
+
+    def describe(self) -> dict[str, Any]:
+        return {"description": self.meaning, **(self.schema or (self.rule.schema() if self.rule else {}))}
+
+
+Form = Mapping[str, Field]
+
+Reference = Annotated[str, Path(description="An id, a name (its current version), or `name:version`.")]
+
+_ARRAY = {"type": "array", "items": {}}
+_GRAPH = {"$ref": "#/components/schemas/Graph"}
+_MODEL = Text(r".{1,200}", "an id, a name, or name:version")
+_DATASET = Text(r".{1,200}", "the id that POST /datasets gave")
+
+GRAPH: Form = {
+    name: Field(meaning, schema={"type": "boolean"} if name == "directed" else _ARRAY)
+    for name, meaning in FIELDS.items()
+}
+
+UPLOAD: Form = {
+    **{name: Field(meaning, schema={"type": "string", "format": "binary"}) for name, meaning in FILES.items()},
+    **{one.name: Field(one.metadata["meaning"], one.metadata["allowed"], option=True) for one in fields(FileOptions)},
+}
+
+NEW_FILES: Form = {
+    "readings": Field(
+        "New readings for the model's graph: read as `series` if it was trained on snapshots, and else as `nodes`.",
+        schema=UPLOAD["series"].schema,
+    ),
+    "limits": Field(
+        "`limits.nodes` as a table: a column of ids, and `min`, `max` or those for one target, such as `vm_pu_min`.",
+        schema=UPLOAD["series"].schema,
+    ),
+    "document": Field(
+        "Beside other files: the JSON or npz that would otherwise be the whole body.", schema=UPLOAD["series"].schema
+    ),
+    **UPLOAD,
+}
+
+
+def _options(kind: type[Declared]) -> Form:
+    defaults = {one.name: {} if one.default is MISSING else {"default": one.default} for one in fields(kind)}
+    return {
+        one.name: Field(one.metadata["meaning"], schema=one.metadata["rule"].schema() | defaults[one.name], option=True)
+        for one in fields(kind)
+    }
+
+
+OPTIONS, ATTACK_OPTIONS = _options(Options), _options(AttackOptions)
+
+TRAIN: Form = {
+    "dataset": Field("The id of the data set to train on.", _DATASET),
+    "graph": Field("Instead of `dataset`: a graph, which is stored as a data set.", Mapped(), _GRAPH),
+    "init": Field("A model to start from. It keeps its shape, and by default its data, bound and scales.", _MODEL),
+    "name": Field(
+        "The model becomes the next version of this name.",
+        AnyOf(
+            Text(NAME_PATTERN, "up to 64 of A-Z, a-z, 0-9, '.', '_' and '-', from a letter or digit"),
+            Choice(None),
+        ),
+    ),
+    "promote": Field("Make this version the current one. A name's first version always is.", Flag()),
+    **OPTIONS,
+}
+
+IMPORT: Form = {
+    "weights": Field(
+        "A safetensors file: lipserve's own, or a PyG `state_dict`.", schema={"type": "string", "format": "binary"}
+    ),
+    "description": Field(
+        "For a `state_dict`: its layers, as JSON.",
+        Mapped(),
+        {"type": "object", "properties": {name: one.describe() for name, one in _options(Description).items()}},
+    ),
+    "dataset": Field("The graph to certify it on, and the default input of its predictions and attacks.", _DATASET),
+    "name": TRAIN["name"],
+    "promote": TRAIN["promote"],
+}
+
+READINGS = ("x", "node_ids", "feature_names", "missing", "timestamps")
+"""The fields of a graph that may come without one."""
+
+OF_EDGES = ("edge_index", "edges", "edge_weight", "edge_attr", "graph_index", "directed")
+"""Input with any of these is a whole graph, and without them it is readings for a stored one."""
+
+TOLERANCE = _options(Tolerance)
+
+_LIMIT = {"type": ["number", "array", "object", "null"]}
+_LIMITS: dict[str, Any] = {
+    "type": "object",
+    "properties": {"min": _LIMIT, "max": _LIMIT},
+    "additionalProperties": False,
+}
+
+QUESTION: Form = {
+    "nodes": Field(
+        "The rows to answer with: a whole number is a position, and text is an id. For a graph task, "
+        "the numbers of graphs. By default, all.",
+        schema={"type": "array", "items": {"type": ["integer", "string"]}},
+    ),
+    "snapshot": Field(
+        "One snapshot of the input, or the last of a forecast's window: a position (-1 is the latest) or a timestamp.",
+        schema={"type": ["integer", "string"]},
+    ),
+    "tolerance": Field(
+        "How wrong the readings may be. It gives `lower`, `upper` and `verdict`.",
+        schema={
+            "type": "object",
+            "properties": {name: field.describe() for name, field in TOLERANCE.items()},
+            "additionalProperties": False,
+        },
+    ),
+    "limits": Field(
+        "For numbers, with `tolerance`: `min` and `max` in raw units. Each is a number, one per output, some by "
+        "target name, or `[N, T]`; null is no limit. `nodes` has a `min` or `max` by node id, which replaces the "
+        "general one for that node.",
+        schema={
+            **_LIMITS,
+            "properties": {
+                **_LIMITS["properties"],
+                "nodes": {"type": ["object", "null"], "additionalProperties": _LIMITS},
+            },
+        },
+    ),
+    "coverage": Field(
+        "Of the `statistical` band: 0.5, 0.8, 0.9, 0.95 or 0.99. By default 0.9.", schema={"enum": list(COVERAGES)}
+    ),
+    "explain": Field("Rank the five nodes whose errors matter most to each output.", Flag()),
+    "tighten": Field(
+        "Spend a backward pass per output on narrower intervals. By default, on small graphs except for forecasts.",
+        Flag(),
+    ),
+}
+
+PREDICT: Form = {
+    "model": Field("An id, a name, or `name:version`.", _MODEL),
+    "graph": Field("Any graph with the model's features.", Mapped(), _GRAPH),
+    "dataset": Field("Instead of `graph`: a stored one. By default, the model's training data.", _DATASET),
+    **{name: GRAPH[name] for name in READINGS},
+    "x": Field(
+        "New readings for the stored graph: `[N, F]` or `[S, N, F]`; for a forecast, `[window, N, F]`.", schema=_ARRAY
+    ),
+    "node_ids": Field("The id of each row of `x`, if the rows are in another order.", schema=_ARRAY),
+    **QUESTION,
+}
+
+ATTACK: Form = {
+    "model": PREDICT["model"],
+    "dataset": Field("The id of a labelled data set. By default, the model's training data.", _DATASET),
+    **ATTACK_OPTIONS,
+}
+
+
+def read_form(form: Form, document: Mapping[str, Any]) -> dict[str, Any]:
+    """The checked fields. An unknown name is an error."""
+    values = {}
+    for name, value in document.items():
+        if name not in form:
+            if name in GRAPH and "graph" in form:
+                raise InputError(f"{name} is a field of a graph. Put it inside graph, beside x.")
+            raise unknown_name("field", name, form)
+        rule = form[name].rule
+        if value is not None or form[name].option:
+            values[name] = rule.check(name, value) if rule else value
+    if "graph" in values and "dataset" in values:
+        raise InputError("The request has both graph and dataset. Send only one of them.")
+    return values
+
+
+def check_query(query: QueryParams, known: Collection[str], *, lists: Collection[str] = ()) -> None:
+    """A misspelt, misplaced or repeated option must not be dropped in silence. Only `lists` may be repeated."""
+    for name in query:
+        if not known:
+            raise InputError(f"This route takes no query parameters, but got {show(name)}. Options go in the body.")
+        if name not in known:
+            raise unknown_name("query parameter", name, known)
+        if name not in lists and len(set(values := query.getlist(name))) > 1:
+            raise InputError(f"{name} is in the query string {len(values)} times: {show(values)}. Give it once.")
+
+
+def read_query_nodes(values: list[str]) -> list[int | str]:
+    """`0,17,north` in a query string, where digits are a position and an id in double quotes is always an id."""
+    nodes: list[int | str] = []
+    for value in values:
+        parsed = read_query_value(value)
+        if isinstance(parsed, list) and parsed and all(type(node) in (int, str) for node in parsed):
+            nodes += parsed
+            continue
+        listed = value[1:-1] if value.startswith("[") and value.endswith("]") else value
+        for item in re.findall(r'"[^"]*"|[^,\s][^,]*', listed):
+            bare = item.strip()
+            nodes.append(int(bare) if re.fullmatch(r"-?[0-9]{1,18}", bare) else bare.strip('"'))
+        if not nodes:
+            raise InputError(f"nodes is {show(value)}, but must list positions or ids, such as nodes=0,17.")
+    return nodes
+
+
+def read_query_value(text: str | None) -> Any:
+    """JSON where it is that, and otherwise the text, which the field's own check then names."""
+    if text is None:
+        return None
+    try:
+        content = (text.lower() if text in ("True", "False") else text).encode()
+        return parse_json(content, f"The parameter {show(text)}", lenient=False)
+    except (json.JSONDecodeError, UnicodeError, RecursionError):
+        return text
+
+
+def form_schema(form: Form, *, required: tuple[str, ...] = ()) -> dict[str, Any]:
+    properties = {name: field.describe() for name, field in form.items()}
+    return {
+        "type": "object",
+        "properties": properties,
+        "required": list(required),
+        "additionalProperties": False,
+    }

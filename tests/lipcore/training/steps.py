@@ -1,0 +1,47 @@
+"""The kernels of the projection against the host's, step by step."""
+
+import numpy as np
+import torch
+
+from lipcore import Options, read_graph
+from lipcore.training.constraints.projected import ProjectedWeights
+from lipcore.training.cuda.projected import ProjectedOnDevice
+from lipcore.training.setup.hyperparameters import recipe_for
+from lipcore.training.setup.plan import plan_training
+from tests.samples import communities
+
+SHAPES = {
+    "gcn": ({"features": 20, "classes": 4}, {}),
+    "sage": ({"features": 3, "classes": 3}, {"architecture": "sage", "hidden": [5, 4]}),
+    "one layer": ({}, {"hidden": []}),
+    "more outputs than inputs": ({"features": 2, "classes": 5}, {"hidden": [7, 1], "weights": "nonnegative"}),
+    "poly": ({}, {"architecture": "poly", "aggregation": "mean", "hidden": [3, 6, 3], "trusted_features": [1]}),
+    "largest": ({"nodes": 320, "features": 70, "classes": 32}, {"hidden": [64]}),
+}
+
+
+def assert_same_steps(shape, device, launch):
+    data, options = SHAPES[shape]
+    plan = plan_training(read_graph(communities(**data)), Options(**options))
+    recipe = recipe_for(plan, plan.options.weights or "signed")
+    host, other = ProjectedWeights(plan, recipe, torch.device("cpu")), ProjectedOnDevice(plan, recipe, device, launch)
+    host.constrain(None)
+    limit, random = host.bound() / 2, torch.Generator().manual_seed(0)
+    host.constrain(limit)
+    other.constrain(limit)
+    for size in (0.01, 0.1, 1, 5, 0.1, 0.01):
+        gradient = size * (torch.randn(len(host.flat), generator=random) - 3 * host.flat.detach())
+        for weights in (host, other):
+            weights.flat.grad = gradient.to(weights.flat.device, copy=True)
+            weights.step(_Descent(weights.flat))
+        np.testing.assert_allclose(other.flat.grad.cpu(), host.flat.grad, rtol=1e-3, atol=1e-4 * size)
+        for ours, theirs in zip(other.matrices(), host.matrices(), strict=True):
+            np.testing.assert_allclose(ours.detach().cpu(), theirs.detach(), rtol=1e-3, atol=1e-4)
+        np.testing.assert_allclose(other.duals, host.duals, atol=1e-3 * np.abs(host.duals).max())
+        np.testing.assert_allclose(other.bound(), host.bound(), rtol=1e-5)
+    assert host.duals[1 if shape in ("gcn", "sage", "poly") else 0].any(), "That layer was never projected."
+
+
+class _Descent:
+    def __init__(self, parameter):
+        self.step = lambda: parameter.sub_(0.3 * parameter.grad)

@@ -1,0 +1,98 @@
+"""A question that is asked again skips its preparation, but no check and no look-up."""
+
+import asyncio
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+from lipcore import InputError, predict, read_graph
+from lipcore.graph.nodes import with_readings
+from lipcore.inference.request import Question
+from lipcore.models.matching import match
+from lipcore.models.storage import to_bytes
+from service.http.keys import ApiKeys
+from service.prediction import predict as predicting
+from service.prediction import prepared as standing
+from tests.samples import model_of, random_case
+from tests.servers import refused
+
+DOCUMENT, MODEL = random_case(1)
+TOLERANCE = {"absolute": 0.1}
+
+
+def imported(client, model, document=DOCUMENT):
+    dataset = client.post("/datasets", json=document).json()["id"]
+    sent = client.post("/models", params={"dataset": dataset, "name": "m"}, content=to_bytes(model))
+    return sent.raise_for_status().json()["id"]
+
+
+def ask(client, x=DOCUMENT["x"], **fields):
+    return client.post("/predict", json={"model": "m", "x": x, "tolerance": TOLERANCE, "tighten": False} | fields)
+
+
+def test_each_client_gets_the_answer_to_its_own_readings_and_question(alone, monkeypatch):
+    imported(client := alone(), MODEL)
+    ask(client).raise_for_status()
+    wider = ask(client, tolerance={"absolute": 1}).json()["upper"]
+    assert (np.array(wider) > ask(client).json()["upper"]).any()
+    monkeypatch.setattr(predicting, "predict", None)
+    xs = np.random.default_rng(0).normal(size=(12, *np.shape(DOCUMENT["x"]))).tolist()
+    with ThreadPoolExecutor(6) as pool:
+        for x, response in zip(xs, pool.map(lambda x: ask(client, x), xs), strict=True):
+            expected = predict(MODEL, DOCUMENT | {"x": x}, tolerance=TOLERANCE, tighten=False)
+            assert np.array(response.json()["upper"]) == pytest.approx(expected.upper, rel=1e-12)
+    refused(ask(client, (1e39 * np.ones_like(xs[0])).tolist()), 422, "must be finite")
+
+
+def test_a_promotion_a_deletion_and_a_revoked_key_count_at_once(alone):
+    client = alone()
+    first, second = imported(client, MODEL), imported(client, random_case(5)[1])
+    assert [ask(client).json()["model"] for _ in range(2)] == [first, first]
+    client.post("/models/m:2/promote").raise_for_status()
+    assert [ask(client).json()["model"] for _ in range(2)] == [second, second]
+    client.delete(f"/models/{first}").raise_for_status()
+    refused(ask(client, model=first), 404)
+    keys = ApiKeys(client.app.state.context.folder)
+    (key, secret), (_, stranger) = keys.create("default", ["predict"]), keys.create("other", ["predict"])
+    client.headers["x-api-key"] = stranger
+    refused(ask(client, model=second), 404)
+    client.headers["x-api-key"] = secret
+    assert ask(client).is_success
+    keys.revoke(key["id"])
+    refused(ask(client), 401)
+
+
+LONG = "a" * 2**20
+
+
+@pytest.mark.parametrize(
+    ("stored", "sent", "kept"),
+    [
+        ({}, {}, 1),
+        ({}, {"feature_names": [LONG, "b", "c"]}, 0),
+        ({"node_ids": [LONG, *map(str, range(1, len(DOCUMENT["x"])))]}, {"nodes": []}, 0),
+    ],
+    ids=["small", "long names", "long ids"],
+)
+def test_nothing_large_is_kept(alone, stored, sent, kept):
+    imported(client := alone(), random_case(0)[1], DOCUMENT | stored)
+    ask(client, **sent).raise_for_status()
+    assert len(client.app.state.context.standing._kept) == kept
+
+
+def test_one_bad_input_does_not_fail_its_batch(monkeypatch):
+    model = model_of([({1: [[1e30]]}, [0])] * 6, classify=False)
+    graph = read_graph({"x": [[0.0]], "edges": []})
+    kept = standing.Standing(graph, Question(match(model, graph), {"tolerance": TOLERANCE, "tighten": False}))
+    sizes, real = [], standing.answer_together
+    monkeypatch.setattr(
+        standing, "answer_together", lambda batch, device: sizes.append(len(batch)) or real(batch, device)
+    )
+
+    async def together():
+        asked = (kept.question.about(match(model, *with_readings(graph, {"x": [[x]]}))) for x in (1, 1e38, 2))
+        return await asyncio.gather(*map(kept.answer, asked), return_exceptions=True)
+
+    one, bad, two = asyncio.run(together())
+    assert sizes == [3] and isinstance(bad, InputError) and two.predictions == pytest.approx(2 * one.predictions)

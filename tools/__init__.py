@@ -1,0 +1,1 @@
+"""Programs for those who work on lipserve. They are not part of the installed package."""

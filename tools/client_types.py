@@ -1,0 +1,77 @@
+"""The source of `lipclient/options.py`. The client cannot import the declarations, since they load torch."""
+
+import json
+from collections.abc import Mapping
+from typing import Any
+
+from service.http.fields import (
+    ATTACK_OPTIONS,
+    GRAPH,
+    OF_EDGES,
+    QUESTION,
+    READINGS,
+    TOLERANCE,
+    TRAIN,
+    UPLOAD,
+    Field,
+    Form,
+)
+
+_HEAD = '''"""The options of each request, as types for the client and flags for the command."""
+
+# Written by `python -m tools.reference`.
+# ruff: noqa: E501
+# fmt: off
+
+from collections.abc import Mapping, Sequence
+from typing import Annotated, Any, Literal, TypedDict
+'''
+
+_PLAIN = {"integer": "int", "number": "float", "string": "str", "boolean": "bool"}
+_OWN = {"tolerance": "Tolerance", "limits": 'Mapping[Literal["min", "max", "nodes"], Any]', "coverage": "float"}
+
+
+def _kinds(schema: Mapping[str, Any]) -> list[str]:
+    if "anyOf" in schema:
+        return [kind for choice in schema["anyOf"] for kind in _kinds(choice)]
+    if "enum" in schema:
+        words = [json.dumps(word) for word in schema["enum"] if word is not None]
+        return [f"Literal[{', '.join(words)}]"] * bool(words) + ["None"] * (None in schema["enum"])
+    if isinstance(schema["type"], list):
+        return [_PLAIN[kind] for kind in schema["type"]]
+    if schema["type"] == "array":
+        return [f"Sequence[{_union(schema['items'])}]"]
+    if schema["type"] == "object":
+        return [f"Mapping[str, {_union(schema['additionalProperties'])}]"]
+    return [_PLAIN[schema["type"]]]
+
+
+def _union(schema: Mapping[str, Any]) -> str:
+    return " | ".join(sorted(dict.fromkeys(_kinds(schema)), key="None".__eq__))
+
+
+def _entry(name: str, field: Field) -> str:
+    schema = field.describe()
+    default = "" if schema.get("default") is None else f" By default {schema['default']}."
+    kind = _OWN.get(name) or _union(schema)
+    return f"    {name}: Annotated[{kind}, {json.dumps(field.meaning + default, ensure_ascii=False)}]\n"
+
+
+def _without(form: Form, *names: str) -> Form:
+    return {name: field for name, field in form.items() if name not in names}
+
+
+def client_types() -> str:
+    forms = {
+        "ReaderOptions": {name: field for name, field in UPLOAD.items() if field.option},
+        "TrainOptions": _without(TRAIN, "dataset", "graph"),
+        "AttackOptions": ATTACK_OPTIONS,
+        "Tolerance": TOLERANCE,
+        "Question": QUESTION,
+    }
+    groups = {"GRAPH_FIELDS": list(GRAPH), "READINGS": READINGS, "OF_EDGES": OF_EDGES}
+    lists = "".join(f"{name} = {json.dumps(fields)}\n" for name, fields in groups.items())
+    return f"{_HEAD}\n{lists}" + "".join(
+        f"\n\nclass {title}(TypedDict, total=False):\n" + "".join(_entry(*one) for one in form.items())
+        for title, form in forms.items()
+    )

@@ -1,0 +1,67 @@
+"""`python -m tools.reference`, run in the checkout, rewrites what derives from the declarations."""
+
+import json
+from dataclasses import MISSING, fields
+from pathlib import Path
+
+from lipcore import AttackOptions, Options
+from lipcore.inference.tolerance import Tolerance
+from lipcore.options.files import FileOptions
+from lipcore.options.rules import Declared
+from lipcore.pyg.description import Description
+from service.app import create_app
+from service.http.fields import ATTACK, GRAPH, IMPORT, NEW_FILES, PREDICT, TRAIN, Form
+from tools.client_types import client_types
+from worker.config.settings import Settings
+
+
+def _table(*rows: tuple[str, ...]) -> str:
+    header, *rest = rows
+    return "\n".join(f"| {' | '.join(row)} |" for row in (header, ("---",) * len(header), *rest))
+
+
+def _fields(form: Form) -> str:
+    own = {name: field for name, field in form.items() if not field.option}
+    return _table(("Field", "Meaning"), *((f"`{name}`", field.meaning) for name, field in own.items()))
+
+
+def _code(default: object) -> str:
+    return "required" if default is MISSING else "" if default in (None, "") else f"`{default}`"
+
+
+def _options(kind: type[Declared]) -> str:
+    rows = [
+        (f"`{one.name}`", one.metadata["allowed"].words(), _code(one.default), one.metadata["meaning"])
+        for one in fields(kind)
+    ]
+    return _table(("Option", "Values", "Default", "Meaning"), *rows)
+
+
+def reference_page() -> str:
+    settings = [
+        (f"`LIPSERVE_{name.upper()}`", _code(field.default), field.description or "")
+        for name, field in Settings.model_fields.items()
+    ]
+    sections = {
+        "Graphs": _fields(GRAPH),
+        "Files": "The file fields of a form for `POST /datasets` or `POST /predict`, which alone takes `readings`. "
+        "Its other fields are the reader options below.\n\n" + _fields(NEW_FILES),
+        "Reader options": _options(FileOptions),
+        "POST /train": "These fields, and the training options below.\n\n" + _fields(TRAIN),
+        "Training options": _options(Options),
+        "POST /predict": _fields(PREDICT),
+        "Tolerance": _options(Tolerance),
+        "POST /attack": "These fields, and the attack options below.\n\n" + _fields(ATTACK),
+        "Attack options": _options(AttackOptions),
+        "POST /models": _fields(IMPORT),
+        "Descriptions": _options(Description),
+        "Settings": _table(("Variable", "Default", "Meaning"), *settings),
+    }
+    head = "# Fields, options and settings\n\n<!-- Written by `python -m tools.reference`. -->\n"
+    return head + "".join(f"\n## {title}\n\n{text}\n" for title, text in sections.items())
+
+
+if __name__ == "__main__":
+    Path("openapi/openapi.json").write_text(json.dumps(create_app().openapi(), indent=2, ensure_ascii=False) + "\n")
+    Path("docs/reference.md").write_text(reference_page())
+    Path("lipclient/options.py").write_text(client_types())

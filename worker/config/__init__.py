@@ -1,0 +1,1 @@
+"""The LIPSERVE_* settings of the API and the worker."""

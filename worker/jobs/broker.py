@@ -1,0 +1,63 @@
+"""Delivery of job ids through Celery."""
+
+import json
+import logging
+
+from celery import Celery
+from kombu.exceptions import OperationalError
+from kombu.transport.redis import Channel
+from redis import RedisError
+
+from worker.config.redis_url import broker_settings
+from worker.jobs.store import REDIS_TIMEOUT, JobStore
+
+TASK = "lipserve.run"
+
+_QUIET_SECONDS = 5.0
+"""A job sent this recently may be on its way from the broker to a claim, and is not sent again."""
+
+_AGAIN, _NEW = 0, 3
+"""Priorities. The lower goes first, so an interrupted job does not wait behind the whole queue."""
+
+log = logging.getLogger("lipserve")
+
+
+class Broker:
+    def __init__(self, jobs: JobStore) -> None:
+        self._jobs = jobs
+        self.queue = jobs.prefix + "broker"
+        self._lists = (self.queue, f"{self.queue}{Channel.sep}{_NEW}")
+        self.celery = Celery("lipserve", set_as_current=False)
+        self.celery.conf.update(
+            # Messages are acknowledged on receipt. Celery's own redelivery either waits an hour or runs a job
+            # twice at once, so the lease in the job store does that work.
+            task_acks_late=False,
+            task_default_queue=self.queue,
+            task_ignore_result=True,
+            task_publish_retry=False,
+            worker_disable_prefetch=True,
+            worker_prefetch_multiplier=1,
+            worker_enable_remote_control=False,
+            broker_connection_max_retries=None,
+            broker_connection_retry_on_startup=True,
+            **broker_settings(jobs.url, connect_timeout=REDIS_TIMEOUT),
+        )
+
+    def send(self, job: str, priority: int = _NEW) -> None:
+        """A failure is only logged: the job is in the store, so upkeep sends it later."""
+        options = {"socket_timeout": REDIS_TIMEOUT} | self.celery.conf.broker_transport_options
+        try:
+            with self.celery.connection_for_write(transport_options=options) as connection:
+                connection.ensure_connection(max_retries=0)
+                self.celery.send_task(TASK, args=[job], task_id=job, connection=connection, priority=priority)
+        except (OperationalError, RedisError, OSError) as error:
+            log.warning("Job %s is stored but not yet sent: %s", job, error)
+
+    def resend(self) -> None:
+        """Send each queued job that the broker does not hold. Safe to run anywhere."""
+        if due := self._jobs.due_for_sending(_QUIET_SECONDS):
+            messages = [text for name in self._lists for text in self._jobs.redis.lrange(name, 0, -1)]
+            waiting = {json.loads(text)["headers"]["id"] for text in messages}
+            for job in due:
+                if job not in waiting and self._jobs.take_sending(job, _QUIET_SECONDS):
+                    self.send(job, _AGAIN)

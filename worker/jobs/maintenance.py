@@ -1,0 +1,88 @@
+"""What every API process and worker does each second, so that no job depends on one of them."""
+
+import logging
+import math
+import shutil
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+
+from redis import RedisError
+
+from worker.config.settings import Settings
+from worker.errors import NotFoundError
+from worker.jobs.broker import Broker
+from worker.jobs.locks import release_abandoned
+from worker.jobs.store import JobStore
+from worker.jobs.tickets import Tickets
+from worker.storage.folder import Folder
+
+_DAY = 86400.0
+
+log = logging.getLogger("lipserve")
+
+
+class Upkeep:
+    def __init__(self, settings: Settings, folder: Folder, jobs: JobStore, broker: Broker) -> None:
+        self._settings, self._folder, self._jobs, self._broker = settings, folder, jobs, broker
+        self._last_outage = -math.inf
+
+    def steps(self) -> list[Callable[[], None]]:
+        return [self.settle_tickets, self.requeue, self._broker.resend, self.expire, self.sweep_drafts]
+
+    def _tickets(self, team: str) -> Tickets:
+        return Tickets(self._folder.team(team), self._jobs.of_team(team))
+
+    def settle_tickets(self) -> None:
+        for team in self._folder.teams():
+            self._tickets(team).settle()
+
+    def requeue(self) -> None:
+        """No worker could renew while Redis was out of reach, so after that each gets a whole lease."""
+        try:
+            abandoned = release_abandoned(self._folder, self._jobs)
+            self._jobs.redis.ping()
+            expired = self._jobs.requeue_expired() if time.monotonic() - self._last_outage > self._jobs.lease else []
+        except RedisError:
+            self._last_outage = time.monotonic()
+            raise
+        for jobs, message in ((abandoned, "The job's worker died."), (expired, "The job's lease ran out.")):
+            for job in jobs:
+                log.warning(message, extra={"fields": {"job_id": job}})
+
+    def expire(self) -> None:
+        if days := self._settings.keep_jobs_days:
+            for job in self._jobs.ended_before(days * _DAY):
+                with suppress(NotFoundError):
+                    self._tickets(self._jobs.origin(job).team).delete(job)
+
+    def sweep_drafts(self) -> None:
+        """What a killed process was writing. No write takes a day."""
+        for team in self._folder.teams():
+            for draft in (self._folder.team(team).root / "drafts").iterdir():
+                with suppress(FileNotFoundError):
+                    if draft.stat().st_mtime < time.time() - _DAY:
+                        shutil.rmtree(draft, ignore_errors=True)
+
+
+def every_second(steps: list[Callable[[], None]], stop: threading.Event) -> threading.Thread:
+    """Do each step in a thread until `stop` is set. A failure is logged once, and holds up no other step."""
+
+    def loop() -> None:
+        failing = False
+        while not stop.is_set():
+            failed = False
+            for step in steps:
+                try:
+                    step()
+                except Exception as error:
+                    if not (failing or failed):
+                        log.warning("Job upkeep failed: %s", error, exc_info=not isinstance(error, RedisError))
+                    failed = True
+            failing = failed
+            stop.wait(1)
+
+    thread = threading.Thread(target=loop, name="upkeep", daemon=True)
+    thread.start()
+    return thread

@@ -1,0 +1,38 @@
+"""A job's progress, on its way to Redis."""
+
+import math
+import time
+from contextlib import suppress
+from dataclasses import asdict
+
+from redis import RedisError
+
+from lipcore import AttackProgress, Progress
+from worker.jobs.store import Claim, JobStore
+
+_REPORT_SECONDS = 0.2
+
+
+class Reporter:
+    """Passes on a few reports a second, the first of each stage, and the last. Work goes on while Redis is away."""
+
+    def __init__(self, jobs: JobStore, claim: Claim, device: str) -> None:
+        self._jobs, self._claim, self._device = jobs, claim, device
+        self._due, self._stage = 0.0, ""
+        self._unsent: Progress | AttackProgress | None = None
+
+    def __call__(self, progress: Progress | AttackProgress) -> None:
+        self._unsent, begins, self._stage = progress, progress.stage != self._stage, progress.stage
+        if begins or time.monotonic() >= self._due:
+            self.flush()
+
+    def flush(self) -> None:
+        if self._unsent is not None:
+            figures = {name: None if _overflows(value) else value for name, value in asdict(self._unsent).items()}
+            with suppress(RedisError):
+                self._jobs.report(self._claim, figures | {"device": self._device})
+        self._unsent, self._due = None, time.monotonic() + _REPORT_SECONDS
+
+
+def _overflows(value: object) -> bool:
+    return isinstance(value, float) and not math.isfinite(value)

@@ -1,0 +1,105 @@
+"""Runs each job in a process of its own, and holds the job's lease while that process lives.
+
+A fresh process per job frees all memory afterwards, makes a cancel a plain kill, and keeps CUDA out of the
+process that Celery forks. It comes from a fork server, so that a job does not wait for torch.
+"""
+
+import json
+import logging
+import math
+import os
+import signal
+import time
+from collections.abc import Callable
+from dataclasses import asdict
+
+from redis import RedisError
+
+from worker import logs
+from worker.config.settings import Settings
+from worker.jobs.fork_server import Fork, ForkServer
+from worker.jobs.locks import held
+from worker.jobs.store import Claim, JobStore
+from worker.storage.folder import Folder
+
+_RENEW_SECONDS = 0.25
+"""Each renewal also finds out whether the job was cancelled."""
+
+_PUBLISH_SECONDS = 60.0
+"""How much longer a job past a limit may take, if it is already storing its result."""
+
+log = logging.getLogger("lipserve")
+
+
+class Supervisor:
+    def __init__(self, settings: Settings, folder: Folder, jobs: JobStore, *, stopping: Callable[[], bool]) -> None:
+        self._settings, self._folder, self._jobs, self._stopping = settings, folder, jobs, stopping
+        self._forks = ForkServer("worker.jobs.runner", settings.environment())
+
+    def prepare(self) -> None:
+        """Have torch loaded ahead of the next job."""
+        self._forks.start()
+
+    def close(self) -> None:
+        self._forks.close()
+
+    def run(self, job: str) -> None:
+        """A job whose process dies is tried again here, ahead of those that wait."""
+        logs.job_id.set(job)
+        try:
+            while claim := None if self._stopping() else self._jobs.claim(job):
+                with held(self._folder, claim):
+                    crash = self._attempt(claim)
+                    # If the job reached an end, the claim is gone and this does nothing.
+                    if self._jobs.release(claim, crash=crash):
+                        log.warning("Attempt %d stopped: %s", claim.attempt, crash or "it was handed back.")
+        except RedisError as error:
+            log.warning("Redis failed, so the job is left to upkeep: %s", error)
+        if not self._stopping():
+            self.prepare()
+
+    def _attempt(self, claim: Claim) -> str:
+        """How the process crashed, or nothing if it was told to stop."""
+        with self._forks.fork(json.dumps(asdict(claim))) as process:
+            self._watch(process, claim)
+        assert process.exit_code is not None
+        told = self._stopping() or process.exit_code in (os.EX_TEMPFAIL, -signal.SIGTERM)
+        return "" if told else _describe_exit(process.exit_code)
+
+    def _watch(self, process: Fork, claim: Claim) -> None:
+        """Return when the process has ended, or is to be ended."""
+        started, last_moment = time.monotonic(), math.inf
+        while time.monotonic() < last_moment and not process.wait(_RENEW_SECONDS):
+            if self._stopping():
+                process.send_signal(signal.SIGTERM)
+                last_moment = min(last_moment, time.monotonic() + self._settings.stop_seconds)
+            try:
+                if excess := self._excess(process, time.monotonic() - started):
+                    if self._jobs.abort(claim, excess):
+                        log.warning("%s", excess)
+                    last_moment = min(last_moment, time.monotonic() + _PUBLISH_SECONDS)
+                if not self._jobs.renew(claim):
+                    return
+            except RedisError as error:
+                log.debug("The lease was not renewed: %s", error)
+
+    def _excess(self, process: Fork, seconds: float) -> str | None:
+        most_seconds, most_bytes = self._settings.max_job_seconds, self._settings.max_job_resident_bytes
+        if seconds > most_seconds:
+            return (
+                f"The job ran past the time limit of {most_seconds:g} s. Ask for fewer epochs or steps, give a "
+                "number for lipschitz_bound, or raise LIPSERVE_MAX_JOB_SECONDS."
+            )
+        if most_bytes and (used := process.resident_bytes()) > most_bytes:
+            return (
+                f"The job took {used:,} bytes of memory, past the limit of {most_bytes:,}. Use narrower layers or "
+                "fewer hops, or raise LIPSERVE_MAX_JOB_RESIDENT_BYTES."
+            )
+        return None
+
+
+def _describe_exit(code: int) -> str:
+    if code == -signal.SIGKILL:
+        return "its process was killed, which usually means too little memory. Use a smaller model or more memory."
+    cause = f"signal {-code}" if code < 0 else f"exit code {code}"
+    return f"its process ended with {cause}. See the worker's log."

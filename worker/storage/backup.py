@@ -1,0 +1,87 @@
+"""Copies of the data folder, taken while the service runs, and the check that a folder is whole."""
+
+import os
+import shutil
+from collections.abc import Callable, Iterator
+from functools import partial
+from pathlib import Path
+
+from worker.errors import ServiceError
+from worker.storage.datasets import Datasets
+from worker.storage.folder import Folder, read_record
+from worker.storage.models import Models
+
+_KEPT = ("datasets", "models", "names", "receipts", "attacks", "tickets", "checkpoints")
+_RECORDS = ("keys.json", "signing-key.json")
+
+
+def back_up(folder: Folder, target: Path) -> None:
+    """`target` appears whole or not at all, and is itself a data folder.
+
+    It has an id of its own, so that it never takes the jobs that the original has in Redis for its own.
+    """
+    target = target.resolve()
+    unfinished = target.with_name(f"{target.name}.unfinished")
+    if target.is_relative_to(folder.root):
+        raise ServiceError(f"{target} is inside the data folder. Choose a place outside it.")
+    for path in (target, unfinished):
+        if path.exists():
+            raise ServiceError(f"{path} exists already. Remove it, or name a new folder.")
+    try:
+        for own in map(folder.team, folder.teams()):
+            with own.draft() as draft:
+                with own.locked():
+                    _freeze(own.root, draft)
+                Folder(shutil.copytree(draft, unfinished / own.root.relative_to(folder.root), dirs_exist_ok=True))
+        os.sync()
+        unfinished.rename(target)
+    except (OSError, ServiceError) as error:
+        shutil.rmtree(unfinished, ignore_errors=True)
+        raise ServiceError(f"The backup failed ({error}). Check space and rights.") from None
+
+
+def _freeze(root: Path, draft: Path) -> None:
+    """No file is changed in place, so hard links keep this moment's state, and the lock is held only briefly."""
+    for name in _KEPT:
+        shutil.copytree(root / name, draft / name, copy_function=_link)
+    for name in _RECORDS:
+        _link(str(root / name), str(draft / name))
+
+
+def _link(source: str, target: str) -> None:
+    try:
+        os.link(source, target)
+    except FileNotFoundError:
+        return
+    except OSError:  # This file system has no hard links.
+        shutil.copy2(source, target)
+
+
+def faults(folder: Folder) -> Iterator[str]:
+    """Reads every file that a model, a name, a data set or a key needs."""
+    for team in folder.teams():
+        for check in _checks(folder.team(team)):
+            try:
+                check()
+            except (ServiceError, OSError) as error:
+                yield f"Team {team}: {error}"
+
+
+def _checks(folder: Folder) -> Iterator[Callable[[], object]]:
+    datasets, models = Datasets(folder), Models(folder)
+
+    def check_model(identifier: str) -> None:
+        models.load(identifier)
+        if dataset := models.record(identifier)["dataset"]:
+            datasets.record(dataset)
+
+    def check_name(path: Path) -> None:
+        for version in read_record(path)["versions"]:
+            models.record(version["model"])
+
+    for identifier in datasets.ids():
+        yield from (partial(datasets.load, identifier), partial(datasets.record, identifier))
+    yield from (partial(check_model, identifier) for identifier in models.ids())
+    yield from (partial(check_name, path) for path in folder.root.glob("names/*.json"))
+    records = [*folder.root.glob("*.json"), *folder.root.glob("receipts/*.json")]
+    yield from (partial(read_record, path) for path in records)

@@ -1,0 +1,70 @@
+"""Stored data sets."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from lipcore import Graph, InputError
+from lipcore.formats.stored import load_coordinates, load_graph, save_coordinates, save_graph
+from lipcore.graph.arrays import Array
+from lipcore.graph.graph import digest
+from lipcore.graph.summary import summarise
+from worker.errors import StorageError
+from worker.storage.content_store import Shelf
+from worker.storage.folder import Folder
+
+
+class Datasets(Shelf):
+    def __init__(self, folder: Folder) -> None:
+        super().__init__(folder, part="datasets", noun="data set", prefix="d-", filename="graph.safetensors")
+
+    def add(self, graph: Graph) -> dict[str, Any]:
+        """Store a graph, unless it is there already. The record returned has this upload's warnings."""
+        identifier = self._id_of(graph)
+        summary = summarise(graph) | {"warnings": list(graph.warnings)}
+        if graph.reordered_from is not None:
+            summary["reordered"] = True
+        if not self.has(identifier):
+            with self.folder.draft() as draft:
+                self.fill(draft, identifier, summary, lambda path: save_graph(graph, path))
+                with self.folder.locked():
+                    self.place(draft, identifier)
+        if graph.pos is not None:
+            self._place_coordinates(identifier, graph.pos)
+        return self.record(identifier) | summary
+
+    def _id_of(self, graph: Graph) -> str:
+        return self.id_for(graph.hash if graph.case is None else digest([graph.hash, graph.case.hash]))
+
+    def record(self, identifier: str) -> dict[str, Any]:
+        return super().record(identifier) | {"coordinates": self._coordinates_path(identifier).exists()}
+
+    def _coordinates_path(self, identifier: str) -> Path:
+        return self.path(identifier).with_name("pos.safetensors")
+
+    def _place_coordinates(self, identifier: str, pos: Array) -> None:
+        """They are no part of the id, so a later upload can add or correct them, also for the models already there."""
+        with self.folder.draft() as draft:
+            self.folder.check_room()
+            save_coordinates(pos, draft / "pos")
+            with self.folder.locked():
+                self.folder.move_in(draft / "pos", self._coordinates_path(identifier))
+
+    def coordinates(self, identifier: str, nodes: int) -> Array | None:
+        try:
+            return load_coordinates(self._coordinates_path(identifier), nodes)
+        except FileNotFoundError:
+            return None
+        except InputError as error:
+            raise StorageError(f"The coordinates of the data set {identifier} cannot be read. {error}") from None
+
+    def load(self, identifier: str) -> Graph:
+        try:
+            graph = load_graph(self.path(identifier))
+            if self._id_of(graph) != identifier:
+                raise InputError("Its content does not match its hash. Restore it from a backup.")
+        except FileNotFoundError:
+            raise self.missing(identifier) from None
+        except InputError as error:
+            raise StorageError(f"The data set {identifier} cannot be read. {error}") from None
+        return replace(graph, reordered_from=()) if self.record(identifier).get("reordered") else graph

@@ -1,0 +1,160 @@
+"""Stored models, and their publication by a job."""
+
+import hashlib
+from collections.abc import Callable
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any, BinaryIO
+
+from lipcore import Certificate, InputError, Model, certify
+from lipcore.graph.splits import PARTS
+from lipcore.models.storage import from_bytes, to_bytes
+from worker.errors import ConflictError, StorageError
+from worker.storage.content_store import Shelf
+from worker.storage.datasets import Datasets
+from worker.storage.folder import Folder, read_record
+from worker.storage.names import Names
+
+
+class Models(Shelf):
+    def __init__(self, folder: Folder) -> None:
+        super().__init__(folder, part="models", noun="model", prefix="m-", filename="model.safetensors")
+        self.names = Names(folder)
+
+    def resolve(self, reference: str) -> str:
+        """The id that an id, a name or `name:version` stands for."""
+        identifier = reference if self.is_id(reference) else self.names.find(reference)[2]
+        if not self.has(identifier):
+            raise self.missing(reference)
+        return identifier
+
+    def open(self, identifier: str) -> BinaryIO:
+        """The file, after a check of its hash."""
+        try:
+            file = self.path(identifier).open("rb")
+        except FileNotFoundError:
+            raise self.missing(identifier) from None
+        if self.id_for(hashlib.file_digest(file, "sha256").hexdigest()) != identifier:
+            file.close()
+            raise StorageError(f"The model {identifier} does not match its hash. Restore it from a backup.")
+        file.seek(0)
+        return file
+
+    def load(self, identifier: str) -> Model:
+        try:
+            with self.open(identifier) as file:
+                return from_bytes(file.read())
+        except InputError as error:
+            raise StorageError(f"The model {identifier} cannot be read. {error}") from None
+
+    def receipt_path(self, job: str) -> Path:
+        return self.folder.root / "receipts" / f"{job}.json"
+
+    def publish(self, model: Model, *, job: str, dataset: str, extra: dict[str, Any]) -> None:
+        """Store a job's model with a receipt, once.
+
+        The receipt is what counts: an attempt that finds one uses it, and publishes nothing of its own.
+        """
+        content = to_bytes(model)
+        identifier = self.id_for(hashlib.sha256(content).hexdigest())
+        record = summary(model, certify(model), dataset)
+        with self.folder.draft() as draft:
+            self.fill(draft, identifier, record, lambda path: path.write_bytes(content))
+            with self.folder.locked():
+                if not self.receipt_path(job).exists():
+                    self.place(draft, identifier)
+                    self.folder.write_record(self.receipt_path(job), {"model": identifier, **record, **extra})
+
+    def add(self, model: Model, record: dict[str, Any], *, name: str | None, promote: bool) -> str:
+        """Store an imported model, and give the reference that means it. Sending it again changes nothing."""
+        content = to_bytes(model)
+        identifier = self.id_for(hashlib.sha256(content).hexdigest())
+        with self.folder.draft() as draft:
+            self.fill(draft, identifier, record, lambda path: path.write_bytes(content))
+            with self.folder.locked():
+                if record["dataset"] is not None:
+                    Datasets(self.folder).record(record["dataset"])
+                if self.has(identifier) and record["dataset"] and self.record(identifier)["dataset"] is None:
+                    self.folder.move_in(draft / "record.json", self.path(identifier).with_name("record.json"))
+                self.place(draft, identifier)
+                if name is None:
+                    return identifier
+                version, _ = self.names.add(name, identifier, job=f"import of {identifier}", promote=promote)
+                if promote:
+                    self.names.promote(name, version)
+                return f"{name}:{version}"
+
+    def result(self, job: str, *, name: str | None, promote: bool) -> dict[str, Any]:
+        """A published job's result, after giving its model the name. Calling it again changes nothing."""
+        with self.folder.locked():
+            receipt = read_record(self.receipt_path(job))
+            version, current = None, None
+            if name is not None and self.has(receipt["model"]):
+                version, current = self.names.add(name, receipt["model"], job=job, promote=promote)
+        return receipt | {"name": name, "version": version, "current": current}
+
+    def _labels(self, reference: str) -> tuple[str, list[dict[str, Any]], list[dict[str, Any]]]:
+        """The model's id, all its versions, and those of them that the reference means."""
+        identifier = self.resolve(reference)
+        every = self.names.by_model().get(identifier, [])
+        if self.is_id(reference):
+            return identifier, every, every
+        meant = self.names.find(reference)[:2]
+        return identifier, every, [label for label in every if (label["name"], label["version"]) == meant]
+
+    def describe(self, reference: str) -> dict[str, Any]:
+        identifier, every, meant = self._labels(reference)
+        return _named(self.record(identifier), every, meant)
+
+    def describe_all(self) -> list[dict[str, Any]]:
+        labels = self.names.by_model()
+        return [_named(r, labels.get(r["id"], []), labels.get(r["id"], [])) for r in self.records()]
+
+    def promote(self, reference: str) -> dict[str, Any]:
+        with self.folder.locked():
+            _, _, meant = self._labels(reference)
+            names = sorted({label["name"] for label in meant})
+            if not names:
+                raise ConflictError(f"The model {reference} has no name to be promoted under. Train with a name.")
+            if len(names) > 1:
+                raise ConflictError(f"The model {reference} has the names {names}. Promote it as name:version.")
+            self.names.promote(names[0], meant[-1]["version"])
+            return self.describe(names[0])
+
+    def delete(self, reference: str, *, users: Callable[[str], list[str]]) -> None:
+        """Drop the versions that the reference means, and the model itself if no other version is it.
+
+        `users` lists the unfinished jobs that need a model.
+        """
+        with self.folder.locked():
+            identifier, every, meant = self._labels(reference)
+            others = [one for labels in self.names.by_model().values() for one in labels if one not in meant]
+            for label in meant:
+                if label["current"] and any(other["name"] == label["name"] for other in others):
+                    raise ConflictError(
+                        f"{reference} is the current version of '{label['name']}'. Promote another version "
+                        "first, or delete the other versions first."
+                    )
+            if meant == every and (jobs := users(identifier)):
+                raise ConflictError(f"The model {reference} is needed by the job {jobs[0]}. Cancel it, or wait for it.")
+            for label in sorted(meant, key=lambda label: label["current"]):
+                self.names.forget(label["name"], label["version"])
+            if meant == every:
+                self.remove(identifier)
+
+
+def _named(record: dict[str, Any], every: list[dict[str, Any]], meant: list[dict[str, Any]]) -> dict[str, Any]:
+    unnamed = {"name": None, "version": None, "current": None}
+    label = max(meant, key=lambda label: (label["current"], label["version"]), default=unnamed)
+    return record | label | {"names": every}
+
+
+def summary(model: Model, certificate: Certificate, dataset: str | None) -> dict[str, Any]:
+    blank = {"epochs": 0, "metrics": dict.fromkeys(PARTS), "baselines": {}, "sweep": [], "warnings": []}
+    return {
+        "dataset": dataset,
+        "options": asdict(model.options),
+        "lipschitz_bound": certificate.lipschitz_bound,
+        "classes": model.classes,
+        **{name: getattr(model.training, name, nothing) for name, nothing in blank.items()},
+    }

@@ -1,0 +1,49 @@
+"""The changes that attack jobs found, as npz files. docs/storage.md describes the format."""
+
+import zipfile
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.lib import format as npy
+
+from lipcore import AttackResult
+from worker.jobs.store import Claim
+from worker.storage.folder import Folder
+
+FORMAT_VERSION = 2
+"""A file with no snapshots says that it is version 1."""
+
+
+class Perturbations:
+    def __init__(self, folder: Folder) -> None:
+        self._folder, self._root = folder, folder.root / "attacks"
+
+    def path(self, claim: Claim) -> Path:
+        """Each attempt has its own file, so a stale worker cannot replace the one that the result describes."""
+        return self._root / f"{claim.job}.{claim.attempt}.npz"
+
+    def publish(self, claim: Claim, result: AttackResult) -> None:
+        with self._folder.draft() as draft:
+            self._folder.check_room()
+            _write(draft / "file.npz", result)
+            self._folder.check_room()
+            self._folder.move_in(draft / "file.npz", self.path(claim))
+
+
+def _write(path: Path, result: AttackResult) -> None:
+    """`delta` is written one budget at a time, since all of it may not fit in memory."""
+    budgets = result.options.epsilons
+    arrays: dict[str, Any] = {"epsilons": budgets, "nodes": result.nodes, "attacked_nodes": result.attacked_nodes}
+    if result.snapshots is None:
+        np.savez(path, format_version=1, **arrays)
+    else:
+        np.savez(path, format_version=FORMAT_VERSION, snapshots=result.snapshots, **arrays)
+    with (
+        zipfile.ZipFile(path, "a", zipfile.ZIP_DEFLATED, compresslevel=1) as archive,
+        archive.open("delta.npy", "w", force_zip64=True) as member,
+    ):
+        shape = (len(budgets), *result.delta(0).shape)
+        npy.write_array_header_1_0(member, {"descr": "<f8", "fortran_order": False, "shape": shape})
+        for row in range(len(budgets)):
+            member.write(result.delta(row).astype("<f8", copy=False).tobytes())

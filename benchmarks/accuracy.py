@@ -16,7 +16,8 @@ def measure(graph: Graph, options: Options, device: str) -> list[float]:
     """Accuracy, certified accuracy at each radius, the proven bound and the attained slope."""
     model = fit(graph, options, device=device)
     nodes = split_of(model, graph)["test"]
-    answer, certificate = predict(model, graph, nodes=nodes, device=device), certify(model)
+    answer = predict(model, graph, nodes=nodes, device=device)
+    certificate = certify(model)
     assert graph.labels and answer.radius is not None and certificate.lipschitz_bound and certificate.attained
     correct = answer.predictions == np.array(graph.labels.classes)[graph.labels.values[nodes]]
     shares = [correct.mean(), *((correct & (answer.radius > radius)).mean() for radius in RADII)]

@@ -21,7 +21,8 @@ from benchmarks.speed import epoch
 from benchmarks.speed.generated import hub_graph
 from lipcore import Graph, Model, Options, certify, fit, predict, read_graph
 
-NODES, EDGES = 22_470, 171_002
+NODES = 22_470
+EDGES = 171_002
 TESTS = Path(__file__).parent.parent / "tests/lipcore/test_cuda.py"
 
 ACCURACY_GAP = 0.015

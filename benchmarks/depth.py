@@ -14,20 +14,21 @@ from lipcore.formats.source import GraphSource
 from lipcore.networks.layered import CPU
 from lipcore.training.fit import new_objective
 from lipcore.training.loop import new_weights
-from lipcore.training.objectives.mini_batches import BlockObjective
-from lipcore.training.setup.hyperparameters import recipe_for
+from lipcore.training.objectives.mini_batches import MiniBatchObjective
+from lipcore.training.setup.hyperparameters import hyperparameters_for
 from lipcore.training.setup.plan import plan_training
 
-STEPS, ROUNDS = (5, 10, 20, 40), 5
+STEPS = (5, 10, 20, 40)
+ROUNDS = 5
 
 
-def _epoch(graph: GraphSource, options: Options) -> tuple[Callable[[], None], BlockObjective]:
+def _epoch(graph: GraphSource, options: Options) -> tuple[Callable[[], None], MiniBatchObjective]:
     """Forward and backward over each mini-batch. No solve stops early, so each takes all of `solver_steps`."""
     plan = plan_training(read_graph(graph), options)
     objective = new_objective(plan, CPU)
-    assert isinstance(objective, BlockObjective)
+    assert isinstance(objective, MiniBatchObjective)
     objective.tolerance = -1
-    weights = new_weights(objective, recipe_for(plan, "signed"))
+    weights = new_weights(objective, hyperparameters_for(plan, "signed"))
     scores = objective(weights.network())
 
     def run() -> None:
@@ -39,7 +40,8 @@ def _epoch(graph: GraphSource, options: Options) -> tuple[Callable[[], None], Bl
 
 def kept_bytes(graph: GraphSource, options: Options) -> int:
     """What autograd keeps for the backward passes of an epoch, and the free states with their optimiser."""
-    (run, objective), kept = _epoch(graph, options), dict[int, Tensor]()
+    (run, objective) = _epoch(graph, options)
+    kept = dict[int, Tensor]()
 
     def keep(tensor: Tensor) -> Tensor:
         kept[tensor.untyped_storage().data_ptr()] = tensor.detach()

@@ -22,7 +22,8 @@ REQUESTS: dict[str, dict[str, Any]] = {
 
 def measure(stack: Stack, file: Path, options: dict[str, Any]) -> list[str]:
     dataset = stack.http.post("/datasets", content=file.read_bytes()).raise_for_status().json()["id"]
-    began, peak = time.perf_counter(), 0
+    began = time.perf_counter()
+    peak = 0
     job = stack.http.post("/train", json={"dataset": dataset, **options}).raise_for_status().json()
     while not job["finished"]:
         workers = stack.processes("worker.")

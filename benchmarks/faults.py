@@ -155,7 +155,8 @@ def main() -> None:
     torch.set_num_threads(1)
     common = {"lipschitz_bound": 2, "input_scale": "standard", "epochs": arguments.epochs, "patience": arguments.epochs}
     requests = [common | {"seed": seed} for seed in range(arguments.jobs)]
-    settings, done = SETTINGS | {"LIPSERVE_WORKERS": str(arguments.workers)}, threading.Event()
+    settings = SETTINGS | {"LIPSERVE_WORKERS": str(arguments.workers)}
+    done = threading.Event()
     with (
         tempfile.TemporaryDirectory() as folder,
         running_stack(Path(folder), environment=settings) as stack,
@@ -170,7 +171,8 @@ def main() -> None:
         try:
             paths: list[str] = []
             for number, options in enumerate(requests):
-                body, key = options | {"dataset": dataset, "name": f"job-{number}"}, {"Idempotency-Key": str(number)}
+                body = options | {"dataset": dataset, "name": f"job-{number}"}
+                key = {"Idempotency-Key": str(number)}
                 paths.append(ask(stack, "POST", "/train", json=body, headers=key).headers["location"])
                 if number >= 10:  # So that kills meet submissions from first to last.
                     ended(paths[-11])
@@ -178,7 +180,8 @@ def main() -> None:
         finally:
             done.set()
         print_kills(stack, killing.result())
-        found, results = list(faults(stack, requests, jobs)), [job["result"] for job in jobs if job["result"]]
+        found = list(faults(stack, requests, jobs))
+        results = [job["result"] for job in jobs if job["result"]]
         print(
             f"\n{len(jobs)} jobs: {len(results)} succeeded, {len(jobs) - len(results)} failed with a reason, "
             f"{sum(job['attempts'] > 1 for job in jobs)} were interrupted. {len(found)} faults."

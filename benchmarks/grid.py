@@ -34,7 +34,8 @@ def errors(graph: Graph, snapshots: Ints, predictions: Floats, loads: Ints) -> l
 def looseness(model: Model, graph: Graph, snapshots: Ints, loads: Ints) -> list[str]:
     """The certified width of the voltages over the attacked one, by default and with boxes alone."""
     shares = np.array([METERS.get(name, 0) for name in graph.feature_names or ()])
-    certified, attacked = np.zeros(2), 0.0
+    certified = np.zeros(2)
+    attacked = 0.0
     for snapshot in evenly(snapshots, ATTACKED_SNAPSHOTS):
         x = graph.x[snapshot].astype(np.float64)
         least, most = reach(model, graph, x, shares * np.abs(x), loads * model.network.outputs)
@@ -56,7 +57,9 @@ def main() -> None:
     for name, options in MODELS.items():
         began = time.perf_counter()
         model = fit(graph, Options(**UNITS, **options))
-        seconds, test, certificate = time.perf_counter() - began, split_of(model, graph)["test"], certify(model)
+        seconds = time.perf_counter() - began
+        test = split_of(model, graph)["test"]
+        certificate = certify(model)
         bounds = [f"{bound or 0:.1f}" for bound in (certificate.lipschitz_bound, certificate.linear_path_bound)]
         scores = errors(graph, test, predict(model, graph).predictions[test], loads)
         print_row([name, *scores, *bounds, *looseness(model, graph, test, loads), f"{seconds:.0f}"])

@@ -39,7 +39,9 @@ def usual_training(module: torch.nn.Module, x: torch.Tensor, edges: torch.Tensor
 
 def rounding_cost(model: lipcore.Model, graph: lipcore.Graph) -> float:
     """The share by which the allowance for the served floats shrinks the median radius."""
-    proof, rows, zero = serve(model, graph, graph.x, device=CPU).proof, np.arange(graph.nodes), np.zeros(graph.nodes)
+    proof = serve(model, graph, graph.x, device=CPU).proof
+    rows = np.arange(graph.nodes)
+    zero = np.zeros(graph.nodes)
     assert proof is not None
     ideal = type(proof.outputs)(proof.outputs.values, FloatError(zero, zero), proof.outputs.find_inputs)
     real, bare = (np.median(radii(proof.network, proof.operator, one, rows)) for one in (proof.outputs, ideal))
@@ -70,8 +72,10 @@ def main() -> None:
     command.add_argument("--layers", type=int, default=2)
     command.add_argument("--width", type=int, default=64)
     path = start(arguments := command.parse_args())
-    arrays, graph = np.load(path), lipcore.read_graph(path)
-    x, y = torch.tensor(arrays["x"]).float(), torch.tensor(arrays["y"]).long()
+    arrays = np.load(path)
+    graph = lipcore.read_graph(path)
+    x = torch.tensor(arrays["x"]).float()
+    y = torch.tensor(arrays["y"]).long()
     edges = to_undirected(torch.tensor(graph.edges.index).long())
     parts = lipcore.split_of(lipcore.fit(graph, lipcore.Options(lipschitz_bound=None, epochs=0)), graph)
     torch.manual_seed(0)
@@ -89,8 +93,10 @@ def main() -> None:
         stack.finished(job["id"], seconds=3600)
         for name in ("Imported", "Hardened"):
             answer = http.post("/predict", json={"model": name}).raise_for_status().json()
-            weights, right = http.get(f"/models/{name}/weights").content, np.array(answer["predictions"]) == y.numpy()
-            model, certificate = from_bytes(weights), http.get(f"/certificate/{name}?format=dsse").content
+            weights = http.get(f"/models/{name}/weights").content
+            right = np.array(answer["predictions"]) == y.numpy()
+            model = from_bytes(weights)
+            certificate = http.get(f"/certificate/{name}?format=dsse").content
             theirs = _outputs(module if name == "Imported" else lipcore.to_pyg(model), x, edges)
             accuracies = (f"{100 * right[parts[part]].mean():.1f}" for part in ("validation", "test"))
             sizes = (f"{figure:.3g}" for figure in (answer["lipschitz_bound"], np.median(answer["radius"])))

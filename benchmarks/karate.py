@@ -11,13 +11,13 @@ from torch_geometric.datasets import KarateClub
 from lipcore import Options, read_graph
 from lipcore.graph.graph import TRAIN
 from lipcore.networks.device_graph import AnyNetwork
-from lipcore.networks.equilibrium import Equilibrium
+from lipcore.networks.equilibrium import EquilibriumNetwork
 from lipcore.networks.fixed_point import unrolled
 from lipcore.networks.layered import CPU
 from lipcore.training.fit import new_objective
 from lipcore.training.loop import new_weights, train
-from lipcore.training.objectives.mini_batches import BlockObjective
-from lipcore.training.setup.hyperparameters import recipe_for
+from lipcore.training.objectives.mini_batches import MiniBatchObjective
+from lipcore.training.setup.hyperparameters import hyperparameters_for
 from lipcore.training.setup.plan import plan_training
 
 OPTIONS = Options(architecture="equilibrium", hidden=(2,), lipschitz_bound=100, epochs=200)
@@ -28,21 +28,27 @@ _STYLES = (("#0072b2", "o"), ("#e69f00", "s"), ("#009e73", "^"), ("#cc79a7", "D"
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--plot", type=Path, default=Path("docs/karate.png"))
-    plot, club = parser.parse_args().plot, KarateClub()[0]
+    plot = parser.parse_args().plot
+    club = KarateClub()[0]
     y = club.y.numpy()
     document = {"x": club.x.numpy(), "edge_index": club.edge_index.numpy(), "y": y}
     plan = plan_training(read_graph(document | {"split": np.full(len(y), TRAIN)}), OPTIONS)
-    objective, recipe, states, scores = new_objective(plan, CPU), recipe_for(plan, "signed"), [], []
-    assert isinstance(objective, BlockObjective)
+    objective = new_objective(plan, CPU)
+    hyperparameters = hyperparameters_for(plan, "signed")
+    states = []
+    scores = []
+    assert isinstance(objective, MiniBatchObjective)
     (block,) = objective.blocks(TRAIN)
 
     @torch.no_grad()
     def watch(network: AnyNetwork) -> None:
-        assert isinstance(network, Equilibrium)
-        states.append(unrolled(network, block.inputs, block.wiring.links, steps=100, share=1, tolerance=1e-6).numpy())
+        assert isinstance(network, EquilibriumNetwork)
+        states.append(
+            unrolled(network, block.inputs, block.device_graph.links, steps=100, share=1, tolerance=1e-6).numpy()
+        )
         scores.append(float(objective.assess(network, [block], torch.zeros(())).validation_score))
 
-    train(objective, new_weights(objective, recipe), recipe, limit=100, watch=watch)
+    train(objective, new_weights(objective, hyperparameters), hyperparameters, limit=100, watch=watch)
     figure = Figure(figsize=(12, 3.2), layout="constrained")
     for axes, epoch in zip(figure.subplots(1, len(SHOWN)), SHOWN, strict=True):
         for group, (colour, marker) in enumerate(_STYLES):

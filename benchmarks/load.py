@@ -49,7 +49,8 @@ class Outcome:
 
 def _calls(model: str, x: Any) -> list[Call]:
     """A few stored nodes; the same with intervals; and new readings for every node, as an npz and as a tensor."""
-    file, raw = io.BytesIO(), x.astype("<f4").tobytes()
+    file = io.BytesIO()
+    raw = x.astype("<f4").tobytes()
     np.savez(file, x=x)
     stored = {"model": model, "nodes": _PICKED}
     tensor = {"name": "x", "shape": x.shape, "datatype": "FP32", "parameters": {"binary_data_size": len(raw)}}
@@ -83,7 +84,8 @@ def _load(
 ) -> tuple[list[Outcome], list[tuple[float, int]]]:
     """Every request's outcome, and the API's resident bytes at each moment."""
     expected = [(call, call.send(stack.http).raise_for_status().content) for call in calls]
-    (api,), stop = stack.processes("service.server"), threading.Event()
+    (api,) = stack.processes("service.server")
+    stop = threading.Event()
     samples = [(time.perf_counter(), api.memory_info().rss)]
     with ThreadPoolExecutor(clients) as pool:
         running = [pool.submit(_client, stack, expected, number, stop) for number in range(clients)]

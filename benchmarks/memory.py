@@ -23,8 +23,8 @@ from lipcore.attacks.plan import plan_attack
 from lipcore.inference.predict import answer
 from lipcore.models.matching import match
 from lipcore.models.model import Units, sealed
-from lipcore.networks.equilibrium import Equilibrium, StateLayer
-from lipcore.networks.layered import CPU, Layer, Network
+from lipcore.networks.equilibrium import EquilibriumNetwork, StateLayer
+from lipcore.networks.layered import CPU, Layer, LayeredNetwork
 from lipcore.operators.cache import keep_only_operators_of
 from lipcore.training.fit import fit_plan
 from lipcore.training.setup.plan import plan_training
@@ -179,7 +179,7 @@ def make_model(case: Case) -> Model:
         given["activation"] = "relu"
     options = Options(**{"lipschitz_bound": None, "hidden": hidden, **given, **case.options})
     trusted = tuple(case.options.get("trusted_features", ()))
-    network: Network | Equilibrium
+    network: LayeredNetwork | EquilibriumNetwork
     if width := options.message_width:
         states = tuple(
             StateLayer(
@@ -193,13 +193,13 @@ def make_model(case: Case) -> Model:
         )
         sides = pairwise([hidden[-1], width, outputs])
         readout = tuple(Layer({0: draw(other, one)}, draw(other)) for one, other in sides)
-        network = Equilibrium(states, Network(readout, "tanh"))
+        network = EquilibriumNetwork(states, LayeredNetwork(readout, "tanh"))
     else:
         layers = tuple(
             Layer({hop: draw(other, one) for hop in options.layer_hops}, draw(*[case.nodes] * case.path, other) / 99)
             for one, other in pairwise(case.widths)
         )
-        network = Network(layers, options.activation or "relu", trusted=trusted)
+        network = LayeredNetwork(layers, options.activation or "relu", trusted=trusted)
         if case.path:
             path = draw(case.nodes * inputs, case.nodes * outputs)
             network = replace(network, linear_path=path, input_gain=draw(case.nodes, inputs).clamp(-1, 1))

@@ -10,7 +10,7 @@ from lipcore import Graph, Model
 from lipcore.graph.arrays import Ints
 from lipcore.inference.forward import serve_values
 from lipcore.models.examples import batches
-from lipcore.networks.device_graph import Wiring
+from lipcore.networks.device_graph import DeviceGraph
 from lipcore.networks.layered import CPU, as_batch, from_batch
 from lipcore.numerics.rounding import Floats
 
@@ -43,24 +43,28 @@ def reach(
 def _push(
     model: Model, graph: Graph, x: Floats, noise: Floats, outputs: Tensor, sign: int, faults: Faults | None
 ) -> Floats:
-    wiring = Wiring(model.operator(graph), graph.edges, CPU, torch.float32)
+    device_graph = DeviceGraph(model.operator(graph), graph.edges, CPU, torch.float32)
 
     def slope(point: Tensor) -> tuple[Tensor, Tensor]:
         signal = torch.from_numpy(model.input_units.apply(point.numpy())).float().requires_grad_()
-        values = from_batch(wiring.outputs(model.network, as_batch(signal)), graph.nodes).flatten(1)
+        values = from_batch(device_graph.outputs(model.network, as_batch(signal)), graph.nodes).flatten(1)
         own = sign * values.gather(1, outputs[:, None])
         return own.detach()[..., None], torch.autograd.grad(own.sum(), signal)[0]
 
     point = torch.from_numpy(x).expand(len(outputs), -1, -1)
-    low, high = point - torch.from_numpy(noise), point + torch.from_numpy(noise)
+    low = point - torch.from_numpy(noise)
+    high = point + torch.from_numpy(noise)
     if faults is not None:
         gradient = slope(point)[1] / torch.from_numpy(model.input_units.scale)
         gains = torch.maximum(gradient * (faults.high - point), gradient * (faults.low - point)).sum(dim=-1)
         broken = torch.zeros_like(gains, dtype=torch.bool).scatter(1, gains.topk(faults.count).indices, True)[..., None]
-        low, high = torch.where(broken, faults.low, low), torch.where(broken, faults.high, high)
-    best, top = point, torch.tensor(-torch.inf)
+        low = torch.where(broken, faults.low, low)
+        high = torch.where(broken, faults.high, high)
+    best = point
+    top = torch.tensor(-torch.inf)
     for step in range(STEPS + 1):
         value, gradient = slope(point)
-        best, top = torch.where(value > top, point, best), torch.maximum(value, top)
+        best = torch.where(value > top, point, best)
+        top = torch.maximum(value, top)
         point = (point + gradient.sign() * (high - low) * 0.75**step).clamp(low, high)
     return best.numpy()

@@ -22,7 +22,8 @@ TOLERANCES: dict[str, dict[str, Any]] = {
     "±1": {"absolute": 1},
     "±2 and 3 faulty": {"absolute": 2, "faulty": 3, "faulty_range": [0, 70]},
 }
-ATTACKED_WINDOWS, ROUNDS = 6, 200
+ATTACKED_WINDOWS = 6
+ROUNDS = 200
 
 
 def half_width(model: Model, graph: Graph, tolerance: dict[str, Any]) -> float:
@@ -39,14 +40,16 @@ def looseness(model: Model, graph: Graph, tolerance: dict[str, Any]) -> float:
     certified = attacked = 0.0
     faults = Faults(tolerance["faulty"], *tolerance["faulty_range"]) if "faulty" in tolerance else None
     for end in evenly(split_of(model, graph)["test"], ATTACKED_WINDOWS):
-        answer, x = predict(model, graph, snapshot=end, tolerance=tolerance), model.frame.cut(graph, end[None])[0]
+        answer = predict(model, graph, snapshot=end, tolerance=tolerance)
+        x = model.layout.cut(graph, end[None])[0]
         assert answer.lower is not None and answer.upper is not None
         least, most = reach(
             model, graph, x, np.full(x.shape, tolerance["absolute"]), np.arange(answer.lower.size), faults
         )
         if (least < answer.lower.ravel()).any() or (most > answer.upper.ravel()).any():
             raise SystemExit(f"An attack left an interval at snapshot {end}.")
-        certified, attacked = certified + (answer.upper - answer.lower).sum(), attacked + (most - least).sum()
+        certified = certified + (answer.upper - answer.lower).sum()
+        attacked = attacked + (most - least).sum()
     return certified / attacked
 
 
@@ -74,7 +77,8 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as data, running_stack(Path(data), environment=settings) as stack:
         dataset = stack.http.post("/datasets", files=files).raise_for_status().json()["id"]
         print_header("Model", "Test RMSE", "By step", "Bound", "Certified move for ±1", "Training (s)")
-        results, models = [], []
+        results = []
+        models = []
         for name, request in REQUESTS.items():
             job = stack.http.post("/train", json={"dataset": dataset, **request}).raise_for_status().json()
             results.append(result := stack.finished(job["id"])["result"])
@@ -85,7 +89,8 @@ def main() -> None:
         for name, metrics in results[0]["baselines"].items():
             print_row([f"`{name}`", *_errors(metrics), "", "", ""])
         print()
-        model, x = models[0], graph.x[-models[0].frame.window :]
+        model = models[0]
+        x = graph.x[-models[0].layout.window :]
         window = {"x": x, "edge_index": graph.edges.index, "edge_weight": graph.edges.weight}
         request = {"model": results[0]["model"], "x": x.tolist()}
 

@@ -5,7 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
-ROWS, COLUMNS = 10, 12
+ROWS = 10
+COLUMNS = 12
 
 random = np.random.default_rng(7)
 places = np.array([(row, column) for row in range(ROWS) for column in range(COLUMNS)])

@@ -91,7 +91,8 @@ def norm(matrix: Matrix, claim: Any, name: str) -> Fraction:
     If I − W Wᵀ / n² − R Rᵀ is diagonally dominant for any R at all, then I − W Wᵀ / n² is a sum of two positive
     semi-definite matrices. R is a floating-point Cholesky factor of a slightly smaller matrix.
     """
-    n, reason = size(claim), f"the norm of {name} is not at most {claim!r}"
+    n = size(claim)
+    reason = f"the norm of {name} is not at most {claim!r}"
     short = matrix if len(matrix) <= len(matrix[0]) else transpose(matrix)
     gram = times(short, transpose(short))
     if sum(row[i] for i, row in enumerate(gram)) <= n * n:
@@ -136,7 +137,8 @@ def claims_of(document: Any) -> dict[str, Fraction]:
 
 
 def check_layered(file: "File", certificate: Any, trusted: set[int], mu: Fraction, claims: dict[str, Fraction]) -> None:
-    options, witness = file.options, certificate["witness"]
+    options = file.options
+    witness = certificate["witness"]
     layers = [file.layer(f"layers.{at}") for at in range(len(options["hidden"]) + 1)]
     layers[0] = {k: without(w, trusted) for k, w in layers[0].items()}
     slope = SLOPES[options["activation"]]
@@ -146,7 +148,8 @@ def check_layered(file: "File", certificate: Any, trusted: set[int], mu: Fractio
     for name in {"input_gain", "output_gain"} & file.tensors.keys():
         require(all(abs(x) <= 1 for row in file.take(name) for x in row), f"{name} is not between −1 and 1")
     if "linear_path" in file.tensors:
-        path, width = transpose(file.take("linear_path")), len(next(iter(layers[0].values()))[0])
+        path = transpose(file.take("linear_path"))
+        width = len(next(iter(layers[0].values()))[0])
         path = without(path, {j for j in range(len(path[0])) if j % width in trusted})
         straight = norm(path, certificate["linear_path_bound"], "linear_path")
         claims = {name: claim - straight for name, claim in claims.items()}
@@ -157,10 +160,15 @@ def check_equilibrium(
     file: "File", certificate: Any, trusted: set[int], mu: Fraction, claims: dict[str, Fraction]
 ) -> None:
     """A layer's change obeys |Δx| ≤ (d |W||P| + μ |W||Q|) |Δl| + μ |W||U| |Δx|, by entries or by norms."""
-    witness, d, gain, below = certificate["witness"], size(certificate["row_sum"]), Fraction(1), None
+    witness = certificate["witness"]
+    d = size(certificate["row_sum"])
+    gain = Fraction(1)
+    below = None
     require(witness["row_sum"] == d and len(witness["states"]) == len(file.options["hidden"]), "the witness differs")
     for at, proof in enumerate(witness["states"]):
-        out, sizes, norms = file.take(f"states.{at}.out"), {}, {}
+        out = file.take(f"states.{at}.out")
+        sizes = {}
+        norms = {}
         for name in ("own", "neighbour", "state"):
             weight = without(file.take(f"states.{at}.{name}"), () if at or name == "state" else trusted)
             sizes[name] = times(total([(1, out)]), total([(1, weight)]))
@@ -179,7 +187,8 @@ def check_equilibrium(
         least = total([(1, source), (mu, times(sizes["state"], below))])
         enough = (z >= x for rows in zip(below, least, strict=True) for z, x in zip(*rows, strict=True))
         require(all(enough), f"the series of layer {at} is too small")
-    readout, first_layer = [file.layer(f"readout.{at}") for at in (0, 1)], {0: below or []}
+    readout = [file.layer(f"readout.{at}") for at in (0, 1)]
+    first_layer = {0: below or []}
     for name, part, layers, factor in (("product", "readout", [], gain), ("envelope", "whole", [first_layer], 1)):
         if (claim := claims.get(f"{name}_bound")) is not None:
             check_layers([*layers, *readout], mu, Fraction(1), witness[part], own := claims_of(witness[part]))
@@ -191,13 +200,16 @@ class File:
 
     def __init__(self, content: bytes) -> None:
         start = 8 + int.from_bytes(content[:8], "little")
-        self.tensors, self.data = parse(content[8:start]), content[start:]
+        self.tensors = parse(content[8:start])
+        self.data = content[start:]
         self.text = self.tensors.pop("__metadata__")["lipserve"]
-        self.options, self.untaken = parse(self.text), len(self.data)
+        self.options = parse(self.text)
+        self.untaken = len(self.data)
 
     def take(self, name: str) -> Matrix:
         entry = self.tensors.pop(name)
-        (begin, end), shape = entry["data_offsets"], entry["shape"]
+        (begin, end) = entry["data_offsets"]
+        shape = entry["shape"]
         require(entry["dtype"] == "F32" and len(shape) in (1, 2) and begin >= 0, f"{name} is not a float32 matrix")
         self.untaken -= 4 * math.prod(map(index, shape))
         require(self.untaken >= 0 and min(shape) > 0, f"{name} is empty, or the tensors are larger than the file")
@@ -212,7 +224,8 @@ class File:
 
 def check_binding(certificate: Any, content: bytes, file: File) -> set[int]:
     """That the certificate is about this file, in its units. It gives the trusted input columns."""
-    options, digest = file.options, hashlib.sha256(content).hexdigest()
+    options = file.options
+    digest = hashlib.sha256(content).hexdigest()
     require(certificate["weights_sha256"] == digest, "the weights file does not have the hash in weights_sha256")
     require(certificate.get("model", f"m-{digest[:32]}") == f"m-{digest[:32]}", "model is not the id of these weights")
     own = hashlib.sha256(file.text.encode()).hexdigest()
@@ -222,7 +235,8 @@ def check_binding(certificate: Any, content: bytes, file: File) -> set[int]:
     later = [options.get(name) for name in ("window", "clock", "pooling", "trusted_features")]
     require(options["format_version"] > 1 or not any(later), "the weights have options that their format lacks")
     require(options["defence"] in (None, "adversarial", "spectral", "svd"), "this defence has no certificate")
-    features, window = len(certificate["input_scale"]), options.get("window") or 1
+    features = len(certificate["input_scale"])
+    window = options.get("window") or 1
     require(features * index(window) <= len(content), "input_scale is not that of the weights")
     scale = certificate["input_scale"] * window + [1] * (4 if options.get("clock") else 0)
     require(features and [scale] == file.take("input_scale"), "input_scale is not that of the weights")
@@ -237,13 +251,17 @@ def check_binding(certificate: Any, content: bytes, file: File) -> set[int]:
 def _check(certificate: Any, content: bytes) -> str:
     require(certificate["lipschitz_bound"] is not None, "the certificate promises nothing: lipschitz_bound is null")
     file = File(content)
-    options, trusted, claims = file.options, check_binding(certificate, content, file), claims_of(certificate)
-    bound, mu = size(certificate["lipschitz_bound"]), size(certificate["witness"]["operator_norm"])
+    options = file.options
+    trusted = check_binding(certificate, content, file)
+    claims = claims_of(certificate)
+    bound = size(certificate["lipschitz_bound"])
+    mu = size(certificate["witness"]["operator_norm"])
     require(bound == min(claims.values()), "lipschitz_bound is not the smaller of envelope_bound and product_bound")
     require(claims.get(f"{certificate['method']}_bound") == bound, "method does not name the smaller bound")
     require(mu >= 1 or options["aggregation"] != "sym" or options["defence"] == "svd", "a sym operator has a norm of 1")
     require(size(certificate["attained"] or 0) <= bound, "attained is above lipschitz_bound")
-    settles, sums = options["architecture"] == "equilibrium", options.get("pooling") == "sum"
+    settles = options["architecture"] == "equilibrium"
+    sums = options.get("pooling") == "sum"
     if certificate["graphs"] == "any":
         anywhere = options["aggregation"] == "sym" and options["defence"] != "svd" and not settles and not sums
         require(anywhere and mu == 1, 'graphs is "any", but that needs aggregation "sym" and an operator_norm of 1')

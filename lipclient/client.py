@@ -147,7 +147,8 @@ class Client:
         """
         fields = {"model": _id(model), "dataset": dataset and _id(dataset), **question}
         if dataset is None and (stored := dataset_id(data)):
-            fields["dataset"], data = stored, None
+            fields["dataset"] = stored
+            data = None
         request = prediction_request(fields, data, {"edges": edges, "grid": grid}, reader or {})
         request["headers"] = {"Accept": NPZ, **request.get("headers", {})}
         response = self._transport.send("POST", "/predict", **request)

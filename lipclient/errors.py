@@ -11,7 +11,9 @@ class LipserveError(Exception):
 
     def __init__(self, detail: str, status: int | None = None, request_id: str | None = None) -> None:
         super().__init__(detail)
-        self.detail, self.status, self.request_id = detail, status, request_id
+        self.detail = detail
+        self.status = status
+        self.request_id = request_id
 
 
 class InputError(LipserveError):

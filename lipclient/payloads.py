@@ -114,7 +114,8 @@ def npz_body(document: Mapping[str, Any]) -> Request | None:
 
 
 def form_body(tables: Mapping[str, "Table | None"], options: Mapping[str, Any]) -> Request:
-    files, fields = {}, {name: _field(value) for name, value in options.items() if value is not None}
+    files = {}
+    fields = {name: _field(value) for name, value in options.items() if value is not None}
     for name, table in tables.items():
         if table is not None:
             files[name] = (name, read_file(table) if isinstance(table, str | PathLike | bytes) else _table(name, table))
@@ -174,7 +175,8 @@ def _mirrored(document: Mapping[str, Any]) -> bool:
     labels = [np.asarray(document[name]) for name in ("edge_weight", "edge_attr") if name in document]
     if any(label.shape[:1] != index.shape[1:] for label in labels):
         return True
-    forth, back = np.lexsort(index), np.lexsort(index[::-1])
+    forth = np.lexsort(index)
+    back = np.lexsort(index[::-1])
     return np.array_equal(index[:, forth], index[::-1, back]) and all(
         np.array_equal(label[forth], label[back]) for label in labels
     )
@@ -191,7 +193,8 @@ def _table(name: str, table: Any) -> bytes:
             f"{name} is a {type(table).__name__}, but must be a path, bytes, a 2-D array, or a pandas frame with "
             "one row of column names."
         )
-    index, names = table.index, list(table.columns)
+    index = table.index
+    names = list(table.columns)
     counts = index.dtype.kind in "iu" and index.name is None
     if names == list(range(len(names))):
         return str(table.to_csv(header=False, index=not counts)).encode()

@@ -128,7 +128,8 @@ class Prediction:
         return pd.DataFrame(self.columns())
 
     def _all(self) -> Iterator[tuple[str, Array]]:
-        shape, numbers = self.predictions.shape, self.classes is None
+        shape = self.predictions.shape
+        numbers = self.classes is None
         axis = len(shape) - 1 - numbers
 
         def along(place: int, values: Any) -> Array:

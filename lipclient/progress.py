@@ -23,9 +23,13 @@ def progress_bar() -> Iterator[Report]:
 
         def report(news: Progress | AttackProgress) -> None:
             if isinstance(news, Progress):
-                done, total, words = news.epoch, news.epochs, f"epoch {news.epoch}, loss {news.loss:.3g}"
+                done = news.epoch
+                total = news.epochs
+                words = f"epoch {news.epoch}, loss {news.loss:.3g}"
             else:
-                done, total, words = news.step, news.steps, f"budget {news.epsilon:g}"
+                done = news.step
+                total = news.steps
+                words = f"budget {news.epsilon:g}"
             # A full bar would stop the clock, but another stage may follow.
             bar.update(task, completed=done, total=total + 1, description=f"{news.stage}: {words}")
 

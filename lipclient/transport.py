@@ -20,16 +20,20 @@ _KINDS: dict[int, type[errors.LipserveError]] = {
 }
 _NOT_SENT = (httpx.ConnectError, httpx.ConnectTimeout, httpx.PoolTimeout)
 _NOT_READ = (408, 429)
-_FIRST_PAUSE, _LONGEST_PAUSE, _CONNECT_SECONDS = 0.25, 30.0, 10.0
+_FIRST_PAUSE = 0.25
+_LONGEST_PAUSE = 30.0
+_CONNECT_SECONDS = 10.0
 
 
 class Transport:
     def __init__(self, url: str | None, key: str | None, *, timeout: float, retries: int, **options: Any) -> None:
         url = url or os.environ.get("LIPSERVE_URL") or f"http://127.0.0.1:{os.environ.get('LIPSERVE_PORT') or 8000}"
-        address, key = _address(url), (key or os.environ.get("LIPSERVE_API_KEY", "")).strip()
+        address = _address(url)
+        key = (key or os.environ.get("LIPSERVE_API_KEY", "")).strip()
         if not (key.isascii() and key.isprintable()):
             raise errors.InputError("The API key has characters that no key has. Copy it again.")
-        self.url, self._retries = str(address.copy_with(userinfo=b"")).rstrip("/"), retries
+        self.url = str(address.copy_with(userinfo=b"")).rstrip("/")
+        self._retries = retries
         # A proxy from the environment would look for the service on its own host.
         options.setdefault("trust_env", address.host not in ("127.0.0.1", "localhost", "::1"))
         self.http = httpx.Client(

@@ -17,13 +17,15 @@ Report = Callable[[Progress | AttackProgress], object]
 PATIENCE_SECONDS = 120.0
 """How long the service may be away before the wait fails."""
 
-_SILENCE_SECONDS, _PAUSE_SECONDS = 5.0, 0.2
+_SILENCE_SECONDS = 5.0
+_PAUSE_SECONDS = 0.2
 _EVENT = TypeAdapter(dict[str, Progress | AttackProgress | str])
 
 
 def wait(transport: Transport, job: Job, fetch: Callable[[], Job], report: Report, timeout: float | None) -> Job:
     """The job, once it has succeeded. Events only show progress: what counts is the state that `fetch` gives."""
-    seen, after = time.monotonic(), "0-0"
+    seen = time.monotonic()
+    after = "0-0"
     deadline = seen + (math.inf if timeout is None else timeout)
     while not job.finished:
         if (left := deadline - time.monotonic()) <= 0:
@@ -31,13 +33,15 @@ def wait(transport: Transport, job: Job, fetch: Callable[[], Job], report: Repor
             late.job = job
             raise late
         for place, event in _events(transport, job.id, after, min(left, _SILENCE_SECONDS)):
-            seen, after = time.monotonic(), place
+            seen = time.monotonic()
+            after = place
             if event:
                 report(event)
             if seen > deadline:
                 break
         try:
-            job, seen = fetch(), time.monotonic()
+            job = fetch()
+            seen = time.monotonic()
         except UnavailableError as error:
             if time.monotonic() - seen > PATIENCE_SECONDS:
                 detail = f"{error} The job {job.id} is not lost, and can be waited for again."

@@ -47,7 +47,8 @@ def create_app(settings: Settings | None = None) -> FastAPI:
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
         context = app.state.context = Context(settings or read_settings())
-        app.state.gate, app.state.metrics = Gate(context.settings, context.folder), Metrics(context.jobs)
+        app.state.gate = Gate(context.settings, context.folder)
+        app.state.metrics = Metrics(context.jobs)
         anyio.to_thread.current_default_thread_limiter().total_tokens = _QUICK_THREADS
         stop = threading.Event()
         every_second(Upkeep(context.settings, context.folder, context.jobs, context.broker).steps(), stop)

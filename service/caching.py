@@ -12,7 +12,7 @@ from lipcore.cache import CACHE, Section
 from lipcore.models.model import frozen_network, sealed
 from lipcore.networks.device_graph import AnyNetwork
 from lipcore.operators.cache import cached_edge_hashes, keep_only_operators_of
-from service.prediction.prepared import StandingQuestions
+from service.prediction.prepared import PreparedRequests
 from worker.config.settings import Settings
 from worker.storage.datasets import Datasets
 
@@ -45,7 +45,7 @@ class LoadedObjects:
         CACHE.resize(settings.max_cache_bytes)
         self.certificates: Section[Certificate] = Section(settings.cached_models)
         self.layouts: Section[dict[str, Any]] = Section(_CACHED_LAYOUTS)
-        self.standing = StandingQuestions()
+        self.standing = PreparedRequests()
         self._models: Section[_LoadedModel] = Section(settings.cached_models)
         self._graphs: Section[Graph] = Section(settings.cached_datasets, reserve=_index_bytes)
         self._edge_hashes: dict[tuple[Datasets, str], str] = {}

@@ -20,7 +20,7 @@ from worker.jobs.broker import Broker
 from worker.jobs.store import JobStore
 from worker.jobs.tickets import Tickets
 from worker.storage.datasets import Datasets
-from worker.storage.folder import DEFAULT_TEAM, Folder
+from worker.storage.folder import DEFAULT_TEAM, DataFolder
 from worker.storage.models import Models
 from worker.storage.perturbations import Perturbations
 
@@ -39,18 +39,23 @@ class Context:
 
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
-        folder = self._whole_folder = Folder(settings.data_dir)
+        folder = self._whole_folder = DataFolder(settings.data_dir)
         self._open(folder, JobStore(settings, folder))
-        self.broker, self.keys = Broker(self.jobs), SigningKeys(folder)
+        self.broker = Broker(self.jobs)
+        self.keys = SigningKeys(folder)
         self.loaded = LoadedObjects(settings)
         self.standing = self.loaded.standing
         self._computing = anyio.CapacityLimiter(_COMPUTING_AT_ONCE)
         self._storing = anyio.CapacityLimiter(_COMPUTING_AT_ONCE)
         self._teams = {DEFAULT_TEAM: self}
 
-    def _open(self, folder: Folder, jobs: JobStore) -> None:
-        self.folder, self.jobs, self.tickets = folder, jobs, Tickets(folder, jobs)
-        self.datasets, self.models, self.perturbations = Datasets(folder), Models(folder), Perturbations(folder)
+    def _open(self, folder: DataFolder, jobs: JobStore) -> None:
+        self.folder = folder
+        self.jobs = jobs
+        self.tickets = Tickets(folder, jobs)
+        self.datasets = Datasets(folder)
+        self.models = Models(folder)
+        self.perturbations = Perturbations(folder)
 
     async def of_team(self, team: str) -> "Context":
         if team not in self._teams:
@@ -92,7 +97,8 @@ class Context:
 
     def naming(self, form: dict[str, Any]) -> tuple[str | None, bool]:
         """The checked `name` and `promote`."""
-        name, promote = form.get("name"), form.get("promote", False)
+        name = form.get("name")
+        promote = form.get("promote", False)
         if name is not None and self.models.is_id(name):
             raise InputError(f"name is '{name}', which has the form of a model's id. Choose another name.")
         if promote and name is None:

@@ -12,7 +12,7 @@ from service.metrics import SHARED_FOLDER
 from worker.config.settings import Settings, read_settings
 from worker.loading import long_lived
 from worker.logs import log_as_json
-from worker.storage.folder import Folder
+from worker.storage.folder import DataFolder
 
 if TYPE_CHECKING:
     from fastapi import FastAPI
@@ -40,7 +40,7 @@ def make_app() -> "FastAPI":
 def serve(settings: Settings) -> None:
     """Serve until SIGTERM or Ctrl-C."""
     settings.require_redis()
-    check_exposure(settings, Folder(settings.data_dir))
+    check_exposure(settings, DataFolder(settings.data_dir))
     log_as_json("api", settings.log_level)
     os.environ.update(settings.environment())
     with ExitStack() as stack:

@@ -7,20 +7,22 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
 
 from lipclient import dsse
-from worker.storage.folder import Folder, read_record, timestamp
+from worker.storage.folder import DataFolder, read_record, timestamp
 
 
 class SigningKeys:
     """The file is read at each use, so every API process follows a rotation at once."""
 
-    def __init__(self, folder: Folder) -> None:
-        self._folder, self._path = folder, folder.root / "signing-key.json"
+    def __init__(self, folder: DataFolder) -> None:
+        self._folder = folder
+        self._path = folder.root / "signing-key.json"
         with folder.locked():
             if not self._path.exists():
                 self._add([])
 
     def _add(self, earlier: list[dict[str, Any]]) -> str:
-        key, now = Ed25519PrivateKey.generate(), timestamp()
+        key = Ed25519PrivateKey.generate()
+        now = timestamp()
         public = key.public_key()
         entry = {
             "keyid": dsse.key_id(public),

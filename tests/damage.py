@@ -24,7 +24,8 @@ def changed(value, chance):
         if type(value) in (int, float) and abs(value) < 1e300 and chance.random() < 0.3:
             return chance.choice([value + 1, value - 1, -value, value * 1e-9, float(value)])
         return chance.choice(ODD_VALUES)
-    copy, key = value.copy(), chance.choice(list(value) if isinstance(value, dict) else range(len(value)))
+    copy = value.copy()
+    key = chance.choice(list(value) if isinstance(value, dict) else range(len(value)))
     if (draw := chance.random()) < 0.06:
         del copy[key]
     elif draw < 0.12 and isinstance(copy, list):
@@ -45,7 +46,8 @@ def changed_bytes(content, chance):
 def changed_tensors(content, chance):
     """A safetensors file with another header, or with one odd number."""
     start = 8 + int.from_bytes(content[:8], "little")
-    header, data = json.loads(content[8:start]), content[start:]
+    header = json.loads(content[8:start])
+    data = content[start:]
     if (draw := chance.random()) < 0.2:
         at = 4 * chance.randrange(len(data) // 4)
         odd = chance.choice([b"\0\0\0\0", b"\1\0\0\0", b"\xff\xff\x7f\x7f", b"\0\0\xc0\x7f", b"\0\0\x80\xbf"])

@@ -22,7 +22,8 @@ def dense_adjacency(document, self_loops):
     adjacency = np.zeros((len(document["x"]),) * 2)
     positions = {name: position for position, name in enumerate(document.get("node_ids", ()))}
     for source, target, *weight in document["edges"]:
-        source, target = positions.get(source, source), positions.get(target, target)
+        source = positions.get(source, source)
+        target = positions.get(target, target)
         adjacency[target, source] = np.float32(weight[0]) if weight else 1
         if not document.get("directed"):
             adjacency[source, target] = adjacency[target, source]
@@ -33,7 +34,8 @@ def dense_adjacency(document, self_loops):
 
 def dense_operator(document, aggregation, self_loops):
     adjacency = dense_adjacency(document, self_loops)
-    into, out_of = adjacency.sum(axis=1, keepdims=True), adjacency.sum(axis=0, keepdims=True)
+    into = adjacency.sum(axis=1, keepdims=True)
+    out_of = adjacency.sum(axis=0, keepdims=True)
     divisor = {"sym": np.sqrt(into * out_of), "mean": into, "sum": np.ones(1)}[aggregation]
     return adjacency / np.where(divisor > 0, divisor, 1)
 
@@ -87,7 +89,8 @@ class Dense:
 
     def equilibrium(self, signal, start=torch.zeros, tolerance=1e-15):
         for layer, size in enumerate(self.options["hidden"]):
-            states, earlier = start(*signal.shape[:-1], size).double(), torch.inf
+            states = start(*signal.shape[:-1], size).double()
+            earlier = torch.inf
             for _ in range(500):
                 states, earlier = self.transition(layer, signal, states), states
                 if (states - earlier).abs().max() <= tolerance * states.abs().max():
@@ -105,7 +108,8 @@ class Dense:
                 states = self.transition(layer, signal, states)
             slopes = torch.autograd.functional.jacobian(partial(self.transition, layer), (signal, states))
             by_labels, by_states = (one.reshape(states.numel(), -1) for one in slopes)
-            total, signal = torch.linalg.solve(torch.eye(states.numel()) - by_states, by_labels @ total), states
+            total = torch.linalg.solve(torch.eye(states.numel()) - by_states, by_labels @ total)
+            signal = states
         slope = 1 - (signal @ self.tensors["readout.0.weight.0"].T + self.tensors["readout.0.bias"]).tanh() ** 2
         blocks = (self.tensors["readout.1.weight.0"] * slope[:, None]) @ self.tensors["readout.0.weight.0"]
         return torch.block_diag(*blocks) @ total
@@ -137,7 +141,8 @@ class Dense:
 
     def extremes(self, low, high, steps=10):
         """Raw inputs in the box, two for each output, that sign descent finds for its least and its most."""
-        low, high = torch.tensor(low), torch.tensor(high)
+        low = torch.tensor(low)
+        high = torch.tensor(high)
         count = self(low).size
         signs = torch.cat([-torch.eye(count), torch.eye(count)]).double()
         point = ((low + high) / 2).expand(2 * count, *low.shape)
@@ -153,7 +158,8 @@ class Dense:
         nodes, classes = self.net(start).shape
         leaders = self.net(start).argmax(dim=1)
         node, rival = torch.cartesian_prod(torch.arange(nodes), torch.arange(classes)).T
-        leader, every = leaders[node], torch.arange(len(node))
+        leader = leaders[node]
+        every = torch.arange(len(node))
         size = torch.tensor(budgets)[node, None, None]
         change = torch.zeros(len(node), *start.shape, dtype=torch.float64)
         least = torch.full((len(node),), torch.inf, dtype=torch.float64)

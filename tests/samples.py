@@ -11,8 +11,8 @@ import torch
 
 from lipcore import Model, Options
 from lipcore.models.model import Units
-from lipcore.networks.equilibrium import Equilibrium, StateLayer
-from lipcore.networks.layered import Layer, Network
+from lipcore.networks.equilibrium import EquilibriumNetwork, StateLayer
+from lipcore.networks.layered import Layer, LayeredNetwork
 from tests.oracle import dense_operator
 
 ROOT = Path(__file__).parent.parent
@@ -67,9 +67,10 @@ def model_of(layers, *, offset=0.0, scale=1.0, classify=True, **options):
     options = Options(
         **{"activation": "relu", "lipschitz_bound": None, **options}, hidden=[layer.outputs for layer in built[:-1]]
     )
-    inputs, outputs = np.ones(built[0].inputs, np.float32), np.ones(built[-1].outputs, np.float32)
+    inputs = np.ones(built[0].inputs, np.float32)
+    outputs = np.ones(built[-1].outputs, np.float32)
     return Model(
-        network=Network(built, options.activation),
+        network=LayeredNetwork(built, options.activation),
         options=options,
         input_units=Units(inputs * np.float32(offset), inputs * np.float32(scale)),
         output_units=Units(0 * outputs, outputs),
@@ -102,7 +103,9 @@ def with_own_nodes(random, model, nodes, *, classify, path=0.3, trusted=None):
     def tensor(*shape, size=1.0):
         return torch.tensor(size * random.uniform(-1, 1, shape), dtype=torch.float32)
 
-    network, inputs, outputs = model.network, model.network.inputs, model.network.outputs
+    network = model.network
+    inputs = model.network.inputs
+    outputs = model.network.outputs
     network = replace(
         network,
         layers=tuple(Layer(layer.weights, layer.bias * tensor(nodes, layer.outputs)) for layer in network.layers),
@@ -144,15 +147,18 @@ def random_equilibrium(random, graph, *, q=0.4, size=1.0, nonnegative=False, hid
     norm = 1 if options.aggregation == "sym" else np.linalg.norm(dense_operator(graph, options.aggregation, False), 2)
     states = []
     for inputs, outputs in pairwise([3, *hidden]):
-        state, out = draw(4, outputs), draw(outputs, 4, factor=0.5)
+        state = draw(4, outputs)
+        out = draw(outputs, 4, factor=0.5)
         state *= q / (max(norm, 0.1) * np.linalg.norm(out.abs() @ state.abs(), 2))
         reads = {name: draw(4, inputs, factor=size / 2) for name in ("own", "neighbour")}
         edge = draw(4, 2) if "edge_attr" in graph else None
         states.append(StateLayer(**reads, state=state, out=out, bias=draw(4, factor=0.3), edge=edge))
-    readout = Network((Layer({0: draw(4, hidden[-1], factor=0.5)}, draw(4)), Layer({0: draw(3, 4)}, draw(3))), "tanh")
+    readout = LayeredNetwork(
+        (Layer({0: draw(4, hidden[-1], factor=0.5)}, draw(4)), Layer({0: draw(3, 4)}, draw(3))), "tanh"
+    )
     ones = np.ones(3, np.float32)
     return Model(
-        network=Equilibrium(tuple(states), readout, tuple(trusted or ())),
+        network=EquilibriumNetwork(tuple(states), readout, tuple(trusted or ())),
         options=options,
         input_units=Units(draw(3).numpy(), random.uniform(0.5, 2, 3).astype(np.float32)),
         output_units=Units(0 * ones, ones),
@@ -173,7 +179,9 @@ def joined(graphs):
 
 def molecules(count=60, seed=0):
     """Paths of one-hot atoms. `y` says whether the two kinds mostly alternate, which no count of them can tell."""
-    random, graphs, y = np.random.default_rng(seed), [], np.arange(count) % 2
+    random = np.random.default_rng(seed)
+    graphs = []
+    y = np.arange(count) % 2
     for alternates in y:
         kinds = np.arange(2 * random.integers(2, 5)) % 2
         kinds = kinds if alternates else np.sort(kinds)

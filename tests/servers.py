@@ -58,7 +58,8 @@ def train(stack, **request):
 def work_on(client, response):
     """Runs, in this process, the job that an API without a worker has accepted. Gives its id."""
     assert response.status_code == 202, response.text
-    context, job = client.app.state.context, response.json()["id"]
+    context = client.app.state.context
+    job = response.json()["id"]
     run_job(context.settings, context.folder, context.jobs, context.jobs.claim(job))
     return job
 

@@ -27,7 +27,7 @@ from worker.jobs.maintenance import Upkeep, every_second
 from worker.jobs.store import JobStore
 from worker.jobs.supervisor import Supervisor
 from worker.logs import log_as_json
-from worker.storage.folder import Folder
+from worker.storage.folder import DataFolder
 
 log = logging.getLogger("lipserve")
 
@@ -36,7 +36,7 @@ def run_worker(settings: Settings) -> None:
     """Work until SIGTERM or Ctrl-C, and then hand the present job back to the queue."""
     if "," in settings.device:
         raise StartError(f"The device is {settings.device}, but a worker has one. Start a worker for each.")
-    folder = Folder(settings.data_dir)
+    folder = DataFolder(settings.data_dir)
     jobs = JobStore(settings, folder)
     broker = Broker(jobs)
     name = f"lipserve-{secrets.token_hex(3)}@{socket.gethostname()}"

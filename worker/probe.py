@@ -5,10 +5,10 @@ import sys
 
 from worker.config.settings import read_settings
 from worker.jobs.store import JobStore
-from worker.storage.folder import Folder
+from worker.storage.folder import DataFolder
 
 if __name__ == "__main__":
     settings = read_settings()
-    workers = JobStore(settings, Folder(settings.data_dir)).live_workers()
+    workers = JobStore(settings, DataFolder(settings.data_dir)).live_workers()
     here = any(name.endswith(f"@{socket.gethostname()}") for name in workers)
     sys.exit(0 if here else "No worker on this host answers.")

@@ -10,7 +10,8 @@ from benchmarks.equilibrium.cells import COMPARED, FUNCTIONS, METHODS, PUBLISHED
 from benchmarks.equilibrium.report import page
 from benchmarks.resume import append_rows, read_rows
 
-FOLDS, SEEDS = 10, 3
+FOLDS = 10
+SEEDS = 3
 
 
 def cells(datasets: list[str]) -> Iterator[Cell]:

@@ -17,8 +17,8 @@ from lipcore.training.finish import finish
 from lipcore.training.fit import new_objective
 from lipcore.training.loop import new_weights, train
 from lipcore.training.objectives.lagrangian import CONSTRAINT_FUNCTIONS
-from lipcore.training.objectives.mini_batches import BlockObjective, parts
-from lipcore.training.setup.hyperparameters import recipe_for
+from lipcore.training.objectives.mini_batches import MiniBatchObjective, parts
+from lipcore.training.setup.hyperparameters import hyperparameters_for
 from lipcore.training.setup.plan import plan_training
 
 METHODS: dict[str, dict[str, Any]] = {
@@ -97,18 +97,24 @@ def measure(cell: Cell, data: Path, **changes: Any) -> dict[str, Any]:
     options = Options(
         architecture="equilibrium", constraint_function=cell.constraint_function, seed=cell.fold, **settings
     )
-    began, plan = time.perf_counter(), plan_training(graph, options)
-    objective, recipe, curve = new_objective(plan, CPU), recipe_for(plan, "signed"), []
-    assert isinstance(objective, BlockObjective) and options.lipschitz_bound != "auto"
+    began = time.perf_counter()
+    plan = plan_training(graph, options)
+    objective = new_objective(plan, CPU)
+    hyperparameters = hyperparameters_for(plan, "signed")
+    curve = []
+    assert isinstance(objective, MiniBatchObjective) and options.lipschitz_bound != "auto"
     blocks = objective.blocks(TEST)
 
     def watch(network: AnyNetwork) -> None:
         curve.append(round(float(objective.assess(network, blocks, torch.zeros(())).validation_score), 4))
 
-    run = train(objective, new_weights(objective, recipe), recipe, limit=options.lipschitz_bound, watch=watch)
-    model = finish(plan, recipe, run.network, limit=options.lipschitz_bound)
+    run = train(
+        objective, new_weights(objective, hyperparameters), hyperparameters, limit=options.lipschitz_bound, watch=watch
+    )
+    model = finish(plan, hyperparameters, run.network, limit=options.lipschitz_bound)
     seconds = time.perf_counter() - began
-    split, truth = plan.examples.split[0], plan.labels.values[0]
+    split = plan.examples.split[0]
+    truth = plan.labels.values[0]
     answer = predict(model, _only(graph, plan.units(TEST)), device="cpu")
     assert answer.scores is not None and answer.radius is not None and answer.solver is not None
     return {

@@ -57,12 +57,14 @@ def _pairs(rows: Rows) -> Iterator[tuple[str, str, Rows, Rows]]:
 
 def _unconstrained(rows: Rows) -> Iterator[list[object]]:
     for dataset, method, free, _ in _pairs(rows):
-        published, met = "", ""
+        published = ""
+        met = ""
         if figure := PUBLISHED.get(dataset, {}).get(method):
             published = f"{figure[0]} ± {figure[1]}"
             met = "yes" if 100 * _usual(free).mean() >= figure[0] - figure[1] else "**no**"
         ours = _spread(_usual(free)), met, _spread(_column(free, "accuracy"))
-        majority, converged = f"{100 * np.mean(_column(free, 'majority')):.1f}", sum(_column(free, "converged"))
+        majority = f"{100 * np.mean(_column(free, 'majority')):.1f}"
+        converged = sum(_column(free, "converged"))
         yield [f"`{dataset}`", method, published, *ours, majority, f"{converged} of {len(free)}"]
 
 

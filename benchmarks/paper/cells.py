@@ -78,7 +78,8 @@ _graph = lru_cache(1)(read_graph)
 
 
 def measure(cell: Cell, folder: Path, device: str) -> dict[str, Any]:
-    began, graph = time.perf_counter(), _graph(folder / f"{cell.dataset}.npz")
+    began = time.perf_counter()
+    graph = _graph(folder / f"{cell.dataset}.npz")
     model = fit(graph, Options(**cell.options), device=device)
     assert model.training and model.training.metrics["test"]
     certificate = certify(model)

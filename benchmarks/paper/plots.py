@@ -31,7 +31,8 @@ def plot(
         axes = figure.add_subplot(rows, columns, position, title=title, xlabel=x_label, ylabel=y_label)
         for label, values in lines.items():
             style = labels.index(label)
-            colour, marker = _COLOURS[style % len(_COLOURS)], _MARKERS[style % len(_MARKERS)]
+            colour = _COLOURS[style % len(_COLOURS)]
+            marker = _MARKERS[style % len(_MARKERS)]
             (drawn[label],) = axes.plot(x, values, color=colour, marker=marker, markersize=4, linewidth=1.2)
         if any(math.isfinite(value) for values in lines.values() for value in values):
             axes.set(**{f"{log}scale": "log"})

@@ -29,7 +29,9 @@ class Figures:
     """Means over the seeds that have been measured. NaN stands for none."""
 
     def __init__(self, results: dict[str, dict[str, Any]], pairs: Sequence[Pair], seeds: int) -> None:
-        self.pairs, self.seeds, self.missing = pairs, seeds, 0
+        self.pairs = pairs
+        self.seeds = seeds
+        self.missing = 0
         self._runs: dict[tuple[Pair, str, Any], list[dict[str, Any]]] = defaultdict(list)
         for pair, seed in product(pairs, range(seeds)):
             for experiment, place, cell in cells(*pair, seed):
@@ -122,7 +124,8 @@ def _ahead(figures: Figures, pair: Pair) -> str:
 
 
 def _defences(figures: Figures, page: Path) -> str:
-    parts, panels = [], {}
+    parts = []
+    panels = {}
     for pair in figures.pairs:
         names = [name for name in OURS | OTHERS if not np.isnan(figures.accuracies(pair, "defence", [name])[0])]
         panels[_title(pair)] = {name: figures.curve(pair, name, "attacked") for name in names}

@@ -34,8 +34,10 @@ def _ours(attacker: Attacker, budget: float) -> int:
 
 
 def _theirs(peer: torch.nn.Module, x: Tensor, plan: AttackPlan, steps: int) -> int:
-    sources, targets = torch.from_numpy(plan.sources), torch.from_numpy(plan.targets)
-    truth, budget = torch.from_numpy(plan.truth[0])[:, None], _BUDGETS[plan.options.norm]
+    sources = torch.from_numpy(plan.sources)
+    targets = torch.from_numpy(plan.targets)
+    truth = torch.from_numpy(plan.truth[0])[:, None]
+    budget = _BUDGETS[plan.options.norm]
     change = torch.zeros(len(sources), x.shape[1])
     for _ in range(steps):
         change.requires_grad_()
@@ -59,7 +61,8 @@ def rows(setting: Setting) -> Iterator[Row]:
         for name in {case[0] for case in _CASES}
     }
     for architecture, norm, attacked in _CASES:
-        model, budget = models[architecture], _BUDGETS[norm]
+        model = models[architecture]
+        budget = _BUDGETS[norm]
         options = AttackOptions(epsilons=(budget,), norm=norm, method="pgd", steps=steps, attacked_nodes=attacked)
         plan = plan_attack(model, graph, options)
         x = torch.from_numpy(model.input_units.apply(graph.x)).float()

@@ -17,30 +17,32 @@ from lipcore.graph.graph import TRAIN, VALIDATION
 from lipcore.networks.layered import CPU
 from lipcore.training.loop import new_weights, train
 from lipcore.training.objectives.full_batch import Objective
-from lipcore.training.setup.hyperparameters import recipe_for
-from lipcore.training.setup.plan import Plan, plan_training
+from lipcore.training.setup.hyperparameters import hyperparameters_for
+from lipcore.training.setup.plan import TrainingPlan, plan_training
 
 BOUND = 3.0
 """So tight that the projection has work in every epoch."""
 
 
 def _ours(objective: Objective) -> int:
-    recipe = recipe_for(objective.plan, "signed")
-    return train(objective, new_weights(objective, recipe), recipe, limit=BOUND).epochs
+    hyperparameters = hyperparameters_for(objective.plan, "signed")
+    return train(objective, new_weights(objective, hyperparameters), hyperparameters, limit=BOUND).epochs
 
 
-def _plain(plan: Plan, peer: Peer, device: torch.device, epochs: int) -> Callable[[], int]:
+def _plain(plan: TrainingPlan, peer: Peer, device: torch.device, epochs: int) -> Callable[[], int]:
     x = torch.from_numpy(plan.inputs.standardise(plan.graph.x)).to(device)
     y, split = (torch.from_numpy(one[0]).to(device) for one in (plan.labels.values, plan.examples.split))
     training, validation = ((split == part).nonzero()[:, 0] for part in (TRAIN, VALIDATION))
-    taught, held = y[training], y[validation]
+    taught = y[training]
+    held = y[validation]
     optimiser = torch.optim.Adam(peer.parameters(), lr=0.01, weight_decay=5e-4, fused=True)
 
     def run() -> int:
         figures = []
         for _ in range(epochs):
             scores = peer(x)
-            loss, held_out = cross_entropy(scores.index_select(0, training), taught), scores.detach()[validation]
+            loss = cross_entropy(scores.index_select(0, training), taught)
+            held_out = scores.detach()[validation]
             figures += [loss.detach(), cross_entropy(held_out, held), (held_out.argmax(dim=1) == held).float().mean()]
             optimiser.zero_grad()
             loss.backward()

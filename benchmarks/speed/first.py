@@ -37,16 +37,19 @@ def _resident(name: str) -> int:
 def _first(model_file: Path, graph_file: Path, threads: int) -> tuple[float, int]:
     """Seconds and bytes."""
     torch.set_num_threads(threads)
-    model, document = load(model_file), dict(np.load(graph_file))
+    model = load(model_file)
+    document = dict(np.load(graph_file))
     predict(model, hub_graph(20, 40, features=model.network.inputs), device="cpu")
-    before, began = _resident("VmRSS"), time.perf_counter()
+    before = _resident("VmRSS")
+    began = time.perf_counter()
     predict(model, document, device="cpu")
     return time.perf_counter() - began, max(_resident("VmHWM") - before, 1)
 
 
 def _measure(setting: Setting, model: Model, document: dict[str, np.ndarray]) -> tuple[float, int]:
     with tempfile.TemporaryDirectory() as folder:
-        model_file, graph_file = Path(folder, "model"), Path(folder, "graph.npz")
+        model_file = Path(folder, "model")
+        graph_file = Path(folder, "graph.npz")
         save(model, model_file)
         np.savez(graph_file, allow_pickle=False, **document)
         if setting.small:
@@ -57,7 +60,8 @@ def _measure(setting: Setting, model: Model, document: dict[str, np.ndarray]) ->
 
 def rows(setting: Setting) -> Iterator[Row]:
     real = dict(np.load(setting.file()))
-    features, sizes = real["x"].shape[1], (500, 5000) if setting.small else EDGES
+    features = real["x"].shape[1]
+    sizes = (500, 5000) if setting.small else EDGES
     options = Options(lipschitz_bound=10, epochs=2 if setting.small else 50)
     model = fit(hub_graph(200, 2000, features=features), options, device="cpu")
     seconds, memory = _measure(setting, model, real)
@@ -72,7 +76,8 @@ def rows(setting: Setting) -> Iterator[Row]:
     )
     costs = (_measure(setting, model, hub_graph(size // _EDGES_PER_NODE, size, features=features)) for size in sizes)
     for edges, (fewer, ours) in zip(sizes[1:], pairwise(costs), strict=True):
-        times, memories = ours[0] / fewer[0], ours[1] / fewer[1]
+        times = ours[0] / fewer[0]
+        memories = ours[1] / fewer[1]
         yield Row(
             work=f"{work}, {edges:,} edges",
             ours=f"{duration(ours[0])}, {ours[1] / 1e6:,.0f} MB",

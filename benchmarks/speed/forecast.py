@@ -20,7 +20,8 @@ from benchmarks.stack import free_port, wait_for
 from lipcore import read_files
 from worker.config.settings import Settings
 
-CLIENTS, TARGET = 32, 0.5
+CLIENTS = 32
+TARGET = 0.5
 PEERS = {
     "/typed": "an empty route with a pydantic body",
     "/untyped": "an empty route with a `dict` body",
@@ -68,7 +69,8 @@ def rows(setting: Setting) -> Iterator[Row]:
         senders = {path: partial(_send, at, [post(path, body) for body in bodies]) for path, at in ports.items()}
         rates = {path: 1 / seconds for path, seconds in in_turns(senders, rounds).items()}
     for path, peer in PEERS.items():
-        share, counts = rates["/predict"] / rates[path], path == next(iter(PEERS))
+        share = rates["/predict"] / rates[path]
+        counts = path == next(iter(PEERS))
         yield Row(
             work=f"A traffic forecast with intervals, {CLIENTS} clients",
             ours=f"{rates['/predict']:.0f} requests/s",

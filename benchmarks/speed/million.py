@@ -23,9 +23,12 @@ from benchmarks.speed.generated import hub_graph
 from benchmarks.speed.rows import Row, Setting, duration
 from benchmarks.stack import Stack, wait_for
 
-NODES, EDGES, EPOCHS = 1_000_000, 10_000_000, 30
+NODES = 1_000_000
+EDGES = 10_000_000
+EPOCHS = 30
 _BOUND = 10
-_MOST_BYTES, _MOST_TIMES = 8e9, 2
+_MOST_BYTES = 8e9
+_MOST_TIMES = 2
 
 
 @dataclass(frozen=True)
@@ -70,7 +73,8 @@ def _journey(stack: Stack, file: Path, epochs: int) -> _Journey:
     moments.append(time.perf_counter())
     result = served.train(stack, dataset=record["id"], lipschitz_bound=_BOUND, epochs=epochs)
     moments.append(time.perf_counter())
-    request, as_npz = {"model": result["model"]}, {"Accept": "application/x-npz"}
+    request = {"model": result["model"]}
+    as_npz = {"Accept": "application/x-npz"}
     answer = stack.http.post("/predict", json=request, headers=as_npz, timeout=600).raise_for_status()
     moments.append(time.perf_counter())
     radius = np.load(io.BytesIO(answer.content))["radius"]
@@ -118,7 +122,8 @@ def _per_edge(work: str, seconds: list[float], journeys: list[_Journey], peer: s
 def rows(setting: Setting) -> Iterator[Row]:
     nodes, edges, epochs = (200, 1000, 2) if setting.small else (NODES, EDGES, EPOCHS)
     with tempfile.TemporaryDirectory() as folder, served.service(setting) as (stack, _):
-        tiny, large = Path(folder, "tiny.npz"), Path(folder, "large.npz")
+        tiny = Path(folder, "tiny.npz")
+        large = Path(folder, "large.npz")
         np.savez(large, allow_pickle=False, **hub_graph(nodes, edges))
         if not setting.small:  # So that neither graph pays for the start of the worker.
             np.savez(tiny, allow_pickle=False, **hub_graph(200, 1000))
@@ -126,7 +131,8 @@ def rows(setting: Setting) -> Iterator[Row]:
         with _watching(stack) as samples:
             both = [_journey(stack, file, epochs) for file in (setting.file(), large)]
         alone = [_epoch(stack, one.dataset, 0.01 if setting.small else 4) for one in both]
-    peer, ours = setting.graphs[0], both[1]
+    peer = setting.graphs[0]
+    ours = both[1]
     work = f"{ours.nodes:,} nodes, {ours.edges:,} edges: upload, {epochs} epochs, every radius"
     yield _per_edge(work, [sum(one.seconds.values()) for one in both], both, peer, judged=True)
     for step in ours.seconds:

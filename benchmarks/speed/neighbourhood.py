@@ -22,13 +22,16 @@ from benchmarks.speed.served import service, train, upload
 from benchmarks.speed.wire import Connection, post
 from lipcore.graph.arrays import Array
 
-PICKED, FEATURES, GROWTH = 10, 16, 1.5
+PICKED = 10
+FEATURES = 16
+GROWTH = 1.5
 _HOPS = 3
 
 
 def _lattice(nodes: int) -> dict[str, Array]:
     """Its nodes are numbered at random, so that no neighbourhood lies together in memory."""
-    side, random = math.isqrt(nodes), np.random.default_rng(0)
+    side = math.isqrt(nodes)
+    random = np.random.default_rng(0)
     grid = random.permutation(side * side).reshape(side, side)
     pairs = [(grid[:-1], grid[1:]), (grid[:, :-1], grid[:, 1:])]
     edges = np.hstack([np.stack([one.ravel(), other.ravel()]) for one, other in pairs])
@@ -41,7 +44,8 @@ def _npz(arrays: dict[str, Array]) -> bytes:
 
 
 def _median_reach(document: dict[str, Array], picks: list[list[int]]) -> float:
-    nodes, (one, other) = len(document["x"]), document["edge_index"]
+    nodes = len(document["x"])
+    (one, other) = document["edge_index"]
     links = csr_array((np.ones(len(one), bool), (one, other)), shape=(nodes, nodes))
     reached = np.zeros((nodes, len(picks)), bool)
     reached[np.array(picks).T, np.arange(len(picks))] = True
@@ -61,7 +65,10 @@ def rows(setting: Setting) -> Iterator[Row]:
         "a large lattice": _lattice(large),
         "a graph with hubs": hub_graph(large // 2, 5 * large // 2, features=FEATURES),
     }
-    random, some, every, reach = np.random.default_rng(0), {}, {}, {}
+    random = np.random.default_rng(0)
+    some = {}
+    every = {}
+    reach = {}
     with service(setting) as (stack, port):
         taught = upload(stack, content=_npz(hub_graph(small // 10 + 50, small // 2, features=FEATURES)))
         model = train(stack, dataset=taught, lipschitz_bound=10, hidden=[16] * (_HOPS - 1), epochs=5)["model"]
@@ -88,7 +95,8 @@ def rows(setting: Setting) -> Iterator[Row]:
             target="",
             met=None,
         )
-    ours, peer = few["a large lattice"], few["a small lattice"]
+    ours = few["a large lattice"]
+    peer = few["a small lattice"]
     yield Row(
         work=f"`/predict` for {PICKED} nodes of the large lattice",
         ours=duration(ours),

@@ -19,7 +19,8 @@ class Peer(torch.nn.Module):
         super().__init__()
         pairs = pairwise(widths)
         made = [GCNConv(*pair, cached=True) if architecture == "gcn" else SAGEConv(*pair) for pair in pairs]
-        self.layers, self._adjacency = torch.nn.ModuleList(made).to(adjacency.device), adjacency
+        self.layers = torch.nn.ModuleList(made).to(adjacency.device)
+        self._adjacency = adjacency
 
     def forward(self, x: Tensor) -> Tensor:
         for position, layer in enumerate(self.layers):

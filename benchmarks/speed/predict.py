@@ -43,7 +43,8 @@ def _forward(peer: Peer, x: torch.Tensor, repeats: int) -> int:
 
 
 def rows(setting: Setting) -> Iterator[Row]:
-    graph, random = read_graph(setting.file()), np.random.default_rng(0)
+    graph = read_graph(setting.file())
+    random = np.random.default_rng(0)
     rounds, repeats = (1, 1) if setting.small else (15, 3)
     features = [(graph.x + random.normal(0, 0.01, graph.x.shape)).astype(np.float32) for _ in range(3)]
     with service(setting) as (stack, port), closing(Connection(port)) as connection:
@@ -55,7 +56,8 @@ def rows(setting: Setting) -> Iterator[Row]:
         contenders = {name: partial(_forward, peer, torch.from_numpy(features[0]), repeats) for name, peer in others}
         ask = partial(_ask, connection, cycle(map(_request, features)), graph.nodes, repeats)
         times = in_turns(contenders | {"ours": ask}, rounds)
-    ours, best = times.pop("ours"), min(times, key=times.__getitem__)
+    ours = times.pop("ours")
+    best = min(times, key=times.__getitem__)
     yield Row(
         work=f"`/predict` over HTTP, new features for all of {setting.graphs[0]}, with every radius",
         ours=duration(ours),

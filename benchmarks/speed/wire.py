@@ -20,7 +20,8 @@ class Connection:
     """To a port of this machine, with one request open at a time. Any status but 200 is an error."""
 
     def __init__(self, port: int) -> None:
-        self.socket, self._received = socket.create_connection(("127.0.0.1", port), timeout=120), bytearray()
+        self.socket = socket.create_connection(("127.0.0.1", port), timeout=120)
+        self._received = bytearray()
         self.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
 
     def close(self) -> None:

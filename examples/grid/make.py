@@ -4,12 +4,15 @@ from pathlib import Path
 
 import numpy as np
 
-HOURS, BASE_MVA, SLACK_VOLTAGE = 400, 100, 1.02
+HOURS = 400
+BASE_MVA = 100
+SLACK_VOLTAGE = 1.02
 BUSES = [10, 20, 30, 40, 50, 60]
 LOADS = np.array([0, 30 + 10j, 25 + 8j, 20 + 7j, 25 + 9j, 18 + 6j])
 LINES = [(0, 1, 0.06), (0, 1, 0.06), (0, 2, 0.08), (1, 3, 0.1), (2, 3, 0.09), (3, 4, 0.08), (4, 5, 0.12)]
 
-folder, random = Path(__file__).parent, np.random.default_rng(5)
+folder = Path(__file__).parent
+random = np.random.default_rng(5)
 admittance = np.zeros((len(BUSES),) * 2, complex)
 for one, other, reactance in LINES:
     admittance[np.ix_([one, other], [one, other])] += np.array([[1, -1], [-1, 1]]) / (reactance * (0.25 + 1j))

@@ -4,9 +4,12 @@ from pathlib import Path
 
 import numpy as np
 
-SENSORS, STEPS, STEPS_PER_DAY = 10, 1440, 288
+SENSORS = 10
+STEPS = 1440
+STEPS_PER_DAY = 288
 
-folder, random = Path(__file__).parent, np.random.default_rng(3)
+folder = Path(__file__).parent
+random = np.random.default_rng(3)
 ids = [f"km{2 * sensor + 1}" for sensor in range(SENSORS)]
 hours = 24 * np.arange(STEPS + 222) / STEPS_PER_DAY % 24
 rush = np.exp(-((hours - 8) ** 2) / 1.5) + np.exp(-((hours - 17.5) ** 2) / 2.5)
@@ -30,6 +33,7 @@ write("last-hour.csv", list(range(len(hours) - 26, len(hours) - 14)))
 pairs = [f"{ids[one]},{ids[two]},{2000 * (two - one)}\n" for one in range(SENSORS) for two in range(one + 1, SENSORS)]
 (folder / "distances.csv").write_text("from,to,distance\n" + "".join(pairs))
 bearings = 0.9 * np.sin(np.arange(SENSORS) / 1.8)
-north, east = 45 + np.cumsum(2 * np.sin(bearings)) / 111.2, 5 + np.cumsum(2 * np.cos(bearings)) / 78.6
+north = 45 + np.cumsum(2 * np.sin(bearings)) / 111.2
+east = 5 + np.cumsum(2 * np.cos(bearings)) / 78.6
 places = [f"{name},{lat:.5f},{lon:.5f}\n" for name, lat, lon in zip(ids, north, east, strict=True)]
 (folder / "sensors.csv").write_text("sensor_id,latitude,longitude\n" + "".join(places))

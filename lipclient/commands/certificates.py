@@ -50,7 +50,9 @@ def verify(
     from lipclient import checker, dsse
 
     try:
-        content, signer, notes = certificate.read_bytes(), None, []
+        content = certificate.read_bytes()
+        signer = None
+        notes = []
         if key is not None:
             known = dsse.read_keys(Path(key).read_bytes() if os.path.exists(key) else key.encode())  # noqa: PTH110
             signer = dsse.signer(content, known)

@@ -142,7 +142,8 @@ def _examples(kind: Any) -> str:
 
 def parse(text: str, kind: Any) -> Any:
     """The first of a type's choices that the text fits. A list has commas, a pair a colon, and JSON is as it is."""
-    text, choices = text.strip(), _choices(kind)
+    text = text.strip()
+    choices = _choices(kind)
     if text.startswith(('"', "[", "{")):
         with suppress(ValueError):
             return json.loads(text, object_pairs_hook=_by_name)
@@ -157,7 +158,8 @@ def parse(text: str, kind: Any) -> Any:
 
 
 def _parse_one(text: str, kind: Any) -> Any:
-    origin, inner = get_origin(kind), get_args(kind)
+    origin = get_origin(kind)
+    inner = get_args(kind)
     if kind is str or (origin is Literal and text in inner):
         return text
     if kind is int and re.fullmatch(r"0|-?[1-9][0-9]*", text):

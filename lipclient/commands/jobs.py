@@ -56,10 +56,12 @@ def train(
     with connected(url) as client:
         from lipclient.client import dataset_id
 
-        source, notes = whole(data), list[str]()
+        source = whole(data)
+        notes = list[str]()
         if reader or any(files.values()) or not (dataset_id(source) or (not source and "init" in options)):
             dataset = store(client, source, files, reader)
-            source, notes = dataset.id, dataset.warnings
+            source = dataset.id
+            notes = dataset.warnings
             remark(*words.of_dataset(dataset))
             warn(notes)
         job = client.start_training(source, **options)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 if TYPE_CHECKING:
-    from worker.storage.folder import Folder
+    from worker.storage.folder import DataFolder
 
 DataDir = Annotated[Path | None, typer.Option(help="The folder of data sets and models.", show_default="lipserve-data")]
 
@@ -24,8 +24,8 @@ def explained() -> Iterator[None]:
         raise typer.Exit(1) from None
 
 
-def open_folder(data_dir: Path | None, *, create: bool = False) -> "Folder":
+def open_folder(data_dir: Path | None, *, create: bool = False) -> "DataFolder":
     from worker.config.settings import read_settings
-    from worker.storage.folder import Folder
+    from worker.storage.folder import DataFolder
 
-    return Folder(read_settings(data_dir=data_dir).data_dir, create=create)
+    return DataFolder(read_settings(data_dir=data_dir).data_dir, create=create)

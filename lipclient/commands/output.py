@@ -59,7 +59,8 @@ def table(columns: Columns) -> str:
     laid = []
     for name, values in columns.items():
         cells = [name, *(_cell(value, name) for value in values)]
-        width, numeric = max(map(len, cells)), any(type(value) in (int, float) for value in values)
+        width = max(map(len, cells))
+        numeric = any(type(value) in (int, float) for value in values)
         laid.append([cell.rjust(width) if numeric else cell.ljust(width) for cell in cells])
     return "".join("  ".join(row).rstrip() + "\n" for row in zip(*laid, strict=True))
 

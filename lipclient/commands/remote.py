@@ -49,7 +49,8 @@ def in_flags(text: str) -> str:
     """The server's `set missing_value=0` becomes `set --missing-value 0`."""
 
     def respell(found: re.Match[str]) -> str:
-        name, value = found[1] or found[3] or found[4], found[2]
+        name = found[1] or found[3] or found[4]
+        value = found[2]
         if name not in _NAMES:
             return found[0]
         if value is None and name in _SWITCHES:

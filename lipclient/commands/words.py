@@ -14,7 +14,8 @@ _BASELINES = {
     "node_mean": "each node's usual value",
     "ridge": "a linear fit",
 }
-_MOST_COLUMNS, _WIDTH = 8, 100
+_MOST_COLUMNS = 8
+_WIDTH = 100
 
 
 def wrapped(*paragraphs: str) -> Iterator[str]:
@@ -63,7 +64,8 @@ def _advice(model: "Trained") -> Iterator[str]:
         found: float | None = 1 - scores["accuracy"] if "accuracy" in scores else scores.get("rmse")
         return found
 
-    own, options = error(model.metrics), model.options
+    own = error(model.metrics)
+    options = model.options
     better = [
         k for k, one in model.baselines.items() if own and (other := error(one)) is not None and other < 0.95 * own
     ]

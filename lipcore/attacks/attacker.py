@@ -7,11 +7,11 @@ import torch
 from torch import Tensor
 
 from lipcore.attacks.ball import Ball
-from lipcore.attacks.methods import METHODS, Climb
-from lipcore.attacks.objectives import LargeErrors, WrongClasses
+from lipcore.attacks.methods import METHODS, GradientAscent
+from lipcore.attacks.objectives import ClassificationObjective, RegressionObjective
 from lipcore.attacks.plan import AttackPlan, Run
 from lipcore.attacks.state import Search
-from lipcore.attacks.surrogate import basis_of, surface_of
+from lipcore.attacks.surrogate import basis_of, surrogate_of
 
 
 class Attacker:
@@ -20,14 +20,16 @@ class Attacker:
     def __init__(
         self, plan: AttackPlan, device: torch.device, tick: Callable[[str, float], None] = lambda *_: None
     ) -> None:
-        self._plan, self._device, self._tick = plan, device, tick
+        self._plan = plan
+        self._device = device
+        self._tick = tick
         self._free = torch.from_numpy(plan.free).to(device, torch.float32)
         self._zero = torch.zeros_like(self._free)
         basis = basis_of(plan)
         self._basis = None if basis is None else basis.to(self._free)
-        self._surface = surface_of(plan, device, 0, basis)
+        self._surface = surrogate_of(plan, device, 0, basis)
         clean = self._surface(self._into_basis(self._zero))
-        self._goal = (WrongClasses if plan.model.classes else LargeErrors)(plan, clean)
+        self._goal = (ClassificationObjective if plan.model.classes else RegressionObjective)(plan, clean)
 
     def _into_basis(self, change: Tensor) -> Tensor:
         return change if self._basis is None else change @ self._basis
@@ -41,9 +43,10 @@ class Attacker:
             start = search.smooth_start if run.method == "smooth" and search.smooth_start is not None else self._zero
             if run.restart:
                 start = ball.random(self._free, torch.Generator().manual_seed(seed))
-            start, noisy = self._into_basis(start), self._plan.model.options.smoothing_noise is not None
-            surface = surface_of(self._plan, self._device, seed) if noisy else self._surface
-            climb = Climb(surface, self._goal, run, start, partial(self._tick, str(run), budget))
+            start = self._into_basis(start)
+            noisy = self._plan.model.options.smoothing_noise is not None
+            surrogate = surrogate_of(self._plan, self._device, seed) if noisy else self._surface
+            climb = GradientAscent(surrogate, self._goal, run, start, partial(self._tick, str(run), budget))
             METHODS[run.method](climb, ball, start)
             best = climb.best if self._basis is None else climb.best @ self._basis.T
             if run.method == "smooth" and not run.restart:

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from lipcore.attacks.plan import AttackPlan
-from lipcore.certification.robustness.budget import Exposure
+from lipcore.certification.robustness.budget import BudgetBounds
 from lipcore.errors import CertificateError, InputError
 from lipcore.graph.graph import UNLABELLED
 from lipcore.inference.forward import Served, serve
@@ -33,13 +33,15 @@ class Outcome:
         return math.isfinite(self.score) and bool(np.isfinite(self.served.values).all())
 
 
-class Judge:
+class AttackEvaluator:
     """For one example of a plan, and those of the scored nodes that have a label in it."""
 
     def __init__(self, plan: AttackPlan, example: int, device: torch.device, *, thorough: bool) -> None:
         truth = plan.truth[example]
         known = truth != UNLABELLED if plan.model.classes else ~np.isnan(truth).all(axis=1)
-        self._x, self._free, self._device = plan.x[example], plan.free[example], device
+        self._x = plan.x[example]
+        self._free = plan.free[example]
+        self._device = device
         self._plan = plan = replace(plan, targets=plan.targets[known], truth=truth[known])
         self._units = plan.model.output_units.at(plan.targets)
         self.labels = int(np.count_nonzero(~np.isnan(plan.truth)))
@@ -49,7 +51,7 @@ class Judge:
         proof = self.clean.served.proof
         self._exposure = None
         if proof is not None:
-            self._exposure = Exposure(
+            self._exposure = BudgetBounds(
                 network=proof.network,
                 operator=proof.operator,
                 outputs=proof.outputs,
@@ -80,7 +82,8 @@ class Judge:
 
     def try_out(self, change: Tensor, budget: float) -> Outcome:
         """The change is first shrunk until what it really adds to the raw readings is inside the budget."""
-        plan, scale = self._plan, self._plan.model.input_units.scale.astype(np.float64)
+        plan = self._plan
+        scale = self._plan.model.input_units.scale.astype(np.float64)
         before = self._x[plan.sources]
         delta = change.nan_to_num(0, 0, 0).cpu().double().numpy() * scale * self._free
         largest = np.maximum(_INSIDE * FLOAT32_MAX, np.abs(before))
@@ -94,13 +97,15 @@ class Judge:
 
     def certified(self, budget: float) -> float | None:
         """The score that no change within the budget can pass, or None if the model has no certificate."""
-        plan, exposure = self._plan, self._exposure
+        plan = self._plan
+        exposure = self._exposure
         if exposure is None:
             return None
         if plan.model.classes:
             correct = self.clean.served.classes[plan.targets] == plan.truth
             return exposure.surviving(correct, budget) / len(correct)
-        numbers, units = self._numbers(self.clean.served), self._units
+        numbers = self._numbers(self.clean.served)
+        units = self._units
         unscaling = 8 * UNIT_ROUNDOFF * (np.abs(units.offset) + np.abs(numbers) + np.abs(plan.truth))
         ceiling = exposure.largest_rmse(
             np.abs(numbers - plan.truth) + unscaling, units.scale.astype(np.float64), budget
@@ -109,7 +114,8 @@ class Judge:
 
     def probabilistic(self, budget: float) -> float | None:
         """For `smoothing`, the share of nodes that are right and have a probabilistic radius above the budget."""
-        plan, served = self._plan, self.clean.served
+        plan = self._plan
+        served = self.clean.served
         if served.votes is None:
             return None
         length = budget * (1 if plan.options.norm == "l2" else self.clean.delta.size**0.5)
@@ -120,7 +126,8 @@ class Judge:
     @np.errstate(over="ignore", invalid="ignore")
     def check(self, outcome: Outcome, budget: float, certified: float | None) -> None:
         """Raises `CertificateError` if the outcome breaks the certified score, a node's radius, or the bound."""
-        plan, exposure = self._plan, self._exposure
+        plan = self._plan
+        exposure = self._exposure
         if exposure is None:
             return
         before, after = (one.served.values[plan.targets] for one in (self.clean, outcome))

@@ -12,7 +12,7 @@ _TEMPERATURES = (0.5, 0.005)
 """The first and last of `smooth`, as shares of the median margin."""
 
 
-class Goal(ABC):
+class AttackObjective(ABC):
     """Both methods take the outputs at the scored nodes, [B, n, outputs], and give one number per example."""
 
     @abstractmethod
@@ -23,12 +23,13 @@ class Goal(ABC):
     def harm(self, outputs: Tensor) -> Tensor: ...
 
 
-class WrongClasses(Goal):
+class ClassificationObjective(AttackObjective):
     def __init__(self, plan: AttackPlan, clean: Tensor) -> None:
         truth = torch.from_numpy(plan.truth).to(clean.device)
         self._known = truth != UNLABELLED
         aims = truth.clamp(min=0) if plan.aim is None else torch.full_like(truth, plan.aim)
-        self._classes, self._sign = aims[..., None], 1 if plan.aim is None else -1
+        self._classes = aims[..., None]
+        self._sign = 1 if plan.aim is None else -1
         margins = self._margins(clean)
         self._typical = float(margins[self._known & (margins > 0)].median().nan_to_num(1))
 
@@ -58,7 +59,7 @@ class WrongClasses(Goal):
         return ((self._margins(outputs) < 0) & self._known).sum(dim=1)
 
 
-class LargeErrors(Goal):
+class RegressionObjective(AttackObjective):
     """The squared error in raw units, divided by the largest output scale."""
 
     def __init__(self, plan: AttackPlan, clean: Tensor) -> None:

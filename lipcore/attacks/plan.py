@@ -11,7 +11,7 @@ from lipcore.graph.graph import UNLABELLED, Graph, Label, Labels
 from lipcore.graph.splits import PARTS, splits_nodes
 from lipcore.models.examples import Examples, evenly, examples_of
 from lipcore.models.input_layout import find_feature
-from lipcore.models.matching import Matched, match
+from lipcore.models.matching import MatchedInput, match
 from lipcore.models.model import Model
 from lipcore.numerics.rounding import Floats
 from lipcore.options.attack import AttackOptions, Nodes
@@ -19,7 +19,8 @@ from lipcore.options.attack import AttackOptions, Nodes
 _STEPS = {"pgd": 100, "apgd": 1000, "smooth": 300, "short apgd": 100}
 _FEWER_STEPS = {"pgd": 20, "apgd": 40, "smooth": 40, "short apgd": 20}
 
-_MOST_SNAPSHOTS, _MOST_READINGS = 512, 2**24
+_MOST_SNAPSHOTS = 512
+_MOST_READINGS = 2**24
 """A part of the split is thinned to both."""
 
 
@@ -36,7 +37,7 @@ class Run:
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class AttackPlan:
-    matched: Matched
+    matched: MatchedInput
     options: AttackOptions
     ends: Ints
     """[B]: the last snapshot of each example that is attacked."""
@@ -78,11 +79,14 @@ class AttackPlan:
 def plan_attack(model: Model, graph: Graph, options: AttackOptions) -> AttackPlan:
     """Raises `InputError` for a model, data and options that do not fit together."""
     trained_on = model.training is not None and model.training.data_hash == graph.hash
-    matched, has_split = match(model, graph), trained_on or graph.split is not None
-    examples, warnings = _examples(matched), list(matched.warnings)
+    matched = match(model, graph)
+    has_split = trained_on or graph.split is not None
+    examples = _examples(matched)
+    warnings = list(matched.warnings)
     split = examples.split if has_split else None
     held_out: Nodes = "test" if has_split else "all"
-    scored, times = options.nodes, options.snapshots
+    scored = options.nodes
+    times = options.snapshots
     if graph.x.ndim == 2:
         if times is not None:
             raise InputError(f"snapshots is {show(times)}, but x has only one. Leave snapshots out.")
@@ -93,7 +97,8 @@ def plan_attack(model: Model, graph: Graph, options: AttackOptions) -> AttackPla
     if scored is None:
         scored = held_out if graph.x.ndim == 2 or splits_nodes(graph) else "all"
     rows = np.arange(1) if times is None else _select_snapshots(matched, examples, split, times, warnings)
-    split, known = None if split is None else split[rows], examples.labels.known[rows]
+    split = None if split is None else split[rows]
+    known = examples.labels.known[rows]
     targets = _select(matched, split, scored, "nodes")
     labelled = np.asarray(known.any(axis=0))
     if isinstance(scored, str):
@@ -105,7 +110,8 @@ def plan_attack(model: Model, graph: Graph, options: AttackOptions) -> AttackPla
             else "they have"
         )
         raise InputError(f"nodes is {show(scored)}, but {fault} no label in y. Score nodes that have one.")
-    rows, attacked = rows[known[:, targets].any(axis=1)], options.attacked_nodes
+    rows = rows[known[:, targets].any(axis=1)]
+    attacked = options.attacked_nodes
     quick = times is None and model.options.architecture != "equilibrium"
     return AttackPlan(
         matched=matched,
@@ -120,8 +126,10 @@ def plan_attack(model: Model, graph: Graph, options: AttackOptions) -> AttackPla
     )
 
 
-def _examples(matched: Matched) -> Examples:
-    model, graph, options = matched.model, matched.graph, matched.model.options
+def _examples(matched: MatchedInput) -> Examples:
+    model = matched.model
+    graph = matched.graph
+    options = matched.model.options
     if options.target is not None:
         options = replace(options, target=find_feature("target", options.target, model.feature_names, graph.features))
     elif options.pooling and graph.x.ndim == 3:
@@ -129,11 +137,11 @@ def _examples(matched: Matched) -> Examples:
     elif graph.labels is None or graph.labels.values.shape[: graph.x.ndim - 1] != (*graph.x.shape[:-2], matched.rows):
         unit = "graph" if options.pooling else "node"
         raise InputError(f"The graph has no y per {unit}, so an attack cannot be scored. Add a label for each {unit}.")
-    return examples_of(graph, model.frame, options, order=matched.columns)
+    return examples_of(graph, model.layout, options, order=matched.columns)
 
 
 def _select_snapshots(
-    matched: Matched, examples: Examples, split: Array | None, snapshots: Nodes, warnings: list[str]
+    matched: MatchedInput, examples: Examples, split: Array | None, snapshots: Nodes, warnings: list[str]
 ) -> Ints:
     """Rows of `examples`."""
     if not isinstance(snapshots, str):
@@ -152,7 +160,7 @@ def _select_snapshots(
         rows = examples.holding(PARTS[snapshots])
     if not len(rows):
         raise InputError(f'snapshots is {show(snapshots)}, which holds none. List some, or use "all".')
-    most = max(_MOST_READINGS // (matched.graph.nodes * examples.frame.columns), 1)
+    most = max(_MOST_READINGS // (matched.graph.nodes * examples.layout.columns), 1)
     if not isinstance(snapshots, str):
         if len(rows) > most:
             raise InputError(
@@ -163,14 +171,14 @@ def _select_snapshots(
     return evenly(rows, most)
 
 
-def _sources(matched: Matched, split: Array | None, attacked: Nodes | None, targets: Ints) -> Ints:
+def _sources(matched: MatchedInput, split: Array | None, attacked: Nodes | None, targets: Ints) -> Ints:
     rows = targets if attacked is None else _select(matched, split, attacked, "attacked_nodes")
     if not matched.model.options.pooling or isinstance(attacked, tuple):
         return rows
     return np.flatnonzero(np.isin(matched.graph.graph_of_node, rows))
 
 
-def _select(matched: Matched, split: Array | None, nodes: Nodes, name: str) -> Ints:
+def _select(matched: MatchedInput, split: Array | None, nodes: Nodes, name: str) -> Ints:
     """For a graph task these are graphs, except in a list of attacked nodes."""
     if nodes == "all":
         return np.arange(matched.rows)
@@ -200,7 +208,8 @@ def _truth(model: Model, labels: Labels, values: Array) -> Array:
     if model.classes or labels.outputs != model.network.outputs:
         wanted = "classes" if model.classes else f"{model.network.outputs}"
         raise InputError(f"y has {labels.outputs} number(s) per node, but the model predicts {wanted}. Send those.")
-    ours, theirs = model.output_names, labels.names
+    ours = model.output_names
+    theirs = labels.names
     if ours is None or theirs is None:
         return values.astype(np.float64)
     if set(ours) != set(theirs):

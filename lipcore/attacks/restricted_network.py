@@ -10,25 +10,33 @@ from scipy.sparse import csr_array
 from torch import Tensor
 
 from lipcore.graph.arrays import Ints
-from lipcore.networks.input_subspace import along
-from lipcore.networks.layered import Layer, Network
+from lipcore.networks.input_subspace import layer_in_basis
+from lipcore.networks.layered import Layer, LayeredNetwork
 from lipcore.operators.product import SparseProduct
 from lipcore.operators.sparse import SparseOperator
 
 
-def between(
-    network: Network, operator: SparseOperator, signal: Tensor, sources: Ints, targets: Ints, basis: Tensor | None
+def restricted_network(
+    network: LayeredNetwork,
+    operator: SparseOperator,
+    signal: Tensor,
+    sources: Ints,
+    targets: Ints,
+    basis: Tensor | None,
 ) -> Callable[[Tensor], Tensor]:
     """For two layers or more, whose first and last reach a neighbour. With a `basis`, a change is given in that."""
-    device, (first, *middle, last) = signal.device, network.layers
-    propagate, activation = operator.product(device, signal.dtype), network.activation.apply
+    device = signal.device
+    (first, *middle, last) = network.layers
+    propagate = operator.product(device, signal.dtype)
+    activation = network.activation.apply
     leaving, arriving = (
         SparseProduct(csr_array(part), symmetric=False, device=device, dtype=signal.dtype)
         for part in (operator.matrix[:, sources], operator.matrix[targets])
     )
     attacked, scored = (torch.from_numpy(nodes).to(device) for nodes in (sources, targets))
-    clean, deepest = first(signal, propagate), max(first.weights)
-    entry = first if basis is None else along(first, basis, clean)
+    clean = first(signal, propagate)
+    deepest = max(first.weights)
+    entry = first if basis is None else layer_in_basis(first, basis, clean)
     one_short = Layer({hop - 1: w for hop, w in last.weights.items() if hop}, signal.new_zeros(last.outputs))
     bias = last.bias if last.bias.ndim == 1 else last.bias[scored]
 

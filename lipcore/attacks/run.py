@@ -12,15 +12,15 @@ import numpy as np
 import torch
 
 from lipcore.attacks.attacker import Attacker
-from lipcore.attacks.evaluation import Judge
+from lipcore.attacks.evaluation import AttackEvaluator
 from lipcore.attacks.plan import AttackPlan, plan_attack
-from lipcore.attacks.state import Finding, Search, Standing, identity
+from lipcore.attacks.state import AttackState, Finding, Search, identity
 from lipcore.certification.certifier import subject_of
 from lipcore.checkpoints import Checkpoints
 from lipcore.device import Device, choose_device
 from lipcore.formats.source import GraphSource, read_graph
 from lipcore.graph.arrays import Ints
-from lipcore.models.checkpointer import Keeper
+from lipcore.models.checkpointer import Checkpointer
 from lipcore.models.examples import batches
 from lipcore.models.model import Model
 from lipcore.numerics.rounding import Floats, round_up, safe_norm
@@ -60,18 +60,21 @@ class AttackResult:
 
         It is [N, F]; or [B, N, F], one for each of `snapshots`; or for a forecast [B, window, N, F].
         """
-        plan, frame = self._plan, self._plan.model.frame
-        whole = np.zeros((len(plan.ends), plan.graph.nodes, frame.columns))
+        plan = self._plan
+        layout = self._plan.model.layout
+        whole = np.zeros((len(plan.ends), plan.graph.nodes, layout.columns))
         whole[:, plan.matched.as_sent(plan.sources)] = self._deltas[row]
-        readings = frame.as_readings(whole)
+        readings = layout.as_readings(whole)
         if plan.matched.columns is not None:
             readings = readings[..., np.argsort(plan.matched.columns)]
         return readings if plan.model.options.window else readings[:, 0] if plan.graph.x.ndim == 3 else readings[0, 0]
 
 
 class _Progress:
-    def __init__(self, standing: Standing, steps: int, report: Callable[[AttackProgress], None] | None) -> None:
-        self._standing, self._steps, self._report = standing, steps, report
+    def __init__(self, standing: AttackState, steps: int, report: Callable[[AttackProgress], None] | None) -> None:
+        self._standing = standing
+        self._steps = steps
+        self._report = report
 
     def tell(self, stage: str, budget: float, steps: int = 0) -> None:
         self._standing.step += steps
@@ -89,8 +92,9 @@ def _attack_batch(
     thorough: bool,
 ) -> Iterator[tuple[float, Finding]]:
     """The first budget is 0, which gives the clean scores. `offer` is called wherever `search` could go on."""
-    judges = [Judge(plan, example, device, thorough=thorough) for example in range(len(plan.ends))]
-    attacker, leaders = Attacker(plan, device, partial(progress.tell, steps=1)), search.leaders
+    judges = [AttackEvaluator(plan, example, device, thorough=thorough) for example in range(len(plan.ends))]
+    attacker = Attacker(plan, device, partial(progress.tell, steps=1))
+    leaders = search.leaders
     worst = [judge.outcome(one[1]) if one else judge.clean for judge, one in zip(judges, leaders, strict=True)]
     metric = "accuracy" if plan.model.classes else "rmse"
     for budget in sorted({0.0, *plan.options.epsilons})[search.budgets_done :]:
@@ -109,7 +113,8 @@ def _attack_batch(
                 outcome = judge.try_out(changes[example], budget)
                 judge.check(outcome, budget, search.certified[example])
                 if outcome.harm > worst[example].harm:
-                    worst[example], leaders[example] = outcome, (str(run), outcome.delta)
+                    worst[example] = outcome
+                    leaders[example] = (str(run), outcome.delta)
             offer()
         for judge, outcome, proven, leader in zip(judges, worst, search.certified, leaders, strict=True):
             rates = {"target_rate": outcome.target_rate, "probabilistic_accuracy": judge.probabilistic(budget)}
@@ -120,7 +125,9 @@ def _attack_batch(
                 budget,
                 Finding(labels=judge.labels, scores=scores, method=method, seconds=search.seconds, delta=outcome.delta),
             )
-        search.budgets_done, search.certified, search.runs_done = search.budgets_done + 1, None, 0
+        search.budgets_done = search.budgets_done + 1
+        search.certified = None
+        search.runs_done = 0
 
 
 def _pool(budget: float, findings: list[Finding]) -> dict[str, Any]:
@@ -155,7 +162,8 @@ def attack(
     It goes on from the state in `checkpoints`, and offers it a new one after each certificate and each run.
     Raises `CertificateError` if an attack breaks a certificate.
     """
-    plan, chosen = plan_attack(model, read_graph(data), options), choose_device(device)
+    plan = plan_attack(model, read_graph(data), options)
+    chosen = choose_device(device)
     everything = np.arange(len(plan.ends))
     # The surfaces of the defences take one example.
     groups = (
@@ -164,15 +172,18 @@ def attack(
         else batches(everything, plan.graph.nodes * model.network.widest)
     )
     steps = len(groups) * sum(run.steps + 1 for run in plan.runs) * len(set(options.epsilons) - {0})
-    keeper = Keeper(checkpoints, lambda: identity(plan, groups), chosen)
-    standing = Standing.of(saved) if (saved := keeper.load()) else Standing()
-    counter, found = _Progress(standing, steps, progress), standing.found
-    offer, thorough = partial(keeper.offer, standing.state), len(everything) <= _FEW
+    checkpointer = Checkpointer(checkpoints, lambda: identity(plan, groups), chosen)
+    standing = AttackState.of(saved) if (saved := checkpointer.load()) else AttackState()
+    counter = _Progress(standing, steps, progress)
+    found = standing.found
+    offer = partial(checkpointer.offer, standing.state)
+    thorough = len(everything) <= _FEW
     for group in groups[standing.batches_done :]:
         search = standing.search = standing.search or Search(leaders=[None] * len(group))
         for budget, finding in _attack_batch(plan.only(group), chosen, counter, search, offer, thorough=thorough):
             found.setdefault(budget, []).append(finding)
-        standing.batches_done, standing.search = standing.batches_done + 1, None
+        standing.batches_done = standing.batches_done + 1
+        standing.search = None
     rows = {budget: _pool(budget, findings) for budget, findings in found.items()}
     metric = "accuracy" if model.classes else "rmse"
     _share_certificates(list(rows.values()), metric)
@@ -191,6 +202,7 @@ def attack(
 
 def _share_certificates(rising: list[dict[str, Any]], metric: str) -> None:
     """Each search is its own, so a larger budget's may have gone better. Its certificate covers the smaller too."""
-    name, tighter = f"certified_{metric}", max if metric == "accuracy" else min
+    name = f"certified_{metric}"
+    tighter = max if metric == "accuracy" else min
     for larger, smaller in pairwise(reversed(rising)):
         smaller[name] = tighter((row[name] for row in (larger, smaller) if row[name] is not None), default=None)

@@ -43,7 +43,7 @@ class Search:
 
 
 @dataclass(kw_only=True, eq=False)
-class Standing:
+class AttackState:
     found: dict[float, list[Finding]] = field(default_factory=dict)
     """By budget, in rising order, with one finding for each example that is done."""
     batches_done: int = 0

@@ -7,18 +7,18 @@ import torch
 from torch import Tensor
 
 from lipcore.attacks.plan import AttackPlan
-from lipcore.attacks.restricted_network import between
+from lipcore.attacks.restricted_network import restricted_network
 from lipcore.defences.jaccard import cosines, pruned_operator
 from lipcore.defences.rgcn import gaussian_forward
 from lipcore.defences.smoothing import first_layer_noise
 from lipcore.models.model import frozen_network
-from lipcore.networks.device_graph import Wiring
-from lipcore.networks.input_subspace import seen_basis
-from lipcore.networks.layered import Layer, Network, as_batch, from_batch, in_float64
+from lipcore.networks.device_graph import DeviceGraph
+from lipcore.networks.input_subspace import input_basis
+from lipcore.networks.layered import Layer, LayeredNetwork, as_batch, from_batch, in_float64
 from lipcore.operators.product import Propagate
 from lipcore.operators.sparse import SparseOperator
 
-Surface = Callable[[Tensor], Tensor]
+Surrogate = Callable[[Tensor], Tensor]
 """From changes at the attacked nodes, in `input_scale` units, to the outputs at the scored nodes."""
 
 _NOISE_SAMPLES = 4
@@ -35,10 +35,11 @@ def response(layer: Layer, change: Tensor, rows: Tensor, nodes: int, propagate: 
 
 
 def _is_plain(plan: AttackPlan) -> bool:
-    """Whether `between` can stand for the model."""
-    network, options = plan.model.network, plan.model.options
+    """Whether `restricted_network` can stand for the model."""
+    network = plan.model.network
+    options = plan.model.options
     return (
-        isinstance(network, Network)
+        isinstance(network, LayeredNetwork)
         and len(plan.ends) == 1
         and not (network.extras or options.pooling or options.defence in ("jaccard", "rgcn", "smoothing"))
         and len(network.layers) > 1
@@ -52,22 +53,22 @@ def basis_of(plan: AttackPlan) -> Tensor | None:
     untrusted = plan.free.shape[-1] - len(plan.model.network.trusted)
     if plan.options.norm != "l2" or not _is_plain(plan) or (plan.free.sum(axis=-1) < untrusted).any():
         return None
-    return seen_basis(frozen_network(plan.model))
+    return input_basis(frozen_network(plan.model))
 
 
-def surface_of(plan: AttackPlan, device: torch.device, seed: int, basis: Tensor | None = None) -> Surface:
+def surrogate_of(plan: AttackPlan, device: torch.device, seed: int, basis: Tensor | None = None) -> Surrogate:
     """With the plan's `basis`, it takes changes in that."""
     model = plan.model
     network = frozen_network(model).to(device, torch.float32)
     signal = torch.from_numpy(model.input_units.apply(plan.x)).to(device, torch.float32)
     sources, targets = (torch.from_numpy(nodes).to(device) for nodes in (plan.sources, plan.targets))
     free = torch.from_numpy(plan.free).to(device, torch.float32)
-    if not isinstance(network, Network) or len(signal) > 1 or network.extras or model.options.pooling:
+    if not isinstance(network, LayeredNetwork) or len(signal) > 1 or network.extras or model.options.pooling:
         operator = model.operator(plan.graph)
-        wiring = Wiring(operator, plan.graph.edges, device, torch.float32)
+        device_graph = DeviceGraph(operator, plan.graph.edges, device, torch.float32)
 
         def batch(change: Tensor) -> Tensor:
-            outputs = wiring.outputs(network, as_batch(signal.index_add(1, sources, change * free)))
+            outputs = device_graph.outputs(network, as_batch(signal.index_add(1, sources, change * free)))
             return from_batch(outputs, operator.rows).index_select(1, targets)
 
         return batch
@@ -75,7 +76,7 @@ def surface_of(plan: AttackPlan, device: torch.device, seed: int, basis: Tensor 
     if _is_plain(plan):
         sparse = model.operator(plan.graph)
         assert isinstance(sparse, SparseOperator)
-        direct = between(network, sparse, signal[0], plan.sources, plan.targets, basis)
+        direct = restricted_network(network, sparse, signal[0], plan.sources, plan.targets, basis)
         return lambda change: direct((change if everything else change * free).squeeze(0))[None]
     if model.options.defence == "jaccard":
         whole = _pruned_anew(plan, network, signal[0], sources)
@@ -84,8 +85,11 @@ def surface_of(plan: AttackPlan, device: torch.device, seed: int, basis: Tensor 
     return lambda change: whole((change if everything else change * free).squeeze(0)).index_select(0, targets)[None]
 
 
-def _on_a_fixed_graph(plan: AttackPlan, network: Network, signal: Tensor, sources: Tensor, seed: int) -> Surface:
-    options, nodes = plan.model.options, len(signal)
+def _on_a_fixed_graph(
+    plan: AttackPlan, network: LayeredNetwork, signal: Tensor, sources: Tensor, seed: int
+) -> Surrogate:
+    options = plan.model.options
+    nodes = len(signal)
     propagate = plan.model.operator(plan.graph).product(signal.device, torch.float32)
     if options.defence == "rgcn":
         return lambda change: gaussian_forward(network, signal.index_add(0, sources, change), propagate).mean
@@ -108,10 +112,12 @@ def _on_a_fixed_graph(plan: AttackPlan, network: Network, signal: Tensor, source
     return averaged
 
 
-def _pruned_anew(plan: AttackPlan, network: Network, signal: Tensor, sources: Tensor) -> Surface:
+def _pruned_anew(plan: AttackPlan, network: LayeredNetwork, signal: Tensor, sources: Tensor) -> Surrogate:
     """The edges are pruned again at every step, and the gradient takes those that are left as fixed."""
-    edges, x = plan.graph.edges, plan.x[0].copy()
-    alike, touched = cosines(x, edges.index), np.isin(edges.index, plan.sources).any(axis=0)
+    edges = plan.graph.edges
+    x = plan.x[0].copy()
+    alike = cosines(x, edges.index)
+    touched = np.isin(edges.index, plan.sources).any(axis=0)
     moving = edges.index[:, touched]
 
     def run(change: Tensor) -> Tensor:

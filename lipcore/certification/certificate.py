@@ -16,8 +16,8 @@ from lipcore.formats.source import GraphSource, read_graph
 from lipcore.models.matching import match
 from lipcore.models.model import Model, frozen_network, function_hash, graph_hash
 from lipcore.models.storage import metadata_text, to_bytes
-from lipcore.networks.equilibrium import Equilibrium
-from lipcore.networks.layered import Network
+from lipcore.networks.equilibrium import EquilibriumNetwork
+from lipcore.networks.layered import LayeredNetwork
 from lipcore.numerics.rounding import round_up
 from lipcore.operators.pooling import pooling_stretch
 from lipcore.options.training import Options
@@ -100,8 +100,12 @@ def certify_unseen(model: Model) -> Certificate:
 def _certify(model: Model, found: Measurement, graph_sha256: str | None) -> Certificate:
     content = to_bytes(model)
     reason = UNCERTIFIED.get(model.options.defence or "")
-    features, network, options = model.frame.features, frozen_network(model), model.options
-    plain = isinstance(network, Network) and not (network.trusted or model.nodes or options.window or options.pooling)
+    features = model.layout.features
+    network = frozen_network(model)
+    options = model.options
+    plain = isinstance(network, LayeredNetwork) and not (
+        network.trusted or model.nodes or options.window or options.pooling
+    )
     empty = Certificate(
         format_version=1 if plain else FORMAT_VERSION,
         lipschitz_bound=None,
@@ -122,14 +126,14 @@ def _certify(model: Model, found: Measurement, graph_sha256: str | None) -> Cert
     )
     if reason or found.operator_norm is None or (options.pooling == "sum" and not found.largest_graph):
         return empty
-    if isinstance(network, Network):
+    if isinstance(network, LayeredNetwork):
         proven = _prove_layers(empty, network, options, found.operator_norm)
     else:
         proven = _prove_equilibrium(empty, network, found)
     return proven if proven.graphs is None else _conclude(proven, model, found)
 
 
-def _prove_layers(empty: Certificate, network: Network, options: Options, operator_norm: float) -> Certificate:
+def _prove_layers(empty: Certificate, network: LayeredNetwork, options: Options, operator_norm: float) -> Certificate:
     signed = options.svd_rank is not None
     anywhere = options.aggregation == "sym" and not signed
     operator_norm = 1.0 if anywhere else operator_norm
@@ -148,7 +152,7 @@ def _prove_layers(empty: Certificate, network: Network, options: Options, operat
     )
 
 
-def _prove_equilibrium(empty: Certificate, network: Equilibrium, found: Measurement) -> Certificate:
+def _prove_equilibrium(empty: Certificate, network: EquilibriumNetwork, found: Measurement) -> Certificate:
     if found.operator_norm is None or found.row_sum is None:
         return empty
     contraction = Contraction(network.exact, operator_norm=found.operator_norm, row_sum=found.row_sum)

@@ -7,7 +7,7 @@ from lipcore.certification.equilibrium.verified_solve import contraction_on
 from lipcore.certification.lipschitz.bounds import bound_on
 from lipcore.graph.graph import Graph
 from lipcore.models.model import Model, frozen_network
-from lipcore.networks.layered import Network
+from lipcore.networks.layered import LayeredNetwork
 
 UNCERTIFIED = {
     "smoothing": "it answers by a vote over noise. Its probabilistic_radius holds with 99.9% confidence per node",
@@ -19,7 +19,7 @@ UNCERTIFIED = {
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Subject:
-    network: Network | None = None
+    network: LayeredNetwork | None = None
     """The model's own, or an equilibrium's majorant."""
     bound: float = math.inf
     reason: str | None = None
@@ -39,8 +39,9 @@ def no_contraction(q: float) -> str:
 def subject_of(model: Model, graph: Graph) -> Subject:
     if reason := UNCERTIFIED.get(model.options.defence or ""):
         return Subject(reason=reason)
-    network, operator = frozen_network(model), model.operator(graph)
-    if isinstance(network, Network):
+    network = frozen_network(model)
+    operator = model.operator(graph)
+    if isinstance(network, LayeredNetwork):
         return Subject(network=network, bound=bound_on(network, operator))
     contraction = contraction_on(network, operator)
     if not math.isfinite(contraction.best):

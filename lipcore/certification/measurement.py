@@ -7,13 +7,13 @@ import numpy as np
 import torch
 
 from lipcore.certification.certifier import UNCERTIFIED
-from lipcore.certification.equilibrium.verified_solve import row_sum, settle
+from lipcore.certification.equilibrium.verified_solve import row_sum, solve_fixed_point
 from lipcore.certification.lipschitz.attained import attained_slope
 from lipcore.graph.arrays import Array
 from lipcore.models.examples import batches
-from lipcore.models.matching import Matched
+from lipcore.models.matching import MatchedInput
 from lipcore.models.model import Units, frozen_network
-from lipcore.networks.equilibrium import Equilibrium
+from lipcore.networks.equilibrium import EquilibriumNetwork
 from lipcore.numerics.rounding import FLOAT32_MAX
 
 
@@ -31,17 +31,21 @@ class Measurement:
     converged: bool | None = None
 
 
-def measure(matched: Matched, device: torch.device) -> Measurement:
+def measure(matched: MatchedInput, device: torch.device) -> Measurement:
     """At the latest input."""
-    model, graph = matched.model, matched.graph
+    model = matched.model
+    graph = matched.graph
     if model.options.defence in UNCERTIFIED:
         return Measurement()
-    if graph.snapshots < model.frame.window:
+    if graph.snapshots < model.layout.window:
         matched.check_window(graph.snapshots - 1)
-    network, operator, units = frozen_network(model), model.operator(graph), model.input_units
-    x, solve = units.fill(matched.inputs(np.array([graph.snapshots - 1]))[0]), None
-    if isinstance(network, Equilibrium):
-        _, solve = settle(network, operator, graph.edges, x, units=units, device=device)
+    network = frozen_network(model)
+    operator = model.operator(graph)
+    units = model.input_units
+    x = units.fill(matched.inputs(np.array([graph.snapshots - 1]))[0])
+    solve = None
+    if isinstance(network, EquilibriumNetwork):
+        _, solve = solve_fixed_point(network, operator, graph.edges, x, units=units, device=device)
     x = _typical(x, units)
     steady = solve is None or math.isfinite(solve.error or math.inf)
     return Measurement(

@@ -33,4 +33,4 @@ def pruned_operator(options: Options, edges: Edges, x: Array, *, alike: Floats |
     assert options.jaccard_threshold is not None
     kept = (alike >= options.jaccard_threshold) | (edges.index[0] == edges.index[1])
     pruned = replace(edges, index=edges.index[:, kept], weight=edges.weight[kept], attr=None)
-    return SparseOperator(pruned, options.mixing)
+    return SparseOperator(pruned, options.normalisation)

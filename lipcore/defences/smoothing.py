@@ -15,7 +15,7 @@ from torch import Tensor
 
 from lipcore.graph.arrays import Bools
 from lipcore.graph.graph import digest
-from lipcore.networks.layered import Layer, Network
+from lipcore.networks.layered import Layer, LayeredNetwork
 from lipcore.numerics.rounding import Floats
 from lipcore.operators.base import Operator
 from lipcore.operators.product import Propagate
@@ -55,12 +55,13 @@ def first_layer_noise(
     )
 
 
-def vote(network: Network, operator: Operator, signal: Floats, *, noise: float, device: torch.device) -> Votes:
+def vote(network: LayeredNetwork, operator: Operator, signal: Floats, *, noise: float, device: torch.device) -> Votes:
     """The noise is seeded by a hash of the input: an answer repeats, and no other input's noise tells of this one's."""
     generator = torch.Generator(device).manual_seed(int(digest(noise, signal + 0)[:15], 16))
     exact = network.layers[0].map(lambda tensor: tensor.to(device, torch.float64))
     first = exact(torch.from_numpy(signal).to(device), operator.product(device, torch.float64))
-    network, propagate = network.to(device, torch.float32), operator.product(device, torch.float32)
+    network = network.to(device, torch.float32)
+    propagate = operator.product(device, torch.float32)
     draw = first_layer_noise(network.layers[0], propagate, nodes=len(signal), noise=noise, generator=generator)
 
     def count(samples: int) -> Floats:
@@ -72,7 +73,8 @@ def vote(network: Network, operator: Operator, signal: Floats, *, noise: float, 
             tally.scatter_add_(1, scores.argmax(dim=1, keepdim=True), one)
         return tally.cpu().numpy()
 
-    chosen, tally = count(_CHOOSING_SAMPLES).argmax(axis=1), count(SAMPLES)
+    chosen = count(_CHOOSING_SAMPLES).argmax(axis=1)
+    tally = count(SAMPLES)
     wins = tally[np.arange(len(tally)), chosen]
     chance = np.where(wins > 0, betaincinv(np.maximum(wins, 1), SAMPLES - wins + 1, ALPHA), 0)  # Clopper–Pearson
     if noise < _RESOLUTION * np.abs(signal).max() or draw().abs().max() < _RESOLUTION * first.abs().max():

@@ -13,10 +13,13 @@ from lipcore.numerics.rounding import Floats
 _SMALL = 400
 """Up to this many nodes, a part is laid out from all its distances."""
 
-_STRESS_WORK, _FORCE_WORK = 4e7, 2.5e7
+_STRESS_WORK = 4e7
+_FORCE_WORK = 2.5e7
 """In pairs of nodes, and in nodes and edges, over all steps."""
 
-_PIVOTS, _CELLS, _PAIRS_AT_ONCE = 32, 128, 2**18
+_PIVOTS = 32
+_CELLS = 128
+_PAIRS_AT_ONCE = 2**18
 _SMALL_WORLD = 10
 """Where nodes are fewer hops apart than this, distances say little, and forces show the communities better."""
 
@@ -28,13 +31,15 @@ def lay_out(nodes: int, index: Ints) -> Floats:
     sizes = np.bincount(part)
     order = np.lexsort((part, -sizes[part]))
     links = (links + links.T).tocsr()[order][:, order]
-    random, start = np.random.default_rng(0), 0
+    random = np.random.default_rng(0)
+    start = 0
     steps = int(np.clip(_STRESS_WORK / max((sizes[sizes <= _SMALL] ** 2).sum(), 1), 5, 200))
     large = sizes[sizes > _SMALL]
     force_steps = int(np.clip(_FORCE_WORK / (nodes + links.nnz / 2 + 4 * len(large) * _CELLS**2), 10, 200))
     parts: list[Floats] = []
     for size, count in zip(*(array[::-1] for array in np.unique(sizes, return_counts=True)), strict=True):
-        starts, start = start + size * np.arange(count), start + size * count
+        starts = start + size * np.arange(count)
+        start = start + size * count
         if size <= 2:
             parts += [np.array([[0.0, 0.0], [1.0, 0.0]])[:size]] * count
             continue
@@ -68,7 +73,8 @@ def _by_stress(hops: Floats, steps: int, random: np.random.Generator) -> Floats:
 
 def _large_part(links: sparse.csr_array, steps: int, random: np.random.Generator) -> Floats:
     """Classical scaling of the distances to a few pivots, each as far as possible from those before it."""
-    rows, pivot = [], 0
+    rows = []
+    pivot = 0
     for _ in range(_PIVOTS):
         rows.append(csgraph.dijkstra(links, indices=[pivot], unweighted=True)[0])
         pivot = int(np.min(rows, axis=0).argmax())
@@ -82,7 +88,9 @@ def _large_part(links: sparse.csr_array, steps: int, random: np.random.Generator
 def _by_forces(links: sparse.csr_array, pos: Floats, steps: int) -> Floats:
     """Neighbours attract, and all nodes repel. The repulsion is a convolution on a grid, so a step is not quadratic."""
     pairs = sparse.triu(links, 1).tocoo()
-    one, other, count = pairs.row, pairs.col, len(pos)
+    one = pairs.row
+    other = pairs.col
+    count = len(pos)
     degree = np.bincount(np.concatenate([one, other]), minlength=count)
     strength = 1 / np.minimum(degree[one], degree[other])
     offsets = fft.fftfreq(2 * _CELLS, 1 / (2 * _CELLS))
@@ -118,10 +126,16 @@ def _packed(parts: list[Floats]) -> Floats:
     """In rows from the top, in a box that is wider than it is high."""
     sizes = np.array([np.ptp(part, axis=0) for part in parts]) + 1.5
     width = max(float(np.sqrt(2.5 * sizes.prod(axis=1).sum())), sizes[:, 0].max())
-    placed, left, top, height = [], 0.0, 0.0, 0.0
+    placed = []
+    left = 0.0
+    top = 0.0
+    height = 0.0
     for part, (wide, high) in zip(parts, sizes, strict=True):
         if left + wide > width:
-            left, top, height = 0.0, top - height, 0.0
+            left = 0.0
+            top = top - height
+            height = 0.0
         placed.append(part - (part[:, 0].min() - left, part[:, 1].max() - top))
-        left, height = left + wide, max(height, high)
+        left = left + wide
+        height = max(height, high)
     return np.concatenate(placed)

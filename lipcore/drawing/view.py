@@ -9,7 +9,8 @@ from lipcore.graph.arrays import Bools, Ints
 from lipcore.graph.graph import Graph
 from lipcore.numerics.rounding import Floats
 
-MOST_NODES, MOST_EDGES = 50_000, 40_000
+MOST_NODES = 50_000
+MOST_EDGES = 40_000
 _MOST_NODES_OF_MANY = 5000
 """Of a collection of graphs, where each has to stay large enough to be made out."""
 
@@ -24,9 +25,11 @@ def draw(graph: Graph, coordinates: Floats | None) -> dict[str, Any]:
     index = place[graph.edges.index]
     index = index[:, (index >= 0).all(axis=0) & (index[0] != index[1])]
     if coordinates is None:
-        pos, unplaced = lay_out(len(nodes), _thinned(index, _MOST_EDGES_LAID_OUT)), np.zeros(len(nodes), bool)
+        pos = lay_out(len(nodes), _thinned(index, _MOST_EDGES_LAID_OUT))
+        unplaced = np.zeros(len(nodes), bool)
     else:
-        pos, unplaced = coordinates[nodes], np.isnan(coordinates[nodes, 0])
+        pos = coordinates[nodes]
+        unplaced = np.isnan(coordinates[nodes, 0])
     index = _thinned(index[:, ~unplaced[index].any(axis=0)], MOST_EDGES)
     links = int(np.count_nonzero(graph.edges.index[0] != graph.edges.index[1]))
     return {

@@ -13,7 +13,7 @@ from lipcore.familiarity.finding import Finding
 from lipcore.familiarity.readings import Readings
 from lipcore.graph.arrays import Array, Bools, Ints
 from lipcore.models.input_profile import InputProfile
-from lipcore.models.matching import Matched
+from lipcore.models.matching import MatchedInput
 
 NodeNames = list[str] | list[int]
 
@@ -37,14 +37,14 @@ class Assessment:
         """Whether each input is unfamiliar."""
         return [place in self.findings and self.findings[place].unfamiliar for place in range(self.inputs)]
 
-    def named_nodes(self, matched: Matched) -> list[NodeNames]:
+    def named_nodes(self, matched: MatchedInput) -> list[NodeNames]:
         """For each input: ids where the graph has them, and otherwise positions as the caller sent them."""
         return [
             _names(matched, self.findings[place].nodes[:_MOST_LISTED]) if place in self.findings else []
             for place in range(self.inputs)
         ]
 
-    def doubtful_rows(self, matched: Matched, rows: Ints) -> Bools:
+    def doubtful_rows(self, matched: MatchedInput, rows: Ints) -> Bools:
         """[inputs, rows]: all rows of an unfamiliar or wild input, and otherwise those of an odd node or its graph."""
         doubtful = np.zeros((self.inputs, len(rows)), bool)
         for place, finding in self.findings.items():
@@ -56,7 +56,7 @@ class Assessment:
 _ORDINARY = Assessment()
 
 
-def assess(matched: Matched, ends: Ints) -> Assessment | None:
+def assess(matched: MatchedInput, ends: Ints) -> Assessment | None:
     """Tests the inputs that end at a run of consecutive snapshots. None if the model has no input profile."""
     profile = matched.model.input_profile
     graph = matched.graph
@@ -68,7 +68,7 @@ def assess(matched: Matched, ends: Ints) -> Assessment | None:
     return memoize(graph, ("assessment", run), lambda: _assess(profile, matched, run), partner=profile)
 
 
-def assess_together(requests: Sequence[Matched], end: int) -> Sequence[Assessment | None]:
+def assess_together(requests: Sequence[MatchedInput], end: int) -> Sequence[Assessment | None]:
     """What `assess` gives for each of some requests to one model, with one screen for them all."""
     profile = requests[0].model.input_profile
     if profile is None:
@@ -81,13 +81,13 @@ def assess_together(requests: Sequence[Matched], end: int) -> Sequence[Assessmen
     ]
 
 
-def _input(matched: Matched, end: int) -> Array:
+def _input(matched: MatchedInput, end: int) -> Array:
     """[steps, N, F]: one snapshot, or a forecast's window."""
     window = matched.model.options.window or 1
     return Readings(matched.graph, matched.columns).snapshots(slice(end + 1 - window, end + 1))
 
 
-def _assess(profile: InputProfile, matched: Matched, ends: range) -> Assessment:
+def _assess(profile: InputProfile, matched: MatchedInput, ends: range) -> Assessment:
     if len(ends) == 1:
         if screen(profile, _input(matched, ends[0])).all():
             return _ORDINARY
@@ -103,7 +103,7 @@ def _assess(profile: InputProfile, matched: Matched, ends: range) -> Assessment:
     return Assessment(len(ends), findings, _warnings(profile, matched, ends, findings))
 
 
-def _examine(profile: InputProfile, matched: Matched, end: int) -> Finding:
+def _examine(profile: InputProfile, matched: MatchedInput, end: int) -> Finding:
     """Nodes that are equally odd are named in the order of their ids, whatever the order of the rows."""
     ids = matched.graph.node_ids
     if ids is None or matched.model.node_ids is not None or profile.nodes is not None:
@@ -113,7 +113,9 @@ def _examine(profile: InputProfile, matched: Matched, end: int) -> Finding:
     return replace(finding, nodes=order[finding.nodes])
 
 
-def _warnings(profile: InputProfile, matched: Matched, ends: range, findings: dict[int, Finding]) -> tuple[str, ...]:
+def _warnings(
+    profile: InputProfile, matched: MatchedInput, ends: range, findings: dict[int, Finding]
+) -> tuple[str, ...]:
     """At most one about unfamiliar inputs and one about odd nodes, however many snapshots there are."""
     warnings = []
     if unfamiliar := [place for place, finding in findings.items() if finding.unfamiliar]:
@@ -145,7 +147,7 @@ def _warnings(profile: InputProfile, matched: Matched, ends: range, findings: di
     return tuple(warnings)
 
 
-def _odd_reading(profile: InputProfile, matched: Matched, x: Array, node: int) -> str:
+def _odd_reading(profile: InputProfile, matched: MatchedInput, x: Array, node: int) -> str:
     """Describes the node's reading that is farthest from its training mean."""
     nodes = profile.nodes
     mean = profile.features.mean if nodes is None else nodes.mean[node]
@@ -160,7 +162,7 @@ def _odd_reading(profile: InputProfile, matched: Matched, x: Array, node: int) -
     )
 
 
-def _names(matched: Matched, nodes: Ints) -> NodeNames:
+def _names(matched: MatchedInput, nodes: Ints) -> NodeNames:
     ids = matched.graph.node_ids
     if ids is None:
         return [int(position) for position in matched.as_sent(nodes)]

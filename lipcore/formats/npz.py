@@ -32,7 +32,8 @@ _SMALLEST_ITEM = 4
 _SMALLEST_TEXT = 32
 """The same for text, which becomes a Python object."""
 
-_MOST_MEMBERS, _MOST_AXES = 1000, 64
+_MOST_MEMBERS = 1000
+_MOST_AXES = 64
 _MEMBER_MARK = b"PK\x01\x02"
 _MANY_BYTES = 2**18
 
@@ -47,7 +48,8 @@ class _Sent(io.BytesIO):
 
     def __init__(self, content: bytes) -> None:
         super().__init__(content)
-        self.listing, self._most = True, _MOST_MEMBERS + len(content) // 2**12
+        self.listing = True
+        self._most = _MOST_MEMBERS + len(content) // 2**12
 
     def read(self, size: int | None = -1, /) -> bytes:
         piece = super().read(size)
@@ -82,7 +84,8 @@ def _read_archive(
     archive: zipfile.ZipFile, caps: Caps, names: Collection[str], content: bytes | None
 ) -> tuple[dict[str, Array], tuple[str, ...]]:
     members: dict[str, zipfile.ZipInfo] = {}
-    ignored, total = [], 0
+    ignored = []
+    total = 0
     for member in archive.infolist():
         name = member.filename.removesuffix(".npy")
         if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):

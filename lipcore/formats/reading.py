@@ -20,7 +20,9 @@ _NOT_TEXT = {
     b"\x80\x05": "a pickle",
 }
 
-_CELL_BYTES, _TEXT_BYTES, _COLUMN_BYTES = 56, 200, 1024
+_CELL_BYTES = 56
+_TEXT_BYTES = 200
+_COLUMN_BYTES = 1024
 """About the most that the readers of tables hold for each."""
 
 _NO_FILE_ENCODINGS = ("punycode", "idna")

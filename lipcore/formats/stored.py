@@ -22,7 +22,8 @@ _OPTIONAL_ARRAYS = ("split", "missing", "graph_index")
 
 
 def save_graph(graph: Graph, path: Path) -> None:
-    edges, labels = graph.edges, graph.labels
+    edges = graph.edges
+    labels = graph.labels
     texts = {name: getattr(graph, name) for name in _NAME_LISTS}
     texts |= {"classes": labels and labels.classes, "label_names": labels and labels.names}
     arrays = {
@@ -44,7 +45,8 @@ def save_graph(graph: Graph, path: Path) -> None:
 def _write(arrays: dict[str, Array], metadata: dict[str, Any], path: Path) -> None:
     """The library's writers either copy all the data twice, or hide why a write failed."""
     header: dict[str, Any] = {"__metadata__": {_METADATA_KEY: json.dumps(metadata)}}
-    names, start = sorted(arrays, key=lambda name: -arrays[name].itemsize), 0  # So that each is aligned.
+    names = sorted(arrays, key=lambda name: -arrays[name].itemsize)
+    start = 0  # So that each is aligned.
     for name in names:
         array = arrays[name]
         kind = "BOOL" if array.dtype == bool else f"{array.dtype.kind.upper()}{8 * array.itemsize}"

@@ -54,7 +54,8 @@ def as_array(name: str, value: Any) -> Array:
         raise InputError(f"{name} is {show(value)}, but must be a list or an array.")
     if value and all(isinstance(row, np.ndarray) for row in value):
         value = [row.tolist() for row in value]
-    shape, items = [len(value)], value
+    shape = [len(value)]
+    items = value
     while set(map(type, _paced(items))) & _LISTS:
         if len(shape) == MOST_AXES:
             raise InputError(f"{name} is nested more than {MOST_AXES} lists deep. Remove the extra brackets.")
@@ -139,7 +140,8 @@ def finite_copy(values: Array) -> Array | None:
     """`narrowest` of finite float32 values, read once. None for any others."""
     if values.dtype != np.float32 or not values.flags.c_contiguous:
         return None
-    flat, result = values.reshape(-1), np.empty(values.size, np.float32)
+    flat = values.reshape(-1)
+    result = np.empty(values.size, np.float32)
     for start in range(0, len(flat), _BLOCK):
         block = result[start : start + _BLOCK]
         block[:] = flat[start : start + _BLOCK]

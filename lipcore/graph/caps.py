@@ -65,5 +65,6 @@ def _shape(value: Any) -> tuple[int, ...]:
     """Of nested lists, as their first entries show it."""
     shape: tuple[int, ...] = ()
     while isinstance(value, list | tuple) and value and len(shape) < MOST_AXES:
-        shape, value = (*shape, len(value)), value[0]
+        shape = (*shape, len(value))
+        value = value[0]
     return shape + value.shape if isinstance(value, np.ndarray) else shape

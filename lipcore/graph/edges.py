@@ -54,13 +54,17 @@ def read_edges(
         weights = weights[: len(keys)].copy()
     else:
         kept = _merge_repeats(keys, weights, attr, directed=directed, describe=describe)
-        keys, weights, attr = keys[kept], weights[kept], None if attr is None else attr[kept]
+        keys = keys[kept]
+        weights = weights[kept]
+        attr = None if attr is None else attr[kept]
     if directed and len(keys) < listed:
         warnings.append(f"{listed - len(keys)} repeated directed edge(s) count once, and are not added.")
     if absent := np.count_nonzero(weights == 0):
         warnings.append(f"{absent} edge(s) of weight 0 (or under 1e-45) are left out.")
         there = weights > 0
-        keys, weights, attr = keys[there], weights[there], None if attr is None else attr[there]
+        keys = keys[there]
+        weights = weights[there]
+        attr = None if attr is None else attr[there]
     ends = np.empty((2, len(keys)), np.int64)
     np.divmod(keys, nodes, out=(ends[0], ends[1]))
     return Edges(nodes, ends, weights, attr, directed)

@@ -13,7 +13,10 @@ from lipcore.powerflow.case import Case
 
 Label = int | str | bool
 
-TRAIN, VALIDATION, TEST, UNUSED = 0, 1, 2, -1
+TRAIN = 0
+VALIDATION = 1
+TEST = 2
+UNUSED = -1
 UNLABELLED = -1
 
 

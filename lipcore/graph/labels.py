@@ -28,9 +28,11 @@ def read_labels(document: Mapping[str, Any], *, shapes: Mapping[tuple[int, ...],
     """Read `y`. `shapes` maps each shape that classes may have to its meaning; numbers add a last axis."""
     y = as_array("y", document["y"])
     if y.shape in shapes:
-        labels, unused = _read_classes(y, document.get("class_names"), warnings), "target_names"
+        labels = _read_classes(y, document.get("class_names"), warnings)
+        unused = "target_names"
     elif y.shape[:-1] in shapes and y.shape[-1]:
-        labels, unused = _read_targets(y, document.get("target_names")), "class_names"
+        labels = _read_targets(y, document.get("target_names"))
+        unused = "class_names"
     else:
         allowed = " or ".join(f"{list(shape)} ({meaning})" for shape, meaning in shapes.items())
         raise InputError(

@@ -45,7 +45,10 @@ def select_nodes(
 
 def reordered(graph: Graph, positions: Ints) -> Graph:
     """The same graph, with node i at positions[i]. Labels and a split that are not per node stay as they are."""
-    back, edges, labels, split = np.argsort(positions), graph.edges, graph.labels, graph.split
+    back = np.argsort(positions)
+    edges = graph.edges
+    labels = graph.labels
+    split = graph.split
     listed = {"edge_index": positions[edges.index], "edge_weight": edges.weight, "directed": edges.directed}
     listed |= {} if edges.attr is None else {"edge_attr": edges.attr}
     if labels is not None and labels.values.shape[: graph.x.ndim - 1] == graph.x.shape[:-1]:

@@ -46,7 +46,8 @@ def splits_nodes(graph: Graph) -> bool:
 
 def snapshot_split(graph: Graph) -> Array:
     """A part for each snapshot and node: the graph's own split, or else 70/10/20 in time order."""
-    count, split = graph.snapshots, graph.split
+    count = graph.snapshots
+    split = graph.split
     if split is None:
         split = np.searchsorted([max(7 * count // 10, 1), max(8 * count // 10, 1)], np.arange(count), side="right")
     if splits_nodes(graph):

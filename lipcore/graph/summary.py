@@ -15,7 +15,8 @@ MOST_LISTED = 100
 
 def summarise(graph: Graph) -> dict[str, Any]:
     """Plain JSON values. Ranges are in raw units, and leave out what is missing."""
-    labels, alone = graph.labels, isolated_nodes(graph)
+    labels = graph.labels
+    alone = isolated_nodes(graph)
     targets = labels if labels and labels.classes is None else None
     return {
         "nodes": graph.nodes,
@@ -51,7 +52,8 @@ def _ranges(values: Array, missing: Bools | None, names: tuple[str, ...] | None)
     rows = values.reshape(-1, values.shape[-1])
     known = True if missing is None else ~missing.reshape(rows.shape)
     counts = np.full(rows.shape[1], len(rows)) if missing is None else np.sum(known, axis=0)
-    lows, highs = rows.min(axis=0, where=known, initial=np.inf), rows.max(axis=0, where=known, initial=-np.inf)
+    lows = rows.min(axis=0, where=known, initial=np.inf)
+    highs = rows.max(axis=0, where=known, initial=-np.inf)
     return [
         {
             "name": names and names[column],

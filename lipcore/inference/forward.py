@@ -6,7 +6,7 @@ import numpy as np
 import torch
 
 from lipcore.certification.certifier import subject_of
-from lipcore.certification.equilibrium.verified_solve import Solve, settle
+from lipcore.certification.equilibrium.verified_solve import Solve, solve_fixed_point
 from lipcore.certification.robustness.radius import radii
 from lipcore.certification.rounding.forward import Outputs, evaluate, run
 from lipcore.defences.jaccard import pruned_operator
@@ -15,8 +15,8 @@ from lipcore.defences.smoothing import Votes, vote
 from lipcore.graph.arrays import Array, Ints
 from lipcore.graph.graph import Graph
 from lipcore.models.model import Model, frozen_network
-from lipcore.networks.equilibrium import Equilibrium
-from lipcore.networks.layered import Network
+from lipcore.networks.equilibrium import EquilibriumNetwork
+from lipcore.networks.layered import LayeredNetwork
 from lipcore.numerics.rounding import Floats
 from lipcore.operators.base import Operator
 
@@ -28,7 +28,7 @@ ABSTAINED = -2
 class Proof:
     """What a certificate at this input is computed from."""
 
-    network: Network
+    network: LayeredNetwork
     operator: Operator
     outputs: Outputs
 
@@ -57,19 +57,23 @@ def serve(model: Model, graph: Graph, x: Array, *, device: torch.device, operato
 
     `operator` is the model's on this graph, or a `Neighbourhood` of it, whose members are then the rows of `x`.
     """
-    network, options, units = frozen_network(model), model.options, model.input_units
+    network = frozen_network(model)
+    options = model.options
+    units = model.input_units
     edges = graph.edges
-    if isinstance(network, Equilibrium) or options.defence == "jaccard":
+    if isinstance(network, EquilibriumNetwork) or options.defence == "jaccard":
         x = x.astype(np.float64, copy=False)
-    if isinstance(network, Equilibrium):
-        operator, majorant = model.operator(graph), subject_of(model, graph).network
-        outputs, solve = settle(network, operator, edges, x, units=units, device=device)
+    if isinstance(network, EquilibriumNetwork):
+        operator = model.operator(graph)
+        majorant = subject_of(model, graph).network
+        outputs, solve = solve_fixed_point(network, operator, edges, x, units=units, device=device)
         return Served(outputs.values, Proof(majorant, operator, outputs) if majorant else None, solve=solve)
     if options.defence == "jaccard":
         return Served(evaluate(network, pruned_operator(options, edges, x), x, units=units, device=device).values)
     operator = operator or model.operator(graph)
     if options.defence == "rgcn":
-        signal, product = torch.from_numpy(units.apply(x)).to(device), operator.product(device, torch.float64)
+        signal = torch.from_numpy(units.apply(x)).to(device)
+        product = operator.product(device, torch.float64)
         return Served(gaussian_forward(network.to(device, torch.float64), signal, product).mean.cpu().numpy())
     if options.smoothing_noise is not None:
         votes = vote(network, operator, units.apply(x), noise=options.smoothing_noise, device=device)
@@ -82,6 +86,6 @@ def serve_values(
     model: Model, graph: Graph, x: Array, *, device: torch.device, operator: Operator | None = None
 ) -> Floats:
     """The values alone, for a batch [B, N, columns]."""
-    if isinstance(network := frozen_network(model), Equilibrium) or model.options.defence is not None:
+    if isinstance(network := frozen_network(model), EquilibriumNetwork) or model.options.defence is not None:
         return np.stack([serve(model, graph, one, device=device, operator=operator).values for one in x])
     return run(network, operator or model.operator(graph), model.input_units.apply(x), device=device)

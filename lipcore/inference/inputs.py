@@ -7,25 +7,25 @@ from lipcore.errors import show
 from lipcore.graph.arrays import Ints
 from lipcore.graph.edges import check_unread_attr
 from lipcore.graph.graph import Graph
-from lipcore.models.matching import Matched, match
+from lipcore.models.matching import MatchedInput, match
 from lipcore.models.model import Model
-from lipcore.networks.equilibrium import Equilibrium
+from lipcore.networks.equilibrium import EquilibriumNetwork
 
 
-def match_sent(model: Model, graph: Graph) -> Matched:
+def match_sent(model: Model, graph: Graph) -> MatchedInput:
     """For a whole graph, whose named columns may be more than the model reads."""
     matched = match(model, graph, spare_columns=True)
     return _with_warnings(matched, *_unmatched_columns(model, graph), *_unread_structure(model, graph))
 
 
-def match_stored(model: Model, graph: Graph) -> Matched:
+def match_stored(model: Model, graph: Graph) -> MatchedInput:
     """For a stored data set as it is."""
     return _with_warnings(match(model, graph, spare_columns=True), *unread_weights(model, graph))
 
 
-def match_readings(model: Model, graph: Graph, order: Ints, *, stored: Graph) -> Matched:
+def match_readings(model: Model, graph: Graph, order: Ints, *, stored: Graph) -> MatchedInput:
     """For new readings on the graph `stored`. A model without feature names takes those of that graph."""
-    fits = len(stored.feature_names or ()) == model.frame.features
+    fits = len(stored.feature_names or ()) == model.layout.features
     names = model.feature_names or (stored.feature_names if fits else None)
     if stored.case is not None:
         graph = replace(graph, case=stored.case)
@@ -42,7 +42,7 @@ def match_readings(model: Model, graph: Graph, order: Ints, *, stored: Graph) ->
     return matched
 
 
-def _with_warnings(matched: Matched, *warnings: str) -> Matched:
+def _with_warnings(matched: MatchedInput, *warnings: str) -> MatchedInput:
     return replace(matched, warnings=(*matched.warnings, *warnings)) if warnings else matched
 
 
@@ -69,7 +69,7 @@ def _unread_structure(model: Model, graph: Graph) -> Iterator[str]:
             "position. Check that they are in the order of training."
         )
     weighted = model.options.use_edge_weights is not False
-    if not (isinstance(model.network, Equilibrium) and model.network.edge_inputs):
+    if not (isinstance(model.network, EquilibriumNetwork) and model.network.edge_inputs):
         yield from check_unread_attr(graph.edges, weighted=weighted, imported=model.training is None)
     if not weighted and (graph.edges.weight != 1).any():
         yield "The model does not read edge_weight: with use_edge_weights false, every edge has the weight 1."

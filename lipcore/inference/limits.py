@@ -9,7 +9,7 @@ import numpy as np
 
 from lipcore.errors import InputError, show, unknown_name
 from lipcore.graph.arrays import Array, Ints, first, numbers
-from lipcore.models.matching import Matched
+from lipcore.models.matching import MatchedInput
 from lipcore.numerics.rounding import Floats
 
 _VERDICTS = np.array(["undecided", "within", "outside"])
@@ -31,7 +31,7 @@ class Limits:
         return np.asarray(_VERDICTS[within + 2 * outside])
 
 
-def read_limits(limits: object, matched: Matched, rows: Ints, warnings: list[str]) -> Limits:
+def read_limits(limits: object, matched: MatchedInput, rows: Ints, warnings: list[str]) -> Limits:
     """The `limits` of a request, laid out for `rows`, which are positions in the matched graph."""
     if matched.model.classes:
         raise InputError(
@@ -59,7 +59,7 @@ def read_limits(limits: object, matched: Matched, rows: Ints, warnings: list[str
     return applied
 
 
-def _general(side: str, value: Any, matched: Matched, rows: Ints, warnings: list[str]) -> Floats:
+def _general(side: str, value: Any, matched: MatchedInput, rows: Ints, warnings: list[str]) -> Floats:
     """`limits.min` or `limits.max` as [rows, outputs], with NaN for no limit."""
     name = f"limits.{side}"
     outputs = matched.model.network.outputs
@@ -77,7 +77,7 @@ def _general(side: str, value: Any, matched: Matched, rows: Ints, warnings: list
     )
 
 
-def _listed_positions(matched: Matched, rows: Ints, warnings: list[str]) -> Ints:
+def _listed_positions(matched: MatchedInput, rows: Ints, warnings: list[str]) -> Ints:
     """The place of each of `rows` in a list that the caller gave by position."""
     graph = matched.graph
     if graph.reordered_from is None or graph.node_ids is None or matched.model.options.pooling:
@@ -94,7 +94,7 @@ def _listed_positions(matched: Matched, rows: Ints, warnings: list[str]) -> Ints
     return np.array([place[graph.node_ids[row]] for row in rows], np.int64)
 
 
-def _apply_node_limits(by_node: object, sides: dict[str, Floats], matched: Matched, rows: Ints) -> None:
+def _apply_node_limits(by_node: object, sides: dict[str, Floats], matched: MatchedInput, rows: Ints) -> None:
     """Replaces entries of `sides`. A node's limits are checked even if the node is not among `rows`."""
     example = 'such as {"s2": {"min": 45}}'
     if matched.model.options.pooling:
@@ -127,7 +127,7 @@ def _apply_node_limits(by_node: object, sides: dict[str, Floats], matched: Match
             sides[side][here] = table
 
 
-def _find_node(node: object, matched: Matched) -> int:
+def _find_node(node: object, matched: MatchedInput) -> int:
     """JSON's keys are always text, so on a graph without ids, digits are a position."""
     graph = matched.graph
     if graph.node_ids and isinstance(node, str):
@@ -148,7 +148,7 @@ def _find_node(node: object, matched: Matched) -> int:
     return int(matched.order[int(text)])
 
 
-def _as_table(name: str, value: Any, matched: Matched, *, unnamed: Floats) -> Floats:
+def _as_table(name: str, value: Any, matched: MatchedInput, *, unnamed: Floats) -> Floats:
     """One `min` or `max` as an array, with NaN for no limit. An output that an object leaves out takes `unnamed`."""
     outputs = matched.model.network.outputs
     names = matched.model.output_names or ()

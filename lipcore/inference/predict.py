@@ -11,7 +11,7 @@ import torch
 from lipcore.certification.equilibrium.verified_solve import Solve
 from lipcore.certification.lipschitz.bounds import finite_or_none
 from lipcore.certification.robustness.explain import rank_nodes
-from lipcore.certification.robustness.intervals import Enclosure
+from lipcore.certification.robustness.intervals import OutputBounds
 from lipcore.certification.rounding.forward import evaluate
 from lipcore.device import Device, choose_device
 from lipcore.errors import InputError, show
@@ -22,9 +22,9 @@ from lipcore.graph.graph import Label
 from lipcore.inference.forward import Served, serve, serve_values
 from lipcore.inference.inputs import match_sent
 from lipcore.inference.limits import Limits
-from lipcore.inference.request import Question
+from lipcore.inference.request import PredictionRequest
 from lipcore.models.examples import batches
-from lipcore.models.matching import Matched
+from lipcore.models.matching import MatchedInput
 from lipcore.models.model import Model
 from lipcore.numerics.rounding import UNIT_ROUNDOFF, Floats
 
@@ -123,20 +123,24 @@ def predict(
     """
     matched = match_sent(model, read_graph(data))
     asked = {"tolerance": tolerance, "limits": limits, "coverage": coverage, "explain": explain, "tighten": tighten}
-    return answer(Question(matched, {"nodes": nodes, "snapshot": snapshot, **asked}), choose_device(device))
+    return answer(PredictionRequest(matched, {"nodes": nodes, "snapshot": snapshot, **asked}), choose_device(device))
 
 
-def answer(question: Question, device: torch.device) -> Prediction:
-    matched, members = question.matched, question.part.members if question.part else None
-    model, graph = matched.model, matched.graph
+def answer(question: PredictionRequest, device: torch.device) -> Prediction:
+    matched = question.matched
+    members = question.part.members if question.part else None
+    model = matched.model
+    graph = matched.graph
     parts: dict[str, list[Array]] = defaultdict(list)
-    solves, absent = list[Solve](), 0
+    solves = list[Solve]()
+    absent = 0
     for ends in batches(question.ends, (question.part or graph).nodes * model.network.widest):
         raw = matched.readings(ends, members)
         missing = np.zeros(raw.shape, bool) if graph.missing is None else np.isnan(raw)
         if graph.missing is not None and (count := int(np.count_nonzero(missing))):
-            question.allowance.check_missing(missing, ends.tolist())
-            raw, absent = model.input_units.fill(raw), absent + count
+            question.applied_tolerance.check_missing(missing, ends.tolist())
+            raw = model.input_units.fill(raw)
+            absent = absent + count
         if _runs_in_batches(question):
             for name, array in _answer_batch(question, raw, device).items():
                 parts[name].extend(array)
@@ -159,12 +163,12 @@ def answer(question: Question, device: torch.device) -> Prediction:
     return _prediction(question, fields | {"explain": explanation}, assessment, absent=absent, solve=solve)
 
 
-def goes_together(question: Question) -> bool:
+def goes_together(question: PredictionRequest) -> bool:
     """Whether `answer_together` takes it."""
     return _runs_in_batches(question) and not question.stacked and question.matched.graph.missing is None
 
 
-def answer_together(questions: Sequence[Question], device: torch.device) -> list[Prediction]:
+def answer_together(questions: Sequence[PredictionRequest], device: torch.device) -> list[Prediction]:
     """What `answer` gives for each, up to rounding, in one pass. All come from one question's `about`."""
     shared = questions[0]
     raw = [one.matched.readings(one.ends, shared.part.members if shared.part else None) for one in questions]
@@ -181,14 +185,15 @@ def _at(fields: Mapping[str, Any], place: int) -> dict[str, Any]:
 
 
 def _prediction(
-    question: Question,
+    question: PredictionRequest,
     fields: dict[str, Any],
     assessment: Assessment | None,
     *,
     absent: int = 0,
     solve: Solve | None = None,
 ) -> Prediction:
-    model, times = question.matched.model, question.matched.graph.timestamps
+    model = question.matched.model
+    times = question.matched.graph.timestamps
     warnings = [*question.matched.warnings, *question.subject.warnings, *question.warnings]
     if assessment is not None:
         warnings[:0] = assessment.warnings
@@ -212,12 +217,12 @@ def _prediction(
     )
 
 
-def _scope(question: Question) -> str:
-    trusted = question.allowance.trusted_features
+def _scope(question: PredictionRequest) -> str:
+    trusted = question.applied_tolerance.trusted_features
     return f"{VERDICT_SCOPE} The trusted feature(s) {show(trusted)} are taken as exact." if trusted else VERDICT_SCOPE
 
 
-def _familiarity(question: Question, assessment: Assessment, band: Statistical | None) -> dict[str, Any]:
+def _familiarity(question: PredictionRequest, assessment: Assessment, band: Statistical | None) -> dict[str, Any]:
     """The fields that the test of the input sets. The band is void for input unlike the held-out data."""
     flags = assessment.flags()
     nodes = assessment.named_nodes(question.matched)
@@ -232,27 +237,32 @@ def _familiarity(question: Question, assessment: Assessment, band: Statistical |
     return fields
 
 
-def _runs_in_batches(question: Question) -> bool:
+def _runs_in_batches(question: PredictionRequest) -> bool:
     """Numbers do, with intervals too where every input has the same errors."""
-    model, graph = question.matched.model, question.matched.graph
+    model = question.matched.model
+    graph = question.matched.graph
     if model.classes or question.explain or model.options.architecture == "equilibrium":
         return False
-    return not question.tolerance or (question.allowance.is_fixed and not question.tighten and graph.missing is None)
+    return not question.tolerance or (
+        question.applied_tolerance.is_fixed and not question.tighten and graph.missing is None
+    )
 
 
-def _answer_batch(question: Question, x: Array, device: torch.device) -> dict[str, Array]:
+def _answer_batch(question: PredictionRequest, x: Array, device: torch.device) -> dict[str, Array]:
     """In the network's units, for raw inputs [B, N, columns]."""
-    model, network, operator = question.matched.model, question.subject.network, question.operator
+    model = question.matched.model
+    network = question.subject.network
+    operator = question.operator
     if not question.tolerance:
         values = serve_values(model, question.matched.graph, x, device=device, operator=operator)
         return {"scores": values.take(question.operator_rows, 1)}
     assert network is not None and operator is not None
     outputs = evaluate(network, operator, x, units=model.input_units, device=device)
-    enclosure = Enclosure(network, operator, outputs, question.allowance.fixed_errors(x.shape[1:]))
+    enclosure = OutputBounds(network, operator, outputs, question.applied_tolerance.fixed_errors(x.shape[1:]))
     return {"scores": outputs.values.take(question.operator_rows, 1), **_interval(enclosure, question.operator_rows)}
 
 
-def _interval(enclosure: Enclosure, rows: Ints) -> dict[str, Array]:
+def _interval(enclosure: OutputBounds, rows: Ints) -> dict[str, Array]:
     lower, upper = enclosure.of_outputs(rows)
     if not np.isfinite(upper - lower).all():
         raise InputError(
@@ -262,9 +272,11 @@ def _interval(enclosure: Enclosure, rows: Ints) -> dict[str, Array]:
     return {"lower": lower, "upper": upper}
 
 
-def _answer_one(question: Question, served: Served, x: Array, missing: Bools) -> dict[str, Array]:
+def _answer_one(question: PredictionRequest, served: Served, x: Array, missing: Bools) -> dict[str, Array]:
     """In the network's units."""
-    rows, classes, proof = question.operator_rows, bool(question.matched.model.classes), served.proof
+    rows = question.operator_rows
+    classes = bool(question.matched.model.classes)
+    proof = served.proof
     parts: dict[str, Array] = {"scores": served.values.take(rows, 0)}
     if classes:
         parts["radius"] = served.radius(rows)
@@ -272,8 +284,8 @@ def _answer_one(question: Question, served: Served, x: Array, missing: Bools) ->
         parts |= {"probabilistic_radius": served.votes.radius[rows], "abstained": served.votes.abstained[rows]}
     if proof is None or not (question.tolerance or question.explain):
         return parts
-    errors = question.allowance.errors(x, missing)
-    enclosure = Enclosure(proof.network, proof.operator, proof.outputs, errors, relax=question.tighten)
+    errors = question.applied_tolerance.errors(x, missing)
+    enclosure = OutputBounds(proof.network, proof.operator, proof.outputs, errors, relax=question.tighten)
     if question.explain:
         ranked, parts["effects"] = rank_nodes(enclosure, rows, classes=classes)
         parts["ranked"] = question.part.members[ranked] if question.part else ranked
@@ -286,8 +298,10 @@ def _answer_one(question: Question, served: Served, x: Array, missing: Bools) ->
     return parts
 
 
-def _as_numbers(question: Question, arrays: dict[str, Array]) -> dict[str, Any]:
-    model, rows, limits = question.matched.model, question.rows[question.places], question.limits
+def _as_numbers(question: PredictionRequest, arrays: dict[str, Array]) -> dict[str, Any]:
+    model = question.matched.model
+    rows = question.rows[question.places]
+    limits = question.limits
     units = model.output_units.at(rows)
     numbers = units.restore(arrays["scores"])
     lower = upper = numbers
@@ -295,7 +309,8 @@ def _as_numbers(question: Question, arrays: dict[str, Array]) -> dict[str, Any]:
     if question.tolerance:
         lower, upper = (units.restore(arrays[side]) for side in ("lower", "upper"))
         rounding = 8 * UNIT_ROUNDOFF * (np.abs(units.offset) + np.maximum(np.abs(lower), np.abs(upper)))
-        lower, upper = lower - rounding, upper + rounding
+        lower = lower - rounding
+        upper = upper + rounding
         fields |= {"lower": lower, "upper": upper, "verdict": limits.verdict(lower, upper) if limits else None}
     if not (finite := np.isfinite(lower) & np.isfinite(upper)).all():
         row = question.matched.rows_as_sent(rows)[first(~finite)[-2]]
@@ -305,7 +320,8 @@ def _as_numbers(question: Question, arrays: dict[str, Array]) -> dict[str, Any]:
         )
     if (band := model.error_band) and (coverage := question.coverage):
         width = (band.scale if band.scale.ndim == 1 else band.scale[rows]) * np.array(band.factors[coverage])
-        lower, upper = lower - width, upper + width
+        lower = lower - width
+        upper = upper + width
         fields["statistical"] = Statistical(
             lower=lower,
             upper=upper,
@@ -316,8 +332,9 @@ def _as_numbers(question: Question, arrays: dict[str, Array]) -> dict[str, Any]:
     return fields
 
 
-def _explanation(matched: Matched, nodes: Ints, effects: Floats) -> Explanation:
-    ids, model = matched.graph.node_ids, matched.model
+def _explanation(matched: MatchedInput, nodes: Ints, effects: Floats) -> Explanation:
+    ids = matched.graph.node_ids
+    model = matched.model
     return Explanation(
         nodes=matched.as_sent(nodes),
         node_ids=None if ids is None else np.array([ids[node] for node in nodes.flat], str).reshape(nodes.shape),

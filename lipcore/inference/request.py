@@ -12,9 +12,9 @@ from lipcore.certification.robustness.intervals import TERMS_BUDGET
 from lipcore.certification.robustness.linear_relaxation import pass_work, relaxation_work
 from lipcore.errors import InputError, show
 from lipcore.inference.limits import read_limits
-from lipcore.inference.tolerance import Allowance, Tolerance
-from lipcore.models.matching import Matched
-from lipcore.networks.layered import Network
+from lipcore.inference.tolerance import AppliedTolerance, Tolerance
+from lipcore.models.matching import MatchedInput
+from lipcore.networks.layered import LayeredNetwork
 from lipcore.operators.neighbourhood import Neighbourhood, neighbourhood
 from lipcore.operators.powers import power_work
 from lipcore.operators.sparse import SparseOperator
@@ -22,24 +22,27 @@ from lipcore.options.rules import AnyOf, Choice, Flag, Mapped
 
 DEFAULT_COVERAGE = 0.9
 
-_TIGHTEN_UNASKED, _REQUEST_WORK = 2e9, 2e11
+_TIGHTEN_UNASKED = 2e9
+_REQUEST_WORK = 2e11
 """In multiplications: for all nodes of one snapshot, and for one request."""
 
 _CALL_WORK = 1e5
 """What the calls of one hop cost, however small the graph."""
 
 
-def may_narrow(matched: Matched) -> bool:
+def may_narrow(matched: MatchedInput) -> bool:
     """Whether a node's answer is a matter of its neighbourhood alone. A missing reading anywhere is reported."""
-    model, options = matched.model, matched.model.options
+    model = matched.model
+    options = matched.model.options
     spans = options.pooling or options.svd_rank or options.defence in UNCERTIFIED or model.nodes is not None
-    return isinstance(model.network, Network) and not spans and matched.graph.missing is None
+    return isinstance(model.network, LayeredNetwork) and not spans and matched.graph.missing is None
 
 
-class Question:
-    def __init__(self, matched: Matched, asked: Mapping[str, Any]) -> None:
+class PredictionRequest:
+    def __init__(self, matched: MatchedInput, asked: Mapping[str, Any]) -> None:
         """`asked` holds fields of `POST /predict`. None is the same as absent."""
-        model, graph = matched.model, matched.graph
+        model = matched.model
+        graph = matched.graph
         given = {name: value for name, value in asked.items() if value is not None}
         self.matched = matched
         picked = matched.select_rows(given.get("nodes"))
@@ -54,7 +57,7 @@ class Question:
             self.ends = np.array([matched.find_snapshot(given.get("snapshot", -1))])
             matched.check_window(int(self.ends[0]))
         self.tolerance = _read_tolerance(given["tolerance"]) if "tolerance" in given else None
-        self.allowance = Allowance(self.tolerance, matched)
+        self.applied_tolerance = AppliedTolerance(self.tolerance, matched)
         self.explain: bool = Flag().check("explain", given.get("explain", False))
         self.subject = subject_of(model, graph)
         if (reason := self.subject.reason) and (self.tolerance or self.explain):
@@ -64,7 +67,7 @@ class Question:
                 "limits needs tolerance, which says how wrong the readings may be. "
                 'For exact ones, send {"absolute": 0}.'
             )
-        self.warnings = list(self.allowance.warnings)
+        self.warnings = list(self.applied_tolerance.warnings)
         """About the fields of the request, and so the same for all readings."""
         self.limits = None
         if "limits" in given:
@@ -86,9 +89,10 @@ class Question:
         if len(self.ends) > 1 and (self.tolerance or self.explain) and self.subject.network:
             self._check_work(self.subject.network)
 
-    def about(self, matched: Matched) -> Self | None:
+    def about(self, matched: MatchedInput) -> Self | None:
         """The same question about other readings, with all that it has prepared. None if more than they differ."""
-        ours, theirs = self.matched.graph, matched.graph
+        ours = self.matched.graph
+        theirs = matched.graph
         if not (
             matched.model is self.matched.model
             and (theirs.edges.hash, theirs.x.shape, theirs.node_ids) == (ours.edges.hash, ours.x.shape, ours.node_ids)
@@ -115,8 +119,9 @@ class Question:
             operator.row_products(self.subject.network.total_hops)  # The last step that passes over the whole graph.
         return part
 
-    def _check_work(self, network: Network) -> None:
-        model, operator = self.matched.model, self.operator
+    def _check_work(self, network: LayeredNetwork) -> None:
+        model = self.matched.model
+        operator = self.operator
         assert operator is not None
         faults = bool(self.tolerance and self.tolerance.faulty)
         terms = min(power_work(operator, network.total_hops, len(self.rows), width=2 * network.outputs), TERMS_BUDGET)
@@ -143,7 +148,8 @@ class Question:
 
     def _read_tighten(self, tighten: bool | None) -> bool:
         """Unless asked, it does not depend on `nodes`, so that picking rows does not change them."""
-        model, graph = self.matched.model, self.matched.graph
+        model = self.matched.model
+        graph = self.matched.graph
         if self.tolerance is None or tighten is False or (tighten is None and model.options.task == "forecast"):
             return False
         assert self.subject.network is not None and self.operator is not None

@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from lipcore.certification.robustness.intervals import Errors
+from lipcore.certification.robustness.intervals import PerturbationSet
 from lipcore.errors import InputError, show
 from lipcore.graph.arrays import Array, Bools, first
 from lipcore.models.input_layout import find_features
-from lipcore.models.matching import Matched
+from lipcore.models.matching import MatchedInput
 from lipcore.numerics.rounding import FLOAT32_MAX, UNIT_ROUNDOFF, Floats, gamma
 from lipcore.options.rules import AnyOf, ByName, Choice, Declared, ListOf, Number, Pair, Rule, Whole, declare
 
@@ -71,23 +71,24 @@ class Tolerance(Declared):
             raise InputError("It is empty. Give absolute, relative, l2, or faulty with faulty_range.")
 
 
-class Allowance:
+class AppliedTolerance:
     """A tolerance, laid out over a model's columns."""
 
-    def __init__(self, tolerance: Tolerance | None, matched: Matched) -> None:
-        self._tolerance, self._matched = tolerance, matched
+    def __init__(self, tolerance: Tolerance | None, matched: MatchedInput) -> None:
+        self._tolerance = tolerance
+        self._matched = matched
         self._exposed = np.ones(matched.model.network.inputs, bool)
         self._exposed[list(matched.model.network.trusted)] = False
         self.warnings: list[str] = []
         self._absolute = np.nan_to_num(self._columns("absolute", 1)[0])
         self._relative = np.nan_to_num(self._columns("relative", 1)[0])
         self._low, self._high = self._columns("faulty_range", 2)
-        self._fixed: Errors | None = None
+        self._fixed: PerturbationSet | None = None
 
     @property
     def trusted_features(self) -> list[int | str]:
         """The features that no tolerance covers: by name, or else by their position in the input."""
-        trusted = np.flatnonzero(~self._exposed[: self._matched.model.frame.features])
+        trusted = np.flatnonzero(~self._exposed[: self._matched.model.layout.features])
         return [self._feature_label(feature) for feature in trusted.tolist()]
 
     def _feature_label(self, feature: int) -> int | str:
@@ -98,7 +99,7 @@ class Allowance:
         """[width, columns], with NaN where nothing is given and in trusted columns."""
         value = getattr(self._tolerance, name, None)
         model = self._matched.model
-        table = np.full((model.frame.features, width), np.nan)
+        table = np.full((model.layout.features, width), np.nan)
         per_feature = isinstance(value, dict | tuple) and not (width == 2 and _RANGE.accepts(value))
         if isinstance(value, dict):
             features = find_features(f"tolerance.{name}", value, model.feature_names, len(table))
@@ -109,7 +110,7 @@ class Allowance:
                 table[feature] = np.nan if entry is None else entry
         elif value is not None:
             table[:] = value
-        columns = np.where(self._exposed, model.frame.per_column(table.T, time=np.nan), np.nan)
+        columns = np.where(self._exposed, model.layout.per_column(table.T, time=np.nan), np.nan)
         if value is not None and np.isnan(columns).all():
             raise InputError(
                 f"tolerance.{name} is {show(value)}, which covers no reading, since trusted features are left "
@@ -122,7 +123,7 @@ class Allowance:
     def _in_model_order(self, name: str, entries: Any) -> list[Any]:
         """A list follows the input's columns: all of them, or only those that the model reads."""
         matched = self._matched
-        read = matched.model.frame.features
+        read = matched.model.layout.features
         sent = matched.graph.features
         columns = np.arange(read) if matched.columns is None else matched.columns
         if len(entries) == sent:
@@ -159,10 +160,12 @@ class Allowance:
         """`missing` is [B, N, columns], for the inputs that end at these snapshots."""
         if not (uncovered := missing & np.isnan(self._low)).any():
             return
-        matched, (example, node, column) = self._matched, first(uncovered)
-        frame, ids = matched.model.frame, matched.graph.node_ids
-        step, feature = divmod(column, frame.features)
-        when = f"snapshot {ends[example] + 1 - frame.window + step}, " if matched.graph.x.ndim == 3 else ""
+        matched = self._matched
+        (example, node, column) = first(uncovered)
+        layout = matched.model.layout
+        ids = matched.graph.node_ids
+        step, feature = divmod(column, layout.features)
+        when = f"snapshot {ends[example] + 1 - layout.window + step}, " if matched.graph.x.ndim == 3 else ""
         remedy = "Send tolerance.faulty_range, the [low, high] that it can take, or fill it in."
         name = f" ({show(ids[node])})" if ids else ""
         raise InputError(
@@ -171,7 +174,7 @@ class Allowance:
             + (remedy if self._exposed[column] else "That feature is trusted, so it has no range: fill it in.")
         )
 
-    def errors(self, x: Array, missing: Bools) -> Errors:
+    def errors(self, x: Array, missing: Bools) -> PerturbationSet:
         """`x` is [N, columns] in raw units, with the training mean for each missing reading.
 
         With no tolerance, each reading may be off by one unit of `input_scale`.
@@ -185,26 +188,29 @@ class Allowance:
         """Whether the errors are the same for all readings of which none is missing."""
         return self._tolerance is not None and not self._tolerance.faulty and self._tolerance.relative is None
 
-    def fixed_errors(self, shape: tuple[int, ...]) -> Errors:
+    def fixed_errors(self, shape: tuple[int, ...]) -> PerturbationSet:
         """One object, so that what is derived from the errors alone is found once."""
         if self._fixed is None or self._fixed.down.shape != shape:
             self._fixed = self._errors(np.zeros(shape), np.zeros(shape, bool))
         return self._fixed
 
-    def _errors(self, x: Floats, missing: Bools) -> Errors:
-        tolerance, scale = self._tolerance, self._matched.model.input_units.scale.astype(np.float64)
+    def _errors(self, x: Floats, missing: Bools) -> PerturbationSet:
+        tolerance = self._tolerance
+        scale = self._matched.model.input_units.scale.astype(np.float64)
         if tolerance is None:
             unit = np.ones_like(x) * self._exposed
-            return Errors(down=unit, up=unit)
+            return PerturbationSet(down=unit, up=unit)
         factor = (1 + gamma(8)) / scale
         noise = self._absolute + self._relative * np.abs(x) if self._relative.any() else self._absolute + 0 * x
         if not (tolerance.faulty or missing.any()):
-            return Errors(down=(sizes := noise * factor), up=sizes, ball=tolerance.l2 or 0.0)
+            return PerturbationSet(down=(sizes := noise * factor), up=sizes, ball=tolerance.l2 or 0.0)
         # The ends were read from decimals, and subtracting the box from a distance can cancel.
         slack = 8 * UNIT_ROUNDOFF * (np.abs(x) + np.maximum(np.abs(self._low), np.abs(self._high)))
-        below, above = np.fmax(x - self._low + slack, 0), np.fmax(self._high - x + slack, 0)
-        down, up = np.where(missing, below, noise), np.where(missing, above, noise)
-        return Errors(
+        below = np.fmax(x - self._low + slack, 0)
+        above = np.fmax(self._high - x + slack, 0)
+        down = np.where(missing, below, noise)
+        up = np.where(missing, above, noise)
+        return PerturbationSet(
             down=down * factor,
             up=up * factor,
             ball=tolerance.l2 or 0.0,

@@ -31,14 +31,15 @@ _DAMAGE = (safetensors.SafetensorError, LookupError, RecursionError, TypeError, 
 _log = logging.getLogger(__name__)
 
 
-class Keeper:
+class Checkpointer:
     """Saves and loads the state of one piece of work. With no `checkpoints` it does neither, and costs nothing.
 
     `identify` gives a hash of all that the work's result depends on.
     """
 
     def __init__(self, checkpoints: Checkpoints | None, identify: Callable[[], str], device: torch.device) -> None:
-        self._checkpoints, self._device = checkpoints, device
+        self._checkpoints = checkpoints
+        self._device = device
         # Each kind of device has random generators of its own.
         self._work = "" if checkpoints is None else f"{identify()} on {device.type}"
 
@@ -64,7 +65,8 @@ class Keeper:
             return None
 
     def _read(self, content: bytes) -> State:
-        named, metadata = safetensors.numpy.load(content), json.loads(metadata_text(content))
+        named = safetensors.numpy.load(content)
+        metadata = json.loads(metadata_text(content))
         if metadata["format_version"] != FORMAT_VERSION:
             raise _UnfitError(f"its format version is {show(metadata['format_version'])}, not {FORMAT_VERSION}")
         if metadata["work"] != self._work:

@@ -52,7 +52,7 @@ class Cost:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Shape:
+class CostModel:
     options: Options
     hidden: tuple[int, ...]
     inputs: int
@@ -62,8 +62,8 @@ class Shape:
     path: bool = False
 
     @staticmethod
-    def of(model: Model) -> "Shape":
-        return Shape(
+    def of(model: Model) -> "CostModel":
+        return CostModel(
             options=model.options,
             hidden=model.options.hidden or (),
             inputs=model.network.inputs,
@@ -125,7 +125,8 @@ class Shape:
             return _SERIES_HOPS + 1
         totals = 1
         for _ in range(len(self.hidden) + 1):
-            earlier, totals = totals, 0
+            earlier = totals
+            totals = 0
             for hop in self.options.layer_hops:
                 totals |= earlier << hop
         return totals.bit_count()
@@ -156,7 +157,9 @@ class Shape:
 
     def forward(self, graph: Graph | Neighbourhood, *, steps: float = 1) -> Cost:
         """One pass over one snapshot, in float64. An equilibrium takes `steps` in each layer."""
-        nodes, entries, hops = graph.nodes, self._entries(graph), self.options.layer_hops
+        nodes = graph.nodes
+        entries = self._entries(graph)
+        hops = self.options.layer_hops
         work = _DENSE * nodes * self._shared + nodes * (self.inputs + sum(self.hidden) + self.outputs) * len(hops)
         memory = nodes * self._pass_bytes
         if width := self.options.message_width:
@@ -175,7 +178,8 @@ class Shape:
 
     def slopes(self, graph: Graph | Neighbourhood, *, rows: int, leaders: int) -> Cost:
         """How fast each of `rows` can move, for each class that may lead. For numbers, `leaders` is 1."""
-        lengths, outputs = self._lengths, self.outputs
+        lengths = self._lengths
+        outputs = self.outputs
         gains = lengths * max(self.inputs, *self.hidden, 1) * outputs
         expansion = _DENSE * lengths * self._shared * outputs + _CALL * (len(self._matrices) * lengths + outputs) / 4
         each = 2 * expansion + 10 * gains + lengths**2 * self.inputs * outputs
@@ -241,7 +245,8 @@ class Shape:
 
     def gradient_bytes(self, graph: Graph, *, share: float = 1, steps: int = 1) -> float:
         """What a backward pass keeps, in float32, for `share` times the graph. An equilibrium keeps `steps`."""
-        hops, rows = len(self.options.layer_hops), self.options.rows_per_unit
+        hops = len(self.options.layer_hops)
+        rows = self.options.rows_per_unit
         each = graph.nodes * (self.inputs * hops + rows * (sum(self.hidden) + self.outputs) * (hops + 2))
         each += steps * len(self.hidden) * (self.options.message_width or 0) * (2 * self._entries(graph) + graph.nodes)
         return 4 * each * share + 6 * self.stored_bytes

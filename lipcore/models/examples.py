@@ -10,7 +10,7 @@ from lipcore.errors import InputError
 from lipcore.graph.arrays import Array, Bools, Ints
 from lipcore.graph.graph import TRAIN, UNLABELLED, UNUSED, VALIDATION, Graph, Labels
 from lipcore.graph.splits import graph_split, node_split, snapshot_split
-from lipcore.models.input_layout import Frame, find_feature
+from lipcore.models.input_layout import InputLayout, find_feature
 from lipcore.numerics.rounding import Floats
 from lipcore.options.training import Options
 
@@ -23,7 +23,7 @@ class Examples:
     """One example is the whole graph at one time. Data with one snapshot has one example."""
 
     graph: Graph
-    frame: Frame
+    layout: InputLayout
     ends: Ints
     """[E]: the last snapshot of each input."""
     labels: Labels
@@ -34,7 +34,7 @@ class Examples:
     """The graph's column for each of the model's features."""
 
     def inputs(self, rows: Ints) -> Floats:
-        return self.frame.cut(self.graph, self.ends[rows], self.order)
+        return self.layout.cut(self.graph, self.ends[rows], self.order)
 
     def holding(self, part: int) -> Ints:
         """The examples with a node in this part."""
@@ -56,14 +56,15 @@ def evenly(rows: Ints, most: int) -> Ints:
     return rows if len(rows) <= most else rows[np.linspace(0, len(rows) - 1, most).round().astype(np.int64)]
 
 
-def examples_of(graph: Graph, frame: Frame, options: Options, *, order: Ints | None = None) -> Examples:
+def examples_of(graph: Graph, layout: InputLayout, options: Options, *, order: Ints | None = None) -> Examples:
     """`options` has its task filled in, and for a forecast `horizon` and `target`. Other tasks need their y."""
     missing = None if graph.missing is None else graph.missing.reshape(-1, graph.nodes, graph.features)
     if options.task == "forecast":
-        ends, labels, split = _windows(graph, frame, options, order)
+        ends, labels, split = _windows(graph, layout, options, order)
     else:
         assert graph.labels is not None
-        ends, labels = np.arange(graph.snapshots), graph.labels
+        ends = np.arange(graph.snapshots)
+        labels = graph.labels
         if graph.x.ndim == 2:
             split = (graph_split if options.pooling else node_split)(graph, labels, seed=options.seed)[None]
             labels = Labels(labels.values[None], labels.classes, labels.names)
@@ -72,7 +73,7 @@ def examples_of(graph: Graph, frame: Frame, options: Options, *, order: Ints | N
         if missing is not None and not options.pooling:
             labels = _without(labels, np.asarray(missing.all(axis=-1)))
     split = np.where(labels.known, split, UNUSED).astype(np.int8)
-    return Examples(graph=graph, frame=frame, ends=ends, labels=labels, split=split, order=order)
+    return Examples(graph=graph, layout=layout, ends=ends, labels=labels, split=split, order=order)
 
 
 def _without(labels: Labels, unread: Bools) -> Labels:
@@ -90,9 +91,10 @@ def step_names(horizon: int) -> tuple[str, ...]:
     return tuple(f"step {ahead + 1}" for ahead in range(horizon))
 
 
-def _windows(graph: Graph, frame: Frame, options: Options, order: Ints | None) -> tuple[Ints, Labels, Array]:
+def _windows(graph: Graph, layout: InputLayout, options: Options, order: Ints | None) -> tuple[Ints, Labels, Array]:
     """A forecast belongs to the part that holds its whole horizon. It reads no snapshot of a later part."""
-    window, horizon = frame.window, options.horizon
+    window = layout.window
+    horizon = options.horizon
     assert horizon is not None and options.target is not None
     if graph.snapshots < window + horizon:
         raise InputError(
@@ -106,8 +108,8 @@ def _windows(graph: Graph, frame: Frame, options: Options, order: Ints | None) -
     if graph.missing is not None:
         series = np.where(graph.missing[..., target], np.nan, series)
     whole = np.ones(graph.snapshots - window - horizon + 1, bool)
-    if frame.clock and graph.timestamps:
-        whole &= ~sliding_window_view(frame.clock.breaks(graph.timestamps)[1:], window + horizon - 1).any(axis=1)
+    if layout.clock and graph.timestamps:
+        whole &= ~sliding_window_view(layout.clock.breaks(graph.timestamps)[1:], window + horizon - 1).any(axis=1)
     ends = evenly(np.flatnonzero(whole) + window - 1, most_windows(graph, horizon))
     parts = snapshot_split(graph)
     split = parts[ends + 1]

@@ -18,7 +18,7 @@ from lipcore.numerics.rounding import Floats
 
 
 @dataclass(frozen=True, kw_only=True)
-class Frame:
+class InputLayout:
     features: int
     window: int = 1
     clock: Clock | None = None

@@ -14,14 +14,14 @@ from lipcore.graph.graph import Graph
 from lipcore.graph.nodes import reordered, select_nodes
 from lipcore.models.grid_matching import check_branches, check_case, check_supplied
 from lipcore.models.model import Model, graph_hash
-from lipcore.networks.equilibrium import Equilibrium
-from lipcore.networks.layered import Network
+from lipcore.networks.equilibrium import EquilibriumNetwork
+from lipcore.networks.layered import LayeredNetwork
 from lipcore.numerics.rounding import Floats
 from lipcore.options.rules import ListOf, Whole
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class Matched:
+class MatchedInput:
     model: Model
     graph: Graph
     """With its nodes in the model's order, if the model has one."""
@@ -60,12 +60,13 @@ class Matched:
 
     def inputs(self, ends: Ints, nodes: Ints | None = None) -> Floats:
         """[B, N or the nodes given, columns], raw, with NaN for a missing reading."""
-        return self.model.frame.cut(self.graph, ends, self.columns, nodes)
+        return self.model.layout.cut(self.graph, ends, self.columns, nodes)
 
     def readings(self, ends: Ints, nodes: Ints | None = None) -> Array:
         """The same numbers. Where the graph holds them in that layout they keep its type, and may be its own memory."""
-        graph, frame = self.graph, self.model.frame
-        if len(ends) > 1 or frame.columns > frame.features or graph.missing is not None or self.columns is not None:
+        graph = self.graph
+        layout = self.model.layout
+        if len(ends) > 1 or layout.columns > layout.features or graph.missing is not None or self.columns is not None:
             return self.inputs(ends, nodes)
         x = graph.x if graph.x.ndim == 2 else graph.x[ends[0]]
         return np.asarray(x if nodes is None else x.take(nodes, axis=0))[None]
@@ -76,7 +77,8 @@ class Matched:
 
     def find_snapshot(self, snapshot: object, *, name: str = "snapshot") -> int:
         """From a position, which may count back from the end, or from a timestamp."""
-        count, timestamps = self.graph.snapshots, self.graph.timestamps
+        count = self.graph.snapshots
+        timestamps = self.graph.timestamps
         if isinstance(snapshot, int | np.integer) and not isinstance(snapshot, bool) and -count <= snapshot < count:
             return int(snapshot) % count
         if isinstance(snapshot, str) and timestamps:
@@ -88,18 +90,19 @@ class Matched:
         raise InputError(f"{name} is {show(snapshot)}, but must be a position from {-count} to {count - 1}{times}.")
 
     def check_window(self, end: int) -> None:
-        frame, timestamps = self.model.frame, self.graph.timestamps
-        if end + 1 < frame.window:
+        layout = self.model.layout
+        timestamps = self.graph.timestamps
+        if end + 1 < layout.window:
             raise InputError(
-                f"The forecast has {end + 1} snapshot(s) to read, but its window is {frame.window}. "
-                f"Send x as [{frame.window}, {self.graph.nodes}, {frame.features}], oldest first."
+                f"The forecast has {end + 1} snapshot(s) to read, but its window is {layout.window}. "
+                f"Send x as [{layout.window}, {self.graph.nodes}, {layout.features}], oldest first."
             )
-        if frame.clock and timestamps:
-            times = timestamps[end + 1 - frame.window : end + 1]
-            if len(gaps := np.flatnonzero(frame.clock.breaks(times))):
+        if layout.clock and timestamps:
+            times = timestamps[end + 1 - layout.window : end + 1]
+            if len(gaps := np.flatnonzero(layout.clock.breaks(times))):
                 raise InputError(
                     f"timestamps goes from {times[gaps[0] - 1]} to {times[gaps[0]]} within the window, but the model "
-                    f"takes steps of {frame.clock.step:g} s. Send a row for each step, with null where a reading is "
+                    f"takes steps of {layout.clock.step:g} s. Send a row for each step, with null where a reading is "
                     "missing, or pick another snapshot."
                 )
 
@@ -111,7 +114,7 @@ def match(
     *,
     spare_columns: bool = False,
     feature_names: tuple[str, ...] | None = None,
-) -> Matched:
+) -> MatchedInput:
     """Columns are matched by name where both have names. So are nodes, for a model that has its own.
 
     With `spare_columns`, the graph may have named columns that the model does not read. `feature_names` stands in
@@ -120,7 +123,7 @@ def match(
     order = graph.positions if order is None else order
     warnings = [] if model.training is None else check_case(model, graph)
     columns = _match_columns(model, graph, feature_names or model.feature_names, spare_columns, warnings)
-    if isinstance(model.network, Equilibrium) and (wanted := model.network.edge_inputs):
+    if isinstance(model.network, EquilibriumNetwork) and (wanted := model.network.edge_inputs):
         if (attr := graph.edges.attr) is None and not len(graph.edges):
             graph = replace(graph, edges=replace(graph.edges, attr=np.zeros((0, wanted), np.float32)))
         elif attr is None or attr.shape[1] != wanted:
@@ -133,7 +136,7 @@ def match(
         order = positions[order]
     check_branches(model, graph)
     if model.nodes is not None and model.training and graph_hash(model, graph) != model.training.graph_hash:
-        if isinstance(model.network, Network) and model.network.linear_path is not None:
+        if isinstance(model.network, LayeredNetwork) and model.network.linear_path is not None:
             raise InputError(
                 "The edges or their weights differ from the training graph's, but the model's linear_path holds that "
                 "graph and would ignore the change. This model does not cover outages or other changes of the edges. "
@@ -154,13 +157,13 @@ def match(
                 f"timestamps has the offset {show(unseen.pop() or None)}, and the training data had "
                 f"{show([zone or None for zone in model.clock.zones])}. The time of day is read as it is written."
             )
-    return Matched(model=model, graph=graph, order=order, columns=columns, warnings=tuple(warnings))
+    return MatchedInput(model=model, graph=graph, order=order, columns=columns, warnings=tuple(warnings))
 
 
 def _match_columns(
     model: Model, graph: Graph, ours: tuple[str, ...] | None, allow_spare: bool, warnings: list[str]
 ) -> Ints | None:
-    expected = model.frame.features
+    expected = model.layout.features
     theirs = graph.feature_names
     has_spare = allow_spare and ours is not None and theirs is not None and graph.features > expected
     if graph.features != expected and not has_spare:
@@ -184,7 +187,8 @@ def _match_columns(
 
 def _match_nodes(model: Model, graph: Graph) -> Ints | None:
     """The model's position for each of the graph's nodes, if they differ."""
-    ours, theirs = model.node_ids, graph.node_ids
+    ours = model.node_ids
+    theirs = graph.node_ids
     remedy = "It has weights of its own for each. Send those nodes, or train with per_node false."
     if graph.case is not None or model.case is not None:
         remedy = "This model does not cover outages or other changes to the grid. Train a model on this one."

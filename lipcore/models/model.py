@@ -11,10 +11,10 @@ from lipcore.errors import InputError
 from lipcore.graph.arrays import Array, Ints
 from lipcore.graph.clock import TIME_COLUMNS, Clock
 from lipcore.graph.graph import Graph, Label, digest
-from lipcore.models.input_layout import Frame
+from lipcore.models.input_layout import InputLayout
 from lipcore.models.input_profile import InputProfile
 from lipcore.networks.device_graph import AnyNetwork
-from lipcore.networks.layered import Network
+from lipcore.networks.layered import LayeredNetwork
 from lipcore.numerics.rounding import Floats
 from lipcore.operators.base import Operator
 from lipcore.operators.cache import operator_for, pooled_operator
@@ -110,16 +110,17 @@ class Model:
     """Its `function_hash` and bytes when loaded, so that the file's hash outlives changes in how files are written."""
 
     @property
-    def frame(self) -> Frame:
-        window, readings = self.options.window or 1, self.network.inputs - (TIME_COLUMNS if self.clock else 0)
-        return Frame(features=readings // window, window=window, clock=self.clock)
+    def layout(self) -> InputLayout:
+        window = self.options.window or 1
+        readings = self.network.inputs - (TIME_COLUMNS if self.clock else 0)
+        return InputLayout(features=readings // window, window=window, clock=self.clock)
 
     @property
     def nodes(self) -> int | None:
         """How many nodes a graph must have, or None for any number."""
         network = self.network
         tables: list[Any] = [self.input_units.offset, self.output_units.offset]
-        if isinstance(network, Network):
+        if isinstance(network, LayeredNetwork):
             tables += [*(layer.bias for layer in network.layers), network.input_gain, network.output_gain]
             if network.linear_path is not None:
                 return len(network.linear_path) // network.inputs
@@ -131,27 +132,30 @@ class Model:
 
 
 def operator_of(options: Options, graph: Graph) -> Operator:
-    operator = operator_for(graph.edges, options.mixing, rank=options.svd_rank)
+    operator = operator_for(graph.edges, options.normalisation, rank=options.svd_rank)
     return pooled_operator(operator, graph.graph_of_node, pooling=options.pooling) if options.pooling else operator
 
 
 def graph_hash(model: Model, graph: Graph) -> str:
     """Covers all that this model reads of a graph, but for the readings."""
     members = graph.graph_of_node if model.options.pooling else None
-    attr = None if isinstance(model.network, Network) or not model.network.edge_inputs else graph.edges.attr
+    attr = None if isinstance(model.network, LayeredNetwork) or not model.network.edge_inputs else graph.edges.attr
     return graph.edges.hash if members is None and attr is None else digest(graph.edges.hash, members, attr)
 
 
 def function_hash(model: Model) -> str:
     """Covers all that the model's outputs depend on."""
-    network, options = model.network, model.options
+    network = model.network
+    options = model.options
     units = [array for side in (model.input_units, model.output_units) for array in (side.offset, side.scale)]
-    if isinstance(network, Network):
-        hops, extras = [list(layer.weights) for layer in network.layers], list(network.extras)
+    if isinstance(network, LayeredNetwork):
+        hops = [list(layer.weights) for layer in network.layers]
+        extras = list(network.extras)
         defence = (options.defence, options.smoothing_noise, options.jaccard_threshold, options.svd_rank)
         header: list[Any] = [network.activation_name, hops, options.aggregation, options.self_loops, *defence]
     else:
-        header, extras = ["equilibrium", options.aggregation], [name for one in network.states for name in one.named]
+        header = ["equilibrium", options.aggregation]
+        extras = [name for one in network.states for name in one.named]
     if options.self_loop_weight is not None or options.use_edge_weights is not None:
         header += [options.self_loop_weight, options.use_edge_weights]
     if extras or network.trusted or options.window or options.pooling:
@@ -161,7 +165,7 @@ def function_hash(model: Model) -> str:
 
 def check_gains(model: Model) -> None:
     """Every bound takes these rules for granted."""
-    if not isinstance(network := model.network, Network):
+    if not isinstance(network := model.network, LayeredNetwork):
         return
     if not all(gain is None or (gain.abs() <= 1).all() for gain in (network.input_gain, network.output_gain)):
         raise InputError("The model has a gain outside −1 to 1, so no bound holds. Move that factor into a layer.")

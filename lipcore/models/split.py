@@ -16,7 +16,7 @@ def split_of(model: Model, data: GraphSource) -> dict[str, Ints]:
     graph = read_graph(data)
     if model.training is None or graph.hash != model.training.data_hash:
         raise InputError("The split is that of the model's training data, but this data differs. Pass that data.")
-    examples = examples_of(graph, model.frame, model.options)
+    examples = examples_of(graph, model.layout, model.options)
     if graph.x.ndim == 3 and not splits_nodes(graph):
         return {name: examples.ends[examples.holding(part)] for name, part in PARTS.items()}
     return {name: (examples.split == part).any(axis=0).nonzero()[0] for name, part in PARTS.items()}

@@ -20,8 +20,8 @@ from lipcore.graph.arrays import Array
 from lipcore.graph.clock import Clock
 from lipcore.models.input_profile import MOST_FACTORS, TENSOR_PREFIX, FeatureProfile, InputProfile, NodeProfile
 from lipcore.models.model import ErrorBand, Model, Training, Units, check_gains, function_hash
-from lipcore.networks.equilibrium import Equilibrium, StateLayer
-from lipcore.networks.layered import Layer, Network
+from lipcore.networks.equilibrium import EquilibriumNetwork, StateLayer
+from lipcore.networks.layered import Layer, LayeredNetwork
 from lipcore.options.training import DEFENCES, Options
 from lipcore.powerflow.case import Case
 
@@ -67,7 +67,7 @@ def to_bytes(model: Model) -> bytes:
     for side, units in (("input", model.input_units), ("output", model.output_units)):
         tensors |= {f"{side}_offset": units.offset, f"{side}_scale": units.scale}
     network = model.network
-    if isinstance(network, Network):
+    if isinstance(network, LayeredNetwork):
         named = _named_layers(network, "layers") | network.extras
     else:
         named = {f"states.{at}.{name}": t for at, one in enumerate(network.states) for name, t in one.named.items()}
@@ -95,7 +95,7 @@ def to_bytes(model: Model) -> bytes:
     return safetensors.numpy.save(contiguous, {METADATA_KEY: json.dumps(metadata, allow_nan=False)})
 
 
-def _named_layers(network: Network, prefix: str) -> dict[str, torch.Tensor]:
+def _named_layers(network: LayeredNetwork, prefix: str) -> dict[str, torch.Tensor]:
     named = {f"{prefix}.{at}.bias": layer.bias for at, layer in enumerate(network.layers)}
     return named | {
         f"{prefix}.{at}.weight.{k}": w for at, one in enumerate(network.layers) for k, w in one.weights.items()
@@ -162,7 +162,8 @@ def _assemble(arrays: dict[str, Array], metadata: dict[str, Any]) -> Model:
     tensors = _Tensors(arrays)
     network = (_equilibrium if options.architecture == "equilibrium" else _network)(tensors, options)
     lists = {name: None if metadata[name] is None else tuple(metadata[name]) for name in _NAME_LISTS}
-    clock, levels = metadata["clock"], metadata["error_band"]
+    clock = metadata["clock"]
+    levels = metadata["error_band"]
     model = Model(
         network=network,
         options=options,
@@ -178,22 +179,23 @@ def _assemble(arrays: dict[str, Array], metadata: dict[str, Any]) -> Model:
         training=Training(**metadata["training"]) if metadata["training"] else None,
     )
     if metadata["format_version"] >= 3 and any(name.startswith(TENSOR_PREFIX) for name in tensors.left):
-        model = replace(model, input_profile=_input_profile(tensors, model.frame.features, model.nodes))
+        model = replace(model, input_profile=_input_profile(tensors, model.layout.features, model.nodes))
     # A tensor that is not understood would be left out of the bound, so it must not be skipped.
     if tensors.left:
         raise ValueError(f"it has the unknown tensors {show(sorted(tensors.left))}")
     _check(model, tensors.nodes)
-    trusted = model.frame.trusted_columns(options.trusted_features, model.feature_names)
+    trusted = model.layout.trusted_columns(options.trusted_features, model.feature_names)
     return replace(model, network=replace(network, trusted=tuple(np.flatnonzero(trusted).tolist())))
 
 
-def _network(tensors: _Tensors, options: Options) -> Network:
+def _network(tensors: _Tensors, options: Options) -> LayeredNetwork:
     if options.hidden is None or options.activation is None:
         raise ValueError("its options lack hidden or activation")
     widths = [len(tensors.left["input_scale"]), *options.hidden, len(tensors.left["output_scale"])]
     layers = []
     for position in range(len(widths) - 1):
-        inputs, outputs = widths[position], options.rows_per_unit * widths[position + 1]
+        inputs = widths[position]
+        outputs = options.rows_per_unit * widths[position + 1]
         names = {hop: name for hop in options.layer_hops if (name := f"layers.{position}.weight.{hop}") in tensors.left}
         if not names:
             raise ValueError(f"layer {position} has no weights")
@@ -205,10 +207,10 @@ def _network(tensors: _Tensors, options: Options) -> Network:
         nodes = tensors.nodes = tensors.nodes or len(tensors.left["linear_path"]) // widths[0]
         extras["linear_path"] = tensors.take("linear_path", nodes * widths[0], nodes * widths[-1])
     named: dict[str, Any] = {name: torch.from_numpy(array) for name, array in extras.items()}
-    return Network(tuple(layers), options.activation, **named, pooled_bias=_pooled_bias(tensors, options))
+    return LayeredNetwork(tuple(layers), options.activation, **named, pooled_bias=_pooled_bias(tensors, options))
 
 
-def _equilibrium(tensors: _Tensors, options: Options) -> Equilibrium:
+def _equilibrium(tensors: _Tensors, options: Options) -> EquilibriumNetwork:
     if (width := options.message_width) is None or options.hidden is None:
         raise ValueError("its options lack hidden or message_width")
 
@@ -229,7 +231,9 @@ def _equilibrium(tensors: _Tensors, options: Options) -> Equilibrium:
         Layer({0: take(f"readout.{at}.weight.0", outputs, inputs)}, take(f"readout.{at}.bias", outputs))
         for at, (inputs, outputs) in enumerate(pairwise([options.hidden[-1], width, len(tensors.left["output_scale"])]))
     )
-    return Equilibrium(tuple(states), Network(readout, "tanh", pooled_bias=_pooled_bias(tensors, options)))
+    return EquilibriumNetwork(
+        tuple(states), LayeredNetwork(readout, "tanh", pooled_bias=_pooled_bias(tensors, options))
+    )
 
 
 def _pooled_bias(tensors: _Tensors, options: Options) -> torch.Tensor | None:
@@ -281,13 +285,15 @@ def _input_profile(tensors: _Tensors, width: int, nodes: int | None) -> InputPro
 
 
 def _check(model: Model, nodes: int | None) -> None:
-    options, frame, outputs = model.options, model.frame, len(model.output_units.scale)
+    options = model.options
+    layout = model.layout
+    outputs = len(model.output_units.scale)
     forecasts = options.task == "forecast"
-    if frame.features < 1 or frame.columns != model.network.inputs or (model.clock and not model.clock.step > 0):
+    if layout.features < 1 or layout.columns != model.network.inputs or (model.clock and not model.clock.step > 0):
         raise ValueError("its inputs do not fit its window and clock")
     if {options.window is None, options.target is None, options.horizon != outputs} != {not forecasts}:
         raise ValueError("a forecast, and nothing else, has a window, a target and a horizon of its outputs")
-    if (frame.per_column(model.input_units.scale[: frame.features], time=1) != model.input_units.scale).any():
+    if (layout.per_column(model.input_units.scale[: layout.features], time=1) != model.input_units.scale).any():
         raise ValueError("its input_scale differs between the steps of its window")
     if options.defence is not None and (nodes or forecasts or options.pooling):
         raise ValueError("a model with a defence answers for each node of one snapshot, on any nodes")
@@ -300,7 +306,7 @@ def _check(model: Model, nodes: int | None) -> None:
         isinstance(label, str) or (isinstance(label, int) and abs(label) <= 2**53) for label in model.classes or ()
     ):
         raise ValueError("a class is neither text nor a whole number")
-    for name, count in zip(_NAME_LISTS, (outputs, outputs, frame.features, nodes), strict=True):
+    for name, count in zip(_NAME_LISTS, (outputs, outputs, layout.features, nodes), strict=True):
         if (listed := getattr(model, name)) is not None and {len(listed), len(set(listed))} != {count}:
             raise ValueError(f"{name} has {len(set(listed))} different entries among {len(listed)}, not {count}")
     training = model.training

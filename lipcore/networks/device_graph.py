@@ -6,26 +6,30 @@ import torch
 from torch import Tensor
 
 from lipcore.graph.graph import Edges
-from lipcore.networks.equilibrium import Equilibrium
+from lipcore.networks.equilibrium import EquilibriumNetwork
 from lipcore.networks.fixed_point import DAMPING, implicit
-from lipcore.networks.layered import Network
+from lipcore.networks.layered import LayeredNetwork
 from lipcore.operators.base import Operator
-from lipcore.operators.message_passing import Links
+from lipcore.operators.message_passing import MessagePassing
 from lipcore.operators.pooling import PooledOperator
 from lipcore.operators.product import Propagate
 from lipcore.operators.sparse import SparseOperator
 
-AnyNetwork = Network | Equilibrium
+AnyNetwork = LayeredNetwork | EquilibriumNetwork
 
-_SEARCH_STEPS, _SEARCH_TOLERANCE = 100, 1e-5
+_SEARCH_STEPS = 100
+_SEARCH_TOLERANCE = 1e-5
 
 
-class Wiring:
+class DeviceGraph:
     def __init__(
         self, operator: Operator, edges: Edges, device: torch.device, dtype: torch.dtype, *, gain: float = 1.0
     ) -> None:
         """M is divided by `gain`."""
-        self._operator, self._edges, self._place, self._gain = operator, edges, (device, dtype), gain
+        self._operator = operator
+        self._edges = edges
+        self._place = (device, dtype)
+        self._gain = gain
         self.pool = operator.pool(device, dtype)
 
     @cached_property
@@ -34,15 +38,15 @@ class Wiring:
         return product if self._gain == 1 else lambda signal: product(signal / self._gain)
 
     @cached_property
-    def links(self) -> Links:
+    def links(self) -> MessagePassing:
         operator = self._operator.inner if isinstance(self._operator, PooledOperator) else self._operator
         assert isinstance(operator, SparseOperator)
         device, dtype = self._place
-        return Links(operator.matrix * (1 / self._gain), self._edges, device=device, dtype=dtype)
+        return MessagePassing(operator.matrix * (1 / self._gain), self._edges, device=device, dtype=dtype)
 
     def outputs(self, network: AnyNetwork, signal: Tensor) -> Tensor:
         """Differentiable in the signal, for searches. An equilibrium is solved to about float32's precision."""
-        if isinstance(network, Network):
+        if isinstance(network, LayeredNetwork):
             return network.pooled(network(signal, self.propagate), self.pool)
         states = implicit(network, signal, self.links, steps=_SEARCH_STEPS, share=DAMPING, tolerance=_SEARCH_TOLERANCE)
         return network.pooled(network.read(states), self.pool)

@@ -15,8 +15,8 @@ import torch
 from torch import Tensor
 
 from lipcore.cache import cached_attribute
-from lipcore.networks.layered import CPU, Network, by_node
-from lipcore.operators.message_passing import Links
+from lipcore.networks.layered import CPU, LayeredNetwork, by_node
+from lipcore.operators.message_passing import MessagePassing
 from lipcore.operators.product import Propagate
 
 Transition = Callable[[Tensor], Tensor]
@@ -47,9 +47,10 @@ class StateLayer:
     def named(self) -> dict[str, Tensor]:
         return {one.name: tensor for one in fields(self) if (tensor := getattr(self, one.name)) is not None}
 
-    def transition(self, labels: Tensor, links: Links) -> Transition:
+    def transition(self, labels: Tensor, links: MessagePassing) -> Transition:
         """F, with all that does not depend on x computed once."""
-        fixed, sent = links.at_targets(torch.addmm(self.bias, labels, self.own.T)), labels @ self.neighbour.T
+        fixed = links.at_targets(torch.addmm(self.bias, labels, self.own.T))
+        sent = labels @ self.neighbour.T
         if self.edge is not None:
             assert links.attr is not None
             fixed = by_node(torch.add, fixed, links.attr @ self.edge.T)
@@ -64,9 +65,9 @@ class StateLayer:
 
 
 @dataclass(frozen=True, eq=False)
-class Equilibrium:
+class EquilibriumNetwork:
     states: tuple[StateLayer, ...]
-    readout: Network
+    readout: LayeredNetwork
     """Its layers have only hop 0."""
     trusted: tuple[int, ...] = ()
 
@@ -92,15 +93,15 @@ class Equilibrium:
         return [*(tensor for layer in self.states for tensor in layer.named.values()), *self.readout.tensors]
 
     @cached_attribute
-    def exact(self) -> "Equilibrium":
+    def exact(self) -> "EquilibriumNetwork":
         with torch.inference_mode(False):
             return self.to(CPU, torch.float64)
 
-    def map(self, change: Callable[[Tensor], Tensor]) -> "Equilibrium":
+    def map(self, change: Callable[[Tensor], Tensor]) -> "EquilibriumNetwork":
         named: Iterator[dict[str, Any]] = ({k: change(t) for k, t in layer.named.items()} for layer in self.states)
         return replace(self, states=tuple(StateLayer(**one) for one in named), readout=self.readout.map(change))
 
-    def to(self, device: torch.device, dtype: torch.dtype) -> "Equilibrium":
+    def to(self, device: torch.device, dtype: torch.dtype) -> "EquilibriumNetwork":
         return self.map(lambda tensor: tensor.to(device, dtype))
 
     def read(self, states: Tensor) -> Tensor:

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from lipcore.networks.equilibrium import Equilibrium, Transition
-from lipcore.operators.message_passing import Links
+from lipcore.networks.equilibrium import EquilibriumNetwork, Transition
+from lipcore.operators.message_passing import MessagePassing
 
 DAMPING = 0.7
 """The share of each step that is taken where F may not be a contraction. It stills most oscillations."""
@@ -26,9 +26,11 @@ def iterate(
     transition: Transition, start: Tensor, *, steps: int, share: float, absolute: float = 0, relative: float = 0
 ) -> Solution:
     """x ← x + share · (F(x) − x), until the residual is at most `absolute` plus `relative` times ‖F(x)‖."""
-    states, step = start, 0
+    states = start
+    step = 0
     while True:
-        image, step = transition(states), step + 1
+        image = transition(states)
+        step = step + 1
         sizes = [torch.linalg.vector_norm(one.detach()) for one in (image - states, image)]
         residual, size = torch.stack(sizes).tolist()
         converged = residual <= absolute + relative * size
@@ -38,7 +40,7 @@ def iterate(
 
 
 def unrolled(
-    network: Equilibrium, signal: Tensor, links: Links, *, steps: int, share: float, tolerance: float
+    network: EquilibriumNetwork, signal: Tensor, links: MessagePassing, *, steps: int, share: float, tolerance: float
 ) -> Tensor:
     """The last layer's states. Autograd keeps every step."""
     for layer in network.states:
@@ -48,7 +50,7 @@ def unrolled(
 
 
 def implicit(
-    network: Equilibrium, signal: Tensor, links: Links, *, steps: int, share: float, tolerance: float
+    network: EquilibriumNetwork, signal: Tensor, links: MessagePassing, *, steps: int, share: float, tolerance: float
 ) -> Tensor:
     """The same, but the gradient is that of the fixed point itself, and autograd keeps one step."""
     for layer in network.states:
@@ -61,7 +63,8 @@ def implicit(
 
 def _attached(transition: Transition, states: Tensor, steps: int, share: float, tolerance: float) -> Tensor:
     """A gradient g at the fixed point becomes the solution of y = g + Jᵀ y before it goes on through F."""
-    result, point = transition(states), states.detach().requires_grad_()
+    result = transition(states)
+    point = states.detach().requires_grad_()
     image = transition(point)
 
     def solve_back(gradient: Tensor) -> Tensor:

@@ -9,12 +9,12 @@ import torch
 from torch import Tensor
 
 from lipcore.networks.device_graph import AnyNetwork
-from lipcore.networks.layered import Layer, Network
+from lipcore.networks.layered import Layer, LayeredNetwork
 
 
-def seen_basis(network: AnyNetwork) -> Tensor | None:
+def input_basis(network: AnyNetwork) -> Tensor | None:
     """Q as [inputs, fewer] in float64 on the CPU, with 0 for trusted inputs. None if there is no narrower basis."""
-    if not isinstance(network, Network) or network.input_gain is not None or network.linear_path is not None:
+    if not isinstance(network, LayeredNetwork) or network.input_gain is not None or network.linear_path is not None:
         return None
     exposed = sorted(set(range(network.inputs)) - set(network.trusted))
     weights = torch.cat(list(network.layers[0].weights.values())).detach().cpu().double()[:, exposed]
@@ -25,6 +25,6 @@ def seen_basis(network: AnyNetwork) -> Tensor | None:
     return basis
 
 
-def along(layer: Layer, basis: Tensor, bias: Tensor) -> Layer:
+def layer_in_basis(layer: Layer, basis: Tensor, bias: Tensor) -> Layer:
     """The layer as a function of Z, where `bias` is its output at Z = 0."""
     return Layer({hop: (w.double() @ basis.to(w.device)).to(w.dtype) for hop, w in layer.weights.items()}, bias)

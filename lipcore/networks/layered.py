@@ -25,7 +25,7 @@ from lipcore.operators.product import Propagate, repeat
 CPU = torch.device("cpu")
 
 
-def spread(signal: Tensor, hops: Iterable[int], propagate: Propagate) -> dict[int, Tensor]:
+def propagate_hops(signal: Tensor, hops: Iterable[int], propagate: Propagate) -> dict[int, Tensor]:
     """M^k H for each k in `hops`."""
     result = {}
     for earlier, hop in pairwise([0, *sorted(hops)]):
@@ -83,8 +83,9 @@ class Layer:
     def __call__(self, signal: Tensor, propagate: Propagate) -> Tensor:
         """The sparse products are taken on whichever side of the layer is narrower."""
         if self.inputs < self.outputs:
-            return self.combine(spread(signal, self.weights, propagate))
-        hops, (add, add_product) = sorted(self.weights, reverse=True), _adders()
+            return self.combine(propagate_hops(signal, self.weights, propagate))
+        hops = sorted(self.weights, reverse=True)
+        (add, add_product) = _adders()
         total = signal @ self.weights[hops[0]].T
         for later, hop in pairwise(hops):
             total = add_product(repeat(propagate, total, later - hop), signal, self.weights[hop].T)
@@ -105,7 +106,8 @@ class Layer:
 
     def combine(self, powers: Mapping[int, Tensor]) -> Tensor:
         """The layer's output, from M^k H for each of its hops."""
-        shared, (add, add_product) = self.bias.ndim == 1, _adders()
+        shared = self.bias.ndim == 1
+        (add, add_product) = _adders()
         (hop, weight), *others = self.weights.items()
         total = torch.addmm(self.bias, powers[hop], weight.T) if shared else powers[hop] @ weight.T
         for hop, weight in others:
@@ -114,7 +116,7 @@ class Layer:
 
 
 @dataclass(frozen=True, eq=False)
-class Network:
+class LayeredNetwork:
     layers: tuple[Layer, ...]
     activation_name: str
     input_gain: Tensor | None = None
@@ -168,13 +170,14 @@ class Network:
         return [*(t for layer in self.layers for t in (*layer.weights.values(), layer.bias)), *self.extras.values()]
 
     @property
-    def exposed(self) -> "Network":
+    def exposed(self) -> "LayeredNetwork":
         """With no weight on trusted columns. Its bounds on a change are this network's, but its outputs are not."""
         return self._without_trusted if self.trusted else self
 
     @cached_attribute
-    def _without_trusted(self) -> "Network":
-        first, path = self.layers[0], self.linear_path
+    def _without_trusted(self) -> "LayeredNetwork":
+        first = self.layers[0]
+        path = self.linear_path
         kept = first.bias.new_ones(self.inputs)
         kept[list(self.trusted)] = 0
         first = first.without_columns(self.trusted)
@@ -182,7 +185,7 @@ class Network:
         return replace(self, layers=(first, *self.layers[1:]), linear_path=path, trusted=())
 
     @property
-    def exact(self) -> "Network":
+    def exact(self) -> "LayeredNetwork":
         """In float64 on the CPU."""
         return self if self._is_exact else self._in_float64
 
@@ -191,7 +194,7 @@ class Network:
         return all(tensor.dtype == torch.float64 and tensor.device == CPU for tensor in self.tensors)
 
     @cached_attribute
-    def _in_float64(self) -> "Network":
+    def _in_float64(self) -> "LayeredNetwork":
         with torch.inference_mode(False):
             return self.to(CPU, torch.float64)
 
@@ -222,10 +225,10 @@ class Network:
             signal = layer(self.activation.apply(signal), propagate)
         return signal
 
-    def map(self, change: Callable[[Tensor], Tensor]) -> "Network":
+    def map(self, change: Callable[[Tensor], Tensor]) -> "LayeredNetwork":
         """The same network with `change` applied to every tensor."""
         extras: dict[str, Any] = {name: change(tensor) for name, tensor in self.extras.items()}
         return replace(self, layers=tuple(layer.map(change) for layer in self.layers), **extras)
 
-    def to(self, device: torch.device, dtype: torch.dtype) -> "Network":
+    def to(self, device: torch.device, dtype: torch.dtype) -> "LayeredNetwork":
         return self.map(lambda tensor: tensor.to(device, dtype))

@@ -23,7 +23,9 @@ class Group:
 
 class Adam:
     def __init__(self, groups: Sequence[Group], *, betas: tuple[float, float], eps: float = 1e-8) -> None:
-        self.groups, self._betas, self._eps = groups, betas, eps
+        self.groups = groups
+        self._betas = betas
+        self._eps = eps
         self.moments: list[Moments] = [{} for _ in groups]
         """All that a checkpoint has to keep."""
 

@@ -31,7 +31,8 @@ def spectral_norm(matrix: Floats) -> float:
         return 0.0
     scaled, unit = _normalised(matrix if matrix.shape[0] >= matrix.shape[1] else matrix.T)
     rows, columns = scaled.shape
-    gram, identity = scaled.T @ scaled, np.eye(columns)
+    gram = scaled.T @ scaled
+    identity = np.eye(columns)
     gram_size = np.abs(scaled).T @ np.abs(scaled)
     estimate = float(np.linalg.eigvalsh(gram)[-1])
     for slack in _SLACKS:

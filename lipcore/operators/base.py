@@ -71,16 +71,18 @@ class Operator(ABC):
         """The differentiable map h ↦ M h."""
 
     @abstractmethod
-    def carry(self, sizes: Floats) -> Floats:
+    def propagate_magnitudes(self, sizes: Floats) -> Floats:
         """An upper bound on |M| sizes, for `sizes` ≥ 0 of shape [N, columns]."""
 
     @abstractmethod
-    def carry_back(self, sizes: Floats) -> Floats:
+    def propagate_magnitudes_back(self, sizes: Floats) -> Floats:
         """The same for |M|ᵀ."""
 
     def size_product(self) -> Propagate:
         """h ↦ |M| h or more, in float64 on the CPU, within `operations` roundings."""
-        return lambda sizes: torch.from_numpy(self.carry(sizes.numpy().reshape(self.nodes, -1))).reshape(sizes.shape)
+        return lambda sizes: torch.from_numpy(self.propagate_magnitudes(sizes.numpy().reshape(self.nodes, -1))).reshape(
+            sizes.shape
+        )
 
     @abstractmethod
     def row_products(self, hops: tuple[int, ...], sources: Ints | None = None) -> RowProducts:

@@ -8,7 +8,7 @@ from lipcore.graph.graph import Edges, digest
 from lipcore.operators.base import Operator
 from lipcore.operators.low_rank import LowRankOperator
 from lipcore.operators.pooling import PooledOperator
-from lipcore.operators.sparse import Mixing, SparseOperator
+from lipcore.operators.sparse import Normalisation, SparseOperator
 
 CACHED_OPERATORS = 8
 
@@ -16,17 +16,17 @@ _operators: Section[Operator] = Section(CACHED_OPERATORS, reuse_live=True)
 """Each key starts with the hash of the edges."""
 
 
-def operator_for(edges: Edges, mixing: Mixing, *, rank: int | None = None) -> Operator:
+def operator_for(edges: Edges, normalisation: Normalisation, *, rank: int | None = None) -> Operator:
     def make() -> Operator:
         operator: Operator
         if rank is None:
-            operator = SparseOperator(edges, mixing)
+            operator = SparseOperator(edges, normalisation)
         else:
-            operator = LowRankOperator(edges, rank=rank, loop_weight=mixing.loop_weight)
+            operator = LowRankOperator(edges, rank=rank, loop_weight=normalisation.loop_weight)
         operator.edges_hash = edges.hash
         return operator
 
-    return _operators.get((edges.hash, mixing, rank), make)
+    return _operators.get((edges.hash, normalisation, rank), make)
 
 
 def pooled_operator(inner: Operator, graph_index: Ints, *, pooling: str) -> Operator:

@@ -27,7 +27,8 @@ _DENSE_NODES = 600
 
 
 class LowRankOperator(Operator):
-    signed, symmetric = True, False
+    signed = True
+    symmetric = False
 
     def __init__(self, edges: Edges, *, rank: int, loop_weight: float | None) -> None:
         whole = adjacency(edges, loop_weight)
@@ -43,7 +44,8 @@ class LowRankOperator(Operator):
         self._right, triangle = np.linalg.qr(out_of[:, None] * right)
         self._left = into[:, None] * left @ triangle.T
         self._diagonal = (into * loops * out_of)[:, None]
-        self.nodes, self.operations = edges.nodes, edges.nodes + rank + 4
+        self.nodes = edges.nodes
+        self.operations = edges.nodes + rank + 4
         self.entries = 2 * self._left.size
         reach = spectral_norm(self._right)
         self._norm = round_up(spectral_norm(self._left) * reach + float(self._diagonal.max()), 2)
@@ -70,10 +72,10 @@ class LowRankOperator(Operator):
 
         return multiply
 
-    def carry(self, sizes: Floats) -> Floats:
+    def propagate_magnitudes(self, sizes: Floats) -> Floats:
         return self._carry(self._left, self._right, sizes)
 
-    def carry_back(self, sizes: Floats) -> Floats:
+    def propagate_magnitudes_back(self, sizes: Floats) -> Floats:
         return self._carry(self._right, self._left, sizes)
 
     def _carry(self, left: Floats, right: Floats, sizes: Floats) -> Floats:

@@ -11,20 +11,24 @@ from lipcore.operators.product import SparseProduct
 from lipcore.operators.sparse import adjacency
 
 
-class Links:
+class MessagePassing:
     """One link for each entry of M. An undirected edge is two, and a self-loop is none."""
 
     def __init__(self, matrix: csr_array, edges: Edges, *, device: torch.device, dtype: torch.dtype) -> None:
         """`matrix` is M for these edges, without self-loops."""
         listed = adjacency(replace(edges, weight=np.arange(1.0, len(edges) + 1)), None)
         attr = None if edges.attr is None else edges.attr[listed.data.astype(np.int64) - 1]
-        targets, sources = np.repeat(np.arange(edges.nodes), np.diff(matrix.indptr)), matrix.indices
+        targets = np.repeat(np.arange(edges.nodes), np.diff(matrix.indptr))
+        sources = matrix.indices
         weights = matrix.data
         if not matrix.nnz:
             # A link of weight 0 keeps every tensor from being empty.
-            targets, sources, weights = np.zeros(1, int), np.zeros(1, np.int32), np.zeros(1)
+            targets = np.zeros(1, int)
+            sources = np.zeros(1, np.int32)
+            weights = np.zeros(1)
             attr = None if attr is None else np.zeros((1, attr.shape[1]))
-        links, shape = np.arange(len(weights)), (len(weights), edges.nodes)
+        links = np.arange(len(weights))
+        shape = (len(weights), edges.nodes)
         self.at_targets, self.at_sources, self.total = (
             SparseProduct(one, symmetric=False, device=device, dtype=dtype)
             for one in (

@@ -11,7 +11,8 @@ from lipcore.operators.sparse import SparseOperator
 SMALLEST_GRAPH = 20_000
 """In entries of M. Below it, the calls cost more than the arithmetic."""
 
-_MOST_NODES, _MOST_ENTRIES = 1 / 2, 1 / 4
+_MOST_NODES = 1 / 2
+_MOST_ENTRIES = 1 / 4
 """Past these shares of the graph, the whole of it is about as quick."""
 
 
@@ -24,8 +25,11 @@ class Neighbourhood(SparseOperator):
     """
 
     def __init__(self, whole: SparseOperator, members: Ints, matrix: csr_array) -> None:
-        self._whole, self.members = whole, members
-        self.matrix, self.nodes, self.entries = matrix, len(members), matrix.nnz
+        self._whole = whole
+        self.members = members
+        self.matrix = matrix
+        self.nodes = len(members)
+        self.entries = matrix.nnz
         self.symmetric = False
         self.operations = whole.operations
 
@@ -46,20 +50,26 @@ def neighbourhood(whole: SparseOperator, targets: Ints, depth: int) -> Neighbour
     """`targets` must rise. None where the whole graph is no dearer."""
     if whole.entries < SMALLEST_GRAPH or not 0 < len(targets) <= _MOST_NODES * whole.nodes:
         return None
-    starts, sources = whole.matrix.indptr, whole.matrix.indices
-    inner, members, ring, entries = targets[:0], targets, targets, 0
+    starts = whole.matrix.indptr
+    sources = whole.matrix.indices
+    inner = targets[:0]
+    members = targets
+    ring = targets
+    entries = 0
     for _ in range(depth):
         counts = starts[ring + 1] - starts[ring]
         if (entries := entries + int(counts.sum())) > _MOST_ENTRIES * whole.entries:
             return None
-        inner, members = members, _union(members, sources[_runs(starts[ring], counts)])
+        inner = members
+        members = _union(members, sources[_runs(starts[ring], counts)])
         if len(members) > _MOST_NODES * whole.nodes:
             return None
         outer = np.ones(len(members), bool)
         outer[np.searchsorted(members, inner)] = False
         if not len(ring := members[outer]):
             break
-    counts, row_starts = starts[inner + 1] - starts[inner], np.zeros(len(members) + 1, starts.dtype)
+    counts = starts[inner + 1] - starts[inner]
+    row_starts = np.zeros(len(members) + 1, starts.dtype)
     row_starts[np.searchsorted(members, inner) + 1] = counts
     kept = _runs(starts[inner], counts)
     columns = _places(members, sources[kept], whole.nodes)

@@ -24,7 +24,8 @@ _BLOCK_ENTRIES = 2e6
 _DENSE_SOURCES = 32
 _DENSE_SPEED = 16
 """How many multiplications with a dense block take the time of one with a sparse block."""
-_STAGES, _STAGED_FROM = 8, 30
+_STAGES = 8
+_STAGED_FROM = 30
 """The diagonal is followed in that many steps, and nodes are put in a local order, once the powers have this many
 times M's entries."""
 
@@ -43,7 +44,8 @@ def overlaps(outward: csr_array, sources: Ints, powers: list[int], *, sizes: Flo
     order: Ints | slice = slice(None)
     if staged := mirrored and sizes.sum() >= _STAGED_FROM * outward.nnz:
         order = by_hub(outward)
-        outward, sizes = renumbered(outward, order), sizes[order]
+        outward = renumbered(outward, order)
+        sizes = sizes[order]
     whole = _Hop(outward, 0, nodes)
     for start, stop in pairwise(np.unique(np.linspace(0, len(sources), 1 + (_STAGES if staged else 1), dtype=int))):
         hops = [whole] * powers[-1]
@@ -73,7 +75,9 @@ class _Hop:
             outward = outward.copy()
             outward.data[outward.indices < start] = 0
             outward.eliminate_zeros()
-        self.outward, self.start, self.stop = outward, start, stop
+        self.outward = outward
+        self.start = start
+        self.stop = stop
         self.counts = np.diff(outward.indptr)
         self.beyond = (np.arange(len(self.counts)) >= stop).astype(np.float64) if stop < len(self.counts) else None
 
@@ -89,7 +93,8 @@ class _Hop:
 
 def _add_sparse(sums: _Sums, sources: Ints, hops: list[_Hop], whole: _Hop) -> None:
     """Row u of a power of Mᵀ is where u's input goes."""
-    ones, starts = np.ones(len(sources)), np.arange(len(sources) + 1, dtype=whole.outward.indices.dtype)
+    ones = np.ones(len(sources))
+    starts = np.arange(len(sources) + 1, dtype=whole.outward.indices.dtype)
     rows = csr_array((ones, sources.astype(starts.dtype), starts), shape=(len(sources), len(whole.counts)))
     kept: dict[int, csr_array] = {}
     for power, hop in enumerate([whole, *hops]):
@@ -118,7 +123,9 @@ def _add_dense(sums: _Sums, sources: Ints, hops: list[_Hop], kept: dict[int, Flo
         hop = hops[power - 1]
         kept[power] = hop.dense.multiply(torch.from_numpy(kept[power - 1])).numpy()
         for earlier in (one for one, other in sums if other == power):
-            left, right, total = kept[earlier], kept[power], sums[earlier, power]
+            left = kept[earlier]
+            right = kept[power]
+            total = sums[earlier, power]
             total[hop.start :] += np.einsum("ns,ns->n", left[hop.start :], right[hop.start :])
             if hop.beyond is not None:
                 total[sources] += np.einsum("ns,ns->s", left[hop.stop :], right[hop.stop :])

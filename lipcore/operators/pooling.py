@@ -18,12 +18,17 @@ from lipcore.operators.sparse import SparseOperator
 class PooledOperator(Operator):
     """M is the inner operator's. Row g of the pooling matrix P has 1, or 1/n, at each of graph g's n nodes."""
 
-    signed, pooled = False, True
+    signed = False
+    pooled = True
 
     def __init__(self, inner: SparseOperator, graph_index: Ints, *, pooling: str) -> None:
-        self.inner, sizes = inner, np.bincount(graph_index)
-        self.nodes, self.entries, self.operations = inner.nodes, inner.entries, inner.operations
-        self.symmetric, self.pool_operations = inner.symmetric, int(sizes.max()) + 2
+        self.inner = inner
+        sizes = np.bincount(graph_index)
+        self.nodes = inner.nodes
+        self.entries = inner.entries
+        self.operations = inner.operations
+        self.symmetric = inner.symmetric
+        self.pool_operations = int(sizes.max()) + 2
         self.stretch = pooling_stretch(pooling, int(sizes.max() if pooling == "sum" else sizes.min()))
         places = graph_index, np.arange(self.nodes)
         self._members = csr_array((np.ones(self.nodes), places))
@@ -47,11 +52,11 @@ class PooledOperator(Operator):
     def size_product(self) -> Propagate:
         return self.inner.size_product()
 
-    def carry(self, sizes: Floats) -> Floats:
-        return self.inner.carry(sizes)
+    def propagate_magnitudes(self, sizes: Floats) -> Floats:
+        return self.inner.propagate_magnitudes(sizes)
 
-    def carry_back(self, sizes: Floats) -> Floats:
-        return self.inner.carry_back(sizes)
+    def propagate_magnitudes_back(self, sizes: Floats) -> Floats:
+        return self.inner.propagate_magnitudes_back(sizes)
 
     def pool(self, device: torch.device, dtype: torch.dtype) -> Propagate:
         return memoize(
@@ -73,9 +78,10 @@ class PooledOperator(Operator):
         return self._row_products(hops, sources)
 
     def _row_products(self, hops: tuple[int, ...], sources: Ints | None) -> RowProducts:
-        signal, columns = round_up(self._matrix.sum(axis=0)[:, None], 1), []
+        signal = round_up(self._matrix.sum(axis=0)[:, None], 1)
+        columns = []
         for hop in range(hops[-1] + 1):
-            signal = self.carry_back(signal) if hop else signal
+            signal = self.propagate_magnitudes_back(signal) if hop else signal
             columns += [signal] * (hop in hops)
         reach = np.hstack(columns)
         if sources is not None:

@@ -49,7 +49,7 @@ def _form(operator: Operator, hops: tuple[int, ...], rows: Ints) -> Floats:
     signal = operator.row_starts(rows)
     powers = np.empty((*signal.shape, len(hops)))
     for hop in range(hops[-1] + 1):
-        signal = operator.carry_back(signal) if hop else signal
+        signal = operator.propagate_magnitudes_back(signal) if hop else signal
         if hop in hops:
             powers[..., hops.index(hop)] = signal
     return powers

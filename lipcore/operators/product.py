@@ -15,7 +15,8 @@ from lipcore.cache import cached_attribute, memoize
 Propagate = Callable[[Tensor], Tensor]
 """h ↦ M h, for h of shape [N, width]. A batch of B signals is [N·B, width], with each node's rows together."""
 
-_DENSE_SPEED, _CALL_ENTRIES = 20, 500
+_DENSE_SPEED = 20
+_CALL_ENTRIES = 500
 """How many dense multiplications take the time of a sparse one, and how many sparse ones that of a call."""
 
 
@@ -44,7 +45,8 @@ class SparseProduct:
     """
 
     def __init__(self, matrix: csr_array, *, symmetric: bool, device: torch.device, dtype: torch.dtype) -> None:
-        self._matrix, self._symmetric = matrix, symmetric
+        self._matrix = matrix
+        self._symmetric = symmetric
         index_type = torch.int32 if matrix.nnz < 2**31 else torch.int64
         self._columns = torch.from_numpy(matrix.indices).to(device, index_type)
         self._row_starts = torch.from_numpy(matrix.indptr).to(device, index_type)

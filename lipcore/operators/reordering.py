@@ -9,7 +9,8 @@ from lipcore.graph.arrays import Ints
 def by_hub(matrix: csr_array) -> Ints:
     """The nodes in groups that share their neighbour of highest degree, those of the largest hubs first."""
     degrees = np.diff(matrix.indptr)
-    rank, joined = np.argsort(np.argsort(-degrees, kind="stable")), np.flatnonzero(degrees)
+    rank = np.argsort(np.argsort(-degrees, kind="stable"))
+    joined = np.flatnonzero(degrees)
     hub = rank.copy()
     hub[joined] = np.minimum.reduceat(rank[matrix.indices], matrix.indptr[joined])
     return np.lexsort((rank, hub))

@@ -36,7 +36,8 @@ class RowProducts:
 
     def quadratic(self, nodes: np.ndarray, weights: Floats) -> Floats:
         """Σ_kl ⟨M^k[v], M^l[v]⟩ weights[c, k, l], rounded up, for each v in `nodes` and each c: [n, C]."""
-        depth, hops = self.exact.shape[1], self.norms.shape[1]
+        depth = self.exact.shape[1]
+        hops = self.norms.shape[1]
         total: Floats = np.einsum("nkl,ckl->nc", self.exact[nodes], weights[:, :depth, :depth])
         if depth < hops:
             rest = weights.copy()
@@ -84,7 +85,8 @@ def _affordable_depth(matrix: csr_array, sources: Ints, hops: tuple[int, ...], b
     pattern = csr_array((np.ones(matrix.nnz), matrix.indices, matrix.indptr), shape=matrix.shape)
     walks: Floats = np.ones(nodes)
     sizes = np.ones(len(sources))
-    depth, work = 0, 0.0
+    depth = 0
+    work = 0.0
     growth = max(float(matrix.sum(axis=0).max()), 1.0)
     while depth < hops[-1]:
         walks = np.asarray(pattern @ walks).clip(max=matrix.nnz)

@@ -28,7 +28,7 @@ from lipcore.operators.spectral_norm import proven_norm
 
 
 @dataclass(frozen=True)
-class Mixing:
+class Normalisation:
     """How M is made from the edges."""
 
     aggregation: str
@@ -42,12 +42,14 @@ class SparseOperator(Operator):
 
     signed = False
 
-    def __init__(self, edges: Edges, mixing: Mixing) -> None:
-        aggregation, matrix = mixing.aggregation, adjacency(edges, mixing.loop_weight, weighted=mixing.weighted)
+    def __init__(self, edges: Edges, normalisation: Normalisation) -> None:
+        aggregation = normalisation.aggregation
+        matrix = adjacency(edges, normalisation.loop_weight, weighted=normalisation.weighted)
         mirrored = not edges.directed or not (matrix - matrix.T).count_nonzero()
         self.aggregation = aggregation = "sym" if aggregation == "sym_in" and mirrored else aggregation
         self.symmetric = mirrored and aggregation in ("sym", "sum")
-        counts, in_degree = np.diff(matrix.indptr), matrix.sum(axis=1)
+        counts = np.diff(matrix.indptr)
+        in_degree = matrix.sum(axis=1)
         self._out_degree: Floats = in_degree if mirrored else matrix.sum(axis=0)
         if aggregation in ("sym", "sym_in"):
             at_source = self._out_degree if aggregation == "sym" else np.where(in_degree > 0, in_degree, np.inf)
@@ -56,7 +58,9 @@ class SparseOperator(Operator):
             matrix.data /= np.sqrt(degrees, out=degrees)
         elif aggregation != "sum":
             matrix.data /= np.repeat(in_degree if aggregation == "mean" else counts, counts)
-        self.matrix, self.nodes, self.entries = matrix, edges.nodes, matrix.nnz
+        self.matrix = matrix
+        self.nodes = edges.nodes
+        self.entries = matrix.nnz
         longest = int(max(counts.max(), 0 if mirrored else np.bincount(matrix.indices, minlength=1).max()))
         self.operations = 2 * longest + 8  # Of a degree, of an entry, and of the sum.
         self._table_locks: dict[tuple[int, ...], threading.Lock] = {}
@@ -82,10 +86,10 @@ class SparseOperator(Operator):
             lambda: SparseProduct(self.matrix, symmetric=self.symmetric, device=device, dtype=dtype),
         )
 
-    def carry(self, sizes: Floats) -> Floats:
+    def propagate_magnitudes(self, sizes: Floats) -> Floats:
         return round_up(np.asarray(self.matrix @ sizes), self.operations)
 
-    def carry_back(self, sizes: Floats) -> Floats:
+    def propagate_magnitudes_back(self, sizes: Floats) -> Floats:
         return round_up(np.asarray(self.matrix.T @ sizes), self.operations)
 
     def size_product(self) -> SparseProduct:
@@ -104,16 +108,20 @@ class SparseOperator(Operator):
 
 
 def adjacency(edges: Edges, loop_weight: float | None, *, weighted: bool = True) -> csr_array:
-    """A. The arguments are those of `Mixing`."""
+    """A. The arguments are those of `Normalisation`."""
     sources, targets = edges.index.astype(np.int32 if edges.nodes < 2**31 else np.int64)
-    loop, weight = sources == targets, edges.weight if weighted else np.ones_like(edges.weight)
-    looped, diagonal = sources[:0], weight[:0]
+    loop = sources == targets
+    weight = edges.weight if weighted else np.ones_like(edges.weight)
+    looped = sources[:0]
+    diagonal = weight[:0]
     if loop_weight is not None:
         diagonal = np.full(edges.nodes, loop_weight, np.float32)
         diagonal[sources[loop]] = weight[loop]
         looped = np.flatnonzero(diagonal).astype(sources.dtype)
     if loop.any():
-        sources, targets, weight = sources[~loop], targets[~loop], weight[~loop]
+        sources = sources[~loop]
+        targets = targets[~loop]
+        weight = weight[~loop]
     # In this order, each row of an undirected graph comes out sorted.
     parts = [(targets, sources, weight), (looped, looped, diagonal[looped])]
     if not edges.directed:

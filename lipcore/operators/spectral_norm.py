@@ -18,7 +18,8 @@ _SMALLEST_ENTRY = 1e-60
 """Keeps v positive, relative to its largest entry, on parts of the graph that the iteration starves."""
 
 _WORK = 1e9
-_FEWEST_STEPS, _MOST_STEPS = 50, 5000
+_FEWEST_STEPS = 50
+_MOST_STEPS = 5000
 
 
 def proven_norm(matrix: csr_array, *, operations: int) -> tuple[float, Floats]:
@@ -29,14 +30,16 @@ def proven_norm(matrix: csr_array, *, operations: int) -> tuple[float, Floats]:
     vector = np.ones(matrix.shape[1])
     if not matrix.data.any():
         return 0.0, vector
-    best, witness = math.inf, vector
+    best = math.inf
+    witness = vector
     transpose = matrix.T
     steps = int(np.clip(_WORK / (2 * matrix.nnz + 8 * len(vector)), _FEWEST_STEPS, _MOST_STEPS))
     for _ in range(steps):
         image = transpose @ (matrix @ vector)
         upper = float((image / vector).max())
         if upper < best:
-            best, witness = upper, vector
+            best = upper
+            witness = vector
         if best <= (1 + GAP) * (image * vector).sum() / (vector * vector).sum():
             break
         vector = image / image.max() + _SMALLEST_ENTRY

@@ -1,1 +1,1 @@
-"""What users may ask for. Each option is declared once, and the API schema, the client and the docs derive from that."""
+"""What users may ask for. Each option is declared once. The API schema, the client and the docs derive from that."""

@@ -33,7 +33,8 @@ def _option(rule: Any, files: str, meaning: str) -> Any:
     return field(default=None, metadata=declare(rule, meaning, chosen=True) | {"files": files.split()})
 
 
-_READINGS, _TABLES = "series nodes", "series nodes edges"
+_READINGS = "series nodes"
+_TABLES = "series nodes edges"
 _HEADER = "Whether the first row of `{}` names the columns."
 
 

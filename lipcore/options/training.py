@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from lipcore.errors import InputError, show
-from lipcore.operators.sparse import Mixing
+from lipcore.operators.sparse import Normalisation
 from lipcore.options.rules import AnyOf, Choice, Declared, Flag, ListOf, Number, Text, Whole, declare
 
 Scale = Literal["raw", "standard"] | tuple[float, ...]
@@ -334,10 +334,10 @@ class Options(Declared):
         return self.architecture in ("gcn", None)
 
     @property
-    def mixing(self) -> Mixing:
+    def normalisation(self) -> Normalisation:
         usual = 1.0 if self.self_loops else None
         loop_weight = usual if self.self_loop_weight is None else self.self_loop_weight
-        return Mixing(self.aggregation, loop_weight, self.use_edge_weights is not False)
+        return Normalisation(self.aggregation, loop_weight, self.use_edge_weights is not False)
 
     @property
     def rows_per_unit(self) -> int:
@@ -347,7 +347,8 @@ class Options(Declared):
     def _check_equilibrium(self) -> None:
         lagrangian = ("constraint_function", "state_learning_rate")
         if self.architecture != "equilibrium":
-            owner, names = 'architecture "equilibrium"', ("solver", "contraction", "message_width", "solver_steps")
+            owner = 'architecture "equilibrium"'
+            names = ("solver", "contraction", "message_width", "solver_steps")
             needs: dict[str, tuple[object, ...]] = dict.fromkeys((*names, *lagrangian), (None,))
             reason = f"is for {owner}. Set that, or leave it out"
         else:

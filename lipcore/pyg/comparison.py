@@ -61,7 +61,7 @@ def check_on_data(model: Model, module: nn.Module, data: Any, *, edge_weight: bo
 def _check_weights_are_named(model: Model, data: Any) -> None:
     """A caller may pass `data.edge_attr` as the argument `edge_weight`, which no run of the module can show."""
     attr = data.edge_attr
-    if not model.options.mixing.weighted or data.edge_weight is not None or not isinstance(attr, Tensor):
+    if not model.options.normalisation.weighted or data.edge_weight is not None or not isinstance(attr, Tensor):
         return
     if attr.shape[1:].numel() == 1 and (attr != 1).any():
         raise InputError(

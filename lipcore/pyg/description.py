@@ -16,13 +16,14 @@ from lipcore.errors import InputError, show, unknown_name
 from lipcore.graph.caps import UNLIMITED, Cap
 from lipcore.models.model import Model, Units
 from lipcore.models.storage import from_bytes, to_bytes
-from lipcore.networks.layered import Layer, Network
-from lipcore.operators.sparse import Mixing
+from lipcore.networks.layered import Layer, LayeredNetwork
+from lipcore.operators.sparse import Normalisation
 from lipcore.options.rules import AnyOf, Choice, Declared, Flag, ListOf, Mapped, Number, Rule, Text, Whole, declare
 from lipcore.options.training import Options
 
 _NAME = Text(r"[\s\S]*", "text")
-_NAMES_SHOWN, _LONGEST_NAME = 500, 200
+_NAMES_SHOWN = 500
+_LONGEST_NAME = 200
 _PASSING: dict[str, Rule] = {"flow": Choice("source_to_target")}
 _NEIGHBOURS: dict[str, Rule] = {**_PASSING, "aggr": Choice("mean", "add", "sum")}
 
@@ -121,7 +122,9 @@ def from_state_file(content: bytes, description: Mapping[str, Any], *, size: Cap
 
 
 def from_state(tensors: Mapping[str, Tensor], description: Description, *, size: Cap = UNLIMITED) -> Model:
-    state, layers, mixings = _State(tensors, size), list[Layer](), dict[Mixing, str]()
+    state = _State(tensors, size)
+    layers = list[Layer]()
+    mixings = dict[Normalisation, str]()
     for entry in _entries(tensors, description):
         kind, name, arguments = _read_entry(entry)
         if kind != "BatchNorm1d":
@@ -144,7 +147,7 @@ def from_state(tensors: Mapping[str, Tensor], description: Description, *, size:
             f"{' and '.join(list(mixings.values())[:2])} combine neighbours in different ways, but a model has one "
             "operator. Use one kind of layer, with the same arguments."
         )
-    return _model(layers, next(iter(mixings), Mixing("sym", 0)), description)
+    return _model(layers, next(iter(mixings), Normalisation("sym", 0)), description)
 
 
 def _entries(tensors: Mapping[str, Tensor], description: Description) -> list[dict[str, Any]]:
@@ -154,7 +157,8 @@ def _entries(tensors: Mapping[str, Tensor], description: Description) -> list[di
         if description.arguments or description.jk:
             raise InputError("arguments and jk are for model. With layers, give each layer its own arguments.")
         return list(description.layers)
-    entries, kind = [], "GCNConv" if description.model == "GCN" else "SAGEConv"
+    entries = []
+    kind = "GCNConv" if description.model == "GCN" else "SAGEConv"
     for at in range(len({found[0] for name in tensors if (found := re.match(r"convs\.\d+\.", name))}) or 1):
         entries.append({**(description.arguments or {}), "type": kind, "name": f"convs.{at}"})
         if f"norms.{at}.module.running_mean" in tensors:
@@ -164,7 +168,8 @@ def _entries(tensors: Mapping[str, Tensor], description: Description) -> list[di
 
 def _read_entry(entry: dict[str, Any]) -> tuple[str, str, dict[str, Any]]:
     arguments = dict(entry)
-    kind, name = arguments.pop("type", None), _NAME.check("The name of a layer", arguments.pop("name", None))
+    kind = arguments.pop("type", None)
+    name = _NAME.check("The name of a layer", arguments.pop("name", None))
     if not isinstance(kind, str) or kind not in ARGUMENTS:
         raise InputError(
             f"The layer {show(name)} is a {show(kind)}, which lipserve cannot bound. Use {', '.join(ARGUMENTS)}."
@@ -176,7 +181,7 @@ def _read_entry(entry: dict[str, Any]) -> tuple[str, str, dict[str, Any]]:
     return kind, name, arguments
 
 
-def _mixing(kind: str, arguments: dict[str, Any], *, weighted: bool | None) -> Mixing:
+def _mixing(kind: str, arguments: dict[str, Any], *, weighted: bool | None) -> Normalisation:
     """PyG keeps a graph's self-loops as ordinary edges."""
     if weighted is None and arguments.get("improved"):
         raise InputError(
@@ -185,19 +190,22 @@ def _mixing(kind: str, arguments: dict[str, Any], *, weighted: bool | None) -> M
         )
     weighted = weighted is not False
     if kind == "GCNConv":
-        normalises, heavy = arguments.get("normalize", True), weighted and arguments.get("improved")
+        normalises = arguments.get("normalize", True)
+        heavy = weighted and arguments.get("improved")
         loops = normalises and arguments.get("add_self_loops", True)
-        return Mixing("sym_in" if normalises else "sum", (2 if heavy else 1) if loops else 0, weighted)
+        return Normalisation("sym_in" if normalises else "sum", (2 if heavy else 1) if loops else 0, weighted)
     weighted = weighted and kind == "GraphConv"
     if arguments.get("aggr", "mean" if kind == "SAGEConv" else "sum") != "mean":
-        return Mixing("sum", 0, weighted)
-    return Mixing("mean_by_count" if weighted else "mean", 0, weighted)
+        return Normalisation("sum", 0, weighted)
+    return Normalisation("mean_by_count" if weighted else "mean", 0, weighted)
 
 
 class _State:
     def __init__(self, tensors: Mapping[str, Tensor], size: Cap) -> None:
-        self._tensors, self.used = tensors, set[str]()
-        self._size, self._bytes = size, 0
+        self._tensors = tensors
+        self.used = set[str]()
+        self._size = size
+        self._bytes = 0
 
     def _take(self, name: str, *shape: int | None, default: float | None = None) -> Tensor:
         name = name.removeprefix(".")
@@ -236,8 +244,8 @@ class _State:
         )
 
 
-def _model(layers: list[Layer], mixing: Mixing, description: Description) -> Model:
-    network = Network(tuple(layers), description.activation).map(Tensor.float)
+def _model(layers: list[Layer], normalisation: Normalisation, description: Description) -> Model:
+    network = LayeredNetwork(tuple(layers), description.activation).map(Tensor.float)
     if not all(tensor.isfinite().all() for tensor in network.tensors):
         raise InputError("A weight is NaN, or too large for float32. Import the model from before it diverged.")
     classifies = description.task == "node_classification"
@@ -256,9 +264,9 @@ def _model(layers: list[Layer], mixing: Mixing, description: Description) -> Mod
     options = Options(
         task=description.task,
         architecture="sage" if any(0 in layer.weights for layer in layers) else "gcn",
-        aggregation=mixing.aggregation,
-        self_loop_weight=mixing.loop_weight,
-        use_edge_weights=mixing.weighted,
+        aggregation=normalisation.aggregation,
+        self_loop_weight=normalisation.loop_weight,
+        use_edge_weights=normalisation.weighted,
         hidden=tuple(layer.outputs for layer in layers[:-1]),
         activation=description.activation,
         lipschitz_bound=None,

@@ -8,7 +8,7 @@ from torch import nn
 
 from lipcore.errors import InputError
 from lipcore.models.model import Model
-from lipcore.networks.layered import Network
+from lipcore.networks.layered import LayeredNetwork
 
 
 def to_pyg(model: Model) -> nn.Module:
@@ -18,8 +18,9 @@ def to_pyg(model: Model) -> nn.Module:
     """
     from lipcore.pyg.plain import MaxMin, PlainGNN, conv_of
 
-    options, mixing = model.options, model.options.mixing
-    if not isinstance(model.network, Network) or options.defence in ("smoothing", "jaccard", "svd", "rgcn"):
+    options = model.options
+    normalisation = model.options.normalisation
+    if not isinstance(model.network, LayeredNetwork) or options.defence in ("smoothing", "jaccard", "svd", "rgcn"):
         kind = options.defence or options.architecture
         raise InputError(f'"{kind}" is not a plain stack of layers, so PyG has no modules for it. Use lipcore.predict.')
     network = model.network.exact
@@ -32,14 +33,17 @@ def to_pyg(model: Model) -> nn.Module:
         tables["linear_path"] = path / into.repeat(nodes)[:, None] * out_of.repeat(nodes)
     if network.pooled_bias is not None:
         tables["output_offset"] = tables.get("output_offset", 0) + tables.pop("pooled_bias") * out_of
-    as_sage = not mixing.weighted and mixing.loop_weight == 0 and mixing.aggregation in ("mean", "sum")
+    as_sage = (
+        not normalisation.weighted and normalisation.loop_weight == 0 and normalisation.aggregation in ("mean", "sum")
+    )
     convs = []
     for at, layer in enumerate(network.layers):
         rows = out_of if layer is network.layers[-1] else torch.ones(layer.outputs)
         weights = {hop: w / (1 if at else into) * rows[:, None] for hop, w in layer.weights.items()}
         if (bias := layer.bias * rows).ndim == 2:
-            tables[f"bias_{at}"], bias = bias, torch.zeros(layer.outputs)
-        convs.append(conv_of(weights, bias, sage=mixing.aggregation if as_sage else None))
+            tables[f"bias_{at}"] = bias
+            bias = torch.zeros(layer.outputs)
+        convs.append(conv_of(weights, bias, sage=normalisation.aggregation if as_sage else None))
     leaky = partial(nn.LeakyReLU, 0.1)
     kinds: dict[str, Callable[[], nn.Module]] = {
         "relu": nn.ReLU,
@@ -49,4 +53,4 @@ def to_pyg(model: Model) -> nn.Module:
         "silu": nn.SiLU,
     }
     act = kinds.get(network.activation_name, MaxMin)()
-    return PlainGNN(convs, act, tables, **vars(mixing), pooling=options.pooling, clock=bool(model.clock)).eval()
+    return PlainGNN(convs, act, tables, **vars(normalisation), pooling=options.pooling, clock=bool(model.clock)).eval()

@@ -17,7 +17,8 @@ class MaxMin(nn.Module):
 
 def conv_of(weights: Mapping[int, Tensor], bias: Tensor, *, sage: str | None) -> nn.Module:
     """Σ_k M^k h W_kᵀ + b. M is `SAGEConv`'s aggregation `sage`, or else the weights that the layer is given."""
-    (outputs, inputs), hops = next(iter(weights.values())).shape, set(weights)
+    (outputs, inputs) = next(iter(weights.values())).shape
+    hops = set(weights)
     conv: nn.Module
     if sage and hops == {0, 1}:
         conv = SAGEConv(inputs, outputs, aggr=sage)
@@ -26,9 +27,11 @@ def conv_of(weights: Mapping[int, Tensor], bias: Tensor, *, sage: str | None) ->
         conv = GraphConv(inputs, outputs)
         state = {"lin_root.weight": weights[0], "lin_rel.weight": weights[1], "lin_rel.bias": bias}
     elif hops == {1}:
-        conv, state = GCNConv(inputs, outputs, normalize=False), {"lin.weight": weights[1], "bias": bias}
+        conv = GCNConv(inputs, outputs, normalize=False)
+        state = {"lin.weight": weights[1], "bias": bias}
     else:
-        conv, zero = TAGConv(inputs, outputs, K=max(hops), normalize=False), torch.zeros(outputs, inputs)
+        conv = TAGConv(inputs, outputs, K=max(hops), normalize=False)
+        zero = torch.zeros(outputs, inputs)
         state = {"bias": bias, **{f"lins.{k}.weight": weights.get(k, zero) for k in range(max(hops) + 1)}}
     conv.double().load_state_dict(state)
     return conv
@@ -67,9 +70,13 @@ class PlainGNN(nn.Module):
     ) -> None:
         """`tables` has those of the offsets, gains, biases per node and linear path that are not trivial."""
         super().__init__()
-        self.convs, self.act = nn.ModuleList(convs), act
-        self.aggregation, self.loop_weight, self.weighted = aggregation, loop_weight, weighted
-        self.pooling, self.clock = pooling, clock
+        self.convs = nn.ModuleList(convs)
+        self.act = act
+        self.aggregation = aggregation
+        self.loop_weight = loop_weight
+        self.weighted = weighted
+        self.pooling = pooling
+        self.clock = clock
         for name, table in tables.items():
             self.register_buffer(name, table)
 
@@ -96,7 +103,8 @@ class PlainGNN(nn.Module):
         seconds: float | None = None,
     ) -> Tensor:
         """`x` is [N, F], or [window, N, F] for a forecast, whose last step is `seconds` after midnight."""
-        tables, like = dict(self.named_buffers(recurse=False)), next(self.parameters())
+        tables = dict(self.named_buffers(recurse=False))
+        like = next(self.parameters())
         z = (x.transpose(0, 1).flatten(1) if x.ndim == 3 else x).to(like)
         if self.clock:
             if seconds is None:
@@ -108,7 +116,8 @@ class PlainGNN(nn.Module):
         edge_index, edge_weight = distinct_edges(edge_index, edge_weight, len(z))
         if not self.weighted:
             edge_weight = like.new_ones(edge_index.shape[1])
-        entries, h = self.operator(edge_index, edge_weight.to(like), len(z)), z * tables.get("input_gain", 1)
+        entries = self.operator(edge_index, edge_weight.to(like), len(z))
+        h = z * tables.get("input_gain", 1)
         for at, conv in enumerate(self.convs):
             h = self.act(h) if at else h
             h = (conv(h, edge_index) if isinstance(conv, SAGEConv) else conv(h, *entries)) + tables.get(f"bias_{at}", 0)

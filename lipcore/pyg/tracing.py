@@ -40,7 +40,9 @@ class _Call:
 
 class _Trace(TorchFunctionMode):
     def __init__(self) -> None:
-        self.calls, self.functions, self._depth = list[_Call](), list[str](), 0
+        self.calls = list[_Call]()
+        self.functions = list[str]()
+        self._depth = 0
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         if not self._depth and not (name := getattr(func, "__name__", "__")).startswith("__get"):
@@ -156,7 +158,8 @@ def _probe(features: int, feature_scale: float, weight_scale: float, *, like: An
 
 
 def _trace(module: nn.Module, run: Callable[[], Tensor]) -> list[_Call]:
-    trace, hooks = _Trace(), []
+    trace = _Trace()
+    hooks = []
     for name, layer in module.named_modules():
         whole = hasattr(layer, "propagate") or (next(layer.children(), None) is None and layer is not module)
         if whole and type(layer).__name__ not in _BETWEEN:

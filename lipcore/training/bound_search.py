@@ -28,8 +28,8 @@ from lipcore.options.training import BOUND_RANGE, Options
 from lipcore.training.finish import finish
 from lipcore.training.loop import Report, new_weights, train
 from lipcore.training.objectives.full_batch import Objective
-from lipcore.training.resume import Journal
-from lipcore.training.setup.hyperparameters import recipe_for
+from lipcore.training.resume import TrainingCheckpointer
+from lipcore.training.setup.hyperparameters import hyperparameters_for
 
 ALLOWED_LOSS = 0.03
 """The share of the unconstrained validation score that may be given up."""
@@ -53,12 +53,12 @@ class Candidate:
 
 
 def choose_bound(
-    objective: Objective, report: Report | None, journal: Journal
+    objective: Objective, report: Report | None, checkpointer: TrainingCheckpointer
 ) -> tuple[Model, int, list[dict[str, Any]]]:
     """The model kept, the epochs spent on all models, and a row for each."""
     tried: list[Candidate] = []
     for kind in _kinds(objective.plan.options):
-        for candidate in _descend(objective, kind, tried[0].score if tried else None, report, journal):
+        for candidate in _descend(objective, kind, tried[0].score if tried else None, report, checkpointer):
             tried.append(candidate)
     eligible = [one for one in tried if _loss(objective, one.score, tried[0].score) <= ALLOWED_LOSS]
     areas = _class_areas(objective, eligible) if objective.classifies else _error_areas(objective, eligible)
@@ -98,14 +98,16 @@ def _loss(objective: Objective, score: float, reference: float) -> float:
 
 
 def _descend(
-    objective: Objective, kind: str, reference: float | None, report: Report | None, journal: Journal
+    objective: Objective, kind: str, reference: float | None, report: Report | None, checkpointer: TrainingCheckpointer
 ) -> Iterator[Candidate]:
-    cold = recipe_for(objective.plan, kind)
+    cold = hyperparameters_for(objective.plan, kind)
     warm = replace(cold, epochs=math.ceil(cold.epochs * _WARM_SHARE), patience=math.ceil(cold.patience * _WARM_SHARE))
     weights = new_weights(objective, cold)
 
     def attempt(limit: float | None) -> Candidate:
-        run = train(objective, weights, cold if limit is None else warm, limit=limit, report=report, journal=journal)
+        run = train(
+            objective, weights, cold if limit is None else warm, limit=limit, report=report, checkpointer=checkpointer
+        )
         return Candidate(finish(objective.plan, cold, run.network, limit=limit), run.epochs, run.validation_score)
 
     last = attempt(None)
@@ -113,7 +115,9 @@ def _descend(
     reference = last.score if reference is None else reference
     weights.constrain(None)
     # These and `aim` are the layers' share of the bound, beside a linear path's.
-    passed, failed, path = weights.bound(), None, objective.plan.path_norm
+    passed = weights.bound()
+    failed = None
+    path = objective.plan.path_norm
     lost = _loss(objective, last.score, reference)
     if lost > ALLOWED_LOSS or not math.isfinite(passed):
         return
@@ -137,7 +141,8 @@ def _descend(
 
 def _judged(objective: Objective, model: Model) -> Iterator[tuple[Proof, Ints, Array]]:
     """For some examples: the outputs with their proof, and the rows that decide with their labels."""
-    plan, part = objective.plan, objective.plan.examples.judging
+    plan = objective.plan
+    part = objective.plan.examples.judging
     chosen = evenly(plan.examples.holding(part), _JUDGED_EXAMPLES)
     for example, x in zip(chosen, plan.raw_inputs(chosen), strict=True):
         rows = np.flatnonzero(plan.examples.split[example] == part)
@@ -164,7 +169,8 @@ def _error_areas(objective: Objective, candidates: list[Candidate]) -> list[floa
 
     The range ends where the steadiest model's certified change equals its own error.
     """
-    plan, pairs = objective.plan, []
+    plan = objective.plan
+    pairs = []
     for one in candidates:
         each = []
         for proof, rows, truth in _judged(objective, one.model):

@@ -11,18 +11,19 @@ from lipcore.graph.graph import TEST, TRAIN, VALIDATION
 from lipcore.graph.splits import splits_nodes
 from lipcore.models.model import ErrorBand
 from lipcore.numerics.rounding import FLOAT32_MAX, Floats
-from lipcore.training.setup.plan import Plan
+from lipcore.training.setup.plan import TrainingPlan
 
 COVERAGES = (0.5, 0.8, 0.9, 0.95, 0.99)
 
 
-def fit_band(plan: Plan, answers: Floats) -> ErrorBand | None:
+def fit_band(plan: TrainingPlan, answers: Floats) -> ErrorBand | None:
     """It has each coverage that the validation part is large enough for."""
     sizes = np.abs(answers - plan.labels.values)
     training, validation, test = (
         np.where(plan.examples.split[..., None] == part, sizes, np.nan) for part in (TRAIN, VALIDATION, TEST)
     )
-    squares, counts = np.nansum(training**2, axis=0), (~np.isnan(training)).sum(axis=0)
+    squares = np.nansum(training**2, axis=0)
+    counts = (~np.isnan(training)).sum(axis=0)
     pooled = squares.sum(axis=0) / counts.sum(axis=0)
     # One pooled error for each node keeps a node with few labels from getting a band of nothing.
     spread = np.sqrt((squares + pooled) / (counts + 1) if plan.options.per_node else pooled)
@@ -30,7 +31,8 @@ def fit_band(plan: Plan, answers: Floats) -> ErrorBand | None:
     by_node = plan.graph.x.ndim == 2 or splits_nodes(plan.graph)
     cases = (~np.isnan(validation)).any(axis=0 if by_node else 1).sum(axis=0)
     ratios = [column[~np.isnan(column)] for column in (validation / scale).reshape(-1, len(cases)).T]
-    factors, held = {}, {}
+    factors = {}
+    held = {}
     for coverage in COVERAGES if cases.all() else ():
         if ((levels := coverage * (cases + 1) / cases) <= 1).all():
             pairs = zip(ratios, levels, strict=True)

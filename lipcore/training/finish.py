@@ -16,13 +16,13 @@ from lipcore.graph.graph import TRAIN, Graph
 from lipcore.graph.splits import snapshot_split
 from lipcore.models.model import Model
 from lipcore.networks.device_graph import AnyNetwork
-from lipcore.networks.equilibrium import Equilibrium
-from lipcore.networks.layered import CPU, Layer, Network
+from lipcore.networks.equilibrium import EquilibriumNetwork
+from lipcore.networks.layered import CPU, Layer, LayeredNetwork
 from lipcore.powerflow.case import SCHEDULE, Case
 from lipcore.powerflow.case_changes import same
 from lipcore.training.setup.folding import fold
-from lipcore.training.setup.hyperparameters import Recipe
-from lipcore.training.setup.plan import Plan
+from lipcore.training.setup.hyperparameters import Hyperparameters
+from lipcore.training.setup.plan import TrainingPlan
 
 _SHRINK = 1e-6
 """Rounding to float32 can raise a norm, so a rescale aims this share below the limit."""
@@ -32,14 +32,15 @@ _HEADROOM = 1e-8
 
 _MOST_RESCALES = 40
 
-_Net = TypeVar("_Net", Network, Equilibrium)
+_Net = TypeVar("_Net", LayeredNetwork, EquilibriumNetwork)
 
 
-def finish(plan: Plan, recipe: Recipe, network: AnyNetwork, *, limit: float | None) -> Model:
-    exact, operator = fold(plan, network.to(CPU, torch.float64)), plan.operator
+def finish(plan: TrainingPlan, hyperparameters: Hyperparameters, network: AnyNetwork, *, limit: float | None) -> Model:
+    exact = fold(plan, network.to(CPU, torch.float64))
+    operator = plan.operator
     within = None if limit is None else limit / plan.stretch
     stored: AnyNetwork
-    if isinstance(exact, Network):
+    if isinstance(exact, LayeredNetwork):
         path = None if plan.path is None else torch.tensor(plan.path)
         stored = rescale(replace(exact, linear_path=path), limit=within, operator_norm=operator.norm)
     else:
@@ -47,14 +48,14 @@ def finish(plan: Plan, recipe: Recipe, network: AnyNetwork, *, limit: float | No
         stored = _rescale_equilibrium(exact, prove, plan.options.contraction, within)
     return Model(
         network=stored,
-        options=replace(plan.options, **asdict(recipe), lipschitz_bound=limit),
+        options=replace(plan.options, **asdict(hyperparameters), lipschitz_bound=limit),
         input_units=plan.inputs.units,
         output_units=plan.outputs.units,
         classes=plan.labels.classes,
         output_names=plan.labels.names,
         feature_names=plan.graph.feature_names,
         node_ids=plan.graph.node_ids if plan.options.per_node else None,
-        clock=plan.examples.frame.clock,
+        clock=plan.examples.layout.clock,
         case=plan.graph.case and _with_unvaried(plan.graph.case, plan.graph),
     )
 
@@ -78,10 +79,10 @@ def _with_unvaried(case: Case, graph: Graph) -> Case:
     return replace(case, unvaried=unvaried)
 
 
-def rescale(network: Network, *, limit: float | None, operator_norm: float) -> Network:
+def rescale(network: LayeredNetwork, *, limit: float | None, operator_norm: float) -> LayeredNetwork:
     """Round to float32, and shrink the last layer's weights until the proven bound is at most `limit`."""
 
-    def bound(stored: Network) -> tuple[float, float]:
+    def bound(stored: LayeredNetwork) -> tuple[float, float]:
         bounds = network_bounds(stored, operator_norm=operator_norm)
         return bounds.best, bounds.path or 0.0
 
@@ -89,22 +90,25 @@ def rescale(network: Network, *, limit: float | None, operator_norm: float) -> N
 
 
 def _rescale_equilibrium(
-    network: Equilibrium, prove: Callable[[Equilibrium], Contraction], contraction: float | None, limit: float | None
-) -> Equilibrium:
+    network: EquilibriumNetwork,
+    prove: Callable[[EquilibriumNetwork], Contraction],
+    contraction: float | None,
+    limit: float | None,
+) -> EquilibriumNetwork:
     """The same for q, by every U, and then for the bound, by the readout."""
 
-    def damped(factor: float) -> Equilibrium:
+    def damped(factor: float) -> EquilibriumNetwork:
         return replace(network, states=tuple(replace(one, state=one.state * factor) for one in network.states))
 
     steady = _shrink(damped, lambda stored: (prove(stored).q, 0.0), contraction).exact
 
-    def quieter(factor: float) -> Equilibrium:
+    def quieter(factor: float) -> EquilibriumNetwork:
         return replace(steady, readout=_with_last_scaled(steady.readout, factor))
 
     return _shrink(quieter, lambda stored: (prove(stored).best, 0.0), limit)
 
 
-def _with_last_scaled(network: Network, factor: float) -> Network:
+def _with_last_scaled(network: LayeredNetwork, factor: float) -> LayeredNetwork:
     *earlier, last = network.layers
     return replace(network, layers=(*earlier, Layer({k: w * factor for k, w in last.weights.items()}, last.bias)))
 

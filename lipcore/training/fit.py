@@ -23,20 +23,22 @@ from lipcore.training.metrics import answers_of, score, score_baselines
 from lipcore.training.objectives.defences import DEFENCE_OBJECTIVES
 from lipcore.training.objectives.full_batch import Objective
 from lipcore.training.objectives.lagrangian import LagrangianObjective
-from lipcore.training.objectives.mini_batches import BlockObjective
-from lipcore.training.objectives.snapshots import BatchObjective
-from lipcore.training.resume import Journal
-from lipcore.training.setup.hyperparameters import recipe_for
-from lipcore.training.setup.plan import Plan, plan_training
+from lipcore.training.objectives.mini_batches import MiniBatchObjective
+from lipcore.training.objectives.snapshots import SnapshotObjective
+from lipcore.training.resume import TrainingCheckpointer
+from lipcore.training.setup.hyperparameters import hyperparameters_for
+from lipcore.training.setup.plan import TrainingPlan, plan_training
 from lipcore.training.setup.warm_start import changed, plan_from
 
 
-def new_objective(plan: Plan, device: torch.device) -> Objective:
+def new_objective(plan: TrainingPlan, device: torch.device) -> Objective:
     options = plan.options
     if options.solver == "lagrangian":
         return LagrangianObjective(plan, device)
     if options.batch_size:
-        return (BatchObjective if plan.graph.x.ndim == 3 and not options.solver else BlockObjective)(plan, device)
+        return (SnapshotObjective if plan.graph.x.ndim == 3 and not options.solver else MiniBatchObjective)(
+            plan, device
+        )
     return DEFENCE_OBJECTIVES.get(options.defence or "", Objective)(plan, device)
 
 
@@ -56,31 +58,45 @@ def fit(
     `progress` is called after every epoch; an exception from it ends the training.
     Training goes on from the state in `checkpoints`, and offers it a new one after every epoch.
     """
-    graph, options = read_graph(data), options or Options()
+    graph = read_graph(data)
+    options = options or Options()
     plan = plan_training(graph, options) if init is None else plan_from(init, graph, changed(options))
     return fit_plan(plan, device=device, progress=progress, checkpoints=checkpoints)
 
 
-def fit_plan(plain: Plan, *, device: Device, progress: Report | None, checkpoints: Checkpoints | None = None) -> Model:
+def fit_plan(
+    plain: TrainingPlan, *, device: Device, progress: Report | None, checkpoints: Checkpoints | None = None
+) -> Model:
     local, whole = regressions(plain)
     baselines = score_baselines(plain, whole if whole is not None and whole.error < local.error else local)
     plan = with_linear_path(plain, local, whole)
     del local, whole
     objective = new_objective(plan, choose_device(device))
-    limit, journal = plan.options.lipschitz_bound, Journal(objective, checkpoints)
+    limit = plan.options.lipschitz_bound
+    checkpointer = TrainingCheckpointer(objective, checkpoints)
     sweep: list[dict[str, Any]] = []
     if limit == "auto":
-        model, epochs, sweep = choose_bound(objective, progress, journal)
+        model, epochs, sweep = choose_bound(objective, progress, checkpointer)
     else:
-        recipe = recipe_for(plan, plan.options.weights or "signed")
-        run = train(objective, new_weights(objective, recipe), recipe, limit=limit, report=progress, journal=journal)
-        model, epochs = finish(plan, recipe, run.network, limit=limit), run.epochs
+        hyperparameters = hyperparameters_for(plan, plan.options.weights or "signed")
+        run = train(
+            objective,
+            new_weights(objective, hyperparameters),
+            hyperparameters,
+            limit=limit,
+            report=progress,
+            checkpointer=checkpointer,
+        )
+        model = finish(plan, hyperparameters, run.network, limit=limit)
+        epochs = run.epochs
     device = objective.device
-    del objective, journal  # With their copies of the inputs.
+    del objective, checkpointer  # With their copies of the inputs.
     measured = asdict(measure(match(model, plan.graph), device))
-    operator_norm, attained = measured.pop("operator_norm"), measured.pop("attained")
+    operator_norm = measured.pop("operator_norm")
+    attained = measured.pop("attained")
     answers = answers_of(model, plan, device)
-    band, warnings = None if model.classes else fit_band(plan, answers), list(plan.warnings)
+    band = None if model.classes else fit_band(plan, answers)
+    warnings = list(plan.warnings)
     if not model.classes and (band is None or DEFAULT_COVERAGE not in band.factors):
         warnings.append(f"The validation part is too small for a statistical band of {DEFAULT_COVERAGE:.0%} coverage.")
     if measured["converged"] is False:

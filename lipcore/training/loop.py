@@ -13,17 +13,17 @@ from torch import Tensor
 from lipcore.errors import TrainingError
 from lipcore.networks.device_graph import AnyNetwork
 from lipcore.numerics.adam import Adam, Group
-from lipcore.training.constraints.base import Parameters, Weights
+from lipcore.training.constraints.base import LayeredWeights, TrainableWeights
 from lipcore.training.constraints.defences import DEFENCE_WEIGHTS
 from lipcore.training.constraints.equilibrium import EquilibriumWeights
 from lipcore.training.constraints.orthogonal import OrthogonalWeights
 from lipcore.training.cuda import replay
 from lipcore.training.cuda.projected import projected_weights
 from lipcore.training.objectives.full_batch import Objective
-from lipcore.training.resume import Journal, Standing
+from lipcore.training.resume import TrainingCheckpointer, TrainingState
 from lipcore.training.setup.folding import unfold
-from lipcore.training.setup.hyperparameters import Recipe
-from lipcore.training.setup.plan import Plan
+from lipcore.training.setup.hyperparameters import Hyperparameters
+from lipcore.training.setup.plan import TrainingPlan
 
 _LEAST_GAIN = 1e-4
 """A validation loss must fall by this share to count as a gain for `patience`."""
@@ -55,10 +55,13 @@ class Run:
     validation_score: float
 
 
-def new_weights(objective: Objective, recipe: Recipe) -> Parameters:
-    plan, usual = objective.plan, OrthogonalWeights if recipe.weights == "orthogonal" else projected_weights
-    layered: Callable[[Plan, Recipe, torch.device], Weights] = DEFENCE_WEIGHTS.get(plan.options.defence or "", usual)
-    weights = (EquilibriumWeights if plan.options.solver else layered)(plan, recipe, objective.device)
+def new_weights(objective: Objective, hyperparameters: Hyperparameters) -> TrainableWeights:
+    plan = objective.plan
+    usual = OrthogonalWeights if hyperparameters.weights == "orthogonal" else projected_weights
+    layered: Callable[[TrainingPlan, Hyperparameters, torch.device], LayeredWeights] = DEFENCE_WEIGHTS.get(
+        plan.options.defence or "", usual
+    )
+    weights = (EquilibriumWeights if plan.options.solver else layered)(plan, hyperparameters, objective.device)
     if plan.start is not None:
         weights.load(unfold(plan, plan.start).to(objective.device, torch.float32))
     return weights
@@ -67,34 +70,35 @@ def new_weights(objective: Objective, recipe: Recipe) -> Parameters:
 @torch.enable_grad()
 def train(
     objective: Objective,
-    weights: Parameters,
-    recipe: Recipe,
+    weights: TrainableWeights,
+    hyperparameters: Hyperparameters,
     *,
     limit: float | None,
     report: Report | None = None,
     watch: Callable[[AnyNetwork], None] | None = None,
-    journal: Journal | None = None,
+    checkpointer: TrainingCheckpointer | None = None,
 ) -> Run:
     """Go on from the present parameters, and leave them at their best epoch. `watch` sees each epoch's network."""
-    plan, journal = objective.plan, journal or Journal(objective)
+    plan = objective.plan
+    checkpointer = checkpointer or TrainingCheckpointer(objective)
     weights.constrain(None if limit is None else limit - plan.path_norm)
-    groups = [Group(weights.decayed(), weight_decay=recipe.weight_decay), Group(weights.free())]
+    groups = [Group(weights.decayed(), weight_decay=hyperparameters.weight_decay), Group(weights.free())]
     optimiser = Adam(groups, betas=(0.9, 0.99))
-    stage = f"{plan.options.defence or plan.options.solver or recipe.weights + ' weights'}, " + (
+    stage = f"{plan.options.defence or plan.options.solver or hyperparameters.weights + ' weights'}, " + (
         "no constraint" if limit is None else f"bound {limit:g}"
     )
-    standing = journal.begin(weights, optimiser)
+    standing = checkpointer.begin(weights, optimiser)
 
     def judge(figures: list[float], bound: Callable[[], float], snapshot: Callable[[], list[Tensor]]) -> None:
         loss, validation_loss, score = figures
         if not math.isfinite(loss + validation_loss):
-            raise _diverged(f"The loss became {loss + validation_loss}", recipe, standing.epoch)
+            raise _diverged(f"The loss became {loss + validation_loss}", hyperparameters, standing.epoch)
         if report:
             report(
                 Progress(
                     stage=stage,
                     epoch=standing.epoch,
-                    epochs=recipe.epochs,
+                    epochs=hyperparameters.epochs,
                     loss=loss,
                     validation_loss=validation_loss,
                     validation_score=score,
@@ -102,16 +106,20 @@ def train(
                 )
             )
         if validation_loss < standing.lowest:
-            standing.lowest, standing.best_score, standing.best = validation_loss, score, snapshot()
-        _count(standing, validation_loss, recipe)
+            standing.lowest = validation_loss
+            standing.best_score = score
+            standing.best = snapshot()
+        _count(standing, validation_loss, hyperparameters)
 
     def rate(epochs: float) -> float:
         """Without a cycle, it falls to a tenth each time half the patience runs out."""
-        cycles = recipe.weights == "orthogonal" or plan.options.batch_size is not None
-        return recipe.learning_rate * (_cycle(epochs / max(recipe.epochs, 1)) if cycles else 0.1**standing.slowdowns)
+        cycles = hyperparameters.weights == "orthogonal" or plan.options.batch_size is not None
+        return hyperparameters.learning_rate * (
+            _cycle(epochs / max(hyperparameters.epochs, 1)) if cycles else 0.1**standing.slowdowns
+        )
 
     def one_epoch() -> None:
-        with _in_range(recipe, standing.epoch):
+        with _in_range(hyperparameters, standing.epoch):
             network = weights.network()
             scores = objective(network)
         figures = torch.stack([scores.loss.detach(), scores.validation_loss, scores.validation_score]).tolist()
@@ -120,7 +128,7 @@ def train(
             watch(network)
         if standing.finished:
             return
-        with _in_range(recipe, standing.epoch):
+        with _in_range(hyperparameters, standing.epoch):
             for passed, descent in objective.losses(weights.network, scores):
                 for group in groups:
                     group.rate = rate(standing.epoch + passed)
@@ -130,7 +138,7 @@ def train(
         standing.epoch += 1
 
     def one_stretch(epochs: replay.Replay) -> None:
-        ahead = range(standing.epoch, min(standing.epoch + replay.STRETCH, recipe.epochs + 1))
+        ahead = range(standing.epoch, min(standing.epoch + replay.STRETCH, hyperparameters.epochs + 1))
         for figures, row in epochs.run([rate(epoch + 0.5) for epoch in ahead]):
             judge(figures[:3], figures.pop, partial(epochs.snapshot, row))
             if standing.finished:
@@ -142,33 +150,34 @@ def train(
         advance = partial(one_stretch, replay.Replay(objective, weights, optimiser))
     while not standing.finished:
         advance()
-        journal.offer(weights, optimiser)
+        checkpointer.offer(weights, optimiser)
     weights.restore(standing.best)
     return Run(weights.network().map(lambda tensor: tensor.detach().clone()), standing.epoch, standing.best_score)
 
 
-def _count(standing: Standing, validation_loss: float, recipe: Recipe) -> None:
+def _count(standing: TrainingState, validation_loss: float, hyperparameters: Hyperparameters) -> None:
     standing.stale += 1
     if validation_loss < standing.to_beat:
-        standing.to_beat, standing.stale = validation_loss * (1 - _LEAST_GAIN), 0
-    standing.finished = standing.epoch == recipe.epochs or standing.stale >= recipe.patience
-    standing.slowdowns += not standing.finished and standing.stale == (recipe.patience + 1) // 2
+        standing.to_beat = validation_loss * (1 - _LEAST_GAIN)
+        standing.stale = 0
+    standing.finished = standing.epoch == hyperparameters.epochs or standing.stale >= hyperparameters.patience
+    standing.slowdowns += not standing.finished and standing.stale == (hyperparameters.patience + 1) // 2
 
 
-def _diverged(what: str, recipe: Recipe, epoch: int) -> TrainingError:
+def _diverged(what: str, hyperparameters: Hyperparameters, epoch: int) -> TrainingError:
     return TrainingError(
-        f"{what} at epoch {epoch}. Lower learning_rate (now {recipe.learning_rate:g}), use fewer layers, or look for "
-        "extreme values in x and y."
+        f"{what} at epoch {epoch}. Lower learning_rate (now {hyperparameters.learning_rate:g}), use fewer layers, "
+        "or look for extreme values in x and y."
     )
 
 
 @contextmanager
-def _in_range(recipe: Recipe, epoch: int) -> Iterator[None]:
+def _in_range(hyperparameters: Hyperparameters, epoch: int) -> Iterator[None]:
     """Weights that run away can break a norm or a projection before any loss shows it."""
     try:
         yield
     except (np.linalg.LinAlgError, torch.linalg.LinAlgError, OverflowError) as error:  # type: ignore[attr-defined]
-        raise _diverged("The weights overflowed", recipe, epoch) from error
+        raise _diverged("The weights overflowed", hyperparameters, epoch) from error
 
 
 def _cycle(done: float) -> float:

@@ -15,18 +15,18 @@ from lipcore.models.input_layout import find_feature
 from lipcore.models.model import Model
 from lipcore.numerics.rounding import Floats
 from lipcore.training.linear.regression import Regression
-from lipcore.training.setup.plan import Plan
+from lipcore.training.setup.plan import TrainingPlan
 
 Metrics = dict[str, dict[str, Any] | None]
 
 
-def _on_every_example(plan: Plan, function: Callable[[Ints], Array], width: int) -> Array:
+def _on_every_example(plan: TrainingPlan, function: Callable[[Ints], Array], width: int) -> Array:
     return np.concatenate(
         [function(rows) for rows in batches(np.arange(len(plan.examples.ends)), plan.graph.nodes * width)]
     )
 
 
-def answers_of(model: Model, plan: Plan, device: torch.device) -> Array:
+def answers_of(model: Model, plan: TrainingPlan, device: torch.device) -> Array:
     """Shaped like the labels: the position of a class, or numbers in raw units."""
 
     def answers(rows: Ints) -> Array:
@@ -41,12 +41,14 @@ def answers_of(model: Model, plan: Plan, device: torch.device) -> Array:
     return _on_every_example(plan, answers, model.network.widest)
 
 
-def score(plan: Plan, answers: Array) -> Metrics:
+def score(plan: TrainingPlan, answers: Array) -> Metrics:
     """Accuracy from 0 to 1, or errors in raw units. A part with no labelled node has no score."""
-    labels, metrics = plan.labels, Metrics()
+    labels = plan.labels
+    metrics = Metrics()
     for name, part in PARTS.items():
         chosen = plan.examples.split == part
-        given, truth = answers[chosen], labels.values[chosen]
+        given = answers[chosen]
+        truth = labels.values[chosen]
         counts = {"graphs" if plan.options.pooling else "nodes": int(chosen.any(axis=0).sum())}
         if plan.graph.x.ndim == 3:
             counts["snapshots"] = int(chosen.any(axis=1).sum())
@@ -69,9 +71,10 @@ def _sizes(errors: Floats) -> dict[str, float | None]:
     return {"rmse": float(np.sqrt(np.mean(known**2))), "mae": float(np.abs(known).mean())}
 
 
-def score_baselines(plan: Plan, regression: Regression) -> dict[str, dict[str, Any]]:
+def score_baselines(plan: TrainingPlan, regression: Regression) -> dict[str, dict[str, Any]]:
     """`plan` is the one that the regression was fitted on."""
-    labels, outputs = plan.labels, plan.outputs
+    labels = plan.labels
+    outputs = plan.outputs
 
     def ridge(rows: Ints) -> Array:
         fitted = regression(rows)
@@ -86,21 +89,24 @@ def score_baselines(plan: Plan, regression: Regression) -> dict[str, dict[str, A
     return baselines
 
 
-def _usual(plan: Plan) -> Array:
+def _usual(plan: TrainingPlan) -> Array:
     """Each node's training mean or commonest class. A node with no training label gets that of all nodes."""
-    labels, training = plan.labels, plan.examples.split == TRAIN
+    labels = plan.labels
+    training = plan.examples.split == TRAIN
     if labels.classes:
         counts = np.zeros((training.shape[1], labels.outputs))
         np.add.at(counts, (np.nonzero(training)[1], labels.values[training]), 1)
         return np.asarray((counts + counts.sum(axis=0) / (2 * counts.sum())).argmax(axis=1))
     known = training[..., None] & ~np.isnan(labels.values)
-    sums, numbers = np.where(known, labels.values, 0).sum(axis=0, dtype=np.float64), known.sum(axis=0)
+    sums = np.where(known, labels.values, 0).sum(axis=0, dtype=np.float64)
+    numbers = known.sum(axis=0)
     return np.asarray(np.where(numbers > 0, sums / np.maximum(numbers, 1), sums.sum(axis=0) / numbers.sum(axis=0)))
 
 
-def _persistence(plan: Plan, usual: Array) -> Array:
+def _persistence(plan: TrainingPlan, usual: Array) -> Array:
     """The latest reading of a forecast's target. For other tasks, the node's latest earlier label."""
-    graph, values = plan.graph, plan.labels.values
+    graph = plan.graph
+    values = plan.labels.values
     if plan.options.target is not None:
         target = find_feature("target", plan.options.target, graph.feature_names, graph.features)
         return np.broadcast_to(graph.x[plan.examples.ends, :, target, None], values.shape)

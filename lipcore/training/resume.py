@@ -11,17 +11,17 @@ from torch import Tensor
 
 from lipcore.checkpoints import Checkpoints
 from lipcore.graph.graph import digest
-from lipcore.models.checkpointer import Keeper, State
+from lipcore.models.checkpointer import Checkpointer, State
 from lipcore.models.model import function_hash
 from lipcore.numerics.adam import Adam
-from lipcore.training.constraints.base import Parameters
+from lipcore.training.constraints.base import TrainableWeights
 from lipcore.training.objectives.full_batch import Objective
-from lipcore.training.setup.hyperparameters import recipe_for
-from lipcore.training.setup.plan import Plan
+from lipcore.training.setup.hyperparameters import hyperparameters_for
+from lipcore.training.setup.plan import TrainingPlan
 
 
 @dataclass(kw_only=True)
-class Standing:
+class TrainingState:
     """Of one run, between two epochs."""
 
     epoch: int = 0
@@ -36,22 +36,20 @@ class Standing:
     slowdowns: int = 0
 
 
-class Journal:
+class TrainingCheckpointer:
     def __init__(self, objective: Objective, checkpoints: Checkpoints | None = None) -> None:
-        self._objective, self._keeper = (
-            objective,
-            Keeper(checkpoints, lambda: _identity(objective.plan), objective.device),
-        )
-        self._runs: list[Standing] = []
+        self._objective = objective
+        self._keeper = Checkpointer(checkpoints, lambda: _identity(objective.plan), objective.device)
+        self._runs: list[TrainingState] = []
         self._saved: State = self._keeper.load() or {"runs": []}
         if self._saved["runs"]:
             objective.resume(self._saved.pop("objective"))
 
-    def begin(self, weights: Parameters, optimiser: Adam) -> Standing:
+    def begin(self, weights: TrainableWeights, optimiser: Adam) -> TrainingState:
         """The next run, for the loop to update. If it was stopped, both arguments become what they were then."""
-        standing = Standing()
+        standing = TrainingState()
         if self._saved["runs"]:
-            standing = Standing(**self._saved["runs"].pop(0))
+            standing = TrainingState(**self._saved["runs"].pop(0))
             if not standing.finished:
                 weights.restore(self._saved.pop("parameters"))
                 weights.duals = self._saved.pop("duals")
@@ -59,7 +57,7 @@ class Journal:
         self._runs.append(standing)
         return standing
 
-    def offer(self, weights: Parameters, optimiser: Adam) -> None:
+    def offer(self, weights: TrainableWeights, optimiser: Adam) -> None:
         """Call it between two epochs, and when a run has finished."""
         self._keeper.offer(
             lambda: {
@@ -72,8 +70,8 @@ class Journal:
         )
 
 
-def _identity(plan: Plan) -> str:
+def _identity(plan: TrainingPlan) -> str:
     """The recipes are part of it because a later release may fill in other defaults."""
-    recipes = [asdict(recipe_for(plan, kind)) for kind in ("signed", "orthogonal")]
+    recipes = [asdict(hyperparameters_for(plan, kind)) for kind in ("signed", "orthogonal")]
     start = None if plan.start is None else function_hash(plan.start)
     return digest(["training", plan.graph.hash, asdict(plan.options), recipes, start])

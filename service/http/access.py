@@ -9,7 +9,7 @@ from service.http.keys import ApiKeys
 from service.http.origins import refuse_other_sites
 from worker.config.settings import Settings
 from worker.errors import BusyError
-from worker.storage.folder import DEFAULT_TEAM, Folder
+from worker.storage.folder import DEFAULT_TEAM, DataFolder
 
 OPEN_ROUTES = frozenset({"alive", "ready", "get_signing_keys", "v2_live", "v2_ready"})
 """By the name of their function. They tell nothing about any team."""
@@ -32,8 +32,9 @@ _CHALLENGE = {"WWW-Authenticate": "Bearer"}
 class Gate:
     """It runs on the event loop alone, so it needs no lock."""
 
-    def __init__(self, settings: Settings, folder: Folder) -> None:
-        self._keys, self._needs_keys = ApiKeys(folder), settings.needs_keys
+    def __init__(self, settings: Settings, folder: DataFolder) -> None:
+        self._keys = ApiKeys(folder)
+        self._needs_keys = settings.needs_keys
         self._hosts = frozenset(name.strip().lower() for name in settings.allowed_hosts.split(",")) - {""}
         self._rate = settings.max_requests_per_second
         self._busy_until: dict[str, float] = {}

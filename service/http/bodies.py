@@ -23,18 +23,21 @@ from service.http.parsing import parse_json
 from service.http.readings import STAND_IN, cut_out_readings
 from service.http.scanning import MOST_GROWTH, TooDeepError, check_json
 from service.limits.caps import cap, caps_for
-from service.limits.memory_gate import Room, busy
+from service.limits.memory_gate import MemoryGate, busy
 from worker.config.limits import Limits
 
 NPZ = "application/x-npz"
 FORM = "multipart/form-data"
 
-_JOINED_BODY, _JOINED_PIECES = 2**25, 1024
+_JOINED_BODY = 2**25
+_JOINED_PIECES = 1024
 _SMALL_BODY = 2**20
-_ARRIVING, _READING = Room(small=_SMALL_BODY), Room(small=2**26)
+_ARRIVING = MemoryGate(small=_SMALL_BODY)
+_READING = MemoryGate(small=2**26)
 """For the bytes of bodies, and for what those become."""
 
-_STALL_SECONDS, _SLOWEST = 120.0, 4096
+_STALL_SECONDS = 120.0
+_SLOWEST = 4096
 
 _GROWTH = 20
 """About how many times its size a body takes while it is read."""
@@ -138,7 +141,9 @@ class _Content:
     """A growing buffer is moved again and again until it is large, and pieces take twice the memory to join."""
 
     def __init__(self) -> None:
-        self.size, self._pieces, self._buffer = 0, list[bytes](), io.BytesIO()
+        self.size = 0
+        self._pieces = list[bytes]()
+        self._buffer = io.BytesIO()
 
     def add(self, chunk: bytes) -> None:
         self.size += len(chunk)
@@ -148,7 +153,8 @@ class _Content:
             self._pieces = []
 
     def take(self) -> bytes:
-        pieces, self._pieces = self._pieces, []
+        pieces = self._pieces
+        self._pieces = []
         if not self._buffer.tell():
             return b"".join(pieces)
         self._buffer.writelines(pieces)
@@ -167,7 +173,8 @@ async def read_body(request: Request, limits: Limits, *, forms: bool) -> AsyncIt
     if (encoding := request.headers.get("content-encoding", "identity")).lower() != "identity":
         raise HTTPException(415, f"The Content-Encoding is {show(encoding)}. Send the body unpacked, or as an npz.")
     _check_size(int(request.headers.get("content-length", 0)), limits)
-    content, held = _Content(), 0
+    content = _Content()
+    held = 0
     try:
         async for chunk in _chunks(request):
             _check_size(content.size + len(chunk), limits)
@@ -186,7 +193,8 @@ async def read_body(request: Request, limits: Limits, *, forms: bool) -> AsyncIt
 
 async def _chunks(request: Request) -> AsyncIterator[bytes]:
     """A body that stalls or trickles would hold its room for ever. Each byte buys time, up to `_STALL_SECONDS`."""
-    credit, more = _STALL_SECONDS, True
+    credit = _STALL_SECONDS
+    more = True
     while more:
         started = time.monotonic()
         try:
@@ -200,7 +208,8 @@ async def _chunks(request: Request) -> AsyncIterator[bytes]:
             ) from None
         if message["type"] == "http.disconnect":
             raise ClientDisconnect
-        chunk, more = message.get("body", b""), message.get("more_body", False)
+        chunk = message.get("body", b"")
+        more = message.get("more_body", False)
         credit = min(credit - (time.monotonic() - started) + len(chunk) / _SLOWEST, _STALL_SECONDS)
         yield chunk
 

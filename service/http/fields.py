@@ -77,7 +77,8 @@ def _options(kind: type[Declared]) -> Form:
     }
 
 
-OPTIONS, ATTACK_OPTIONS = _options(Options), _options(AttackOptions)
+OPTIONS = _options(Options)
+ATTACK_OPTIONS = _options(AttackOptions)
 
 TRAIN: Form = {
     "dataset": Field("The id of the data set to train on.", _DATASET),

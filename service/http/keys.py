@@ -8,7 +8,7 @@ from typing import Any
 
 from worker.config.settings import Settings
 from worker.errors import NotFoundError, ServiceError, StartError
-from worker.storage.folder import TEAM_PATTERN, Folder, read_record, timestamp
+from worker.storage.folder import TEAM_PATTERN, DataFolder, read_record, timestamp
 
 SCOPES = ("read", "predict", "train")
 
@@ -22,8 +22,9 @@ def _hash(secret: str) -> str:
 class ApiKeys:
     """The file is looked at on each use, so every API process follows a change at once, with or without Redis."""
 
-    def __init__(self, folder: Folder) -> None:
-        self._folder, self._path = folder, folder.root / "keys.json"
+    def __init__(self, folder: DataFolder) -> None:
+        self._folder = folder
+        self._path = folder.root / "keys.json"
         self._seen: tuple[tuple[int, ...], dict[str, Key]] = ((), {})
 
     def _by_hash(self) -> dict[str, Key]:
@@ -31,7 +32,8 @@ class ApiKeys:
             status = self._path.stat()
         except FileNotFoundError:
             return {}
-        mark, seen = (status.st_ino, status.st_mtime_ns, status.st_size), self._seen
+        mark = (status.st_ino, status.st_mtime_ns, status.st_size)
+        seen = self._seen
         if mark != seen[0]:
             seen = self._seen = (mark, {key["sha256"]: key for key in read_record(self._path)["keys"]})
         return seen[1]
@@ -82,7 +84,7 @@ class ApiKeys:
         self._folder.write_record(self._path, {"keys": keys}, private=True)
 
 
-def check_exposure(settings: Settings, folder: Folder) -> None:
+def check_exposure(settings: Settings, folder: DataFolder) -> None:
     if settings.needs_keys and not ApiKeys(folder).exist():
         raise StartError(
             f"Other machines may reach the address {settings.host}, and there are no API keys. Make one with "

@@ -35,7 +35,8 @@ class Observed:
         async def send_marked(message: Message) -> None:
             if message["type"] == "http.response.start":
                 headers = MutableHeaders(scope=message)
-                headers["X-Request-Id"], headers["X-Frame-Options"] = identifier, "DENY"
+                headers["X-Request-Id"] = identifier
+                headers["X-Frame-Options"] = "DENY"
                 job = _JOB.match(headers.get("location", scope["path"]))
                 fields.update(status=message["status"], job_id=job and job[1])
             await send(message)

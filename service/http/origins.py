@@ -22,7 +22,8 @@ def _is_local(name: str) -> bool:
 
 def refuse_other_sites(request: Request, allowed: frozenset[str]) -> None:
     headers = request.headers
-    host, origin = headers.get("host", "").lower(), headers.get("origin")
+    host = headers.get("host", "").lower()
+    origin = headers.get("origin")
     if not (_is_local(_name(host)) or _name(host) in map(_name, allowed)):
         raise HTTPException(
             403,

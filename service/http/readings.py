@@ -12,7 +12,8 @@ from lipcore.graph.arrays import MOST_AXES
 from lipcore.numerics.rounding import Floats
 
 _START = re.compile(rb'"x":[ \t\n\r]*(?=\[)')
-_SPACE, _NUMBER = b" \t\n\r", b"0123456789.eE+-"
+_SPACE = b" \t\n\r"
+_NUMBER = b"0123456789.eE+-"
 _UNBRACKETED = bytes.maketrans(b"[]", b"  ")
 _PIECE = 2**16
 
@@ -61,7 +62,8 @@ def _shape(table: bytes) -> list[int] | None:
     axes = len(marks) - len(marks.lstrip(b"["))
     if not 2 <= axes <= MOST_AXES:
         return None
-    shape, item = list[int](), b""
+    shape = list[int]()
+    item = b""
     for depth in range(1, axes + 1):
         # The first list of this depth is a bracket, and its items with a comma or a bracket after each.
         length = marks.find(b"]" * depth) + depth - (axes - depth)

@@ -9,17 +9,20 @@ from lipcore.graph.caps import Cap
 
 _OTHERS = bytes(set(range(256)) - set(b'[]{}"'))
 _STEPS = np.zeros(256, np.int8)
-_STEPS[list(b"[{")], _STEPS[list(b"]}")] = 1, -1
+_STEPS[list(b"[{")] = 1
+_STEPS[list(b"]}")] = -1
 _PIECE = 2**20
 
 _PRICES = {b"[": 96, b"{": 256, b'"': 32}
-_VALUE_BYTES, _FIELD_BYTES = 56, 96
+_VALUE_BYTES = 56
+_FIELD_BYTES = 96
 """What CPython and the parser hold for each, in bytes. A text has two quotes."""
 
 MOST_GROWTH = 2 + max(_PRICES.values())
 """The most that one byte is charged."""
 
-_GROWTH, _ALWAYS_PARSED = 45, 2**28
+_GROWTH = 45
+_ALWAYS_PARSED = 2**28
 """No graph grows more than [[0]], [[0]], … does. Only empty lists and objects do."""
 
 
@@ -58,7 +61,9 @@ def _depth(marks: bytes, enough: int) -> int:
         piece = np.frombuffer(marks[start : start + _PIECE], np.uint8)
         inside = np.logical_xor.accumulate(piece == ord('"')) ^ quoted
         depths = depth + np.cumsum(_STEPS[piece] * ~inside)
-        depth, quoted, deepest = int(depths[-1]), bool(inside[-1]), max(deepest, int(depths.max()))
+        depth = int(depths[-1])
+        quoted = bool(inside[-1])
+        deepest = max(deepest, int(depths.max()))
         if deepest > enough:
             break
     return deepest

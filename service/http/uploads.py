@@ -28,7 +28,8 @@ from worker.config.limits import Limits
 
 _RULES: dict[str, Rule] = {option.name: option.metadata["allowed"] for option in fields(FileOptions)}
 _TRUTH = {"true": True, "yes": True, "on": True, "1": True, "false": False, "no": False, "off": False, "0": False}
-_MOST_PARTS, _LONGEST_FIELD = 200, 2**20
+_MOST_PARTS = 200
+_LONGEST_FIELD = 2**20
 _PIECE = 2**18
 _HEADER_GROWTH = 64
 """About the most bytes of Python objects that one byte of a safetensors header becomes."""
@@ -95,7 +96,8 @@ def read_description(content: bytes, limits: Limits) -> Any:
 
 
 def read_model(content: bytes, description: dict[str, Any] | None, limits: Limits) -> Model:
-    size, remedy = cap(limits, "max_model_bytes"), "Send a smaller model"
+    size = cap(limits, "max_model_bytes")
+    remedy = "Send a smaller model"
     size.check(len(content), "The model's file has {} bytes", remedy)
     if (header := int.from_bytes(content[:8], "little")) < len(content):
         what = "The header of the model's file takes about {} bytes to read"

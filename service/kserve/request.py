@@ -106,7 +106,8 @@ def read_request(body: Body, json_length: int | None) -> Inference:
 
 
 def _read_inputs(listed: Collection[dict[str, Any]], rest: memoryview) -> list[Sent]:
-    inputs, end = [], 0
+    inputs = []
+    end = 0
     for name, tensor in _by_name("input", _INPUT, listed, FIELDS, _INPUT_NEEDS).items():
         size = _parameters(name, _INPUT_PARAMETERS, tensor).get("binary_data_size")
         if (size is None) == ("data" not in tensor):

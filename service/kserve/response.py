@@ -19,7 +19,8 @@ def respond(request: Inference, fields: dict[str, Any], *, name: str, version: i
     if (blamed := present.get("unfamiliar_nodes")) is not None and blamed.dtype.kind == "i":
         # An output has one datatype, whether or not the graph of a request has ids.
         present["unfamiliar_nodes"] = np.where(blamed < 0, "", blamed.astype(str))
-    outputs, pieces = [], []
+    outputs = []
+    pieces = []
     for key, binary in (request.outputs or dict.fromkeys(present, request.binary)).items():
         if key not in present:
             raise InputError(

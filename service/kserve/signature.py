@@ -1,14 +1,15 @@
 """The tensors that a model takes and gives, for one snapshot. An axis of −1 may have any length."""
 
 from lipcore import Model
-from lipcore.networks.equilibrium import Equilibrium
+from lipcore.networks.equilibrium import EquilibriumNetwork
 from service.kserve.tensors import widened
 
 Tensors = dict[str, tuple[str, list[int]]]
 """The datatype and the shape of each."""
 
 _ANY = -1
-_NUMBER, _TEXT = ("FP64", [1]), ("BYTES", [1])
+_NUMBER = ("FP64", [1])
+_TEXT = ("BYTES", [1])
 _TEXTS = ("BYTES", [_ANY])
 
 _SMOOTHED: Tensors = {"probabilistic_radius": ("FP64", [_ANY]), "abstained": ("BOOL", [_ANY])}
@@ -22,23 +23,24 @@ _SOLVED: Tensors = {
 
 
 def inputs_of(model: Model) -> Tensors:
-    frame, nodes = model.frame, model.nodes or _ANY
-    readings = [*([frame.window] if model.options.window else []), nodes, frame.features]
-    edge_inputs = model.network.edge_inputs if isinstance(model.network, Equilibrium) else 0
+    layout = model.layout
+    nodes = model.nodes or _ANY
+    readings = [*([layout.window] if model.options.window else []), nodes, layout.features]
+    edge_inputs = model.network.edge_inputs if isinstance(model.network, EquilibriumNetwork) else 0
     return {
         "x": ("FP64", readings),
         "missing": ("BOOL", readings),
         "node_ids": ("BYTES", [nodes]),
-        "feature_names": ("BYTES", [frame.features]),
-        **({"timestamps": ("BYTES", [frame.window])} if model.clock else {}),
+        "feature_names": ("BYTES", [layout.features]),
+        **({"timestamps": ("BYTES", [layout.window])} if model.clock else {}),
         "edge_index": ("INT64", [2, _ANY]),
         "edge_weight": ("FP64", [_ANY]),
         **({"edge_attr": ("FP64", [_ANY, edge_inputs])} if edge_inputs else {}),
         **({"graph_index": ("INT64", [nodes])} if model.options.pooling else {}),
         "nodes": ("INT64", [_ANY]),
-        "tolerance_absolute": ("FP64", [frame.features]),
-        "tolerance_relative": ("FP64", [frame.features]),
-        "tolerance_faulty_range": ("FP64", [frame.features, 2]),
+        "tolerance_absolute": ("FP64", [layout.features]),
+        "tolerance_relative": ("FP64", [layout.features]),
+        "tolerance_faulty_range": ("FP64", [layout.features, 2]),
         **({} if model.classes else {f"limits_{end}": ("FP64", [model.network.outputs]) for end in ("min", "max")}),
     }
 
@@ -49,7 +51,7 @@ def outputs_of(model: Model) -> Tensors:
         **(_of_classes(width, widened(model.classes)[0]) if model.classes else _of_numbers(width)),
         **(_of_band(width) if model.error_band else {}),
         **(_SMOOTHED if model.options.defence == "smoothing" else {}),
-        **(_SOLVED if isinstance(model.network, Equilibrium) else {}),
+        **(_SOLVED if isinstance(model.network, EquilibriumNetwork) else {}),
         **({"timestamps": ("BYTES", [width])} if model.clock else {}),
     }
 

@@ -69,7 +69,8 @@ class Sent:
         if "INT" not in self.datatype:
             floats, nulls = numbers(self.name, values)
             return values if nulls.any() else floats
-        integers, span = wholes(self.name, values), np.iinfo(DATATYPES[self.datatype])
+        integers = wholes(self.name, values)
+        span = np.iinfo(DATATYPES[self.datatype])
         if (wrong := (integers < span.min) | (integers > span.max)).any():
             index = first(wrong)
             raise InputError(

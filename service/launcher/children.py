@@ -28,8 +28,11 @@ class Child:
         patience: float,
         keep: Sequence[int] = (),
     ) -> None:
-        self.name, self._patience = name, patience
-        self._command, self._environment, self._keep = command, environment, keep
+        self.name = name
+        self._patience = patience
+        self._command = command
+        self._environment = environment
+        self._keep = keep
         self._start()
 
     def _start(self) -> None:

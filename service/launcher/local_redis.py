@@ -68,7 +68,8 @@ def socket_path(folder: Path) -> Iterator[Path]:
 
 def keep_spare_room(folder: Path) -> None:
     """Redis ends when it cannot write. A file of zeros, given up when the disk is full, lets it start again."""
-    spare, free = folder / "spare", shutil.disk_usage(folder).free
+    spare = folder / "spare"
+    free = shutil.disk_usage(folder).free
     with suppress(OSError):
         if free < _SPARE_BYTES:
             spare.unlink(missing_ok=True)

@@ -21,7 +21,7 @@ from worker.devices import WorkerDevice
 from worker.errors import StartError
 from worker.jobs.store import JobStore
 from worker.logs import log_as_json
-from worker.storage.folder import Folder
+from worker.storage.folder import DataFolder
 
 _TICK_SECONDS = 0.1
 _RESTART_SECONDS = 1.0
@@ -39,7 +39,8 @@ def up(settings: Settings) -> None:
 
 class _Stack:
     def __init__(self, settings: Settings, stack: ExitStack) -> None:
-        self._settings, self._stack = settings, stack
+        self._settings = settings
+        self._stack = stack
         self._children: list[Child] = []
         self._stopping = False
 
@@ -47,7 +48,7 @@ class _Stack:
         for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
             if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # As under nohup.
                 signal.signal(number, self._stop)
-        folder = Folder(self._settings.data_dir)
+        folder = DataFolder(self._settings.data_dir)
         check_exposure(self._settings, folder)
         _check_port(self._settings)
         if own_redis := self._settings.redis_url is None:
@@ -57,7 +58,8 @@ class _Stack:
         jobs = JobStore(self._settings, folder)
         earlier_workers = _local_workers(jobs)
         # -P keeps the working folder off the import path.
-        python, threads = [sys.executable, "-P", "-m"], self._settings.compute_threads
+        python = [sys.executable, "-P", "-m"]
+        threads = self._settings.compute_threads
         servers = [
             self._start("worker", [*python, "worker.app"], device=device, threads=threads)
             for device in self._settings.worker_devices
@@ -98,7 +100,7 @@ class _Stack:
         self._stack.callback(child.stop)
         return child
 
-    def _start_redis(self, folder: Folder) -> None:
+    def _start_redis(self, folder: DataFolder) -> None:
         home = folder.root / "redis"
         home.mkdir(mode=0o700, exist_ok=True)
         lock = self._stack.enter_context((home / "lock").open("a"))
@@ -115,13 +117,13 @@ class _Stack:
         self._start("Redis server", server_command(find_server(), home, path), keep=(lock.fileno(),))
         self._wait_for(lambda: self._redis_fault(folder) is None, hint=str(home / "redis.log"))
 
-    def _check_redis(self, folder: Folder) -> None:
+    def _check_redis(self, folder: DataFolder) -> None:
         if fault := self._redis_fault(folder):
             raise StartError(
                 f"The Redis at LIPSERVE_REDIS_URL does not answer ({fault}). Start it, or unset the variable."
             )
 
-    def _redis_fault(self, folder: Folder) -> str | None:
+    def _redis_fault(self, folder: DataFolder) -> str | None:
         try:
             JobStore(self._settings, folder).live_workers()
         except RedisError as error:

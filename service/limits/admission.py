@@ -13,21 +13,22 @@ from lipcore.certification.equilibrium.verified_solve import expected_steps
 from lipcore.certification.robustness.explain import RANKED
 from lipcore.certification.robustness.intervals import TERMS_BUDGET
 from lipcore.defences.smoothing import SAMPLES
-from lipcore.inference.request import Question, may_narrow
-from lipcore.models.cost import Cost, Shape
-from lipcore.models.matching import Matched
+from lipcore.inference.request import PredictionRequest, may_narrow
+from lipcore.models.cost import Cost, CostModel
+from lipcore.models.matching import MatchedInput
 from lipcore.models.model import frozen_network
-from lipcore.networks.equilibrium import Equilibrium
+from lipcore.networks.equilibrium import EquilibriumNetwork
 from lipcore.operators.neighbourhood import Neighbourhood
-from lipcore.training.setup.hyperparameters import recipe_for
-from lipcore.training.setup.plan import Plan
+from lipcore.training.setup.hyperparameters import hyperparameters_for
+from lipcore.training.setup.plan import TrainingPlan
 from service.limits.caps import cap
-from service.limits.memory_gate import Room
+from service.limits.memory_gate import MemoryGate
 from worker.config.limits import Limits
 
-_COMPUTING = Room(small=2**28)
+_COMPUTING = MemoryGate(small=2**28)
 
-_NUMBER_BYTES, _WORD_BYTES = 64, 160
+_NUMBER_BYTES = 64
+_WORD_BYTES = 160
 """For each entry of an answer, with its copies and its JSON."""
 
 _UNFAMILIAR_NODES = 50
@@ -39,7 +40,8 @@ _REQUEST_BYTES = 2**20
 _JOB_BYTES = 2**26
 """For the samples and batches of a fixed size that any job works on."""
 
-_SNAPSHOT_BYTES, _SNAPSHOT_WORK = 512, 2e3
+_SNAPSHOT_BYTES = 512
+_SNAPSHOT_WORK = 2e3
 _PROOF_WORK = 5e5
 """What the calls for one snapshot's radii or intervals take, however small the graph."""
 
@@ -55,20 +57,21 @@ _LIGHTER = (
 )
 
 
-def check_model(shape: Shape, limits: Limits) -> None:
+def check_model(shape: CostModel, limits: Limits) -> None:
     """The API proves a model's bounds whenever it loads it, so they must be within its means too."""
     remedy = _SMALLER + (", or set per_node to false" if shape.own_nodes else "")
     cap(limits, "max_model_bytes").check(shape.stored_bytes, "The model takes {} bytes", remedy)
     _check(shape.bounds(), "Proving the bound of this model", _SMALLER, limits)
 
 
-def check_training(plan: Plan, limits: Limits) -> float:
+def check_training(plan: TrainingPlan, limits: Limits) -> float:
     """It gives the estimate of the job's memory, in bytes."""
-    options, graph = plan.options, plan.graph
-    shape = Shape(
+    options = plan.options
+    graph = plan.graph
+    shape = CostModel(
         options=options,
-        hidden=recipe_for(plan, options.weights or "signed").hidden,
-        inputs=plan.examples.frame.columns,
+        hidden=hyperparameters_for(plan, options.weights or "signed").hidden,
+        inputs=plan.examples.layout.columns,
         outputs=plan.labels.outputs,
         own_nodes=graph.nodes if options.per_node else 0,
         path=bool(options.linear_path),
@@ -86,7 +89,8 @@ def check_training(plan: Plan, limits: Limits) -> float:
 
 def check_attack(plan: AttackPlan, limits: Limits) -> float:
     """It gives the estimate of the job's memory, in bytes."""
-    shape, graph = Shape.of(plan.model), plan.graph
+    shape = CostModel.of(plan.model)
+    graph = plan.graph
     readings = len(plan.ends) * graph.nodes * shape.inputs
     memory = 16 * readings * (len(plan.options.epsilons) + 4) + shape.gradient_bytes(graph)
     memory += (shape.operator(graph) + shape.slopes(graph, rows=len(plan.targets), leaders=1)).memory
@@ -102,8 +106,10 @@ def check_attack(plan: AttackPlan, limits: Limits) -> float:
 @contextmanager
 def importing(model: Model, graph: Graph | None, limits: Limits) -> Iterator[float]:
     """Around the certificate of an imported model. It gives the estimate of its memory, in bytes."""
-    check_model(shape := Shape.of(model), limits)
-    cost, what, remedy = shape.bounds(), "Certifying this model on dataset", "Import it with a smaller data set or none"
+    check_model(shape := CostModel.of(model), limits)
+    cost = shape.bounds()
+    what = "Certifying this model on dataset"
+    remedy = "Import it with a smaller data set or none"
     if graph is not None:
         cost += shape.operator(graph) + Cost(shape.gradient_bytes(graph, steps=2))
         _check(cost + shape.forward(graph), what, remedy, limits)
@@ -115,7 +121,7 @@ def importing(model: Model, graph: Graph | None, limits: Limits) -> Iterator[flo
 
 @dataclass(frozen=True)
 class Admitted:
-    question: Question
+    question: PredictionRequest
     is_quick: bool
     """Whether it takes only milliseconds and little memory, whatever its readings."""
     memory: float
@@ -123,7 +129,7 @@ class Admitted:
 
 
 @contextmanager
-def predicting(matched: Matched, asked: Mapping[str, Any], limits: Limits) -> Iterator[Admitted]:
+def predicting(matched: MatchedInput, asked: Mapping[str, Any], limits: Limits) -> Iterator[Admitted]:
     """Around a prediction. `asked` has the fields of its question, which are not checked yet.
 
     Preparing the question builds the graph's operator and proves the model's bound. Only then is it known whether
@@ -131,7 +137,7 @@ def predicting(matched: Matched, asked: Mapping[str, Any], limits: Limits) -> It
     """
     model = matched.model
     graph = matched.graph
-    shape = Shape.of(model)
+    shape = CostModel.of(model)
     cost, answer = _prediction(matched, asked, steps=1)
     cap(limits, "max_document_bytes").check(
         answer, "The answer takes about {} bytes", "Ask for fewer nodes or snapshots"
@@ -148,7 +154,7 @@ def predicting(matched: Matched, asked: Mapping[str, Any], limits: Limits) -> It
     with _turn(preparing.memory, limits):
         if (steps := _steps(model, graph)) > 1:
             check(operator + _prediction(matched, asked, steps=steps)[0])
-        question = Question(matched, asked)
+        question = PredictionRequest(matched, asked)
     if question.part is None:
         total = cost + operator
         blocks = Cost(max(_table_blocks(matched, asked), _question_blocks(shape, graph, question)))
@@ -165,14 +171,14 @@ def predicting(matched: Matched, asked: Mapping[str, Any], limits: Limits) -> It
         yield Admitted(question, is_quick, max(preparing.memory, peak.memory + answer))
 
 
-def _table_blocks(matched: Matched, asked: Mapping[str, Any]) -> float:
+def _table_blocks(matched: MatchedInput, asked: Mapping[str, Any]) -> float:
     """The bytes of the blocks in which the table of the graph is formed, if the question reads it."""
     model = matched.model
     reads = model.classes or asked.get("tolerance") or model.options.architecture == "equilibrium"
-    return Shape.of(model).table_block_bytes(matched.graph) if reads else 0
+    return CostModel.of(model).table_block_bytes(matched.graph) if reads else 0
 
 
-def _question_blocks(shape: Shape, graph: Graph | Neighbourhood, question: Question) -> float:
+def _question_blocks(shape: CostModel, graph: Graph | Neighbourhood, question: PredictionRequest) -> float:
     """The bytes of the work that is done a block at a time: snapshots, the terms of single nodes, and `tighten`."""
     rows = len(question.rows)
     tolerance = question.tolerance
@@ -205,17 +211,21 @@ def _steps(model: Model, graph: Graph) -> int:
     if model.options.architecture != "equilibrium":
         return 1
     network = frozen_network(model)
-    assert isinstance(network, Equilibrium)
+    assert isinstance(network, EquilibriumNetwork)
     return expected_steps(network, model.operator(graph))
 
 
 def _prediction(
-    matched: Matched, asked: Mapping[str, Any], *, steps: int, part: Neighbourhood | None = None
+    matched: MatchedInput, asked: Mapping[str, Any], *, steps: int, part: Neighbourhood | None = None
 ) -> tuple[Cost, float]:
     """What it takes to compute on the graph or a part of it, once the operator is there, and the answer's bytes."""
-    model, graph, shape = matched.model, part or matched.graph, Shape.of(matched.model)
+    model = matched.model
+    graph = part or matched.graph
+    shape = CostModel.of(matched.model)
     listed = len(asked["nodes"]) if isinstance(asked.get("nodes"), list) else matched.rows
-    rows, tolerance, explain = min(listed, matched.rows), asked.get("tolerance"), asked.get("explain") is True
+    rows = min(listed, matched.rows)
+    tolerance = asked.get("tolerance")
+    explain = asked.get("explain") is True
     snapshots = matched.graph.snapshots if model.options.task != "forecast" and asked.get("snapshot") is None else 1
     leaders = min(shape.outputs, rows) if model.classes else 1
     each = shape.forward(graph, steps=steps).repeated(1.1 * SAMPLES if model.options.smoothing_noise else 1)
@@ -233,10 +243,12 @@ def _prediction(
     return (each + Cost(0, _SNAPSHOT_WORK)).repeated(snapshots), answer
 
 
-def _answer_bytes(matched: Matched, asked: Mapping[str, Any], rows: int, snapshots: int) -> float:
+def _answer_bytes(matched: MatchedInput, asked: Mapping[str, Any], rows: int, snapshots: int) -> float:
     """An array of text gives each entry the room of the longest."""
-    model, graph = matched.model, matched.graph
-    outputs, per_id = len(model.output_units.scale), 8 * graph.longest_id
+    model = matched.model
+    graph = matched.graph
+    outputs = len(model.output_units.scale)
+    per_id = 8 * graph.longest_id
     tolerance = bool(asked.get("tolerance"))
     explain = asked.get("explain") is True
     row: int

@@ -8,19 +8,22 @@ from contextlib import asynccontextmanager, contextmanager
 import anyio
 from fastapi import HTTPException
 
-_PAUSE, _PATIENCE = 0.02, 120.0
+_PAUSE = 0.02
+_PATIENCE = 120.0
 """In seconds."""
 
 _WAITING_THREADS = 4
 """Fewer than the threads that compute, so that some are always left for small requests."""
 
 
-class Room:
+class MemoryGate:
     """A count of the bytes that requests hold. Whoever finds it empty gets in, however large."""
 
     def __init__(self, *, small: int) -> None:
-        self._small, self._held = small, 0
-        self._lock, self._seats = threading.Lock(), threading.Semaphore(_WAITING_THREADS)
+        self._small = small
+        self._held = 0
+        self._lock = threading.Lock()
+        self._seats = threading.Semaphore(_WAITING_THREADS)
 
     def take(self, size: int, most: float) -> bool:
         with self._lock:
@@ -34,7 +37,8 @@ class Room:
 
     @asynccontextmanager
     async def turn(self, size: int, most: float) -> AsyncIterator[None]:
-        size, deadline = size * (size > self._small), time.monotonic() + _PATIENCE
+        size = size * (size > self._small)
+        deadline = time.monotonic() + _PATIENCE
         while size and not self.take(size, most):
             if time.monotonic() > deadline:
                 raise busy()

@@ -6,7 +6,7 @@ from typing import Any
 
 from lipcore import Graph, InputError, Model
 from lipcore.formats.reading import Reading
-from lipcore.models.matching import Matched
+from lipcore.models.matching import MatchedInput
 from lipcore.options.files import FileOptions
 from service.http.fields import READINGS
 from service.http.uploads import Upload
@@ -45,7 +45,7 @@ def input_fields(upload: Upload, model: Model, stored: Graph | None) -> tuple[di
     return fields, reading.warnings
 
 
-def with_limit_table(limits: object, upload: Upload, matched: Matched) -> tuple[object, list[str]]:
+def with_limit_table(limits: object, upload: Upload, matched: MatchedInput) -> tuple[object, list[str]]:
     """`limits` with the form's table as its `nodes`, and the guesses about that table."""
     from lipcore.formats.assembly import explaining_guesses, read_table  # It loads pandas.
     from lipcore.formats.tables.limits import read_limit_table

@@ -11,14 +11,14 @@ from lipcore.errors import show
 from lipcore.graph.nodes import with_readings
 from lipcore.inference.inputs import match_readings, match_sent, match_stored
 from lipcore.inference.predict import Prediction, answer
-from lipcore.models.matching import Matched
+from lipcore.models.matching import MatchedInput
 from lipcore.networks.layered import CPU
 from service.context import Context
 from service.http.fields import QUESTION, READINGS
 from service.http.uploads import Upload
 from service.limits import admission
 from service.prediction import files as predict_files
-from service.prediction.prepared import Standing
+from service.prediction.prepared import PreparedRequest
 
 
 def predict(
@@ -51,7 +51,7 @@ def predict(
     with admission.predicting(matched, asked, context.settings) as admitted:
         fields = _fields(identifier, admitted.question.matched, answer(admitted.question, CPU), form, warnings)
     if may_stand and graph and dataset and admitted.is_quick and (sent := _describe(form)):
-        context.standing.keep((context.models, identifier, dataset, sent), Standing(graph, admitted.question))
+        context.standing.keep((context.models, identifier, dataset, sent), PreparedRequest(graph, admitted.question))
     return fields
 
 
@@ -82,7 +82,7 @@ def _describe(form: dict[str, Any]) -> Hashable | None:
 
 
 def _fields(
-    identifier: str, matched: Matched, result: Prediction, form: dict[str, Any], warnings: tuple[str, ...]
+    identifier: str, matched: MatchedInput, result: Prediction, form: dict[str, Any], warnings: tuple[str, ...]
 ) -> dict[str, Any]:
     model = matched.model
     warnings += _lookalikes(matched, form.get("nodes", ()))
@@ -113,7 +113,7 @@ def _with_input_files(
     return latest | form | fields, guesses
 
 
-def _read_input(model: Model, stored: Graph | None, form: dict[str, Any]) -> Matched:
+def _read_input(model: Model, stored: Graph | None, form: dict[str, Any]) -> MatchedInput:
     """`stored` is the graph of the data set, unless the form has its own."""
     readings = {name: form[name] for name in READINGS if name in form}
     if stored is None:
@@ -143,7 +143,7 @@ def _read_input(model: Model, stored: Graph | None, form: dict[str, Any]) -> Mat
     return replace(matched, list_order=graph.reordered_from) if graph.reordered_from else matched
 
 
-def _lookalikes(matched: Matched, nodes: list[int | str]) -> tuple[str, ...]:
+def _lookalikes(matched: MatchedInput, nodes: list[int | str]) -> tuple[str, ...]:
     """A warning about a position that is also the id of another node."""
     ids = () if matched.model.options.pooling else matched.graph.node_ids or ()
     known = matched.graph.position_of if ids and nodes else {}

@@ -6,7 +6,7 @@ from collections.abc import Hashable
 from lipcore import Graph
 from lipcore.cache import Section
 from lipcore.inference.predict import Prediction, answer, answer_together, goes_together
-from lipcore.inference.request import Question
+from lipcore.inference.request import PredictionRequest
 from lipcore.networks.layered import CPU
 from worker.storage.datasets import Datasets
 
@@ -15,8 +15,8 @@ _BATCH_ENTRIES = 2**17
 """In the widest layer, so that a batch stays in the processor's cache."""
 
 
-class Standing:
-    def __init__(self, graph: Graph, question: Question) -> None:
+class PreparedRequest:
+    def __init__(self, graph: Graph, question: PredictionRequest) -> None:
         """Of the stored graph, it keeps neither the history nor the labels."""
         self.graph = Graph(
             question.matched.graph.x,
@@ -29,9 +29,9 @@ class Standing:
         )
         self.question = question
         self._most = max(_BATCH_ENTRIES // (graph.nodes * question.matched.model.network.widest), 1)
-        self._waiting: list[tuple[Question, asyncio.Future[Prediction | None]]] = []
+        self._waiting: list[tuple[PredictionRequest, asyncio.Future[Prediction | None]]] = []
 
-    async def answer(self, question: Question) -> Prediction:
+    async def answer(self, question: PredictionRequest) -> Prediction:
         """On the event loop, in one batch with those that arrive in the same turn of it. None waits for another."""
         if goes_together(question):
             loop = asyncio.get_running_loop()
@@ -44,7 +44,8 @@ class Standing:
         return answer(question, CPU)
 
     def _answer_waiting(self) -> None:
-        batch, self._waiting = self._waiting[: self._most], self._waiting[self._most :]
+        batch = self._waiting[: self._most]
+        self._waiting = self._waiting[self._most :]
         if self._waiting:
             asyncio.get_running_loop().call_soon(self._answer_waiting)
         results: list[Prediction | None]
@@ -57,19 +58,19 @@ class Standing:
                 future.set_result(result)
 
 
-class StandingQuestions:
+class PreparedRequests:
     """Cache of prepared prediction requests. It holds no answers.
 
     A key is a team's `Models`, the ids of the model and of the data set, and a description of the request.
     """
 
     def __init__(self) -> None:
-        self._kept: Section[Standing] = Section(_KEPT)
+        self._kept: Section[PreparedRequest] = Section(_KEPT)
 
-    def find(self, key: Hashable) -> Standing | None:
+    def find(self, key: Hashable) -> PreparedRequest | None:
         return self._kept.find(key)
 
-    def keep(self, key: Hashable, standing: Standing) -> None:
+    def keep(self, key: Hashable, standing: PreparedRequest) -> None:
         self._kept.put(key, standing)
 
     def forget_deleted(self) -> bool:

@@ -30,7 +30,8 @@ def _check(document: dict[str, Any], context: Context) -> dict[str, Any]:
     if "model" not in form:
         raise InputError("The request names no model. Add model: an id, a name, or name:version.")
     given = {name: value for name, value in form.items() if name in ATTACK_OPTIONS}
-    options, model = AttackOptions.from_mapping(given), context.models.resolve(form["model"])
+    options = AttackOptions.from_mapping(given)
+    model = context.models.resolve(form["model"])
     dataset = form.get("dataset") or context.dataset_of(model)
     admission.check_attack(plan_attack(context.model(model), context.graph(dataset), options), context.settings)
     return {"model": model, "dataset": dataset, "options": given}

@@ -39,7 +39,8 @@ def list_datasets(context: Shared, limit: Limit = DEFAULT_LIMIT, cursor: Cursor 
 
 @router.get("/datasets/{id}", response_model=answers.DatasetDetail)
 def get_dataset(id: str, context: Shared) -> Any:
-    record, graph = context.datasets.record(id), context.graph(id)
+    record = context.datasets.record(id)
+    graph = context.graph(id)
     # A record from an earlier release has only the counts.
     summary = {} if "feature_ranges" in record else summarise(graph)
     return record | summary | {"node_ids": graph.node_ids}

@@ -71,7 +71,9 @@ def _read_parts(parts: list[tuple[str, bytes]], context: Context) -> dict[str, A
 
 
 def _store(context: Context, form: dict[str, Any]) -> dict[str, Any]:
-    (name, promote), dataset, content = context.naming(form), form.get("dataset"), form["weights"]
+    (name, promote) = context.naming(form)
+    dataset = form.get("dataset")
+    content = form["weights"]
     model = read_model(content, form.get("description"), context.settings)
     graph = context.graph(dataset) if dataset else None
     with admission.importing(model, graph, context.settings):

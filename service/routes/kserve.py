@@ -15,7 +15,8 @@ from service.kserve.signature import Tensors, inputs_of, outputs_of
 from service.metrics import Metrics
 from service.prediction import predict as predicting
 
-_MODEL, _VERSION = "/v2/models/{model}", "/v2/models/{model}/versions/{version}"
+_MODEL = "/v2/models/{model}"
+_VERSION = "/v2/models/{model}/versions/{version}"
 _INFERRED: dict[str, Any] = {"response_model": answers.Inferred, "responses": {200: {"content": {BINARY: {}}}}}
 
 _Name = Annotated[str, Path(description="A model's name.")]

@@ -30,7 +30,8 @@ from service.prediction.flat import flat_fields
 _PARSED_AT_ONCE = 2**17
 """JSON up to this size is parsed on the event loop, where it takes a few milliseconds at most."""
 
-_TEXT, _JSON = "For an npz or a form.", "For an npz or a form: the field of this name, as JSON."
+_TEXT = "For an npz or a form."
+_JSON = "For an npz or a form: the field of this name, as JSON."
 _QUERY = {
     "model": _TEXT,
     "dataset": _TEXT,
@@ -62,7 +63,8 @@ async def predict(request: Request) -> Response:
     The input is `graph`, `dataset`, `x` (on `dataset`, or on the model's training graph), or nothing (the
     training data). A form holds new readings as a file, or a whole graph. `Accept: application/x-npz` gets arrays back.
     """
-    context, query = await admitted(request), _read_query(request)
+    context = await admitted(request)
+    query = _read_query(request)
     write = _as_npz if NPZ in request.headers.get("accept", "") else _as_json
 
     def encode(fields: dict[str, Any]) -> Response:

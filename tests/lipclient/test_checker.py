@@ -101,7 +101,8 @@ def numbers_in(node):
 
 def tight_case(seed):
     """A model whose true constant on its graph is known, and close to its bound."""
-    random, graph = np.random.default_rng(seed), {"x": np.zeros((4, 3)), "edges": ring(4)["edges"]}
+    random = np.random.default_rng(seed)
+    graph = {"x": np.zeros((4, 3)), "edges": ring(4)["edges"]}
     if seed % 3 == 0:
         model = random_equilibrium(random, graph, nonnegative=True, hidden=(2, 1)[: 1 + seed % 2])
     elif seed % 3 == 1:
@@ -124,8 +125,10 @@ FORGERIES = st.sampled_from([0.0, -1.0, 1e-300, 1e-9, 0.5, 1 - 1e-6, 1 + 1e-6, 2
 def test_no_forged_witness_proves_a_false_bound(data):
     honest, weights, slope = data.draw(st.sampled_from(CASES))
     assert slope > 0.999 * honest["lipschitz_bound"]
-    forged, false = copy.deepcopy(honest), slope * data.draw(st.sampled_from([1 - 1e-9, 0.99, 0.5, 1e-6, 0.0]))
-    method, witness = data.draw(st.sampled_from(["envelope_bound", "product_bound"])), forged["witness"]
+    forged = copy.deepcopy(honest)
+    false = slope * data.draw(st.sampled_from([1 - 1e-9, 0.99, 0.5, 1e-6, 0.0]))
+    method = data.draw(st.sampled_from(["envelope_bound", "product_bound"]))
+    witness = forged["witness"]
     forged |= {"lipschitz_bound": false, "attained": 0, "envelope_bound": None, "product_bound": None, method: false}
     forged["method"] = method.removesuffix("_bound")
     # The first forgery is the best one: a single number shrunk by just the share that the false bound needs.
@@ -141,9 +144,11 @@ def test_no_forged_witness_proves_a_false_bound(data):
 @pytest.mark.parametrize("seed", range(20))
 def test_a_norm_is_accepted_just_above_the_truth_and_never_below(seed):
     random = np.random.default_rng(seed)
-    rank, (rows, columns) = random.integers(1, 6), random.integers(1, 9, 2)
+    rank = random.integers(1, 6)
+    (rows, columns) = random.integers(1, 9, 2)
     matrix = random.normal(size=(rows, rank)) @ random.normal(size=(rank, columns)) * 10.0 ** random.integers(-30, 30)
-    true, exact = float(np.linalg.norm(matrix, 2)), [[*map(Fraction, row)] for row in matrix.tolist()]
+    true = float(np.linalg.norm(matrix, 2))
+    exact = [[*map(Fraction, row)] for row in matrix.tolist()]
     assert checker.norm(exact, true * (1 + 1e-9), "W") > true
     for claim in (true * (1 - 1e-14), 0, -true):
         with pytest.raises(RefusedError):
@@ -189,7 +194,8 @@ def test_a_changed_file_is_refused_even_with_its_new_hash(honest):
     certificate, weights = honest
     with pytest.raises(RefusedError, match="weights_sha256"):
         check(certificate, weights[:-1] + bytes([weights[-1] ^ 1]))
-    tensors, options = safetensors.numpy.load(weights), json.loads(metadata_text(weights))
+    tensors = safetensors.numpy.load(weights)
+    options = json.loads(metadata_text(weights))
     assert check(*rebound(certificate, tensors, options))
     first = next(name for name in tensors if name.startswith("layers.0.weight"))
     for changed, reason in [

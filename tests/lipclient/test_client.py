@@ -35,7 +35,8 @@ def test_every_spelling_of_a_graph_is_one_data_set(client, tmp_path):
 def test_a_pyg_graph_is_read_as_the_library_reads_it(client, index, weights, directed):
     x = torch.rand(3, 2, requires_grad=True)
     data = Data(x=x, edge_index=torch.tensor(index), edge_weight=torch.tensor(weights).bfloat16(), note="mine")
-    stored, graph = client.upload(data), lipcore.read_graph(data)
+    stored = client.upload(data)
+    graph = lipcore.read_graph(data)
     assert (stored.directed, stored.edges) == (directed, len(graph.edges)) and graph.edges.directed == directed
     assert client.upload(Batch.from_data_list([data, data])).graphs == 2
 
@@ -46,7 +47,8 @@ def test_frames_and_arrays_are_read_as_their_files(client):
     expected = client.upload(series=TRAFFIC / "speeds.csv", edges=TRAFFIC / "distances.csv").id
     assert client.upload(series=speeds, edges=edges).id == expected
     assert client.upload(series=timed, edges=edges.set_axis(range(7, 7 + len(edges)))).id == expected
-    matrix, ids = np.array([[0, 0.5, 0], [0.5, 0, 0.25], [0, 0.25, 0]]), [30, 10, 20]
+    matrix = np.array([[0, 0.5, 0], [0.5, 0, 0.25], [0, 0.25, 0]])
+    ids = [30, 10, 20]
     series = pd.DataFrame(np.arange(12.5, 24).reshape(4, 3), columns=ids)
     forms = [matrix, pd.DataFrame(matrix), pd.DataFrame(matrix, ids, ids)]
     (stored,) = {client.upload(series=series, edges=form).id for form in forms}
@@ -55,7 +57,8 @@ def test_frames_and_arrays_are_read_as_their_files(client):
 
 def test_new_readings_in_any_form_get_the_answer_of_the_json_api(client, stack, forecaster):
     hour = pd.read_csv(TRAFFIC / "last-hour.csv", index_col="time", parse_dates=True)
-    x, times = hour.to_numpy()[..., None], [moment.isoformat() for moment in hour.index]
+    x = hour.to_numpy()[..., None]
+    times = [moment.isoformat() for moment in hour.index]
     request = {"model": forecaster.model, "x": x.tolist(), "timestamps": times, "nodes": ["km19", "km1"], **ASKED}
     expected = stack.http.post("/predict", json=request).json()
     earlier = hour.set_axis(hour.index - pd.Timedelta(hours=1))
@@ -80,7 +83,8 @@ def test_new_readings_in_any_form_get_the_answer_of_the_json_api(client, stack, 
 
 
 def test_a_gap_in_new_readings_is_never_filled_in_silence(client, classifier, forecaster):
-    x, hour = np.array(roads()["x"]), pd.read_csv(TRAFFIC / "last-hour.csv")
+    x = np.array(roads()["x"])
+    hour = pd.read_csv(TRAFFIC / "last-hour.csv")
     x[3, 1] = np.nan
     with pytest.raises(lipclient.InputError, match="node 3"):
         client.predict(classifier, x)
@@ -95,7 +99,8 @@ def test_a_gap_in_new_readings_is_never_filled_in_silence(client, classifier, fo
 def test_a_node_table_is_matched_by_id_and_column_name(client, classifier):
     document = roads()
     table = pd.DataFrame(document["x"], document["node_ids"], document["feature_names"]).assign(age=1.5)
-    answer, expected = client.predict(classifier, table.iloc[::-1, ::-1]), client.predict(classifier)
+    answer = client.predict(classifier, table.iloc[::-1, ::-1])
+    expected = client.predict(classifier)
     assert answer.node_ids == expected.node_ids[::-1] and "'age'" in " ".join(answer.warnings)
     np.testing.assert_allclose(answer.radius, expected.radius[::-1], rtol=1e-4)
 

@@ -40,7 +40,8 @@ def rows(*arguments, **options):
 
 
 def test_a_german_spreadsheet_leads_to_a_forecast_by_following_the_messages(tmp_path):
-    names, times = ["Köln Süd", "=cmd()", "007", "Ring, Ost"], pd.date_range("2025-03-10", periods=300, freq="15min")
+    names = ["Köln Süd", "=cmd()", "007", "Ring, Ost"]
+    times = pd.date_range("2025-03-10", periods=300, freq="15min")
     table = pd.MultiIndex.from_product([times.strftime("%d.%m.%Y %H:%M"), names], names=["Zeit", "Messstelle"])
     readings = pd.DataFrame(np.random.default_rng(0).normal(90, 3, (1200, 2)).round(1), table, ["Tempo", "Fluss"])
     saved = {"sep": ";", "decimal": ",", "encoding": "cp1252"}
@@ -131,7 +132,8 @@ def test_a_terminal_gets_a_bar_and_ctrl_c_leaves_the_job_running(client, classif
     ours, theirs = pty.openpty()
     # A shell starts its background jobs with Ctrl-C ignored, and Python would keep it so.
     start = "import signal as s; s.signal(s.SIGINT, s.default_int_handler); s.alarm(120); import lipclient.__main__"
-    arguments, shown = [sys.executable, "-c", start, "train", classifier.dataset, *map(str, FOREVER)], b""
+    arguments = [sys.executable, "-c", start, "train", classifier.dataset, *map(str, FOREVER)]
+    shown = b""
     with subprocess.Popen(arguments, stderr=theirs, env=os.environ | {"TERM": "xterm", "COLUMNS": "120"}) as process:
         os.close(theirs)
         while b"loss" not in shown:

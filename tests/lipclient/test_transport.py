@@ -35,7 +35,8 @@ def pauses(monkeypatch):
 
 
 def scripted(*replies, **options):
-    requests, left = [], iter(replies)
+    requests = []
+    left = iter(replies)
 
     def handle(request):
         requests.append(request)
@@ -96,7 +97,8 @@ def test_other_failures_are_told_at_once(method, reply, kind, words):
 
 
 def test_a_wait_outlasts_a_restart_and_repeats_no_report(pauses):
-    away, reports = httpx.ConnectError("refused"), []
+    away = httpx.ConnectError("refused")
+    reports = []
     client, requests = scripted(JOB, events(1, 2), away, away, JOB, events(3), DONE, retries=0)
     assert client.wait("j-1", progress=reports.append).finished
     assert [report.step for report in reports] == [1, 2, 3] and requests[-2].headers["last-event-id"] == "1-2"

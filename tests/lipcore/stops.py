@@ -9,7 +9,10 @@ class Shelf:
     """Every `every`th offer is due, and each state is kept. With `stops`, each save ends the work."""
 
     def __init__(self, *states, every=1, stops=False):
-        self.states, self.offers, self._every, self._stops = list(states), 0, every, stops
+        self.states = list(states)
+        self.offers = 0
+        self._every = every
+        self._stops = stops
 
     def load(self):
         return self.states[-1] if self.states else None

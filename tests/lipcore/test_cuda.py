@@ -57,7 +57,8 @@ def test_tf32_is_turned_on_and_restored():
 @tf32_on()
 def test_cuda_serves_the_same_numbers_even_with_tf32_on(seed):
     random = np.random.default_rng(seed)
-    graph, model = random_graph(random, GRAPH_KINDS[seed % 9]), random_model(random)
+    graph = random_graph(random, GRAPH_KINDS[seed % 9])
+    model = random_model(random)
     there, here = (predict(model, graph, device=device) for device in ("cuda", "cpu"))
     np.testing.assert_allclose(there.scores, here.scores, rtol=1e-10, atol=1e-12)
     np.testing.assert_allclose(there.radius, here.radius, rtol=1e-8)
@@ -72,7 +73,8 @@ def test_cuda_serves_the_same_numbers_even_with_tf32_on(seed):
 def test_cuda_trains_under_the_bound(options):
     graph = communities() | {"directed": True}
     model = fit(graph, Options(**{"lipschitz_bound": 5, "epochs": 120} | options), device="cuda")
-    dense, bound = Dense.of(to_bytes(model), graph), certify(model).lipschitz_bound
+    dense = Dense.of(to_bytes(model), graph)
+    bound = certify(model).lipschitz_bound
     assert dense.jacobian_norm(dense.units(graph["x"])) <= bound <= (model.options.lipschitz_bound or bound)
     assert model.training.metrics["train"]["accuracy"] > 0.8
 
@@ -112,7 +114,8 @@ def test_the_kernels_take_the_steps_of_the_host(shape):
 @on_gpu
 @pytest.mark.parametrize("options", [{}, {"architecture": "sage", "activation": "tanh"}, {"weights": "orthogonal"}])
 def test_epochs_replay_a_graph_with_no_synchronisation_and_follow_the_cpu(options, monkeypatch):
-    queue, replayed = replay.Replay.queue, []
+    queue = replay.Replay.queue
+    replayed = []
 
     def strictly(self, rates):
         # The first stretch makes the buffers, and copies the transposed matrix to the device.
@@ -125,7 +128,8 @@ def test_epochs_replay_a_graph_with_no_synchronisation_and_follow_the_cpu(option
 
     monkeypatch.setattr(replay.Replay, "queue", strictly)
     monkeypatch.setattr(replay, "STRETCH", 5)
-    options, losses = Options(lipschitz_bound=2, hidden=[4, 4], epochs=14, **options), []
+    options = Options(lipschitz_bound=2, hidden=[4, 4], epochs=14, **options)
+    losses = []
     for device in ("cuda", "cpu"):
         fit(communities(), options, device=device, progress=lambda report: losses.append(report.loss))
     assert replayed == [options.weights != "orthogonal"] * 3

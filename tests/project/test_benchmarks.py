@@ -70,7 +70,8 @@ def test_no_job_is_lost_when_each_process_is_killed(monkeypatch, capsys):
 
 def test_the_papers_experiments_resume_and_make_a_page(tmp_path, monkeypatch):
     (tmp_path / "tiny.npz").write_bytes(npz(**communities(nodes=30)))
-    results, page = tmp_path / "results.jsonl", tmp_path / "page.md"
+    results = tmp_path / "results.jsonl"
+    page = tmp_path / "page.md"
     flags = ["--datasets", "tiny", "--architectures", "gcn", "--results", str(results), "--page", str(page)]
     monkeypatch.setattr(sys, "argv", ["benchmark", str(tmp_path), *flags])
     monkeypatch.setitem(cells._EVERY, "epochs", 5)
@@ -78,7 +79,8 @@ def test_the_papers_experiments_resume_and_make_a_page(tmp_path, monkeypatch):
     monkeypatch.setattr(collective, "_HINGE_STEPS", 5)
     monkeypatch.setattr(resume, "ProcessPoolExecutor", lambda *_: ThreadPoolExecutor(1))
     paper.main()
-    whole, lines = page.read_text(), results.read_text().splitlines(keepends=True)
+    whole = page.read_text()
+    lines = results.read_text().splitlines(keepends=True)
     assert "| RGCN |" in whole and "not measured" not in whole and len(list(tmp_path.glob("*.png"))) == 3
 
     results.write_text("".join(lines[:-2]) + lines[-2][:20])

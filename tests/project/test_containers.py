@@ -96,7 +96,8 @@ def test_an_env_file_stays_out_of_git_and_of_the_image():
 
 def test_the_commands_that_the_files_name_make_a_working_stack(services, program, tmp_path):
     program("redis-server")
-    source, resolved = tmp_path / "source", services("docker-compose.cpu.yml")
+    source = tmp_path / "source"
+    resolved = services("docker-compose.cpu.yml")
     source.mkdir()
     for name in (name for line in instructions("COPY") for name in line.split()[:-1]):
         assert f"!{name}\n" in (ROOT / ".dockerignore").read_text()
@@ -104,7 +105,8 @@ def test_the_commands_that_the_files_name_make_a_working_stack(services, program
     programs = install(source, tmp_path / "env")
 
     # Only addresses and paths are changed from what the files say.
-    redis_port, port = str(free_port()), str(free_port())
+    redis_port = str(free_port())
+    port = str(free_port())
     image = dict(pair.split("=") for line in instructions("ENV") for pair in shlex.split(line))
     assert image["LIPSERVE_DATA_DIR"] == resolved["api"]["volumes"][0]["target"]
     assert (image["LIPSERVE_HOST"], int(image["LIPSERVE_PORT"])) == ("0.0.0.0", resolved["api"]["ports"][0]["target"])

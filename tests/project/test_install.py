@@ -16,7 +16,8 @@ def installed_files(programs):
 
 
 def test_a_wheel_and_git_install_the_same_and_up_works_outside_the_checkout(tmp_path, program):
-    copy, elsewhere = tmp_path / "copy", tmp_path / "elsewhere"
+    copy = tmp_path / "copy"
+    elsewhere = tmp_path / "elsewhere"
     shutil.copytree(ROOT, copy, ignore=shutil.ignore_patterns(".*", "lipserve-data", "__pycache__"))
     identity = ["-c", "user.name=test", "-c", "user.email=test@example.org", "-c", "commit.gpgsign=false"]
     for command in (["init", "-q"], ["add", "."], ["commit", "-qm", "Test"]):

@@ -8,7 +8,9 @@ TRAIN = {"name": "roads", "graph": roads(), "lipschitz_bound": 1, "epochs": 2}
 
 
 def test_a_backup_restores_models_names_keys_and_unfinished_jobs(alone, tmp_path):
-    client, data, copy = alone(), tmp_path / "data", tmp_path / "copy"
+    client = alone()
+    data = tmp_path / "data"
+    copy = tmp_path / "copy"
     keys = [
         {"X-API-Key": command("keys", "create", "--team", team, "--data-dir", data).stdout.strip()}
         for team in ("default", "a-team")
@@ -41,7 +43,8 @@ def test_a_backup_restores_models_names_keys_and_unfinished_jobs(alone, tmp_path
 
 
 def test_check_names_each_damaged_file(alone, tmp_path):
-    client, data = alone(), tmp_path / "data"
+    client = alone()
+    data = tmp_path / "data"
     job = work_on(client, client.post("/train", json=TRAIN))
     result = client.get(f"/jobs/{job}").json()["result"]
     for file in data.rglob("*.safetensors"):

@@ -16,7 +16,8 @@ def test_every_npz_uploads_as_it_is(http, real_data):
     for file in sorted(real_data.rglob("*.npz")):
         response = http.post("/datasets", content=file.read_bytes(), headers={"content-type": "application/x-npz"})
         assert response.status_code == 201, (file.name, response.text)
-        arrays, answer = np.load(file), response.json()
+        arrays = np.load(file)
+        answer = response.json()
         assert (answer["nodes"], answer["features"]) == arrays["x"].shape[-2:]
         assert answer["edges"] == np.unique(np.sort(arrays["edge_index"], axis=0), axis=1).shape[1]
 
@@ -27,7 +28,8 @@ def test_facebook_from_upload_to_certified_predictions(stack, http, real_data):
     options = {"architecture": "gcn", "lipschitz_bound": 10, "input_scale": "standard", "epochs": 100}
     result = train(stack, name="pages", dataset=dataset, **options)
     response = http.post("/predict?model=pages", content=file.read_bytes(), headers={"accept": "application/x-npz"})
-    answer, test = np.load(io.BytesIO(response.content)), http.get("/models/pages/split").json()["test"]
+    answer = np.load(io.BytesIO(response.content))
+    test = http.get("/models/pages/split").json()["test"]
     correct = answer["predictions"] == np.load(file)["y"]
     assert correct[test].mean() == result["metrics"]["test"]["accuracy"] > 0.9
     assert (correct & (answer["radius"] > 1))[test].mean() > 0.7

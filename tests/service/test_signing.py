@@ -24,8 +24,10 @@ def files(http, trained, tmp_path, monkeypatch):
 
 
 def test_the_envelope_follows_dsse(files):
-    envelope, key = files("signed"), files("keys")["keys"][0]
-    payload, kind = base64.b64decode(envelope["payload"]), envelope["payloadType"]
+    envelope = files("signed")
+    key = files("keys")["keys"][0]
+    payload = base64.b64decode(envelope["payload"])
+    kind = envelope["payloadType"]
     message = f"DSSEv1 {len(kind)} {kind} {len(payload)} ".encode() + payload
     load_pem_public_key(key["pem"].encode()).verify(base64.b64decode(envelope["signatures"][0]["sig"]), message)
     assert json.loads(payload) == files("plain") and envelope["signatures"][0]["keyid"] == key["keyid"]

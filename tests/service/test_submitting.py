@@ -69,7 +69,8 @@ def test_without_redis_it_predicts_and_refuses_jobs(alone, redis):
 def test_a_retry_finds_its_job_whichever_of_redis_and_the_ticket_was_lost(alone, monkeypatch):
     monkeypatch.setattr("worker.jobs.maintenance.Upkeep.steps", lambda _: [])
     client = alone()
-    context, job = client.app.state.context, client.post("/train", json=TRAIN, headers=ONCE).json()
+    context = client.app.state.context
+    job = client.post("/train", json=TRAIN, headers=ONCE).json()
     for lose in ((context.folder.root / f"tickets/{job['id']}.json").unlink, context.jobs.redis.flushall):
         lose()
         assert client.post("/train", json=TRAIN, headers=ONCE).json() == job

@@ -3,7 +3,7 @@ import pytest
 from tests.servers import running_redis
 from worker.config.settings import Settings
 from worker.jobs.store import JobStore
-from worker.storage.folder import Folder
+from worker.storage.folder import DataFolder
 
 
 @pytest.fixture(scope="session")
@@ -14,7 +14,7 @@ def redis_url(tmp_path_factory):
 
 @pytest.fixture
 def folder(tmp_path):
-    return Folder(tmp_path)
+    return DataFolder(tmp_path)
 
 
 @pytest.fixture

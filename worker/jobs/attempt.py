@@ -5,13 +5,13 @@ from dataclasses import dataclass
 from worker.jobs.progress import Reporter
 from worker.jobs.store import Claim, JobStore, patiently
 from worker.storage.checkpoints import CheckpointFile
-from worker.storage.folder import Folder
+from worker.storage.folder import DataFolder
 
 
 @dataclass(frozen=True)
 class Attempt:
     claim: Claim
-    folder: Folder
+    folder: DataFolder
     """That of the job's team."""
     device: str
     """Checked, and never `auto`."""

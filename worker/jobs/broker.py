@@ -16,7 +16,8 @@ TASK = "lipserve.run"
 _QUIET_SECONDS = 5.0
 """A job sent this recently may be on its way from the broker to a claim, and is not sent again."""
 
-_AGAIN, _NEW = 0, 3
+_AGAIN = 0
+_NEW = 3
 """Priorities. The lower goes first, so an interrupted job does not wait behind the whole queue."""
 
 log = logging.getLogger("lipserve")

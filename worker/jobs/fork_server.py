@@ -1,7 +1,7 @@
 """A fork server: a process that imports a module once, and then forks a child for each line that it is sent.
 
-`python -m worker.jobs.fork_server MODULE` is the server, and each child calls `MODULE.main(line)`, which gives the exit code.
-Importing the module must not start a thread or touch CUDA, since neither survives a fork.
+`python -m worker.jobs.fork_server MODULE` is the server, and each child calls `MODULE.main(line)`, which gives
+the exit code. Importing the module must not start a thread or touch CUDA, since neither survives a fork.
 
 Standard input is a socket to the owner. For each line, the server answers with the child's pid, and then with its
 exit code. There is one child at a time. It ends when the server or the owner does.
@@ -35,7 +35,8 @@ class Fork:
     """A child of the server. It has no process until the server has loaded."""
 
     def __init__(self, server: subprocess.Popen[bytes], channel: socket.socket) -> None:
-        self._server, self._channel = server, channel
+        self._server = server
+        self._channel = channel
         self._forked = False
         self._process: psutil.Process | None = None
         self.exit_code: int | None = None
@@ -90,7 +91,8 @@ class ForkServer:
     """The owner's side."""
 
     def __init__(self, module: str, environment: Mapping[str, str]) -> None:
-        self._module, self._environment = module, environment
+        self._module = module
+        self._environment = environment
         self._running: tuple[subprocess.Popen[bytes], socket.socket] | None = None
 
     def start(self) -> tuple[subprocess.Popen[bytes], socket.socket]:
@@ -118,7 +120,8 @@ class ForkServer:
 
     def close(self) -> None:
         if self._running:
-            (server, channel), self._running = self._running, None
+            (server, channel) = self._running
+            self._running = None
             server.kill()
             server.wait()
             channel.close()
@@ -145,7 +148,8 @@ def _serve(module: str) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the owner.
     with long_lived():
         main = importlib.import_module(module).main
-    owner, (server_gone, server_here) = sys.stdin.fileno(), os.pipe()
+    owner = sys.stdin.fileno()
+    (server_gone, server_here) = os.pipe()
     with suppress(ConnectionError):
         for line in sys.stdin:
             # Some service managers send SIGTERM to every process. The child must have the time to save its state.

@@ -7,11 +7,11 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 
 from worker.jobs.store import Claim, JobStore
-from worker.storage.folder import Folder
+from worker.storage.folder import DataFolder
 
 
 @contextmanager
-def held(folder: Folder, claim: Claim) -> Iterator[None]:
+def held(folder: DataFolder, claim: Claim) -> Iterator[None]:
     """The file stays if the block raises, so that the job is still given back."""
     path = folder.root / "holds" / f"{claim.job}.{claim.attempt}"
     with ExitStack() as stack:
@@ -22,7 +22,7 @@ def held(folder: Folder, claim: Claim) -> Iterator[None]:
         path.unlink(missing_ok=True)
 
 
-def release_abandoned(folder: Folder, jobs: JobStore) -> list[str]:
+def release_abandoned(folder: DataFolder, jobs: JobStore) -> list[str]:
     """The jobs that were given back."""
     released = []
     for path in (folder.root / "holds").glob("j-*.[0-9]*"):

@@ -16,7 +16,7 @@ from worker.jobs.broker import Broker
 from worker.jobs.locks import release_abandoned
 from worker.jobs.store import JobStore
 from worker.jobs.tickets import Tickets
-from worker.storage.folder import Folder
+from worker.storage.folder import DataFolder
 
 _DAY = 86400.0
 
@@ -24,8 +24,11 @@ log = logging.getLogger("lipserve")
 
 
 class Upkeep:
-    def __init__(self, settings: Settings, folder: Folder, jobs: JobStore, broker: Broker) -> None:
-        self._settings, self._folder, self._jobs, self._broker = settings, folder, jobs, broker
+    def __init__(self, settings: Settings, folder: DataFolder, jobs: JobStore, broker: Broker) -> None:
+        self._settings = settings
+        self._folder = folder
+        self._jobs = jobs
+        self._broker = broker
         self._last_outage = -math.inf
 
     def steps(self) -> list[Callable[[], None]]:

@@ -17,12 +17,17 @@ class Reporter:
     """Passes on a few reports a second, the first of each stage, and the last. Work goes on while Redis is away."""
 
     def __init__(self, jobs: JobStore, claim: Claim, device: str) -> None:
-        self._jobs, self._claim, self._device = jobs, claim, device
-        self._due, self._stage = 0.0, ""
+        self._jobs = jobs
+        self._claim = claim
+        self._device = device
+        self._due = 0.0
+        self._stage = ""
         self._unsent: Progress | AttackProgress | None = None
 
     def __call__(self, progress: Progress | AttackProgress) -> None:
-        self._unsent, begins, self._stage = progress, progress.stage != self._stage, progress.stage
+        self._unsent = progress
+        begins = progress.stage != self._stage
+        self._stage = progress.stage
         if begins or time.monotonic() >= self._due:
             self.flush()
 
@@ -31,7 +36,8 @@ class Reporter:
             figures = {name: None if _overflows(value) else value for name, value in asdict(self._unsent).items()}
             with suppress(RedisError):
                 self._jobs.report(self._claim, figures | {"device": self._device})
-        self._unsent, self._due = None, time.monotonic() + _REPORT_SECONDS
+        self._unsent = None
+        self._due = time.monotonic() + _REPORT_SECONDS
 
 
 def _overflows(value: object) -> bool:

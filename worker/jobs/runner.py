@@ -1,4 +1,4 @@
-"""The process that runs one job. It is forked from a server that has imported this module; see `worker.jobs.fork_server`."""
+"""The process that runs one job. It is forked from a server that has imported this module."""
 
 import errno
 import json
@@ -23,7 +23,7 @@ from worker.jobs.kinds.train import run_training
 from worker.jobs.progress import Reporter
 from worker.jobs.store import Claim, JobStore, patiently
 from worker.storage.checkpoints import CheckpointFile, HandBack
-from worker.storage.folder import Folder
+from worker.storage.folder import DataFolder
 
 _KINDS = {"train": run_training, "attack": run_attack}
 _GPU_FULL = ("CUDA error: out of memory", "_STATUS_ALLOC_FAILED")
@@ -33,7 +33,7 @@ log = logging.getLogger("lipserve")
 
 
 def run_job(
-    settings: Settings, folder: Folder, jobs: JobStore, claim: Claim, stopping: threading.Event | None = None
+    settings: Settings, folder: DataFolder, jobs: JobStore, claim: Claim, stopping: threading.Event | None = None
 ) -> None:
     """End the job with a result or a stated failure, unless the claim is lost first.
 
@@ -43,7 +43,8 @@ def run_job(
     try:
         origin = patiently(lambda: jobs.origin(claim.job))
         logs.request_id.set(origin.request_id)
-        job, own = patiently(lambda: jobs.of_team(origin.team).get(claim.job)), folder.team(origin.team)
+        job = patiently(lambda: jobs.of_team(origin.team).get(claim.job))
+        own = folder.team(origin.team)
         log.info("Attempt %d starts.", claim.attempt, extra={"fields": {"kind": job["kind"], "team": origin.team}})
         file = CheckpointFile(
             own, claim.job, seconds=settings.checkpoint_seconds, stopping=stopping or threading.Event()
@@ -90,7 +91,7 @@ def main(line: str) -> int:
     torch.default_generator.seed()
     settings = read_settings()
     logs.log_as_json("job", settings.log_level)
-    folder = Folder(settings.data_dir)
+    folder = DataFolder(settings.data_dir)
     torch.set_num_threads(settings.compute_threads)
     try:
         run_job(settings, folder, JobStore(settings, folder), Claim(**json.loads(line)), stopping)

@@ -22,7 +22,7 @@ from redis.retry import Retry
 from worker.config.settings import Settings
 from worker.devices import WorkerDevice
 from worker.errors import ConflictError, NotFoundError, check_format
-from worker.storage.folder import DEFAULT_TEAM, Folder, timestamp
+from worker.storage.folder import DEFAULT_TEAM, DataFolder, timestamp
 
 FORMAT_VERSION = 2
 """A job of the default team says that it is version 1."""
@@ -81,12 +81,14 @@ def _connect(url: str, timeout: float) -> Any:
 class JobStore:
     """The API's methods see the jobs of one team. The others work on any job."""
 
-    def __init__(self, settings: Settings, folder: Folder) -> None:
+    def __init__(self, settings: Settings, folder: DataFolder) -> None:
         self.url = settings.require_redis()
         self.lease = settings.lease_seconds
         self.prefix = f"lipserve:{folder.id}:"
-        self.team, self._holds = DEFAULT_TEAM, folder.root / "holds"
-        self.redis, self._hasty = _connect(self.url, REDIS_TIMEOUT), _connect(self.url, _HASTY_TIMEOUT)
+        self.team = DEFAULT_TEAM
+        self._holds = folder.root / "holds"
+        self.redis = _connect(self.url, REDIS_TIMEOUT)
+        self._hasty = _connect(self.url, _HASTY_TIMEOUT)
         self._script = self.redis.register_script(_SCRIPT)
 
     def of_team(self, team: str) -> "JobStore":

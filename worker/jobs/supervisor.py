@@ -20,7 +20,7 @@ from worker.config.settings import Settings
 from worker.jobs.fork_server import Fork, ForkServer
 from worker.jobs.locks import held
 from worker.jobs.store import Claim, JobStore
-from worker.storage.folder import Folder
+from worker.storage.folder import DataFolder
 
 _RENEW_SECONDS = 0.25
 """Each renewal also finds out whether the job was cancelled."""
@@ -32,8 +32,11 @@ log = logging.getLogger("lipserve")
 
 
 class Supervisor:
-    def __init__(self, settings: Settings, folder: Folder, jobs: JobStore, *, stopping: Callable[[], bool]) -> None:
-        self._settings, self._folder, self._jobs, self._stopping = settings, folder, jobs, stopping
+    def __init__(self, settings: Settings, folder: DataFolder, jobs: JobStore, *, stopping: Callable[[], bool]) -> None:
+        self._settings = settings
+        self._folder = folder
+        self._jobs = jobs
+        self._stopping = stopping
         self._forks = ForkServer("worker.jobs.runner", settings.environment())
 
     def prepare(self) -> None:
@@ -68,7 +71,8 @@ class Supervisor:
 
     def _watch(self, process: Fork, claim: Claim) -> None:
         """Return when the process has ended, or is to be ended."""
-        started, last_moment = time.monotonic(), math.inf
+        started = time.monotonic()
+        last_moment = math.inf
         while time.monotonic() < last_moment and not process.wait(_RENEW_SECONDS):
             if self._stopping():
                 process.send_signal(signal.SIGTERM)
@@ -84,7 +88,8 @@ class Supervisor:
                 log.debug("The lease was not renewed: %s", error)
 
     def _excess(self, process: Fork, seconds: float) -> str | None:
-        most_seconds, most_bytes = self._settings.max_job_seconds, self._settings.max_job_resident_bytes
+        most_seconds = self._settings.max_job_seconds
+        most_bytes = self._settings.max_job_resident_bytes
         if seconds > most_seconds:
             return (
                 f"The job ran past the time limit of {most_seconds:g} s. Ask for fewer epochs or steps, give a "

@@ -6,7 +6,7 @@ from typing import Any
 
 from worker.errors import ConflictError, NotFoundError, StorageError
 from worker.jobs.store import FINAL_STATUSES, JobStore
-from worker.storage.folder import Folder, read_record
+from worker.storage.folder import DataFolder, read_record
 
 log = logging.getLogger("lipserve")
 
@@ -14,8 +14,9 @@ log = logging.getLogger("lipserve")
 class Tickets:
     """Of one team. Changes to a job that touch both Redis and the team's folder go through here."""
 
-    def __init__(self, folder: Folder, jobs: JobStore) -> None:
-        self._folder, self._jobs = folder, jobs
+    def __init__(self, folder: DataFolder, jobs: JobStore) -> None:
+        self._folder = folder
+        self._jobs = jobs
         self._root = folder.root / "tickets"
 
     def create(self, kind: str, request: dict[str, Any], **notes: str | None) -> dict[str, Any]:

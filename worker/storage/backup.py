@@ -8,14 +8,14 @@ from pathlib import Path
 
 from worker.errors import ServiceError
 from worker.storage.datasets import Datasets
-from worker.storage.folder import Folder, read_record
+from worker.storage.folder import DataFolder, read_record
 from worker.storage.models import Models
 
 _KEPT = ("datasets", "models", "names", "receipts", "attacks", "tickets", "checkpoints")
 _RECORDS = ("keys.json", "signing-key.json")
 
 
-def back_up(folder: Folder, target: Path) -> None:
+def back_up(folder: DataFolder, target: Path) -> None:
     """`target` appears whole or not at all, and is itself a data folder.
 
     It has an id of its own, so that it never takes the jobs that the original has in Redis for its own.
@@ -32,7 +32,7 @@ def back_up(folder: Folder, target: Path) -> None:
             with own.draft() as draft:
                 with own.locked():
                     _freeze(own.root, draft)
-                Folder(shutil.copytree(draft, unfinished / own.root.relative_to(folder.root), dirs_exist_ok=True))
+                DataFolder(shutil.copytree(draft, unfinished / own.root.relative_to(folder.root), dirs_exist_ok=True))
         os.sync()
         unfinished.rename(target)
     except (OSError, ServiceError) as error:
@@ -57,7 +57,7 @@ def _link(source: str, target: str) -> None:
         shutil.copy2(source, target)
 
 
-def faults(folder: Folder) -> Iterator[str]:
+def faults(folder: DataFolder) -> Iterator[str]:
     """Reads every file that a model, a name, a data set or a key needs."""
     for team in folder.teams():
         for check in _checks(folder.team(team)):
@@ -67,8 +67,9 @@ def faults(folder: Folder) -> Iterator[str]:
                 yield f"Team {team}: {error}"
 
 
-def _checks(folder: Folder) -> Iterator[Callable[[], object]]:
-    datasets, models = Datasets(folder), Models(folder)
+def _checks(folder: DataFolder) -> Iterator[Callable[[], object]]:
+    datasets = Datasets(folder)
+    models = Models(folder)
 
     def check_model(identifier: str) -> None:
         models.load(identifier)

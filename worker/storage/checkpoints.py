@@ -7,7 +7,7 @@ import logging
 import threading
 import time
 
-from worker.storage.folder import Folder
+from worker.storage.folder import DataFolder
 
 FORMAT_VERSION = 1
 
@@ -28,9 +28,11 @@ def _header(rest: bytes) -> bytes:
 class CheckpointFile:
     """A stale attempt may write it too. That costs only time, since every attempt passes through the same states."""
 
-    def __init__(self, folder: Folder, job: str, *, seconds: float, stopping: threading.Event) -> None:
-        self._folder, self._path = folder, folder.checkpoint_path(job)
-        self._seconds, self._stopping = seconds, stopping
+    def __init__(self, folder: DataFolder, job: str, *, seconds: float, stopping: threading.Event) -> None:
+        self._folder = folder
+        self._path = folder.checkpoint_path(job)
+        self._seconds = seconds
+        self._stopping = stopping
         self._began = time.monotonic()
         self._due = self._began + seconds
         self.earlier_seconds = 0.0

@@ -10,7 +10,7 @@ from typing import Any
 
 from lipcore.errors import show
 from worker.errors import NotFoundError
-from worker.storage.folder import Folder, encode_record, read_record, timestamp
+from worker.storage.folder import DataFolder, encode_record, read_record, timestamp
 
 _ID_DIGITS = 32
 
@@ -23,13 +23,16 @@ def _is_folder(path: str) -> bool:
         return False
 
 
-class Shelf:
+class ContentStore:
     """Each object is a content file and a `record.json` that describes it."""
 
-    def __init__(self, folder: Folder, *, part: str, noun: str, prefix: str, filename: str) -> None:
+    def __init__(self, folder: DataFolder, *, part: str, noun: str, prefix: str, filename: str) -> None:
         self.folder = folder
-        self._root, self._part = folder.root / part, part
-        self._noun, self._prefix, self._filename = noun, prefix, filename
+        self._root = folder.root / part
+        self._part = part
+        self._noun = noun
+        self._prefix = prefix
+        self._filename = filename
 
     def id_for(self, content_hash: str) -> str:
         return self._prefix + content_hash[:_ID_DIGITS]

@@ -10,12 +10,12 @@ from lipcore.graph.arrays import Array
 from lipcore.graph.graph import digest
 from lipcore.graph.summary import summarise
 from worker.errors import StorageError
-from worker.storage.content_store import Shelf
-from worker.storage.folder import Folder
+from worker.storage.content_store import ContentStore
+from worker.storage.folder import DataFolder
 
 
-class Datasets(Shelf):
-    def __init__(self, folder: Folder) -> None:
+class Datasets(ContentStore):
+    def __init__(self, folder: DataFolder) -> None:
         super().__init__(folder, part="datasets", noun="data set", prefix="d-", filename="graph.safetensors")
 
     def add(self, graph: Graph) -> dict[str, Any]:

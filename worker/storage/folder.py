@@ -44,7 +44,8 @@ def _sync(path: Path) -> None:
 def read_record(path: Path | str) -> dict[str, Any]:
     """Raises FileNotFoundError if there is none."""
     with io.FileIO(path) as file:
-        content, name = file.read(), str(path).rpartition("/")[2]
+        content = file.read()
+        name = str(path).rpartition("/")[2]
     try:
         record: dict[str, Any] = json.loads(content)
         version = record.pop("format_version")
@@ -58,7 +59,7 @@ def encode_record(record: dict[str, Any]) -> bytes:
     return json.dumps({"format_version": FORMAT_VERSION, **record}, allow_nan=False).encode()
 
 
-class Folder:
+class DataFolder:
     def __init__(self, root: Path, *, create: bool = True) -> None:
         self.root = root.resolve()
         marker = self.root / "store.json"
@@ -78,10 +79,10 @@ class Folder:
         """Prefixes this folder's keys in Redis, so that several stacks can share one Redis."""
         self._teams = {DEFAULT_TEAM: self}
 
-    def team(self, name: str) -> "Folder":
+    def team(self, name: str) -> "DataFolder":
         """Each team has a whole data folder, with its own lock, so that no id reaches across teams."""
         if name not in self._teams:
-            self._teams[name] = Folder(self.root / "teams" / name)
+            self._teams[name] = DataFolder(self.root / "teams" / name)
         return self._teams[name]
 
     def teams(self) -> list[str]:

@@ -10,14 +10,14 @@ from lipcore import Certificate, InputError, Model, certify
 from lipcore.graph.splits import PARTS
 from lipcore.models.storage import from_bytes, to_bytes
 from worker.errors import ConflictError, StorageError
-from worker.storage.content_store import Shelf
+from worker.storage.content_store import ContentStore
 from worker.storage.datasets import Datasets
-from worker.storage.folder import Folder, read_record
+from worker.storage.folder import DataFolder, read_record
 from worker.storage.names import Names
 
 
-class Models(Shelf):
-    def __init__(self, folder: Folder) -> None:
+class Models(ContentStore):
+    def __init__(self, folder: DataFolder) -> None:
         super().__init__(folder, part="models", noun="model", prefix="m-", filename="model.safetensors")
         self.names = Names(folder)
 
@@ -88,7 +88,8 @@ class Models(Shelf):
         """A published job's result, after giving its model the name. Calling it again changes nothing."""
         with self.folder.locked():
             receipt = read_record(self.receipt_path(job))
-            version, current = None, None
+            version = None
+            current = None
             if name is not None and self.has(receipt["model"]):
                 version, current = self.names.add(name, receipt["model"], job=job, promote=promote)
         return receipt | {"name": name, "version": version, "current": current}

@@ -7,7 +7,7 @@ from typing import Any
 
 from lipcore.errors import show
 from worker.errors import NotFoundError
-from worker.storage.folder import Folder, read_record
+from worker.storage.folder import DataFolder, read_record
 
 NAME_PATTERN = r"[A-Za-z0-9][A-Za-z0-9._-]{0,63}"
 
@@ -18,7 +18,7 @@ def _filename(name: str) -> str:
 
 
 class Names:
-    def __init__(self, folder: Folder) -> None:
+    def __init__(self, folder: DataFolder) -> None:
         self._folder = folder
         self._root = folder.root / "names"
 

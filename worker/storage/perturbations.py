@@ -9,15 +9,16 @@ from numpy.lib import format as npy
 
 from lipcore import AttackResult
 from worker.jobs.store import Claim
-from worker.storage.folder import Folder
+from worker.storage.folder import DataFolder
 
 FORMAT_VERSION = 2
 """A file with no snapshots says that it is version 1."""
 
 
 class Perturbations:
-    def __init__(self, folder: Folder) -> None:
-        self._folder, self._root = folder, folder.root / "attacks"
+    def __init__(self, folder: DataFolder) -> None:
+        self._folder = folder
+        self._root = folder.root / "attacks"
 
     def path(self, claim: Claim) -> Path:
         """Each attempt has its own file, so a stale worker cannot replace the one that the result describes."""

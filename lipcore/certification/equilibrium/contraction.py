@@ -19,12 +19,13 @@ import torch
 
 from lipcore.cache import cached_attribute
 from lipcore.certification.lipschitz.bounds import envelope_matrix, finite_or_none, network_bounds, witness_of
-from lipcore.networks.equilibrium import Equilibrium, StateLayer
-from lipcore.networks.layered import Layer, Network, in_float64
+from lipcore.networks.equilibrium import EquilibriumNetwork, StateLayer
+from lipcore.networks.layered import Layer, LayeredNetwork, in_float64
 from lipcore.numerics.norms import nonnegative_norm, spectral_norm
 from lipcore.numerics.rounding import Floats, power_up, round_up
 
-_MOST_HOPS, _TAIL_SHARE = 64, 1e-4
+_MOST_HOPS = 64
+_TAIL_SHARE = 1e-4
 """The series is cut where what is left is under this share of it."""
 
 _SERIES_ROUNDING = 1e-7
@@ -42,7 +43,8 @@ class _Terms:
 
 def _terms(layer: StateLayer, trusted: tuple[int, ...]) -> tuple[_Terms, _Terms, list[list[float]]]:
     """By entries, and by norms. Each of those is the smaller of ‖|W||P|‖ and ‖P‖ ‖W‖, whose three norms come last."""
-    out, weights = in_float64(layer.out), [in_float64(one).copy() for one in (layer.own, layer.neighbour, layer.state)]
+    out = in_float64(layer.out)
+    weights = [in_float64(one).copy() for one in (layer.own, layer.neighbour, layer.state)]
     weights[0][:, list(trusted)] = weights[1][:, list(trusted)] = 0
     entries = [round_up(np.abs(weight.T) @ np.abs(out.T), out.shape[1]) for weight in weights]
     found = [[spectral_norm(one) for one in (*pair, out)] for pair in zip(entries, weights, strict=True)]
@@ -63,7 +65,7 @@ def _resolve(source: Floats, feedback: Floats) -> Floats:
 
 @dataclass(frozen=True, eq=False)
 class Expansion:
-    majorant: Network
+    majorant: LayeredNetwork
     tail: float
     """A Lipschitz bound on the terms that the majorant leaves out."""
     tail_by_column: Floats
@@ -74,10 +76,13 @@ class Contraction:
     """For every M ≥ 0 with a norm of at most `operator_norm`, and row sums of at most `row_sum`."""
 
     @np.errstate(over="ignore", invalid="ignore")
-    def __init__(self, network: Equilibrium, *, operator_norm: float, row_sum: float) -> None:
-        self.network, self.operator_norm, self.row_sum = network, operator_norm, row_sum
+    def __init__(self, network: EquilibriumNetwork, *, operator_norm: float, row_sum: float) -> None:
+        self.network = network
+        self.operator_norm = operator_norm
+        self.row_sum = row_sum
         pairs = [_terms(layer, () if at else network.trusted) for at, layer in enumerate(network.states)]
-        self._entries, self._norms = [one[0] for one in pairs], [one[1] for one in pairs]
+        self._entries = [one[0] for one in pairs]
+        self._norms = [one[1] for one in pairs]
         self._found = [dict(zip(("own", "neighbour", "state"), one[2], strict=True)) for one in pairs]
         self.factors = [round_up(operator_norm * float(terms.state[0, 0]), 1) for terms in self._norms]
         """Each layer's q."""
@@ -98,7 +103,7 @@ class Contraction:
         """From a layer's untrusted inputs to its states."""
         return float(self._total(self._norms[position : position + 1])[0, 0])
 
-    def _majorant(self, series: list[Floats], *, by_norms: bool) -> Network:
+    def _majorant(self, series: list[Floats], *, by_norms: bool) -> LayeredNetwork:
         network = self.network
         weights = [matrix.T for matrix in series]
         if by_norms:
@@ -106,7 +111,7 @@ class Contraction:
             one[0, min(set(range(network.inputs)) - set(network.trusted))] = 1
             weights = [np.where(one > 0, norm, 0) for norm in series]
         first = Layer(dict(enumerate(map(torch.from_numpy, weights))), torch.zeros(network.readout.inputs))
-        return Network(
+        return LayeredNetwork(
             (first, *network.readout.layers), "by norms" if by_norms else "by entries", trusted=network.trusted
         )
 
@@ -131,7 +136,7 @@ class Contraction:
     def witness(self) -> dict[str, Any]:
         """What lipclient/checker.py needs. `best` must be finite."""
 
-        def proof(network: Network) -> dict[str, Any]:
+        def proof(network: LayeredNetwork) -> dict[str, Any]:
             bounds = network_bounds(network, operator_norm=1.0)
             claims = {
                 "envelope_bound": finite_or_none(bounds.envelope),
@@ -158,9 +163,12 @@ class Contraction:
         """`best` must be finite."""
         by_norms = not self.envelope <= 2 * self.product
         layers = self._norms if by_norms else self._entries
-        total, series, mu = self._total(layers), list[Floats](), self.operator_norm
+        total = self._total(layers)
+        series = list[Floats]()
+        mu = self.operator_norm
         # Each layer's μ^k B_k, so far. The padding in `_resolve` is far above the floors of rounding these up.
-        latest, summed = [np.zeros((len(total), len(one.state))) for one in layers], np.zeros_like(total)
+        latest = [np.zeros((len(total), len(one.state))) for one in layers]
+        summed = np.zeros_like(total)
         for hop in range(_MOST_HOPS + 1):
             now: list[Floats] = []
             for at, terms in enumerate(layers):
@@ -169,7 +177,8 @@ class Contraction:
                 term = self.row_sum * own + mu * (sent + latest[at] @ terms.state)
                 now.append(round_up(term, (len(terms.own) if at else 0) + len(terms.state) + 4))
             series.append(round_up(now[-1] / mu**hop, hop + 2))
-            latest, summed = now, summed + now[-1]
+            latest = now
+            summed = summed + now[-1]
             rest = np.maximum(total - summed * (1 - _SERIES_ROUNDING), 0)
             small = rest.sum(axis=1) <= _TAIL_SHARE * total.sum(axis=1) + 1e-100
             if small.all() or not 1e-60 < power_up(mu, hop + 1) < 1e60:

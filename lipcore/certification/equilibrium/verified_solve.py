@@ -19,17 +19,19 @@ from lipcore.certification.rounding.forward import Outputs
 from lipcore.graph.arrays import Array
 from lipcore.graph.graph import Edges
 from lipcore.models.model import Units
-from lipcore.networks.device_graph import Wiring
-from lipcore.networks.equilibrium import Equilibrium, StateLayer
+from lipcore.networks.device_graph import DeviceGraph
+from lipcore.networks.equilibrium import EquilibriumNetwork, StateLayer
 from lipcore.networks.fixed_point import DAMPING, iterate
 from lipcore.networks.layered import in_float64
 from lipcore.numerics.rounding import gamma, power_up, round_down, round_up, safe_norm
 from lipcore.operators.base import Operator
 
-_STEPS, _TOLERANCE = 2000, 1e-12
+_STEPS = 2000
+_TOLERANCE = 1e-12
 """For a contraction. The tolerance is a share of S."""
 
-_UNPROVEN_STEPS, _UNPROVEN_TOLERANCE = 300, 1e-6
+_UNPROVEN_STEPS = 300
+_UNPROVEN_TOLERANCE = 1e-6
 """For any other F. The tolerance is a share of the states' norm."""
 
 
@@ -53,10 +55,10 @@ class Solve:
 
 
 def row_sum(operator: Operator) -> float:
-    return float(operator.carry(np.ones((operator.nodes, 1))).max())
+    return float(operator.propagate_magnitudes(np.ones((operator.nodes, 1))).max())
 
 
-def contraction_on(network: Equilibrium, operator: Operator) -> Contraction:
+def contraction_on(network: EquilibriumNetwork, operator: Operator) -> Contraction:
     return memoize(
         network,
         "contraction",
@@ -65,8 +67,8 @@ def contraction_on(network: Equilibrium, operator: Operator) -> Contraction:
     )
 
 
-def expected_steps(network: Equilibrium, operator: Operator) -> int:
-    """About the most that `settle` takes in one layer."""
+def expected_steps(network: EquilibriumNetwork, operator: Operator) -> int:
+    """About the most that `solve_fixed_point` takes in one layer."""
     contraction = contraction_on(network, operator)
     if not math.isfinite(contraction.best):
         return _UNPROVEN_STEPS
@@ -74,16 +76,20 @@ def expected_steps(network: Equilibrium, operator: Operator) -> int:
 
 
 @torch.no_grad()
-def settle(
-    network: Equilibrium, operator: Operator, edges: Edges, x: Array, *, units: Units, device: torch.device
+def solve_fixed_point(
+    network: EquilibriumNetwork, operator: Operator, edges: Edges, x: Array, *, units: Units, device: torch.device
 ) -> tuple[Outputs, Solve]:
     """From raw inputs, in float64. The error is infinite where there is no contraction."""
-    contraction, inputs = contraction_on(network, operator), units.apply(x)
-    proven, exact = math.isfinite(contraction.best), network.to(device, torch.float64)
-    wiring, signal = Wiring(operator, edges, device, torch.float64), torch.from_numpy(inputs).to(device)
+    contraction = contraction_on(network, operator)
+    inputs = units.apply(x)
+    proven = math.isfinite(contraction.best)
+    exact = network.to(device, torch.float64)
+    device_graph = DeviceGraph(operator, edges, device, torch.float64)
+    signal = torch.from_numpy(inputs).to(device)
     solutions = []
     for layer in exact.states:
-        transition, start = layer.transition(signal, wiring.links), layer.zeros(signal)
+        transition = layer.transition(signal, device_graph.links)
+        start = layer.zeros(signal)
         if proven:
             accepted = _TOLERANCE * _node_size(layer, contraction) * math.sqrt(operator.nodes)
             solutions.append(iterate(transition, start, steps=_STEPS, share=1, absolute=accepted))
@@ -92,15 +98,17 @@ def settle(
                 iterate(transition, start, steps=_UNPROVEN_STEPS, share=DAMPING, relative=_UNPROVEN_TOLERANCE)
             )
         signal = solutions[-1].states
-    values = exact.pooled(exact.read(signal), wiring.pool).cpu().numpy()
-    distance, error = math.inf, FloatError(np.full(len(values), np.inf), np.full(len(values), np.inf))
+    values = exact.pooled(exact.read(signal), device_graph.pool).cpu().numpy()
+    distance = math.inf
+    error = FloatError(np.full(len(values), np.inf), np.full(len(values), np.inf))
     if proven:
         offsets = safe_norm(np.broadcast_to(units.offset / units.scale.astype(np.float64), inputs.shape))
         distance, growth = _distance(contraction, operator, edges, float(np.linalg.norm(inputs)), offsets)
         sizes = np.full(operator.nodes, _node_size(network.states[-1], contraction))
         reading = float_error(network.readout, operator, sizes, np.zeros(1))
         # The terms that the majorant leaves out count as error, so every radius and interval allows for them.
-        tail, by_column = contraction.expansion.tail, contraction.expansion.tail_by_column
+        tail = contraction.expansion.tail
+        by_column = contraction.expansion.tail_by_column
         rates = (round_up(growth + operator.stretch * one, 2) for one in (np.full(len(values), tail), by_column))
         error = FloatError(round_up(reading.at_input + distance, 1), *rates)
     residual = float(np.max([one.residual for one in solutions]))
@@ -127,17 +135,18 @@ def _distance(
     contraction: Contraction, operator: Operator, edges: Edges, size: float, offsets: float
 ) -> tuple[float, float]:
     """Of the pooled outputs from the true ones: at the input given, and per unit of distance from it."""
-    network, mu, d = contraction.network, contraction.operator_norm, contraction.row_sum
+    network = contraction.network
+    mu = contraction.operator_norm
+    d = contraction.row_sum
     root = math.sqrt(operator.nodes)
     labels = 0.0 if edges.attr is None else float(np.linalg.norm(edges.attr.astype(np.float64), axis=1).max(initial=0))
     # Each pair is a constant, and a rate per unit of distance.
-    below, misread = (
-        np.array([2 * size + 1e-9 * offsets, 2.0]),
-        gamma(INPUT_OPERATIONS) * np.array([size + 2 * offsets, 1]),
-    )
+    below = np.array([2 * size + 1e-9 * offsets, 2.0])
+    misread = gamma(INPUT_OPERATIONS) * np.array([size + 2 * offsets, 1])
     error = np.zeros(2)
     for position, (layer, q) in enumerate(zip(network.states, contraction.factors, strict=True)):
-        states, reads = _node_size(layer, contraction) * root, d * _size(layer.own) + mu * _size(layer.neighbour)
+        states = _node_size(layer, contraction) * root
+        reads = d * _size(layer.own) + mu * _size(layer.neighbour)
         constant = (
             _size(layer.bias) + math.sqrt(len(layer.bias)) + (0 if layer.edge is None else labels * _size(layer.edge))
         )
@@ -148,7 +157,8 @@ def _distance(
         # A misread input counts as rounding, since the layer's gain leaves trusted columns out.
         step = _size(layer.out) * (step + (0 if position else reads * misread)) + [1e-130 * root * (1 + d), 0]
         own = (step + np.array([_TOLERANCE * states, 0])) / round_down(1 - q, 1) + [power_up(q, _STEPS) * states, 0]
-        error, below = own + contraction.layer_gain(position) * error, np.array([states, 0])
+        error = own + contraction.layer_gain(position) * error
+        below = np.array([states, 0])
     # The 1% is for the roundings of these sums, and of the residual's own norm.
     moved = 1.01 * operator.stretch * network_bounds(network.readout, operator_norm=1.0).best * error
     return round_up(float(moved[0]), 1), round_up(float(moved[1]), 1)

@@ -14,15 +14,15 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from lipcore.certification.equilibrium.verified_solve import settle
+from lipcore.certification.equilibrium.verified_solve import solve_fixed_point
 from lipcore.certification.lipschitz.bounds import envelope_matrix
 from lipcore.certification.rounding.forward import evaluate
 from lipcore.graph.arrays import Array
 from lipcore.graph.graph import Edges
 from lipcore.models.model import Units
-from lipcore.networks.device_graph import AnyNetwork, Wiring
-from lipcore.networks.input_subspace import along, seen_basis
-from lipcore.networks.layered import Layer, Network, in_float64
+from lipcore.networks.device_graph import AnyNetwork, DeviceGraph
+from lipcore.networks.input_subspace import input_basis, layer_in_basis
+from lipcore.networks.layered import Layer, LayeredNetwork, in_float64
 from lipcore.numerics.rounding import Floats, round_down, round_up
 from lipcore.operators.base import Operator
 
@@ -34,7 +34,8 @@ _FARTHEST = 1e60
 _NEAR = 1e-2
 _LEAST_GAIN = 1 + 1e-4
 """A step of the search, or another pair's measurement, must promise this factor."""
-_CLEAR_SHARE, _CLEAR_SIZE = 1e-3, 1e-20
+_CLEAR_SHARE = 1e-3
+_CLEAR_SIZE = 1e-20
 """float32 says little about a change under this share of the outputs, or under this size."""
 _BLOCK_ENTRIES = 2**18
 
@@ -54,11 +55,13 @@ class _Secant:
     """f(start + step) − f(start), in float32."""
 
     def __init__(self, function: Callable[[Tensor], Tensor], zero: Tensor) -> None:
-        self._function, self._base = function, function(zero)
+        self._function = function
+        self._base = function(zero)
 
     def climb(self, step: Tensor, length: float, steps: int, trusted: list[int]) -> tuple[Tensor, float]:
         """The best step of that length, and an estimate of its slope."""
-        best, best_step = 0.0, step
+        best = 0.0
+        best_step = step
         for left in reversed(range(steps)):
             with torch.enable_grad():
                 point = step.detach().requires_grad_(left > 0)
@@ -67,7 +70,8 @@ class _Secant:
             distance = _norm(change)
             if not distance > best * _LEAST_GAIN:
                 break
-            best, best_step = distance, step
+            best = distance
+            best_step = step
             if left:
                 with torch.enable_grad():  # Passing the direction to grad() would import SymPy.
                     (step,) = torch.autograd.grad((moved * (change / distance)).sum(), point)
@@ -82,8 +86,9 @@ def attained_slope(
     network: AnyNetwork, operator: Operator, edges: Edges, inputs: Array, *, device: torch.device
 ) -> float:
     """`inputs` is a typical input, [N, F] in float32, in the network's own units."""
-    basis, best = seen_basis(network), 0.0
-    pairs = _search(network, operator, Wiring(operator, edges, device, torch.float32), inputs, basis, device)
+    basis = input_basis(network)
+    best = 0.0
+    pairs = _search(network, operator, DeviceGraph(operator, edges, device, torch.float32), inputs, basis, device)
     for pair in sorted(pairs, key=lambda pair: -pair.estimate):
         if pair.estimate > best * _LEAST_GAIN:
             slope = _measure(network, operator, edges, device, pair, basis)
@@ -92,21 +97,27 @@ def attained_slope(
 
 
 def _search(
-    network: AnyNetwork, operator: Operator, wiring: Wiring, inputs: Array, basis: Tensor | None, device: torch.device
+    network: AnyNetwork,
+    operator: Operator,
+    device_graph: DeviceGraph,
+    inputs: Array,
+    basis: Tensor | None,
+    device: torch.device,
 ) -> Iterator[_Pair]:
     size = _norm(torch.from_numpy(inputs)) or math.sqrt(inputs.size)
-    single, zero = network.to(device, torch.float32), np.broadcast_to(np.float32(0), inputs.shape)
+    single = network.to(device, torch.float32)
+    zero = np.broadcast_to(np.float32(0), inputs.shape)
     trusted = list(network.trusted) if basis is None else []
     still = torch.zeros(len(inputs), inputs.shape[1] if basis is None else basis.shape[1], device=device)
 
     def around(net: AnyNetwork, start: Array) -> _Secant:
         origin = still if start is zero else torch.from_numpy(start).to(device)
         if basis is None:
-            return _Secant(lambda step: wiring.outputs(net, origin + step), still)
-        assert isinstance(net, Network)
+            return _Secant(lambda step: device_graph.outputs(net, origin + step), still)
+        assert isinstance(net, LayeredNetwork)
         first, *rest = net.layers
-        first = along(first, basis, first.bias if start is zero else first(origin, wiring.propagate))
-        return _Secant(partial(wiring.outputs, replace(net, layers=(first, *rest), trusted=())), still)
+        first = layer_in_basis(first, basis, first.bias if start is zero else first(origin, device_graph.propagate))
+        return _Secant(partial(device_graph.outputs, replace(net, layers=(first, *rest), trusted=())), still)
 
     def climb(secant: _Secant, start: Array, direction: Tensor, length: float, steps: int = _STEPS) -> _Pair:
         direction[:, trusted] = 0
@@ -119,13 +130,13 @@ def _search(
         sides = (side / (np.linalg.norm(side) or 1) for side in (operator.top_vector, feature))
         return torch.outer(*(torch.from_numpy(side).to(still) for side in sides))
 
-    if not isinstance(single, Network):
+    if not isinstance(single, LayeredNetwork):
         # Far out, tanh is flat. Each step is a whole solve and its adjoint, so there are few.
         noise = np.random.default_rng(0).normal(size=inputs.shape)
         direction = torch.from_numpy(noise / np.linalg.norm(noise)).to(still)
         yield climb(around(single, inputs), inputs, direction, _NEAR * size / len(inputs) ** 0.25, _STEPS // 2)
         return
-    assert isinstance(network, Network)
+    assert isinstance(network, LayeredNetwork)
     envelope, linear = _top_features(network.exposed, operator)
     from_zero = around(single, zero)
     if envelope is not None:
@@ -149,7 +160,7 @@ def _norm(tensor: Tensor) -> float:
 
 
 @np.errstate(over="ignore", invalid="ignore")
-def _top_features(network: Network, operator: Operator) -> list[Floats | None]:
+def _top_features(network: LayeredNetwork, operator: Operator) -> list[Floats | None]:
     """The top singular vector of the envelope, and that of the layers without their activations. None on overflow."""
     linear = np.eye(network.outputs)
     for layer in reversed(network.layers):
@@ -168,13 +179,14 @@ def _measure(
     units = Units(np.zeros(network.inputs, np.float32), np.ones(network.inputs, np.float32))
 
     def outputs_at(point: Floats) -> tuple[Floats, Floats]:
-        if isinstance(network, Network):
+        if isinstance(network, LayeredNetwork):
             outputs = evaluate(network, operator, point, units=units, device=device)
         else:
-            outputs = settle(network, operator, edges, point, units=units, device=device)[0]
+            outputs = solve_fixed_point(network, operator, edges, point, units=units, device=device)[0]
         return outputs.values, outputs.error.at_input
 
-    point, squares = pair.start.astype(np.float64, order="C"), 0.0
+    point = pair.start.astype(np.float64, order="C")
+    squares = 0.0
     one, one_error = outputs_at(point)
     count = max(_BLOCK_ENTRIES // network.inputs, 1)
     for rows in (slice(first, first + count) for first in range(0, len(point), count)):

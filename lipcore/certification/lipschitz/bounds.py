@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 
 from lipcore.cache import memoize
-from lipcore.networks.layered import Layer, Network
+from lipcore.networks.layered import Layer, LayeredNetwork
 from lipcore.numerics.norms import nonnegative_norm, spectral_norm
 from lipcore.numerics.rounding import UNIT_ROUNDOFF, Floats, power_up, round_up
 from lipcore.operators.base import Operator
@@ -43,14 +43,14 @@ def weight_norms(layer: Layer) -> dict[int, float]:
     return memoize(layer, "norms", lambda: {hop: spectral_norm(weight) for hop, weight in layer.arrays.items()})
 
 
-def path_norm(network: Network) -> float | None:
+def path_norm(network: LayeredNetwork) -> float | None:
     """A proven bound on the norm of the linear path's untrusted rows."""
     if (path := network.exposed.path_array) is None:
         return None
     return memoize(network, "path norm", lambda: spectral_norm(path.reshape(len(path) * network.inputs, -1)))
 
 
-def witness_of(network: Network, bounds: Bounds) -> dict[str, Any]:
+def witness_of(network: LayeredNetwork, bounds: Bounds) -> dict[str, Any]:
     """What lipclient/checker.py needs to prove these bounds."""
     norms = [{str(hop): norm for hop, norm in weight_norms(layer).items()} for layer in network.exposed.layers]
     return {"envelope_vector": None if bounds.witness is None else bounds.witness.tolist(), "weight_norms": norms}
@@ -60,27 +60,31 @@ def finite_or_none(bound: float | None) -> float | None:
     return bound if bound is not None and math.isfinite(bound) else None
 
 
-def activation_gain(network: Network) -> float:
+def activation_gain(network: LayeredNetwork) -> float:
     """s^(m−1), rounded up."""
     return power_up(network.activation.slope, len(network.layers) - 1)
 
 
 @np.errstate(over="ignore", invalid="ignore")
-def network_bounds(network: Network, *, operator_norm: float, symmetric: bool = False, signed: bool = False) -> Bounds:
+def network_bounds(
+    network: LayeredNetwork, *, operator_norm: float, symmetric: bool = False, signed: bool = False
+) -> Bounds:
     """Both bounds, for every M with ‖M‖ ≤ `operator_norm`, M = Mᵀ if `symmetric`, and M ≥ 0 unless `signed`."""
     product = activation_gain(network)
     for layer in network.exposed.layers:
         product = round_up(product * _layer_bound(layer, operator_norm, symmetric), 1)
-    envelope, witness = None, None
+    envelope = None
+    witness = None
     if network.activation.entrywise and not signed:
         envelope, witness = nonnegative_norm(envelope_matrix(network, operator_norm))
         witness = witness if math.isfinite(envelope) else None
     if (path := path_norm(network)) is not None:
-        envelope, product = None if envelope is None else round_up(envelope + path, 1), round_up(product + path, 1)
+        envelope = None if envelope is None else round_up(envelope + path, 1)
+        product = round_up(product + path, 1)
     return Bounds(envelope=envelope, product=math.inf if math.isnan(product) else product, witness=witness, path=path)
 
 
-def bound_on(network: Network, operator: Operator) -> float:
+def bound_on(network: LayeredNetwork, operator: Operator) -> float:
     """The smaller bound, on one graph."""
     whole = operator.whole
 
@@ -91,7 +95,7 @@ def bound_on(network: Network, operator: Operator) -> float:
     return memoize(whole, "bound", prove, partner=network)
 
 
-def envelope_matrix(network: Network, operator_norm: float) -> Floats:
+def envelope_matrix(network: LayeredNetwork, operator_norm: float) -> Floats:
     """G = s^(m−1) ∏_i Σ_k μ^k |W_ik|ᵀ, features × outputs, rounded up entry by entry."""
     matrix = activation_gain(network) * np.eye(network.outputs)
     for layer in reversed(network.exposed.layers):
@@ -106,7 +110,8 @@ def _layer_bound(layer: Layer, operator_norm: float, symmetric: bool) -> float:
     if not symmetric or set(norms) != {0, 1}:
         return total
     # M's eigenvalues lie in [−μ, μ], and ‖W_0 + λ W_1‖ is convex in λ, so it peaks at an end.
-    own, neighbours = layer.arrays[0], operator_norm * layer.arrays[1]
+    own = layer.arrays[0]
+    neighbours = operator_norm * layer.arrays[1]
     peak = max(spectral_norm(own + neighbours), spectral_norm(own - neighbours))
     entry_errors = 4 * UNIT_ROUNDOFF * math.sqrt(min(own.shape)) * total
     return min(total, round_up(peak + entry_errors, 1))

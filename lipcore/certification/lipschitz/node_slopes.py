@@ -19,7 +19,7 @@ from lipcore.cache import memoize
 from lipcore.certification.lipschitz.bounds import activation_gain, weight_norms
 from lipcore.graph.arrays import Ints
 from lipcore.models.cost import KEPT_LEADERS
-from lipcore.networks.layered import Layer, Network, in_float64
+from lipcore.networks.layered import Layer, LayeredNetwork, in_float64
 from lipcore.numerics.rounding import Floats, gamma, round_up
 from lipcore.operators.base import Operator
 from lipcore.operators.row_products import RowProducts
@@ -30,7 +30,12 @@ _Series = Mapping[int, Floats]
 
 @np.errstate(over="ignore", invalid="ignore")
 def node_slopes(
-    network: Network, operator: Operator, nodes: Ints, *, leader: int | None = None, table: RowProducts | None = None
+    network: LayeredNetwork,
+    operator: Operator,
+    nodes: Ints,
+    *,
+    leader: int | None = None,
+    table: RowProducts | None = None,
 ) -> Floats:
     """L for each of `nodes` and each output j, rounded up: [n, outputs].
 
@@ -51,7 +56,7 @@ def node_slopes(
     return round_up(np.where(np.isnan(slopes), np.inf, slopes), 3)
 
 
-def path_gains(network: Network, nodes: Ints, *, norm: str, leader: int | None = None) -> Floats | None:
+def path_gains(network: LayeredNetwork, nodes: Ints, *, norm: str, leader: int | None = None) -> Floats | None:
     """[n, outputs, N]: the linear path moves output j at v by at most Σ_u gains[v, j, u] ‖Δ_u‖, in `norm`."""
     if (path := network.exposed.path_array) is None:
         return None
@@ -77,7 +82,7 @@ class _Gains:
         return np.concatenate(rows, axis=1)
 
 
-def hop_gains(network: Network, operator: Operator, *, leader: int | None = None) -> list[Floats]:
+def hop_gains(network: LayeredNetwork, operator: Operator, *, leader: int | None = None) -> list[Floats]:
     """Each valid form of g, the scalars first."""
     gains = _gains(network, operator, leader)
     if gains.rising is None or gains.falling is None:
@@ -85,12 +90,12 @@ def hop_gains(network: Network, operator: Operator, *, leader: int | None = None
     return [gains.scalars, np.maximum(gains.rising, gains.falling)]
 
 
-def signed_gains(network: Network, operator: Operator) -> Floats | None:
+def signed_gains(network: LayeredNetwork, operator: Operator) -> Floats | None:
     """[hops, (down, up) × features, (fall, rise) × outputs], or None where only the scalars hold."""
     return _gains(network, operator, None).both_ways
 
 
-def _gains(network: Network, operator: Operator, leader: int | None) -> _Gains:
+def _gains(network: LayeredNetwork, operator: Operator, leader: int | None) -> _Gains:
     def find() -> _Gains:
         return _find_gains(network.exposed, operator.signed, leader)
 
@@ -100,7 +105,7 @@ def _gains(network: Network, operator: Operator, leader: int | None) -> _Gains:
 
 
 @np.errstate(over="ignore", invalid="ignore")
-def _find_gains(network: Network, signed: bool, leader: int | None) -> _Gains:
+def _find_gains(network: LayeredNetwork, signed: bool, leader: int | None) -> _Gains:
     last = {hop: (w if leader is None else w[leader] - w).T for hop, w in network.layers[-1].arrays.items()}
     width = network.layers[-1].inputs
     column_norms = {
@@ -123,7 +128,7 @@ def _find_gains(network: Network, signed: bool, leader: int | None) -> _Gains:
 
 
 @np.errstate(over="ignore", invalid="ignore")
-def source_gains(network: Network, operator: Operator, *, norm: str, leader: int | None = None) -> Floats:
+def source_gains(network: LayeredNetwork, operator: Operator, *, norm: str, leader: int | None = None) -> Floats:
     """[hops, outputs]: the layers move output j at v by at most Σ_k Σ_u |M|^k[v, u] gains[k, j] ‖Δ_u‖.
 
     `norm` is that of Δ_u: "l2" or "linf". The paths of each length are bounded apart, so each length can
@@ -153,7 +158,7 @@ def _signed_series(layer: Layer) -> _Series:
     return {hop: weight.T for hop, weight in layer.arrays.items()}
 
 
-def _expand(network: Network, series: _Series, factor: Callable[[Layer], _Series], *, upward: bool) -> Floats:
+def _expand(network: LayeredNetwork, series: _Series, factor: Callable[[Layer], _Series], *, upward: bool) -> Floats:
     """Multiply the last layer's `series` by each earlier layer's `factor`, and stack it by rising hop."""
     for layer in reversed(network.layers[:-1]):
         product: dict[int, Floats] = {}

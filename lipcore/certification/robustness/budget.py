@@ -10,27 +10,28 @@ from lipcore.certification.lipschitz.bounds import bound_on
 from lipcore.certification.lipschitz.node_slopes import node_slopes, path_gains, source_gains
 from lipcore.certification.robustness.collective import most_flips
 from lipcore.certification.robustness.influence import DenseInfluence, Influence, spread_sizes
-from lipcore.certification.robustness.intervals import Enclosure, Errors
+from lipcore.certification.robustness.intervals import OutputBounds, PerturbationSet
 from lipcore.certification.robustness.radius import PAIR, by_leader, radii_from
 from lipcore.certification.rounding.forward import Outputs
 from lipcore.graph.arrays import Bools, Ints
-from lipcore.networks.layered import Network, in_float64
+from lipcore.networks.layered import LayeredNetwork, in_float64
 from lipcore.numerics.rounding import Floats, round_down, round_up, safe_norm
 from lipcore.operators.base import Operator
 from lipcore.operators.powers import is_small
 from lipcore.operators.row_products import RowProducts
 from lipcore.operators.sparse import SparseOperator
 
-_ERROR_STEPS, _ERROR_GAP = 100, 1e-6
+_ERROR_STEPS = 100
+_ERROR_GAP = 1e-6
 
 _NEAR_HOPS = 8
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class Exposure:
+class BudgetBounds:
     """A network at one input, whose `sources` may change within a budget in `norm`, and whose `targets` are scored."""
 
-    network: Network
+    network: LayeredNetwork
     operator: Operator
     outputs: Outputs
     sources: Ints
@@ -83,23 +84,25 @@ class Exposure:
         """Per target, the budget below which its class cannot change."""
         return radii_from(self._slopes, self.outputs, self.targets, bound=self.bound, length=self.length(1))
 
-    def _boxed(self, budget: float) -> Enclosure:
+    def _boxed(self, budget: float) -> OutputBounds:
         """An ℓ∞ budget is a box."""
         sizes = np.zeros_like(self.outputs.inputs)
         sizes[self.sources] = budget
         sizes[:, list(self.network.trusted)] = 0
-        return Enclosure(self.network, self.operator, self.outputs, Errors(down=sizes, up=sizes))
+        return OutputBounds(self.network, self.operator, self.outputs, PerturbationSet(down=sizes, up=sizes))
 
     @np.errstate(over="ignore", invalid="ignore", divide="ignore")
     def surviving(self, correct: Bools, budget: float) -> int:
         """How many of the `correct` targets keep their class under any one change within the budget."""
         if not budget:
             return int(correct.sum())
-        safe, exposed = correct & (self.radii > budget), correct & (self.radii <= budget)
+        safe = correct & (self.radii > budget)
+        exposed = correct & (self.radii <= budget)
         if self.norm != "l2":
             return int((safe | (correct & self._boxed(budget).stable(self.targets))).sum())
         straight = None if self.network.linear_path is None else np.zeros((len(self.targets), len(self.sources)))
-        weights, leads = np.zeros((len(self.targets), len(self.network.total_hops))), np.zeros(len(self.targets))
+        weights = np.zeros((len(self.targets), len(self.network.total_hops)))
+        leads = np.zeros(len(self.targets))
         costs = np.zeros(len(self.targets))
         for leader, rows, margins in by_leader(self.outputs, self.targets):
             drift = round_up(PAIR * budget * self.outputs.error.growth[self.targets[rows], None], 2)
@@ -142,7 +145,8 @@ class Exposure:
         sizes = round_up(errors + self.rounding(budget)[:, None] * scale, 2)[rows, columns]
         moves = round_up(budget * self._slopes(np.arange(len(errors)), None), 1)
         if self.norm != "l2":
-            values, (least, most) = self.outputs.values[self.targets], self._boxed(budget).of_outputs(self.targets)
+            values = self.outputs.values[self.targets]
+            (least, most) = self._boxed(budget).of_outputs(self.targets)
             moves = np.fmin(moves, np.maximum(values - least, most - values))
         moves = round_up(scale * moves, 2)[rows, columns]
         norms = [
@@ -151,7 +155,8 @@ class Exposure:
         ]
         if self.norm == "l2" and isinstance(self.operator, SparseOperator):
             gains = round_up(budget * scale * source_gains(self.network, self.operator, norm="l2"), 2)
-            weights, straight = gains.T[columns], self._straight(np.arange(len(errors)), None)
+            weights = gains.T[columns]
+            straight = self._straight(np.arange(len(errors)), None)
             if (output_gain := self.network.output_gain) is not None:
                 weights = round_up(weights * np.abs(in_float64(output_gain)[self.targets[rows], columns, None]), 1)
             if straight is not None:
@@ -171,7 +176,8 @@ def _largest_error(influence: Influence, sizes: Floats) -> float:
     For any p > 0, with z = K p, Cauchy–Schwarz gives (e + K a)² ≤ (e + z) (e + Σ_u K[v, u] a_u² / p_u). So the square
     is at most Σ (e + z) e + max_u (Kᵀ (e + z))_u / p_u, which is exact at the fixed point of this iteration.
     """
-    guess, best = np.ones(len(influence.sources)), math.inf
+    guess = np.ones(len(influence.sources))
+    best = math.inf
     for _ in range(_ERROR_STEPS):
         guess = np.maximum(guess / np.linalg.norm(guess), 1e-60)
         worst = round_up(sizes + influence.forward(guess), 1)

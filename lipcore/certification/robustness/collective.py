@@ -23,7 +23,8 @@ from lipcore.certification.robustness.influence import Influence
 from lipcore.numerics.adam import Adam, Group
 from lipcore.numerics.rounding import Floats, round_down, round_up
 
-_PARABOLA_STEPS, _HINGE_STEPS = 80, 160
+_PARABOLA_STEPS = 80
+_HINGE_STEPS = 160
 _SMALLEST_GUESS = 1e-12
 _LARGEST_KNEE = 0.98
 
@@ -75,7 +76,8 @@ def _search_parabola(influence: Influence) -> tuple[Floats, Floats]:
     """p and α, by a damped power iteration on a smoothed form of the bound."""
     forward, backward = influence.quick
     guess = torch.ones(len(influence.sources), 1)
-    best, found = math.inf, (guess, torch.zeros(len(influence.targets), 1))
+    best = math.inf
+    found = (guess, torch.zeros(len(influence.targets), 1))
     for sharpness in np.linspace(2, 10, _PARABOLA_STEPS).tolist():
         guess = (guess / guess.norm()).clamp(min=_SMALLEST_GUESS)
         pushed = forward(guess)
@@ -83,7 +85,8 @@ def _search_parabola(influence: Influence) -> tuple[Floats, Floats]:
         prices = backward(trust * pushed) / guess
         bound = float((1 - trust).sum() + prices.max())
         if bound < best:
-            best, found = bound, (guess, trust)
+            best = bound
+            found = (guess, trust)
         guess = guess * (prices / (prices * guess**2).sum()).nan_to_num(1).clamp(0.3, 3) ** (0.7 / sharpness)
     return found[0][:, 0].double().numpy(), found[1][:, 0].double().numpy().clip(0, 1)
 
@@ -98,7 +101,8 @@ def _search_hinge(influence: Influence, start: Hinge) -> Hinge:
     guess = (backward(trust * pushed) / backward(trust * pushed**2)).nan_to_num(_SMALLEST_GUESS, _SMALLEST_GUESS)
     typical = float((trust / pushed).nan_to_num(0, 0).sum() / (trust.sum() + 1e-30))
     log_guess = guess.clamp(_SMALLEST_GUESS + 0.1 * typical).log()
-    trust_odds, log_price = trust.logit(1e-3), torch.tensor(start.price).float().log()
+    trust_odds = trust.logit(1e-3)
+    log_price = torch.tensor(start.price).float().log()
     rates = [(log_guess, 0.1), (trust_odds, 0.3), (knee, 0.02), (log_price, 0.02)]
     groups = [Group([tensor.requires_grad_()]) for tensor, _ in rates]
     # The large eps keeps sources that hardly matter from drifting off the grid.
@@ -107,7 +111,9 @@ def _search_hinge(influence: Influence, start: Hinge) -> Hinge:
         for group, (_, rate) in zip(groups, rates, strict=True):
             group.rate = rate * (1 - step / _HINGE_STEPS)
         grid = _SEARCH_GRID * (_SEARCH_GRID[1] / _SEARCH_GRID[0]) ** (step * 0.618034 % 1)
-        guess, trust, price = log_guess.exp(), trust_odds.sigmoid(), log_price.exp()
+        guess = log_guess.exp()
+        trust = trust_odds.sigmoid()
+        price = log_price.exp()
         slopes = trust / (1 - knee)
         terms = torch.cat([slopes * (grid - knee / forward(guess).clamp(min=1e-15)).relu(), slopes], dim=1)
         heights, final = (guess * backward(terms)).split(len(grid), dim=1)
@@ -134,7 +140,9 @@ def _profits(grid: Tensor, heights: Tensor, final: Tensor, cost: Tensor) -> Tens
 
 def hinge_bound(influence: Influence, hinge: Hinge) -> float:
     """H_u is convex, so it lies under its chords on a grid, and past the grid under its final slope."""
-    guess, count, grid = hinge.guess, len(influence.targets), _PROOF_GRID
+    guess = hinge.guess
+    count = len(influence.targets)
+    grid = _PROOF_GRID
     if not ((guess > 0).all() and hinge.price > 0):
         return math.inf
     slopes = round_up(hinge.trust / (1 - hinge.knee), 2)[:, None]
@@ -142,7 +150,8 @@ def hinge_bound(influence: Influence, hinge: Hinge) -> float:
     terms = np.hstack([round_up(slopes * np.maximum(grid - starts, 0), 2), slopes])
     totals = np.hstack([influence.backward(part) for part in np.array_split(terms, len(grid) // 16, axis=1)])
     totals = round_up(guess[:, None] * totals, 1)
-    heights, final = totals[:, :-1], totals[:, -1:]
+    heights = totals[:, :-1]
+    final = totals[:, -1:]
     rises = round_up(np.hstack([np.maximum(np.diff(heights), 0) / np.diff(grid), final]), 3)
     # From the grid point g, the profit at g + d is at most height − c g² + (rise − 2 c g) d − c d².
     cost = np.maximum(round_down(hinge.price * guess * guess, 2), 0)[:, None]

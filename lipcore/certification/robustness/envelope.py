@@ -16,7 +16,7 @@ import numpy as np
 
 from lipcore.certification.lipschitz.node_slopes import hop_gains, signed_gains
 from lipcore.graph.arrays import Ints
-from lipcore.networks.layered import Network, in_float64
+from lipcore.networks.layered import LayeredNetwork, in_float64
 from lipcore.numerics.rounding import Floats, round_up
 from lipcore.operators.base import Operator
 from lipcore.operators.powers import power_rows
@@ -26,7 +26,7 @@ from lipcore.operators.powers import power_rows
 class Envelope:
     """For inputs [N, columns] that may each go down or up by this much. A last axis is (fall, rise) × outputs."""
 
-    network: Network
+    network: LayeredNetwork
     operator: Operator
     down: Floats
     up: Floats
@@ -34,12 +34,15 @@ class Envelope:
     @cached_property
     def _by_hop(self) -> Floats:
         """[hops, N, 2 · outputs]: each node's term, before M carries it."""
-        network, down, up = self.network, self.down, self.up
+        network = self.network
+        down = self.down
+        up = self.up
         if network.input_gain is not None:
             down, up = _through(in_float64(network.input_gain), down, up)
         if (gains := signed_gains(network, self.operator)) is not None:
             if not network.activation.monotone:
-                down, up = np.maximum(down, up), np.zeros_like(up)
+                down = np.maximum(down, up)
+                up = np.zeros_like(up)
             return round_up(np.hstack([down, up]) @ gains, 2 * network.inputs + 1)
         sizes = round_up(np.linalg.norm(np.maximum(down, up), axis=1, keepdims=True), network.inputs + 2)
         terms: Floats = sizes * np.tile(hop_gains(network, self.operator)[0], 2)
@@ -67,7 +70,7 @@ class Envelope:
         by_hop = dict(zip(self.network.total_hops, self._by_hop, strict=True))
         total = self._by_hop[-1]
         for hop in reversed(range(self.network.total_hops[-1])):
-            total = self.operator.carry(total)
+            total = self.operator.propagate_magnitudes(total)
             if hop in by_hop:
                 total += by_hop[hop]
         straight = self._straight(rows)
@@ -95,7 +98,8 @@ class Envelope:
 
 def _top_sum(terms: Floats, count: int) -> Floats:
     """NaN sorts last, so it is never passed over."""
-    ordered, skipped = np.ascontiguousarray(terms), max(terms.shape[-1] - count, 0)
+    ordered = np.ascontiguousarray(terms)
+    skipped = max(terms.shape[-1] - count, 0)
     ordered.partition(skipped, axis=-1)
     return np.asarray(ordered[..., skipped:].sum(axis=-1))
 

@@ -24,7 +24,7 @@ def spread_sizes(operator: Operator, hops: tuple[int, ...], sources: Ints, sizes
     signal[sources, 0] = sizes
     columns = []
     for hop in range(hops[-1] + 1):
-        signal = operator.carry(signal) if hop else signal
+        signal = operator.propagate_magnitudes(signal) if hop else signal
         if hop in hops:
             columns.append(operator.collect(signal)[targets, 0])
     return np.stack(columns, axis=1)
@@ -52,14 +52,15 @@ class Influence:
             if hop in self.hops:
                 np.add.at(signal, self.targets, values * self.weights[:, self.hops.index(hop), None])
                 signal = round_up(signal, len(self.targets) + 1)
-            signal = self.operator.carry_back(signal) if hop else signal
+            signal = self.operator.propagate_magnitudes_back(signal) if hop else signal
         return signal[self.sources]
 
     @cached_property
     def quick(self) -> tuple[Callable[[Tensor], Tensor], Callable[[Tensor], Tensor]]:
         """K and Kᵀ on columns, differentiable and in float32. They serve a search, and prove nothing."""
         product = self.operator.product(torch.device("cpu"), torch.float32)
-        sources, targets = torch.from_numpy(self.sources), torch.from_numpy(self.targets)
+        sources = torch.from_numpy(self.sources)
+        targets = torch.from_numpy(self.targets)
         weights = dict(zip(self.hops, torch.from_numpy(self.weights).float().split(1, dim=1), strict=True))
 
         def forward(sizes: Tensor) -> Tensor:

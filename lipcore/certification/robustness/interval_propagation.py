@@ -15,7 +15,7 @@ from torch import Tensor
 from lipcore.cache import memoize
 from lipcore.certification.rounding.float_error import layer_operations
 from lipcore.networks.activations import Activation
-from lipcore.networks.layered import CPU, Layer, Network, as_batch, by_node, from_batch
+from lipcore.networks.layered import CPU, Layer, LayeredNetwork, as_batch, by_node, from_batch
 from lipcore.numerics.rounding import UNDERFLOW_FLOOR, Floats, gamma
 from lipcore.operators.base import Operator
 
@@ -60,7 +60,8 @@ Step = Callable[[Box], Box]
 
 def activate(activation: Activation, box: Box) -> Box:
     """Every activation but SiLU is monotone in the order of vectors, MaxMin included."""
-    low, high = box.low, box.high
+    low = box.low
+    high = box.high
     if activation.apply is torch.relu:
         radius = high.relu_().sub_(low.relu_()).mul_(0.5)
         return Box(low.add_(radius), radius)
@@ -71,7 +72,7 @@ def activate(activation: Activation, box: Box) -> Box:
     return Box.between(torch.minimum(*ends).masked_fill_((low < end) & (high > start), depth), torch.maximum(*ends))
 
 
-def _size_network(exact: Network, operations: int) -> Network:
+def _size_network(exact: LayeredNetwork, operations: int) -> LayeredNetwork:
     """|W| for each weight, and for each bias the most that rounding takes from it.
 
     The absolute weights are kept on each layer, since the networks of a classifier's leads share all but their last.
@@ -84,30 +85,33 @@ def _size_network(exact: Network, operations: int) -> Network:
         )
         return Layer(weights, bias)
 
-    def make() -> Network:
+    def make() -> LayeredNetwork:
         path = None if exact.linear_path is None else memoize(exact, "absolute path", exact.linear_path.abs)
         return replace(exact, layers=tuple(map(size_layer, exact.layers)), linear_path=path)
 
     return memoize(exact, ("sizes", operations), make)
 
 
-def most_operations(network: Network, operator: Operator) -> int:
+def most_operations(network: LayeredNetwork, operator: Operator) -> int:
     """Of any one layer or the linear path, with the gains and the forming of a box on both sides."""
     straight = 0 if network.linear_path is None else len(network.linear_path)
     return max(layer_operations(layer, operator) for layer in network.layers) + straight + 16
 
 
 @torch.no_grad()
-def carry_box(
-    network: Network, operator: Operator, box: Box, *, steps: Sequence[Step] | None = None
+def propagate_intervals(
+    network: LayeredNetwork, operator: Operator, box: Box, *, steps: Sequence[Step] | None = None
 ) -> tuple[Box, list[Box]]:
     """The box of the outputs, and the one before each activation. `steps` stand in for the activations.
 
     The box may be a batch, laid out as a network takes one.
     """
-    exact, operations = network.exact, most_operations(network, operator)
-    sizes, signal = _size_network(exact, operations), box.scaled(exact.input_gain)
-    product, size_product = operator.product(CPU, torch.float64), operator.size_product()
+    exact = network.exact
+    operations = most_operations(network, operator)
+    sizes = _size_network(exact, operations)
+    signal = box.scaled(exact.input_gain)
+    product = operator.product(CPU, torch.float64)
+    size_product = operator.size_product()
     passed: list[Box] = []
     for position, (layer, size) in enumerate(zip(exact.layers, sizes.layers, strict=True)):
         if position:

@@ -2,7 +2,7 @@
 
 An error of the set is a sum of three, and each moves the outputs from wherever the one before left them:
 
-    a box for every reading        the tightest of `carry_box`, `relaxed_box` and the envelope
+    a box for every reading        the tightest of `propagate_intervals`, `relaxed_box` and the envelope
     an ℓ2 ball                     its radius times the node's slope
     a few faulty nodes             the envelope's largest terms
 """
@@ -19,13 +19,13 @@ from lipcore.cache import memoize
 from lipcore.certification.lipschitz.bounds import bound_on
 from lipcore.certification.lipschitz.node_slopes import node_slopes
 from lipcore.certification.robustness.envelope import Envelope
-from lipcore.certification.robustness.interval_propagation import Box, carry_box
+from lipcore.certification.robustness.interval_propagation import Box, propagate_intervals
 from lipcore.certification.robustness.linear_relaxation import relaxed_box
 from lipcore.certification.robustness.radius import PAIR, by_leader
 from lipcore.certification.rounding.forward import Outputs
 from lipcore.graph.arrays import Bools, Ints
 from lipcore.models.cost import KEPT_LEADERS
-from lipcore.networks.layered import Layer, Network, as_batch, from_batch
+from lipcore.networks.layered import Layer, LayeredNetwork, as_batch, from_batch
 from lipcore.numerics.rounding import UNIT_ROUNDOFF, Floats, round_up
 from lipcore.operators.base import Operator
 from lipcore.operators.powers import power_work
@@ -35,7 +35,7 @@ TERMS_BUDGET = 1e10
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class Errors:
+class PerturbationSet:
     """In the network's units. Arrays are [N, columns], not negative, and 0 in trusted columns."""
 
     down: Floats
@@ -45,13 +45,13 @@ class Errors:
     fault_down: Floats | float = 0.0
     """How much further than the box a faulty node's reading may go."""
     fault_up: Floats | float = 0.0
-    _latest: dict[tuple[Network, Operator, bytes], Floats] = field(default_factory=dict, init=False, repr=False)
+    _latest: dict[tuple[LayeredNetwork, Operator, bytes], Floats] = field(default_factory=dict, init=False, repr=False)
 
     @cached_property
     def has_box(self) -> bool:
         return bool(self.down.any() or self.up.any())
 
-    def envelope(self, network: Network, operator: Operator, rows: Ints) -> Floats:
+    def envelope(self, network: LayeredNetwork, operator: Operator, rows: Ints) -> Floats:
         """[2, n, outputs]: the box's fall and rise. They hold at any input, so the latest are kept."""
         if (moves := self._latest.get(key := (network, operator, rows.tobytes()))) is None:
             moves = np.stack(np.split(Envelope(network, operator, self.down, self.up).total(rows), 2, axis=1))
@@ -81,22 +81,23 @@ class Errors:
         lengths = np.linalg.norm(np.maximum(self.down, self.up), axis=0) + np.linalg.norm(worst, axis=0) + self.ball
         return round_up(np.asarray(lengths), len(faults) + 4)
 
-    def with_all_faulty(self) -> "Errors":
-        down, up = round_up(self.down + self.fault_down, 1), round_up(self.up + self.fault_up, 1)
-        return Errors(down=down, up=up, ball=self.ball)
+    def with_all_faulty(self) -> "PerturbationSet":
+        down = round_up(self.down + self.fault_down, 1)
+        up = round_up(self.up + self.fault_up, 1)
+        return PerturbationSet(down=down, up=up, ball=self.ball)
 
 
 @dataclass(frozen=True, eq=False)
-class Enclosure:
+class OutputBounds:
     """A network's outputs at one input, and what an error can do to them.
 
     Without faults or `relax`, `of_outputs` also takes the outputs at a batch of inputs that share their errors.
     """
 
-    network: Network
+    network: LayeredNetwork
     operator: Operator
     outputs: Outputs
-    errors: Errors
+    errors: PerturbationSet
     relax: bool = False
 
     def of_outputs(self, rows: Ints) -> tuple[Floats, Floats]:
@@ -115,9 +116,10 @@ class Enclosure:
         return result
 
     @np.errstate(over="ignore", invalid="ignore")
-    def _ends(self, network: Network, values: Floats, rows: Ints, pair: float) -> tuple[Floats, Floats]:
+    def _ends(self, network: LayeredNetwork, values: Floats, rows: Ints, pair: float) -> tuple[Floats, Floats]:
         """`network` is linear in this one's outputs, and stretches a node's by at most `pair`."""
-        errors, error = self.errors, self.outputs.error
+        errors = self.errors
+        error = self.outputs.error
         fall, rise = self._moves(network, values, rows, errors, pair)
         if errors.faulty and len(rows):
             faults = Envelope(network, self.operator, np.asarray(errors.fault_down), np.asarray(errors.fault_up))
@@ -135,11 +137,19 @@ class Enclosure:
         # Of the outputs at the input given, of its scaling, and of the outputs at the changed input.
         rounding = pair * (3 * error.at_input.take(rows, -1)[..., None] + drift)
         rounding = rounding + 8 * UNIT_ROUNDOFF * np.abs(values)
-        least, most = values - round_up(fall + rounding, 12), values + round_up(rise + rounding, 12)
+        least = values - round_up(fall + rounding, 12)
+        most = values + round_up(rise + rounding, 12)
         return np.where(np.isnan(least), -np.inf, least), np.where(np.isnan(most), np.inf, most)
 
     def _moves(
-        self, network: Network, values: Floats, rows: Ints, errors: Errors, pair: float, *, quick: bool = False
+        self,
+        network: LayeredNetwork,
+        values: Floats,
+        rows: Ints,
+        errors: PerturbationSet,
+        pair: float,
+        *,
+        quick: bool = False,
     ) -> Floats:
         """[2, n, outputs]: the fall and the rise from `values` under the box and the ball, up to rounding."""
         moves = np.zeros((2, *values.shape))
@@ -151,22 +161,22 @@ class Enclosure:
                 moves = np.fmin(moves, [values - box.low.numpy(), box.high.numpy() - values]).clip(min=0)
         return moves + errors.ball * self._slopes(network, rows, pair) if errors.ball else moves
 
-    def _boxes(self, network: Network, rows: Ints, errors: Errors, *, relax: bool) -> Iterator[Box]:
+    def _boxes(self, network: LayeredNetwork, rows: Ints, errors: PerturbationSet, *, relax: bool) -> Iterator[Box]:
         start = Box.around(self.outputs.inputs, errors.down, errors.up)
         if batch := start.centre.ndim == 3:
             start = Box(as_batch(start.centre), as_batch(start.radius.expand_as(start.centre)))
-        whole, passed = carry_box(network, self.operator, start)
+        whole, passed = propagate_intervals(network, self.operator, start)
         sides = (from_batch(side, self.operator.rows) if batch else side for side in (whole.centre, whole.radius))
         yield Box(*(torch.from_numpy(side.numpy().take(rows, -2)) for side in sides))
         if relax:
             yield relaxed_box(network, self.operator, start, passed, rows)
 
-    def _slopes(self, network: Network, rows: Ints, pair: float) -> Floats:
+    def _slopes(self, network: LayeredNetwork, rows: Ints, pair: float) -> Floats:
         steepest = round_up(pair * bound_on(self.network, self.operator), 1)
         return np.minimum(node_slopes(network, self.operator, rows), steepest)
 
 
-def lead_network(network: Network, leader: int) -> Network:
+def lead_network(network: LayeredNetwork, leader: int) -> LayeredNetwork:
     """Its output j is score `leader` minus score j. Its last weights are float64, each after one rounding.
 
     It shares its earlier layers with `network.exact`. One with a linear path is too large to keep for each class.
@@ -176,7 +186,7 @@ def lead_network(network: Network, leader: int) -> Network:
     return memoize(network, ("leads", leader), lambda: _lead_network(network.exact, leader))
 
 
-def _lead_network(exact: Network, leader: int) -> Network:
+def _lead_network(exact: LayeredNetwork, leader: int) -> LayeredNetwork:
     *earlier, last = exact.layers
     last = Layer({hop: w[leader] - w for hop, w in last.weights.items()}, last.bias[..., leader, None] - last.bias)
     path = exact.linear_path

@@ -13,12 +13,12 @@ import torch
 from torch import Tensor
 
 from lipcore.certification.lipschitz.bounds import weight_norms
-from lipcore.certification.robustness.interval_propagation import Box, carry_box, most_operations
+from lipcore.certification.robustness.interval_propagation import Box, most_operations, propagate_intervals
 from lipcore.certification.rounding.float_error import ACTIVATION_OPERATIONS
 from lipcore.graph.arrays import Ints
 from lipcore.models.examples import batches
 from lipcore.networks.activations import Activation
-from lipcore.networks.layered import CPU, Layer, Network
+from lipcore.networks.layered import CPU, Layer, LayeredNetwork
 from lipcore.numerics.rounding import UNDERFLOW_FLOOR, gamma, power_up
 from lipcore.operators.base import Operator
 from lipcore.operators.sparse import SparseOperator
@@ -44,18 +44,20 @@ class _Strip:
 
 def _strip(activation: Activation, box: Box, slack: float) -> _Strip:
     """Around the chord. R(z) − slope · z is extreme at an end or at the kink, or strays by its curvature."""
-    low, high = box.low, box.high
+    low = box.low
+    high = box.high
     points = torch.stack([low, high, torch.zeros_like(low).clamp(low, high)])
     values = activation.apply(points)
     slope = ((values[1] - values[0]) / (high - low)).nan_to_num(0, 0, 0).clamp(-1.1, 1.1)
     rest = values - slope * points
-    top, bottom = rest.amax(dim=0), rest.amin(dim=0)
+    top = rest.amax(dim=0)
+    bottom = rest.amin(dim=0)
     width = (top - bottom) / 2 + activation.curvature * (high - low) ** 2 / 8
     rounding = gamma(2 * ACTIVATION_OPERATIONS) * (values.abs() + 1.1 * points.abs()).amax(dim=0)
     return _Strip(slope, (top + bottom) / 2, width * (1 + gamma(8)) + rounding + UNDERFLOW_FLOOR, slack)
 
 
-def pass_work(network: Network, operator: Operator) -> float:
+def pass_work(network: LayeredNetwork, operator: Operator) -> float:
     """The multiplications of one pass, with dense ones at a quarter of the price."""
     return sum(
         max(layer.weights) * (operator.entries + 4 * operator.nodes) * min(layer.inputs, layer.outputs)
@@ -64,20 +66,20 @@ def pass_work(network: Network, operator: Operator) -> float:
     )
 
 
-def relaxation_work(network: Network, operator: Operator) -> float:
+def relaxation_work(network: LayeredNetwork, operator: Operator) -> float:
     """For one node. It is infinite where the method does not apply."""
     applies = isinstance(operator, SparseOperator) and network.activation.entrywise and network.runs
     return network.outputs * pass_work(network, operator) if applies else np.inf
 
 
 @torch.no_grad()
-def relaxed_box(network: Network, operator: Operator, box: Box, passed: list[Box], rows: Ints) -> Box:
-    """For the outputs at `rows`. `passed` is what `carry_box` gave for the same input."""
+def relaxed_box(network: LayeredNetwork, operator: Operator, box: Box, passed: list[Box], rows: Ints) -> Box:
+    """For the outputs at `rows`. `passed` is what `propagate_intervals` gave for the same input."""
     widest = network.widest
     operations = most_operations(network, operator) + widest * (max(len(one.weights) for one in network.layers) + 1)
     slack = 2 * gamma(len(network.layers) * (operations + operator.nodes * widest))
     strips = [_strip(network.activation, one, slack) for one in passed]
-    middle = carry_box(network, operator, Box(box.centre, slack * box.radius), steps=strips)[0]
+    middle = propagate_intervals(network, operator, Box(box.centre, slack * box.radius), steps=strips)[0]
     # Forming the input's box and scaling it lose a few roundings of its magnitude, which `middle` has room for.
     # Each backward pass holds [N, width] coefficients for each output of each row, so a few are taken at a time.
     asked = (rows[:, None] * network.outputs + np.arange(network.outputs)).ravel()
@@ -90,7 +92,7 @@ def relaxed_box(network: Network, operator: Operator, box: Box, passed: list[Box
     return Box(result.centre, result.padded(4))
 
 
-def _underflow(network: Network, operator: Operator, widths: list[Tensor]) -> float:
+def _underflow(network: LayeredNetwork, operator: Operator, widths: list[Tensor]) -> float:
     """The most that coefficients which underflowed could have added, had every later factor blown them up."""
     growth = power_up(max(operator.norm, 1.0), network.total_hops[-1])
     for layer in network.layers:
@@ -98,10 +100,12 @@ def _underflow(network: Network, operator: Operator, widths: list[Tensor]) -> fl
     return growth * _ALL_UNDERFLOW * (1 + sum(float(width.sum()) for width in widths))
 
 
-def _reach(network: Network, operator: Operator, radius: Tensor, strips: list[_Strip], asked: Tensor) -> Tensor:
+def _reach(network: LayeredNetwork, operator: Operator, radius: Tensor, strips: list[_Strip], asked: Tensor) -> Tensor:
     """The half-width of each output asked for, numbered row · outputs + output. Coefficients are [N, asked, width]."""
     assert isinstance(operator, SparseOperator)
-    back, nodes, outputs = operator.product(CPU, torch.float64).transpose, operator.nodes, network.outputs
+    back = operator.product(CPU, torch.float64).transpose
+    nodes = operator.nodes
+    outputs = network.outputs
     coefficients = radius.new_zeros(nodes, len(asked), outputs)
     coefficients[asked // outputs, torch.arange(len(asked)), asked % outputs] = 1
     if network.output_gain is not None:

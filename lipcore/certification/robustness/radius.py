@@ -15,7 +15,7 @@ from lipcore.certification.lipschitz.bounds import bound_on
 from lipcore.certification.lipschitz.node_slopes import node_slopes
 from lipcore.certification.rounding.forward import Outputs
 from lipcore.graph.arrays import Ints
-from lipcore.networks.layered import Network
+from lipcore.networks.layered import LayeredNetwork
 from lipcore.numerics.rounding import Floats, round_down, round_up
 from lipcore.operators.base import Operator
 from lipcore.operators.row_products import RowProducts
@@ -45,10 +45,11 @@ def by_leader(outputs: Outputs, nodes: Ints) -> Iterator[tuple[int, Ints, Floats
         yield leader, rows, margins
 
 
-_KEPT_ENTRIES, _KEPT_CLASSES = 2**20, 8
+_KEPT_ENTRIES = 2**20
+_KEPT_CLASSES = 8
 
 
-def _all_slopes(network: Network, operator: Operator, leader: int) -> Floats:
+def _all_slopes(network: LayeredNetwork, operator: Operator, leader: int) -> Floats:
     """They do not depend on the input, so they are kept for each network and graph."""
     return memoize(
         operator,
@@ -59,7 +60,7 @@ def _all_slopes(network: Network, operator: Operator, leader: int) -> Floats:
 
 
 def radii(
-    network: Network, operator: Operator, outputs: Outputs, nodes: Ints, *, table: RowProducts | None = None
+    network: LayeredNetwork, operator: Operator, outputs: Outputs, nodes: Ints, *, table: RowProducts | None = None
 ) -> Floats:
     """The radius of each of `nodes`, in the network's input units. A tie, a NaN or an infinity gives 0."""
 

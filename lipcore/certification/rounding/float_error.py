@@ -18,7 +18,7 @@ import numpy as np
 
 from lipcore.cache import memoize
 from lipcore.certification.lipschitz.bounds import weight_norms
-from lipcore.networks.layered import Layer, Network, in_float64
+from lipcore.networks.layered import Layer, LayeredNetwork, in_float64
 from lipcore.numerics.rounding import Floats, gamma, round_up
 from lipcore.operators.base import Operator
 
@@ -61,7 +61,7 @@ class _AtZero:
 
 
 @np.errstate(over="ignore", invalid="ignore")
-def float_error(network: Network, operator: Operator, input_sizes: Floats, offset_size: Floats) -> FloatError:
+def float_error(network: LayeredNetwork, operator: Operator, input_sizes: Floats, offset_size: Floats) -> FloatError:
     """`input_sizes` bounds each node's scaled input in norm, and `offset_size` that of its offset / scale.
 
     For a batch, `input_sizes` and `at_input` are [B, N].
@@ -78,12 +78,13 @@ def float_error(network: Network, operator: Operator, input_sizes: Floats, offse
     return FloatError(round_up(zero.error.at_input + rate * reached.T.reshape(shape), 2), zero.error.growth)
 
 
-def _find_at_zero(network: Network, operator: Operator, offset_size: Floats) -> _AtZero:
+def _find_at_zero(network: LayeredNetwork, operator: Operator, offset_size: Floats) -> _AtZero:
     # |x| + |offset| ≤ |x − offset| + 2 |offset|
     misread = round_up(gamma(INPUT_OPERATIONS) * 2 * offset_size, 4)
     # The columns: the magnitude, its growth per unit of distance, and the input's error.
     start = np.ones((operator.nodes, 3))
-    start[:, 0], start[:, 2] = 2 * misread + _UNDERFLOW_SIZE, misread
+    start[:, 0] = 2 * misread + _UNDERFLOW_SIZE
+    start[:, 2] = misread
     sizes, largest = _spread(network, operator, start, constants=True)
     operations = INPUT_OPERATIONS + len(network.extras) * math.ceil(math.sqrt(network.inputs))
     for layer in network.layers:
@@ -99,20 +100,23 @@ def _block_norms(path: Floats) -> Floats:
     return round_up(norms, path.shape[1] * path.shape[3] + 2)
 
 
-def _spread(network: Network, operator: Operator, start: Floats, *, constants: bool) -> tuple[Floats, float]:
+def _spread(network: LayeredNetwork, operator: Operator, start: Floats, *, constants: bool) -> tuple[Floats, float]:
     """The recursion's result for each column, and the largest size on the way. `constants` go into the first column."""
-    activation, sizes, largest = network.activation, start, 0.0
+    activation = network.activation
+    sizes = start
+    largest = 0.0
     for position, layer in enumerate(network.layers):
         if position and activation.slope != 1:
             sizes = round_up(activation.slope * sizes, 1)
-        norms, total = weight_norms(layer), np.zeros(sizes.shape)
+        norms = weight_norms(layer)
+        total = np.zeros(sizes.shape)
         if constants:
             total[:, 0] = np.linalg.norm(in_float64(layer.bias), axis=-1) + _UNDERFLOW_SIZE
         if constants and position:
             sizes[:, 0] += activation.at_zero * math.sqrt(layer.inputs)
         for hop in range(max(norms) + 1):
             if hop:
-                sizes = operator.carry(sizes)
+                sizes = operator.propagate_magnitudes(sizes)
                 sizes += _UNDERFLOW_SIZE
             if hop in norms:
                 total += norms[hop] * sizes

@@ -27,7 +27,8 @@ class Constant:
 
     def rows(self, name: str) -> list[tuple[int, list[float]]]:
         """The rows of a number or a matrix, each with its line."""
-        rows, line = [], self.line
+        rows = []
+        line = self.line
         for text in self.text.strip("[]").split("\n"):
             for row in text.replace(_JOINED, " ").replace(",", " ").split(";"):
                 cells = row.split()
@@ -43,7 +44,9 @@ def read_constants(source: str) -> dict[str, Constant]:
     """By name, without the name of the structure that the file returns."""
     text = _without_comments(source.replace("\N{NO-BREAK SPACE}", " "))
     constants: dict[str, Constant] = {}
-    position, line, prefix = 0, 1, "mpc."
+    position = 0
+    line = 1
+    prefix = "mpc."
     while True:
         space = _SPACE.match(text, position)
         start = space.end() if space else position
@@ -84,7 +87,8 @@ def _lines_in(text: str) -> int:
 
 def _without_comments(source: str) -> str:
     """Also with every string emptied, since none is read."""
-    parts, depth = [], 0
+    parts = []
+    depth = 0
     for line in source.split("\n"):
         depth += line.strip() == "%{"
         code = "" if depth else _NOISE.sub(lambda found: "''" if found[1] else _JOINED if found[2] else "", line)

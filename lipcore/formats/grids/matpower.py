@@ -10,7 +10,10 @@ from lipcore.formats.grids.matlab import Constant, read_constants
 from lipcore.formats.reading import Reading
 from lipcore.powerflow.case import Circuit, Device, Parameters
 
-_PQ, _PV, _SLACK, _ISOLATED = 1, 2, 3, 4
+_PQ = 1
+_PV = 2
+_SLACK = 3
+_ISOLATED = 4
 _COLUMNS = {
     "baseMVA": {"baseMVA": 0},
     "bus": {"bus_i": 0, "type": 1, "Pd": 2, "Qd": 3, "Gs": 4, "Bs": 5, "Vm": 7},
@@ -35,9 +38,11 @@ def read_matpower(text: str, reading: Reading) -> Grid:
     bases = [row["baseMVA"] for _, row in _table(constants, "baseMVA")]
     if len(bases) != 1 or bases[0] <= 0:
         raise InputError(f"In grid, mpc.baseMVA is {bases}, but must be one positive number, such as 100.")
-    grid, kinds = Grid(bases[0], {}), {}
+    grid = Grid(bases[0], {})
+    kinds = {}
     for where, row in _table(constants, "bus"):
-        number, kind = int(row["bus_i"]), row["type"]
+        number = int(row["bus_i"])
+        kind = row["type"]
         if number != row["bus_i"] or number in grid.buses:
             raise InputError(
                 f"{where} has the number {row['bus_i']:.15g}, but each bus must have its own whole number."
@@ -123,7 +128,8 @@ def _table(constants: Mapping[str, Constant], name: str) -> list[_Row]:
         raise InputError(
             f"grid has no mpc.{name}, but a MATPOWER case must. Send the whole case, as savecase writes it."
         )
-    rows, columns = constants[name].rows(f"mpc.{name}"), _COLUMNS[name]
+    rows = constants[name].rows(f"mpc.{name}")
+    columns = _COLUMNS[name]
     table = []
     for line, cells in rows:
         where = f"grid, line {line}: this row of mpc.{name}"

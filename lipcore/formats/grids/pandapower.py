@@ -148,7 +148,8 @@ def _add_impedance(element: Element, grid: Grid) -> Circuit | None:
 def _add_powers(network: Network, grid: Grid) -> None:
     for table, (sign, active, reactive) in _POWERS.items():
         for element in network.in_service(table):
-            bus, factor = grid.buses[element.bus("bus", grid)], sign * element.number("scaling", 1)
+            bus = grid.buses[element.bus("bus", grid)]
+            factor = sign * element.number("scaling", 1)
             bus.p_mw += factor * sum(map(element.number, active))
             bus.q_mvar += factor * sum(element.number(column, 0) for column in reactive)
     for element in (*network.in_service("gen"), *network.in_service("ext_grid")):

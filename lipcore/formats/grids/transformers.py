@@ -31,21 +31,26 @@ def add_transformer(
             "evaluated. Write the values for its present tap into the table, and turn the characteristic off."
         )
     if element.table == "trafo":
-        parallel, rating = element.positive("parallel", 1), element.positive("sn_mva")
-        impedances, shifts = _two_windings(element, rating * parallel), {"lv": element.number("shift_degree", 0)}
+        parallel = element.positive("parallel", 1)
+        rating = element.positive("sn_mva")
+        impedances = _two_windings(element, rating * parallel)
+        shifts = {"lv": element.number("shift_degree", 0)}
     else:
-        parallel, rating = 1, element.positive("sn_hv_mva")
+        parallel = 1
+        rating = element.positive("sn_hv_mva")
         impedances = _three_windings(element)
         shifts = {side: element.number(f"shift_{side}_degree", 0) for side in ("mv", "lv")}
     legs = []
     for side, impedance in impedances.items():
-        bus, tap = element.bus(f"{side}_bus", grid), _tap(element, "tap", side) * _tap(element, "tap2", side)
+        bus = element.bus(f"{side}_bus", grid)
+        tap = _tap(element, "tap", side) * _tap(element, "tap2", side)
         ratio = tap * cmath.rect(element.positive(f"vn_{side}_kv") / bus_kv[bus], -math.radians(shifts.get(side, 0)))
         if element.flag("tap_at_star_point"):
             impedance /= abs(tap) ** 2
         if bus not in opened and grid.buses[bus].in_service:
             legs.append(_Leg(bus, impedance * grid.base_mva, ratio))
-    loss, total = element.number("pfe_kw", 0) / 1000, element.number("i0_percent", 0) / 100 * rating
+    loss = element.number("pfe_kw", 0) / 1000
+    total = element.number("i0_percent", 0) / 100 * rating
     magnetising = complex(loss, -math.sqrt(max(total**2 - loss**2, 0))) * parallel / grid.base_mva
     grid.idle += len(legs) < 2
     for one, other in combinations(legs, 2):
@@ -73,7 +78,8 @@ def _circuit(high: _Leg, low: _Leg, magnetising: complex) -> Circuit | None:
 
 def _short_circuit(element: Element, side: str, rating: float) -> complex:
     """The impedance between two windings, per unit on 1 MVA."""
-    total, resistance = element.number(f"vk{side}_percent"), element.number(f"vkr{side}_percent")
+    total = element.number(f"vk{side}_percent")
+    resistance = element.number(f"vkr{side}_percent")
     if abs(resistance) > abs(total):
         raise element.fault(f"vkr{side}_percent", f"at most its vk{side}_percent")
     return complex(resistance, math.copysign(math.sqrt(total**2 - resistance**2), total)) / 100 / rating

@@ -37,9 +37,11 @@ def read_delimited(file: str, content: bytes, reading: Reading, skip: int | None
         )
     lines = text.count("\n") + 1
     reading.check_table(file, cells=lines)
-    start, separator = skip or 0, _SEPARATORS.get(reading.options.separator or "")
+    start = skip or 0
+    separator = _SEPARATORS.get(reading.options.separator or "")
     if declared := re.match(r'"?sep=([\t;|, ])"?[\t;|,]*\n', text):
-        start, separator = max(start, 1), separator or declared[1]
+        start = max(start, 1)
+        separator = separator or declared[1]
     separator = separator or _guess_separator(text, start)
     if separator == " ":
         text = text.replace("\t", " ")
@@ -50,7 +52,9 @@ def read_delimited(file: str, content: bytes, reading: Reading, skip: int | None
         start = _skip_title(file, text, separator, start, reading)
 
     lookup: dict[str, int] = defaultdict(count().__next__)
-    cells, lengths, rows = array("i"), array("q"), array("q")
+    cells = array("i")
+    lengths = array("q")
+    rows = array("q")
     due = 0
     for number, row in _rows(file, text, separator, start):
         if not rows and row[0].startswith("# "):

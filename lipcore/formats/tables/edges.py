@@ -19,7 +19,8 @@ _LIGHTEST = 0.1
 
 def read_edges(table: Table, sensors: Sensors, reading: Reading) -> dict[str, Any]:
     links = (read_matrix if is_matrix(table, sensors, reading) else read_list)(table, sensors, reading)
-    nodes, how = len(sensors), reading.options.merge_edges
+    nodes = len(sensors)
+    how = reading.options.merge_edges
     values = np.ones(len(links.rows)) if links.values is None else links.values
     directed = reading.options.directed
     if directed is None:
@@ -35,7 +36,8 @@ def read_edges(table: Table, sensors: Sensors, reading: Reading) -> dict[str, An
     weights = merged[:, 0]
     if links.distances:
         weights = _closeness(weights, values, reading)
-        distinct, weights = distinct[weights >= _LIGHTEST], weights[weights >= _LIGHTEST]
+        distinct = distinct[weights >= _LIGHTEST]
+        weights = weights[weights >= _LIGHTEST]
     index = np.stack(np.divmod(distinct, nodes))
     return {"edge_index": index, "edge_weight": weights, "directed": directed, "node_ids": links.ids}
 
@@ -47,7 +49,8 @@ def _is_directed(links: Links, values: Array, nodes: int, reading: Reading) -> b
     reverse = keys % nodes * nodes + keys // nodes
     mirror = np.searchsorted(keys, reverse).clip(max=len(keys) - 1)
     both = keys[mirror] == reverse
-    one_way, unequal = np.count_nonzero(~both), np.count_nonzero(both & (value[mirror] != value)) // 2
+    one_way = np.count_nonzero(~both)
+    unequal = np.count_nonzero(both & (value[mirror] != value)) // 2
     if not one_way and not unequal:
         return False
     # In a list of weights, a single unequal pair is more likely a slip, and is refused as one.

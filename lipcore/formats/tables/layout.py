@@ -30,7 +30,8 @@ def with_header(table: Table, reading: Reading, known: Collection[str]) -> Table
 
 
 def _has_header(table: Table, reading: Reading, known: Collection[str]) -> bool:
-    kinds, top = table.text_kinds[table.codes[0]], table.top
+    kinds = table.text_kinds[table.codes[0]]
+    top = table.top
     named = not {*_TIME_NAMES, *ID_NAMES}.isdisjoint(map(plain_name, top))
     fractions = any(kind == NUMBER and not is_whole(cell) for kind, cell in zip(kinds, top, strict=True))
     if named or (table.has_words_over_values() and not fractions) or (kinds == TEXT).all():

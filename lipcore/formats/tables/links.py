@@ -60,7 +60,8 @@ def read_list(table: Table, sensors: Sensors, reading: Reading) -> Links:
             raise InputError(f"edge_columns is {show(stated)}, but must be a source, a target and perhaps a value.")
     else:
         columns = _guess_columns(table, columns, reading)
-    (sources, source), (targets, target) = table.ids(columns[0]), table.ids(columns[1])
+    (sources, source) = table.ids(columns[0])
+    (targets, target) = table.ids(columns[1])
     ids = sensors.ids or _numbered(len(sensors), [*sources, *targets], reading)
     ends = np.stack(
         [
@@ -125,7 +126,8 @@ def _has_header(table: Table, sensors: Sensors, reading: Reading) -> bool:
     if table.separator is None or reading.options.edges_header is not None:
         return table.separator is None or bool(reading.options.edges_header)
     known = set(sensors.ids or ())
-    top, kinds = table.top, table.text_kinds[table.codes[0]]
+    top = table.top
+    kinds = table.text_kinds[table.codes[0]]
     if end_columns(table) and not known.issuperset(top[:2]):
         return True
     header = bool((kinds != NUMBER).all() and (kinds == TEXT).any()) and not known.intersection(map(as_id, top))

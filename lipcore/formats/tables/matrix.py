@@ -69,7 +69,8 @@ def read_matrix(table: Table, sensors: Sensors, reading: Reading) -> Links:
 
     values = read_numbers(body, columns, reading, finite=False)
     apart = sources[:, None] != targets
-    between, own = values[apart], values[~apart]
+    between = values[apart]
+    own = values[~apart]
     # Every sensor is at some distance from every other, and at none from itself.
     likely = not (own > 0).any() and (np.isinf(between).any() or ((between > 0).all() and (between > 1).any()))
     is_flags = not reading.options.edge_values and np.isin(values[~np.isnan(values)], (0, 1)).all()

@@ -29,7 +29,8 @@ _PARTS |= {"test": TEST, "": UNUSED, **{str(part): part for part in (TRAIN, VALI
 def read_nodes(table: Table, reading: Reading, *, known: Collection[str] | None = None) -> Sensors:
     """Each node's features and label. For new readings, which need no label, `known` is the graph's ids."""
     table = _with_header(table, reading)
-    columns, targets = kept_columns(table, reading), named_targets(table, reading)
+    columns = kept_columns(table, reading)
+    targets = named_targets(table, reading)
     if reading.options.id_column:
         id_column: int | None = table.find("id_column", reading.options.id_column)
     elif (id_column := column_of_ids(known, table, columns) if known else None) is None:

@@ -10,16 +10,25 @@ from typing import Any
 _TRUE, _FALSE, _BYTE, _I16, _I32, _I64, _DOUBLE, _BINARY, _LIST = range(1, 10)
 _STRUCTURE = 12
 
-_GROUPS, _COLUMNS, _RECORD = (4, _LIST), (1, _LIST), (3, _STRUCTURE)
+_GROUPS = (4, _LIST)
+_COLUMNS = (1, _LIST)
+_RECORD = (3, _STRUCTURE)
 """A field is known by its number and its kind. These lead from the footer to a column in a row group."""
 
-_VALUES, _DATA_START, _DICTIONARY_START = (5, _I64), (9, _I64), (11, _I64)
-_TYPE, _UNPACKED, _PACKED, _DICTIONARY, _COUNT = (1, _I32), (2, _I32), (3, _I32), (7, _STRUCTURE), (1, _I32)
+_VALUES = (5, _I64)
+_DATA_START = (9, _I64)
+_DICTIONARY_START = (11, _I64)
+_TYPE = (1, _I32)
+_UNPACKED = (2, _I32)
+_PACKED = (3, _I32)
+_DICTIONARY = (7, _STRUCTURE)
+_COUNT = (1, _I32)
 _DATA = {0: (5, _STRUCTURE), 3: (8, _STRUCTURE)}
 """For each type of page that holds rows, the field that counts them."""
 
 _ENTRY_BYTES = 16
-_DEEPEST, _MOST_FIELDS = 16, 1000
+_DEEPEST = 16
+_MOST_FIELDS = 1000
 
 
 def footer_size(content: bytes) -> int:
@@ -32,7 +41,8 @@ def page_sizes(content: bytes) -> Iterator[tuple[int, int]]:
     for group in reader.structure()[_GROUPS]:
         for column, chunk in enumerate(group[_COLUMNS]):
             record = chunk[_RECORD]
-            start, left = record[_DATA_START], record[_VALUES]
+            start = record[_DATA_START]
+            left = record[_VALUES]
             reader.position = min(start, record.get(_DICTIONARY_START) or start)
             while left > 0:
                 header = reader.structure()
@@ -46,10 +56,13 @@ def page_sizes(content: bytes) -> Iterator[tuple[int, int]]:
 
 class _Reader:
     def __init__(self, content: bytes, position: int) -> None:
-        self._content, self.position, self._unread = content, position, len(content)
+        self._content = content
+        self.position = position
+        self._unread = len(content)
 
     def _byte(self) -> int:
-        self.position, self._unread = self.position + 1, self._unread - 1
+        self.position = self.position + 1
+        self._unread = self._unread - 1
         if self._unread < 0 or self.position < 1:
             raise ValueError("its pages overlap, or start before the file")
         return self._content[self.position - 1]
@@ -63,7 +76,8 @@ class _Reader:
         raise ValueError("a number does not end")
 
     def structure(self, depth: int = 0) -> dict[tuple[int, int], Any]:
-        fields, field = dict[tuple[int, int], Any](), 0
+        fields = dict[tuple[int, int], Any]()
+        field = 0
         while mark := self._byte():
             step, kind = divmod(mark, 16)
             field = field + step if step else self._value(_I16, depth)

@@ -13,7 +13,8 @@ from lipcore.formats.tables.table import Table, tidy
 
 MAGIC = b"PAR1"
 
-_CELL_BYTES, _TEXT_BYTES = 8, 32
+_CELL_BYTES = 8
+_TEXT_BYTES = 32
 """What is charged for each cell, and for each different value."""
 
 _FOOTER_GROWTH = 256
@@ -40,7 +41,8 @@ def read_parquet(file: str, content: bytes, reading: Reading) -> Table:
 
 
 def _read(file: str, content: bytes, source: Any, reading: Reading) -> Table:
-    schema, rows = source.schema_arrow, source.metadata.num_rows
+    schema = source.schema_arrow
+    rows = source.metadata.num_rows
     for column in schema:
         if column.type.num_fields:
             raise InputError(
@@ -55,10 +57,12 @@ def _read(file: str, content: bytes, source: Any, reading: Reading) -> Table:
 
     lookup: dict[str, int] = defaultdict(count().__next__)
     names = ["" if name.startswith("__index_level_") else name for name in schema.names]
-    parts, size = [np.array([[lookup[name] for name in names]], np.int32)], 0
+    parts = [np.array([[lookup[name] for name in names]], np.int32)]
+    size = 0
     read = 0
     for batch in source.iter_batches(at_once, use_threads=False):
-        read, columns = read + len(batch), []
+        read = read + len(batch)
+        columns = []
         if max(len(parts) - 1, rows // at_once) * len(schema) > _MOST_PIECES:
             raise TooLargeError(
                 f"{file} has pages of up to {longest:,} bytes, so its {rows:,} rows would be read in more than "
@@ -87,9 +91,11 @@ def _read(file: str, content: bytes, source: Any, reading: Reading) -> Table:
 
 def _longest_row(content: bytes, source: Any, what: str, reading: Reading) -> int:
     """The most bytes of text that a row can have: no value is longer than its page, however it is packed."""
-    largest, total = [0] * source.metadata.num_columns, 0
+    largest = [0] * source.metadata.num_columns
+    total = 0
     for position, size in page_sizes(content):
-        largest[position], total = max(largest[position], size), total + size
+        largest[position] = max(largest[position], size)
+        total = total + size
         reading.check_size(total, what)
     longest = 1
     for column, page in zip(source.schema, largest, strict=True):

@@ -85,20 +85,26 @@ def _each(parse: Callable[[int], datetime], count: int, fault: _Fault) -> list[d
 
 
 def _guess_unit(table: Table, column: int, texts: list[str], values: Array, reading: Reading) -> str:
-    low, high, name = values.min(), values.max(), plain_name(table.name(column))
+    low = values.min()
+    high = values.max()
+    name = plain_name(table.name(column))
     units = [
         unit for unit, per in _PER_SECOND.items() if _LIKELY_SECONDS[0] <= low / per <= high / per <= _LIKELY_SECONDS[1]
     ]
     if name in _COUNTS and not units:
         return "step"
     if all(_DIGITS.fullmatch(as_id(text)) for text in texts):
-        unit, meaning = "digits", "the digits of a date"
+        unit = "digits"
+        meaning = "the digits of a date"
     elif units:
-        unit, meaning = units[0], f"Unix time in {units[0]}"
+        unit = units[0]
+        meaning = f"Unix time in {units[0]}"
     elif _LIKELY_DAYS[0] <= low <= high <= _LIKELY_DAYS[1] and ("dat" in name or (values % 1).any()):
-        unit, meaning = "spreadsheet", "a spreadsheet's day numbers"
+        unit = "spreadsheet"
+        meaning = "a spreadsheet's day numbers"
     else:
-        unit, meaning = "step", "a count that gives only the order"
+        unit = "step"
+        meaning = "a count that gives only the order"
     reading.guess(f"In {table.file}, {table.label(column)} is read as {meaning}.", "set time_unit")
     return unit
 

@@ -75,7 +75,8 @@ def check_names(table: Table, columns: Sequence[int], names: Sequence[str]) -> N
 
 def read_values(table: Table, columns: Sequence[int], targets: Sequence[int], reading: Reading) -> Values:
     """`targets` become labels, and the other numeric `columns` become features."""
-    offered, taken = set(columns), set(targets)
+    offered = set(columns)
+    taken = set(targets)
     for target in targets:
         if target not in offered:
             raise InputError(

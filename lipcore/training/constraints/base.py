@@ -12,10 +12,10 @@ from torch import Tensor
 
 from lipcore.networks.activations import ACTIVATIONS
 from lipcore.networks.device_graph import AnyNetwork
-from lipcore.networks.layered import Layer, Network
+from lipcore.networks.layered import Layer, LayeredNetwork
 from lipcore.numerics.adam import Adam
-from lipcore.training.setup.hyperparameters import Recipe
-from lipcore.training.setup.plan import Plan
+from lipcore.training.setup.hyperparameters import Hyperparameters
+from lipcore.training.setup.plan import TrainingPlan
 
 _CONSTANT_SPEED = 15.0
 """A pooled bias must cancel what all of a graph's nodes add, so it moves this much faster than a weight."""
@@ -24,19 +24,20 @@ _CONSTANT_SPEED = 15.0
 class PooledBias:
     """For `sum` pooling. Otherwise it has no parameter."""
 
-    def __init__(self, plan: Plan, device: torch.device) -> None:
-        self._unit, sums = _CONSTANT_SPEED * plan.pooling_gain, plan.options.pooling == "sum"
+    def __init__(self, plan: TrainingPlan, device: torch.device) -> None:
+        self._unit = _CONSTANT_SPEED * plan.pooling_gain
+        sums = plan.options.pooling == "sum"
         self.parameters = [torch.zeros(plan.labels.outputs, device=device, requires_grad=True)] if sums else []
 
     def value(self) -> Tensor | None:
         return self.parameters[0] * self._unit if self.parameters else None
 
-    def load(self, network: Network) -> None:
+    def load(self, network: LayeredNetwork) -> None:
         if network.pooled_bias is not None:
             self.parameters[0].copy_(network.pooled_bias / self._unit)
 
 
-class Parameters(ABC):
+class TrainableWeights(ABC):
     """Free parameters that stand for a network in training units, which meets `limit` in the bound's units."""
 
     limit: float | None = None
@@ -88,19 +89,23 @@ class Parameters(ABC):
             parameter.copy_(value)
 
 
-class Weights(Parameters):
+class LayeredWeights(TrainableWeights):
     """Of a layered network."""
 
-    def __init__(self, plan: Plan, recipe: Recipe, device: torch.device) -> None:
-        self.recipe, self.hops = recipe, plan.options.layer_hops
-        widths = [plan.examples.frame.columns, *recipe.hidden, plan.labels.outputs]
+    def __init__(self, plan: TrainingPlan, hyperparameters: Hyperparameters, device: torch.device) -> None:
+        self.hyperparameters = hyperparameters
+        self.hops = plan.options.layer_hops
+        widths = [plan.examples.layout.columns, *hyperparameters.hidden, plan.labels.outputs]
         self.shapes = [(plan.options.rows_per_unit * outputs, inputs) for inputs, outputs in pairwise(widths)]
         self.biases = torch.zeros(sum(rows for rows, _ in self.shapes), device=device, requires_grad=True)
         self.operator_norm = plan.operator.norm / plan.operator_gain
-        self.activation_gain: float = ACTIVATIONS[recipe.activation].slope ** len(recipe.hidden) * plan.pooling_factor
+        self.activation_gain: float = (
+            ACTIVATIONS[hyperparameters.activation].slope ** len(hyperparameters.hidden) * plan.pooling_factor
+        )
         """What the activations and the pooling multiply the bound by."""
         self.generator = torch.Generator().manual_seed(plan.options.seed)
-        self.dead, self.trusted = plan.dead, plan.trusted
+        self.dead = plan.dead
+        self.trusted = plan.trusted
         self._node_biases: list[Tensor] = []
         self._gains: dict[str, Tensor] = {}
         if plan.options.per_node:
@@ -115,7 +120,8 @@ class Weights(Parameters):
             into, out_of = (np.tile(side.spread, plan.graph.nodes) for side in (plan.inputs, plan.outputs))
             self._path = torch.from_numpy(plan.path * into[:, None] / out_of).to(device, torch.float32)
         # A norm in the bound's units is one in training units, up to these factors, which keep signals near 1.
-        input_size, output_size = plan.inputs.typical_spread(plan.trusted), plan.outputs.typical_spread()
+        input_size = plan.inputs.typical_spread(plan.trusted)
+        output_size = plan.outputs.typical_spread()
         columns = np.where(plan.dead, 0, np.where(plan.trusted, 1, plan.inputs.spread / input_size))
         self.column_factors = torch.from_numpy(columns).to(device, torch.float32)
         self.row_factors = torch.from_numpy(output_size / plan.outputs.spread).to(device, torch.float32)[:, None]
@@ -158,8 +164,9 @@ class Weights(Parameters):
     @torch.no_grad()
     def load(self, network: AnyNetwork) -> None:
         """A hop that a layer lacks stays absent."""
-        assert isinstance(network, Network)
-        layers, holder = network.layers, (self._node_biases or [self.biases])[0]
+        assert isinstance(network, LayeredNetwork)
+        layers = network.layers
+        holder = (self._node_biases or [self.biases])[0]
         self._absent = {(at, hop) for at, one in enumerate(layers) for hop in self.hops if hop not in one.weights}
         for bias, layer in zip(self._by_layer(holder), layers, strict=True):
             bias.copy_(layer.bias)
@@ -170,15 +177,16 @@ class Weights(Parameters):
         pairs = zip(layers, blank, strict=True)
         self.load_matrices([torch.stack([one.weights.get(hop, zero) for hop in self.hops]) for one, zero in pairs])
 
-    def network(self) -> Network:
+    def network(self) -> LayeredNetwork:
         biases = self._by_layer(sum(self._node_biases, self.biases))
         layers = tuple(
             Layer({hop: w for hop, w in zip(self.hops, block, strict=True) if (at, hop) not in self._absent}, bias)
             for at, (block, bias) in enumerate(zip(self.matrices(), biases, strict=True))
         )
-        gains, trusted = self._gains, tuple(np.flatnonzero(self.trusted).tolist())
+        gains = self._gains
+        trusted = tuple(np.flatnonzero(self.trusted).tolist())
         extras = gains.get("input_gain"), gains.get("output_gain"), self._path
-        return Network(layers, self.recipe.activation, *extras, trusted, self._constant.value())
+        return LayeredNetwork(layers, self.hyperparameters.activation, *extras, trusted, self._constant.value())
 
     @torch.no_grad()
     def step(self, optimiser: Adam) -> None:

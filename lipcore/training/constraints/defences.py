@@ -5,14 +5,14 @@ import math
 import torch
 from torch import Tensor
 
-from lipcore.training.constraints.base import Weights
-from lipcore.training.setup.hyperparameters import Recipe
-from lipcore.training.setup.plan import Plan
+from lipcore.training.constraints.base import LayeredWeights
+from lipcore.training.setup.hyperparameters import Hyperparameters
+from lipcore.training.setup.plan import TrainingPlan
 
 
-class _FreeWeights(Weights):
-    def __init__(self, plan: Plan, recipe: Recipe, device: torch.device) -> None:
-        super().__init__(plan, recipe, device)
+class _FreeWeights(LayeredWeights):
+    def __init__(self, plan: TrainingPlan, hyperparameters: Hyperparameters, device: torch.device) -> None:
+        super().__init__(plan, hyperparameters, device)
         blocks = [self.glorot(len(self.hops), *shape) for shape in self.shapes]
         blocks[0][:, :, torch.from_numpy(self.dead)] = 0
         self._blocks = [block.to(device).requires_grad_() for block in blocks]
@@ -41,8 +41,8 @@ class _SpectralWeights(_FreeWeights):
     product bound equal it. Without one, every layer keeps a norm of 1 on signals of a typical size.
     """
 
-    def __init__(self, plan: Plan, recipe: Recipe, device: torch.device) -> None:
-        super().__init__(plan, recipe, device)
+    def __init__(self, plan: TrainingPlan, hyperparameters: Hyperparameters, device: torch.device) -> None:
+        super().__init__(plan, hyperparameters, device)
         self._reach = torch.tensor([self.operator_norm**hop or 1.0 for hop in self.hops], device=device)
 
     def load_matrices(self, blocks: list[Tensor]) -> None:
@@ -58,4 +58,4 @@ class _SpectralWeights(_FreeWeights):
         return self.limit or self.unit_bound
 
 
-DEFENCE_WEIGHTS: dict[str, type[Weights]] = {"spectral": _SpectralWeights, "rgcn": _FreeWeights}
+DEFENCE_WEIGHTS: dict[str, type[LayeredWeights]] = {"spectral": _SpectralWeights, "rgcn": _FreeWeights}

@@ -56,7 +56,8 @@ def project(
         ahead = dual + count / (count + 1 + ALPHA) * (dual - previous)
         weights = np.maximum(sizes - per_hop * (after.T @ ahead @ before.T), 0)
         image = after @ (per_hop * weights).sum(axis=0) @ before
-        previous, dual = dual, step * excess(ahead / step + image, bound)
+        previous = dual
+        dual = step * excess(ahead / step + image, bound)
         if abs(norm_estimate(image) - bound) < tolerance * bound:
             break
     return weights, dual

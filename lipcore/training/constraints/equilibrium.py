@@ -9,15 +9,15 @@ from torch import Tensor
 
 from lipcore.certification.equilibrium.verified_solve import row_sum
 from lipcore.networks.device_graph import AnyNetwork
-from lipcore.networks.equilibrium import Equilibrium, StateLayer
-from lipcore.networks.layered import Layer, Network, in_float64
+from lipcore.networks.equilibrium import EquilibriumNetwork, StateLayer
+from lipcore.networks.layered import Layer, LayeredNetwork, in_float64
 from lipcore.numerics.adam import Adam
 from lipcore.numerics.rounding import Floats
 from lipcore.training.constraints import dfb
-from lipcore.training.constraints.base import Parameters, PooledBias
+from lipcore.training.constraints.base import PooledBias, TrainableWeights
 from lipcore.training.constraints.projected import DFB_ITERATIONS, DFB_TOLERANCE, NEAR_LIMIT
-from lipcore.training.setup.hyperparameters import Recipe
-from lipcore.training.setup.plan import Plan
+from lipcore.training.setup.hyperparameters import Hyperparameters
+from lipcore.training.setup.plan import TrainingPlan
 
 _STATE_START = 0.3
 """U starts at this share of its usual size, so that the first solves converge."""
@@ -27,11 +27,14 @@ _STATE_DECAY = 1.0
 points, and free states then remember labels in the choice between them."""
 
 
-class EquilibriumWeights(Parameters):
-    def __init__(self, plan: Plan, recipe: Recipe, device: torch.device) -> None:
-        options, generator = plan.options, torch.Generator().manual_seed(plan.options.seed)
-        width, attr = options.message_width or 1, plan.graph.edges.attr
-        self._contraction, self._trusted = options.contraction, tuple(np.flatnonzero(plan.trusted).tolist())
+class EquilibriumWeights(TrainableWeights):
+    def __init__(self, plan: TrainingPlan, hyperparameters: Hyperparameters, device: torch.device) -> None:
+        options = plan.options
+        generator = torch.Generator().manual_seed(plan.options.seed)
+        width = options.message_width or 1
+        attr = plan.graph.edges.attr
+        self._contraction = options.contraction
+        self._trusted = tuple(np.flatnonzero(plan.trusted).tolist())
         self._mu, self._d = (one / plan.operator_gain for one in (plan.operator.norm, row_sum(plan.operator)))
         self._into = torch.from_numpy(np.diag(~plan.trusted / plan.inputs.spread)).to(device)
         self._out_of = torch.from_numpy(np.diag(plan.outputs.spread * plan.pooling_factor)).to(device)
@@ -41,7 +44,7 @@ class EquilibriumWeights(Parameters):
             return (uniform * torch.tensor(factor)).to(device, torch.float32).requires_grad_()
 
         self._states = []
-        for position, (inputs, states) in enumerate(pairwise([len(plan.dead), *recipe.hidden])):
+        for position, (inputs, states) in enumerate(pairwise([len(plan.dead), *hyperparameters.hidden])):
             live = 1.0 if position else np.where(plan.dead, 0.0, 1.0)
             self._states.append(
                 StateLayer(
@@ -55,7 +58,7 @@ class EquilibriumWeights(Parameters):
             )
         self._readout = [
             Layer({0: draw(outputs, inputs)}, torch.zeros(outputs, device=device, requires_grad=True))
-            for inputs, outputs in pairwise([recipe.hidden[-1], width, plan.labels.outputs])
+            for inputs, outputs in pairwise([hyperparameters.hidden[-1], width, plan.labels.outputs])
         ]
         self._constant = PooledBias(plan, device)
         self.duals: dict[tuple[str, int], Floats] = {}
@@ -70,7 +73,7 @@ class EquilibriumWeights(Parameters):
 
     @torch.no_grad()
     def load(self, network: AnyNetwork) -> None:
-        assert isinstance(network, Equilibrium)
+        assert isinstance(network, EquilibriumNetwork)
         for layer, theirs in zip(self._states, network.states, strict=True):
             for name, tensor in layer.named.items():
                 tensor.copy_(theirs.named.get(name, torch.zeros(())))
@@ -106,19 +109,21 @@ class EquilibriumWeights(Parameters):
 
     @torch.no_grad()
     def constrain(self, limit: float | None) -> None:
-        self.limit, self.duals = limit, {}
+        self.limit = limit
+        self.duals = {}
         if limit is not None and (envelope := float(self._envelope(self._contracted()))) > limit:
             groups = [*([one.own, one.neighbour] for one in self._states), *([one.weights[0]] for one in self._readout)]
             for weight in (weight for group in groups for weight in group):
                 weight *= (limit / envelope) ** (1 / len(groups))
 
-    def network(self) -> Equilibrium:
-        states, (first, last) = self._contracted(), self._readout
+    def network(self) -> EquilibriumNetwork:
+        states = self._contracted()
+        (first, last) = self._readout
         if self.limit is not None and (envelope := self._envelope(states)) > NEAR_LIMIT * self.limit:
             # This is 1 within the limit, but it takes the gradient along the constraint.
             last = Layer({0: last.weights[0] * (envelope.detach().clamp(max=self.limit) / envelope).float()}, last.bias)
-        readout = Network((first, last), "tanh", pooled_bias=self._constant.value())
-        return Equilibrium(tuple(states), readout, self._trusted)
+        readout = LayeredNetwork((first, last), "tanh", pooled_bias=self._constant.value())
+        return EquilibriumNetwork(tuple(states), readout, self._trusted)
 
     @torch.no_grad()
     def bound(self) -> float:
@@ -143,8 +148,10 @@ class EquilibriumWeights(Parameters):
             excess = max(dfb.norm_estimate(_chain(factors)) / self.limit, 1) if len(self._states) > 1 else 1
             for position, layer in enumerate(self._states):
                 # Each layer gives up an equal share. If the first gave up all, it would end with no input.
-                at, limit = 1 + 2 * position, self.limit * excess ** (1 - (position + 1) / len(self._states))
-                weights, coefficients = [layer.own, layer.neighbour], [self._d, self._mu]
+                at = 1 + 2 * position
+                limit = self.limit * excess ** (1 - (position + 1) / len(self._states))
+                weights = [layer.own, layer.neighbour]
+                coefficients = [self._d, self._mu]
                 factors[at] = self._project(
                     ("input", position), weights, coefficients, factors[at + 1 :], factors[:at], limit
                 )
@@ -159,7 +166,9 @@ class EquilibriumWeights(Parameters):
         limit: float,
     ) -> Floats:
         """On ‖later · Σ_k c_k |W_k| · earlier‖ ≤ limit, keeping the signs. It gives the new sum."""
-        after, before, shares = _chain(later), _chain(earlier), np.array(coefficients)
+        after = _chain(later)
+        before = _chain(earlier)
+        shares = np.array(coefficients)
         sizes = np.abs([in_float64(weight) for weight in weights])
         if dfb.norm_estimate(after @ np.tensordot(shares, sizes, 1) @ before) > limit:
             sizes, self.duals[key] = dfb.project(

@@ -11,9 +11,9 @@ import torch
 from torch import Tensor
 
 from lipcore.numerics.adam import Adam
-from lipcore.training.constraints.base import Weights
-from lipcore.training.setup.hyperparameters import Recipe
-from lipcore.training.setup.plan import Plan
+from lipcore.training.constraints.base import LayeredWeights
+from lipcore.training.setup.hyperparameters import Hyperparameters
+from lipcore.training.setup.plan import TrainingPlan
 
 _CLASS_GAIN = 10.0
 """Where a classifier's gain starts if the limit allows: enough for confident scores from standard inputs."""
@@ -29,10 +29,11 @@ def semi_orthogonal(matrix: Tensor) -> Tensor:
     return result
 
 
-class OrthogonalWeights(Weights):
-    def __init__(self, plan: Plan, recipe: Recipe, device: torch.device) -> None:
-        super().__init__(plan, recipe, device)
-        exposed, trusted = np.flatnonzero(~plan.trusted), np.flatnonzero(plan.trusted)
+class OrthogonalWeights(LayeredWeights):
+    def __init__(self, plan: TrainingPlan, hyperparameters: Hyperparameters, device: torch.device) -> None:
+        super().__init__(plan, hyperparameters, device)
+        exposed = np.flatnonzero(~plan.trusted)
+        trusted = np.flatnonzero(plan.trusted)
         shapes = [(self.shapes[0][0], len(exposed)), *self.shapes[1:]]
         self._matrices = [
             semi_orthogonal(torch.randn(shape, generator=self.generator)).contiguous().to(device).requires_grad_()

@@ -13,9 +13,9 @@ from lipcore.graph.arrays import Array
 from lipcore.numerics.adam import Adam
 from lipcore.numerics.rounding import Floats
 from lipcore.training.constraints import dfb
-from lipcore.training.constraints.base import Weights
-from lipcore.training.setup.hyperparameters import Recipe
-from lipcore.training.setup.plan import Plan
+from lipcore.training.constraints.base import LayeredWeights
+from lipcore.training.setup.hyperparameters import Hyperparameters
+from lipcore.training.setup.plan import TrainingPlan
 
 NEAR_LIMIT = 0.98
 """Above this share of the limit, the gradient is taken along the constraint."""
@@ -27,14 +27,14 @@ DFB_TOLERANCE = 0.01
 """DFB stops within this share of the limit. `matrices` scales the rest away."""
 
 
-class ProjectedWeights(Weights):
-    def __init__(self, plan: Plan, recipe: Recipe, device: torch.device) -> None:
-        super().__init__(plan, recipe, device)
+class ProjectedWeights(LayeredWeights):
+    def __init__(self, plan: TrainingPlan, hyperparameters: Hyperparameters, device: torch.device) -> None:
+        super().__init__(plan, hyperparameters, device)
         self._coefficients = self.operator_norm ** np.array(self.hops, float)
         self._into: Floats = np.diag(~plan.trusted / plan.inputs.spread)
         self._out_of: Floats = np.diag(self.activation_gain * plan.outputs.spread)
         self._sizes = [len(self.hops) * outputs * inputs for outputs, inputs in self.shapes]
-        self._signed = recipe.weights == "signed"
+        self._signed = hyperparameters.weights == "signed"
         start = torch.cat([self._start(position).flatten() for position in range(len(self.shapes))])
         self._blocks(start.numpy())[0][:, :, self.dead] = 0
         if plan.path is not None or plan.options.task == "graph_regression":

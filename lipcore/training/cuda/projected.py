@@ -12,34 +12,39 @@ from lipcore.numerics.adam import Adam
 from lipcore.training.constraints import dfb
 from lipcore.training.constraints.projected import DFB_ITERATIONS, DFB_TOLERANCE, NEAR_LIMIT, ProjectedWeights
 from lipcore.training.cuda import kernels
-from lipcore.training.setup.hyperparameters import Recipe
-from lipcore.training.setup.plan import Plan
+from lipcore.training.setup.hyperparameters import Hyperparameters
+from lipcore.training.setup.plan import TrainingPlan
 
 SOURCE = Path(__file__).with_name("projection.cu")
 
-_MOST_OUTPUTS, _MOST_SIDE, _SLOTS = 32, 64, 9
+_MOST_OUTPUTS = 32
+_MOST_SIDE = 64
+_SLOTS = 9
 """As in that file."""
 
 _WIDEST = 512
 """Past this, one block of threads has too much to do."""
 
 
-def projected_weights(plan: Plan, recipe: Recipe, device: torch.device) -> ProjectedWeights:
-    inputs = plan.examples.frame.columns
-    small = plan.labels.outputs <= _MOST_OUTPUTS and max(inputs, *recipe.hidden, 0) <= _WIDEST
-    if small and all(min(width, inputs) <= _MOST_SIDE for width in recipe.hidden):
+def projected_weights(plan: TrainingPlan, hyperparameters: Hyperparameters, device: torch.device) -> ProjectedWeights:
+    inputs = plan.examples.layout.columns
+    small = plan.labels.outputs <= _MOST_OUTPUTS and max(inputs, *hyperparameters.hidden, 0) <= _WIDEST
+    if small and all(min(width, inputs) <= _MOST_SIDE for width in hyperparameters.hidden):
         launch = kernels.kernels_of(SOURCE, device)
         if launch is not None:
-            return ProjectedOnDevice(plan, recipe, device, launch)
-    return ProjectedWeights(plan, recipe, device)
+            return ProjectedOnDevice(plan, hyperparameters, device, launch)
+    return ProjectedWeights(plan, hyperparameters, device)
 
 
 class ProjectedOnDevice(ProjectedWeights):
     capturable = True
 
-    def __init__(self, plan: Plan, recipe: Recipe, device: torch.device, launch: kernels.Launch) -> None:
-        super().__init__(plan, recipe, device)
-        widths, layers = [self.shapes[0][1], *(outputs for outputs, _ in self.shapes)], len(self.shapes)
+    def __init__(
+        self, plan: TrainingPlan, hyperparameters: Hyperparameters, device: torch.device, launch: kernels.Launch
+    ) -> None:
+        super().__init__(plan, hyperparameters, device)
+        widths = [self.shapes[0][1], *(outputs for outputs, _ in self.shapes)]
+        layers = len(self.shapes)
         sizes = [layers, len(self.hops), max(widths), DFB_ITERATIONS, self._signed, *widths]
         settings = [math.inf, NEAR_LIMIT, DFB_TOLERANCE, dfb.ALPHA, *self._coefficients]
         settings += [*self._into.diagonal(), *self._out_of.diagonal()]
@@ -47,7 +52,8 @@ class ProjectedOnDevice(ProjectedWeights):
         work = self._settings.new_zeros(1 + (_SLOTS + 2 * layers) * max(widths) ** 2)
         self._state = self.flat, work, self._settings, torch.tensor(sizes, dtype=torch.int32, device=device)
         self._duals = self._settings.new_zeros(layers, widths[-1], widths[0])
-        self._launch, self._gauges = launch, torch.ones(2, device=device)
+        self._launch = launch
+        self._gauges = torch.ones(2, device=device)
 
     @property
     def duals(self) -> list[Array]:

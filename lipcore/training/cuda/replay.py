@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 
 from lipcore.numerics.adam import Adam
-from lipcore.training.constraints.base import Parameters
+from lipcore.training.constraints.base import TrainableWeights
 from lipcore.training.objectives.full_batch import Objective
 
 STRETCH = 25
@@ -25,7 +25,7 @@ _WARM_UP = 2
 _log = logging.getLogger(__name__)
 
 
-def replays(objective: Objective, weights: Parameters) -> bool:
+def replays(objective: Objective, weights: TrainableWeights) -> bool:
     """Other objectives draw batches or noise, or keep a state of their own."""
     return objective.device.type == "cuda" and type(objective) is Objective and weights.gauge() is not None
 
@@ -37,8 +37,10 @@ def _side_stream(device: torch.device) -> torch.cuda.Stream:
 
 
 class Replay:
-    def __init__(self, objective: Objective, weights: Parameters, optimiser: Adam) -> None:
-        self._objective, self._weights, self._optimiser = objective, weights, optimiser
+    def __init__(self, objective: Objective, weights: TrainableWeights, optimiser: Adam) -> None:
+        self._objective = objective
+        self._weights = weights
+        self._optimiser = optimiser
         self._parameters = [*weights.decayed(), *weights.free()]
         self._rate = torch.zeros((), device=objective.device)
         for group in optimiser.groups:

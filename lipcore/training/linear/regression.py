@@ -15,9 +15,9 @@ from lipcore.networks.layered import CPU
 from lipcore.numerics.norms import spectral_norm
 from lipcore.numerics.rounding import Floats
 from lipcore.operators.cache import operator_for
-from lipcore.operators.sparse import Mixing, SparseOperator
+from lipcore.operators.sparse import Normalisation, SparseOperator
 from lipcore.training.linear.ridge import Ridge, fit_ridge
-from lipcore.training.setup.plan import Plan, path_fits
+from lipcore.training.setup.plan import TrainingPlan, path_fits
 
 _MOST_ENTRIES = 2**24
 _MOST_SIDE = 3000
@@ -41,7 +41,7 @@ class Regression(ABC):
 
     name: str
 
-    def __init__(self, plan: Plan, *, cases: int, width: int) -> None:
+    def __init__(self, plan: TrainingPlan, *, cases: int, width: int) -> None:
         """One example gives `cases` rows of `width` inputs."""
         self.plan = plan
         most = max(min(_MOST_ENTRIES // width, _MOST_SIDE if width > _MOST_SIDE else _MOST_ENTRIES), 1)
@@ -80,13 +80,13 @@ class Regression(ABC):
 class LocalRegression(Regression):
     name = "each node's readings and its neighbours', with shared weights"
 
-    def __init__(self, plan: Plan) -> None:
-        operator = operator_for(plan.graph.edges, Mixing("sym", None))
+    def __init__(self, plan: TrainingPlan) -> None:
+        operator = operator_for(plan.graph.edges, Normalisation("sym", None))
         assert isinstance(operator, SparseOperator)
         self._matrix = operator.matrix
         if plan.options.pooling:
             self.name = f"the {plan.options.pooling} over each graph of its nodes' readings and their neighbours'"
-        super().__init__(plan, cases=plan.examples.split.shape[1], width=2 * plan.examples.frame.columns)
+        super().__init__(plan, cases=plan.examples.split.shape[1], width=2 * plan.examples.layout.columns)
 
     def _design(self, rows: Ints, kept: Ints) -> Floats:
         examples, nodes = np.divmod(kept, self.plan.examples.split.shape[1])
@@ -103,7 +103,8 @@ class LocalRegression(Regression):
 
     def __call__(self, rows: Ints) -> Floats:
         """The weights come first, so that the sparse product is as narrow as the outputs."""
-        ridge, fitted = self.ridge, []
+        ridge = self.ridge
+        fitted = []
         weights = np.hstack(np.split(ridge.weights, 2))
         for inputs in self.plan.standard_inputs(rows):
             both = np.concatenate([part @ weights for part in np.array_split(inputs, _pieces(inputs))])
@@ -123,8 +124,8 @@ def _pieces(inputs: Array) -> int:
 class WholeRegression(Regression):
     name = "the readings of all nodes"
 
-    def __init__(self, plan: Plan) -> None:
-        super().__init__(plan, cases=1, width=plan.graph.nodes * plan.examples.frame.columns)
+    def __init__(self, plan: TrainingPlan) -> None:
+        super().__init__(plan, cases=1, width=plan.graph.nodes * plan.examples.layout.columns)
 
     def _design(self, rows: Ints, kept: Ints) -> Floats:
         return self.plan.standard_inputs(rows[kept]).reshape(len(kept), -1).astype(np.float64)
@@ -134,22 +135,24 @@ class WholeRegression(Regression):
 
     def _usable(self, part: int) -> Ints:
         """A mean in place of one reading spoils every output here, so such examples are left out if they are few."""
-        examples, rows = self.plan.examples, super()._usable(part)
+        examples = self.plan.examples
+        rows = super()._usable(part)
         if (missing := examples.graph.missing) is None:
             return rows
         seen = np.append(0, (missing & ~missing.all(axis=0)).any(axis=(1, 2)).cumsum())
-        whole = rows[seen[examples.ends[rows] + 1] == seen[examples.ends[rows] + 1 - examples.frame.window]]
+        whole = rows[seen[examples.ends[rows] + 1] == seen[examples.ends[rows] + 1 - examples.layout.window]]
         return whole if 2 * len(whole) >= len(rows) else rows
 
 
-def regressions(plan: Plan) -> tuple[LocalRegression, WholeRegression | None]:
-    fits = plan.options.per_node and path_fits(plan.graph.nodes, plan.examples.frame.columns, plan.labels.outputs)
+def regressions(plan: TrainingPlan) -> tuple[LocalRegression, WholeRegression | None]:
+    fits = plan.options.per_node and path_fits(plan.graph.nodes, plan.examples.layout.columns, plan.labels.outputs)
     return LocalRegression(plan), WholeRegression(plan) if fits else None
 
 
-def with_linear_path(plan: Plan, local: LocalRegression, whole: WholeRegression | None) -> Plan:
+def with_linear_path(plan: TrainingPlan, local: LocalRegression, whole: WholeRegression | None) -> TrainingPlan:
     """Decide on a linear path, and fit it. The layers then learn what it leaves, in units of that remainder."""
-    options, classes = plan.options, plan.labels.classes
+    options = plan.options
+    classes = plan.labels.classes
     if plan.graph.x.ndim == 2:
         return plan
     helps = (
@@ -160,7 +163,9 @@ def with_linear_path(plan: Plan, local: LocalRegression, whole: WholeRegression 
     )
     if whole is None or not (helps if options.linear_path is None else options.linear_path):
         return replace(plan, options=replace(options, linear_path=False))
-    nodes, ridge, trusted = plan.graph.nodes, whole.ridge, np.tile(plan.trusted, plan.graph.nodes)
+    nodes = plan.graph.nodes
+    ridge = whole.ridge
+    trusted = np.tile(plan.trusted, plan.graph.nodes)
     rows = np.tile(1 / plan.inputs.spread, nodes)
     columns = np.tile(plan.outputs.spread, nodes) * (_CLASS_SCORE if classes else 1)
     path = rows[:, None] * ridge.weights * columns
@@ -178,8 +183,9 @@ def with_linear_path(plan: Plan, local: LocalRegression, whole: WholeRegression 
     return _with_remainder(plan, whole, replace(ridge, weights=path / rows[:, None] / columns))
 
 
-def _with_remainder(plan: Plan, whole: WholeRegression, fitted: Ridge) -> Plan:
-    outputs, (inputs, targets) = plan.outputs, whole.held_out
+def _with_remainder(plan: TrainingPlan, whole: WholeRegression, fitted: Ridge) -> TrainingPlan:
+    outputs = plan.outputs
+    (inputs, targets) = whole.held_out
     left = (targets - fitted(inputs)).reshape(-1, plan.labels.outputs)
     share = np.sqrt(np.nansum(left**2, axis=0) / np.maximum((~np.isnan(left)).sum(axis=0), 1)).clip(_LEAST_REMAINDER, 1)
     intercept = fitted(np.zeros(inputs.shape[1])).reshape(plan.graph.nodes, -1)

@@ -13,7 +13,8 @@ _TIE = 1.01
 """Among the penalties whose squared error is within this factor of the best, the largest is kept."""
 
 _FILLING_ROUNDS = 8
-_CAPPING_STEPS, _CAPPING_WORK = 100, 1e10
+_CAPPING_STEPS = 100
+_CAPPING_WORK = 1e10
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -47,11 +48,14 @@ class Ridge:
         for _ in range(int(np.clip(_CAPPING_WORK / (best.size * max(len(sizes), min(best.shape))), 3, _CAPPING_STEPS))):
             aim = nearest - dual
             fitted = aim + basis @ (pulls / (pulls + stiffness) * (basis.T @ (best - aim)))
-            previous, nearest = nearest, _cap(fitted + dual, limit)
+            previous = nearest
+            nearest = _cap(fitted + dual, limit)
             dual += fitted - nearest
-            apart, moved = np.linalg.norm(fitted - nearest), np.linalg.norm(nearest - previous)
+            apart = np.linalg.norm(fitted - nearest)
+            moved = np.linalg.norm(nearest - previous)
             change = 2.0 if apart > 5 * moved else 0.5 if moved > 5 * apart else 1.0
-            stiffness, dual = stiffness * change, dual / change
+            stiffness = stiffness * change
+            dual = dual / change
         return nearest
 
 
@@ -65,13 +69,15 @@ def fit_ridge(training: tuple[Floats, Floats], held_out: tuple[Floats, Floats], 
 
     An output of NaN takes no part: it is filled with the fit's own value, until that settles.
     """
-    (x, y), (held_x, held_y) = training, held_out
+    (x, y) = training
+    (held_x, held_y) = held_out
     input_mean = x.mean(axis=0)
     varies = np.ptp(x, axis=0) > 0
     x = (x - input_mean) * varies
     basis, squares = _spectrum(x)
     basis *= varies[:, None]
-    along, held_along = x @ basis, (held_x - input_mean) @ basis
+    along = x @ basis
+    held_along = (held_x - input_mean) @ basis
     unknown = np.isnan(y)
     filled = np.where(unknown, np.nansum(y, axis=0) / np.maximum((~unknown).sum(axis=0), 1), y)
     penalties = _PENALTIES * squares.max(initial=0)
@@ -95,5 +101,6 @@ def _spectrum(x: Floats) -> tuple[Floats, Floats]:
     wide = x.shape[1] > len(x)
     squares, vectors = np.linalg.eigh(x @ x.T if wide else x.T @ x)
     kept = squares > 1e-13 * squares[-1]
-    squares, vectors = squares[kept], vectors[:, kept]
+    squares = squares[kept]
+    vectors = vectors[:, kept]
     return x.T @ vectors / np.sqrt(squares) if wide else vectors, squares

@@ -14,12 +14,12 @@ from lipcore.graph.arrays import Ints
 from lipcore.graph.graph import TRAIN
 from lipcore.models.checkpointer import State
 from lipcore.networks.device_graph import AnyNetwork
-from lipcore.networks.layered import Network, spread
+from lipcore.networks.layered import LayeredNetwork, propagate_hops
 from lipcore.operators.product import Propagate, SparseProduct
 from lipcore.operators.reordering import by_hub, renumbered
 from lipcore.operators.sparse import SparseOperator
-from lipcore.training.objectives.fused_pass import FullPass
-from lipcore.training.setup.plan import Plan
+from lipcore.training.objectives.fused_pass import FusedPass
+from lipcore.training.setup.plan import TrainingPlan
 
 _SHARPNESS = 1.8
 """Multiplies the scores in the loss. Under a tight bound they are too small for the softmax to tell them apart."""
@@ -56,8 +56,9 @@ class Scores:
 class Objective:
     """For one snapshot, which it holds on the device. The input is fixed, so it is propagated once, here."""
 
-    def __init__(self, plan: Plan, device: torch.device) -> None:
-        self.plan, self.device = plan, device
+    def __init__(self, plan: TrainingPlan, device: torch.device) -> None:
+        self.plan = plan
+        self.device = device
         self.classifies = plan.labels.classes is not None
         self._product = plan.operator.product(device, torch.float32)
         self._hold_data(plan)
@@ -67,22 +68,26 @@ class Objective:
         gain = self.plan.operator_gain
         return self._product if gain == 1 else lambda signal: self._product(signal / gain)
 
-    def _hold_data(self, plan: Plan) -> None:
+    def _hold_data(self, plan: TrainingPlan) -> None:
         order = self._renumber(plan)
         self._inputs = torch.from_numpy(plan.standard_inputs(np.arange(1))[0][order]).to(self.device)
-        self._powers, self._whole = spread(self._inputs, plan.options.layer_hops, self._propagate), None
+        self._powers = propagate_hops(self._inputs, plan.options.layer_hops, self._propagate)
+        self._whole = None
         if isinstance(self._product, SparseProduct) and max(self._powers) == 1:
-            self._whole = FullPass(self._product, self._powers, plan.operator_gain)
-            self._powers, self._inputs = self._whole.powers, self._whole.powers.get(0, self._inputs)
-        labels, split = plan.labels.values[0][order], plan.examples.split[0][order]
+            self._whole = FusedPass(self._product, self._powers, plan.operator_gain)
+            self._powers = self._whole.powers
+            self._inputs = self._whole.powers.get(0, self._inputs)
+        labels = plan.labels.values[0][order]
+        split = plan.examples.split[0][order]
         targets = labels if self.classifies else plan.outputs.standardise(labels)
         parts = [np.flatnonzero(split == part) for part in (TRAIN, plan.examples.judging)]
         self._rows = [torch.from_numpy(rows).to(self.device) for rows in parts]
         self._targets = [torch.from_numpy(targets[rows]).to(self.device) for rows in parts]
 
-    def _renumber(self, plan: Plan) -> Ints | slice:
+    def _renumber(self, plan: TrainingPlan) -> Ints | slice:
         """The order of the nodes in training. The weights do not depend on it, and nor do the figures."""
-        operator, options = plan.operator, plan.options
+        operator = plan.operator
+        options = plan.options
         plain = isinstance(operator, SparseOperator) and not options.defence and not options.per_node
         if not (plain and self.device.type == "cpu" and operator.entries in _RENUMBERED):
             return slice(None)
@@ -94,7 +99,7 @@ class Objective:
 
     def __call__(self, network: AnyNetwork) -> Scores:
         """One forward pass serves training and validation."""
-        assert isinstance(network, Network)
+        assert isinstance(network, LayeredNetwork)
         outputs, loss = self._forward(network)
         return self._judge(loss, outputs.detach().index_select(0, self._rows[1]), self._targets[1])
 
@@ -115,7 +120,7 @@ class Objective:
             return Scores(loss, validation_loss, validation_loss.sqrt())
         return Scores(loss, validation_loss, (held_out.argmax(dim=1) == targets).float().mean())
 
-    def _forward(self, network: Network) -> tuple[Tensor, Tensor]:
+    def _forward(self, network: LayeredNetwork) -> tuple[Tensor, Tensor]:
         """The outputs and the training loss."""
         if self._whole and self._whole.fits(network):
             outputs = self._whole(network)
@@ -136,7 +141,7 @@ class Objective:
 class ShuffledObjective(Objective):
     """An epoch is many steps, in a random order."""
 
-    def __init__(self, plan: Plan, device: torch.device) -> None:
+    def __init__(self, plan: TrainingPlan, device: torch.device) -> None:
         self._random = np.random.default_rng(plan.options.seed)
         self._latest: list[Tensor] = []
         """The losses of the steps since the last scoring."""
@@ -146,4 +151,5 @@ class ShuffledObjective(Objective):
         return {"random": self._random.bit_generator.state, "latest": self._latest}
 
     def resume(self, state: State) -> None:
-        self._random.bit_generator.state, self._latest = state["random"], state["latest"]
+        self._random.bit_generator.state = state["random"]
+        self._latest = state["latest"]

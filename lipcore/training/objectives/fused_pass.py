@@ -13,14 +13,16 @@ from typing import Any, cast
 import torch
 from torch import Tensor
 
-from lipcore.networks.layered import Network
+from lipcore.networks.layered import LayeredNetwork
 from lipcore.operators.product import SparseProduct
 
 
-class FullPass:
+class FusedPass:
     def __init__(self, product: SparseProduct, powers: Mapping[int, Tensor], operator_gain: float) -> None:
         """`powers` holds M^k X for the hop 1 and perhaps 0, where M is the product's matrix over `operator_gain`."""
-        self._product, self._gain, self._hops = product, operator_gain, sorted(powers, reverse=True)
+        self._product = product
+        self._gain = operator_gain
+        self._hops = sorted(powers, reverse=True)
         self._inputs = torch.cat([powers[1], powers[0]], dim=1) if 0 in powers else powers[1]
         self.powers = dict(zip(self._hops, self._inputs.chunk(len(powers), dim=1), strict=True))
         """The same, as views of one array, so that the first layer is one product."""
@@ -28,7 +30,7 @@ class FullPass:
         self._signals: dict[int, Tensor] = {}
         self._sorts = False
 
-    def fits(self, network: Network) -> bool:
+    def fits(self, network: LayeredNetwork) -> bool:
         """A layer that widens is quicker with its product on the other side."""
         return (
             network.activation_name in ("relu", "maxmin")
@@ -38,11 +40,13 @@ class FullPass:
             and len(network.layers) > 1
         )
 
-    def __call__(self, network: Network) -> Tensor:
+    def __call__(self, network: LayeredNetwork) -> Tensor:
         """The outputs. Their backward pass must come before the next call."""
-        self._sorts, tensors = network.activation_name == "maxmin", []
+        self._sorts = network.activation_name == "maxmin"
+        tensors = []
         for position, layer in enumerate(network.layers):
-            weights, bias = [layer.weights[hop] for hop in self._hops], layer.bias
+            weights = [layer.weights[hop] for hop in self._hops]
+            bias = layer.bias
             if position and self._gain != 1:
                 weights[0] = weights[0] / self._gain
             if self._sorts and position:
@@ -83,7 +87,8 @@ class FullPass:
     def backward(self, tensors: tuple[Tensor, ...], gradient: Tensor) -> list[Tensor]:
         found: list[Tensor] = []
         for position, (_, far, *own) in reversed(list(enumerate(self._by_layer(tensors)[1:]))):
-            hidden, carried = self._signals[position], self._product.transpose.multiply(gradient)
+            hidden = self._signals[position]
+            carried = self._product.transpose.multiply(gradient)
             found[:0] = [gradient.sum(dim=0), carried.T @ hidden, *(gradient.T @ hidden for _ in own)]
             # With a weight of its own, `gradient` is still read, so the layers take turns between two buffers.
             earlier = torch.mm(
@@ -108,7 +113,7 @@ def _sums_and_differences(tensor: Tensor, dim: int) -> Tensor:
 
 class _Whole(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, whole: FullPass, *tensors: Tensor) -> Tensor:
+    def forward(ctx: Any, whole: FusedPass, *tensors: Tensor) -> Tensor:
         ctx.whole = whole
         ctx.save_for_backward(*tensors)
         return whole.forward(tensors)

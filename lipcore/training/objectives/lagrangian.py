@@ -18,11 +18,11 @@ from torch import Tensor
 
 from lipcore.models.checkpointer import State
 from lipcore.networks.device_graph import AnyNetwork
-from lipcore.networks.equilibrium import Equilibrium
+from lipcore.networks.equilibrium import EquilibriumNetwork
 from lipcore.numerics.adam import Adam, Group
 from lipcore.training.objectives.full_batch import Scores
-from lipcore.training.objectives.mini_batches import Block, BlockObjective
-from lipcore.training.setup.plan import Plan
+from lipcore.training.objectives.mini_batches import MiniBatch, MiniBatchObjective
+from lipcore.training.setup.plan import TrainingPlan
 
 EPSILON = 1e-3
 
@@ -34,7 +34,9 @@ CONSTRAINT_FUNCTIONS: dict[str, Callable[[Tensor], Tensor]] = {
     "squared": torch.square,
 }
 
-_LOSS_WEIGHT, _MULTIPLIER_RATE, _CARRYING_STEPS = 3.0, 0.03, 2
+_LOSS_WEIGHT = 3.0
+_MULTIPLIER_RATE = 0.03
+_CARRYING_STEPS = 2
 
 
 class FreeStates:
@@ -47,7 +49,7 @@ class FreeStates:
         self._optimiser = Adam(groups, betas=(0.5, 0.99), eps=1e-12)
 
     @classmethod
-    def at_zero(cls, network: Equilibrium, block: Block, rate: float) -> Self:
+    def at_zero(cls, network: EquilibriumNetwork, block: MiniBatch, rate: float) -> Self:
         states, multipliers, offsets = ([layer.zeros(block.inputs) for layer in network.states] for _ in range(3))
         return cls(states, multipliers, offsets, rate)
 
@@ -75,10 +77,10 @@ class FreeStates:
             offset += states - earlier
 
 
-class LagrangianObjective(BlockObjective):
-    def _hold_data(self, plan: Plan) -> None:
+class LagrangianObjective(MiniBatchObjective):
+    def _hold_data(self, plan: TrainingPlan) -> None:
         super()._hold_data(plan)
-        self.variables: dict[Block, FreeStates] = {}
+        self.variables: dict[MiniBatch, FreeStates] = {}
         self._rate = plan.options.state_learning_rate or 0
 
     def state(self) -> State:
@@ -97,12 +99,15 @@ class LagrangianObjective(BlockObjective):
         measure = CONSTRAINT_FUNCTIONS[self.plan.options.constraint_function or ""]
         for passed, block in self._shuffled():
             present = network()
-            assert isinstance(present, Equilibrium)
+            assert isinstance(present, EquilibriumNetwork)
             if block not in self.variables:
                 self.variables[block] = FreeStates.at_zero(present, block, self._rate)
-            free, signal, terms = self.variables[block], block.inputs, []
+            free = self.variables[block]
+            signal = block.inputs
+            terms = []
             for position, layer in enumerate(present.states):
-                transition, states = layer.transition(signal, block.wiring.links), free.states[position]
+                transition = layer.transition(signal, block.device_graph.links)
+                states = free.states[position]
                 with torch.no_grad():
                     for _ in range(_CARRYING_STEPS):
                         states.copy_(transition(states) + free.offsets[position])

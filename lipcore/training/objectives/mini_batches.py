@@ -9,29 +9,29 @@ from torch import Tensor
 
 from lipcore.graph.arrays import Array, Ints
 from lipcore.graph.graph import TRAIN, Edges
-from lipcore.networks.device_graph import AnyNetwork, Wiring
+from lipcore.networks.device_graph import AnyNetwork, DeviceGraph
 from lipcore.networks.fixed_point import DAMPING, unrolled
-from lipcore.networks.layered import Network, as_batch
+from lipcore.networks.layered import LayeredNetwork, as_batch
 from lipcore.operators.base import Operator
 from lipcore.operators.pooling import PooledOperator
 from lipcore.operators.sparse import SparseOperator
 from lipcore.training.objectives.full_batch import Scores, ShuffledObjective
-from lipcore.training.setup.plan import Plan
+from lipcore.training.setup.plan import TrainingPlan
 
 _JUDGED_NODES = 4096
 """About this many are scored at once, so that their messages stay in the cache."""
 
 
 @dataclass(frozen=True, eq=False)
-class Block:
+class MiniBatch:
     inputs: Tensor
-    wiring: Wiring
+    device_graph: DeviceGraph
     rows: Tensor
     """The outputs that are scored."""
     targets: Tensor
 
 
-class BlockObjective(ShuffledObjective):
+class MiniBatchObjective(ShuffledObjective):
     """An equilibrium is iterated, and autograd goes back through every step."""
 
     tolerance = 3e-3
@@ -42,67 +42,70 @@ class BlockObjective(ShuffledObjective):
         """What training keeps from step to step, besides the data and the weights."""
         return []
 
-    def _hold_data(self, plan: Plan) -> None:
+    def _hold_data(self, plan: TrainingPlan) -> None:
         self._training = self.blocks(TRAIN, plan.options.batch_size)
         self._judging = self.blocks(plan.examples.judging)
         self._share = DAMPING if plan.options.contraction is None else 1.0
 
-    def blocks(self, part: int, size: int | None = None) -> list[Block]:
+    def blocks(self, part: int, size: int | None = None) -> list[MiniBatch]:
         """Each has about `size` graphs or snapshots. With no size, nothing is shuffled."""
-        plan, graph = self.plan, self.plan.graph
+        plan = self.plan
+        graph = self.plan.graph
         edges = replace(graph.edges, attr=plan.standard_edge_attr())
         units = plan.units(part) if size is None else self._random.permutation(plan.units(part))
         size = size or max(_JUDGED_NODES * (1 if graph.x.ndim == 3 else graph.graphs) // graph.nodes, 1)
         groups = [np.sort(group) for group in np.array_split(units, -(-len(units) // size))]
         if graph.x.ndim == 3 or graph.graph_index is None:
-            wiring = Wiring(plan.operator, edges, self.device, torch.float32, gain=plan.operator_gain)
-            split, labels = plan.examples.split, plan.labels.values
-            return [self._block(plan.standard_inputs(g), wiring, split[g] == part, labels[g]) for g in groups]
-        inputs, blocks = plan.standard_inputs(np.arange(1)), []
+            device_graph = DeviceGraph(plan.operator, edges, self.device, torch.float32, gain=plan.operator_gain)
+            split = plan.examples.split
+            labels = plan.labels.values
+            return [self._block(plan.standard_inputs(g), device_graph, split[g] == part, labels[g]) for g in groups]
+        inputs = plan.standard_inputs(np.arange(1))
+        blocks = []
         for group, nodes, own in parts(edges, graph.graph_index, groups):
-            inner = SparseOperator(own, plan.options.mixing)
+            inner = SparseOperator(own, plan.options.normalisation)
             operator: Operator = inner
             if pooling := plan.options.pooling:
                 operator = PooledOperator(inner, np.searchsorted(group, graph.graph_index[nodes]), pooling=pooling)
-            wiring, rows = (
-                Wiring(operator, own, self.device, torch.float32, gain=plan.operator_gain),
-                group if pooling else nodes,
-            )
-            chosen, labels = plan.examples.split[:, rows] == part, plan.labels.values[:, rows]
-            blocks.append(self._block(inputs[:, nodes], wiring, chosen, labels))
+            device_graph = DeviceGraph(operator, own, self.device, torch.float32, gain=plan.operator_gain)
+            rows = group if pooling else nodes
+            chosen = plan.examples.split[:, rows] == part
+            labels = plan.labels.values[:, rows]
+            blocks.append(self._block(inputs[:, nodes], device_graph, chosen, labels))
         return blocks
 
-    def _block(self, inputs: Array, wiring: Wiring, chosen: Array, labels: Array) -> Block:
+    def _block(self, inputs: Array, device_graph: DeviceGraph, chosen: Array, labels: Array) -> MiniBatch:
         """Each array has a leading axis of snapshots."""
         targets = labels if self.classifies else self.plan.outputs.standardise(labels)
-        return Block(
+        return MiniBatch(
             as_batch(torch.from_numpy(inputs)).to(self.device),
-            wiring,
+            device_graph,
             torch.from_numpy(np.flatnonzero(chosen.T)).to(self.device),
             torch.from_numpy(targets.swapaxes(0, 1)[chosen.T]).to(self.device),
         )
 
-    def scored(self, network: AnyNetwork, block: Block, outputs: Tensor) -> Tensor:
+    def scored(self, network: AnyNetwork, block: MiniBatch, outputs: Tensor) -> Tensor:
         """From the outputs at the nodes."""
-        return network.pooled(outputs, block.wiring.pool).index_select(0, block.rows) / self.plan.pooling_gain
+        return network.pooled(outputs, block.device_graph.pool).index_select(0, block.rows) / self.plan.pooling_gain
 
-    def _batch_loss(self, outputs: Tensor, block: Block) -> Tensor:
+    def _batch_loss(self, outputs: Tensor, block: MiniBatch) -> Tensor:
         loss = self._loss(outputs, block.targets)
         self._latest.append(loss.detach())
         return loss
 
-    def run(self, network: AnyNetwork, block: Block) -> Tensor:
-        if isinstance(network, Network):
-            return self.scored(network, block, network(block.inputs, block.wiring.propagate))
+    def run(self, network: AnyNetwork, block: MiniBatch) -> Tensor:
+        if isinstance(network, LayeredNetwork):
+            return self.scored(network, block, network(block.inputs, block.device_graph.propagate))
         steps = self.plan.options.solver_steps or 1
         states = unrolled(
-            network, block.inputs, block.wiring.links, steps=steps, share=self._share, tolerance=self.tolerance
+            network, block.inputs, block.device_graph.links, steps=steps, share=self._share, tolerance=self.tolerance
         )
         return self.scored(network, block, network.read(states))
 
     @torch.no_grad()
-    def assess(self, network: AnyNetwork, blocks: list[Block], loss: Tensor) -> Scores:
-        outputs, targets = torch.cat([self.run(network, one) for one in blocks]), [one.targets for one in blocks]
+    def assess(self, network: AnyNetwork, blocks: list[MiniBatch], loss: Tensor) -> Scores:
+        outputs = torch.cat([self.run(network, one) for one in blocks])
+        targets = [one.targets for one in blocks]
         return self._judge(loss, outputs, torch.cat(targets))
 
     @torch.no_grad()
@@ -113,7 +116,7 @@ class BlockObjective(ShuffledObjective):
         self._latest = []
         return self.assess(network, self._judging, loss)
 
-    def _shuffled(self) -> Iterator[tuple[float, Block]]:
+    def _shuffled(self) -> Iterator[tuple[float, MiniBatch]]:
         for step, position in enumerate(self._random.permutation(len(self._training))):
             yield (step + 0.5) / len(self._training), self._training[position]
 
@@ -131,7 +134,9 @@ def parts(edges: Edges, graph_index: Ints, groups: list[Ints]) -> Iterator[tuple
     def by_group(owners: Ints) -> list[Ints]:
         return np.split(np.argsort(owners, kind="stable"), np.bincount(owners, minlength=len(groups)).cumsum())
 
-    node_lists, edge_lists = by_group(owner[graph_index]), by_group(owner[graph_index[edges.index[0]]])
+    node_lists = by_group(owner[graph_index])
+    edge_lists = by_group(owner[graph_index[edges.index[0]]])
     for group, nodes, kept in zip(groups, node_lists, edge_lists, strict=False):
-        index, attr = np.searchsorted(nodes, edges.index[:, kept]), None if edges.attr is None else edges.attr[kept]
+        index = np.searchsorted(nodes, edges.index[:, kept])
+        attr = None if edges.attr is None else edges.attr[kept]
         yield group, nodes, Edges(len(nodes), index, edges.weight[kept], attr, edges.directed)

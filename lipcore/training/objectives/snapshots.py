@@ -10,20 +10,20 @@ from lipcore.graph.arrays import Ints
 from lipcore.graph.graph import TRAIN
 from lipcore.models.examples import batches
 from lipcore.networks.device_graph import AnyNetwork
-from lipcore.networks.layered import Network, as_batch
+from lipcore.networks.layered import LayeredNetwork, as_batch
 from lipcore.training.objectives.full_batch import Scores, ShuffledObjective
-from lipcore.training.setup.plan import Plan
+from lipcore.training.setup.plan import TrainingPlan
 
 
-class BatchObjective(ShuffledObjective):
+class SnapshotObjective(ShuffledObjective):
     """Only one batch is on the device at a time, so long windows over long series fit."""
 
-    def _hold_data(self, plan: Plan) -> None:
+    def _hold_data(self, plan: TrainingPlan) -> None:
         self._training, self._judging = (plan.examples.holding(part) for part in (TRAIN, plan.examples.judging))
 
     def _run(self, network: AnyNetwork, rows: Ints, part: int) -> tuple[Tensor, Tensor]:
         """The outputs and the targets of the nodes in a part."""
-        assert isinstance(network, Network)
+        assert isinstance(network, LayeredNetwork)
         plan = self.plan
         values = plan.labels.values[rows]
         targets = values[..., None] if self.classifies else plan.outputs.standardise(values)
@@ -31,7 +31,8 @@ class BatchObjective(ShuffledObjective):
         inputs, truth = (
             as_batch(torch.from_numpy(one)).to(self.device) for one in (plan.standard_inputs(rows), targets)
         )
-        outputs, truth = network(inputs, self._propagate).index_select(0, chosen), truth.index_select(0, chosen)
+        outputs = network(inputs, self._propagate).index_select(0, chosen)
+        truth = truth.index_select(0, chosen)
         return outputs, truth[:, 0] if self.classifies else truth
 
     @torch.no_grad()

@@ -10,23 +10,24 @@ from torch import Tensor
 
 from lipcore.models.model import Model
 from lipcore.networks.device_graph import AnyNetwork
-from lipcore.networks.layered import CPU, Layer, Network
+from lipcore.networks.layered import CPU, Layer, LayeredNetwork
 from lipcore.numerics.rounding import Floats
-from lipcore.training.setup.plan import Plan
+from lipcore.training.setup.plan import TrainingPlan
 
 
-def fold(plan: Plan, network: AnyNetwork) -> AnyNetwork:
+def fold(plan: TrainingPlan, network: AnyNetwork) -> AnyNetwork:
     """`network` is in float64, on the CPU."""
     edges = plan.edge_scaling
     labels = None if edges is None else (edges.deviation, edges.units.offset.astype(float))
     return _rescaled(network, plan.inputs.spread, plan.operator_gain, plan.outputs.spread / plan.pooling_gain, labels)
 
 
-def unfold(plan: Plan, model: Model) -> AnyNetwork:
+def unfold(plan: TrainingPlan, model: Model) -> AnyNetwork:
     """The plan must have the model's offsets. Its scales may differ."""
     edges = plan.edge_scaling
     labels = None if edges is None else (1 / edges.deviation, -edges.units.offset / edges.deviation)
-    columns, rows = model.input_units.scale / plan.inputs.deviation, model.output_units.scale / plan.outputs.deviation
+    columns = model.input_units.scale / plan.inputs.deviation
+    rows = model.output_units.scale / plan.outputs.deviation
     network = model.network.to(CPU, torch.float64)
     return _rescaled(network, columns, 1 / plan.operator_gain, rows * plan.pooling_gain, labels)
 
@@ -36,7 +37,7 @@ def _rescaled(
 ) -> AnyNetwork:
     """For inputs times `columns`, M times `gain`, outputs times `rows`, and edge labels scaled and then shifted."""
     inputs = torch.from_numpy(columns)
-    if isinstance(network, Network):
+    if isinstance(network, LayeredNetwork):
         layers = tuple(
             Layer({hop: w / (1 if at else inputs) / gain**hop for hop, w in layer.weights.items()}, layer.bias)
             for at, layer in enumerate(network.layers)
@@ -53,7 +54,7 @@ def _rescaled(
     return replace(network, states=tuple(states), readout=_times_rows(network.readout, torch.from_numpy(rows)))
 
 
-def _times_rows(network: Network, rows: Tensor) -> Network:
+def _times_rows(network: LayeredNetwork, rows: Tensor) -> LayeredNetwork:
     """A layer of `rgcn` has two rows for each output."""
     *earlier, last = network.layers
     rows = rows.repeat(last.outputs // len(rows))

@@ -5,16 +5,17 @@ from dataclasses import dataclass
 from typing import Any
 
 from lipcore.options.training import DEFAULT_HIDDEN, SNAPSHOT_HIDDEN
-from lipcore.training.setup.plan import Plan
+from lipcore.training.setup.plan import TrainingPlan
 
-_BATCHES, _MOST_BATCHED_EPOCHS = 2500, 150
+_BATCHES = 2500
+_MOST_BATCHED_EPOCHS = 150
 
 _LARGE = 10_000
 """From this many nodes on, an epoch is dear enough to take fewer and longer steps."""
 
 
 @dataclass(frozen=True, kw_only=True)
-class Recipe:
+class Hyperparameters:
     """Each field is the option of the same name."""
 
     weights: str
@@ -26,8 +27,9 @@ class Recipe:
     patience: int
 
 
-def recipe_for(plan: Plan, weights: str) -> Recipe:
-    options, orthogonal = plan.options, weights == "orthogonal"
+def hyperparameters_for(plan: TrainingPlan, weights: str) -> Hyperparameters:
+    options = plan.options
+    orthogonal = weights == "orthogonal"
     usual: dict[str, Any] = {"hidden": DEFAULT_HIDDEN, "epochs": 2000, "learning_rate": 0.01, "weight_decay": 5e-4}
     if orthogonal:
         usual = {"hidden": (64, 64, 64), "epochs": 400, "learning_rate": 0.02, "weight_decay": 0.0}
@@ -44,10 +46,10 @@ def recipe_for(plan: Plan, weights: str) -> Recipe:
         usual |= {"hidden": (10,), "epochs": epochs, "learning_rate": 0.02, "activation": "tanh"}
     chosen = {name: value if (given := getattr(options, name)) is None else given for name, value in usual.items()}
     patience = options.patience or (max(chosen["epochs"], 1) if orthogonal or options.batch_size else patience)
-    return Recipe(weights=weights, patience=patience, **chosen)
+    return Hyperparameters(weights=weights, patience=patience, **chosen)
 
 
-def _hurries(plan: Plan) -> bool:
+def _hurries(plan: TrainingPlan) -> bool:
     """The three options are tuned together, for classes and from a cold start.
 
     The warm starts of "auto" lose accuracy with them, and a rival defence keeps all its time.

@@ -14,7 +14,7 @@ from lipcore.graph.clock import DAY, Clock
 from lipcore.graph.graph import TEST, TRAIN, VALIDATION, Graph, Labels
 from lipcore.graph.splits import snapshot_split
 from lipcore.models.examples import Examples, examples_of, most_windows
-from lipcore.models.input_layout import Frame
+from lipcore.models.input_layout import InputLayout
 from lipcore.models.model import Model, operator_of
 from lipcore.numerics.rounding import power_up
 from lipcore.operators.base import Operator
@@ -27,7 +27,8 @@ MOST_CLASSES = 1000
 _WEIGHT_RANGE = 1e25
 """Stored weights are float32, so the factors that are folded into them must stay within this."""
 
-_PATH_ENTRIES, _PATH_SIDE = 2**24, 2048
+_PATH_ENTRIES = 2**24
+_PATH_SIDE = 2048
 """A linear path's norm is proven on its shorter side, at a cost that grows with the cube of that."""
 
 _FEWEST_DAYS = 2
@@ -35,7 +36,7 @@ _FEWEST_DAYS = 2
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class Plan:
+class TrainingPlan:
     examples: Examples
     options: Options
     """As `with_task` leaves them, and with the options of a defence filled in."""
@@ -105,7 +106,8 @@ class Plan:
         return fit_scaling(seen if len(seen) else np.zeros((1, seen.shape[1])), "raw", name="edge_attr", of="column")
 
     def standard_edge_attr(self) -> Array | None:
-        attr, scaling = self.graph.edges.attr, self.edge_scaling
+        attr = self.graph.edges.attr
+        scaling = self.edge_scaling
         return None if attr is None or scaling is None else scaling.standardise(attr)
 
     def raw_inputs(self, rows: Ints) -> Array:
@@ -129,15 +131,17 @@ def path_fits(nodes: int, inputs: int, outputs: int) -> bool:
     return nodes**2 * inputs * outputs <= _PATH_ENTRIES and nodes * min(inputs, outputs) <= _PATH_SIDE
 
 
-def plan_training(graph: Graph, options: Options) -> Plan:
+def plan_training(graph: Graph, options: Options) -> TrainingPlan:
     """Raises `InputError` for data and options that cannot be trained together."""
     options = with_task(graph, options)
     timed = options.task == "forecast" and graph.timestamps is not None and graph.snapshots > 1
     clock = Clock.of(graph.timestamps or ()) if timed else None
-    frame = Frame(features=graph.features, window=options.window or 1, clock=clock)
-    examples, warnings = examples_of(graph, frame, options), list[str]()
+    layout = InputLayout(features=graph.features, window=options.window or 1, clock=clock)
+    examples = examples_of(graph, layout, options)
+    warnings = list[str]()
     _check_parts(examples, options, warnings)
-    labels, training = examples.labels, examples.split == TRAIN
+    labels = examples.labels
+    training = examples.split == TRAIN
     if labels.classes is not None:
         _check_classes(labels, training, options, warnings)
         outputs = unscaled(labels.outputs)
@@ -145,19 +149,19 @@ def plan_training(graph: Graph, options: Options) -> Plan:
         scale = options.output_scale
         scale = scale * options.horizon if options.horizon and isinstance(scale, tuple) and len(scale) == 1 else scale
         outputs = fit_scaling(_rows(labels.values, training, options), scale, name="output_scale", of="target")
-    trusted = frame.trusted_columns(options.trusted_features, graph.feature_names)
+    trusted = layout.trusted_columns(options.trusted_features, graph.feature_names)
     if trusted.all():
         raise InputError(
             f"trusted_features is {show(options.trusted_features)}, which leaves no feature to certify. "
             "List only those that nobody can perturb."
         )
-    if options.linear_path and not path_fits(graph.nodes, frame.columns, labels.outputs):
+    if options.linear_path and not path_fits(graph.nodes, layout.columns, labels.outputs):
         raise InputError(
-            f"A linear path here has {graph.nodes * frame.columns:,} × {graph.nodes * labels.outputs:,} weights, past "
+            f"A linear path here has {graph.nodes * layout.columns:,} × {graph.nodes * labels.outputs:,} weights, past "
             f"the limit of {_PATH_ENTRIES:,} in all and {_PATH_SIDE:,} on the shorter side. Leave linear_path out."
         )
     inputs, dead = _scale_inputs(examples, options, warnings)
-    return Plan(
+    return TrainingPlan(
         examples=examples,
         options=_with_defence(options, inputs),
         operator_gain=_operator_gain(graph, options),
@@ -175,7 +179,8 @@ def _rows(values: Array, training: Bools, options: Options) -> Array:
 
 
 def _check_parts(examples: Examples, options: Options, warnings: list[str]) -> None:
-    graph, parts = examples.graph, np.unique(examples.split)
+    graph = examples.graph
+    parts = np.unique(examples.split)
     if TRAIN not in parts and options.task == "forecast":
         raise InputError(
             f"Of the {graph.snapshots} snapshots, the training part holds no run of {options.window} (window) plus "
@@ -194,7 +199,7 @@ def _check_parts(examples: Examples, options: Options, warnings: list[str]) -> N
             "is left out of loss and metrics while its own reading is missing."
         )
     if options.task == "forecast":
-        skipped = graph.snapshots - examples.frame.window - examples.labels.outputs + 1 - len(examples.ends)
+        skipped = graph.snapshots - examples.layout.window - examples.labels.outputs + 1 - len(examples.ends)
         if skipped and len(examples.ends) == most_windows(graph, examples.labels.outputs):
             warnings.append(
                 f"To fit in memory, {len(examples.ends)} evenly spaced windows stand for all in loss and metrics."
@@ -215,7 +220,8 @@ def _training_nodes(examples: Examples, options: Options) -> Bools:
 
 
 def _scale_inputs(examples: Examples, options: Options, warnings: list[str]) -> tuple[Scaling, Bools]:
-    graph, frame = examples.graph, examples.frame
+    graph = examples.graph
+    layout = examples.layout
     x = graph.x if graph.missing is None else np.where(graph.missing, np.nan, graph.x)
     x = x.reshape(-1, graph.nodes, graph.features)
     training = _training_nodes(examples, options)
@@ -227,11 +233,11 @@ def _scale_inputs(examples: Examples, options: Options, warnings: list[str]) -> 
             f"{len(columns)} feature(s) are constant {where}, so 1 stands in for their deviation: {show(columns)}."
         )
     dead = scaling.constant if graph.x.ndim == 3 else ~(np.fmax.reduce(x[0]) > np.fmin.reduce(x[0]))
-    brief = frame.clock is not None and frame.clock.step * training.any(axis=1).sum() < _FEWEST_DAYS * DAY
+    brief = layout.clock is not None and layout.clock.step * training.any(axis=1).sum() < _FEWEST_DAYS * DAY
     if brief:
         warnings.append(f"The training snapshots cover under {_FEWEST_DAYS} days, so the time of day gets no weight.")
-    daily = frame.clock is not None and frame.clock.step >= DAY
-    return scaling.per_column(frame), frame.per_column(dead, time=brief or daily)
+    daily = layout.clock is not None and layout.clock.step >= DAY
+    return scaling.per_column(layout), layout.per_column(dead, time=brief or daily)
 
 
 def _check_classes(labels: Labels, training: Array, options: Options, warnings: list[str]) -> None:
@@ -270,7 +276,7 @@ def _with_defence(options: Options, inputs: Scaling) -> Options:
 def _operator_gain(graph: Graph, options: Options) -> float:
     if options.aggregation != "sum" or not (operator := operator_of(options, graph)).norm:
         return 1.0
-    gain = float(np.sqrt(np.mean(operator.carry(np.ones((operator.nodes, 1))) ** 2)))
+    gain = float(np.sqrt(np.mean(operator.propagate_magnitudes(np.ones((operator.nodes, 1))) ** 2)))
     deepest = options.layer_hops[-1]
     if max(power_up(operator.norm, deepest), power_up(1 / gain, deepest)) > _WEIGHT_RANGE:
         raise InputError(

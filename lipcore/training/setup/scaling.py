@@ -6,7 +6,7 @@ import numpy as np
 
 from lipcore.errors import InputError
 from lipcore.graph.arrays import Array, Bools, first
-from lipcore.models.input_layout import Frame
+from lipcore.models.input_layout import InputLayout
 from lipcore.models.model import Units
 from lipcore.numerics.rounding import Floats
 from lipcore.options.training import Scale
@@ -48,17 +48,18 @@ class Scaling:
 
     def standardise(self, values: Array) -> Array:
         """float32, with NaN kept."""
-        offset, result = self.units.offset.astype(np.float64), np.empty(values.shape, np.float32)
+        offset = self.units.offset.astype(np.float64)
+        result = np.empty(values.shape, np.float32)
         for block in _blocks(values) if values.ndim > offset.ndim else [slice(None)]:
             standard = values[block] - offset
             standard /= self.deviation
             result[block] = standard.clip(-_LARGEST_STANDARD, _LARGEST_STANDARD, out=standard)
         return result
 
-    def per_column(self, frame: Frame) -> "Scaling":
+    def per_column(self, layout: InputLayout) -> "Scaling":
         """From one entry per feature. The time of day is used as it is."""
-        units = Units(frame.per_column(self.units.offset, time=0), frame.per_column(self.units.scale, time=1))
-        return Scaling(units, frame.per_column(self.deviation, time=1), frame.per_column(self.constant, time=False))
+        units = Units(layout.per_column(self.units.offset, time=0), layout.per_column(self.units.scale, time=1))
+        return Scaling(units, layout.per_column(self.deviation, time=1), layout.per_column(self.constant, time=False))
 
 
 def fit_scaling(rows: Array, scale: Scale, *, name: str, of: str) -> Scaling:

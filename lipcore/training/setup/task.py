@@ -16,8 +16,10 @@ _DISTANT_HOPS = (0, 1, 2, 4, 8, 16, 32, 64)
 _DISTANT_WORK = 5e5
 """The most edges times hops that a default layer takes for one channel of one example."""
 
-_BATCH, _BATCH_ROWS = 16, 2**16
-_GRAPH_BATCH, _GRAPH_BATCHES = 32, 50
+_BATCH = 16
+_BATCH_ROWS = 2**16
+_GRAPH_BATCH = 32
+_GRAPH_BATCHES = 50
 
 
 def with_task(graph: Graph, options: Options) -> Options:
@@ -88,7 +90,8 @@ def _refuse(options: Options, names: tuple[str, ...], reason: str) -> None:
 
 
 def _find_task(graph: Graph, asked: str | None) -> str:
-    labels, timed = graph.labels, graph.x.ndim == 3
+    labels = graph.labels
+    timed = graph.x.ndim == 3
     if asked == "forecast" and not timed:
         raise InputError(
             f'task is "forecast", but x has the shape {list(graph.x.shape)}. Send snapshots in time order: '
@@ -98,7 +101,8 @@ def _find_task(graph: Graph, asked: str | None) -> str:
         return "forecast"
     if labels is None:
         raise InputError("The graph has no y, so there is nothing to learn. Add a label for each node.")
-    rows, kind = graph.x.shape[:-1], "regression" if labels.classes is None else "classification"
+    rows = graph.x.shape[:-1]
+    kind = "regression" if labels.classes is None else "classification"
     by_graph = labels.values.shape[: len(rows)] != rows
     if graph.graph_index is not None and graph.graphs == graph.nodes:
         if asked is None:

@@ -11,9 +11,9 @@ from lipcore.graph.arrays import Ints
 from lipcore.graph.graph import Graph
 from lipcore.models.matching import match
 from lipcore.models.model import Model, Units
-from lipcore.networks.layered import Layer, Network
+from lipcore.networks.layered import Layer, LayeredNetwork
 from lipcore.options.training import DEFENCES, Options
-from lipcore.training.setup.plan import Plan, plan_training
+from lipcore.training.setup.plan import TrainingPlan, plan_training
 from lipcore.training.setup.scaling import Scaling
 
 _SHAPE = (
@@ -50,19 +50,20 @@ def _continued(init: Model, graph: Graph, given: Mapping[str, Any]) -> Options:
     return Options.from_mapping({name: own[name] for name in carried} | dict(given) | fixed)
 
 
-def plan_from(init: Model, graph: Graph, given: Mapping[str, Any]) -> Plan:
+def plan_from(init: Model, graph: Graph, given: Mapping[str, Any]) -> TrainingPlan:
     """The plan keeps the model's offsets, since no bias can stand for an offset that has passed through M."""
     matched = match(replace(init, training=None), graph)
     if matched.columns is not None:
         raise InputError(f"The features are not in the order of the model in init. Send {show(init.feature_names)}.")
     plan = plan_training(graph, _continued(init, graph, given))
-    if plan.examples.frame.clock and not init.clock:
+    if plan.examples.layout.clock and not init.clock:
         raise InputError("The data has timestamps, but the model in init reads no time of day. Leave timestamps out.")
     start = _reordered(init, matched.order, _outputs(init, plan))
-    first = start.network.layers[0] if isinstance(start.network, Network) else None
+    first = start.network.layers[0] if isinstance(start.network, LayeredNetwork) else None
     reads = list(first.weights.values()) if first else start.network.tensors[:2]
     unread = np.all([(weight == 0).all(dim=0).numpy() for weight in reads], axis=0)
-    inputs, outputs = _with_offset(plan.inputs, start.input_units), _with_offset(plan.outputs, start.output_units)
+    inputs = _with_offset(plan.inputs, start.input_units)
+    outputs = _with_offset(plan.outputs, start.output_units)
     return replace(plan, start=start, inputs=inputs, outputs=outputs, dead=plan.dead & unread)
 
 
@@ -70,9 +71,10 @@ def _with_offset(scaling: Scaling, units: Units) -> Scaling:
     return replace(scaling, units=Units(np.broadcast_to(units.offset, scaling.units.offset.shape), scaling.units.scale))
 
 
-def _outputs(init: Model, plan: Plan) -> list[int]:
+def _outputs(init: Model, plan: TrainingPlan) -> list[int]:
     """The model's column for each of the data's."""
-    labels, count = plan.labels, len(init.output_units.scale)
+    labels = plan.labels
+    count = len(init.output_units.scale)
     ours, theirs = (init.classes, labels.classes) if init.classes else (init.output_names, labels.names)
     if labels.outputs != count or (ours and theirs and (set(ours) != set(theirs) if init.classes else ours != theirs)):
         raise InputError(
@@ -88,7 +90,7 @@ def _reordered(model: Model, nodes: Ints, outputs: list[int]) -> Model:
     def by_node(table: Any) -> Any:
         return table[nodes] if table is not None and table.ndim == 2 else table
 
-    def arranged(network: Network) -> Network:
+    def arranged(network: LayeredNetwork) -> LayeredNetwork:
         *earlier, last = (Layer(layer.weights, by_node(layer.bias)) for layer in network.layers)
         rows = [half + row for half in range(0, last.outputs, len(outputs)) for row in outputs]
         last = Layer({hop: weight[rows] for hop, weight in last.weights.items()}, last.bias[..., rows])
@@ -100,7 +102,7 @@ def _reordered(model: Model, nodes: Ints, outputs: list[int]) -> Model:
     return replace(
         model,
         network=arranged(network)
-        if isinstance(network, Network)
+        if isinstance(network, LayeredNetwork)
         else replace(network, readout=arranged(network.readout)),
         input_units=model.input_units.at(nodes),
         output_units=model.output_units.at(nodes),

@@ -9,7 +9,8 @@ from lipcore.networks.activations import ACTIVATIONS
 from tests.samples import communities, model_of
 
 GRAPH = communities() | {"feature_names": list("abcd")}
-X, Y = np.array(GRAPH["x"]), np.array(GRAPH["y"])
+X = np.array(GRAPH["x"])
+Y = np.array(GRAPH["y"])
 
 
 @pytest.fixture(scope="module")
@@ -108,7 +109,8 @@ def test_a_target_class_draws_the_nodes(model, method):
 
 def test_other_data_is_matched_by_its_own_labels_and_columns(model):
     swapped = GRAPH | {"x": X[:, ::-1], "feature_names": list("dcba"), "y": np.where(Y == 0, -1, Y)}
-    result, same = run(model, swapped), run(model, nodes=np.flatnonzero(Y))
+    result = run(model, swapped)
+    same = run(model, nodes=np.flatnonzero(Y))
     assert result.curve[0]["attacked_accuracy"] == same.curve[0]["attacked_accuracy"]
     assert (result.delta(0) == same.delta(0)[:, ::-1]).all()
 
@@ -179,7 +181,8 @@ def test_a_change_at_the_edge_of_float32_still_replays():
 
 
 def test_a_larger_budget_never_has_a_higher_floor(model, monkeypatch):
-    real, calls = budget.most_flips, []
+    real = budget.most_flips
+    calls = []
     monkeypatch.setattr(
         budget, "most_flips", lambda influence, **_: real(influence) if calls else calls.append(1) or 10**9
     )

@@ -8,7 +8,8 @@ from lipcore.models import examples
 from tests.lipcore.stops import Shelf, with_stops
 from tests.samples import communities, waves
 
-GRAPH, WAVES = read_graph(communities(45)), read_graph(waves(40))
+GRAPH = read_graph(communities(45))
+WAVES = read_graph(waves(40))
 
 
 def trained(graph=GRAPH, **options):
@@ -22,7 +23,9 @@ def content(result):
 
 def check_resuming(model, graph, **options):
     """Stopped at every checkpoint, it finds the same and takes each step once. It gives the number of stops."""
-    options, straight, broken = AttackOptions(steps=3, **options), [], []
+    options = AttackOptions(steps=3, **options)
+    straight = []
+    broken = []
     whole = attack(model, graph, options, device="cpu", progress=straight.append)
     resumed, stops = with_stops(
         lambda shelf: attack(model, graph, options, device="cpu", progress=broken.append, checkpoints=shelf)

@@ -36,7 +36,9 @@ def test_a_forecast_is_attacked_on_its_test_windows():
     graph = waves(snapshots=100, minutes=60)
     model = fit(graph, Options(window=3, horizon=2, lipschitz_bound=2, hidden=[16], epochs=60))
     result = attack(model, graph, AttackOptions(epsilons=[1], norm="linf"))
-    ends, delta, (row,) = split_of(model, graph)["test"], result.delta(0), result.curve
+    ends = split_of(model, graph)["test"]
+    delta = result.delta(0)
+    (row,) = result.curve
     assert result.snapshots.tolist() == ends.tolist() and delta.shape == (len(ends), 3, 6, 1)
     assert result.clean["rmse"] == pytest.approx(model.training.metrics["test"]["rmse"])
     errors = []

@@ -7,7 +7,7 @@ import torch
 from lipcore import AttackOptions, Options, attack, fit, predict, read_graph
 from lipcore.attacks import attacker
 from lipcore.attacks.plan import plan_attack
-from lipcore.attacks.surrogate import basis_of, surface_of
+from lipcore.attacks.surrogate import basis_of, surrogate_of
 from lipcore.networks.layered import CPU
 from tests.samples import communities
 
@@ -27,17 +27,19 @@ def trained(**options):
 def test_the_narrow_surface_gives_what_is_served_for_any_change(options):
     model = trained(**options)
     plan = plan_attack(model, read_graph(GRAPH), AttackOptions(epsilons=[1], nodes="test", attacked_nodes="train"))
-    basis, x = basis_of(plan), X.copy()
+    basis = basis_of(plan)
+    x = X.copy()
     change = torch.randn(plan.free.shape, generator=torch.Generator().manual_seed(0))
     x[plan.sources] += (change.numpy() * plan.free)[0] * model.input_units.scale
     served = predict(model, GRAPH | {"x": x}, nodes=plan.targets).scores
-    np.testing.assert_allclose(surface_of(plan, CPU, 0)(change)[0], served, atol=1e-4)
-    np.testing.assert_allclose(surface_of(plan, CPU, 0, basis)(change @ basis.float())[0], served, atol=1e-4)
+    np.testing.assert_allclose(surrogate_of(plan, CPU, 0)(change)[0], served, atol=1e-4)
+    np.testing.assert_allclose(surrogate_of(plan, CPU, 0, basis)(change @ basis.float())[0], served, atol=1e-4)
 
 
 @pytest.mark.parametrize("method", ["pgd", "apgd", "smooth"])
 def test_a_search_in_the_basis_finds_the_same_change(method, monkeypatch):
-    model, options = trained(), AttackOptions(epsilons=[10, 20], method=method, steps=6, nodes="all")
+    model = trained()
+    options = AttackOptions(epsilons=[10, 20], method=method, steps=6, nodes="all")
     narrow = attack(model, GRAPH, options)
     monkeypatch.setattr(attacker, "basis_of", lambda _: None)
     assert narrow.delta(1).any()
@@ -45,7 +47,8 @@ def test_a_search_in_the_basis_finds_the_same_change(method, monkeypatch):
 
 
 def test_there_is_no_basis_where_the_budget_does_not_turn_with_it():
-    model, missing = trained(), np.arange(X.size).reshape(X.shape) == 5
+    model = trained()
+    missing = np.arange(X.size).reshape(X.shape) == 5
     for graph, norm in ((GRAPH, "linf"), (GRAPH | {"missing": missing}, "l2")):
         options = AttackOptions(epsilons=[1], norm=norm, nodes="all")
         assert basis_of(plan_attack(model, read_graph(graph), options)) is None

@@ -30,7 +30,8 @@ def case(seed):
     else:
         model = random_model(random, activation=ACTIVATION_NAMES[seed // 2 % 6], nonnegative=seed % 3 == 0, **task)
     if task["pooling"] == "sum":
-        network, constant = model.network, torch.tensor(5 * random.normal(size=3)).float()
+        network = model.network
+        constant = torch.tensor(5 * random.normal(size=3)).float()
         last = replace(getattr(network, "readout", network), pooled_bias=constant)
         model = replace(model, network=replace(network, readout=last) if seed % 5 == 4 else last)
     return graph, model, Dense.of(to_bytes(model), graph), np.array(graph["x"])
@@ -59,7 +60,8 @@ def test_the_radius_of_a_linear_model_is_exact(kind):
     random = np.random.default_rng(0)
     graph = joined([random_graph(random, "directed weighted") for _ in range(3)])
     model = random_model(random, depth=1, architecture="gcn", task="graph_classification", pooling=kind)
-    oracle, radius = Dense.of(to_bytes(model), graph), predict(model, graph).radius
+    oracle = Dense.of(to_bytes(model), graph)
+    radius = predict(model, graph).radius
     assert (oracle.attack(graph["x"], radius) > 0).all() and (oracle.attack(graph["x"], radius * 1.000001) < 0).all()
 
 

@@ -7,7 +7,7 @@ from scipy.stats import binomtest, norm
 
 from lipcore import AttackOptions, InputError, Options, attack, certify, fit, predict, read_graph
 from lipcore.attacks.plan import plan_attack
-from lipcore.attacks.surrogate import surface_of
+from lipcore.attacks.surrogate import surrogate_of
 from lipcore.models.storage import from_bytes, to_bytes
 from lipcore.operators.low_rank import LowRankOperator
 from lipcore.options.training import DEFENCES
@@ -15,7 +15,8 @@ from tests.oracle import Dense, dense_adjacency
 from tests.samples import GRAPH_KINDS, communities, model_of, random_graph, random_model
 
 GRAPH = communities()
-X, Y = np.array(GRAPH["x"]), np.array(GRAPH["y"])
+X = np.array(GRAPH["x"])
+Y = np.array(GRAPH["y"])
 CPU = torch.device("cpu")
 
 
@@ -32,7 +33,8 @@ def test_each_defence_learns_is_attacked_and_says_what_it_promises(defence, arch
     model = trained(defence, architecture=architecture)
     assert model.options.lipschitz_bound is None and model.training.metrics["test"]["accuracy"] > 0.8
     result = attack(model, GRAPH, AttackOptions(epsilons=[25], method="smooth", steps=30, nodes="all"), device="cpu")
-    (row,), certificate = result.curve, certify(model)
+    (row,) = result.curve
+    certificate = certify(model)
     answer = predict(model, GRAPH | {"x": X + result.delta(0)}, device="cpu")
     right = (answer.predictions == Y) & (True if answer.abstained is None else ~answer.abstained)
     assert row["attacked_accuracy"] == right.mean() < result.clean["accuracy"] - 0.3
@@ -53,7 +55,7 @@ def test_the_attack_sees_what_is_served(defence):
     x = X.copy()
     x[plan.sources] += change.numpy()
     np.testing.assert_allclose(
-        surface_of(plan, CPU, 0)(change[None])[0], predict(model, GRAPH | {"x": x}).scores, atol=1e-4
+        surrogate_of(plan, CPU, 0)(change[None])[0], predict(model, GRAPH | {"x": x}).scores, atol=1e-4
     )
 
 
@@ -76,7 +78,8 @@ def test_spectral_normalisation_fixes_each_layers_true_norm():
 
 
 def test_jaccard_is_a_plain_network_on_the_pruned_graph():
-    model, units = trained("jaccard", jaccard_threshold=0.5), X / np.linalg.norm(X, axis=1, keepdims=True)
+    model = trained("jaccard", jaccard_threshold=0.5)
+    units = X / np.linalg.norm(X, axis=1, keepdims=True)
     kept = [[u, v] for u, v in GRAPH["edges"] if units[u] @ units[v] >= 0.5]
     assert 0 < len(kept) < len(GRAPH["edges"])
     np.testing.assert_allclose(predict(model, GRAPH).scores, Dense.of(to_bytes(model), GRAPH | {"edges": kept})(X))
@@ -87,8 +90,10 @@ def test_rgcn_follows_its_equations():
     dense = Dense.of(to_bytes(model), GRAPH)
     mean = variance = dense.units(X)
     for layer, width in enumerate((5, 3)):
-        weight, bias = dense.weights(layer)[1], dense.tensors[f"layers.{layer}.bias"]
-        mean, variance = mean @ weight[:width].T + bias[:width], (variance @ weight[width:].T + bias[width:]).relu()
+        weight = dense.weights(layer)[1]
+        bias = dense.tensors[f"layers.{layer}.bias"]
+        mean = mean @ weight[:width].T + bias[:width]
+        variance = (variance @ weight[width:].T + bias[width:]).relu()
         mean = dense.operator @ ((mean if layer else mean.relu()) * (-variance).exp())
         variance = dense.operator**2 @ (variance * (-2 * variance).exp())
     np.testing.assert_allclose(predict(model, GRAPH).scores, mean)
@@ -99,7 +104,9 @@ def test_the_low_rank_certificate_holds(seed):
     random = np.random.default_rng(seed)
     graph = random_graph(random, GRAPH_KINDS[seed % 9])
     model = random_model(random, defence="svd", svd_rank=1 + seed % 3, aggregation="sym")
-    dense, answer, certificate = Dense.of(to_bytes(model), graph), predict(model, graph), certify(model, graph)
+    dense = Dense.of(to_bytes(model), graph)
+    answer = predict(model, graph)
+    certificate = certify(model, graph)
     operator = model.operator(read_graph(graph))
     dense.operator = operator.product(CPU, torch.float64)(torch.eye(operator.nodes).double())
     assert certificate.envelope_bound is None

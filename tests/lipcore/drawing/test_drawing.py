@@ -54,7 +54,8 @@ def test_a_map_keeps_its_shape_also_across_the_date_line():
 
 def test_coordinates_in_a_node_table_stay_features_unless_ignored():
     nodes = "id,x,y,load\n007,10,5,1\nZürich,14,5,2\n773869,14,7,3\n"
-    both, apart = read(nodes=nodes, edges=EDGES), read(nodes=nodes, edges=EDGES, ignore="x,y")
+    both = read(nodes=nodes, edges=EDGES)
+    apart = read(nodes=nodes, edges=EDGES, ignore="x,y")
     assert (both.feature_names, apart.feature_names) == (("x", "y", "load"), ("load",))
     assert both.pos.tolist() == apart.pos.tolist() == POS and read(nodes=nodes, edges=EDGES, target="y").pos is None
 
@@ -73,7 +74,8 @@ def two_crowds(size=300):
 @pytest.mark.parametrize("document", [lattice(9), lattice(25), two_crowds(), molecules()])
 def test_a_layout_puts_neighbours_near_each_other(document):
     drawn = draw(read_graph(document), None)
-    pos, (one, other) = drawn["pos"], drawn["edge_index"]
+    pos = drawn["pos"]
+    (one, other) = drawn["edge_index"]
     strangers = np.random.default_rng(0).permutation(other)
     near, far = (np.linalg.norm(pos[one] - pos[ends], axis=1).mean() for ends in (other, strangers))
     assert near < far / 2 and len(np.unique(pos, axis=0)) == len(pos)

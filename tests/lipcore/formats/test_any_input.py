@@ -53,7 +53,8 @@ def test_an_npz_with_arrays_of_any_type_and_shape():
     shapes = [(), (0,), (1,), (2,), (3,), (3, 2), (2, 2), (2, 3), (3, 0), (0, 2), (2, 1), (1, 3, 2), (1, 1, 1, 1)]
 
     def attempt(chance):
-        kind, shape = np.dtype(chance.choice(kinds)), chance.choice(shapes)
+        kind = np.dtype(chance.choice(kinds))
+        shape = chance.choice(shapes)
         size = int(np.prod(shape)) * kind.itemsize
         raw = chance.choice([bytes(size), chance.randbytes(size), b"\1" * size])
         array = np.frombuffer(raw, kind).reshape(shape) if size else np.zeros(shape, kind)
@@ -69,7 +70,8 @@ def test_an_npz_with_a_damaged_header():
     def attempt(chance):
         header = repr(changed({"descr": "<f4", "fortran_order": False, "shape": [3, 2]}, chance))
         header = header.replace("[", "(").replace("]", ",)").encode()
-        member, file = b"\x93NUMPY\1\0" + len(header).to_bytes(2, "little") + header + bytes(64), io.BytesIO()
+        member = b"\x93NUMPY\1\0" + len(header).to_bytes(2, "little") + header + bytes(64)
+        file = io.BytesIO()
         with zipfile.ZipFile(file, "w") as archive:
             archive.writestr("x.npy", changed_bytes(member, chance) if chance.random() < 0.3 else member)
         stored(read_graph(read_arrays(file.getvalue())[0]))
@@ -128,7 +130,8 @@ def test_any_bytes_in_any_table():
     files = {"series": LONG.encode(), "edges": EDGES.encode()}
 
     def attempt(chance):
-        name, encoding = chance.choice(list(files)), chance.choice([None, "utf-7", "unicode_escape", "rot13", "hex"])
+        name = chance.choice(list(files))
+        encoding = chance.choice([None, "utf-7", "unicode_escape", "rot13", "hex"])
         stored(read(**files | {name: changed_bytes(files[name], chance)}, encoding=encoding))
 
     assert outcomes(200, attempt, InputError) == BOTH

@@ -29,7 +29,8 @@ def test_files_and_options_that_do_not_fit():
 
 def test_the_traffic_files_as_they_are(real_data):
     folder = real_data / "traffic-la"
-    series, directed = folder / "los_speed.csv", folder / "directed_edges.csv"
+    series = folder / "los_speed.csv"
+    directed = folder / "directed_edges.csv"
     graph = lipcore.read_files(series=series, edges=folder / "los_adj.csv")
     assert np.array_equal(graph.x[..., 0], np.loadtxt(series, delimiter=",", skiprows=1))
     assert ",".join(graph.node_ids) == (folder / "graph_sensor_ids.txt").read_text().strip()
@@ -60,7 +61,8 @@ SETS = {
 def damaged(text, chance):
     parts = re.split(r"([,\n ])", text)
     for _ in range(chance.randint(1, 3)):
-        at, length = chance.randrange(len(parts) + 1), chance.choice([0, 1, 1, 1, 2, 9, 999])
+        at = chance.randrange(len(parts) + 1)
+        length = chance.choice([0, 1, 1, 1, 2, 9, 999])
         parts[at : at + length] = [chance.choice(PIECES)] if chance.random() < 0.8 else parts[at : at + length] * 2
     return "".join(parts)
 
@@ -75,7 +77,8 @@ def outcome(**given):
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("kind", SETS)
 def test_damage_and_any_options_give_a_graph_or_an_input_error(kind):
-    chance, outcomes = random.Random(0), set()
+    chance = random.Random(0)
+    outcomes = set()
     for _ in range(400):
         given = dict(SETS[kind])
         file = chance.choice(list(given))
@@ -90,7 +93,8 @@ def test_damage_and_any_options_give_a_graph_or_an_input_error(kind):
 
 def test_damaged_parquet_gives_a_graph_or_an_input_error():
     pytest.importorskip("pyarrow")
-    chance, outcomes = random.Random(0), set()
+    chance = random.Random(0)
+    outcomes = set()
     content = parquet(pd.read_csv(io.StringIO(LONG), parse_dates=["time"]), compression=None)
     for _ in range(400):
         at = chance.randrange(len(content))

@@ -15,7 +15,8 @@ def as_data(document):
 
 def test_the_public_functions_take_a_data_object():
     data = as_data(communities())
-    data.train_mask, data.test_mask = torch.arange(90) < 60, torch.arange(90) >= 60
+    data.train_mask = torch.arange(90) < 60
+    data.test_mask = torch.arange(90) >= 60
     model = fit(data, Options(lipschitz_bound=5, epochs=100))
     correct = predict(model, data).predictions == data.y.numpy()
     assert model.training.metrics["test"] == {"nodes": 30, "accuracy": correct[60:].mean()}
@@ -31,7 +32,8 @@ def test_an_edge_listed_one_way_is_directed_as_in_pyg():
 
 
 def test_a_gcn_layer_matches_gcnconv_on_an_undirected_graph():
-    data, layer = as_data(communities()), GCNConv(4, 3)
+    data = as_data(communities())
+    layer = GCNConv(4, 3)
     model = model_of([({1: layer.lin.weight.detach()}, layer.bias.detach())])
     np.testing.assert_allclose(predict(model, data).scores, layer(data.x, data.edge_index).detach(), atol=1e-5)
 

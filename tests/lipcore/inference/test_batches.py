@@ -10,7 +10,7 @@ from lipcore import predict, read_graph
 from lipcore.certification.rounding import forward
 from lipcore.graph.nodes import with_readings
 from lipcore.inference.predict import answer, answer_together, goes_together
-from lipcore.inference.request import Question
+from lipcore.inference.request import PredictionRequest
 from lipcore.models.matching import match
 from lipcore.models.storage import to_bytes
 from lipcore.networks.layered import CPU
@@ -25,9 +25,10 @@ def again(question, graph, x, **fields):
 @pytest.mark.parametrize("seed", range(15))
 def test_each_answer_of_a_batch_is_its_own_and_holds_the_extremes(seed):
     document, model = random_case(seed)
-    graph, dense = read_graph(document), Dense.of(to_bytes(model), document)
+    graph = read_graph(document)
+    dense = Dense.of(to_bytes(model), document)
     asked = {"tolerance": {"absolute": 0.2} if seed % 4 else {"l2": 0.2}, "tighten": False}
-    first = Question(match(model, graph), asked)
+    first = PredictionRequest(match(model, graph), asked)
     xs = np.random.default_rng(seed).normal(size=(3, *graph.x.shape)) * np.array([1, 1e6, 1])[:, None, None]
     questions = [again(first, graph, x) for x in xs]
     assert all(map(goes_together, questions))
@@ -45,9 +46,12 @@ def test_each_answer_of_a_batch_is_its_own_and_holds_the_extremes(seed):
 
 def test_a_question_is_asked_again_only_where_just_the_readings_differ():
     document, model = random_case(0)
-    ids, x = [f"n{node}" for node in range(len(document["x"]))], np.array(document["x"])
+    ids = [f"n{node}" for node in range(len(document["x"]))]
+    x = np.array(document["x"])
     graph = read_graph(document | {"node_ids": ids})
-    first = Question(match(model, graph), {"nodes": [0], "tolerance": {"absolute": 1, "faulty_range": [-9, 9]}})
+    first = PredictionRequest(
+        match(model, graph), {"nodes": [0], "tolerance": {"absolute": 1, "faulty_range": [-9, 9]}}
+    )
     narrow = answer(first, CPU)
     assert again(first, graph, x, node_ids=ids[::-1]) is None and again(first, graph, np.stack([x, x])) is None
     assert again(first, read_graph({"x": x, "edges": [], "node_ids": ids}), x) is None
@@ -60,7 +64,8 @@ def test_a_question_is_asked_again_only_where_just_the_readings_differ():
 @pytest.mark.parametrize("seed", range(10))
 def test_rows_in_blocks_give_the_same_outputs_and_the_same_bound_on_rounding(seed, monkeypatch):
     random = np.random.default_rng(seed)
-    document, model = random_graph(random, GRAPH_KINDS[seed % 7]), random_model(random, depth=1 + seed % 3)
+    document = random_graph(random, GRAPH_KINDS[seed % 7])
+    model = random_model(random, depth=1 + seed % 3)
     graph = read_graph(document)
 
     def outputs():

@@ -13,7 +13,8 @@ def model():
 
 
 def test_nodes_pick_rows_by_position_or_id(model):
-    whole, part = predict(model, ROADS), predict(model, ROADS, nodes=["s9", 2, 2])
+    whole = predict(model, ROADS)
+    part = predict(model, ROADS, nodes=["s9", 2, 2])
     assert part.node_ids == ("s9", "s2", "s2")
     assert (part.scores == whole.scores[[9, 2, 2]]).all()
     np.testing.assert_allclose(part.radius, whole.radius[[9, 2, 2]], rtol=1e-12)

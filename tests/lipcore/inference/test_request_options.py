@@ -51,7 +51,8 @@ def test_picking_rows_or_snapshots_changes_no_answer(seed):
     graph, model = random_case(seed)
     asked = {"tolerance": {"absolute": 0.1, "faulty": 1, "faulty_range": [-1, 1]}, "explain": True}
     both = graph | {"x": np.stack([np.zeros_like(graph["x"]), graph["x"]])}
-    whole, some = predict(model, both, **asked), predict(model, both, nodes=[2, 0], snapshot=-1, **asked)
+    whole = predict(model, both, **asked)
+    some = predict(model, both, nodes=[2, 0], snapshot=-1, **asked)
     np.testing.assert_allclose(some.lower, whole.lower[1, [2, 0]])
     np.testing.assert_allclose(some.explain.effects, whole.explain.effects[1, [2, 0]])
     assert predict(model, graph, nodes=[], **asked).lower.shape == (0, 3)

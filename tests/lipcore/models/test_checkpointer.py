@@ -8,8 +8,8 @@ import pytest
 import safetensors.numpy
 import torch
 
-from lipcore.models import checkpointer as keeper
-from lipcore.models.checkpointer import Keeper
+from lipcore.models import checkpointer
+from lipcore.models.checkpointer import Checkpointer
 from lipcore.models.storage import metadata_text
 from tests.lipcore.stops import Shelf
 
@@ -18,12 +18,12 @@ CPU = torch.device("cpu")
 
 def saved(state):
     shelf = Shelf()
-    Keeper(shelf, lambda: "work", CPU).offer(lambda: state)
+    Checkpointer(shelf, lambda: "work", CPU).offer(lambda: state)
     return shelf.load()
 
 
 def loaded(content):
-    return Keeper(Shelf(content), lambda: "work", CPU).load()
+    return Checkpointer(Shelf(content), lambda: "work", CPU).load()
 
 
 def test_a_state_keeps_its_types_bits_and_order_in_memory():
@@ -41,13 +41,14 @@ def test_a_state_keeps_its_types_bits_and_order_in_memory():
 def test_a_state_is_safetensors_with_a_version():
     content = saved({"weights": torch.ones(2)})
     assert [array.tolist() for array in safetensors.numpy.load(content).values()] == [[1, 1]]
-    assert json.loads(metadata_text(content))["format_version"] == keeper.FORMAT_VERSION
+    assert json.loads(metadata_text(content))["format_version"] == checkpointer.FORMAT_VERSION
 
 
 def test_nothing_is_captured_until_a_checkpoint_is_due():
-    shelf, epochs = Shelf(every=3), iter(range(10))
+    shelf = Shelf(every=3)
+    epochs = iter(range(10))
     for _ in range(7):
-        Keeper(shelf, lambda: "work", CPU).offer(lambda: {"captures": next(epochs)})
+        Checkpointer(shelf, lambda: "work", CPU).offer(lambda: {"captures": next(epochs)})
     assert [loaded(state) for state in shelf.states] == [{"captures": 0}, {"captures": 1}]
 
 
@@ -63,11 +64,11 @@ def test_every_cut_and_every_changed_byte_is_noticed(caplog):
 
 def test_another_version_is_ignored(monkeypatch, caplog):
     with monkeypatch.context() as patch:
-        patch.setattr(keeper, "FORMAT_VERSION", 999)
+        patch.setattr(checkpointer, "FORMAT_VERSION", 999)
         content = saved({"epoch": 1})
     assert loaded(content) is None and "format version is 999" in caplog.text
 
 
 @pytest.mark.parametrize("checkpoints", [None, Shelf()], ids=["no checkpoints", "no state"])
 def test_a_first_start_gives_no_warning(checkpoints, caplog):
-    assert Keeper(checkpoints, lambda: "work", CPU).load() is None and not caplog.records
+    assert Checkpointer(checkpoints, lambda: "work", CPU).load() is None and not caplog.records

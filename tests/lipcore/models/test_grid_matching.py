@@ -15,7 +15,7 @@ from lipcore.inference.inputs import match_readings
 from lipcore.models.storage import from_bytes, to_bytes
 from tests.files import read, said
 from worker.storage.datasets import Datasets
-from worker.storage.folder import Folder
+from worker.storage.folder import DataFolder
 
 EXAMPLE = Path(__file__).parents[3] / "examples/grid"
 VALLEY = (EXAMPLE / "valley.m").read_text()
@@ -144,7 +144,7 @@ def test_training_can_go_on_with_a_changed_case():
 
 
 def test_a_stored_data_set_keeps_its_case(tmp_path):
-    datasets = Datasets(Folder(tmp_path))
+    datasets = Datasets(DataFolder(tmp_path))
     graphs = [read(grid=grid, series=SCHEDULE) for grid in (VALLEY, SHUNT)]
     assert graphs[0].hash == graphs[1].hash
     plain, changed = (datasets.load(datasets.add(graph)["id"]) for graph in graphs)

@@ -33,7 +33,8 @@ def test_a_reloaded_model_has_the_same_certificate_and_answers(model, tmp_path):
 @pytest.mark.parametrize("seed", range(27))
 def test_the_file_means_what_the_documented_formula_says(seed):
     random = np.random.default_rng(seed)
-    graph, content = random_graph(random, GRAPH_KINDS[seed % 9]), to_bytes(random_model(random))
+    graph = random_graph(random, GRAPH_KINDS[seed % 9])
+    content = to_bytes(random_model(random))
     expected = Dense.of(content, graph)(graph["x"])
     np.testing.assert_allclose(predict(from_bytes(content), graph).scores, expected, rtol=1e-9, atol=1e-12)
 
@@ -78,11 +79,13 @@ def test_a_cut_file_is_refused(model):
 
 
 def test_weights_edited_in_place_get_their_own_proofs(model):
-    edited, graph = from_bytes(to_bytes(model)), communities()
+    edited = from_bytes(to_bytes(model))
+    graph = communities()
     before = predict(edited, graph)
     for weight in edited.network.layers[0].weights.values():
         weight.numpy()[:] *= 100
-    after, fresh = predict(edited, graph), predict(from_bytes(to_bytes(edited)), graph)
+    after = predict(edited, graph)
+    fresh = predict(from_bytes(to_bytes(edited)), graph)
     assert certify(edited, graph).lipschitz_bound > 99 * before.lipschitz_bound
     assert (after.radius == fresh.radius).all() and after.lipschitz_bound == fresh.lipschitz_bound
 

@@ -7,14 +7,15 @@ import numpy as np
 import pytest
 
 from lipcore import predict, read_graph
-from lipcore.inference.request import Question
+from lipcore.inference.request import PredictionRequest
 from lipcore.models.matching import match
 from lipcore.models.storage import to_bytes
 from lipcore.operators import neighbourhood
 from tests.oracle import Dense
 from tests.samples import ACTIVATION_NAMES, random_model
 
-NODES, ASKED = 24, [13, 12, 13]
+NODES = 24
+ASKED = [13, 12, 13]
 
 
 @pytest.fixture(autouse=True)
@@ -31,18 +32,16 @@ def case(seed):
     document = {"x": random.normal(size=(NODES, 3)).tolist(), "edges": edges, "directed": seed % 2 == 1}
     options = {"activation": ACTIVATION_NAMES[seed % 6], "architecture": ("gcn", "sage", "poly")[seed // 2 % 3]}
     model = random_model(random, size=0.7, depth=1 if options["architecture"] == "poly" else 1 + seed % 3, **options)
-    assert Question(match(model, read_graph(document)), {"nodes": ASKED}).part.nodes < NODES
+    assert PredictionRequest(match(model, read_graph(document)), {"nodes": ASKED}).part.nodes < NODES
     return document, model
 
 
 @pytest.mark.parametrize("seed", range(12))
 def test_scores_and_radii_are_the_whole_graphs_and_no_attack_beats_them(seed):
     document, model = case(seed)
-    few, whole, dense = (
-        predict(model, document, nodes=ASKED),
-        predict(model, document),
-        Dense.of(to_bytes(model), document),
-    )
+    few = predict(model, document, nodes=ASKED)
+    whole = predict(model, document)
+    dense = Dense.of(to_bytes(model), document)
     assert few.scores == pytest.approx(dense(document["x"])[ASKED], rel=1e-9, abs=1e-12)
     assert few.radius == pytest.approx(whole.radius[ASKED], rel=1e-9) and few.lipschitz_bound == whole.lipschitz_bound
     budgets = np.zeros(NODES)
@@ -53,10 +52,12 @@ def test_scores_and_radii_are_the_whole_graphs_and_no_attack_beats_them(seed):
 @pytest.mark.parametrize("seed", range(12))
 def test_intervals_are_the_whole_graphs_and_hold_the_extremes(seed):
     document, model = case(seed)
-    model, x = replace(model, classes=None), np.array(document["x"])
+    model = replace(model, classes=None)
+    x = np.array(document["x"])
     tolerance = [{"absolute": 0.1}, {"absolute": 0.1, "faulty": 1, "faulty_range": [-3, 3]}][seed % 4 == 0]
     asked = {"tolerance": tolerance, "tighten": seed % 5 == 0, "explain": True}
-    few, whole = predict(model, document, nodes=ASKED, **asked), predict(model, document, **asked)
+    few = predict(model, document, nodes=ASKED, **asked)
+    whole = predict(model, document, **asked)
     assert (few.lower >= whole.lower[ASKED] - 1e-9).all() and (few.upper <= whole.upper[ASKED] + 1e-9).all()
     assert few.explain.effects == pytest.approx(whole.explain.effects[ASKED], rel=1e-9, abs=1e-12)
     assert (few.explain.nodes == whole.explain.nodes[ASKED])[few.explain.effects > 0].all()
@@ -72,7 +73,8 @@ def test_a_missing_reading_elsewhere_is_still_reported():
 
 
 def test_no_step_takes_memory_for_every_node():
-    nodes, model = 100_000, case(1)[1]
+    nodes = 100_000
+    model = case(1)[1]
     edges = np.stack([np.arange(nodes - 1), np.arange(1, nodes)])
     graph = read_graph({"x": np.ones((nodes, 3)), "edge_index": edges, "node_ids": np.arange(nodes)})
     asked = {"tolerance": {"absolute": 1}, "explain": True}

@@ -9,7 +9,7 @@ from lipcore import read_graph
 from lipcore.operators import overlaps
 from lipcore.operators.cache import operator_for
 from lipcore.operators.row_products import row_products
-from lipcore.operators.sparse import Mixing
+from lipcore.operators.sparse import Normalisation
 from tests.oracle import dense_operator
 from tests.samples import GRAPH_KINDS, random_graph
 
@@ -22,7 +22,7 @@ def document(request):
 @pytest.fixture(params=[(name, loops) for name in ("sym", "mean", "sum") for loops in (True, False)], ids=str)
 def pair(request, document):
     aggregation, self_loops = request.param
-    ours = operator_for(read_graph(document).edges, Mixing(aggregation, 1 if self_loops else None))
+    ours = operator_for(read_graph(document).edges, Normalisation(aggregation, 1 if self_loops else None))
     return ours, dense_operator(document, aggregation, self_loops)
 
 
@@ -43,7 +43,8 @@ def test_the_norm_is_an_upper_bound_and_close(pair):
 
 def test_row_products_are_exact_within_the_budget_and_upper_bounds_past_it(pair):
     operator, dense = pair
-    hops, nodes = (0, 2, 3, 5), np.arange(len(dense))
+    hops = (0, 2, 3, 5)
+    nodes = np.arange(len(dense))
     powers = np.stack([np.linalg.matrix_power(dense, hop) for hop in hops])
     weights = np.eye(16).reshape(16, 4, 4)
     true = np.einsum("kvu,lvu,ckl->vc", powers, powers, weights)
@@ -67,7 +68,7 @@ def test_each_way_to_form_the_rows_gives_the_dense_products(hops, dense_speed, m
     edges = [[a, b, 1 + (a * b) % 5] for a, b in (40 * random.random((70, 2)) ** 2).astype(int).tolist()]
     document = {"x": [[0]] * 41, "edges": edges}
     for aggregation, sources in (("sym", None), ("sym", np.arange(0, 41, 3)), ("mean", None)):
-        table = operator_for(read_graph(document).edges, Mixing(aggregation, None))
+        table = operator_for(read_graph(document).edges, Normalisation(aggregation, None))
         table = row_products(table.matrix, hops, norm=9, operations=99, sources=sources, symmetric=table.symmetric)
         dense = dense_operator(document, aggregation, False)
         powers = np.stack([np.linalg.matrix_power(dense, hop) for hop in hops])
@@ -81,19 +82,19 @@ def test_a_slow_power_iteration_still_gives_an_upper_bound():
     nodes = 3000
     path = read_graph({"x": np.zeros((nodes, 1)), "edge_index": np.stack([np.arange(nodes - 1), np.arange(1, nodes)])})
     true = 2 * np.cos(np.pi / (nodes + 1))
-    assert true <= operator_for(path.edges, Mixing("sum", None)).norm < 2.000001
+    assert true <= operator_for(path.edges, Normalisation("sum", None)).norm < 2.000001
 
 
 @pytest.mark.parametrize("other", [{"edges": [[0, 2, 1]]}, {"edges": [[0, 1, 2]]}, {"directed": True}])
 def test_a_graph_with_the_same_counts_shares_no_operator(other):
     one = {"x": [[0]] * 3, "edges": [[0, 1, 1]]}
     for document in (one, one | other):
-        operator = operator_for(read_graph(document).edges, Mixing("sum", None))
+        operator = operator_for(read_graph(document).edges, Normalisation("sum", None))
         assert (operator.matrix.toarray() == dense_operator(document, "sum", False)).all()
 
 
 def test_a_table_that_is_there_does_not_wait_for_another():
-    operator = operator_for(read_graph({"x": [[0], [1]], "edges": [[0, 1]]}).edges, Mixing("sym", 1))
+    operator = operator_for(read_graph({"x": [[0], [1]], "edges": [[0, 1]]}).edges, Normalisation("sym", 1))
     table = operator.row_products((1,))
     with ThreadPoolExecutor(1) as pool, operator._table_locks.setdefault((2,), threading.Lock()):
         assert pool.submit(operator.row_products, (1,)).result(timeout=10) is table

@@ -24,7 +24,8 @@ def edges_of(graph):
 @pytest.mark.parametrize("seed", range(45))
 def test_every_layered_model_gives_the_same_outputs(seed):
     graph, model = random_case(seed, classify=seed % 2 == 1)
-    changes, batch = {}, None
+    changes = {}
+    batch = None
     if seed % 15 < 10 and seed % 5 == 0:
         batch = torch.zeros(len(graph["x"]), dtype=torch.long)
         changes = {"task": "graph_regression", "pooling": ["sum", "mean"][seed % 2]}
@@ -33,7 +34,8 @@ def test_every_layered_model_gives_the_same_outputs(seed):
         changes |= {"self_loop_weight": [0, 2][seed % 2], "use_edge_weights": seed % 4 > 0}
         changes |= {"aggregation": ["sym_in", "mean_by_count", "mean", "sym", "sum"][seed % 5]}
     model = replace(model, options=replace(model.options, **changes))
-    answer, module = predict(model, graph), to_pyg(model)
+    answer = predict(model, graph)
+    module = to_pyg(model)
     outputs = module(torch.tensor(graph["x"], dtype=torch.float64), *edges_of(graph), batch).detach()
     np.testing.assert_allclose(outputs, answer.scores if model.classes else answer.predictions, rtol=1e-9, atol=1e-9)
     assert all(type(conv).__module__.startswith("torch_geometric") for conv in module.convs)
@@ -50,7 +52,8 @@ def test_a_forecast_in_float32():
 
 @pytest.mark.parametrize("kind", [pyg.GCN, pyg.GraphSAGE])
 def test_a_hardened_model_loads_back_into_its_own_class(kind):
-    graph, module = communities(), kind(4, 8, 2, 3).eval()
+    graph = communities()
+    module = kind(4, 8, 2, 3).eval()
     model = fit(graph, Options(lipschitz_bound=2, input_scale="standard", epochs=20), init=from_pyg(module))
     module.load_state_dict(to_pyg(model).state_dict())
     outputs = module(torch.tensor(graph["x"]), edges_of(graph)[0]).detach()
@@ -63,6 +66,7 @@ def test_an_equilibrium_is_refused():
 
 
 def test_an_edge_of_weight_zero_is_no_edge():
-    model, graph = from_pyg(pyg.GraphSAGE(3, 4, 2)), {"x": np.eye(3), "edges": [[0, 2, 1], [1, 2, 0]], "directed": True}
+    model = from_pyg(pyg.GraphSAGE(3, 4, 2))
+    graph = {"x": np.eye(3), "edges": [[0, 2, 1], [1, 2, 0]], "directed": True}
     outputs = to_pyg(model)(torch.eye(3), torch.tensor([[0, 1], [2, 2]]), torch.tensor([1.0, 0])).detach()
     np.testing.assert_allclose(outputs, predict(model, graph).scores, atol=1e-6)

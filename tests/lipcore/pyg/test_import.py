@@ -16,7 +16,10 @@ from lipcore.pyg.description import from_state_file
 class Stack(nn.Module):
     def __init__(self, first, second, act=functional.relu, end=lambda h: h):
         super().__init__()
-        self.first, self.second, self.act, self.end = first, second, act, end
+        self.first = first
+        self.second = second
+        self.act = act
+        self.end = end
 
     def forward(self, x, edge_index, edge_weight=None):
         def through(layer, h):
@@ -105,7 +108,8 @@ def test_without_a_graph_the_certificate_says_which_graphs_it_covers():
 
 
 def test_a_module_that_takes_data_has_cached_its_graph_and_ends_in_a_softmax():
-    module, data = TakesData(pyg.GCNConv(3, 4, cached=True), pyg.GCNConv(4, 2, cached=True)).eval(), graph(0)
+    module = TakesData(pyg.GCNConv(3, 4, cached=True), pyg.GCNConv(4, 2, cached=True)).eval()
+    data = graph(0)
     theirs = module(data).detach()
     answer = predict(from_pyg(module, data, classes=["free", "jam"]), data)
     np.testing.assert_allclose(torch.tensor(answer.scores).log_softmax(dim=1), theirs, atol=1e-6)
@@ -139,7 +143,8 @@ def test_what_cannot_be_bounded_is_refused_by_name(make, words):
 
 def test_repeated_edges_are_not_passed_over():
     data = graph(0)
-    data.edge_index, data.edge_weight = data.edge_index.repeat(1, 2), data.edge_weight.repeat(2)
+    data.edge_index = data.edge_index.repeat(1, 2)
+    data.edge_weight = data.edge_weight.repeat(2)
     with pytest.raises(InputError, match="coalesce"):
         from_pyg(pair(pyg.GraphConv), data)
 
@@ -157,7 +162,8 @@ GCN_LAYERS = [{"type": "GCNConv", "name": f"convs.{at}"} for at in range(3)]
     ],
 )
 def test_a_state_dict_with_a_description(name, description):
-    module, data = MODULES[name]().eval(), graph(0)
+    module = MODULES[name]().eval()
+    data = graph(0)
     model = from_state_file(safetensors.torch.save(module.state_dict()), description)
     np.testing.assert_allclose(predict(model, data).scores, run(module, data).detach(), atol=1e-5)
 

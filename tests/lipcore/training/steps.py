@@ -6,7 +6,7 @@ import torch
 from lipcore import Options, read_graph
 from lipcore.training.constraints.projected import ProjectedWeights
 from lipcore.training.cuda.projected import ProjectedOnDevice
-from lipcore.training.setup.hyperparameters import recipe_for
+from lipcore.training.setup.hyperparameters import hyperparameters_for
 from lipcore.training.setup.plan import plan_training
 from tests.samples import communities
 
@@ -23,10 +23,12 @@ SHAPES = {
 def assert_same_steps(shape, device, launch):
     data, options = SHAPES[shape]
     plan = plan_training(read_graph(communities(**data)), Options(**options))
-    recipe = recipe_for(plan, plan.options.weights or "signed")
-    host, other = ProjectedWeights(plan, recipe, torch.device("cpu")), ProjectedOnDevice(plan, recipe, device, launch)
+    hyperparameters = hyperparameters_for(plan, plan.options.weights or "signed")
+    host = ProjectedWeights(plan, hyperparameters, torch.device("cpu"))
+    other = ProjectedOnDevice(plan, hyperparameters, device, launch)
     host.constrain(None)
-    limit, random = host.bound() / 2, torch.Generator().manual_seed(0)
+    limit = host.bound() / 2
+    random = torch.Generator().manual_seed(0)
     host.constrain(limit)
     other.constrain(limit)
     for size in (0.01, 0.1, 1, 5, 0.1, 0.01):

@@ -37,7 +37,8 @@ def test_each_trainer_states_a_divergence(trainer, value, spoil):
 
 
 def test_a_divergence_late_in_a_sweep_is_stated_again_from_its_checkpoint(spoil):
-    options, shelf = Options(**USUAL | {"lipschitz_bound": "auto"}), Shelf()
+    options = Options(**USUAL | {"lipschitz_bound": "auto"})
+    shelf = Shelf()
     with pytest.raises(TrainingError, match=REMEDY) as first:
         fit(GRAPH, options, checkpoints=shelf, progress=lambda report: "bound" in report.stage and spoil(math.nan))
     with pytest.raises(TrainingError) as second:

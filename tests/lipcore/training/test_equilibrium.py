@@ -27,7 +27,8 @@ def options(**changes):
 def test_it_learns_under_its_contraction_and_its_bound(changes):
     graph = communities(nodes=45)
     model = from_bytes(to_bytes(fit(graph, options(lipschitz_bound=20, **changes))))
-    certificate, oracle = certify(model), Dense.of(to_bytes(model), graph)
+    certificate = certify(model)
+    oracle = Dense.of(to_bytes(model), graph)
     assert model.training.metrics["train"]["accuracy"] > 0.85
     assert certificate.q <= changes.get("contraction", 0.7) and certificate.converged
     slope = oracle.jacobian_norm(oracle.units(graph["x"]), model.network.trusted)

@@ -38,7 +38,8 @@ def regression():
 )
 def test_it_learns_and_meets_the_bound(options):
     model = quick(**options)
-    certificate, dense = certify(model), Dense.of(to_bytes(model), GRAPH)
+    certificate = certify(model)
+    dense = Dense.of(to_bytes(model), GRAPH)
     assert 0 < certificate.attained <= certificate.lipschitz_bound <= 5
     assert dense.jacobian_norm(dense.units(GRAPH["x"])) <= certificate.lipschitz_bound
     test = split_of(model, GRAPH)["test"]

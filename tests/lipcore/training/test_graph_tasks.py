@@ -20,9 +20,11 @@ from tests.samples import molecules
     ids=str,
 )
 def test_every_architecture_classifies_new_graphs(changes):
-    graph, new = molecules(), molecules(10, seed=1)
+    graph = molecules()
+    new = molecules(10, seed=1)
     model = from_bytes(to_bytes(fit(graph, Options(lipschitz_bound=50, epochs=30, batch_size=12, **changes))))
-    answer, oracle = predict(model, new), Dense.of(to_bytes(model), new)
+    answer = predict(model, new)
+    oracle = Dense.of(to_bytes(model), new)
     assert model.options.task == "graph_classification" and answer.predictions.tolist() == new["y"]
     assert oracle.jacobian_norm(oracle.units(new["x"])) <= answer.lipschitz_bound
     assert certify(model).lipschitz_bound <= 50 and (answer.radius > 0).all()

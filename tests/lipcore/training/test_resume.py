@@ -11,7 +11,9 @@ from tests.samples import communities
 
 def check_resuming(graph, options, *, every=1, init=None):
     """Stopped again and again, it gives the same file and reports each epoch once, with the same figures."""
-    options, straight, broken = Options(**options), [], []
+    options = Options(**options)
+    straight = []
+    broken = []
     whole = fit(graph, options, init=init, device="cpu", progress=straight.append)
     resumed, stops = with_stops(
         lambda shelf: fit(graph, options, init=init, device="cpu", progress=broken.append, checkpoints=shelf),
@@ -45,7 +47,9 @@ def test_a_sweep_trains_no_finished_model_again(graph, options, every):
 
 
 def test_saving_changes_nothing_and_a_finished_training_runs_no_epoch():
-    options, shelf, reports = Options(**USUAL), Shelf(), []
+    options = Options(**USUAL)
+    shelf = Shelf()
+    reports = []
     whole = to_bytes(fit(GRAPH, options, device="cpu"))
     assert to_bytes(fit(GRAPH, options, device="cpu", checkpoints=shelf)) == whole
     assert to_bytes(fit(GRAPH, options, device="cpu", checkpoints=shelf, progress=reports.append)) == whole
@@ -61,7 +65,8 @@ def test_the_state_of_another_training_is_ignored(other, caplog):
         "graph": {"data": communities(45, seed=1)},
         "init": {"init": models[1]},
     }
-    shelf, reports = Shelf(), []
+    shelf = Shelf()
+    reports = []
     fit(**ours | changes[other], checkpoints=shelf)
     model = fit(**ours, checkpoints=Shelf(shelf.states[3]), progress=reports.append)
     assert to_bytes(model) == to_bytes(fit(**ours)) and reports[0].epoch == 0

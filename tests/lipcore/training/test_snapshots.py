@@ -11,7 +11,8 @@ from lipcore.models.storage import from_bytes, to_bytes
 from tests.oracle import Dense
 from tests.samples import communities, flows, waves
 
-WAVES, FLOWS = waves(), flows()
+WAVES = waves()
+FLOWS = flows()
 FORECAST = {"window": 3, "horizon": 2, "lipschitz_bound": 2}
 STANDARD = {"input_scale": "standard", "output_scale": "standard"}
 
@@ -30,8 +31,11 @@ def rmse(errors):
 
 
 def test_a_forecast_beats_persistence_and_its_scores_are_those_of_what_is_served():
-    model, speeds = from_bytes(to_bytes(forecaster())), WAVES["x"][..., 0]
-    parts, metrics, baselines = split_of(model, WAVES), model.training.metrics, model.training.baselines
+    model = from_bytes(to_bytes(forecaster()))
+    speeds = WAVES["x"][..., 0]
+    parts = split_of(model, WAVES)
+    metrics = model.training.metrics
+    baselines = model.training.baselines
     assert [(ends[0], ends[-1]) for ends in parts.values()] == [(2, 207), (209, 237), (239, 297)]
     truth = np.stack([speeds[parts["test"] + 1], speeds[parts["test"] + 2]], axis=-1)
     errors = np.stack([predict(model, WAVES, snapshot=end).predictions for end in parts["test"]]) - truth
@@ -46,19 +50,22 @@ def test_a_forecast_beats_persistence_and_its_scores_are_those_of_what_is_served
 
 
 def test_a_forecasts_file_follows_the_documented_layout():
-    model, window = forecaster(), WAVES["x"][-3:]
+    model = forecaster()
+    window = WAVES["x"][-3:]
     oracle = Dense.of(to_bytes(model), WAVES | {"x": window[0]})
     np.testing.assert_allclose(predict(model, WAVES).predictions, oracle(window[..., 0].T))
 
 
 def test_the_statistical_band_covers_what_it_says():
-    model, other = forecaster(), waves(seed=1)
+    model = forecaster()
+    other = waves(seed=1)
     for coverage in (0.5, 0.9):
         bands = [predict(model, other, snapshot=end, coverage=coverage).statistical for end in range(2, 298)]
         truth = [other["x"][end + 1 : end + 3, :, 0].T for end in range(2, 298)]
         inside = np.mean([(band.lower <= y) & (y <= band.upper) for band, y in zip(bands, truth, strict=True)])
         assert inside == pytest.approx(coverage, abs=0.07) and bands[0].test_coverage == pytest.approx(inside, abs=0.07)
-    plain, wide = predict(model, WAVES), predict(model, WAVES, tolerance={"absolute": 1}, limits={"min": 0})
+    plain = predict(model, WAVES)
+    wide = predict(model, WAVES, tolerance={"absolute": 1}, limits={"min": 0})
     np.testing.assert_allclose(wide.statistical.upper - wide.upper, plain.statistical.upper - plain.predictions)
     assert (wide.statistical.verdict == "within").all() and "not certified" in wide.statistical.note
     with pytest.raises(InputError, match="more validation data"):
@@ -70,7 +77,8 @@ def test_test_snapshots_do_not_touch_the_model(graph, options):
     changed = {name: graph[name].copy() for name in ("x", "y") if name in graph}
     for array in changed.values():
         array[8 * len(array) // 10 :] *= 50
-    one, other = quick(graph, **options), quick(graph | changed, **options)
+    one = quick(graph, **options)
+    other = quick(graph | changed, **options)
     np.testing.assert_array_equal(*(predict(model, graph).statistical.upper for model in (one, other)))
 
 
@@ -81,7 +89,8 @@ def test_gaps_and_missing_readings_are_left_out():
     graph = timed | {"x": timed["x"][kept], "timestamps": [timed["timestamps"][i] for i in kept], "missing": missing}
     model = quick(graph, **FORECAST)
     assert to_bytes(model) == to_bytes(quick(graph | {"x": np.where(missing, 1e6, graph["x"])}, **FORECAST))
-    parts, speeds = split_of(model, graph), np.where(missing, np.nan, graph["x"])[..., 0]
+    parts = split_of(model, graph)
+    speeds = np.where(missing, np.nan, graph["x"])[..., 0]
     assert sorted(set(range(90, 110)) - set(parts["train"])) == [98, 99, 100, 101]
     assert "4 window(s) span a gap" in str(model.training.warnings) and "missing" in str(model.training.warnings)
     errors = [speeds[parts["test"] + ahead] - speeds[parts["test"]] for ahead in (1, 2)]
@@ -94,7 +103,8 @@ def test_the_time_of_day_is_a_trusted_feature():
     timed = waves(minutes=120)
     timed["x"] = timed["x"] + 30 * np.sin(np.arange(300) * np.pi / 6)[:, None, None]
     options = {"window": 1, "horizon": 1, "lipschitz_bound": 0.01, "epochs": 30}
-    model, blind = from_bytes(to_bytes(quick(timed, **options))), quick(timed | {"timestamps": None}, **options)
+    model = from_bytes(to_bytes(quick(timed, **options)))
+    blind = quick(timed | {"timestamps": None}, **options)
     assert model.training.metrics["test"]["rmse"] < 0.4 * blind.training.metrics["test"]["rmse"]
     answer = predict(model, timed, snapshot="2024-03-02T00:00:00", tolerance={"absolute": 1})
     assert answer.timestamps == ("2024-03-02T02:00:00",) and (answer.upper - answer.lower).max() < 0.05
@@ -165,7 +175,8 @@ def test_classes_over_snapshots(options):
     slow = WAVES["x"][..., 0] < 50 + 3 * np.arange(6)
     graph = WAVES | {"y": np.where(slow, "jam", "free")}
     model = quick(graph, **options)
-    answer, scores = predict(model, graph, tolerance={"absolute": 0.5}, snapshot=250), model.training
+    answer = predict(model, graph, tolerance={"absolute": 0.5}, snapshot=250)
+    scores = model.training
     assert scores.metrics["test"]["accuracy"] == (predict(model, graph).predictions == graph["y"])[240:].mean()
     assert scores.metrics["test"]["accuracy"] > 0.65 and "stable" in answer.verdict and answer.statistical is None
     assert scores.baselines["persistence"]["test"]["accuracy"] == (slow[240:] == slow[239:-1]).mean()
@@ -179,12 +190,14 @@ def test_a_split_that_holds_nodes_out_shares_all_weights():
 
 
 def test_a_model_with_its_own_nodes_matches_them_by_id():
-    model, order = quick(FLOWS, epochs=1), [3, 5, 0, 1, 4, 2]
+    model = quick(FLOWS, epochs=1)
+    order = [3, 5, 0, 1, 4, 2]
     ids = FLOWS["node_ids"]
     shuffled = {"x": FLOWS["x"][0, order], "node_ids": [ids[node] for node in order]}
     shuffled["edges"] = [[ids[source], ids[target]] for source, target in FLOWS["edges"]]
     asked = {"tolerance": {"absolute": 1}, "explain": True}
-    plain, answer = predict(model, FLOWS, snapshot=0, **asked), predict(model, shuffled, **asked)
+    plain = predict(model, FLOWS, snapshot=0, **asked)
+    answer = predict(model, shuffled, **asked)
     np.testing.assert_allclose(answer.upper, plain.upper[order])
     assert (answer.explain.node_ids == plain.explain.node_ids[order]).all()
     assert (np.array(answer.node_ids)[answer.explain.nodes] == answer.explain.node_ids).all()

@@ -5,9 +5,11 @@ import numpy as np
 from lipcore import read_graph
 from tests.samples import communities, flows, molecules, waves
 
-GRAPH, MOLECULES = read_graph(communities(45)), read_graph(molecules(24))
+GRAPH = read_graph(communities(45))
+MOLECULES = read_graph(molecules(24))
 NUMBERS = read_graph(communities(45) | {"y": np.array(communities(45)["x"])[:, :2]})
-WAVES, FLOWS = read_graph(waves(40)), read_graph(flows(60))
+WAVES = read_graph(waves(40))
+FLOWS = read_graph(flows(60))
 
 USUAL = {"lipschitz_bound": 1, "epochs": 6, "hidden": [4], "learning_rate": 0.1}
 EQUILIBRIUM = {"architecture": "equilibrium", "hidden": [3, 2], "message_width": 4, "batch_size": 8, "epochs": 4}

@@ -30,7 +30,8 @@ TRAFFIC = ROOT / "examples/traffic"
 
 
 def test_los_angeles_from_its_files_to_a_report(console, http, real_data, tmp_path):
-    page, folder = console.page, real_data / "traffic-la"
+    page = console.page
+    folder = real_data / "traffic-la"
     console.open()
     console.press("Upload your files")
     console.field("Readings over time").set_input_files(folder / "los_speed.csv")
@@ -50,7 +51,8 @@ def test_los_angeles_from_its_files_to_a_report(console, http, real_data, tmp_pa
     console.press("Open the model")
 
     console.enter("At least", 60)
-    asked, seen = {"limits": {"min": 60}, "explain": True}, []
+    asked = {"limits": {"min": 60}, "explain": True}
+    seen = []
     for size in (2, 3):
         answer = predict(http, "console-la", tolerance={"absolute": size}, **asked)
         seen.append(console.verdicts())
@@ -77,7 +79,8 @@ def test_los_angeles_from_its_files_to_a_report(console, http, real_data, tmp_pa
     console.field("snapshots").fill("-10, -20")
     console.field("steps").fill("3")
     console.press("Run the stress test")
-    drawn, shown = console.traces("Proven and attacked"), console.rows("Stress test")[1:]
+    drawn = console.traces("Proven and attacked")
+    shown = console.rows("Stress test")[1:]
     curve = next(job for job in http.get("/jobs").json()["items"] if job["kind"] == "attack")["result"]["curve"]
     assert drawn["Proven: at most"] == [row["certified_rmse"] for row in curve]
     assert drawn["Attack reached"] == [row["attacked_rmse"] for row in curve]
@@ -129,7 +132,8 @@ def test_a_refusal_is_shown_and_a_running_job_can_be_cancelled(console, stack, d
 
 
 def test_a_forecast_from_a_new_file_with_a_missing_reading_by_keyboard(console, stack, http):
-    page, files = console.page, {"series": "speeds.csv", "edges": "distances.csv", "nodes": "sensors.csv"}
+    page = console.page
+    files = {"series": "speeds.csv", "edges": "distances.csv", "nodes": "sensors.csv"}
     files = {name: (TRAFFIC / file).read_bytes() for name, file in files.items()}
     dataset = http.post("/datasets", files=files, data={"missing_value": "0"}).json()["id"]
     model = train(stack, dataset=dataset, lipschitz_bound=2, epochs=5)["model"]
@@ -180,7 +184,8 @@ def test_a_forecast_from_a_new_file_with_a_missing_reading_by_keyboard(console, 
 
 
 def test_hostile_names_stay_text_on_a_narrow_screen(console, stack, http):
-    page, names = console.page, ["<b>p</b><img src=nowhere>", '<a href="nowhere">&amp;</a>']
+    page = console.page
+    names = ["<b>p</b><img src=nowhere>", '<a href="nowhere">&amp;</a>']
     ids = [f"<img src=nowhere>{'w' * 60}{node}" for node in range(6)]
     document = flows(snapshots=80) | {"node_ids": ids, "feature_names": names, "target_names": names[::-1]}
     page.set_viewport_size(NARROW)
@@ -272,7 +277,8 @@ def many_molecules():
 )
 def test_other_kinds_of_model(console, stack, http, graph, options):
     result = train(stack, graph=graph, epochs=1, **options)
-    model, row = result["model"], 7
+    model = result["model"]
+    row = 7
     console.open(f"models/{model}")
     console.answered()
     console.enter(*(("Find a graph", row) if "graph_index" in graph else ("Find a node", graph["node_ids"][row])))
@@ -296,7 +302,8 @@ def test_other_kinds_of_model(console, stack, http, graph, options):
 def test_a_model_that_was_imported_without_data_on_a_large_graph(console, http):
     weights = to_bytes(lipcore.fit(communities(features=5), lipcore.Options(lipschitz_bound=2, epochs=5), device="cpu"))
     model = http.post("/models", content=weights, headers={"content-type": "application/octet-stream"}).json()["id"]
-    random, nodes = np.random.default_rng(0), 60_000
+    random = np.random.default_rng(0)
+    nodes = 60_000
     large = {"x": random.normal(size=(nodes, 5)), "pos": random.random((nodes, 2))}
     dataset = http.post("/datasets", content=npz(**large, edge_index=[range(99), range(1, 100)])).json()["id"]
     console.open(f"models/{model}")
@@ -357,7 +364,9 @@ def behind_a_prefix(tmp_path):
 
 
 def test_with_a_key_under_a_prefix_and_over_a_stream_that_breaks(behind_a_prefix, console, tmp_path):
-    page, console.root, console.refusal = console.page, behind_a_prefix, 401
+    page = console.page
+    console.root = behind_a_prefix
+    console.refusal = 401
     key = command("keys", "create", "--data-dir", tmp_path / "data").stdout.strip()
     job = httpx.post(f"{console.root}train", json={"graph": roads()}, headers={"X-API-Key": key}, trust_env=False)
     urls = []

@@ -10,7 +10,7 @@ from tests.samples import ROOT, roads
 from tests.servers import command, refused, work_on
 from worker.config.settings import Settings
 from worker.errors import StartError
-from worker.storage.folder import Folder
+from worker.storage.folder import DataFolder
 
 TRAIN = {"name": "roads", "graph": roads(), "lipschitz_bound": 1, "epochs": 2}
 ROUTES = [
@@ -31,7 +31,8 @@ def key(tmp_path):
 
 
 def test_each_route_needs_its_scope(alone, key):
-    client, keys = alone(), {scope: key("--scopes", scope) for scope in ("read", "predict", "train")}
+    client = alone()
+    keys = {scope: key("--scopes", scope) for scope in ("read", "predict", "train")}
     let_in = {}
     for method, path in ROUTES:
         status = {
@@ -54,12 +55,15 @@ def test_each_route_needs_its_scope(alone, key):
 
 
 def test_a_team_cannot_tell_anothers_things_from_none(alone, key):
-    client, ours, theirs = alone(), key("--team", "grid"), key("--team", "roads")
+    client = alone()
+    ours = key("--team", "grid")
+    theirs = key("--team", "roads")
     job = work_on(client, client.post("/train", json=TRAIN, headers=ours | {"Idempotency-Key": "1"}))
     result = client.get(f"/jobs/{job}", headers=ours).json()["result"]
     request = {"model": "roads", "epsilons": [1], "steps": 1}
     attack = work_on(client, client.post("/attack", json=request, headers=ours))
-    model, dataset = result["model"], result["dataset"]
+    model = result["model"]
+    dataset = result["dataset"]
     assert client.post("/predict", json={"model": model}, headers=ours).is_success
     assert client.get(f"/jobs/{attack}/perturbations", headers=ours).is_success
 
@@ -87,7 +91,8 @@ def test_a_team_cannot_tell_anothers_things_from_none(alone, key):
 
 
 def test_keys_are_hashed_and_take_effect_at_once_and_revoking_the_last_opens_nothing(alone, key, tmp_path):
-    client, folder = alone(), ("--data-dir", tmp_path / "data")
+    client = alone()
+    folder = ("--data-dir", tmp_path / "data")
     work_on(client, client.post("/train", json=TRAIN))
     headers = key("--note", "night shift")
     secret = headers["Authorization"].split()[1]
@@ -115,12 +120,12 @@ def test_keys_are_hashed_and_take_effect_at_once_and_revoking_the_last_opens_not
     ],
 )
 def test_a_bad_keys_command_is_explained(tmp_path, arguments, words):
-    done = command("keys", *arguments, "--data-dir", Folder(tmp_path).root)
+    done = command("keys", *arguments, "--data-dir", DataFolder(tmp_path).root)
     assert done.exit_code == 1 and words in done.stderr and not (tmp_path / "keys.json").exists()
 
 
 def test_only_loopback_starts_without_keys(tmp_path):
-    folder = Folder(tmp_path)
+    folder = DataFolder(tmp_path)
     for host in ("127.0.0.1", "127.8.0.1", "::1", "localhost"):
         check_exposure(Settings(host=host), folder)
     for host in ("0.0.0.0", "::", "", "192.0.2.1", "gpu1"):
@@ -166,7 +171,9 @@ def test_a_page_from_another_origin_cannot_drive_it(alone):
 def test_each_team_has_its_own_request_rate(alone, key, monkeypatch):
     clock = SimpleNamespace(monotonic=lambda: 100.0)
     monkeypatch.setattr(access, "time", clock)
-    client, ours, theirs = alone(max_requests_per_second=0.5), key("--team", "a"), key("--team", "b")
+    client = alone(max_requests_per_second=0.5)
+    ours = key("--team", "a")
+    theirs = key("--team", "b")
     answers = [client.get("/models", headers=ours) for _ in range(7)]
     assert [one.status_code for one in answers] == [200] * 5 + [429] * 2
     refused(answers[-1], 429, "0.5 requests a second", "LIPSERVE_MAX_REQUESTS_PER_SECOND")

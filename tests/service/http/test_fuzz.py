@@ -94,7 +94,8 @@ def mix_in(case, real, draw):
 
 @pytest.mark.parametrize(("method", "path"), OPERATIONS)
 def test_every_answer_is_one_that_the_document_allows(target, method, path):
-    operation, statuses = target.schema[path][method], set()
+    operation = target.schema[path][method]
+    statuses = set()
     definition = DOCUMENT["paths"][path][method.lower()]
     typed = "requestBody" in definition or any(one["in"] != "path" for one in definition.get("parameters", ()))
     modes = list(GenerationMode) if typed else [GenerationMode.POSITIVE]

@@ -75,7 +75,8 @@ def test_a_bad_form_is_explained(http, options, files, words):
 def test_a_broken_form_is_explained(http):
     refused(http.post("/datasets", files=[("series", b"a\n1"), ("series", b"a\n2")]), 422, "two files")
     request = http.build_request("POST", "/datasets", files={"series": WIDE.encode(), "edges": EDGES.encode()})
-    content, kind = request.read(), request.headers["content-type"]
+    content = request.read()
+    kind = request.headers["content-type"]
     for body, header in ((content[:-50], kind), (content, "multipart/form-data"), (b"x--", kind), (b"", kind)):
         refused(http.post("/datasets", content=body, headers={"content-type": header}), 400, "not a valid form")
 

@@ -144,7 +144,8 @@ def test_json_is_neither_rounded_nor_stripped_of_its_warnings(http, trained):
         "parameters": {"tolerance_faulty_range": [0, 90]},
         "outputs": [{"name": "upper"}],
     }
-    answer, expected = http.post(INFER, json=request).json(), predicted(http, model="roads", x=x, tolerance=tolerance)
+    answer = http.post(INFER, json=request).json()
+    expected = predicted(http, model="roads", x=x, tolerance=tolerance)
     assert answer["outputs"][0]["data"] == np.ravel(expected["upper"]).tolist()
     assert answer["parameters"]["warnings"].splitlines() == expected["warnings"] != []
     components = http.get("/openapi.json").json()["components"]
@@ -312,7 +313,8 @@ def test_texts_survive_the_wire_and_a_cut_is_noticed(texts, data):
 @settings(max_examples=300, derandomize=True, deadline=None, database=None)
 @given(st.data())
 def test_no_tensor_under_any_name_is_a_500(http, trained, data):
-    inputs, tail = [one("x", X.shape, "FP64", X.nbytes)], X.tobytes()
+    inputs = [one("x", X.shape, "FP64", X.nbytes)]
+    tail = X.tobytes()
     for name in data.draw(st.lists(st.sampled_from(FIELDS[1:]), min_size=1, max_size=3, unique=True)):
         datatype = data.draw(st.sampled_from(list(DATATYPES)))
         shape = data.draw(st.lists(st.integers(0, 3), max_size=3))

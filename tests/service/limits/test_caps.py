@@ -16,14 +16,14 @@ from lipcore.errors import TooLargeError
 from lipcore.graph.caps import UNLIMITED
 from lipcore.graph.document import from_document
 from lipcore.graph.graph import Edges
-from lipcore.models.cost import Shape
+from lipcore.models.cost import CostModel
 from lipcore.models.matching import match
 from lipcore.training.setup.plan import plan_training
 from service.http.bodies import NPZ, Body
 from service.http.scanning import check_json
 from service.limits import admission
 from service.limits.caps import caps_for
-from service.limits.memory_gate import Room
+from service.limits.memory_gate import MemoryGate
 from tests.files import CASE, EDGES, NODES
 from tests.samples import model_of, npz, random_case, random_equilibrium
 from worker.config.limits import Limits
@@ -68,7 +68,8 @@ def test_a_million_nodes_and_ten_million_edges_fit(monkeypatch):
     def zeros(*shape):
         return np.broadcast_to(np.float32(0), shape)
 
-    x, index = zeros(10**6, 64), zeros(2, 10**7)
+    x = zeros(10**6, 64)
+    index = zeros(2, 10**7)
     caps_for(DEFAULTS).check_document({"x": x, "edge_index": index})
     graph = Graph(x=x, edges=Edges(10**6, index, zeros(10**7), None, False))
     model = model_of([({1: zeros(outputs, 64)}, zeros(outputs)) for outputs in (64, 64, 64, 10)])
@@ -89,11 +90,12 @@ def test_the_estimate_of_a_models_size_is_close(seed):
     graph, model = random_case(seed)
     model = model if seed else random_equilibrium(np.random.default_rng(0), graph, hidden=(5, 6))
     real = 4 * sum(tensor.numel() for tensor in model.network.tensors)
-    assert 0.7 * real <= Shape.of(model).stored_bytes <= 3 * real
+    assert 0.7 * real <= CostModel.of(model).stored_bytes <= 3 * real
 
 
 def test_large_requests_take_turns_and_small_ones_pass():
-    room, events = Room(small=10), []
+    room = MemoryGate(small=10)
+    events = []
 
     async def request(name, size):
         async with room.turn(size, 100):
@@ -112,7 +114,7 @@ def test_large_requests_take_turns_and_small_ones_pass():
 
 
 def test_waiting_threads_leave_some_for_small_requests():
-    room = Room(small=10)
+    room = MemoryGate(small=10)
 
     def request():
         with room.thread_turn(60, 100):

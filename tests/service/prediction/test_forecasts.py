@@ -48,7 +48,8 @@ def test_no_input_means_the_latest_window(http):
 
 
 def test_rows_and_their_limits_keep_the_order_in_which_they_were_sent(http):
-    order, asked = [4, 2, 0, 5, 1, 3], {"tolerance": {"absolute": 1}}
+    order = [4, 2, 0, 5, 1, 3]
+    asked = {"tolerance": {"absolute": 1}}
     sent = WINDOW | {"x": WAVES["x"][-3:, order].tolist(), "node_ids": [f"n{node}" for node in order]}
     answer = ask(http, **sent, **asked, limits={"max": [[0, 0], *[[999, 999]] * 5]}, nodes=[1, "n4"])
     assert answer["node_ids"] == ["n2", "n4"] and answer["verdict"] == [["within"] * 2, ["outside"] * 2]
@@ -69,7 +70,8 @@ def test_a_null_reading_is_a_faulty_sensor(http):
 def test_an_npz_takes_its_question_in_the_query_string(http):
     query = {"model": "waves", **{name: json.dumps(value) for name, value in ASKED.items()}}
     response = http.post("/predict", params=query, content=npz(**WINDOW), headers={"accept": "application/x-npz"})
-    arrays, answer = np.load(io.BytesIO(response.content)), ask(http, **ASKED)
+    arrays = np.load(io.BytesIO(response.content))
+    answer = ask(http, **ASKED)
     assert arrays["verdict"].tolist() == answer["verdict"]
     assert arrays["statistical_lower"].tolist() == answer["statistical"]["lower"]
     refused(http.post("/predict?model=waves&tolerance=two", content=npz(**WINDOW)), 422, "tolerance is 'two'")
@@ -101,7 +103,8 @@ def test_numbers_over_snapshots(stack, http):
     graph = flows()
     dataset = http.post("/datasets", content=npz(**graph)).json()["id"]
     train(stack, name="flows", dataset=dataset, lipschitz_bound=1000, epochs=1)
-    latest, every = ask(http, model="flows"), ask(http, model="flows", dataset=dataset)
+    latest = ask(http, model="flows")
+    every = ask(http, model="flows", dataset=dataset)
     np.testing.assert_allclose(latest["predictions"], every["predictions"][-1])
     np.testing.assert_allclose(every["predictions"], graph["y"], atol=2)
     assert http.get("/certificate/flows").json()["linear_path_bound"] > 0

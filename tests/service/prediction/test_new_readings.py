@@ -5,7 +5,8 @@ import pytest
 
 from tests.servers import refused, train
 
-TABLE, EDGES = b"id,speed_mph,occupancy_percent\na,60,8\nb,20,45\n", b"from,to\na,b\n"
+TABLE = b"id,speed_mph,occupancy_percent\na,60,8\nb,20,45\n"
+EDGES = b"from,to\na,b\n"
 
 
 def test_a_form_with_edges_is_a_whole_graph_and_is_not_stored(http, trained):
@@ -36,7 +37,8 @@ def test_a_form_that_holds_no_readings_for_the_model_is_refused(http, trained, q
 
 
 def test_ids_are_found_in_any_column_by_the_graphs_own(stack, http):
-    ids, x = [str(number) for number in range(101, 131)], np.random.default_rng(0).normal(size=(30, 2)).round(2)
+    ids = [str(number) for number in range(101, 131)]
+    x = np.random.default_rng(0).normal(size=(30, 2)).round(2)
     graph = {"x": x.tolist(), "edges": [], "y": (x[:, 0] > 0).tolist(), "node_ids": ids, "feature_names": ["a", "b"]}
     model = train(stack, graph=graph, lipschitz_bound=2, epochs=2)["model"]
     table = "b,pump,a\n" + "".join(f"{b},{node},{a}\n" for node, (a, b) in zip(ids[::-1], x[::-1], strict=True))

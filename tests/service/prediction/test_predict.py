@@ -36,7 +36,8 @@ def test_every_form_of_input_gives_one_answer(http, ask, dataset, trained):
 
 def test_a_radius_holds_against_an_attack(http, ask):
     graph = {"x": ROADS["x"][:8], "edges": [[node, node + 1] for node in range(7)]}
-    dense, radius = Dense.of(http.get("/models/roads/weights").content, graph), np.array(ask(graph=graph)["radius"])
+    dense = Dense.of(http.get("/models/roads/weights").content, graph)
+    radius = np.array(ask(graph=graph)["radius"])
     assert (dense.attack(graph["x"], radius) > 0).all()
     assert (dense.attack(graph["x"], 3 * radius) < 0).any()
 
@@ -44,7 +45,8 @@ def test_a_radius_holds_against_an_attack(http, ask):
 def test_rows_in_another_order_are_matched_by_id(ask):
     order = np.random.default_rng(0).permutation(120)
     sent = {"x": [ROADS["x"][row] for row in order], "node_ids": [ROADS["node_ids"][row] for row in order]}
-    whole, answer = ask(), ask(**sent)
+    whole = ask()
+    answer = ask(**sent)
     assert answer["node_ids"] == sent["node_ids"]
     assert answer["scores"] == [whole["scores"][row] for row in order]
     part = ask(**sent, nodes=[3, "s5"])
@@ -80,7 +82,8 @@ def test_regression_answers_with_the_bound_of_the_graph_asked_about(stack, http,
     options = {"architecture": "sage", "aggregation": "mean", "hidden": [], "lipschitz_bound": 2}
     model = train(stack, graph=path | {"target_names": ["load"]}, **options)["model"]
     assert 1 <= http.get(f"/certificate/{model}").json()["graphs"] < 1.2
-    here, there = ask(model=model), ask(model=model, graph=star(100, features=1))
+    here = ask(model=model)
+    there = ask(model=model, graph=star(100, features=1))
     assert here["lipschitz_bound"] <= 2 and there["lipschitz_bound"] > 10
     assert (np.shape(here["predictions"]), here["radius"], here["target_names"]) == ((30, 1), None, ["load"])
 
@@ -108,7 +111,9 @@ def test_a_bad_request_is_explained(http, change, status, words):
 
 
 def test_a_slow_prediction_holds_up_nothing_and_needs_no_redis(stack, monkeypatch, tmp_path):
-    begun, go_on, real = threading.Event(), threading.Event(), route.answer
+    begun = threading.Event()
+    go_on = threading.Event()
+    real = route.answer
 
     def held(*arguments, **options):
         begun.set()

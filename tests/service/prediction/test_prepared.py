@@ -8,7 +8,7 @@ import pytest
 
 from lipcore import InputError, predict, read_graph
 from lipcore.graph.nodes import with_readings
-from lipcore.inference.request import Question
+from lipcore.inference.request import PredictionRequest
 from lipcore.models.matching import match
 from lipcore.models.storage import to_bytes
 from service.http.keys import ApiKeys
@@ -47,14 +47,16 @@ def test_each_client_gets_the_answer_to_its_own_readings_and_question(alone, mon
 
 def test_a_promotion_a_deletion_and_a_revoked_key_count_at_once(alone):
     client = alone()
-    first, second = imported(client, MODEL), imported(client, random_case(5)[1])
+    first = imported(client, MODEL)
+    second = imported(client, random_case(5)[1])
     assert [ask(client).json()["model"] for _ in range(2)] == [first, first]
     client.post("/models/m:2/promote").raise_for_status()
     assert [ask(client).json()["model"] for _ in range(2)] == [second, second]
     client.delete(f"/models/{first}").raise_for_status()
     refused(ask(client, model=first), 404)
     keys = ApiKeys(client.app.state.context.folder)
-    (key, secret), (_, stranger) = keys.create("default", ["predict"]), keys.create("other", ["predict"])
+    (key, secret) = keys.create("default", ["predict"])
+    (_, stranger) = keys.create("other", ["predict"])
     client.headers["x-api-key"] = stranger
     refused(ask(client, model=second), 404)
     client.headers["x-api-key"] = secret
@@ -84,8 +86,9 @@ def test_nothing_large_is_kept(alone, stored, sent, kept):
 def test_one_bad_input_does_not_fail_its_batch(monkeypatch):
     model = model_of([({1: [[1e30]]}, [0])] * 6, classify=False)
     graph = read_graph({"x": [[0.0]], "edges": []})
-    kept = standing.Standing(graph, Question(match(model, graph), {"tolerance": TOLERANCE, "tighten": False}))
-    sizes, real = [], standing.answer_together
+    kept = standing.Standing(graph, PredictionRequest(match(model, graph), {"tolerance": TOLERANCE, "tighten": False}))
+    sizes = []
+    real = standing.answer_together
     monkeypatch.setattr(
         standing, "answer_together", lambda batch, device: sizes.append(len(batch)) or real(batch, device)
     )

@@ -44,7 +44,8 @@ def expected(http, model):
     answer = http.post("/predict", json={"model": model, "x": X.tolist(), "tolerance": {"absolute": ABSOLUTE}}).json()
     rows = {}
     for place, node in enumerate(IDS):
-        lower, upper = np.array(answer["lower"][place]), np.array(answer["upper"][place])
+        lower = np.array(answer["lower"][place])
+        upper = np.array(answer["upper"][place])
         least, verdict = [(lower - 0.1, "within"), (upper + 0.1, "outside"), ((lower + upper) / 2, "undecided")][
             place % 3
         ]
@@ -60,7 +61,8 @@ class Shuffled:
         spare = {f"spare{place}": random.normal(size=5).round(2) for place in range(seed % 3)}
         frame = pd.DataFrame(X, pd.Index(IDS, name="sensor"), FEATURES).assign(**spare)
         self.frame = frame.iloc[random.permutation(5), random.permutation(frame.shape[1])]
-        self.ids, self.names = list(self.frame.index), list(self.frame.columns)
+        self.ids = list(self.frame.index)
+        self.names = list(self.frame.columns)
         self.readings = {"x": self.frame.to_numpy().tolist(), "node_ids": self.ids, "feature_names": self.names}
         self.edges = [EDGES[place] for place in random.permutation(len(EDGES))]
         listed = self.names if seed % 4 == 1 else [name for name in self.names if name in FEATURES]
@@ -229,7 +231,8 @@ def test_a_table_of_limits_that_cannot_be_applied_whole_is_refused(http, model, 
 
 
 def test_nothing_is_sent_twice_and_dropped(http, model, expected):
-    table, sent = b"id,min\ns1,1\n", Shuffled(0, expected)
+    table = b"id,min\ns1,1\n"
+    sent = Shuffled(0, expected)
     both = ask_with_limits(http, model, table, readings=sent.long_table, document=json.dumps(sent.readings).encode())
     refused(both, 422, "Send the input once")
     query = {"model": model, "tolerance": '{"absolute": 0}', "limits": '{"nodes": {}}'}

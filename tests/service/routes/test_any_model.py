@@ -59,7 +59,8 @@ def test_a_state_dict_and_its_description():
     graph = read_graph(communities(6))
 
     def attempt(chance):
-        file, fields = content, description
+        file = content
+        fields = description
         if chance.random() < 0.3:
             file = changed_tensors(content, chance)
         elif not isinstance(fields := changed(description, chance), dict):

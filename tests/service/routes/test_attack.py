@@ -25,7 +25,8 @@ def finished(stack, **request):
 @pytest.mark.parametrize("norm", ["l2", "linf"])
 def test_an_attack_replays_through_predict(stack, http, trained, norm):
     job = finished(stack, norm=norm)
-    result, test = job["result"], http.get("/models/roads/split").json()["test"]
+    result = job["result"]
+    test = http.get("/models/roads/split").json()["test"]
     assert (result["model"], result["nodes"], result["attacked_nodes"]) == (trained["model"], len(test), len(test))
     assert result["clean"] == {"accuracy": trained["metrics"]["test"]["accuracy"]}
     assert job["progress"]["step"] == job["progress"]["steps"]

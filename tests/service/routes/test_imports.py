@@ -41,7 +41,8 @@ def test_a_pyg_model_is_imported_certified_hardened_and_attacked(stack, http, st
         refused(http.post(route, json=body), 422, "without a data set")
 
     form["data"]["dataset"] = http.post("/datasets", json=GRAPH).json()["id"]
-    again, certificate = http.post("/models", **form).json(), http.get("/certificate/theirs").json()
+    again = http.post("/models", **form).json()
+    certificate = http.get("/certificate/theirs").json()
     assert (again["id"], again["version"]) == (first.json()["id"], 1)
     assert 0 < certificate["attained"] <= certificate["lipschitz_bound"] == again["lipschitz_bound"]
     refused(http.get("/models/theirs/split"), 422, "training data")
@@ -80,8 +81,10 @@ def test_our_own_export_moves_to_another_service(http, trained, elsewhere):
 
 def test_no_damaged_record_gives_a_500(http, trained, elsewhere):
     weights = http.get(f"/models/{trained['model']}/weights").content
-    tensors, metadata = safetensors.numpy.load(weights), json.loads(metadata_text(weights))
-    values, statuses = [None, -1, 1e999, 10**400, "\ud800", [], [[], {}], [1.5, 2], {"a": [1]}], set()
+    tensors = safetensors.numpy.load(weights)
+    metadata = json.loads(metadata_text(weights))
+    values = [None, -1, 1e999, 10**400, "\ud800", [], [[], {}], [1.5, 2], {"a": [1]}]
+    statuses = set()
     for value in values:
         changes = [{name: value} for name in metadata]
         changes += [{"training": metadata["training"] | {name: value}} for name in metadata["training"]]

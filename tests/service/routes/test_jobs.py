@@ -80,7 +80,8 @@ def test_a_killed_job_goes_on_from_its_checkpoint(stack, http, dataset, victim):
 
 
 def test_three_crashes_fail_a_job_and_the_next_one_runs(stack, dataset):
-    doomed, following = submit(stack, dataset=dataset, **FOREVER), submit(stack, dataset=dataset, epochs=1)
+    doomed = submit(stack, dataset=dataset, **FOREVER)
+    following = submit(stack, dataset=dataset, epochs=1)
     for attempt in (1, 2, 3):
         wait_for(lambda attempt=attempt: stack.job(doomed)["attempts"] == attempt)
         wait_for(stack.job_processes)[0].kill()

@@ -8,11 +8,13 @@ from tests.servers import refused, train
 
 
 def test_the_certificate_is_about_the_weights_that_are_served(http, trained):
-    certificate, weights = http.get("/certificate/roads").json(), http.get("/models/roads/weights").content
+    certificate = http.get("/certificate/roads").json()
+    weights = http.get("/models/roads/weights").content
     assert certificate["weights_sha256"] == hashlib.sha256(weights).hexdigest()
     assert (certificate["model"], certificate["graphs"]) == (trained["model"], "any")
     assert 0 < certificate["attained"] <= certificate["lipschitz_bound"] == trained["lipschitz_bound"] <= 5
-    dense, document = Dense.of(weights, roads()), roads()
+    dense = Dense.of(weights, roads())
+    document = roads()
     assert dense.jacobian_norm(dense.units(document["x"])) <= certificate["lipschitz_bound"]
     assert certificate["input_scale"] == dense.tensors["input_scale"].tolist()
 
@@ -28,7 +30,8 @@ def test_names_versions_and_promotion(stack, http, dataset):
     def meant(reference):
         return http.post("/predict", json={"model": reference, "nodes": [0]}).json()["model"]
 
-    one, two = version(1), version(2)
+    one = version(1)
+    two = version(2)
     assert [(result["version"], result["current"]) for result in (one, two)] == [(1, True), (2, False)]
     assert (meant("Line.7"), meant("Line.7:2")) == (one["model"], two["model"])
     assert http.post(f"/models/{two['model']}/promote").json()["current"]

@@ -26,7 +26,8 @@ def test_a_later_upload_adds_or_corrects_coordinates_under_the_same_id(stack, ht
 def test_the_readings_of_a_node(http):
     document = flows(snapshots=5)
     document["missing"] = np.zeros(document["x"].shape, bool)
-    document["missing"][3, 2, 0], document["y"][3, 2, 1] = True, np.nan
+    document["missing"][3, 2, 0] = True
+    document["y"][3, 2, 1] = np.nan
     path = f"/datasets/{upload(http, document)['id']}/readings"
     x, y = (document[name][2:4, 2].tolist() for name in "xy")
     x[1][0] = y[1][1] = None
@@ -43,7 +44,8 @@ def test_the_readings_of_a_node(http):
 def test_the_consoles_files_need_no_key_and_are_packed_and_cached(alone):
     client = alone(host="0.0.0.0")
     refused(client.get("/models"), 401)
-    page, script = client.get("/"), client.get("/console/plotly.min.js")
+    page = client.get("/")
+    script = client.get("/console/plotly.min.js")
     assert "script-src 'self';" in page.headers["content-security-policy"] and "<title>" in page.text
     assert script.headers["content-encoding"] == "gzip" and "plotly.js" in script.text[:50]
     assert client.get("/console/plotly.min.js", headers={"if-none-match": script.headers["etag"]}).status_code == 304

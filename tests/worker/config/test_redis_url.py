@@ -6,7 +6,7 @@ from worker.config.settings import Settings
 from worker.errors import StartError
 from worker.jobs.broker import Broker
 from worker.jobs.store import JobStore
-from worker.storage.folder import Folder
+from worker.storage.folder import DataFolder
 
 
 @pytest.fixture(scope="module")
@@ -16,7 +16,7 @@ def server(tmp_path_factory, program):
 
 
 def store(url, folder):
-    return JobStore(Settings(redis_url=url, data_dir=folder), Folder(folder))
+    return JobStore(Settings(redis_url=url, data_dir=folder), DataFolder(folder))
 
 
 @pytest.mark.parametrize(

@@ -139,7 +139,8 @@ def test_a_signal_to_every_process_leaves_the_child_to_end_by_itself(server, tmp
 
 
 def test_both_end_with_their_owner(environment, tmp_path):
-    script = "import os, worker.jobs.fork_server as f\nwith f.ForkServer('obedient', os.environ).fork('linger()') as c: c.wait(60)"
+    script = "import os, worker.jobs.fork_server as f\n"
+    script += "with f.ForkServer('obedient', os.environ).fork('linger()') as c: c.wait(60)"
     with running([sys.executable, "-c", script], env=environment) as owner:
         process = lingering(tmp_path)
         parent = process.parent()

@@ -64,7 +64,8 @@ def test_a_job_is_given_back_when_its_hold_is_dropped_and_not_before(folder, job
 
 
 def test_an_old_job_expires_with_its_files_and_its_key(folder, jobs, upkeep):
-    own, root = jobs.of_team("grid"), folder.team("grid").root
+    own = jobs.of_team("grid")
+    root = folder.team("grid").root
     old, recent, waiting = (own.create("attack", {}, idempotency=name)["id"] for name in ("old", "recent", "waiting"))
     for job in (old, recent):
         jobs.succeed(jobs.claim(job), {})
@@ -97,7 +98,8 @@ def test_a_worker_from_before_a_wipe_cannot_write_to_the_restored_job(folder, jo
 
 
 def test_no_lease_runs_out_just_after_redis_was_out_of_reach(settings, folder, jobs, monkeypatch):
-    upkeep, job = Upkeep(settings, folder, jobs, Broker(jobs)), jobs.claim(jobs.create("train", {})["id"]).job
+    upkeep = Upkeep(settings, folder, jobs, Broker(jobs))
+    job = jobs.claim(jobs.create("train", {})["id"]).job
     jobs.lease = 1e6
     monkeypatch.setattr(jobs.redis, "info", lambda _: {"uptime_in_seconds": 1e9})
     jobs.redis.zadd(jobs.prefix + "leases", {job: 0})

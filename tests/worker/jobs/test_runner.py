@@ -83,7 +83,9 @@ def test_an_attack_that_beats_a_certificate_fails_its_job_loudly(settings, folde
 @pytest.mark.parametrize("damaged", [False, True])
 def test_a_job_goes_on_from_its_checkpoint_unless_that_is_damaged(settings, folder, jobs, queue, damaged, monkeypatch):
     options = {"lipschitz_bound": 1, "epochs": 30}
-    job, stopping, epochs = queue(options=options), threading.Event(), []
+    job = queue(options=options)
+    stopping = threading.Event()
+    epochs = []
 
     def report(_, progress):
         epochs.append(progress.epoch)
@@ -129,7 +131,8 @@ def throw(error):
 
 
 def test_a_disk_that_fills_while_a_model_is_written_leaves_nothing_of_it(settings, folder, jobs, queue, monkeypatch):
-    claim, disk = jobs.claim(queue()), shutil.disk_usage(folder.root)
+    claim = jobs.claim(queue())
+    disk = shutil.disk_usage(folder.root)
 
     def usage(_):
         return disk._replace(free=1000) if any(folder.root.glob("drafts/*/model.safetensors")) else disk

@@ -6,7 +6,7 @@ from benchmarks.stack import wait_for
 from worker.errors import ConflictError, NotFoundError, StorageError
 from worker.jobs.broker import Broker
 from worker.jobs.store import JobStore
-from worker.storage.folder import Folder
+from worker.storage.folder import DataFolder
 
 
 @pytest.fixture
@@ -32,7 +32,8 @@ def test_a_worker_whose_lease_ran_out_can_change_nothing(jobs, job):
 
 
 def test_a_renewed_lease_outlasts_one_that_is_not(jobs, job):
-    held, dropped = jobs.claim(job), jobs.claim(jobs.create("train", {})["id"])
+    held = jobs.claim(job)
+    dropped = jobs.claim(jobs.create("train", {})["id"])
     assert wait_for(lambda: jobs.renew(held) and jobs.requeue_expired()) == [dropped.job]
 
 
@@ -81,7 +82,7 @@ def test_an_interrupted_job_is_delivered_before_those_that_wait(jobs, job):
 
 def test_two_data_folders_share_a_redis_and_not_their_jobs(settings, job, tmp_path):
     with pytest.raises(NotFoundError):
-        JobStore(settings, Folder(tmp_path / "other")).get(job)
+        JobStore(settings, DataFolder(tmp_path / "other")).get(job)
 
 
 def test_a_job_from_a_later_release_is_refused(jobs, job):

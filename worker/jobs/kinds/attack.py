@@ -14,8 +14,10 @@ from worker.storage.perturbations import Perturbations
 def run_attack(request: dict[str, Any], attempt: Attempt) -> dict[str, Any] | None:
     """The job's result, or None if the claim was lost."""
     attempt.folder.check_room()
-    model, graph = Models(attempt.folder).load(request["model"]), Datasets(attempt.folder).load(request["dataset"])
-    device, options = attempt.device, AttackOptions.from_mapping(request["options"])
+    model = Models(attempt.folder).load(request["model"])
+    graph = Datasets(attempt.folder).load(request["dataset"])
+    device = attempt.device
+    options = AttackOptions.from_mapping(request["options"])
     started = time.perf_counter()
     result = attack(model, graph, options, device=device, progress=attempt.reporter, checkpoints=attempt.checkpoints)
     seconds = attempt.checkpoints.earlier_seconds + time.perf_counter() - started

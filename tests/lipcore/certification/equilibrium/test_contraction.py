@@ -41,7 +41,8 @@ def norm(jacobian, exposed=(True,) * 3):
 @pytest.mark.parametrize("seed", range(27))
 def test_the_bound_is_never_below_the_implicit_jacobian(seed):
     graph, model, oracle, x, exposed = case(seed, q=[0.4, 0.85][seed % 2], size=[1, 1e-5, 1e3][seed // 9])
-    answer, certificate = predict(model, graph), certify(from_bytes(to_bytes(model)), graph)
+    answer = predict(model, graph)
+    certificate = certify(from_bytes(to_bytes(model)), graph)
     steepest = max(norm(oracle.implicit_jacobian(oracle.units(x * factor)), exposed) for factor in (0, 1))
     assert max(steepest, certificate.attained) <= answer.lipschitz_bound <= certificate.lipschitz_bound
     assert certificate.q == answer.solver.q < 0.86 and certificate.graphs != "any" and certificate.converged
@@ -102,9 +103,11 @@ def test_intervals_hold_where_they_are_tight_and_wherever_the_series_is_cut(seed
 
 def test_the_tail_of_a_steep_feature_is_not_charged_to_a_wide_one():
     graph, model, _, x = linear_case(1, q=0.7)
-    (layer,), units = model.network.states, torch.tensor([1e-6, 1, 1])
+    (layer,) = model.network.states
+    units = torch.tensor([1e-6, 1, 1])
     layer = replace(layer, own=layer.own * units, neighbour=layer.neighbour * units)
-    model, noise = replace(model, network=replace(model.network, states=(layer,))), [1e4, 1e-2, 1e-2]
+    model = replace(model, network=replace(model.network, states=(layer,)))
+    noise = [1e4, 1e-2, 1e-2]
     reached = Dense.of(to_bytes(model), graph)(x + noise)
     upper = predict(model, graph, tolerance={"absolute": noise}).upper
     assert (reached <= upper).all() and upper.max() < 1.01 * reached.max()
@@ -142,7 +145,8 @@ def test_a_graph_on_which_it_is_no_contraction_gets_no_certificate():
     path = random_graph(np.random.default_rng(0), "path")
     model = random_equilibrium(np.random.default_rng(0), path, q=0.7, aggregation="sum")
     assert predict(model, path).lipschitz_bound is not None
-    answer, certificate = predict(model, star(100)), certify(model, star(100))
+    answer = predict(model, star(100))
+    certificate = certify(model, star(100))
     assert answer.lipschitz_bound is None and not answer.radius.any() and answer.solver.error is None
     assert certificate.lipschitz_bound is None and certificate.q > 1
     assert "contraction factor" in answer.warnings[0] and "contraction factor" in certificate.statement

@@ -21,7 +21,8 @@ def test_no_bound_is_below_the_dense_jacobian(kind, activation):
     for trial in range(6):
         graph = random_graph(random, kind)
         model = random_model(random, activation=activation, nonnegative=trial % 2, size=(1, 1e-5, 1e5)[trial // 2])
-        dense, certificate = Dense.of(to_bytes(model), graph), certify(model, graph)
+        dense = Dense.of(to_bytes(model), graph)
+        certificate = certify(model, graph)
         shape = np.shape(graph["x"])
         points = [random.normal(size=shape), 1e-3 * random.normal(size=shape), 100 * random.random(shape)]
         slope = max(dense.jacobian_norm(torch.tensor(point)) for point in points)
@@ -115,7 +116,8 @@ def test_a_star_gets_its_own_larger_bound(aggregation):
 def test_a_bound_that_overflows_is_no_certificate():
     model = model_of([({1: np.full((2, 2), 1e38)}, [0, 0])] * 12)
     graph = {"x": [[1.0, 2.0]], "edges": []}
-    certificate, answer = certify(model, graph), predict(model, graph)
+    certificate = certify(model, graph)
+    answer = predict(model, graph)
     assert certificate.lipschitz_bound is None and answer.lipschitz_bound is None
     assert certificate.statement.startswith("Nothing is promised")
     assert certificate.method is None and certificate.witness["envelope_vector"] is None

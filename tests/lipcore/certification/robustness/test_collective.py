@@ -6,13 +6,13 @@ import torch
 from scipy.optimize import minimize, nnls
 
 from lipcore import read_graph
-from lipcore.certification.robustness.budget import Exposure
+from lipcore.certification.robustness.budget import BudgetBounds
 from lipcore.certification.robustness.collective import Hinge, hinge_bound, most_flips
 from lipcore.certification.robustness.influence import Influence
 from lipcore.inference.forward import serve
 from lipcore.models.storage import to_bytes
 from lipcore.operators.cache import operator_for
-from lipcore.operators.sparse import Mixing
+from lipcore.operators.sparse import Normalisation
 from tests.oracle import Dense, dense_operator
 from tests.samples import ACTIVATION_NAMES, GRAPH_KINDS, model_of, random_graph, random_model
 
@@ -32,11 +32,12 @@ def least_norm(rows):
 def relaxed_problem(seed):
     random = np.random.default_rng(seed)
     document = random_graph(random, GRAPH_KINDS[seed % 9])
-    nodes, aggregation = len(document["x"]), ("sym", "mean", "sum")[seed % 3]
+    nodes = len(document["x"])
+    aggregation = ("sym", "mean", "sum")[seed % 3]
     sources = np.sort(random.choice(nodes, random.integers(1, nodes + 1), replace=False))
     powers = [np.linalg.matrix_power(dense_operator(document, aggregation, True), hop) for hop in HOPS]
     weights = random.random((nodes, 3)) ** 2 * random.uniform(0.5, 4) / [np.linalg.norm(power, 2) for power in powers]
-    operator = operator_for(read_graph(document).edges, Mixing(aggregation, 1))
+    operator = operator_for(read_graph(document).edges, Normalisation(aggregation, 1))
     dense = np.einsum("vk,kvu->vu", weights, powers)[:, sources]
     most = max((len(chosen) for chosen in subsets(nodes) if least_norm(dense[chosen]) <= 1), default=0)
     return Influence(operator, HOPS, sources, np.arange(nodes), weights), dense, most
@@ -53,10 +54,14 @@ def test_no_subset_of_nodes_beats_the_bound(seed):
 @pytest.mark.parametrize("seed", range(27))
 def test_the_hinge_bound_holds_for_any_proposal_and_matches_its_formula(seed):
     influence, dense, most = relaxed_problem(seed)
-    random, (targets, sources) = np.random.default_rng(seed), dense.shape
+    random = np.random.default_rng(seed)
+    (targets, sources) = dense.shape
     for _ in range(10):
-        guess, trust, knee = 10 ** random.uniform(-2, 1, sources), random.random(targets), 0.9 * random.random(targets)
-        price, sizes = 10 ** random.uniform(0, 2), np.geomspace(1e-4, 1e3, 5000)
+        guess = 10 ** random.uniform(-2, 1, sources)
+        trust = random.random(targets)
+        knee = 0.9 * random.random(targets)
+        price = 10 ** random.uniform(0, 2)
+        sizes = np.geomspace(1e-4, 1e3, 5000)
         starts = knee / np.maximum(dense @ guess, 1e-200)
         gains = guess[:, None] * (dense.T @ ((trust / (1 - knee))[:, None] * (sizes - starts[:, None]).clip(0)))
         formula = (1 - trust).sum() + price + (gains - price * np.outer(guess, sizes) ** 2).max(axis=1).clip(0).sum()
@@ -65,8 +70,9 @@ def test_the_hinge_bound_holds_for_any_proposal_and_matches_its_formula(seed):
 
 def exposure_of(model, document, norm="l2", sources=None):
     graph = read_graph(document)
-    proof, nodes = serve(model, graph, graph.x, device=torch.device("cpu")).proof, np.arange(graph.nodes)
-    return Exposure(**vars(proof), sources=nodes if sources is None else sources, targets=nodes, norm=norm)
+    proof = serve(model, graph, graph.x, device=torch.device("cpu")).proof
+    nodes = np.arange(graph.nodes)
+    return BudgetBounds(**vars(proof), sources=nodes if sources is None else sources, targets=nodes, norm=norm)
 
 
 def most_flipped(dense, x, sources, budget, norm):
@@ -76,13 +82,15 @@ def most_flipped(dense, x, sources, budget, norm):
     own = torch.nn.functional.one_hot(leaders, 3).bool()
     chosen = torch.tensor([[node in subset for node in range(len(x))] for subset in subsets(len(x))])
     allowed = torch.zeros(len(x), 1).index_fill(0, torch.tensor(sources), 1)
-    change, most = torch.zeros(len(chosen), *start.shape, dtype=torch.float64), 0
+    change = torch.zeros(len(chosen), *start.shape, dtype=torch.float64)
+    most = 0
     for step in range(50):
         scores = dense.net(start + change.requires_grad_())
         margins = (scores * own).sum(dim=2) - scores.masked_fill(own, -torch.inf).amax(dim=2)
         most = max(most, int((margins < 0).sum(dim=1).max()))
         (gradient,) = torch.autograd.grad(((margins + 1e-3 * margins.detach()[0].abs()).relu() * chosen).sum(), change)
-        gradient, size = gradient * allowed, budget * 0.92**step
+        gradient = gradient * allowed
+        size = budget * 0.92**step
         if norm == "linf":
             change = (change.detach() - size * gradient.sign()).clamp(-budget, budget)
         else:
@@ -99,7 +107,8 @@ def test_no_search_over_subsets_flips_more_nodes_of_a_real_network(seed, norm):
     model = random_model(random, activation=ACTIVATION_NAMES[seed % 6], depth=1 + seed % 3, nonnegative=seed % 2)
     nodes = len(document["x"])
     sources = np.arange(0, nodes, 1 + seed // 9)
-    exposure, dense = exposure_of(model, document, norm, sources), Dense.of(to_bytes(model), document)
+    exposure = exposure_of(model, document, norm, sources)
+    dense = Dense.of(to_bytes(model), document)
     for budget in np.quantile(exposure.radii.clip(1e-6, 1e3), [0.3, 0.8]) * 1.2:
         flipped = most_flipped(dense, document["x"], sources, budget, norm)
         assert flipped <= nodes - exposure.surviving(np.ones(nodes, bool), budget)
@@ -125,7 +134,8 @@ def test_the_rmse_ceiling_is_exact_for_a_nonnegative_linear_model(seed):
     document = random_graph(random, "directed weighted", features=1)
     model = model_of([({0: [[0.5]], 1: [[2]]}, [0])], architecture="sage", classify=False)
     nodes = len(document["x"])
-    matrix, errors = 3 * (0.5 * np.eye(nodes) + 2 * dense_operator(document, "sym", False)), random.random(nodes)
+    matrix = 3 * (0.5 * np.eye(nodes) + 2 * dense_operator(document, "sym", False))
+    errors = random.random(nodes)
     worst = -minimize(lambda a: -np.linalg.norm(errors + matrix @ a / np.linalg.norm(a)), np.ones(nodes)).fun
     ceiling = exposure_of(model, document).largest_rmse(errors[:, None], np.array([3.0]), 1.0)
     assert worst / np.sqrt(nodes) <= ceiling <= 1.001 * worst / np.sqrt(nodes)

@@ -79,7 +79,8 @@ def test_faulty_and_missing_nodes_by_brute_force(seed, budget, monkeypatch):
     points = []
     for broken in combinations(range(len(x)), 1 + seed % 2):
         wild = missing | (np.isin(np.arange(len(x)), broken)[:, None] & exposed)
-        low, high = np.where(wild, RANGE[0], x - 0.1 * exposed), np.where(wild, RANGE[1], x + 0.1 * exposed)
+        low = np.where(wild, RANGE[0], x - 0.1 * exposed)
+        high = np.where(wild, RANGE[1], x + 0.1 * exposed)
         points.append(oracle.extremes(low, high, steps=3))
     tolerance = {"absolute": 0.1, "faulty": 1 + seed % 2, "faulty_range": RANGE}
     answer = predict(model, graph | {"missing": missing}, tolerance=tolerance)

@@ -36,7 +36,8 @@ def test_no_attack_flips_a_node_inside_its_radius(kind, activation):
 def test_a_trained_model_holds_inside_its_radius_and_falls_outside(weights):
     graph = communities(nodes=30)
     model = fit(graph, Options(lipschitz_bound=3, weights=weights, hidden=[6], epochs=150))
-    dense, radius = Dense.of(to_bytes(model), graph), predict(model, graph).radius
+    dense = Dense.of(to_bytes(model), graph)
+    radius = predict(model, graph).radius
     assert (dense.attack(graph["x"], radius) > 0).all()
     assert (dense.attack(graph["x"], 2 * radius) < 0).mean() > 0.8
 
@@ -46,7 +47,8 @@ def test_the_radius_of_a_linear_model_is_exact(kind):
     random = np.random.default_rng(3)
     graph = random_graph(random, kind)
     model = random_model(random, depth=1, architecture="gcn")
-    dense, radius = Dense.of(to_bytes(model), graph), predict(model, graph).radius
+    dense = Dense.of(to_bytes(model), graph)
+    radius = predict(model, graph).radius
     assert (dense.attack(graph["x"], radius) > 0).all()
     assert (dense.attack(graph["x"], radius * (1 + 1e-6)) < 0).all()
 
@@ -63,7 +65,8 @@ def test_the_radius_heeds_a_steep_third_class():
 
 @pytest.mark.parametrize("score", [np.nan, np.inf, -np.inf])
 def test_a_score_that_is_not_finite_has_no_radius(score):
-    model, graph = model_of([({1: [[1], [2], [3]]}, [0, 0, 0])]), read_graph(lone(1.0))
+    model = model_of([({1: [[1], [2], [3]]}, [0, 0, 0])])
+    graph = read_graph(lone(1.0))
     operator = model.operator(graph)
     outputs = evaluate(model.network, operator, graph.x, units=model.input_units, device=CPU)
     broken = replace(outputs, values=np.array([[score, 2, 3]]))

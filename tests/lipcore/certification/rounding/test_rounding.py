@@ -39,7 +39,8 @@ def test_a_margin_of_a_few_ulps_and_up(activation, offset):
     def served(x, **question):
         return predict(model, {"x": np.reshape(x, (-1, 1)), "edges": []}, **question)
 
-    low, high = offset - 1, offset + 1
+    low = offset - 1
+    high = offset + 1
     while low < (middle := (low + high) / 2) < high and high - low > 1e-18:
         low, high = (middle, high) if served(middle).predictions[0] else (low, middle)
     step = max(np.spacing(abs(high)), 1e-17)

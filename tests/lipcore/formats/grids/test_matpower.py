@@ -96,10 +96,8 @@ def test_a_series_is_matched_by_bus_number():
 
 
 def test_case118_is_the_graph_of_its_snapshots(real_data):
-    case, snapshots = (
-        lipcore.read_files(grid=real_data / "case118.m"),
-        lipcore.read_graph(real_data / "grid-ieee118.npz"),
-    )
+    case = lipcore.read_files(grid=real_data / "case118.m")
+    snapshots = lipcore.read_graph(real_data / "grid-ieee118.npz")
     assert np.array_equal(case.edges.index, snapshots.edges.index) and case.feature_names == snapshots.feature_names
     # The snapshots were solved with the charging of four branches as a transformer's magnetising current.
     error = np.sort(np.abs(case.edges.weight / snapshots.edges.weight - 1))

@@ -10,7 +10,8 @@ def problem(seed):
     random = np.random.default_rng(seed)
     coefficients = 1.3 ** np.arange(1 + seed % 3)
     sizes = random.normal(0.5, 0.6, size=(len(coefficients), 4, 5))
-    after, before = random.random((3, 4)) ** 3, random.random((5, 6)) ** 3
+    after = random.random((3, 4)) ** 3
+    before = random.random((5, 6)) ** 3
     bound = random.uniform(0.1, 0.7) * np.linalg.norm(after @ np.tensordot(coefficients, sizes.clip(0), 1) @ before, 2)
     return sizes, {"after": after, "before": before, "coefficients": coefficients, "bound": bound}
 

@@ -5,7 +5,7 @@ import torch
 from lipcore import Options, read_graph
 from lipcore.training.loop import new_weights
 from lipcore.training.objectives.full_batch import Objective
-from lipcore.training.setup.hyperparameters import recipe_for
+from lipcore.training.setup.hyperparameters import hyperparameters_for
 from lipcore.training.setup.plan import plan_training
 from tests.samples import communities
 
@@ -13,7 +13,7 @@ from tests.samples import communities
 @pytest.mark.parametrize("architecture", ["gcn", "sage"])
 def test_the_gradient_along_the_constraint_matches_autograd(architecture):
     plan = plan_training(read_graph(communities()), Options(architecture=architecture, hidden=[5, 4]))
-    weights = new_weights(Objective(plan, torch.device("cpu")), recipe_for(plan, "signed"))
+    weights = new_weights(Objective(plan, torch.device("cpu")), hyperparameters_for(plan, "signed"))
     weights.constrain(None)
     weights.constrain(1.01 * weights.bound())
 
@@ -27,7 +27,8 @@ def test_the_gradient_along_the_constraint_matches_autograd(architecture):
         loss = -sum((factor * w).square().sum() for w in layers[-1].weights.values()) + weights.flat[:9].sum()
         return torch.autograd.grad(loss, weights.flat)[0]
 
-    expected, weights.flat.grad = gradient(along=True), gradient(along=False)
+    expected = gradient(along=True)
+    weights.flat.grad = gradient(along=False)
     assert not torch.allclose(expected, weights.flat.grad, atol=1e-2)
     weights.step(torch.optim.SGD([weights.flat], lr=0))
     np.testing.assert_allclose(weights.flat.grad, expected, atol=1e-4)

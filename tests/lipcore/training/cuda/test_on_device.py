@@ -14,7 +14,7 @@ from lipcore.training.cuda import kernels, replay
 from lipcore.training.cuda.projected import SOURCE, ProjectedOnDevice
 from lipcore.training.loop import new_weights
 from lipcore.training.objectives.full_batch import Objective
-from lipcore.training.setup.hyperparameters import recipe_for
+from lipcore.training.setup.hyperparameters import hyperparameters_for
 from lipcore.training.setup.plan import plan_training
 from tests.lipcore.training.steps import SHAPES, assert_same_steps
 from tests.lipcore.training.trainers import GRAPH, NUMBERS
@@ -59,7 +59,8 @@ def test_the_kernels_take_the_steps_of_the_host(on_threads, shape, threads):
 def test_stretches_of_epochs_give_the_model_and_the_reports_of_single_ones(like_a_gpu, graph, options):
     usual = {"lipschitz_bound": 0.5, "hidden": [4, 4], "epochs": 10, "learning_rate": 0.03}
     options = Options(**usual | options)
-    single, stretched = [], []
+    single = []
+    stretched = []
     expected = fit(graph, options, device="cpu", progress=single.append)
     like_a_gpu()
     found = fit(graph, options, device="cpu", progress=stretched.append)
@@ -87,7 +88,7 @@ def test_an_epoch_asks_for_no_value_and_leaves_no_tensor_on_the_host(options, mo
     monkeypatch.setattr(torch, "_fused_adam_", lambda *_, **__: None)  # It has no meta kernel.
     plan = plan_training(GRAPH, Options(lipschitz_bound=1, **options))
     objective = Objective(plan, torch.device("meta"))
-    weights = new_weights(objective, recipe_for(plan, plan.options.weights or "signed"))
+    weights = new_weights(objective, hyperparameters_for(plan, plan.options.weights or "signed"))
     weights.constrain(1.0)
     epochs = replay.Replay(objective, weights, Adam([Group([*weights.decayed(), *weights.free()])], betas=(0.9, 0.99)))
     assert epochs.queue([0.1, 0.1]).is_meta and weights.decayed()[0].grad.is_meta

@@ -30,7 +30,9 @@ def test_each_target_gets_the_penalty_that_suits_it():
 def test_a_capped_fit_is_the_one_that_a_convex_solver_finds(rows):
     random = np.random.default_rng(1)
     x, y = cases(random, rows, random.normal(size=(6, 3)), 0)
-    ridge, into, out_of = fit_ridge((x, y), (x, y), targets=3), random.uniform(0.5, 2, 6), np.array([0.5, 1, 3])
+    ridge = fit_ridge((x, y), (x, y), targets=3)
+    into = random.uniform(0.5, 2, 6)
+    out_of = np.array([0.5, 1, 3])
     free = cvxpy.Variable((6, 3))
     error = cvxpy.sum_squares((x - x.mean(axis=0)) @ (np.diag(1 / into) @ free @ np.diag(1 / out_of) - ridge.weights))
     best = cvxpy.Problem(cvxpy.Minimize(error), [cvxpy.sigma_max(free) <= 1]).solve()
@@ -45,7 +47,8 @@ def test_the_local_regression_in_pieces_is_the_dense_one(monkeypatch):
     x = 5 + 3 * random.normal(size=(80, 3))
     document = {"x": x, "edges": random.integers(80, size=(200, 2)).tolist(), "y": x[:, :2] ** 2, "directed": True}
     plan = plan_training(read_graph(document), Options())
-    local, (training, validation) = linear.LocalRegression(plan), (plan.examples.split[0] == part for part in (0, 1))
+    local = linear.LocalRegression(plan)
+    (training, validation) = (plan.examples.split[0] == part for part in (0, 1))
     standard = (x - x[training].mean(axis=0)) / x[training].std(axis=0)
     design = np.hstack([standard, dense_operator(document, "sym", False) @ standard])
     np.testing.assert_allclose(local.held_out[0], design[validation], atol=1e-5)

@@ -6,10 +6,10 @@ import torch
 from scipy.sparse import csr_array
 
 from lipcore import Options, fit
-from lipcore.networks.layered import Layer, Network
+from lipcore.networks.layered import Layer, LayeredNetwork
 from lipcore.operators.product import SparseProduct
 from lipcore.training.objectives import full_batch as objective
-from lipcore.training.objectives.fused_pass import FullPass
+from lipcore.training.objectives.fused_pass import FusedPass
 from lipcore.training.setup import hyperparameters as recipe
 from tests.samples import communities
 
@@ -18,20 +18,24 @@ from tests.samples import communities
 @pytest.mark.parametrize("hops", [(1,), (0, 1)])
 @pytest.mark.parametrize("widths", [(3, 6, 2), (3, 4, 4, 4, 4), (3, 8, 6, 6, 1)])
 def test_outputs_and_gradients_are_those_of_dense_autograd_in_every_epoch(activation, hops, widths):
-    random, gain = np.random.default_rng(0), 1.7
+    random = np.random.default_rng(0)
+    gain = 1.7
 
     def drawn(*shape):
         return torch.tensor(random.normal(size=shape), requires_grad=True)
 
-    matrix, x = random.random((7, 7)) * (random.random((7, 7)) < 0.5), drawn(7, 3).detach()
+    matrix = random.random((7, 7)) * (random.random((7, 7)) < 0.5)
+    x = drawn(7, 3).detach()
     product = SparseProduct(csr_array(matrix), symmetric=False, device=torch.device("cpu"), dtype=torch.float64)
     dense = torch.tensor(matrix / gain)
-    whole = FullPass(product, {hop: dense @ x if hop else x for hop in hops}, gain)
+    whole = FusedPass(product, {hop: dense @ x if hop else x for hop in hops}, gain)
     for _ in range(3):
         layers = tuple(Layer({hop: drawn(b, a) for hop in hops}, drawn(b)) for a, b in pairwise(widths))
-        network, pull = Network(layers, activation), drawn(7, widths[-1]).detach()
+        network = LayeredNetwork(layers, activation)
+        pull = drawn(7, widths[-1]).detach()
         assert whole.fits(network)
-        found, expected = whole(network), network(x, dense.matmul)
+        found = whole(network)
+        expected = network(x, dense.matmul)
         torch.testing.assert_close(found, expected)
         torch.testing.assert_close(*(torch.autograd.grad((y * pull).sum(), network.tensors) for y in (found, expected)))
 
@@ -41,7 +45,8 @@ def test_outputs_and_gradients_are_those_of_dense_autograd_in_every_epoch(activa
 def test_the_order_of_the_nodes_in_training_changes_nothing(options, numbers, monkeypatch):
     graph = communities() | {"directed": True}
     graph |= {"y": np.array(graph["x"])[:, :2]} if numbers else {}
-    options, losses = Options(lipschitz_bound=3, epochs=5, **options), []
+    options = Options(lipschitz_bound=3, epochs=5, **options)
+    losses = []
     for entries in (range(0), range(10**6)):
         monkeypatch.setattr(objective, "_RENUMBERED", entries)
         fit(graph, options, device="cpu", progress=lambda report: losses.append((report.loss, report.validation_loss)))

@@ -45,7 +45,8 @@ def test_no_epoch_on_new_data_leaves_the_function_as_it_was(graph, options):
 
 
 def test_nodes_and_classes_are_matched_by_name():
-    graph, order = waves(100), [3, 0, 5, 1, 4, 2]
+    graph = waves(100)
+    order = [3, 0, 5, 1, 4, 2]
     first = fit(graph, Options(window=2, lipschitz_bound=None, epochs=5))
     ids = [graph["node_ids"][node] for node in order]
     edges = [[graph["node_ids"][end] for end in edge] for edge in graph["edges"]]

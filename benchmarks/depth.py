@@ -11,10 +11,9 @@ from torch import Tensor
 from benchmarks.common import parser, print_header, print_row, start
 from lipcore import Options, read_graph
 from lipcore.formats.source import GraphSource
-from lipcore.networks.layered import CPU
-from lipcore.training.fit import new_objective
+from lipcore.networks.base import CPU
 from lipcore.training.loop import new_weights
-from lipcore.training.objectives.mini_batches import MiniBatchObjective
+from lipcore.training.objectives.unrolled import UnrolledObjective
 from lipcore.training.setup.hyperparameters import hyperparameters_for
 from lipcore.training.setup.plan import plan_training
 
@@ -22,11 +21,11 @@ STEPS = (5, 10, 20, 40)
 ROUNDS = 5
 
 
-def _epoch(graph: GraphSource, options: Options) -> tuple[Callable[[], None], MiniBatchObjective]:
+def _epoch(graph: GraphSource, options: Options) -> tuple[Callable[[], None], UnrolledObjective]:
     """Forward and backward over each mini-batch. No solve stops early, so each takes all of `solver_steps`."""
     plan = plan_training(read_graph(graph), options)
-    objective = new_objective(plan, CPU)
-    assert isinstance(objective, MiniBatchObjective)
+    objective = plan.architecture.new_objective(plan, CPU)
+    assert isinstance(objective, UnrolledObjective)
     objective.tolerance = -1
     weights = new_weights(objective, hyperparameters_for(plan, "signed"))
     scores = objective(weights.network())

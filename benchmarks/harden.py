@@ -18,11 +18,11 @@ import lipcore
 from benchmarks.common import parser, print_header, print_row, start
 from benchmarks.stack import running_stack
 from lipclient import checker
+from lipcore.certification.certifier import certifier_for
 from lipcore.certification.robustness.radius import radii
 from lipcore.certification.rounding.float_error import FloatError
-from lipcore.inference.forward import serve
 from lipcore.models.storage import from_bytes
-from lipcore.networks.layered import CPU
+from lipcore.networks.base import CPU
 
 EPOCHS = 200
 HARDEN: dict[str, Any] = {"lipschitz_bound": 10, "input_scale": "standard"}
@@ -39,7 +39,7 @@ def usual_training(module: torch.nn.Module, x: torch.Tensor, edges: torch.Tensor
 
 def rounding_cost(model: lipcore.Model, graph: lipcore.Graph) -> float:
     """The share by which the allowance for the served floats shrinks the median radius."""
-    proof = serve(model, graph, graph.x, device=CPU).proof
+    proof = certifier_for(model, graph).evaluate(graph.x, CPU).proof
     rows = np.arange(graph.nodes)
     zero = np.zeros(graph.nodes)
     assert proof is not None

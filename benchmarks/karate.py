@@ -10,11 +10,8 @@ from torch_geometric.datasets import KarateClub
 
 from lipcore import Options, read_graph
 from lipcore.graph.graph import TRAIN
-from lipcore.networks.device_graph import AnyNetwork
+from lipcore.networks.base import CPU, Network
 from lipcore.networks.equilibrium import EquilibriumNetwork
-from lipcore.networks.fixed_point import unrolled
-from lipcore.networks.layered import CPU
-from lipcore.training.fit import new_objective
 from lipcore.training.loop import new_weights, train
 from lipcore.training.objectives.mini_batches import MiniBatchObjective
 from lipcore.training.setup.hyperparameters import hyperparameters_for
@@ -33,7 +30,7 @@ def main() -> None:
     y = club.y.numpy()
     document = {"x": club.x.numpy(), "edge_index": club.edge_index.numpy(), "y": y}
     plan = plan_training(read_graph(document | {"split": np.full(len(y), TRAIN)}), OPTIONS)
-    objective = new_objective(plan, CPU)
+    objective = plan.architecture.new_objective(plan, CPU)
     hyperparameters = hyperparameters_for(plan, "signed")
     states = []
     scores = []
@@ -41,11 +38,9 @@ def main() -> None:
     (block,) = objective.blocks(TRAIN)
 
     @torch.no_grad()
-    def watch(network: AnyNetwork) -> None:
+    def watch(network: Network) -> None:
         assert isinstance(network, EquilibriumNetwork)
-        states.append(
-            unrolled(network, block.inputs, block.device_graph.links, steps=100, share=1, tolerance=1e-6).numpy()
-        )
+        states.append(network.unrolled(block.inputs, block.device_graph, steps=100, share=1, tolerance=1e-6).numpy())
         scores.append(float(objective.assess(network, [block], torch.zeros(())).validation_score))
 
     train(objective, new_weights(objective, hyperparameters), hyperparameters, limit=100, watch=watch)

@@ -20,11 +20,12 @@ from benchmarks.allocations import allocated_bytes
 from benchmarks.common import machine, print_header, print_row
 from lipcore import AttackOptions, Graph, Model, Options, attack, certify, read_graph
 from lipcore.attacks.plan import plan_attack
-from lipcore.inference.predict import answer
+from lipcore.inference.predict import run_prediction
 from lipcore.models.matching import match
 from lipcore.models.model import Units, sealed
+from lipcore.networks.base import CPU
 from lipcore.networks.equilibrium import EquilibriumNetwork, StateLayer
-from lipcore.networks.layered import CPU, Layer, LayeredNetwork
+from lipcore.networks.layered import Layer, LayeredNetwork
 from lipcore.operators.cache import keep_only_operators_of
 from lipcore.training.fit import fit_plan
 from lipcore.training.setup.plan import plan_training
@@ -214,7 +215,7 @@ def make_model(case: Case) -> Model:
 
 def _predict(model: Model, graph: Graph, asked: dict[str, Any]) -> float:
     with admission.predicting(match(model, graph), asked, _NO_LIMITS) as admitted:
-        fields = vars(answer(admitted.question, CPU))
+        fields = vars(run_prediction(admitted.request, CPU))
         orjson.dumps(fields, default=np.ndarray.tolist, option=orjson.OPT_SERIALIZE_NUMPY)
     return admitted.memory
 

@@ -7,11 +7,12 @@ import torch
 from torch import Tensor
 
 from lipcore import Graph, Model
+from lipcore.certification.certifier import certifier_for
 from lipcore.graph.arrays import Ints
-from lipcore.inference.forward import serve_values
 from lipcore.models.examples import batches
+from lipcore.networks.base import CPU
 from lipcore.networks.device_graph import DeviceGraph
-from lipcore.networks.layered import CPU, as_batch, from_batch
+from lipcore.networks.layered import as_batch, from_batch
 from lipcore.numerics.rounding import Floats
 
 STEPS = 12
@@ -35,7 +36,7 @@ def reach(
     for some in batches(outputs, graph.nodes * model.network.widest):
         for sign, values in found.items():
             attacked = _push(model, graph, x, noise, torch.from_numpy(some), sign, faults)
-            served = model.output_units.restore(serve_values(model, graph, attacked, device=CPU))
+            served = model.output_units.restore(certifier_for(model, graph).values(attacked, CPU))
             values.append(served.reshape(len(some), -1)[np.arange(len(some)), some])
     return np.concatenate(found[-1]), np.concatenate(found[1])
 
@@ -47,7 +48,7 @@ def _push(
 
     def slope(point: Tensor) -> tuple[Tensor, Tensor]:
         signal = torch.from_numpy(model.input_units.apply(point.numpy())).float().requires_grad_()
-        values = from_batch(device_graph.outputs(model.network, as_batch(signal)), graph.nodes).flatten(1)
+        values = from_batch(model.network.read_out(as_batch(signal), device_graph), graph.nodes).flatten(1)
         own = sign * values.gather(1, outputs[:, None])
         return own.detach()[..., None], torch.autograd.grad(own.sum(), signal)[0]
 

@@ -3,14 +3,17 @@
 The names exported here are the whole public interface. The modules below are internal.
 """
 
+from lipcore import architectures, defences  # noqa: F401  They fill the registry.
 from lipcore.attacks.run import AttackProgress, AttackResult, attack
-from lipcore.certification.certificate import Certificate, certify
+from lipcore.certification.certificate import Certificate
+from lipcore.certification.certify import certify
 from lipcore.checkpoints import Checkpoints
 from lipcore.errors import CertificateError, InputError, LipcoreError, TrainingError
 from lipcore.formats.files import read_files
 from lipcore.formats.source import read_graph
 from lipcore.graph.graph import Graph
-from lipcore.inference.predict import Prediction, predict
+from lipcore.inference.predict import predict
+from lipcore.inference.result import Prediction
 from lipcore.models.model import Model
 from lipcore.models.split import split_of
 from lipcore.models.storage import load, save

@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 from lipcore import Certificate, Graph, Model
 from lipcore.cache import CACHE, Section
 from lipcore.models.model import frozen_network, sealed
-from lipcore.networks.device_graph import AnyNetwork
+from lipcore.networks.base import Network
 from lipcore.operators.cache import cached_edge_hashes, keep_only_operators_of
 from service.prediction.prepared import PreparedRequests
 from worker.config.settings import Settings
@@ -34,7 +34,7 @@ def loaded_once(size: int, load: Callable[..., _Value]) -> Callable[..., _Value]
 @dataclass(frozen=True)
 class _LoadedModel:
     model: Model
-    network: AnyNetwork
+    network: Network
     """The copy that proofs are computed on. All that they derive from the weights is kept on it."""
 
 

@@ -9,7 +9,7 @@ import anyio
 from fastapi import Depends, Request
 
 from lipcore import Certificate, Graph, InputError, Model, certify
-from lipcore.certification.certificate import certify_unseen
+from lipcore.certification.certify import certify_unseen
 from lipcore.drawing.view import draw
 from lipcore.familiarity import with_input_profile
 from service.caching import LoadedObjects

@@ -11,10 +11,8 @@ import torch
 from lipcore import Graph, Options, predict, read_graph
 from lipcore.graph.arrays import Ints
 from lipcore.graph.graph import TEST, TRAIN, VALIDATION
-from lipcore.networks.device_graph import AnyNetwork
-from lipcore.networks.layered import CPU
+from lipcore.networks.base import CPU, Network
 from lipcore.training.finish import finish
-from lipcore.training.fit import new_objective
 from lipcore.training.loop import new_weights, train
 from lipcore.training.objectives.lagrangian import CONSTRAINT_FUNCTIONS
 from lipcore.training.objectives.mini_batches import MiniBatchObjective, parts
@@ -99,13 +97,13 @@ def measure(cell: Cell, data: Path, **changes: Any) -> dict[str, Any]:
     )
     began = time.perf_counter()
     plan = plan_training(graph, options)
-    objective = new_objective(plan, CPU)
+    objective = plan.architecture.new_objective(plan, CPU)
     hyperparameters = hyperparameters_for(plan, "signed")
     curve = []
     assert isinstance(objective, MiniBatchObjective) and options.lipschitz_bound != "auto"
     blocks = objective.blocks(TEST)
 
-    def watch(network: AnyNetwork) -> None:
+    def watch(network: Network) -> None:
         curve.append(round(float(objective.assess(network, blocks, torch.zeros(())).validation_score), 4))
 
     run = train(

@@ -16,7 +16,7 @@ from lipcore import AttackOptions, Options, fit, read_graph
 from lipcore.attacks.attacker import Attacker
 from lipcore.attacks.plan import AttackPlan, plan_attack
 from lipcore.attacks.state import Search
-from lipcore.networks.layered import CPU
+from lipcore.networks.base import CPU
 from lipcore.options.attack import Nodes
 
 _BUDGETS = {"l2": 10.0, "linf": 0.1}

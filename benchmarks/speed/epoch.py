@@ -14,7 +14,7 @@ from benchmarks.speed.peers import Peer, peers
 from benchmarks.speed.rows import Row, Setting, faster, in_turns
 from lipcore import Graph, Options, read_graph
 from lipcore.graph.graph import TRAIN, VALIDATION
-from lipcore.networks.layered import CPU
+from lipcore.networks.base import CPU
 from lipcore.training.loop import new_weights, train
 from lipcore.training.objectives.full_batch import Objective
 from lipcore.training.setup.hyperparameters import hyperparameters_for

@@ -12,6 +12,7 @@ from lipcore.attacks.objectives import ClassificationObjective, RegressionObject
 from lipcore.attacks.plan import AttackPlan, Run
 from lipcore.attacks.state import Search
 from lipcore.attacks.surrogate import basis_of, surrogate_of
+from lipcore.registry import architecture_of
 
 
 class Attacker:
@@ -27,9 +28,9 @@ class Attacker:
         self._zero = torch.zeros_like(self._free)
         basis = basis_of(plan)
         self._basis = None if basis is None else basis.to(self._free)
-        self._surface = surrogate_of(plan, device, 0, basis)
-        clean = self._surface(self._into_basis(self._zero))
-        self._goal = (ClassificationObjective if plan.model.classes else RegressionObjective)(plan, clean)
+        self._surrogate = surrogate_of(plan, device, 0, basis)
+        clean = self._surrogate(self._into_basis(self._zero))
+        self._objective = (ClassificationObjective if plan.model.classes else RegressionObjective)(plan, clean)
 
     def _into_basis(self, change: Tensor) -> Tensor:
         return change if self._basis is None else change @ self._basis
@@ -44,9 +45,9 @@ class Attacker:
             if run.restart:
                 start = ball.random(self._free, torch.Generator().manual_seed(seed))
             start = self._into_basis(start)
-            noisy = self._plan.model.options.smoothing_noise is not None
-            surrogate = surrogate_of(self._plan, self._device, seed) if noisy else self._surface
-            climb = GradientAscent(surrogate, self._goal, run, start, partial(self._tick, str(run), budget))
+            noisy = architecture_of(self._plan.model.options).certifier.votes
+            surrogate = surrogate_of(self._plan, self._device, seed) if noisy else self._surrogate
+            climb = GradientAscent(surrogate, self._objective, run, start, partial(self._tick, str(run), budget))
             METHODS[run.method](climb, ball, start)
             best = climb.best if self._basis is None else climb.best @ self._basis.T
             if run.method == "smooth" and not run.restart:

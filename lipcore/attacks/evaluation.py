@@ -8,10 +8,10 @@ import torch
 from torch import Tensor
 
 from lipcore.attacks.plan import AttackPlan
+from lipcore.certification.certifier import Evaluation, certifier_for
 from lipcore.certification.robustness.budget import BudgetBounds
 from lipcore.errors import CertificateError, InputError
 from lipcore.graph.graph import UNLABELLED
-from lipcore.inference.forward import Served, serve
 from lipcore.numerics.rounding import FLOAT32_MAX, UNIT_ROUNDOFF, Floats, round_up, safe_norm
 
 _INSIDE = 1 - 1e-6
@@ -22,7 +22,7 @@ _INSIDE = 1 - 1e-6
 class Outcome:
     delta: Floats
     """At the attacked nodes, in raw units."""
-    served: Served
+    evaluation: Evaluation
     score: float
     """Accuracy, or RMSE in raw units."""
     target_rate: float | None
@@ -30,7 +30,7 @@ class Outcome:
 
     @property
     def is_finite(self) -> bool:
-        return math.isfinite(self.score) and bool(np.isfinite(self.served.values).all())
+        return math.isfinite(self.score) and bool(np.isfinite(self.evaluation.values).all())
 
 
 class AttackEvaluator:
@@ -42,13 +42,14 @@ class AttackEvaluator:
         self._x = plan.x[example]
         self._free = plan.free[example]
         self._device = device
+        self._certifier = certifier_for(plan.model, plan.graph)
         self._plan = plan = replace(plan, targets=plan.targets[known], truth=truth[known])
         self._units = plan.model.output_units.at(plan.targets)
         self.labels = int(np.count_nonzero(~np.isnan(plan.truth)))
         self.clean = self.outcome(np.zeros(self._free.shape))
         if not self.clean.is_finite:
             raise InputError("The model's outputs overflow float64 on this data. Send it in the training units.")
-        proof = self.clean.served.proof
+        proof = self.clean.evaluation.proof
         self._exposure = None
         if proof is not None:
             self._exposure = BudgetBounds(
@@ -61,8 +62,8 @@ class AttackEvaluator:
                 thorough=thorough,
             )
 
-    def _numbers(self, served: Served) -> Floats:
-        return self._units.restore(served.values[self._plan.targets])
+    def _numbers(self, evaluation: Evaluation) -> Floats:
+        return self._units.restore(evaluation.values[self._plan.targets])
 
     @np.errstate(over="ignore", invalid="ignore")
     def outcome(self, delta: Floats) -> Outcome:
@@ -70,15 +71,15 @@ class AttackEvaluator:
         plan = self._plan
         x = self._x.copy()
         x[plan.sources] += delta
-        served = serve(plan.model, plan.graph, x, device=self._device)
+        evaluation = self._certifier.evaluate(x, self._device)
         if not plan.model.classes:
-            errors = (self._numbers(served) - plan.truth)[~np.isnan(plan.truth)]
+            errors = (self._numbers(evaluation) - plan.truth)[~np.isnan(plan.truth)]
             rmse = safe_norm(errors) / math.sqrt(len(errors))
-            return Outcome(delta, served, rmse, None, rmse)
-        classes = served.classes[plan.targets]
+            return Outcome(delta, evaluation, rmse, None, rmse)
+        classes = evaluation.classes[plan.targets]
         accuracy = float((classes == plan.truth).mean())
         rate = None if plan.aim is None else float((classes == plan.aim).mean())
-        return Outcome(delta, served, accuracy, rate, -accuracy if rate is None else rate)
+        return Outcome(delta, evaluation, accuracy, rate, -accuracy if rate is None else rate)
 
     def try_out(self, change: Tensor, budget: float) -> Outcome:
         """The change is first shrunk until what it really adds to the raw readings is inside the budget."""
@@ -102,9 +103,9 @@ class AttackEvaluator:
         if exposure is None:
             return None
         if plan.model.classes:
-            correct = self.clean.served.classes[plan.targets] == plan.truth
+            correct = self.clean.evaluation.classes[plan.targets] == plan.truth
             return exposure.surviving(correct, budget) / len(correct)
-        numbers = self._numbers(self.clean.served)
+        numbers = self._numbers(self.clean.evaluation)
         units = self._units
         unscaling = 8 * UNIT_ROUNDOFF * (np.abs(units.offset) + np.abs(numbers) + np.abs(plan.truth))
         ceiling = exposure.largest_rmse(
@@ -115,12 +116,15 @@ class AttackEvaluator:
     def probabilistic(self, budget: float) -> float | None:
         """For `smoothing`, the share of nodes that are right and have a probabilistic radius above the budget."""
         plan = self._plan
-        served = self.clean.served
-        if served.votes is None:
+        evaluation = self.clean.evaluation
+        if evaluation.probabilistic_radius is None:
             return None
         length = budget * (1 if plan.options.norm == "l2" else self.clean.delta.size**0.5)
         return float(
-            ((served.classes[plan.targets] == plan.truth) & (served.votes.radius[plan.targets] > length)).mean()
+            (
+                (evaluation.classes[plan.targets] == plan.truth)
+                & (evaluation.probabilistic_radius[plan.targets] > length)
+            ).mean()
         )
 
     @np.errstate(over="ignore", invalid="ignore")
@@ -130,7 +134,7 @@ class AttackEvaluator:
         exposure = self._exposure
         if exposure is None:
             return
-        before, after = (one.served.values[plan.targets] for one in (self.clean, outcome))
+        before, after = (one.evaluation.values[plan.targets] for one in (self.clean, outcome))
         moved = safe_norm(after - before)
         allowed = exposure.bound * exposure.length(budget) + safe_norm(exposure.rounding(budget))
         faults = []

@@ -15,6 +15,7 @@ from lipcore.models.matching import MatchedInput, match
 from lipcore.models.model import Model
 from lipcore.numerics.rounding import Floats
 from lipcore.options.attack import AttackOptions, Nodes
+from lipcore.registry import architecture_of
 
 _STEPS = {"pgd": 100, "apgd": 1000, "smooth": 300, "short apgd": 100}
 _FEWER_STEPS = {"pgd": 20, "apgd": 40, "smooth": 40, "short apgd": 20}
@@ -105,14 +106,14 @@ def plan_attack(model: Model, graph: Graph, options: AttackOptions) -> AttackPla
         targets = targets[labelled[targets]]
     if not len(targets) or not labelled[targets].all():
         fault = (
-            f"{'graph' if model.options.pooling else 'node'} {matched.rows_as_sent(targets)[~labelled[targets]][0]} has"
+            f"{model.readout.unit} {matched.rows_as_sent(targets)[~labelled[targets]][0]} has"
             if len(targets)
             else "they have"
         )
         raise InputError(f"nodes is {show(scored)}, but {fault} no label in y. Score nodes that have one.")
     rows = rows[known[:, targets].any(axis=1)]
     attacked = options.attacked_nodes
-    quick = times is None and model.options.architecture != "equilibrium"
+    quick = times is None and not architecture_of(model.options).certifier.iterates
     return AttackPlan(
         matched=matched,
         options=replace(options, nodes=scored, snapshots=times),
@@ -132,10 +133,10 @@ def _examples(matched: MatchedInput) -> Examples:
     options = matched.model.options
     if options.target is not None:
         options = replace(options, target=find_feature("target", options.target, model.feature_names, graph.features))
-    elif options.pooling and graph.x.ndim == 3:
+    elif not model.readout.per_node and graph.x.ndim == 3:
         raise InputError(f"x has {graph.snapshots} snapshots, but an attack on a graph task takes one. Send [N, F].")
     elif graph.labels is None or graph.labels.values.shape[: graph.x.ndim - 1] != (*graph.x.shape[:-2], matched.rows):
-        unit = "graph" if options.pooling else "node"
+        unit = model.readout.unit
         raise InputError(f"The graph has no y per {unit}, so an attack cannot be scored. Add a label for each {unit}.")
     return examples_of(graph, model.layout, options, order=matched.columns)
 
@@ -173,9 +174,7 @@ def _select_snapshots(
 
 def _sources(matched: MatchedInput, split: Array | None, attacked: Nodes | None, targets: Ints) -> Ints:
     rows = targets if attacked is None else _select(matched, split, attacked, "attacked_nodes")
-    if not matched.model.options.pooling or isinstance(attacked, tuple):
-        return rows
-    return np.flatnonzero(np.isin(matched.graph.graph_of_node, rows))
+    return rows if isinstance(attacked, tuple) else matched.model.readout.nodes_of(rows, matched.graph)
 
 
 def _select(matched: MatchedInput, split: Array | None, nodes: Nodes, name: str) -> Ints:

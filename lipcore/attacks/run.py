@@ -15,7 +15,7 @@ from lipcore.attacks.attacker import Attacker
 from lipcore.attacks.evaluation import AttackEvaluator
 from lipcore.attacks.plan import AttackPlan, plan_attack
 from lipcore.attacks.state import AttackState, Finding, Search, identity
-from lipcore.certification.certifier import subject_of
+from lipcore.certification.certifier import certifier_for
 from lipcore.checkpoints import Checkpoints
 from lipcore.device import Device, choose_device
 from lipcore.formats.source import GraphSource, read_graph
@@ -165,12 +165,9 @@ def attack(
     plan = plan_attack(model, read_graph(data), options)
     chosen = choose_device(device)
     everything = np.arange(len(plan.ends))
-    # The surfaces of the defences take one example.
-    groups = (
-        list(everything[:, None])
-        if model.options.defence
-        else batches(everything, plan.graph.nodes * model.network.widest)
-    )
+    groups = batches(everything, plan.graph.nodes * model.network.widest)
+    if model.options.defence:  # Its surrogate takes one example at a time.
+        groups = list(everything[:, None])
     steps = len(groups) * sum(run.steps + 1 for run in plan.runs) * len(set(options.epsilons) - {0})
     checkpointer = Checkpointer(checkpoints, lambda: identity(plan, groups), chosen)
     standing = AttackState.of(saved) if (saved := checkpointer.load()) else AttackState()
@@ -193,7 +190,7 @@ def attack(
         nodes=plan.matched.rows_as_sent(plan.targets),
         attacked_nodes=plan.matched.as_sent(plan.sources),
         options=plan.options,
-        warnings=[*plan.warnings, *subject_of(model, plan.graph).warnings],
+        warnings=[*plan.warnings, *certifier_for(model, plan.graph).warnings],
         snapshots=plan.ends if plan.graph.x.ndim == 3 else None,
         _deltas=[np.stack([one.delta for one in found[budget]]) for budget in options.epsilons],
         _plan=plan,

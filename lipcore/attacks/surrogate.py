@@ -1,27 +1,69 @@
-"""A model as an attacker sees it: differentiable, in float32, and through its defence's own mechanism."""
+"""Surrogates: a model as an attack sees it, differentiable and in float32. Each architecture names its own."""
 
 from collections.abc import Callable
 
-import numpy as np
 import torch
 from torch import Tensor
 
 from lipcore.attacks.plan import AttackPlan
 from lipcore.attacks.restricted_network import restricted_network
-from lipcore.defences.jaccard import cosines, pruned_operator
-from lipcore.defences.rgcn import gaussian_forward
-from lipcore.defences.smoothing import first_layer_noise
 from lipcore.models.model import frozen_network
 from lipcore.networks.device_graph import DeviceGraph
 from lipcore.networks.input_subspace import input_basis
-from lipcore.networks.layered import Layer, LayeredNetwork, as_batch, from_batch, in_float64
+from lipcore.networks.layered import Layer, LayeredNetwork, as_batch, from_batch
 from lipcore.operators.product import Propagate
 from lipcore.operators.sparse import SparseOperator
+from lipcore.registry import architecture_of
 
 Surrogate = Callable[[Tensor], Tensor]
-"""From changes at the attacked nodes, in `input_scale` units, to the outputs at the scored nodes."""
+"""From changes [B, attacked nodes, columns], in `input_scale` units, to the outputs [B, scored rows, outputs]."""
 
-_NOISE_SAMPLES = 4
+
+def basis_of(plan: AttackPlan) -> Tensor | None:
+    return architecture_of(plan.model.options).attack_basis(plan)
+
+
+def surrogate_of(plan: AttackPlan, device: torch.device, seed: int, basis: Tensor | None = None) -> Surrogate:
+    return architecture_of(plan.model.options).surrogate(plan, device, seed, basis)
+
+
+class AttackTensors:
+    """A plan's network, inputs and nodes, in float32 on a device."""
+
+    def __init__(self, plan: AttackPlan, device: torch.device) -> None:
+        self.plan = plan
+        self.device = device
+        self.network = frozen_network(plan.model).to(device, torch.float32)
+        self.signal = torch.from_numpy(plan.model.input_units.apply(plan.x)).to(device, torch.float32)
+        """[B, N, columns], in the network's units."""
+        self.sources = torch.from_numpy(plan.sources).to(device)
+        self.targets = torch.from_numpy(plan.targets).to(device)
+        self.free = torch.from_numpy(plan.free).to(device, torch.float32)
+        self._all_free = bool(plan.free.all())
+
+    @property
+    def layered(self) -> LayeredNetwork:
+        assert isinstance(self.network, LayeredNetwork)
+        return self.network
+
+    @property
+    def propagate(self) -> Propagate:
+        return self.plan.model.operator(self.plan.graph).product(self.device, torch.float32)
+
+    def masked(self, change: Tensor) -> Tensor:
+        """One example's change, [attacked nodes, columns], with 0 for the readings that are trusted or missing."""
+        return (change if self._all_free else change * self.free).squeeze(0)
+
+    def first_layer(self) -> Callable[[Tensor], Tensor]:
+        """The first layer's output for one example, as a function of the change. Only the change is propagated."""
+        layer = self.layered.layers[0]
+        propagate = self.propagate
+        clean = layer(self.signal[0], propagate)
+        return lambda change: clean + response(layer, change, self.sources, len(clean), propagate)
+
+    def surrogate(self, outputs: Callable[[Tensor], Tensor]) -> Surrogate:
+        """From a function of one example's change that gives the outputs at all nodes."""
+        return lambda change: outputs(self.masked(change)).index_select(0, self.targets)[None]
 
 
 def response(layer: Layer, change: Tensor, rows: Tensor, nodes: int, propagate: Propagate) -> Tensor:
@@ -34,96 +76,57 @@ def response(layer: Layer, change: Tensor, rows: Tensor, nodes: int, propagate: 
     return total
 
 
-def _is_plain(plan: AttackPlan) -> bool:
-    """Whether `restricted_network` can stand for the model."""
-    network = plan.model.network
-    options = plan.model.options
-    return (
-        isinstance(network, LayeredNetwork)
-        and len(plan.ends) == 1
-        and not (network.extras or options.pooling or options.defence in ("jaccard", "rgcn", "smoothing"))
-        and len(network.layers) > 1
-        and all(max(layer.weights) for layer in network.layers)
-        and isinstance(plan.model.operator(plan.graph), SparseOperator)
-    )
+def batched_surrogate(plan: AttackPlan, device: torch.device) -> Surrogate:
+    """For any network and any number of examples."""
+    tensors = AttackTensors(plan, device)
+    operator = plan.model.operator(plan.graph)
+    graph = DeviceGraph(operator, plan.graph.edges, device, torch.float32)
+
+    def outputs(change: Tensor) -> Tensor:
+        signal = as_batch(tensors.signal.index_add(1, tensors.sources, change * tensors.free))
+        return from_batch(tensors.network.read_out(signal, graph), operator.rows).index_select(1, tensors.targets)
+
+    return outputs
 
 
-def basis_of(plan: AttackPlan) -> Tensor | None:
-    """Orthonormal columns that span every useful change of a node's readings, if an attack can keep to a few."""
+def layered_surrogate(plan: AttackPlan, device: torch.device, basis: Tensor | None) -> Surrogate:
+    """For a `LayeredNetwork`. With one example, it skips the work that the change does not reach."""
+    if not _is_plain(plan):
+        return batched_surrogate(plan, device)
+    tensors = AttackTensors(plan, device)
+    network = tensors.layered
+    if _can_restrict(plan):
+        operator = plan.model.operator(plan.graph)
+        assert isinstance(operator, SparseOperator)
+        restricted = restricted_network(network, operator, tensors.signal[0], plan.sources, plan.targets, basis)
+        return lambda change: restricted(tensors.masked(change) if basis is None else change.squeeze(0))[None]
+    first_layer = tensors.first_layer()
+    propagate = tensors.propagate
+    return tensors.surrogate(lambda change: network.after_first(first_layer(change), propagate))
+
+
+def layered_basis(plan: AttackPlan) -> Tensor | None:
+    """The basis that `layered_surrogate` can take changes in. It needs an ℓ2 budget and no missing reading."""
     untrusted = plan.free.shape[-1] - len(plan.model.network.trusted)
-    if plan.options.norm != "l2" or not _is_plain(plan) or (plan.free.sum(axis=-1) < untrusted).any():
+    if plan.options.norm != "l2" or not _can_restrict(plan) or (plan.free.sum(axis=-1) < untrusted).any():
         return None
     return input_basis(frozen_network(plan.model))
 
 
-def surrogate_of(plan: AttackPlan, device: torch.device, seed: int, basis: Tensor | None = None) -> Surrogate:
-    """With the plan's `basis`, it takes changes in that."""
-    model = plan.model
-    network = frozen_network(model).to(device, torch.float32)
-    signal = torch.from_numpy(model.input_units.apply(plan.x)).to(device, torch.float32)
-    sources, targets = (torch.from_numpy(nodes).to(device) for nodes in (plan.sources, plan.targets))
-    free = torch.from_numpy(plan.free).to(device, torch.float32)
-    if not isinstance(network, LayeredNetwork) or len(signal) > 1 or network.extras or model.options.pooling:
-        operator = model.operator(plan.graph)
-        device_graph = DeviceGraph(operator, plan.graph.edges, device, torch.float32)
-
-        def batch(change: Tensor) -> Tensor:
-            outputs = device_graph.outputs(network, as_batch(signal.index_add(1, sources, change * free)))
-            return from_batch(outputs, operator.rows).index_select(1, targets)
-
-        return batch
-    everything = basis is not None or bool(plan.free.all())
-    if _is_plain(plan):
-        sparse = model.operator(plan.graph)
-        assert isinstance(sparse, SparseOperator)
-        direct = restricted_network(network, sparse, signal[0], plan.sources, plan.targets, basis)
-        return lambda change: direct((change if everything else change * free).squeeze(0))[None]
-    if model.options.defence == "jaccard":
-        whole = _pruned_anew(plan, network, signal[0], sources)
-    else:
-        whole = _on_a_fixed_graph(plan, network, signal[0], sources, seed)
-    return lambda change: whole((change if everything else change * free).squeeze(0)).index_select(0, targets)[None]
+def _is_plain(plan: AttackPlan) -> bool:
+    """Whether there is one example, and the model is its layers and nothing more."""
+    network = plan.model.network
+    assert isinstance(network, LayeredNetwork)
+    return len(plan.ends) == 1 and not network.extras and plan.model.readout.per_node
 
 
-def _on_a_fixed_graph(
-    plan: AttackPlan, network: LayeredNetwork, signal: Tensor, sources: Tensor, seed: int
-) -> Surrogate:
-    options = plan.model.options
-    nodes = len(signal)
-    propagate = plan.model.operator(plan.graph).product(signal.device, torch.float32)
-    if options.defence == "rgcn":
-        return lambda change: gaussian_forward(network, signal.index_add(0, sources, change), propagate).mean
-    clean = network.layers[0](signal, propagate)
-
-    def first(change: Tensor) -> Tensor:
-        return clean + response(network.layers[0], change, sources, nodes, propagate)
-
-    if options.smoothing_noise is None:
-        return lambda change: network.after_first(first(change), propagate)
-    generator = torch.Generator(signal.device).manual_seed(seed)
-    draw = first_layer_noise(
-        network.layers[0], propagate, nodes=nodes, noise=options.smoothing_noise, generator=generator
+def _can_restrict(plan: AttackPlan) -> bool:
+    """Whether `restricted_network` can stand for the model."""
+    network = plan.model.network
+    assert isinstance(network, LayeredNetwork)
+    return (
+        _is_plain(plan)
+        and len(network.layers) > 1
+        and all(max(layer.weights) for layer in network.layers)
+        and isinstance(plan.model.operator(plan.graph), SparseOperator)
     )
-
-    def averaged(change: Tensor) -> Tensor:
-        centre = first(change)
-        return torch.stack([network.after_first(centre + draw(), propagate) for _ in range(_NOISE_SAMPLES)]).mean(dim=0)
-
-    return averaged
-
-
-def _pruned_anew(plan: AttackPlan, network: LayeredNetwork, signal: Tensor, sources: Tensor) -> Surrogate:
-    """The edges are pruned again at every step, and the gradient takes those that are left as fixed."""
-    edges = plan.graph.edges
-    x = plan.x[0].copy()
-    alike = cosines(x, edges.index)
-    touched = np.isin(edges.index, plan.sources).any(axis=0)
-    moving = edges.index[:, touched]
-
-    def run(change: Tensor) -> Tensor:
-        x[plan.sources] = plan.x[0, plan.sources] + in_float64(change) * plan.model.input_units.scale
-        alike[touched] = cosines(x, moving)
-        operator = pruned_operator(plan.model.options, edges, x, alike=alike)
-        return network(signal.index_add(0, sources, change), operator.product(signal.device, torch.float32))
-
-    return run

@@ -1,49 +1,162 @@
-"""The layered network that a model's proofs on one graph are about, or the reason why there is none."""
+"""The certifier: it runs one model on one graph, and says what can be proven of the outputs, or why nothing can."""
 
 import math
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from functools import cached_property
+from typing import ClassVar
 
-from lipcore.certification.equilibrium.verified_solve import contraction_on
-from lipcore.certification.lipschitz.bounds import bound_on
+import numpy as np
+import torch
+
+from lipcore.certification.certificate import Certificate, Measurement, without_bound
+from lipcore.certification.equilibrium.verified_solve import Solve
+from lipcore.certification.robustness.radius import radii
+from lipcore.certification.rounding.forward import Outputs
+from lipcore.graph.arrays import Array, Bools, Ints
 from lipcore.graph.graph import Graph
 from lipcore.models.model import Model, frozen_network
 from lipcore.networks.layered import LayeredNetwork
+from lipcore.numerics.rounding import Floats
+from lipcore.operators.base import Operator
+from lipcore.registry import architecture_of
 
-UNCERTIFIED = {
-    "smoothing": "it answers by a vote over noise. Its probabilistic_radius holds with 99.9% confidence per node",
-    "jaccard": "it drops edges by the readings, so a change of any size can make its outputs jump",
-    "rgcn": "its attention multiplies one hidden signal by another, so its slope has no bound",
-}
-"""The defences that have no certificate, and why."""
+ABSTAINED = -2
+"""Stands for a class, and equals neither a label nor the mark of an unlabelled node."""
+
+
+@dataclass(frozen=True, eq=False)
+class Proof:
+    """All that the radii and intervals at one input are computed from."""
+
+    network: LayeredNetwork
+    operator: Operator
+    outputs: Outputs
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class Subject:
-    network: LayeredNetwork | None = None
-    """The model's own, or an equilibrium's majorant."""
-    bound: float = math.inf
-    reason: str | None = None
+class Evaluation:
+    """A model's outputs at one input."""
+
+    values: Floats
+    """[rows, outputs], before `output_scale`."""
+    proof: Proof | None = None
+    solve: Solve | None = None
+    """For a model that iterates to a fixed point."""
+    probabilistic_radius: Floats | None = None
+    """[rows]. This and `abstained` are for a model that answers by a vote."""
+    abstained: Bools | None = None
+
+    @property
+    def classes(self) -> Ints:
+        predicted: Ints = self.values.argmax(axis=1)
+        return predicted if self.abstained is None else np.where(self.abstained, ABSTAINED, predicted)
+
+    def radius(self, rows: Ints) -> Floats:
+        """The certified ℓ2 radius of each row's class. It is 0 where there is no proof."""
+        if self.proof is None:
+            return np.zeros(len(rows))
+        return radii(self.proof.network, self.proof.operator, self.proof.outputs, rows)
+
+
+class Certifier(ABC):
+    """Predictions, metrics and the scores of attacks all run a model through its certifier, so they cannot disagree.
+
+    Making one costs nothing. The operator and the bound are computed when they are first asked for.
+    """
+
+    certifies: ClassVar[bool] = True
+    """Whether such a model can have a certificate on some graph."""
+    feedforward: ClassVar[bool] = False
+    """Whether `proof_network` is the model itself, so that many inputs, or a part of the graph, can be run at once."""
+    iterates: ClassVar[bool] = False
+    """Whether an evaluation has a `solve`."""
+    votes: ClassVar[bool] = False
+    """Whether an evaluation has a `probabilistic_radius`."""
+
+    def __init__(self, model: Model, graph: Graph) -> None:
+        self.model = model
+        self.graph = graph
+        self.network = frozen_network(model)
+
+    @cached_property
+    def operator(self) -> Operator:
+        return self.model.operator(self.graph)
+
+    @property
+    @abstractmethod
+    def proof_network(self) -> LayeredNetwork | None:
+        """The layers that radii and intervals are computed on: the model's own, or a majorant of the model."""
+
+    @property
+    @abstractmethod
+    def bound(self) -> float:
+        """The proven Lipschitz bound on this graph. It is infinite if there is none."""
+
+    @property
+    def reason(self) -> str | None:
+        """Why the model has no certificate on this graph, if it has none."""
+        return None
 
     @property
     def warnings(self) -> list[str]:
         return [f"The model has no certificate: {self.reason}."] if self.reason else []
 
+    @property
+    def solver_steps(self) -> int:
+        """About the most steps that an evaluation takes in one layer."""
+        return 1
 
-def no_contraction(q: float) -> str:
-    return (
-        f"its contraction factor q on this graph is {q:.6g}, and must be clearly under 1 to prove that the fixed point "
-        'is unique. Train with a lipschitz_bound, and with aggregation "sym" if new graphs may have higher degrees'
-    )
+    @abstractmethod
+    def evaluate(self, x: Array, device: torch.device, operator: Operator | None = None) -> Evaluation:
+        """At the raw input `x`, [N, columns], in float64.
+
+        A `feedforward` certifier also takes a batch [B, N, columns], and a `Neighbourhood` as `operator`, whose members
+        are then the rows of `x`.
+        """
+
+    def values(self, x: Array, device: torch.device, operator: Operator | None = None) -> Floats:
+        """The outputs alone, for a batch [B, N, columns]."""
+        return np.stack([self.evaluate(one, device, operator).values for one in x])
+
+    @abstractmethod
+    def measure(self, x: Array, device: torch.device) -> Measurement:
+        """What a certificate needs to know of this graph. `x` is a typical raw input, [N, columns]."""
+
+    @classmethod
+    @abstractmethod
+    def prove(cls, model: Model, blank: Certificate, measurement: Measurement) -> Certificate:
+        """Add the bounds, their witness and `graphs` to a certificate that has none, or else a statement of why not.
+
+        The bounds are those at the nodes, before the readout.
+        """
 
 
-def subject_of(model: Model, graph: Graph) -> Subject:
-    if reason := UNCERTIFIED.get(model.options.defence or ""):
-        return Subject(reason=reason)
-    network = frozen_network(model)
-    operator = model.operator(graph)
-    if isinstance(network, LayeredNetwork):
-        return Subject(network=network, bound=bound_on(network, operator))
-    contraction = contraction_on(network, operator)
-    if not math.isfinite(contraction.best):
-        return Subject(reason=no_contraction(contraction.q))
-    return Subject(network=contraction.expansion.majorant, bound=operator.stretched(contraction.best))
+class Uncertified(Certifier):
+    """For a model that has no certificate on any graph. A subclass gives `obstacle` and `evaluate`."""
+
+    certifies = False
+    obstacle: ClassVar[str]
+
+    @property
+    def proof_network(self) -> None:
+        return None
+
+    @property
+    def bound(self) -> float:
+        return math.inf
+
+    @property
+    def reason(self) -> str:
+        return self.obstacle
+
+    def measure(self, x: Array, device: torch.device) -> Measurement:
+        return Measurement()
+
+    @classmethod
+    def prove(cls, model: Model, blank: Certificate, measurement: Measurement) -> Certificate:
+        return without_bound(blank, cls.obstacle)
+
+
+def certifier_for(model: Model, graph: Graph) -> Certifier:
+    return architecture_of(model.options).certifier(model, graph)

@@ -9,14 +9,26 @@ Training samples the last layer. Predictions use its mean, which is the average 
 """
 
 from dataclasses import dataclass
+from typing import ClassVar
 
+import torch
 from torch import Tensor
 from torch.nn.functional import linear
 
+from lipcore.attacks.plan import AttackPlan
+from lipcore.attacks.surrogate import AttackTensors, Surrogate
+from lipcore.certification.certifier import Evaluation, Uncertified
+from lipcore.defences.base import Defence, FreeWeights, RandomisedObjective
+from lipcore.graph.arrays import Array
 from lipcore.networks.layered import LayeredNetwork
+from lipcore.operators.base import Operator
 from lipcore.operators.product import Propagate, SparseProduct
+from lipcore.training.objectives.full_batch import Objective
+from lipcore.training.setup.hyperparameters import Hyperparameters
+from lipcore.training.setup.plan import TrainingPlan
 
 SMALLEST_VARIANCE = 1e-8
+_DIVERGENCE_WEIGHT = 5e-4
 
 
 @dataclass(frozen=True)
@@ -44,3 +56,52 @@ def gaussian_forward(network: LayeredNetwork, signal: Tensor, product: Propagate
         mean = product(attention * mean)
         variance = product.squared(attention.square() * variance)
     return Gaussians(mean, variance, divergence)
+
+
+class GaussianObjective(RandomisedObjective):
+    def _forward(self, network: LayeredNetwork) -> tuple[Tensor, Tensor]:
+        states = gaussian_forward(network, self._inputs, self._product)
+        sample = states.mean + self._noise(states.mean) * (states.variance + SMALLEST_VARIANCE).sqrt()
+        return states.mean, self._training_loss(sample) + _DIVERGENCE_WEIGHT * states.divergence / len(self._rows[0])
+
+
+class GaussianCertifier(Uncertified):
+    obstacle = "its attention multiplies one hidden signal by another, so its slope has no bound"
+    network: LayeredNetwork
+
+    @torch.no_grad()
+    def evaluate(self, x: Array, device: torch.device, operator: Operator | None = None) -> Evaluation:
+        signal = torch.from_numpy(self.model.input_units.apply(x)).to(device)
+        product = self.operator.product(device, torch.float64)
+        return Evaluation(
+            values=gaussian_forward(self.network.to(device, torch.float64), signal, product).mean.cpu().numpy()
+        )
+
+
+class RGCN(Defence):
+    certifier = GaussianCertifier
+    requires: ClassVar = {
+        "lipschitz_bound": ("auto", None),
+        "aggregation": ("sym",),
+        "architecture": ("gcn", None),
+        "weights": ("signed", None),
+    }
+    rows_per_unit = 2
+    only_classifies = True
+    exports_to_pyg = False
+
+    def new_weights(self, plan: TrainingPlan, hyperparameters: Hyperparameters, device: torch.device) -> FreeWeights:
+        return FreeWeights(plan, hyperparameters, device)
+
+    def new_objective(self, plan: TrainingPlan, device: torch.device) -> Objective:
+        return GaussianObjective(plan, device)
+
+    def surrogate(self, plan: AttackPlan, device: torch.device, seed: int, basis: Tensor | None = None) -> Surrogate:
+        tensors = AttackTensors(plan, device)
+        propagate = tensors.propagate
+
+        def means(change: Tensor) -> Tensor:
+            signal = tensors.signal[0].index_add(0, tensors.sources, change)
+            return gaussian_forward(tensors.layered, signal, propagate).mean
+
+        return tensors.surrogate(means)

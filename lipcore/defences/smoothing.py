@@ -7,24 +7,35 @@ a confidence of 1 − α for each node, and is no proof.
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any, ClassVar
 
 import numpy as np
 import torch
 from scipy.special import betaincinv, ndtri
 from torch import Tensor
 
-from lipcore.graph.arrays import Bools
+from lipcore.attacks.plan import AttackPlan
+from lipcore.attacks.surrogate import AttackTensors, Surrogate
+from lipcore.certification.certifier import Evaluation, Uncertified
+from lipcore.defences.base import Defence, RandomisedObjective
+from lipcore.graph.arrays import Array, Bools
 from lipcore.graph.graph import digest
+from lipcore.models.cost import CostModel
 from lipcore.networks.layered import Layer, LayeredNetwork
 from lipcore.numerics.rounding import Floats
 from lipcore.operators.base import Operator
 from lipcore.operators.product import Propagate
+from lipcore.training.objectives.full_batch import Objective
+from lipcore.training.setup.plan import TrainingPlan
 
 SAMPLES = 1000
 ALPHA = 0.001
 
 _CHOOSING_SAMPLES = 100
 """These choose the class to be tested, so that the samples that test it do not depend on the choice."""
+
+_ATTACK_SAMPLES = 4
+"""An attack climbs the mean of the scores over this many draws of the noise."""
 
 _RESOLUTION = 1e-11
 """Noise under this share of the signal is too near the rounding of float64, and every node abstains."""
@@ -80,3 +91,63 @@ def vote(network: LayeredNetwork, operator: Operator, signal: Floats, *, noise: 
     if noise < _RESOLUTION * np.abs(signal).max() or draw().abs().max() < _RESOLUTION * first.abs().max():
         chance[:] = 0
     return Votes(tally / SAMPLES, noise * ndtri(np.maximum(chance, 0.5)), chance <= 0.5)
+
+
+class NoisyObjective(RandomisedObjective):
+    def _forward(self, network: LayeredNetwork) -> tuple[Tensor, Tensor]:
+        assert self.plan.options.smoothing_noise is not None
+        deviation = self.plan.options.smoothing_noise / self._spread
+        outputs = network(torch.addcmul(self._inputs, self._noise(self._inputs), deviation), self._propagate)
+        return outputs, self._training_loss(outputs)
+
+
+class SmoothedCertifier(Uncertified):
+    obstacle = "it answers by a vote over noise. Its probabilistic_radius holds with 99.9% confidence per node"
+    votes = True
+    network: LayeredNetwork
+
+    @torch.no_grad()
+    def evaluate(self, x: Array, device: torch.device, operator: Operator | None = None) -> Evaluation:
+        noise = self.model.options.smoothing_noise
+        assert noise is not None
+        votes = vote(self.network, self.operator, self.model.input_units.apply(x), noise=noise, device=device)
+        return Evaluation(values=votes.shares, probabilistic_radius=votes.radius, abstained=votes.abstained)
+
+
+class SmoothingCost(CostModel):
+    @property
+    def passes(self) -> float:
+        return SAMPLES + _CHOOSING_SAMPLES
+
+
+class RandomisedSmoothing(Defence):
+    certifier = SmoothedCertifier
+    cost_model = SmoothingCost
+    own_options = ("smoothing_noise",)
+    requires: ClassVar = {"lipschitz_bound": ("auto", None)}
+    only_classifies = True
+    exports_to_pyg = False
+
+    def default_strength(self, deviation: float) -> dict[str, Any]:
+        return {"smoothing_noise": deviation / 2}
+
+    def new_objective(self, plan: TrainingPlan, device: torch.device) -> Objective:
+        return NoisyObjective(plan, device)
+
+    def surrogate(self, plan: AttackPlan, device: torch.device, seed: int, basis: Tensor | None = None) -> Surrogate:
+        """Expectation over transformation: the gradient is averaged over the noise."""
+        noise = plan.model.options.smoothing_noise
+        assert noise is not None
+        tensors = AttackTensors(plan, device)
+        network = tensors.layered
+        propagate = tensors.propagate
+        first_layer = tensors.first_layer()
+        generator = torch.Generator(device).manual_seed(seed)
+        draw = first_layer_noise(network.layers[0], propagate, nodes=plan.graph.nodes, noise=noise, generator=generator)
+
+        def averaged(change: Tensor) -> Tensor:
+            centre = first_layer(change)
+            samples = [network.after_first(centre + draw(), propagate) for _ in range(_ATTACK_SAMPLES)]
+            return torch.stack(samples).mean(dim=0)
+
+        return tensors.surrogate(averaged)

@@ -48,7 +48,7 @@ class Assessment:
         """[inputs, rows]: all rows of an unfamiliar or wild input, and otherwise those of an odd node or its graph."""
         doubtful = np.zeros((self.inputs, len(rows)), bool)
         for place, finding in self.findings.items():
-            odd = matched.graph.graph_of_node[finding.nodes] if matched.model.options.pooling else finding.nodes
+            odd = matched.model.readout.rows_of(finding.nodes, matched.graph)
             doubtful[place] = finding.unfamiliar or finding.wild or np.isin(rows, odd)
         return doubtful
 

@@ -9,7 +9,7 @@ from lipcore.familiarity.readings import Readings
 from lipcore.familiarity.snapshots import FEWEST_SNAPSHOTS, fit_nodes
 from lipcore.graph.arrays import Array
 from lipcore.graph.graph import TRAIN, VALIDATION, Graph
-from lipcore.graph.splits import graph_split, node_split, snapshot_split, splits_nodes
+from lipcore.graph.splits import snapshot_split, splits_nodes
 from lipcore.models.input_profile import InputProfile
 from lipcore.models.matching import match
 from lipcore.models.model import Model
@@ -49,11 +49,9 @@ def _parts(model: Model, graph: Graph) -> Array:
     if graph.x.ndim == 3:
         return snapshot_split(graph)
     labels = graph.labels
-    rows = graph.graphs if model.options.pooling else graph.nodes
-    if model.training is not None and labels is not None and len(labels.values) == rows:
-        if model.options.pooling:
-            return graph_split(graph, labels, seed=model.options.seed)[graph.graph_of_node][None]
-        return node_split(graph, labels, seed=model.options.seed)[None]
+    readout = model.readout
+    if model.training is not None and labels is not None and len(labels.values) == readout.rows(graph):
+        return readout.to_nodes(readout.split(graph, labels, seed=model.options.seed), graph)[None]
     # An imported model was trained elsewhere, so only a split that comes with the data says which nodes it saw.
     if graph.split is None:
         return np.full((1, graph.nodes), TRAIN)

@@ -9,7 +9,6 @@ from lipcore.graph.edges import check_unread_attr
 from lipcore.graph.graph import Graph
 from lipcore.models.matching import MatchedInput, match
 from lipcore.models.model import Model
-from lipcore.networks.equilibrium import EquilibriumNetwork
 
 
 def match_sent(model: Model, graph: Graph) -> MatchedInput:
@@ -69,7 +68,7 @@ def _unread_structure(model: Model, graph: Graph) -> Iterator[str]:
             "position. Check that they are in the order of training."
         )
     weighted = model.options.use_edge_weights is not False
-    if not (isinstance(model.network, EquilibriumNetwork) and model.network.edge_inputs):
+    if not model.network.edge_inputs:
         yield from check_unread_attr(graph.edges, weighted=weighted, imported=model.training is None)
     if not weighted and (graph.edges.weight != 1).any():
         yield "The model does not read edge_weight: with use_edge_weights false, every edge has the weight 1."

@@ -48,7 +48,7 @@ def read_limits(limits: object, matched: MatchedInput, rows: Ints, warnings: lis
     applied = Limits(**{side: np.where(np.isnan(table), _NO_LIMIT[side], table) for side, table in sides.items()})
     if (crossed := applied.min > applied.max).any():
         row, output = first(crossed)
-        ids = None if matched.model.options.pooling else matched.graph.node_ids
+        ids = matched.model.readout.row_ids(matched.graph)
         node = f" ({show(ids[rows[row]])})" if ids else ""
         raise InputError(
             f"limits.min is {applied.min[row, output]:g} and limits.max is {applied.max[row, output]:g} for row "
@@ -80,7 +80,7 @@ def _general(side: str, value: Any, matched: MatchedInput, rows: Ints, warnings:
 def _listed_positions(matched: MatchedInput, rows: Ints, warnings: list[str]) -> Ints:
     """The place of each of `rows` in a list that the caller gave by position."""
     graph = matched.graph
-    if graph.reordered_from is None or graph.node_ids is None or matched.model.options.pooling:
+    if graph.reordered_from is None or graph.node_ids is None or not matched.model.readout.per_node:
         return matched.rows_as_sent(rows)
     listed = matched.list_order or [graph.node_ids[node] for node in matched.order]
     place = {node: position for position, node in enumerate(listed)}
@@ -97,7 +97,7 @@ def _listed_positions(matched: MatchedInput, rows: Ints, warnings: list[str]) ->
 def _apply_node_limits(by_node: object, sides: dict[str, Floats], matched: MatchedInput, rows: Ints) -> None:
     """Replaces entries of `sides`. A node's limits are checked even if the node is not among `rows`."""
     example = 'such as {"s2": {"min": 45}}'
-    if matched.model.options.pooling:
+    if not matched.model.readout.per_node:
         raise InputError("limits.nodes is given, but the model answers for each graph. Send min or max as [G, T].")
     if not isinstance(by_node, Mapping):
         raise InputError(f"limits.nodes is {show(by_node)}, but must be an object by node id, {example}.")

@@ -14,23 +14,20 @@ from lipcore.operators.neighbourhood import Neighbourhood
 from lipcore.operators.powers import POWER_ENTRIES, rows_at_once
 from lipcore.operators.row_products import TABLE_ENTRIES
 from lipcore.options.training import Options
+from lipcore.registry import architecture_of
 
 KEPT_LEADERS = 16
 """A classifier keeps what it derives for each predicted class, for this many of its classes."""
 
-_DENSE = 1 / 16
+DENSE_PRICE = 1 / 16
 """The price of a multiplication in a product of dense matrices."""
 
-_CALL = 2e4
+CALL_PRICE = 2e4
 """The price of a call into numpy or PyTorch, however small its arrays."""
-
-_SERIES_HOPS = 64
-"""The most that an equilibrium's majorant has."""
 
 _BATCH_ENTRIES = 2**19
 _TABLE_BLOCK_ENTRIES = 2e6
-_DENSE_SVD_NODES = 600
-"""The sizes by which `examples.batches`, `overlaps` and `low_rank` divide their work."""
+"""The sizes by which `examples.batches` and `overlaps` divide their work."""
 
 _RIDGE_BYTES = 1e9
 _WHOLE_RIDGE_SIDE = 3000
@@ -53,6 +50,8 @@ class Cost:
 
 @dataclass(frozen=True, kw_only=True)
 class CostModel:
+    """The estimates for a stack of layers. An architecture or a defence that differs has a subclass."""
+
     options: Options
     hidden: tuple[int, ...]
     inputs: int
@@ -63,26 +62,23 @@ class CostModel:
 
     @staticmethod
     def of(model: Model) -> "CostModel":
-        return CostModel(
+        return architecture_of(model.options).cost_model(
             options=model.options,
             hidden=model.options.hidden or (),
             inputs=model.network.inputs,
             outputs=len(model.output_units.scale),
             own_nodes=model.nodes or 0,
-            path="linear_path" in getattr(model.network, "extras", ()),
+            path=model.network.has_linear_path,
         )
 
     @property
-    def settles(self) -> bool:
-        return self.options.architecture == "equilibrium"
+    def passes(self) -> float:
+        """How many forward passes one answer takes."""
+        return 1
 
     @cached_property
     def _matrices(self) -> list[tuple[int, int]]:
         """The columns and rows of each weight matrix."""
-        if width := self.options.message_width:
-            sides = pairwise([self.inputs, *self.hidden])
-            states = [(side, width) for pair in sides for side in 2 * pair]
-            return [*states, (self.hidden[-1], width), (width, self.outputs)]
         sides = pairwise([self.inputs, *self.hidden, self.outputs])
         return [(a, b * self.options.rows_per_unit) for a, b in sides for _ in self.options.layer_hops]
 
@@ -101,7 +97,7 @@ class CostModel:
 
     @property
     def _widest(self) -> int:
-        return max(*self.hidden, self.outputs, self.options.message_width or 1) * self.options.rows_per_unit
+        return max(*self.hidden, self.outputs, 1) * self.options.rows_per_unit
 
     @property
     def _pass_bytes(self) -> int:
@@ -116,13 +112,11 @@ class CostModel:
     @property
     def _depth(self) -> int:
         """In hops, from input to output."""
-        return _SERIES_HOPS if self.settles else (len(self.hidden) + 1) * self.options.layer_hops[-1]
+        return (len(self.hidden) + 1) * self.options.layer_hops[-1]
 
     @cached_property
     def _lengths(self) -> int:
         """How many different numbers of hops a path can take."""
-        if self.settles:
-            return _SERIES_HOPS + 1
         totals = 1
         for _ in range(len(self.hidden) + 1):
             earlier = totals
@@ -131,45 +125,44 @@ class CostModel:
                 totals |= earlier << hop
         return totals.bit_count()
 
+    @property
+    def _square_sides(self) -> tuple[int, ...]:
+        """Of the square matrices whose norms a bound needs, beside the weights."""
+        return (self.outputs,)
+
     def bounds(self) -> Cost:
         """The norms of the weights, and the envelope, which has a row and a column for each output."""
         squares = [(self.inputs, self.outputs), *self._matrices, self._path_sides]
-        squares += [(size, size) for size in (self.outputs, *self.hidden * self.settles)]
+        squares += [(size, size) for size in self._square_sides]
         work = sum(3 * a * b * min(a, b) + 6 * min(a, b) ** 3 for a, b in squares) + 3 * self._shared * self.outputs
         memory = 6 * self.stored_bytes + max(64 * a * b + 16 * min(a, b) ** 2 for a, b in squares)
-        if self.settles:
-            memory += 32 * _SERIES_HOPS * self.inputs * self.hidden[-1]
-            work += _SERIES_HOPS * self.inputs * sum(4 * a * b for a, b in pairwise([self.hidden[0], *self.hidden]))
-        return Cost(memory, _DENSE * work + 20 * _CALL * len(squares))
+        return Cost(memory, DENSE_PRICE * work + 20 * CALL_PRICE * len(squares))
 
     def _entries(self, graph: Graph | Neighbourhood) -> int:
         if isinstance(graph, Neighbourhood):
             return graph.entries
-        if rank := self.options.svd_rank:
-            return 2 * graph.nodes * min(rank, graph.nodes)
         return (2 - graph.edges.directed) * len(graph.edges) + graph.nodes
 
     def operator(self, graph: Graph) -> Cost:
-        rank = min(self.options.svd_rank or 0, graph.nodes)
-        sparse = 2 * len(graph.edges) + graph.nodes
-        memory = 48 * sparse + 64 * graph.nodes * rank + bool(rank) * 32 * min(graph.nodes, _DENSE_SVD_NODES) ** 2
-        return Cost(memory, 50 * sparse + 20 * rank * (sparse + graph.nodes * rank))
+        entries = 2 * len(graph.edges) + graph.nodes
+        return Cost(48 * entries, 50 * entries)
+
+    def _dense_pass(self, graph: Graph | Neighbourhood) -> Cost:
+        """The part of a forward pass that does not depend on the edges."""
+        widths = self.inputs + sum(self.hidden) + self.outputs
+        work = DENSE_PRICE * graph.nodes * self._shared + graph.nodes * widths * len(self.options.layer_hops)
+        return Cost(graph.nodes * self._pass_bytes, work)
 
     def forward(self, graph: Graph | Neighbourhood, *, steps: float = 1) -> Cost:
-        """One pass over one snapshot, in float64. An equilibrium takes `steps` in each layer."""
-        nodes = graph.nodes
-        entries = self._entries(graph)
-        hops = self.options.layer_hops
-        work = _DENSE * nodes * self._shared + nodes * (self.inputs + sum(self.hidden) + self.outputs) * len(hops)
-        memory = nodes * self._pass_bytes
-        if width := self.options.message_width:
-            work += len(self.hidden) * (8 * entries * width + 10 * _CALL)
-            return Cost(memory + 32 * entries * width, work * steps)
+        """One pass over one snapshot, in float64. `steps` is for an architecture that iterates."""
         narrow = sum(map(min, pairwise([self.inputs, *self.hidden, self.outputs])))
-        work += hops[-1] * entries * narrow + _CALL * (self._depth + 2 * len(self._matrices))
-        if self.options.defence == "jaccard":
-            work += entries * self.inputs
-        return Cost(memory, work + self._path_sides[0] * self._path_sides[1])
+        sparse = self.options.layer_hops[-1] * self._entries(graph) * narrow
+        calls = CALL_PRICE * (self._depth + 2 * len(self._matrices))
+        return self._dense_pass(graph) + Cost(0, sparse + calls + self._path_sides[0] * self._path_sides[1])
+
+    def _box_operations(self, graph: Graph | Neighbourhood) -> float:
+        """Of interval bound propagation."""
+        return 4 * self.forward(graph).operations
 
     def table(self, graph: Graph | Neighbourhood) -> Cost:
         """Of the rows' inner products."""
@@ -181,7 +174,9 @@ class CostModel:
         lengths = self._lengths
         outputs = self.outputs
         gains = lengths * max(self.inputs, *self.hidden, 1) * outputs
-        expansion = _DENSE * lengths * self._shared * outputs + _CALL * (len(self._matrices) * lengths + outputs) / 4
+        expansion = (
+            DENSE_PRICE * lengths * self._shared * outputs + CALL_PRICE * (len(self._matrices) * lengths + outputs) / 4
+        )
         each = 2 * expansion + 10 * gains + lengths**2 * self.inputs * outputs
         kept = 2 * min(leaders, 17) * lengths * self.inputs * outputs
         memory = 8 * (8 * gains + kept + 3 * outputs * lengths**2 + 6 * rows * outputs)
@@ -190,8 +185,8 @@ class CostModel:
     def intervals(self, graph: Graph | Neighbourhood, *, leaders: int) -> Cost:
         """The boxes and the envelope of one snapshot, without the terms of single nodes."""
         by_hop = graph.nodes * self._lengths * 2 * self.outputs
-        envelope = by_hop * (4 + _DENSE * 2 * self.inputs) + self._depth * 2 * self.outputs * self._entries(graph)
-        each = envelope + _CALL * (self._depth + 20) + (0 if self.settles else 4 * self.forward(graph).operations)
+        envelope = by_hop * (4 + DENSE_PRICE * 2 * self.inputs) + self._depth * 2 * self.outputs * self._entries(graph)
+        each = envelope + CALL_PRICE * (self._depth + 20) + self._box_operations(graph)
         return Cost(24 * by_hop + graph.nodes * self._box_bytes, leaders * each)
 
     def terms(self, graph: Graph | Neighbourhood, *, rows: int) -> float:
@@ -244,9 +239,8 @@ class CostModel:
         return 4 * self.stored_bytes + max(ridge, scoring)
 
     def gradient_bytes(self, graph: Graph, *, share: float = 1, steps: int = 1) -> float:
-        """What a backward pass keeps, in float32, for `share` times the graph. An equilibrium keeps `steps`."""
+        """What a backward pass keeps, in float32, for `share` times the graph. One that iterates keeps `steps`."""
         hops = len(self.options.layer_hops)
         rows = self.options.rows_per_unit
         each = graph.nodes * (self.inputs * hops + rows * (sum(self.hidden) + self.outputs) * (hops + 2))
-        each += steps * len(self.hidden) * (self.options.message_width or 0) * (2 * self._entries(graph) + graph.nodes)
         return 4 * each * share + 6 * self.stored_bytes

@@ -9,8 +9,9 @@ from numpy.lib.stride_tricks import sliding_window_view
 from lipcore.errors import InputError
 from lipcore.graph.arrays import Array, Bools, Ints
 from lipcore.graph.graph import TRAIN, UNLABELLED, UNUSED, VALIDATION, Graph, Labels
-from lipcore.graph.splits import graph_split, node_split, snapshot_split
+from lipcore.graph.splits import snapshot_split
 from lipcore.models.input_layout import InputLayout, find_feature
+from lipcore.networks.readouts import readout_of
 from lipcore.numerics.rounding import Floats
 from lipcore.options.training import Options
 
@@ -66,11 +67,11 @@ def examples_of(graph: Graph, layout: InputLayout, options: Options, *, order: I
         ends = np.arange(graph.snapshots)
         labels = graph.labels
         if graph.x.ndim == 2:
-            split = (graph_split if options.pooling else node_split)(graph, labels, seed=options.seed)[None]
+            split = readout_of(options).split(graph, labels, seed=options.seed)[None]
             labels = Labels(labels.values[None], labels.classes, labels.names)
         else:
             split = snapshot_split(graph)
-        if missing is not None and not options.pooling:
+        if missing is not None and readout_of(options).per_node:
             labels = _without(labels, np.asarray(missing.all(axis=-1)))
     split = np.where(labels.known, split, UNUSED).astype(np.int8)
     return Examples(graph=graph, layout=layout, ends=ends, labels=labels, split=split, order=order)

@@ -143,7 +143,7 @@ def _absent_branches(case: Case, graph: Graph) -> list[str]:
 
 def check_supplied(model: Model, graph: Graph, rows: Ints) -> None:
     """Refuses to answer for a bus that is cut off: it has no voltage, whatever the model computes."""
-    if model.options.pooling or not _is_grid(model, graph):
+    if not model.readout.per_node or not _is_grid(model, graph):
         return
     case = graph.case or (model.case if model.training else None)
     cut_off = case.cut_off if case else isolated_nodes(graph)

@@ -14,8 +14,6 @@ from lipcore.graph.graph import Graph
 from lipcore.graph.nodes import reordered, select_nodes
 from lipcore.models.grid_matching import check_branches, check_case, check_supplied
 from lipcore.models.model import Model, graph_hash
-from lipcore.networks.equilibrium import EquilibriumNetwork
-from lipcore.networks.layered import LayeredNetwork
 from lipcore.numerics.rounding import Floats
 from lipcore.options.rules import ListOf, Whole
 
@@ -40,20 +38,24 @@ class MatchedInput:
     @property
     def rows(self) -> int:
         """Of the answer."""
-        return self.graph.graphs if self.model.options.pooling else self.graph.nodes
+        return self.model.readout.rows(self.graph)
 
     def select_rows(self, rows: Sequence[int | str] | Array | None) -> Ints:
         """Nodes to answer for, or for a graph task the numbers of graphs."""
-        if not self.model.options.pooling:
+        if self.model.readout.per_node:
             positions = self.select(rows)
             check_supplied(self.model, self.graph, positions)
             return positions
         rule = ListOf(Whole(0, self.rows - 1))
         listed = rows.tolist() if isinstance(rows, np.ndarray) else list(rows) if isinstance(rows, range) else rows
-        return np.arange(self.rows) if rows is None else np.array(rule.check("nodes, which picks graphs,", listed), int)
+        return (
+            np.arange(self.rows)
+            if rows is None
+            else np.array(rule.check(f"nodes, which picks {self.model.readout.unit}s,", listed), int)
+        )
 
     def rows_as_sent(self, rows: Ints) -> Ints:
-        return rows if self.model.options.pooling else self.as_sent(rows)
+        return self.as_sent(rows) if self.model.readout.per_node else rows
 
     def as_sent(self, positions: Ints) -> Ints:
         return positions if self.order is self.graph.positions else np.argsort(self.order)[positions]
@@ -123,7 +125,7 @@ def match(
     order = graph.positions if order is None else order
     warnings = [] if model.training is None else check_case(model, graph)
     columns = _match_columns(model, graph, feature_names or model.feature_names, spare_columns, warnings)
-    if isinstance(model.network, EquilibriumNetwork) and (wanted := model.network.edge_inputs):
+    if wanted := model.network.edge_inputs:
         if (attr := graph.edges.attr) is None and not len(graph.edges):
             graph = replace(graph, edges=replace(graph.edges, attr=np.zeros((0, wanted), np.float32)))
         elif attr is None or attr.shape[1] != wanted:
@@ -136,7 +138,7 @@ def match(
         order = positions[order]
     check_branches(model, graph)
     if model.nodes is not None and model.training and graph_hash(model, graph) != model.training.graph_hash:
-        if isinstance(model.network, LayeredNetwork) and model.network.linear_path is not None:
+        if model.network.has_linear_path:
             raise InputError(
                 "The edges or their weights differ from the training graph's, but the model's linear_path holds that "
                 "graph and would ignore the change. This model does not cover outages or other changes of the edges. "

@@ -7,17 +7,16 @@ from weakref import WeakKeyDictionary, WeakSet
 import numpy as np
 import torch
 
-from lipcore.errors import InputError
 from lipcore.graph.arrays import Array, Ints
 from lipcore.graph.clock import TIME_COLUMNS, Clock
 from lipcore.graph.graph import Graph, Label, digest
 from lipcore.models.input_layout import InputLayout
 from lipcore.models.input_profile import InputProfile
-from lipcore.networks.device_graph import AnyNetwork
-from lipcore.networks.layered import LayeredNetwork
+from lipcore.networks.base import Network
+from lipcore.networks.readouts import Readout, readout_of
 from lipcore.numerics.rounding import Floats
 from lipcore.operators.base import Operator
-from lipcore.operators.cache import operator_for, pooled_operator
+from lipcore.operators.cache import operator_for
 from lipcore.options.training import Options
 from lipcore.powerflow.case import Case
 
@@ -88,7 +87,7 @@ class Training:
 class Model:
     """Made by `fit` and `load`. The weights are float32 and on the CPU."""
 
-    network: AnyNetwork
+    network: Network
     options: Options
     input_units: Units
     output_units: Units
@@ -118,28 +117,27 @@ class Model:
     @property
     def nodes(self) -> int | None:
         """How many nodes a graph must have, or None for any number."""
-        network = self.network
-        tables: list[Any] = [self.input_units.offset, self.output_units.offset]
-        if isinstance(network, LayeredNetwork):
-            tables += [*(layer.bias for layer in network.layers), network.input_gain, network.output_gain]
-            if network.linear_path is not None:
-                return len(network.linear_path) // network.inputs
-        return next((len(table) for table in tables if table is not None and table.ndim == 2), None)
+        offsets = (self.input_units.offset, self.output_units.offset)
+        return self.network.nodes or next((len(offset) for offset in offsets if offset.ndim == 2), None)
+
+    @property
+    def readout(self) -> Readout:
+        return readout_of(self.options)
 
     def operator(self, graph: Graph) -> Operator:
-        """This model's M on a graph, with its pooling."""
+        """This model's M on a graph, with its readout."""
         return operator_of(self.options, graph)
 
 
 def operator_of(options: Options, graph: Graph) -> Operator:
     operator = operator_for(graph.edges, options.normalisation, rank=options.svd_rank)
-    return pooled_operator(operator, graph.graph_of_node, pooling=options.pooling) if options.pooling else operator
+    return readout_of(options).operator(operator, graph)
 
 
 def graph_hash(model: Model, graph: Graph) -> str:
     """Covers all that this model reads of a graph, but for the readings."""
-    members = graph.graph_of_node if model.options.pooling else None
-    attr = None if isinstance(model.network, LayeredNetwork) or not model.network.edge_inputs else graph.edges.attr
+    members = model.readout.row_of_node(graph)
+    attr = graph.edges.attr if model.network.edge_inputs else None
     return graph.edges.hash if members is None and attr is None else digest(graph.edges.hash, members, attr)
 
 
@@ -148,14 +146,7 @@ def function_hash(model: Model) -> str:
     network = model.network
     options = model.options
     units = [array for side in (model.input_units, model.output_units) for array in (side.offset, side.scale)]
-    if isinstance(network, LayeredNetwork):
-        hops = [list(layer.weights) for layer in network.layers]
-        extras = list(network.extras)
-        defence = (options.defence, options.smoothing_noise, options.jaccard_threshold, options.svd_rank)
-        header: list[Any] = [network.activation_name, hops, options.aggregation, options.self_loops, *defence]
-    else:
-        header = ["equilibrium", options.aggregation]
-        extras = [name for one in network.states for name in one.named]
+    header, extras = network.structure(options)
     if options.self_loop_weight is not None or options.use_edge_weights is not None:
         header += [options.self_loop_weight, options.use_edge_weights]
     if extras or network.trusted or options.window or options.pooling:
@@ -163,17 +154,7 @@ def function_hash(model: Model) -> str:
     return digest(header, *(tensor.detach().numpy() for tensor in network.tensors), *units)
 
 
-def check_gains(model: Model) -> None:
-    """Every bound takes these rules for granted."""
-    if not isinstance(network := model.network, LayeredNetwork):
-        return
-    if not all(gain is None or (gain.abs() <= 1).all() for gain in (network.input_gain, network.output_gain)):
-        raise InputError("The model has a gain outside −1 to 1, so no bound holds. Move that factor into a layer.")
-    if model.classes and network.output_gain is not None:
-        raise InputError("A classifier has an output_gain, so no radius holds. Remove it.")
-
-
-_copies: WeakKeyDictionary[Model, tuple[str, AnyNetwork]] = WeakKeyDictionary()
+_copies: WeakKeyDictionary[Model, tuple[str, Network]] = WeakKeyDictionary()
 _sealed: WeakSet[Model] = WeakSet()
 
 
@@ -184,12 +165,12 @@ def sealed(model: Model) -> Model:
 
 
 @torch.inference_mode(False)
-def frozen_network(model: Model) -> AnyNetwork:
+def frozen_network(model: Model) -> Network:
     """A private copy of the present weights. Proofs are cached per layer, and a caller may edit a tensor in place."""
     if (known := _copies.get(model)) is not None and model in _sealed:
         return known[1]
     present = function_hash(model)
     if known is None or known[0] != present:
-        check_gains(model)
+        model.network.check(classifies=bool(model.classes))
         known = _copies[model] = present, model.network.map(lambda tensor: tensor.detach().clone())
     return known[1]

@@ -5,7 +5,6 @@ import os
 import sys
 import tempfile
 from dataclasses import asdict, fields, replace
-from itertools import pairwise
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -13,17 +12,16 @@ from typing import Any
 import numpy as np
 import safetensors
 import safetensors.numpy
-import torch
 
 from lipcore.errors import InputError, show
 from lipcore.graph.arrays import Array
 from lipcore.graph.clock import Clock
 from lipcore.models.input_profile import MOST_FACTORS, TENSOR_PREFIX, FeatureProfile, InputProfile, NodeProfile
-from lipcore.models.model import ErrorBand, Model, Training, Units, check_gains, function_hash
-from lipcore.networks.equilibrium import EquilibriumNetwork, StateLayer
-from lipcore.networks.layered import Layer, LayeredNetwork
-from lipcore.options.training import DEFENCES, Options
+from lipcore.models.model import ErrorBand, Model, Training, Units, function_hash
+from lipcore.models.tensor_reader import TensorReader
+from lipcore.options.training import Options
 from lipcore.powerflow.case import Case
+from lipcore.registry import architecture_of
 
 FORMAT_VERSION = 3
 METADATA_KEY = "lipserve"
@@ -66,13 +64,7 @@ def to_bytes(model: Model) -> bytes:
     tensors: dict[str, Array] = {}
     for side, units in (("input", model.input_units), ("output", model.output_units)):
         tensors |= {f"{side}_offset": units.offset, f"{side}_scale": units.scale}
-    network = model.network
-    if isinstance(network, LayeredNetwork):
-        named = _named_layers(network, "layers") | network.extras
-    else:
-        named = {f"states.{at}.{name}": t for at, one in enumerate(network.states) for name, t in one.named.items()}
-        named |= _named_layers(network.readout, "readout") | network.readout.extras
-    tensors |= {name: tensor.numpy() for name, tensor in named.items()}
+    tensors |= {name: tensor.numpy() for name, tensor in model.network.named_tensors.items()}
     if band := model.error_band:
         tensors["error_scale"] = band.scale
     if model.case is not None:
@@ -95,13 +87,6 @@ def to_bytes(model: Model) -> bytes:
     return safetensors.numpy.save(contiguous, {METADATA_KEY: json.dumps(metadata, allow_nan=False)})
 
 
-def _named_layers(network: LayeredNetwork, prefix: str) -> dict[str, torch.Tensor]:
-    named = {f"{prefix}.{at}.bias": layer.bias for at, layer in enumerate(network.layers)}
-    return named | {
-        f"{prefix}.{at}.weight.{k}": w for at, one in enumerate(network.layers) for k, w in one.weights.items()
-    }
-
-
 def metadata_text(content: bytes) -> str:
     text: str = json.loads(content[8 : 8 + int.from_bytes(content[:8], "little")])["__metadata__"][METADATA_KEY]
     return text
@@ -121,31 +106,8 @@ def from_bytes(content: bytes) -> Model:
     return model
 
 
-class _Tensors:
-    """Hands each tensor out once, checked."""
-
-    def __init__(self, tensors: dict[str, Array]) -> None:
-        self.left = tensors
-        self.nodes: int | None = None
-
-    def take(self, name: str, *shape: int) -> Array:
-        tensor = self.left.pop(name)
-        if tensor.dtype != np.float32 or tensor.shape != shape or not tensor.size:
-            raise ValueError(f"{name} is {tensor.dtype} {list(tensor.shape)}, not float32 {list(shape)}")
-        if not np.isfinite(tensor).all() or (name.endswith("_scale") and (tensor <= 0).any()):
-            raise ValueError(f"{name} has an entry that is not finite, or a scale that is not positive")
-        return tensor.copy()
-
-    def rows(self, name: str, width: int) -> Array:
-        """One row for each node."""
-        self.nodes = self.nodes or len(self.left[name])
-        return self.take(name, self.nodes, width)
-
-    def row_or_rows(self, name: str, width: int) -> Array:
-        return self.rows(name, width) if self.left[name].ndim == 2 else self.take(name, width)
-
-    def units(self, side: str, width: int) -> Units:
-        return Units(self.row_or_rows(f"{side}_offset", width), self.take(f"{side}_scale", width))
+def _units(tensors: TensorReader, side: str, width: int) -> Units:
+    return Units(tensors.row_or_rows(f"{side}_offset", width), tensors.take(f"{side}_scale", width))
 
 
 def _assemble(arrays: dict[str, Array], metadata: dict[str, Any]) -> Model:
@@ -157,18 +119,17 @@ def _assemble(arrays: dict[str, Array], metadata: dict[str, Any]) -> Model:
     if metadata["format_version"] == 1:
         metadata = metadata | dict.fromkeys(_SINCE_VERSION_2)
     options = Options.from_mapping({option.name: metadata[option.name] for option in fields(Options)})
-    if (own := DEFENCES.get(options.defence or "")) and getattr(options, own) is None:
-        raise ValueError(f"its options lack {own}")
-    tensors = _Tensors(arrays)
-    network = (_equilibrium if options.architecture == "equilibrium" else _network)(tensors, options)
+    architecture = architecture_of(options)
+    tensors = TensorReader(arrays)
+    network = architecture.load_network(tensors, options)
     lists = {name: None if metadata[name] is None else tuple(metadata[name]) for name in _NAME_LISTS}
     clock = metadata["clock"]
     levels = metadata["error_band"]
     model = Model(
         network=network,
         options=options,
-        input_units=tensors.units("input", network.inputs),
-        output_units=tensors.units("output", network.outputs // options.rows_per_unit),
+        input_units=_units(tensors, "input", network.inputs),
+        output_units=_units(tensors, "output", network.outputs // architecture.rows_per_unit),
         classes=lists["classes"],
         output_names=lists["output_names"],
         feature_names=lists["feature_names"],
@@ -185,61 +146,7 @@ def _assemble(arrays: dict[str, Array], metadata: dict[str, Any]) -> Model:
         raise ValueError(f"it has the unknown tensors {show(sorted(tensors.left))}")
     _check(model, tensors.nodes)
     trusted = model.layout.trusted_columns(options.trusted_features, model.feature_names)
-    return replace(model, network=replace(network, trusted=tuple(np.flatnonzero(trusted).tolist())))
-
-
-def _network(tensors: _Tensors, options: Options) -> LayeredNetwork:
-    if options.hidden is None or options.activation is None:
-        raise ValueError("its options lack hidden or activation")
-    widths = [len(tensors.left["input_scale"]), *options.hidden, len(tensors.left["output_scale"])]
-    layers = []
-    for position in range(len(widths) - 1):
-        inputs = widths[position]
-        outputs = options.rows_per_unit * widths[position + 1]
-        names = {hop: name for hop in options.layer_hops if (name := f"layers.{position}.weight.{hop}") in tensors.left}
-        if not names:
-            raise ValueError(f"layer {position} has no weights")
-        weights = {hop: torch.from_numpy(tensors.take(name, outputs, inputs)) for hop, name in names.items()}
-        layers.append(Layer(weights, torch.from_numpy(tensors.row_or_rows(f"layers.{position}.bias", outputs))))
-    gains = {"input_gain": widths[0], "output_gain": widths[-1]}
-    extras = {name: tensors.rows(name, width) for name, width in gains.items() if name in tensors.left}
-    if "linear_path" in tensors.left:
-        nodes = tensors.nodes = tensors.nodes or len(tensors.left["linear_path"]) // widths[0]
-        extras["linear_path"] = tensors.take("linear_path", nodes * widths[0], nodes * widths[-1])
-    named: dict[str, Any] = {name: torch.from_numpy(array) for name, array in extras.items()}
-    return LayeredNetwork(tuple(layers), options.activation, **named, pooled_bias=_pooled_bias(tensors, options))
-
-
-def _equilibrium(tensors: _Tensors, options: Options) -> EquilibriumNetwork:
-    if (width := options.message_width) is None or options.hidden is None:
-        raise ValueError("its options lack hidden or message_width")
-
-    def take(name: str, *shape: int) -> torch.Tensor:
-        return torch.from_numpy(tensors.take(name, *shape))
-
-    attr = tensors.left["states.0.edge"].shape[-1:] if "states.0.edge" in tensors.left else ()
-    states = []
-    for at, (inputs, size) in enumerate(pairwise([len(tensors.left["input_scale"]), *options.hidden])):
-        shapes = {"own": (width, inputs), "neighbour": (width, inputs), "state": (width, size), "out": (size, width)}
-        shapes_of: dict[str, tuple[int, ...]] = {
-            **shapes,
-            "bias": (width,),
-            **({"edge": (width, *attr)} if attr else {}),
-        }
-        states.append(StateLayer(**{name: take(f"states.{at}.{name}", *shape) for name, shape in shapes_of.items()}))
-    readout = tuple(
-        Layer({0: take(f"readout.{at}.weight.0", outputs, inputs)}, take(f"readout.{at}.bias", outputs))
-        for at, (inputs, outputs) in enumerate(pairwise([options.hidden[-1], width, len(tensors.left["output_scale"])]))
-    )
-    return EquilibriumNetwork(
-        tuple(states), LayeredNetwork(readout, "tanh", pooled_bias=_pooled_bias(tensors, options))
-    )
-
-
-def _pooled_bias(tensors: _Tensors, options: Options) -> torch.Tensor | None:
-    if options.pooling != "sum" or "pooled_bias" not in tensors.left:
-        return None
-    return torch.from_numpy(tensors.take("pooled_bias", len(tensors.left["output_scale"])))
+    return replace(model, network=network.with_trusted(tuple(np.flatnonzero(trusted).tolist())))
 
 
 def _error_band(scale: Array, levels: list[dict[str, Any]]) -> ErrorBand:
@@ -249,7 +156,7 @@ def _error_band(scale: Array, levels: list[dict[str, Any]]) -> ErrorBand:
     return ErrorBand(scale, factors, {float(row["coverage"]): row["test_coverage"] for row in levels})
 
 
-def _input_profile(tensors: _Tensors, width: int, nodes: int | None) -> InputProfile:
+def _input_profile(tensors: TensorReader, width: int, nodes: int | None) -> InputProfile:
     def take(part: str, shapes: dict[str, tuple[int, ...]]) -> dict[str, Array]:
         arrays = {name: tensors.take(f"{TENSOR_PREFIX}{part}.{name}", *shape) for name, shape in shapes.items()}
         for name, array in arrays.items():
@@ -317,4 +224,4 @@ def _check(model: Model, nodes: int | None) -> None:
         raise ValueError("a classifier must have two classes or more")
     if model.classes and (model.output_units.offset.any() or (model.output_units.scale != 1).any()):
         raise ValueError("a classifier must have an output_offset of 0 and an output_scale of 1")
-    check_gains(model)
+    model.network.check(classifies=bool(model.classes))

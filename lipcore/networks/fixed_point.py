@@ -1,12 +1,12 @@
-"""The search for a fixed point, and the gradient through it."""
+"""Fixed-point iteration, and implicit differentiation through its result."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import torch
 from torch import Tensor
 
-from lipcore.networks.equilibrium import EquilibriumNetwork, Transition
-from lipcore.operators.message_passing import MessagePassing
+Transition = Callable[[Tensor], Tensor]
 
 DAMPING = 0.7
 """The share of each step that is taken where F may not be a contraction. It stills most oscillations."""
@@ -39,30 +39,10 @@ def iterate(
         states = image if share == 1 else torch.lerp(states, image, share)
 
 
-def unrolled(
-    network: EquilibriumNetwork, signal: Tensor, links: MessagePassing, *, steps: int, share: float, tolerance: float
+def with_implicit_gradient(
+    transition: Transition, states: Tensor, *, steps: int, share: float, tolerance: float
 ) -> Tensor:
-    """The last layer's states. Autograd keeps every step."""
-    for layer in network.states:
-        transition = layer.transition(signal, links)
-        signal = iterate(transition, layer.zeros(signal), steps=steps, share=share, relative=tolerance).states
-    return signal
-
-
-def implicit(
-    network: EquilibriumNetwork, signal: Tensor, links: MessagePassing, *, steps: int, share: float, tolerance: float
-) -> Tensor:
-    """The same, but the gradient is that of the fixed point itself, and autograd keeps one step."""
-    for layer in network.states:
-        transition = layer.transition(signal, links)
-        with torch.no_grad():
-            states = iterate(transition, layer.zeros(signal), steps=steps, share=share, relative=tolerance).states
-        signal = _attached(transition, states, steps, share, tolerance) if signal.requires_grad else states
-    return signal
-
-
-def _attached(transition: Transition, states: Tensor, steps: int, share: float, tolerance: float) -> Tensor:
-    """A gradient g at the fixed point becomes the solution of y = g + Jᵀ y before it goes on through F."""
+    """F at its fixed point `states`. A gradient g there becomes the y with y = g + Jᵀ y before it goes on through F."""
     result = transition(states)
     point = states.detach().requires_grad_()
     image = transition(point)

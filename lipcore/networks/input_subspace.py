@@ -8,11 +8,11 @@ by moving Z = Δ Q, which has as many columns as the layer has rows of weights.
 import torch
 from torch import Tensor
 
-from lipcore.networks.device_graph import AnyNetwork
+from lipcore.networks.base import Network
 from lipcore.networks.layered import Layer, LayeredNetwork
 
 
-def input_basis(network: AnyNetwork) -> Tensor | None:
+def input_basis(network: Network) -> Tensor | None:
     """Q as [inputs, fewer] in float64 on the CPU, with 0 for trusted inputs. None if there is no narrower basis."""
     if not isinstance(network, LayeredNetwork) or network.input_gain is not None or network.linear_path is not None:
         return None

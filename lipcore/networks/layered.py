@@ -12,17 +12,20 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
-from typing import Any
+from typing import Any, Self
 
 import torch
 from torch import Tensor
 
 from lipcore.cache import cached_attribute, memoize
+from lipcore.errors import InputError
+from lipcore.graph.arrays import Ints
 from lipcore.networks.activations import ACTIVATIONS, MAJORANTS, Activation
+from lipcore.networks.base import CPU, Network, Rescaling
+from lipcore.networks.device_graph import DeviceGraph
 from lipcore.numerics.rounding import Floats
 from lipcore.operators.product import Propagate, repeat
-
-CPU = torch.device("cpu")
+from lipcore.options.training import Options
 
 
 def propagate_hops(signal: Tensor, hops: Iterable[int], propagate: Propagate) -> dict[int, Tensor]:
@@ -85,7 +88,7 @@ class Layer:
         if self.inputs < self.outputs:
             return self.combine(propagate_hops(signal, self.weights, propagate))
         hops = sorted(self.weights, reverse=True)
-        (add, add_product) = _adders()
+        add, add_product = _adders()
         total = signal @ self.weights[hops[0]].T
         for later, hop in pairwise(hops):
             total = add_product(repeat(propagate, total, later - hop), signal, self.weights[hop].T)
@@ -107,7 +110,7 @@ class Layer:
     def combine(self, powers: Mapping[int, Tensor]) -> Tensor:
         """The layer's output, from M^k H for each of its hops."""
         shared = self.bias.ndim == 1
-        (add, add_product) = _adders()
+        add, add_product = _adders()
         (hop, weight), *others = self.weights.items()
         total = torch.addmm(self.bias, powers[hop], weight.T) if shared else powers[hop] @ weight.T
         for hop, weight in others:
@@ -116,7 +119,7 @@ class Layer:
 
 
 @dataclass(frozen=True, eq=False)
-class LayeredNetwork:
+class LayeredNetwork(Network):
     layers: tuple[Layer, ...]
     activation_name: str
     input_gain: Tensor | None = None
@@ -125,7 +128,6 @@ class LayeredNetwork:
     linear_path: Tensor | None = None
     """[N·inputs, N·outputs], node by node."""
     trusted: tuple[int, ...] = ()
-    """The input columns that cannot be perturbed."""
     pooled_bias: Tensor | None = None
     """[outputs], added after a sum over each graph, which has no constant term of its own."""
 
@@ -166,8 +168,30 @@ class LayeredNetwork:
         return {name: tensor for name, tensor in named.items() if tensor is not None}
 
     @property
-    def tensors(self) -> list[Tensor]:
-        return [*(t for layer in self.layers for t in (*layer.weights.values(), layer.bias)), *self.extras.values()]
+    def named_tensors(self) -> dict[str, Tensor]:
+        return self.tensors_under("layers")
+
+    def tensors_under(self, prefix: str) -> dict[str, Tensor]:
+        named: dict[str, Tensor] = {}
+        for position, layer in enumerate(self.layers):
+            named |= {f"{prefix}.{position}.weight.{hop}": weight for hop, weight in layer.weights.items()}
+            named[f"{prefix}.{position}.bias"] = layer.bias
+        return named | self.extras
+
+    @property
+    def nodes(self) -> int | None:
+        if self.linear_path is not None:
+            return len(self.linear_path) // self.inputs
+        tables = [*(layer.bias for layer in self.layers), self.input_gain, self.output_gain]
+        return next((len(table) for table in tables if table is not None and table.ndim == 2), None)
+
+    @property
+    def has_linear_path(self) -> bool:
+        return self.linear_path is not None
+
+    @property
+    def input_weights(self) -> list[Tensor]:
+        return list(self.layers[0].weights.values())
 
     @property
     def exposed(self) -> "LayeredNetwork":
@@ -225,10 +249,58 @@ class LayeredNetwork:
             signal = layer(self.activation.apply(signal), propagate)
         return signal
 
-    def map(self, change: Callable[[Tensor], Tensor]) -> "LayeredNetwork":
-        """The same network with `change` applied to every tensor."""
+    def forward(self, signal: Tensor, graph: DeviceGraph) -> Tensor:
+        return self(signal, graph.propagate)
+
+    def map(self, change: Callable[[Tensor], Tensor]) -> Self:
         extras: dict[str, Any] = {name: change(tensor) for name, tensor in self.extras.items()}
         return replace(self, layers=tuple(layer.map(change) for layer in self.layers), **extras)
 
-    def to(self, device: torch.device, dtype: torch.dtype) -> "LayeredNetwork":
-        return self.map(lambda tensor: tensor.to(device, dtype))
+    def rescaled(self, rescaling: Rescaling) -> Self:
+        layers = []
+        for position, layer in enumerate(self.layers):
+            columns = 1 if position else rescaling.inputs
+            weights = {hop: weight / columns / rescaling.operator**hop for hop, weight in layer.weights.items()}
+            layers.append(Layer(weights, layer.bias))
+        return replace(self, layers=tuple(layers)).with_outputs_times(rescaling.outputs)
+
+    def with_outputs_times(self, factors: Tensor) -> Self:
+        """The last layer may have several rows for each output, as that of `rgcn` has."""
+        *earlier, last = self.layers
+        rows = factors.repeat(last.outputs // len(factors))
+        last = Layer({hop: weight * rows[:, None] for hop, weight in last.weights.items()}, last.bias * rows)
+        pooled_bias = None if self.pooled_bias is None else self.pooled_bias * rows
+        return replace(self, layers=(*earlier, last), pooled_bias=pooled_bias)
+
+    def with_last_weights_times(self, factor: float) -> Self:
+        """It scales the Lipschitz bound of the layers by that factor, and leaves the biases alone."""
+        *earlier, last = self.layers
+        last = Layer({hop: weight * factor for hop, weight in last.weights.items()}, last.bias)
+        return replace(self, layers=(*earlier, last))
+
+    def reordered(self, nodes: Ints, outputs: list[int]) -> Self:
+        def in_node_order(table: Any) -> Any:
+            return table[nodes] if table is not None and table.ndim == 2 else table
+
+        *earlier, last = (Layer(layer.weights, in_node_order(layer.bias)) for layer in self.layers)
+        rows = [start + row for start in range(0, last.outputs, len(outputs)) for row in outputs]
+        last = Layer({hop: weight[rows] for hop, weight in last.weights.items()}, last.bias[..., rows])
+        return replace(
+            self,
+            layers=(*earlier, last),
+            input_gain=in_node_order(self.input_gain),
+            output_gain=in_node_order(self.output_gain),
+            linear_path=None,
+            pooled_bias=None if self.pooled_bias is None else self.pooled_bias[outputs],
+        )
+
+    def structure(self, options: Options) -> tuple[list[Any], list[str]]:
+        hops = [list(layer.weights) for layer in self.layers]
+        defence = (options.defence, options.smoothing_noise, options.jaccard_threshold, options.svd_rank)
+        return [self.activation_name, hops, options.aggregation, options.self_loops, *defence], list(self.extras)
+
+    def check(self, *, classifies: bool) -> None:
+        if not all(gain is None or (gain.abs() <= 1).all() for gain in (self.input_gain, self.output_gain)):
+            raise InputError("The model has a gain outside −1 to 1, so no bound holds. Move that factor into a layer.")
+        if classifies and self.output_gain is not None:
+            raise InputError("A classifier has an output_gain, so no radius holds. Remove it.")

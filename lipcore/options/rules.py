@@ -51,6 +51,17 @@ class Choice(Rule):
         return {"enum": list(self.choices)}
 
 
+class Registered(Choice):
+    """One of the names that a table holds at the time."""
+
+    def __init__(self, table: Mapping[str, object]) -> None:
+        self._table = table
+
+    @property
+    def choices(self) -> tuple[str | None, ...]:  # type: ignore[override]
+        return tuple(self._table)
+
+
 class Flag(Rule):
     def accepts(self, value: Any) -> bool:
         return isinstance(value, bool)

@@ -5,7 +5,8 @@ from typing import Literal
 
 from lipcore.errors import InputError, show
 from lipcore.operators.sparse import Normalisation
-from lipcore.options.rules import AnyOf, Choice, Declared, Flag, ListOf, Number, Text, Whole, declare
+from lipcore.options.rules import AnyOf, Choice, Declared, Flag, ListOf, Number, Registered, Text, Whole, declare
+from lipcore.registry import ARCHITECTURES, DEFAULT_ARCHITECTURE, DEFENCES, architecture_of
 
 Scale = Literal["raw", "standard"] | tuple[float, ...]
 
@@ -15,16 +16,6 @@ SNAPSHOT_HIDDEN = (32, 32)
 
 MOST_HOPS = 512
 """From input to output. The table behind the radii grows with the square of this."""
-
-DEFENCES = {
-    "adversarial": "adversarial_epsilon",
-    "spectral": None,
-    "smoothing": "smoothing_noise",
-    "jaccard": "jaccard_threshold",
-    "svd": "svd_rank",
-    "rgcn": None,
-}
-"""Each defence, and the option that only it reads."""
 
 _SCALE = AnyOf(Choice("raw", "standard"), ListOf(Number(1e-30, 1e30)))
 _FEATURE = AnyOf(Whole(0, 2**31), Text(r"[\s\S]*", "a name"))
@@ -45,7 +36,7 @@ class Options(Declared):
     architecture: str | None = field(
         default=None,
         metadata=declare(
-            Choice("gcn", "sage", "poly", "equilibrium"),
+            Registered(ARCHITECTURES),
             "`gcn` mixes each node with its neighbours. `sage` weighs the node and its neighbours apart. "
             "`poly` has one weight matrix for each of `hops`. `equilibrium` iterates to a fixed point. "
             "By default `gcn`; `sage` for graph tasks and snapshots, but `poly` for regression over snapshots.",
@@ -227,7 +218,7 @@ class Options(Declared):
     defence: str | None = field(
         default=None,
         metadata=declare(
-            Choice(*DEFENCES),
+            Registered(DEFENCES),
             'Another defence, for comparison. With one, a bound of `"auto"` means none. '
             "Only `adversarial` and `spectral` can be trained to a bound.",
             chosen=True,
@@ -316,7 +307,7 @@ class Options(Declared):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self._check_equilibrium()
+        self._check_architecture()
         self._check_hops()
         self._check_weights()
         self._check_defence()
@@ -324,14 +315,12 @@ class Options(Declared):
     @property
     def layer_hops(self) -> tuple[int, ...]:
         """The powers of M that each layer reads, in rising order."""
-        return (
-            {"gcn": (1,), "sage": (0, 1), "equilibrium": (1,)}.get(self.architecture or "gcn") or self.hops or (0, 1, 2)
-        )
+        return ARCHITECTURES[self.architecture or DEFAULT_ARCHITECTURE].hops(self)
 
     @property
     def self_loops(self) -> bool:
-        """Whether the architecture is `gcn`, whose M has a self-loop at every node by default."""
-        return self.architecture in ("gcn", None)
+        """Whether M has a self-loop at every node by default, as that of `gcn` has."""
+        return ARCHITECTURES[self.architecture or DEFAULT_ARCHITECTURE].self_loops
 
     @property
     def normalisation(self) -> Normalisation:
@@ -341,52 +330,28 @@ class Options(Declared):
 
     @property
     def rows_per_unit(self) -> int:
-        """A layer of `rgcn` has rows for its means, and then as many for its variances."""
-        return 2 if self.defence == "rgcn" else 1
+        """The rows that a layer has for each of its units: 2 for `rgcn`, which has means and variances."""
+        return architecture_of(self).rows_per_unit
 
-    def _check_equilibrium(self) -> None:
-        lagrangian = ("constraint_function", "state_learning_rate")
-        if self.architecture != "equilibrium":
-            owner = 'architecture "equilibrium"'
-            names = ("solver", "contraction", "message_width", "solver_steps")
-            needs: dict[str, tuple[object, ...]] = dict.fromkeys((*names, *lagrangian), (None,))
-            reason = f"is for {owner}. Set that, or leave it out"
-        else:
-            needs = {"activation": ("tanh", None), "weights": ("signed", None), "defence": (None,)}
-            needs |= {
-                "linear_path": (False, None),
-                "self_loop_weight": (None,),
-                **dict.fromkeys(lagrangian * (self.solver == "fixed_point"), (None,)),
-            }
-            reason = f'architecture "equilibrium"{" with this solver" * bool(self.solver)} cannot use it. Leave it out'
-            if self.hidden == ():
-                raise InputError("hidden is [], but an equilibrium needs one layer of states or more, such as [10].")
-        for name, allowed in needs.items():
-            if (value := getattr(self, name)) not in allowed:
-                raise InputError(f"{name} is {show(value)}, but {reason}.")
+    def _check_architecture(self) -> None:
+        architecture = ARCHITECTURES[self.architecture or DEFAULT_ARCHITECTURE]
+        for owner, other in ARCHITECTURES.items():
+            for name in other.own_options:
+                if name not in architecture.own_options and (value := getattr(self, name)) is not None:
+                    raise InputError(
+                        f'{name} is {show(value)}, but is for architecture "{owner}". Set that, or leave it out.'
+                    )
+        architecture.check_options(self)
 
     def _check_defence(self) -> None:
-        defence = self.defence
-        for owner, option in DEFENCES.items():
-            if option and getattr(self, option) is not None and defence != owner:
-                raise InputError(f'{option} is for defence "{owner}", but defence is {show(defence)}. Leave it out.')
-        if defence is not None and self.trusted_features:
-            raise InputError(f'defence "{defence}" cannot be trained with trusted_features. Leave one of them out.')
-        needs: dict[str, dict[str, tuple[object, ...]]] = {
-            "spectral": {"weights": ("signed", None)},
-            "smoothing": {"lipschitz_bound": ("auto", None)},
-            "jaccard": {"lipschitz_bound": ("auto", None), "aggregation": ("sym",)},
-            "svd": {"lipschitz_bound": ("auto", None), "aggregation": ("sym",), "use_edge_weights": (True, None)},
-            "rgcn": {
-                "lipschitz_bound": ("auto", None),
-                "aggregation": ("sym",),
-                "architecture": ("gcn", None),
-                "weights": ("signed", None),
-            },
-        }
-        for option, allowed in needs.get(defence or "", {}).items():
-            if (value := getattr(self, option)) not in allowed:
-                raise InputError(f'defence "{defence}" cannot be trained with {option} {show(value)}. Leave it out.')
+        for owner, other in DEFENCES.items():
+            for name in other.own_options:
+                if self.defence != owner and getattr(self, name) is not None:
+                    raise InputError(
+                        f'{name} is for defence "{owner}", but defence is {show(self.defence)}. Leave it out.'
+                    )
+        if self.defence is not None:
+            DEFENCES[self.defence].check_options(self)
 
     def _check_hops(self) -> None:
         if self.hops is None:
@@ -422,7 +387,7 @@ class Options(Declared):
             )
         may_choose = self.weights is None and self.lipschitz_bound == "auto" and self.self_loops
         free = self.lipschitz_bound is None or (self.defence is not None and self.lipschitz_bound == "auto")
-        if not (free or may_choose or self.weights == "orthogonal" or self.defence == "spectral"):
+        if not (free or may_choose or self.weights == "orthogonal" or architecture_of(self).bounds_layer_norms):
             raise InputError(
                 'Under a bound, activation "maxmin" needs weights "orthogonal" and architecture "gcn". '
                 'Set those, or use activation "relu".'

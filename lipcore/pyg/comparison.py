@@ -8,12 +8,12 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from lipcore.certification.certifier import certifier_for
 from lipcore.errors import InputError
 from lipcore.formats.pyg import read_data
 from lipcore.graph.graph import Graph
-from lipcore.inference.forward import serve
 from lipcore.models.model import Model
-from lipcore.networks.layered import CPU
+from lipcore.networks.base import CPU
 from lipcore.pyg.calling import call_module, evaluation_copy, without_caches
 
 _AGREEMENT = 1e-4
@@ -81,7 +81,7 @@ def _agrees(model: Model, module: nn.Module, data: Any, *, edge_weight: bool) ->
     theirs = call_module(module, data, edge_weight=edge_weight).double()
     for hook in hooks:
         hook.remove()
-    ours = torch.from_numpy(serve(model, graph, graph.x, device=CPU).values)
+    ours = torch.from_numpy(certifier_for(model, graph).evaluate(graph.x, CPU).values)
     forms = [ours, ours.log_softmax(dim=1), ours.softmax(dim=1)] if model.classes else [ours, ours.squeeze(1)]
     return all(verdicts) and any(close(form, theirs) for form in forms)
 

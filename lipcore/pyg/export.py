@@ -9,6 +9,7 @@ from torch import nn
 from lipcore.errors import InputError
 from lipcore.models.model import Model
 from lipcore.networks.layered import LayeredNetwork
+from lipcore.registry import architecture_of
 
 
 def to_pyg(model: Model) -> nn.Module:
@@ -20,9 +21,10 @@ def to_pyg(model: Model) -> nn.Module:
 
     options = model.options
     normalisation = model.options.normalisation
-    if not isinstance(model.network, LayeredNetwork) or options.defence in ("smoothing", "jaccard", "svd", "rgcn"):
+    if not architecture_of(options).exports_to_pyg:
         kind = options.defence or options.architecture
         raise InputError(f'"{kind}" is not a plain stack of layers, so PyG has no modules for it. Use lipcore.predict.')
+    assert isinstance(model.network, LayeredNetwork)
     network = model.network.exact
     into, out_of = (torch.tensor(units.scale).double() for units in (model.input_units, model.output_units))
     offsets = {"input_offset": model.input_units.offset, "output_offset": model.output_units.offset}

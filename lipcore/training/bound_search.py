@@ -16,11 +16,11 @@ from typing import Any
 
 import numpy as np
 
+from lipcore.certification.certifier import Proof, certifier_for
 from lipcore.certification.lipschitz.node_slopes import node_slopes
 from lipcore.certification.robustness.radius import radii
 from lipcore.errors import TrainingError
 from lipcore.graph.arrays import Array, Ints
-from lipcore.inference.forward import Proof, serve
 from lipcore.models.examples import evenly
 from lipcore.models.model import Model
 from lipcore.numerics.rounding import Floats
@@ -142,11 +142,12 @@ def _descend(
 def _judged(objective: Objective, model: Model) -> Iterator[tuple[Proof, Ints, Array]]:
     """For some examples: the outputs with their proof, and the rows that decide with their labels."""
     plan = objective.plan
-    part = objective.plan.examples.judging
+    certifier = certifier_for(model, plan.graph)
+    part = plan.examples.judging
     chosen = evenly(plan.examples.holding(part), _JUDGED_EXAMPLES)
     for example, x in zip(chosen, plan.raw_inputs(chosen), strict=True):
         rows = np.flatnonzero(plan.examples.split[example] == part)
-        if (proof := serve(model, plan.graph, x, device=objective.device).proof) is None:
+        if (proof := certifier.evaluate(x, objective.device).proof) is None:
             raise TrainingError("A bound overflows float64, so none can be chosen. Use fewer layers, or name a bound.")
         yield proof, rows, plan.labels.values[example, rows]
 

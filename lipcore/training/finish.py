@@ -2,22 +2,16 @@
 
 from collections.abc import Callable
 from dataclasses import asdict, replace
-from functools import partial
 from typing import TypeVar
 
 import numpy as np
 import torch
 
-from lipcore.certification.equilibrium.contraction import Contraction
-from lipcore.certification.equilibrium.verified_solve import row_sum
-from lipcore.certification.lipschitz.bounds import network_bounds
 from lipcore.errors import TrainingError
 from lipcore.graph.graph import TRAIN, Graph
 from lipcore.graph.splits import snapshot_split
 from lipcore.models.model import Model
-from lipcore.networks.device_graph import AnyNetwork
-from lipcore.networks.equilibrium import EquilibriumNetwork
-from lipcore.networks.layered import CPU, Layer, LayeredNetwork
+from lipcore.networks.base import CPU, Network
 from lipcore.powerflow.case import SCHEDULE, Case
 from lipcore.powerflow.case_changes import same
 from lipcore.training.setup.folding import fold
@@ -32,22 +26,14 @@ _HEADROOM = 1e-8
 
 _MOST_RESCALES = 40
 
-_Net = TypeVar("_Net", LayeredNetwork, EquilibriumNetwork)
+_Net = TypeVar("_Net", bound=Network)
 
 
-def finish(plan: TrainingPlan, hyperparameters: Hyperparameters, network: AnyNetwork, *, limit: float | None) -> Model:
+def finish(plan: TrainingPlan, hyperparameters: Hyperparameters, network: Network, *, limit: float | None) -> Model:
     exact = fold(plan, network.to(CPU, torch.float64))
-    operator = plan.operator
-    within = None if limit is None else limit / plan.stretch
-    stored: AnyNetwork
-    if isinstance(exact, LayeredNetwork):
-        path = None if plan.path is None else torch.tensor(plan.path)
-        stored = rescale(replace(exact, linear_path=path), limit=within, operator_norm=operator.norm)
-    else:
-        prove = partial(Contraction, operator_norm=operator.norm, row_sum=row_sum(operator))
-        stored = _rescale_equilibrium(exact, prove, plan.options.contraction, within)
+    at_nodes = None if limit is None else limit / plan.stretch
     return Model(
-        network=stored,
+        network=plan.architecture.enforce_bound(plan, exact, at_nodes),
         options=replace(plan.options, **asdict(hyperparameters), lipschitz_bound=limit),
         input_units=plan.inputs.units,
         output_units=plan.outputs.units,
@@ -79,44 +65,13 @@ def _with_unvaried(case: Case, graph: Graph) -> Case:
     return replace(case, unvaried=unvaried)
 
 
-def rescale(network: LayeredNetwork, *, limit: float | None, operator_norm: float) -> LayeredNetwork:
-    """Round to float32, and shrink the last layer's weights until the proven bound is at most `limit`."""
-
-    def bound(stored: LayeredNetwork) -> tuple[float, float]:
-        bounds = network_bounds(stored, operator_norm=operator_norm)
-        return bounds.best, bounds.path or 0.0
-
-    return _shrink(partial(_with_last_scaled, network), bound, limit)
-
-
-def _rescale_equilibrium(
-    network: EquilibriumNetwork,
-    prove: Callable[[EquilibriumNetwork], Contraction],
-    contraction: float | None,
-    limit: float | None,
-) -> EquilibriumNetwork:
-    """The same for q, by every U, and then for the bound, by the readout."""
-
-    def damped(factor: float) -> EquilibriumNetwork:
-        return replace(network, states=tuple(replace(one, state=one.state * factor) for one in network.states))
-
-    steady = _shrink(damped, lambda stored: (prove(stored).q, 0.0), contraction).exact
-
-    def quieter(factor: float) -> EquilibriumNetwork:
-        return replace(steady, readout=_with_last_scaled(steady.readout, factor))
-
-    return _shrink(quieter, lambda stored: (prove(stored).best, 0.0), limit)
-
-
-def _with_last_scaled(network: LayeredNetwork, factor: float) -> LayeredNetwork:
-    *earlier, last = network.layers
-    return replace(network, layers=(*earlier, Layer({k: w * factor for k, w in last.weights.items()}, last.bias)))
-
-
-def _shrink(
+def shrink(
     scaled: Callable[[float], _Net], measure: Callable[[_Net], tuple[float, float]], limit: float | None
 ) -> _Net:
-    """`measure` gives what must be at most `limit`, and the part of it that the factor does not scale."""
+    """`scaled(factor)` in float32, for a factor of 1 or just small enough that a proven figure is at most `limit`.
+
+    `measure` gives that figure, and the part of it that the factor does not scale.
+    """
     factor = 1.0
     for attempt in range(_MOST_RESCALES):
         stored = scaled(factor).to(CPU, torch.float32)

@@ -5,7 +5,7 @@ from typing import Any
 
 import torch
 
-from lipcore.certification.measurement import measure
+from lipcore.certification.certify import measure
 from lipcore.checkpoints import Checkpoints
 from lipcore.device import Device, choose_device
 from lipcore.familiarity.fitting import fit_input_profile
@@ -20,26 +20,10 @@ from lipcore.training.finish import finish
 from lipcore.training.linear.regression import regressions, with_linear_path
 from lipcore.training.loop import Report, new_weights, train
 from lipcore.training.metrics import answers_of, score, score_baselines
-from lipcore.training.objectives.defences import DEFENCE_OBJECTIVES
-from lipcore.training.objectives.full_batch import Objective
-from lipcore.training.objectives.lagrangian import LagrangianObjective
-from lipcore.training.objectives.mini_batches import MiniBatchObjective
-from lipcore.training.objectives.snapshots import SnapshotObjective
 from lipcore.training.resume import TrainingCheckpointer
 from lipcore.training.setup.hyperparameters import hyperparameters_for
 from lipcore.training.setup.plan import TrainingPlan, plan_training
 from lipcore.training.setup.warm_start import changed, plan_from
-
-
-def new_objective(plan: TrainingPlan, device: torch.device) -> Objective:
-    options = plan.options
-    if options.solver == "lagrangian":
-        return LagrangianObjective(plan, device)
-    if options.batch_size:
-        return (SnapshotObjective if plan.graph.x.ndim == 3 and not options.solver else MiniBatchObjective)(
-            plan, device
-        )
-    return DEFENCE_OBJECTIVES.get(options.defence or "", Objective)(plan, device)
 
 
 @torch.inference_mode(False)
@@ -71,7 +55,7 @@ def fit_plan(
     baselines = score_baselines(plain, whole if whole is not None and whole.error < local.error else local)
     plan = with_linear_path(plain, local, whole)
     del local, whole
-    objective = new_objective(plan, choose_device(device))
+    objective = plan.architecture.new_objective(plan, choose_device(device))
     limit = plan.options.lipschitz_bound
     checkpointer = TrainingCheckpointer(objective, checkpoints)
     sweep: list[dict[str, Any]] = []

@@ -11,19 +11,14 @@ import torch
 from torch import Tensor
 
 from lipcore.errors import TrainingError
-from lipcore.networks.device_graph import AnyNetwork
+from lipcore.networks.base import Network
 from lipcore.numerics.adam import Adam, Group
-from lipcore.training.constraints.base import LayeredWeights, TrainableWeights
-from lipcore.training.constraints.defences import DEFENCE_WEIGHTS
-from lipcore.training.constraints.equilibrium import EquilibriumWeights
-from lipcore.training.constraints.orthogonal import OrthogonalWeights
+from lipcore.training.constraints.base import TrainableWeights
 from lipcore.training.cuda import replay
-from lipcore.training.cuda.projected import projected_weights
 from lipcore.training.objectives.full_batch import Objective
 from lipcore.training.resume import TrainingCheckpointer, TrainingState
 from lipcore.training.setup.folding import unfold
 from lipcore.training.setup.hyperparameters import Hyperparameters
-from lipcore.training.setup.plan import TrainingPlan
 
 _LEAST_GAIN = 1e-4
 """A validation loss must fall by this share to count as a gain for `patience`."""
@@ -49,7 +44,7 @@ Report = Callable[[Progress], None]
 
 @dataclass(frozen=True, eq=False)
 class Run:
-    network: AnyNetwork
+    network: Network
     """From the epoch with the lowest validation loss, in training units."""
     epochs: int
     validation_score: float
@@ -57,11 +52,7 @@ class Run:
 
 def new_weights(objective: Objective, hyperparameters: Hyperparameters) -> TrainableWeights:
     plan = objective.plan
-    usual = OrthogonalWeights if hyperparameters.weights == "orthogonal" else projected_weights
-    layered: Callable[[TrainingPlan, Hyperparameters, torch.device], LayeredWeights] = DEFENCE_WEIGHTS.get(
-        plan.options.defence or "", usual
-    )
-    weights = (EquilibriumWeights if plan.options.solver else layered)(plan, hyperparameters, objective.device)
+    weights = plan.architecture.new_weights(plan, hyperparameters, objective.device)
     if plan.start is not None:
         weights.load(unfold(plan, plan.start).to(objective.device, torch.float32))
     return weights
@@ -75,7 +66,7 @@ def train(
     *,
     limit: float | None,
     report: Report | None = None,
-    watch: Callable[[AnyNetwork], None] | None = None,
+    watch: Callable[[Network], None] | None = None,
     checkpointer: TrainingCheckpointer | None = None,
 ) -> Run:
     """Go on from the present parameters, and leave them at their best epoch. `watch` sees each epoch's network."""

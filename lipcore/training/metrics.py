@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 import torch
 
+from lipcore.certification.certifier import certifier_for
 from lipcore.graph.arrays import Array, Ints
 from lipcore.graph.graph import TRAIN, UNLABELLED
 from lipcore.graph.splits import PARTS
-from lipcore.inference.forward import serve, serve_values
 from lipcore.models.examples import batches
 from lipcore.models.input_layout import find_feature
 from lipcore.models.model import Model
@@ -28,15 +28,15 @@ def _on_every_example(plan: TrainingPlan, function: Callable[[Ints], Array], wid
 
 def answers_of(model: Model, plan: TrainingPlan, device: torch.device) -> Array:
     """Shaped like the labels: the position of a class, or numbers in raw units."""
+    certifier = certifier_for(model, plan.graph)
 
     def answers(rows: Ints) -> Array:
-        if model.options.defence == "smoothing":
-            return serve(model, plan.graph, plan.raw_inputs(rows)[0], device=device).classes[None]
-        if (x := plan.whole_inputs) is not None and model.options.defence is None:
-            values = serve(model, plan.graph, x, device=device).values[None]
-        else:
-            values = serve_values(model, plan.graph, plan.raw_inputs(rows), device=device)
-        return values.argmax(axis=-1) if model.classes else model.output_units.restore(values)
+        if plan.graph.x.ndim == 3:
+            values = certifier.values(plan.raw_inputs(rows), device)
+            return values.argmax(axis=-1) if model.classes else model.output_units.restore(values)
+        x = plan.whole_inputs
+        evaluation = certifier.evaluate(plan.raw_inputs(rows)[0] if x is None else x, device)
+        return (evaluation.classes if model.classes else model.output_units.restore(evaluation.values))[None]
 
     return _on_every_example(plan, answers, model.network.widest)
 
@@ -49,7 +49,7 @@ def score(plan: TrainingPlan, answers: Array) -> Metrics:
         chosen = plan.examples.split == part
         given = answers[chosen]
         truth = labels.values[chosen]
-        counts = {"graphs" if plan.options.pooling else "nodes": int(chosen.any(axis=0).sum())}
+        counts = {f"{plan.readout.unit}s": int(chosen.any(axis=0).sum())}
         if plan.graph.x.ndim == 3:
             counts["snapshots"] = int(chosen.any(axis=1).sum())
         if not len(truth):

@@ -1,7 +1,7 @@
 """The tensors that a model takes and gives, for one snapshot. An axis of −1 may have any length."""
 
 from lipcore import Model
-from lipcore.networks.equilibrium import EquilibriumNetwork
+from lipcore.registry import architecture_of
 from service.kserve.tensors import widened
 
 Tensors = dict[str, tuple[str, list[int]]]
@@ -26,7 +26,7 @@ def inputs_of(model: Model) -> Tensors:
     layout = model.layout
     nodes = model.nodes or _ANY
     readings = [*([layout.window] if model.options.window else []), nodes, layout.features]
-    edge_inputs = model.network.edge_inputs if isinstance(model.network, EquilibriumNetwork) else 0
+    edge_inputs = model.network.edge_inputs
     return {
         "x": ("FP64", readings),
         "missing": ("BOOL", readings),
@@ -36,7 +36,7 @@ def inputs_of(model: Model) -> Tensors:
         "edge_index": ("INT64", [2, _ANY]),
         "edge_weight": ("FP64", [_ANY]),
         **({"edge_attr": ("FP64", [_ANY, edge_inputs])} if edge_inputs else {}),
-        **({"graph_index": ("INT64", [nodes])} if model.options.pooling else {}),
+        **({} if model.readout.per_node else {"graph_index": ("INT64", [nodes])}),
         "nodes": ("INT64", [_ANY]),
         "tolerance_absolute": ("FP64", [layout.features]),
         "tolerance_relative": ("FP64", [layout.features]),
@@ -47,11 +47,12 @@ def inputs_of(model: Model) -> Tensors:
 
 def outputs_of(model: Model) -> Tensors:
     width = model.network.outputs
+    certifier = architecture_of(model.options).certifier
     return {
         **(_of_classes(width, widened(model.classes)[0]) if model.classes else _of_numbers(width)),
         **(_of_band(width) if model.error_band else {}),
-        **(_SMOOTHED if model.options.defence == "smoothing" else {}),
-        **(_SOLVED if isinstance(model.network, EquilibriumNetwork) else {}),
+        **(_SMOOTHED if certifier.votes else {}),
+        **(_SOLVED if certifier.iterates else {}),
         **({"timestamps": ("BYTES", [width])} if model.clock else {}),
     }
 

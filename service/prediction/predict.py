@@ -10,9 +10,10 @@ from lipcore import Graph, InputError, Model, read_graph
 from lipcore.errors import show
 from lipcore.graph.nodes import with_readings
 from lipcore.inference.inputs import match_readings, match_sent, match_stored
-from lipcore.inference.predict import Prediction, answer
+from lipcore.inference.predict import run_prediction
+from lipcore.inference.result import Prediction
 from lipcore.models.matching import MatchedInput
-from lipcore.networks.layered import CPU
+from lipcore.networks.base import CPU
 from service.context import Context
 from service.http.fields import QUESTION, READINGS
 from service.http.uploads import Upload
@@ -31,7 +32,7 @@ def predict(
 ) -> dict[str, Any]:
     """The fields of the answer to a checked `PREDICT` form. It computes, so call it off the event loop.
 
-    Set `may_stand` only for a small body: a standing question holds on to what was sent, outside every limit.
+    Set `may_stand` only for a small body: a standing request holds on to what was sent, outside every limit.
     """
     identifier = context.models.resolve(form["model"])
     model = context.profiled_model(identifier)
@@ -49,14 +50,14 @@ def predict(
         asked["limits"], guesses = predict_files.with_limit_table(asked.get("limits"), upload, matched)
         warnings += tuple(guesses)
     with admission.predicting(matched, asked, context.settings) as admitted:
-        fields = _fields(identifier, admitted.question.matched, answer(admitted.question, CPU), form, warnings)
+        fields = _fields(identifier, admitted.request.matched, run_prediction(admitted.request, CPU), form, warnings)
     if may_stand and graph and dataset and admitted.is_quick and (sent := _describe(form)):
-        context.standing.keep((context.models, identifier, dataset, sent), PreparedRequest(graph, admitted.question))
+        context.standing.keep((context.models, identifier, dataset, sent), PreparedRequest(graph, admitted.request))
     return fields
 
 
 async def predict_again(context: Context, form: dict[str, Any], warnings: tuple[str, ...]) -> dict[str, Any] | None:
-    """The same for new readings under a standing question, and otherwise None.
+    """The same for new readings under a standing request, and otherwise None.
 
     It loads nothing and takes only milliseconds. So it runs on the event loop, which is far quicker than
     threads that pass the interpreter's lock around at each small array.
@@ -68,14 +69,14 @@ async def predict_again(context: Context, form: dict[str, Any], warnings: tuple[
     standing = context.standing.find((context.models, identifier, dataset, sent))
     if standing is None or not context.datasets.has(dataset):
         return None
-    question = standing.question.about(_read_input(standing.question.matched.model, standing.graph, form))
-    if question is None:
+    request = standing.request.with_input(_read_input(standing.request.matched.model, standing.graph, form))
+    if request is None:
         return None
-    return _fields(identifier, question.matched, await standing.answer(question), form, warnings)
+    return _fields(identifier, request.matched, await standing.answer(request), form, warnings)
 
 
 def _describe(form: dict[str, Any]) -> Hashable | None:
-    """All that the cost of a question about new readings depends on, beside its model and its graph."""
+    """All that the cost of a request about new readings depends on, beside its model and its graph."""
     if "graph" in form or not isinstance(x := form.get("x"), np.ndarray):
         return None
     return x.shape, repr([form.get(name) for name in QUESTION])
@@ -145,7 +146,7 @@ def _read_input(model: Model, stored: Graph | None, form: dict[str, Any]) -> Mat
 
 def _lookalikes(matched: MatchedInput, nodes: list[int | str]) -> tuple[str, ...]:
     """A warning about a position that is also the id of another node."""
-    ids = () if matched.model.options.pooling else matched.graph.node_ids or ()
+    ids = matched.model.readout.row_ids(matched.graph) or ()
     known = matched.graph.position_of if ids and nodes else {}
     both = [n for n in nodes if isinstance(n, int) and str(n) in known and ids[matched.order[n]] != str(n)]
     return (f"In nodes, {show(both)} are read as positions. To mean ids, put them in quotes.",) if both else ()

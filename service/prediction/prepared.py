@@ -1,13 +1,14 @@
-"""Small questions that were asked before, kept with all that does not depend on the readings."""
+"""Small requests that were asked before, kept with all that does not depend on the readings."""
 
 import asyncio
 from collections.abc import Hashable
 
 from lipcore import Graph
 from lipcore.cache import Section
-from lipcore.inference.predict import Prediction, answer, answer_together, goes_together
+from lipcore.inference.predict import run_prediction, run_predictions
 from lipcore.inference.request import PredictionRequest
-from lipcore.networks.layered import CPU
+from lipcore.inference.result import Prediction
+from lipcore.networks.base import CPU
 from worker.storage.datasets import Datasets
 
 _KEPT = 64
@@ -16,10 +17,10 @@ _BATCH_ENTRIES = 2**17
 
 
 class PreparedRequest:
-    def __init__(self, graph: Graph, question: PredictionRequest) -> None:
+    def __init__(self, graph: Graph, request: PredictionRequest) -> None:
         """Of the stored graph, it keeps neither the history nor the labels."""
         self.graph = Graph(
-            question.matched.graph.x,
+            request.matched.graph.x,
             graph.edges,
             graph_index=graph.graph_index,
             node_ids=graph.node_ids,
@@ -27,21 +28,21 @@ class PreparedRequest:
             reordered_from=graph.reordered_from,
             case=graph.case,
         )
-        self.question = question
-        self._most = max(_BATCH_ENTRIES // (graph.nodes * question.matched.model.network.widest), 1)
+        self.request = request
+        self._most = max(_BATCH_ENTRIES // (graph.nodes * request.matched.model.network.widest), 1)
         self._waiting: list[tuple[PredictionRequest, asyncio.Future[Prediction | None]]] = []
 
-    async def answer(self, question: PredictionRequest) -> Prediction:
+    async def answer(self, request: PredictionRequest) -> Prediction:
         """On the event loop, in one batch with those that arrive in the same turn of it. None waits for another."""
-        if goes_together(question):
+        if request.can_share_a_batch:
             loop = asyncio.get_running_loop()
             if not self._waiting:
                 loop.call_soon(self._answer_waiting)
             future: asyncio.Future[Prediction | None] = loop.create_future()
-            self._waiting.append((question, future))
+            self._waiting.append((request, future))
             if (prediction := await future) is not None:
                 return prediction
-        return answer(question, CPU)
+        return run_prediction(request, CPU)
 
     def _answer_waiting(self) -> None:
         batch = self._waiting[: self._most]
@@ -50,7 +51,7 @@ class PreparedRequest:
             asyncio.get_running_loop().call_soon(self._answer_waiting)
         results: list[Prediction | None]
         try:
-            results = [*answer_together([question for question, _ in batch], CPU)]
+            results = [*run_predictions([request for request, _ in batch], CPU)]
         except Exception:  # Each is then answered alone, so that only the one at fault gets the error.
             results = [None] * len(batch)
         for (_, future), result in zip(batch, results, strict=True):

@@ -7,7 +7,7 @@ import torch
 from lipcore import AttackOptions, InputError, Options, attack, certify, fit, predict
 from lipcore.device import choose_device
 from lipcore.models.storage import to_bytes
-from lipcore.options.training import DEFENCES
+from lipcore.registry import DEFENCES
 from lipcore.training.cuda import kernels, replay
 from lipcore.training.cuda.projected import SOURCE
 from tests.lipcore.training.steps import SHAPES, assert_same_steps

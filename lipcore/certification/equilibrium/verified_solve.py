@@ -88,7 +88,7 @@ def solve_fixed_point(
     signal = torch.from_numpy(inputs).to(device)
     solutions = []
     for layer in exact.states:
-        transition = layer.transition(signal, device_graph.links)
+        transition = layer.transition(signal, device_graph.message_passing)
         start = layer.zeros(signal)
         if proven:
             accepted = _TOLERANCE * _node_size(layer, contraction) * math.sqrt(operator.nodes)

@@ -14,16 +14,17 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from lipcore.certification.equilibrium.verified_solve import solve_fixed_point
 from lipcore.certification.lipschitz.bounds import envelope_matrix
-from lipcore.certification.rounding.forward import evaluate
+from lipcore.certification.rounding.forward import Outputs
 from lipcore.graph.arrays import Array
 from lipcore.graph.graph import Edges
+from lipcore.models.examples import batches
 from lipcore.models.model import Units
-from lipcore.networks.device_graph import AnyNetwork, DeviceGraph
+from lipcore.networks.base import Network
+from lipcore.networks.device_graph import DeviceGraph
 from lipcore.networks.input_subspace import input_basis, layer_in_basis
 from lipcore.networks.layered import Layer, LayeredNetwork, in_float64
-from lipcore.numerics.rounding import Floats, round_down, round_up
+from lipcore.numerics.rounding import FLOAT32_MAX, Floats, round_down, round_up
 from lipcore.operators.base import Operator
 
 _STEPS = 12
@@ -81,23 +82,37 @@ class _Secant:
         return best_step, best / length if clear else math.inf
 
 
+def scaled_input(x: Array, units: Units) -> Array:
+    """A raw input in the network's units and in float32, as a start for the search. It need not be exact."""
+    scaled = np.empty(x.shape, np.float32)
+    for rows in batches(np.arange(len(x)), x.shape[1]):
+        scaled[rows] = units.at(rows).apply(x[rows]).clip(-FLOAT32_MAX, FLOAT32_MAX)
+    return scaled
+
+
 @torch.inference_mode(False)
 def attained_slope(
-    network: AnyNetwork, operator: Operator, edges: Edges, inputs: Array, *, device: torch.device
+    network: Network,
+    operator: Operator,
+    edges: Edges,
+    inputs: Array,
+    *,
+    exact: Callable[..., Outputs],
+    device: torch.device,
 ) -> float:
-    """`inputs` is a typical input, [N, F] in float32, in the network's own units."""
+    """`inputs` is from `scaled_input`. `exact(x, units=...)` is the float64 forward pass, with its rounding error."""
     basis = input_basis(network)
     best = 0.0
     pairs = _search(network, operator, DeviceGraph(operator, edges, device, torch.float32), inputs, basis, device)
     for pair in sorted(pairs, key=lambda pair: -pair.estimate):
         if pair.estimate > best * _LEAST_GAIN:
-            slope = _measure(network, operator, edges, device, pair, basis)
+            slope = _measure(exact, pair, basis)
             best = max(best, slope) if math.isfinite(slope) else best
     return best
 
 
 def _search(
-    network: AnyNetwork,
+    network: Network,
     operator: Operator,
     device_graph: DeviceGraph,
     inputs: Array,
@@ -110,14 +125,14 @@ def _search(
     trusted = list(network.trusted) if basis is None else []
     still = torch.zeros(len(inputs), inputs.shape[1] if basis is None else basis.shape[1], device=device)
 
-    def around(net: AnyNetwork, start: Array) -> _Secant:
+    def around(net: Network, start: Array) -> _Secant:
         origin = still if start is zero else torch.from_numpy(start).to(device)
         if basis is None:
-            return _Secant(lambda step: device_graph.outputs(net, origin + step), still)
+            return _Secant(lambda step: net.read_out(origin + step, device_graph), still)
         assert isinstance(net, LayeredNetwork)
         first, *rest = net.layers
         first = layer_in_basis(first, basis, first.bias if start is zero else first(origin, device_graph.propagate))
-        return _Secant(partial(device_graph.outputs, replace(net, layers=(first, *rest), trusted=())), still)
+        return _Secant(partial(replace(net, layers=(first, *rest), trusted=()).read_out, graph=device_graph), still)
 
     def climb(secant: _Secant, start: Array, direction: Tensor, length: float, steps: int = _STEPS) -> _Pair:
         direction[:, trusted] = 0
@@ -172,23 +187,19 @@ def _top_features(network: LayeredNetwork, operator: Operator) -> list[Floats | 
 
 
 @np.errstate(over="ignore", invalid="ignore", divide="ignore")
-def _measure(
-    network: AnyNetwork, operator: Operator, edges: Edges, device: torch.device, pair: _Pair, basis: Tensor | None
-) -> float:
+def _measure(exact: Callable[..., Outputs], pair: _Pair, basis: Tensor | None) -> float:
     """It trusts nothing of the search: the distance is that of the two inputs that it runs."""
-    units = Units(np.zeros(network.inputs, np.float32), np.ones(network.inputs, np.float32))
+    columns = pair.start.shape[1]
+    units = Units(np.zeros(columns, np.float32), np.ones(columns, np.float32))
 
     def outputs_at(point: Floats) -> tuple[Floats, Floats]:
-        if isinstance(network, LayeredNetwork):
-            outputs = evaluate(network, operator, point, units=units, device=device)
-        else:
-            outputs = solve_fixed_point(network, operator, edges, point, units=units, device=device)[0]
+        outputs = exact(point, units=units)
         return outputs.values, outputs.error.at_input
 
     point = pair.start.astype(np.float64, order="C")
     squares = 0.0
     one, one_error = outputs_at(point)
-    count = max(_BLOCK_ENTRIES // network.inputs, 1)
+    count = max(_BLOCK_ENTRIES // columns, 1)
     for rows in (slice(first, first + count) for first in range(0, len(point), count)):
         step = pair.factor * in_float64(pair.step[rows])
         point[rows] += step if basis is None else step @ basis.numpy().T

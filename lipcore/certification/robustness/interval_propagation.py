@@ -15,7 +15,8 @@ from torch import Tensor
 from lipcore.cache import memoize
 from lipcore.certification.rounding.float_error import layer_operations
 from lipcore.networks.activations import Activation
-from lipcore.networks.layered import CPU, Layer, LayeredNetwork, as_batch, by_node, from_batch
+from lipcore.networks.base import CPU
+from lipcore.networks.layered import Layer, LayeredNetwork, as_batch, by_node, from_batch
 from lipcore.numerics.rounding import UNDERFLOW_FLOOR, Floats, gamma
 from lipcore.operators.base import Operator
 

@@ -18,7 +18,8 @@ from lipcore.certification.rounding.float_error import ACTIVATION_OPERATIONS
 from lipcore.graph.arrays import Ints
 from lipcore.models.examples import batches
 from lipcore.networks.activations import Activation
-from lipcore.networks.layered import CPU, Layer, LayeredNetwork
+from lipcore.networks.base import CPU
+from lipcore.networks.layered import Layer, LayeredNetwork
 from lipcore.numerics.rounding import UNDERFLOW_FLOOR, gamma, power_up
 from lipcore.operators.base import Operator
 from lipcore.operators.sparse import SparseOperator

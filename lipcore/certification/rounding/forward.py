@@ -10,7 +10,8 @@ import torch
 from lipcore.certification.rounding.float_error import FloatError, float_error
 from lipcore.graph.arrays import Array
 from lipcore.models.model import Units
-from lipcore.networks.layered import CPU, LayeredNetwork, as_batch, from_batch
+from lipcore.networks.base import CPU
+from lipcore.networks.layered import LayeredNetwork, as_batch, from_batch
 from lipcore.numerics.rounding import Floats, round_up
 from lipcore.operators.base import Operator
 

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from lipcore.networks.activations import ACTIVATIONS
-from lipcore.networks.device_graph import AnyNetwork
+from lipcore.networks.base import Network
 from lipcore.networks.layered import Layer, LayeredNetwork
 from lipcore.numerics.adam import Adam
 from lipcore.training.setup.hyperparameters import Hyperparameters
@@ -26,7 +26,7 @@ class PooledBias:
 
     def __init__(self, plan: TrainingPlan, device: torch.device) -> None:
         self._unit = _CONSTANT_SPEED * plan.pooling_gain
-        sums = plan.options.pooling == "sum"
+        sums = plan.readout.grows_with_size
         self.parameters = [torch.zeros(plan.labels.outputs, device=device, requires_grad=True)] if sums else []
 
     def value(self) -> Tensor | None:
@@ -56,7 +56,7 @@ class TrainableWeights(ABC):
         """All other parameters."""
 
     @abstractmethod
-    def load(self, network: AnyNetwork) -> None:
+    def load(self, network: Network) -> None:
         """Become the nearest parameters to a network in training units. Call `constrain` before the next use."""
 
     @abstractmethod
@@ -64,7 +64,7 @@ class TrainableWeights(ABC):
         """Set the limit, and scale the parameters to meet it. Call it before training, and again to go on."""
 
     @abstractmethod
-    def network(self) -> AnyNetwork:
+    def network(self) -> Network:
         """Differentiable in the parameters."""
 
     @abstractmethod
@@ -162,7 +162,7 @@ class LayeredWeights(TrainableWeights):
         """The reverse of `matrices`."""
 
     @torch.no_grad()
-    def load(self, network: AnyNetwork) -> None:
+    def load(self, network: Network) -> None:
         """A hop that a layer lacks stays absent."""
         assert isinstance(network, LayeredNetwork)
         layers = network.layers

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from lipcore.certification.equilibrium.verified_solve import row_sum
-from lipcore.networks.device_graph import AnyNetwork
+from lipcore.networks.base import Network
 from lipcore.networks.equilibrium import EquilibriumNetwork, StateLayer
 from lipcore.networks.layered import Layer, LayeredNetwork, in_float64
 from lipcore.numerics.adam import Adam
@@ -72,7 +72,7 @@ class EquilibriumWeights(TrainableWeights):
         return [*(layer.bias for layer in layers), *self._constant.parameters]
 
     @torch.no_grad()
-    def load(self, network: AnyNetwork) -> None:
+    def load(self, network: Network) -> None:
         assert isinstance(network, EquilibriumNetwork)
         for layer, theirs in zip(self._states, network.states, strict=True):
             for name, tensor in layer.named.items():

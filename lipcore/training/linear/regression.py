@@ -11,7 +11,7 @@ from lipcore.graph.arrays import Array, Ints
 from lipcore.graph.graph import TRAIN
 from lipcore.models.examples import batches, evenly
 from lipcore.models.model import Units
-from lipcore.networks.layered import CPU
+from lipcore.networks.base import CPU
 from lipcore.numerics.norms import spectral_norm
 from lipcore.numerics.rounding import Floats
 from lipcore.operators.cache import operator_for
@@ -84,7 +84,7 @@ class LocalRegression(Regression):
         operator = operator_for(plan.graph.edges, Normalisation("sym", None))
         assert isinstance(operator, SparseOperator)
         self._matrix = operator.matrix
-        if plan.options.pooling:
+        if not plan.readout.per_node:
             self.name = f"the {plan.options.pooling} over each graph of its nodes' readings and their neighbours'"
         super().__init__(plan, cases=plan.examples.split.shape[1], width=2 * plan.examples.layout.columns)
 
@@ -95,7 +95,7 @@ class LocalRegression(Regression):
 
     def _at(self, inputs: Array, chosen: Ints) -> Floats:
         """The design at some nodes, or graphs, of one example."""
-        if self.plan.options.pooling:
+        if not self.plan.readout.per_node:
             return self._pool(np.hstack([inputs, self._matrix @ inputs]))[chosen]
         matrix = self._matrix if len(chosen) == len(inputs) else self._matrix[chosen]
         parts = np.array_split(inputs, min(_pieces(inputs), inputs.shape[1]), axis=1)

@@ -13,7 +13,7 @@ from torch import Tensor
 from lipcore.graph.arrays import Ints
 from lipcore.graph.graph import TRAIN
 from lipcore.models.checkpointer import State
-from lipcore.networks.device_graph import AnyNetwork
+from lipcore.networks.base import Network
 from lipcore.networks.layered import LayeredNetwork, propagate_hops
 from lipcore.operators.product import Propagate, SparseProduct
 from lipcore.operators.reordering import by_hub, renumbered
@@ -97,13 +97,13 @@ class Objective:
         self._product = SparseProduct(matrix, symmetric=operator.symmetric, device=self.device, dtype=torch.float32)
         return order
 
-    def __call__(self, network: AnyNetwork) -> Scores:
+    def __call__(self, network: Network) -> Scores:
         """One forward pass serves training and validation."""
         assert isinstance(network, LayeredNetwork)
         outputs, loss = self._forward(network)
         return self._judge(loss, outputs.detach().index_select(0, self._rows[1]), self._targets[1])
 
-    def losses(self, network: Callable[[], AnyNetwork], scores: Scores) -> Iterator[tuple[float, Tensor]]:
+    def losses(self, network: Callable[[], Network], scores: Scores) -> Iterator[tuple[float, Tensor]]:
         """For each step of an epoch: the share of the epoch that has passed, and the loss to descend."""
         yield 0.5, scores.loss
 

@@ -17,11 +17,12 @@ import torch
 from torch import Tensor
 
 from lipcore.models.checkpointer import State
-from lipcore.networks.device_graph import AnyNetwork
+from lipcore.networks.base import Network
 from lipcore.networks.equilibrium import EquilibriumNetwork
 from lipcore.numerics.adam import Adam, Group
 from lipcore.training.objectives.full_batch import Scores
-from lipcore.training.objectives.mini_batches import MiniBatch, MiniBatchObjective
+from lipcore.training.objectives.mini_batches import MiniBatch
+from lipcore.training.objectives.unrolled import UnrolledObjective
 from lipcore.training.setup.plan import TrainingPlan
 
 EPSILON = 1e-3
@@ -77,7 +78,7 @@ class FreeStates:
             offset += states - earlier
 
 
-class LagrangianObjective(MiniBatchObjective):
+class LagrangianObjective(UnrolledObjective):
     def _hold_data(self, plan: TrainingPlan) -> None:
         super()._hold_data(plan)
         self.variables: dict[MiniBatch, FreeStates] = {}
@@ -95,7 +96,7 @@ class LagrangianObjective(MiniBatchObjective):
     def held(self) -> list[Tensor]:
         return [tensor for free in self.variables.values() for tensor in free.tensors]
 
-    def losses(self, network: Callable[[], AnyNetwork], scores: Scores) -> Iterator[tuple[float, Tensor]]:
+    def losses(self, network: Callable[[], Network], scores: Scores) -> Iterator[tuple[float, Tensor]]:
         measure = CONSTRAINT_FUNCTIONS[self.plan.options.constraint_function or ""]
         for passed, block in self._shuffled():
             present = network()
@@ -106,7 +107,7 @@ class LagrangianObjective(MiniBatchObjective):
             signal = block.inputs
             terms = []
             for position, layer in enumerate(present.states):
-                transition = layer.transition(signal, block.device_graph.links)
+                transition = layer.transition(signal, block.device_graph.message_passing)
                 states = free.states[position]
                 with torch.no_grad():
                     for _ in range(_CARRYING_STEPS):

@@ -9,11 +9,9 @@ from torch import Tensor
 
 from lipcore.graph.arrays import Array, Ints
 from lipcore.graph.graph import TRAIN, Edges
-from lipcore.networks.device_graph import AnyNetwork, DeviceGraph
-from lipcore.networks.fixed_point import DAMPING, unrolled
-from lipcore.networks.layered import LayeredNetwork, as_batch
-from lipcore.operators.base import Operator
-from lipcore.operators.pooling import PooledOperator
+from lipcore.networks.base import Network
+from lipcore.networks.device_graph import DeviceGraph
+from lipcore.networks.layered import as_batch
 from lipcore.operators.sparse import SparseOperator
 from lipcore.training.objectives.full_batch import Scores, ShuffledObjective
 from lipcore.training.setup.plan import TrainingPlan
@@ -32,10 +30,7 @@ class MiniBatch:
 
 
 class MiniBatchObjective(ShuffledObjective):
-    """An equilibrium is iterated, and autograd goes back through every step."""
-
-    tolerance = 3e-3
-    """A solve during training stops at this residual, as a share of the states' norm."""
+    """It suits any network, since it needs only `Network.forward`."""
 
     @property
     def held(self) -> list[Tensor]:
@@ -45,7 +40,6 @@ class MiniBatchObjective(ShuffledObjective):
     def _hold_data(self, plan: TrainingPlan) -> None:
         self._training = self.blocks(TRAIN, plan.options.batch_size)
         self._judging = self.blocks(plan.examples.judging)
-        self._share = DAMPING if plan.options.contraction is None else 1.0
 
     def blocks(self, part: int, size: int | None = None) -> list[MiniBatch]:
         """Each has about `size` graphs or snapshots. With no size, nothing is shuffled."""
@@ -64,11 +58,8 @@ class MiniBatchObjective(ShuffledObjective):
         blocks = []
         for group, nodes, own in parts(edges, graph.graph_index, groups):
             inner = SparseOperator(own, plan.options.normalisation)
-            operator: Operator = inner
-            if pooling := plan.options.pooling:
-                operator = PooledOperator(inner, np.searchsorted(group, graph.graph_index[nodes]), pooling=pooling)
+            operator, rows = plan.readout.mini_batch(inner, graph, group, nodes)
             device_graph = DeviceGraph(operator, own, self.device, torch.float32, gain=plan.operator_gain)
-            rows = group if pooling else nodes
             chosen = plan.examples.split[:, rows] == part
             labels = plan.labels.values[:, rows]
             blocks.append(self._block(inputs[:, nodes], device_graph, chosen, labels))
@@ -84,7 +75,7 @@ class MiniBatchObjective(ShuffledObjective):
             torch.from_numpy(targets.swapaxes(0, 1)[chosen.T]).to(self.device),
         )
 
-    def scored(self, network: AnyNetwork, block: MiniBatch, outputs: Tensor) -> Tensor:
+    def scored(self, network: Network, block: MiniBatch, outputs: Tensor) -> Tensor:
         """From the outputs at the nodes."""
         return network.pooled(outputs, block.device_graph.pool).index_select(0, block.rows) / self.plan.pooling_gain
 
@@ -93,23 +84,17 @@ class MiniBatchObjective(ShuffledObjective):
         self._latest.append(loss.detach())
         return loss
 
-    def run(self, network: AnyNetwork, block: MiniBatch) -> Tensor:
-        if isinstance(network, LayeredNetwork):
-            return self.scored(network, block, network(block.inputs, block.device_graph.propagate))
-        steps = self.plan.options.solver_steps or 1
-        states = unrolled(
-            network, block.inputs, block.device_graph.links, steps=steps, share=self._share, tolerance=self.tolerance
-        )
-        return self.scored(network, block, network.read(states))
+    def run(self, network: Network, block: MiniBatch) -> Tensor:
+        return self.scored(network, block, network.forward(block.inputs, block.device_graph))
 
     @torch.no_grad()
-    def assess(self, network: AnyNetwork, blocks: list[MiniBatch], loss: Tensor) -> Scores:
+    def assess(self, network: Network, blocks: list[MiniBatch], loss: Tensor) -> Scores:
         outputs = torch.cat([self.run(network, one) for one in blocks])
         targets = [one.targets for one in blocks]
         return self._judge(loss, outputs, torch.cat(targets))
 
     @torch.no_grad()
-    def __call__(self, network: AnyNetwork) -> Scores:
+    def __call__(self, network: Network) -> Scores:
         """The training loss is the mean over the latest epoch's batches."""
         first = self._training[0]
         loss = torch.stack(self._latest).mean() if self._latest else self._loss(self.run(network, first), first.targets)
@@ -120,7 +105,7 @@ class MiniBatchObjective(ShuffledObjective):
         for step, position in enumerate(self._random.permutation(len(self._training))):
             yield (step + 0.5) / len(self._training), self._training[position]
 
-    def losses(self, network: Callable[[], AnyNetwork], scores: Scores) -> Iterator[tuple[float, Tensor]]:
+    def losses(self, network: Callable[[], Network], scores: Scores) -> Iterator[tuple[float, Tensor]]:
         for passed, block in self._shuffled():
             yield passed, self._batch_loss(self.run(network(), block), block)
 

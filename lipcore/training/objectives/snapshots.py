@@ -9,7 +9,7 @@ from torch import Tensor
 from lipcore.graph.arrays import Ints
 from lipcore.graph.graph import TRAIN
 from lipcore.models.examples import batches
-from lipcore.networks.device_graph import AnyNetwork
+from lipcore.networks.base import Network
 from lipcore.networks.layered import LayeredNetwork, as_batch
 from lipcore.training.objectives.full_batch import Scores, ShuffledObjective
 from lipcore.training.setup.plan import TrainingPlan
@@ -21,7 +21,7 @@ class SnapshotObjective(ShuffledObjective):
     def _hold_data(self, plan: TrainingPlan) -> None:
         self._training, self._judging = (plan.examples.holding(part) for part in (TRAIN, plan.examples.judging))
 
-    def _run(self, network: AnyNetwork, rows: Ints, part: int) -> tuple[Tensor, Tensor]:
+    def _run(self, network: Network, rows: Ints, part: int) -> tuple[Tensor, Tensor]:
         """The outputs and the targets of the nodes in a part."""
         assert isinstance(network, LayeredNetwork)
         plan = self.plan
@@ -36,7 +36,7 @@ class SnapshotObjective(ShuffledObjective):
         return outputs, truth[:, 0] if self.classifies else truth
 
     @torch.no_grad()
-    def __call__(self, network: AnyNetwork) -> Scores:
+    def __call__(self, network: Network) -> Scores:
         """The training loss is the mean over the latest epoch's batches."""
         plan = self.plan
         parts = [
@@ -48,7 +48,7 @@ class SnapshotObjective(ShuffledObjective):
         self._latest = []
         return self._judge(loss, outputs, targets)
 
-    def losses(self, network: Callable[[], AnyNetwork], scores: Scores) -> Iterator[tuple[float, Tensor]]:
+    def losses(self, network: Callable[[], Network], scores: Scores) -> Iterator[tuple[float, Tensor]]:
         count = self.plan.steps_per_epoch
         for step, rows in enumerate(np.array_split(self._random.permutation(self._training), count)):
             loss = self._loss(*self._run(network(), rows, TRAIN))

@@ -41,9 +41,7 @@ def hyperparameters_for(plan: TrainingPlan, weights: str) -> Hyperparameters:
         epochs = min(math.ceil(_BATCHES / plan.steps_per_epoch), _MOST_BATCHED_EPOCHS)
         usual = {"hidden": SNAPSHOT_HIDDEN, "epochs": epochs, "learning_rate": 0.01, "weight_decay": 0.0}
     usual["activation"] = "maxmin" if orthogonal else "relu"
-    if options.architecture == "equilibrium":
-        epochs = min(max(math.ceil((600 if options.pooling else 1500) / plan.steps_per_epoch), 40), 400)
-        usual |= {"hidden": (10,), "epochs": epochs, "learning_rate": 0.02, "activation": "tanh"}
+    usual |= plan.architecture.default_hyperparameters(plan)
     chosen = {name: value if (given := getattr(options, name)) is None else given for name, value in usual.items()}
     patience = options.patience or (max(chosen["epochs"], 1) if orthogonal or options.batch_size else patience)
     return Hyperparameters(weights=weights, patience=patience, **chosen)

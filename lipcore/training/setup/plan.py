@@ -3,11 +3,10 @@
 import math
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from lipcore.defences.jaccard import pruned_operator
 from lipcore.errors import InputError, show
 from lipcore.graph.arrays import Array, Bools, Ints
 from lipcore.graph.clock import DAY, Clock
@@ -16,11 +15,16 @@ from lipcore.graph.splits import snapshot_split
 from lipcore.models.examples import Examples, examples_of, most_windows
 from lipcore.models.input_layout import InputLayout
 from lipcore.models.model import Model, operator_of
+from lipcore.networks.readouts import Readout, readout_of
 from lipcore.numerics.rounding import power_up
 from lipcore.operators.base import Operator
-from lipcore.options.training import DEFENCES, Options
+from lipcore.options.training import Options
+from lipcore.registry import DEFENCES, architecture_of
 from lipcore.training.setup.scaling import Scaling, fit_scaling, unscaled
-from lipcore.training.setup.task import with_task
+from lipcore.training.setup.task import with_defaults, with_task
+
+if TYPE_CHECKING:
+    from lipcore.architectures.base import Architecture
 
 MOST_CLASSES = 1000
 
@@ -64,11 +68,17 @@ class TrainingPlan:
     def labels(self) -> Labels:
         return self.examples.labels
 
+    @property
+    def architecture(self) -> "Architecture":
+        return architecture_of(self.options)
+
+    @property
+    def readout(self) -> Readout:
+        return readout_of(self.options)
+
     @cached_property
     def operator(self) -> Operator:
-        if self.options.defence == "jaccard":
-            return pruned_operator(self.options, self.graph.edges, self.raw_inputs(np.arange(1))[0])
-        return operator_of(self.options, self.graph)
+        return self.architecture.training_operator(self)
 
     @cached_property
     def steps_per_epoch(self) -> int:
@@ -79,17 +89,17 @@ class TrainingPlan:
         if self.graph.x.ndim == 3:
             return self.examples.holding(part)
         rows = np.flatnonzero(self.examples.split[0] == part)
-        return rows if self.options.pooling else np.unique(self.graph.graph_of_node[rows])
+        return np.unique(self.graph.graph_of_node[rows]) if self.readout.per_node else rows
 
     @property
     def pooling_gain(self) -> float:
         """The optimiser sees a sum over a graph divided by this, the mean number of nodes."""
-        return self.graph.nodes / self.graph.graphs if self.options.pooling == "sum" else 1.0
+        return self.readout.typical_gain(self.graph)
 
     @property
     def stretch(self) -> float:
         """What pooling multiplies the bound by. That of a mean is to hold for graphs of any size."""
-        return self.operator.stretch if self.options.pooling == "sum" else 1.0
+        return self.operator.stretch if self.readout.grows_with_size else 1.0
 
     @property
     def pooling_factor(self) -> float:
@@ -98,9 +108,9 @@ class TrainingPlan:
 
     @cached_property
     def edge_scaling(self) -> Scaling | None:
-        """For an equilibrium's edge labels, from the edges at training nodes."""
+        """For an architecture that reads `edge_attr`, from the edges at training nodes."""
         edges = self.graph.edges
-        if self.options.architecture != "equilibrium" or edges.attr is None or not edges.attr.shape[1]:
+        if not self.architecture.reads_edge_attr or edges.attr is None or not edges.attr.shape[1]:
             return None
         seen = edges.attr[_training_nodes(self.examples, self.options).sum(axis=0)[edges.index].any(axis=0)]
         return fit_scaling(seen if len(seen) else np.zeros((1, seen.shape[1])), "raw", name="edge_attr", of="column")
@@ -216,7 +226,7 @@ def _training_nodes(examples: Examples, options: Options) -> Bools:
     """[S, N]"""
     graph = examples.graph
     split = examples.split if graph.x.ndim == 2 else snapshot_split(graph)
-    return np.asarray((split[:, graph.graph_of_node] if options.pooling else split) == TRAIN)
+    return np.asarray(readout_of(options).to_nodes(split, graph) == TRAIN)
 
 
 def _scale_inputs(examples: Examples, options: Options, warnings: list[str]) -> tuple[Scaling, Bools]:
@@ -263,14 +273,12 @@ def _check_classes(labels: Labels, training: Array, options: Options, warnings: 
 def _with_defence(options: Options, inputs: Scaling) -> Options:
     if options.defence is None:
         return options
-    if options.defence in ("smoothing", "rgcn") and options.task != "node_classification":
+    defence = DEFENCES[options.defence]
+    if defence.only_classifies and options.task != "node_classification":
         raise InputError(f'defence "{options.defence}" is for classes, but y holds numbers. Choose another defence.')
-    half = min(max(0.5 * inputs.typical_spread(), 2e-30), 1e30)
-    defaults = {"adversarial_epsilon": half / 2, "smoothing_noise": half, "jaccard_threshold": 0.0, "svd_rank": 50}
-    changes: dict[str, Any] = {"lipschitz_bound": None} if options.lipschitz_bound == "auto" else {}
-    if (own := DEFENCES[options.defence]) and getattr(options, own) is None:
-        changes[own] = defaults[own]
-    return replace(options, **changes)
+    if options.lipschitz_bound == "auto":
+        options = replace(options, lipschitz_bound=None)
+    return with_defaults(options, defence.default_strength(min(max(inputs.typical_spread(), 4e-30), 2e30)))
 
 
 def _operator_gain(graph: Graph, options: Options) -> float:

@@ -1,5 +1,6 @@
 """The task that a data set poses, and the options whose defaults follow from it."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -8,6 +9,7 @@ from lipcore.graph.graph import Graph
 from lipcore.graph.splits import splits_nodes
 from lipcore.models.input_layout import find_feature
 from lipcore.options.training import MOST_HOPS, SNAPSHOT_HIDDEN, Options
+from lipcore.registry import architecture_of
 
 _FORECAST_ONLY = ("window", "horizon", "target")
 _SNAPSHOTS_ONLY = ("per_node", "linear_path")
@@ -23,13 +25,13 @@ _GRAPH_BATCHES = 50
 
 
 def with_task(graph: Graph, options: Options) -> Options:
-    """Fills in all but the options of `Recipe`, those of a defence, and a `linear_path` that validation decides."""
+    """Fills in all but `Hyperparameters`, a defence's options, and a `linear_path` that validation decides."""
     task = _find_task(graph, options.task)
     if task != "forecast":
         _refuse(options, _FORECAST_ONLY, f'a forecast, but the task is "{task}". Set task to "forecast", or leave')
     if not task.startswith("graph"):
         _refuse(options, ("pooling",), f'one label per graph, but the task is "{task}". Send such a y, or leave')
-    options = _with_equilibrium(options) if options.architecture == "equilibrium" else options
+    options = with_defaults(options, architecture_of(options).default_options(options))
     needs_gcn = options.weights == "orthogonal" or options.activation == "maxmin"
     if graph.x.ndim == 2:
         return _for_one_snapshot(graph, replace(options, task=task), needs_gcn=needs_gcn)
@@ -59,7 +61,7 @@ def _for_one_snapshot(graph: Graph, options: Options, *, needs_gcn: bool) -> Opt
     pools = (options.task or "").startswith("graph")
     architecture = options.architecture or ("sage" if pools and not needs_gcn else "gcn")
     batch_size = options.batch_size
-    if pools or architecture == "equilibrium":
+    if pools or architecture_of(options).needs_mini_batches:
         batch_size = batch_size or max(_GRAPH_BATCH, graph.graphs // _GRAPH_BATCHES)
     elif graph.graphs == 1:
         _refuse(options, ("batch_size",), "snapshots or many graphs, but there is one of each. Leave")
@@ -74,13 +76,8 @@ def _for_one_snapshot(graph: Graph, options: Options, *, needs_gcn: bool) -> Opt
     )
 
 
-def _with_equilibrium(options: Options) -> Options:
-    usual: dict[str, Any] = {"solver": "lagrangian", "message_width": 24, "solver_steps": 20}
-    if options.solver != "fixed_point":
-        usual |= {"constraint_function": "abs", "state_learning_rate": 2e-4}
-    if options.lipschitz_bound is not None:
-        usual["contraction"] = 0.7
-    return replace(options, **{name: value for name, value in usual.items() if getattr(options, name) is None})
+def with_defaults(options: Options, defaults: Mapping[str, Any]) -> Options:
+    return replace(options, **{name: value for name, value in defaults.items() if getattr(options, name) is None})
 
 
 def _refuse(options: Options, names: tuple[str, ...], reason: str) -> None:

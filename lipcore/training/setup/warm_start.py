@@ -11,8 +11,8 @@ from lipcore.graph.arrays import Ints
 from lipcore.graph.graph import Graph
 from lipcore.models.matching import match
 from lipcore.models.model import Model, Units
-from lipcore.networks.layered import Layer, LayeredNetwork
-from lipcore.options.training import DEFENCES, Options
+from lipcore.options.training import Options
+from lipcore.registry import DEFENCES
 from lipcore.training.setup.plan import TrainingPlan, plan_training
 from lipcore.training.setup.scaling import Scaling
 
@@ -21,8 +21,6 @@ _SHAPE = (
     *("window", "horizon", "target", "pooling", "message_width"),
 )
 _CARRIED = ("weights", "input_scale", "output_scale", "trusted_features", "contraction", "solver", "defence")
-_OWN_ANSWERS = ("smoothing", "jaccard", "svd", "rgcn")
-"""These defences are part of how a model answers, and not only of how it was trained."""
 
 
 def changed(options: Options) -> dict[str, Any]:
@@ -35,12 +33,14 @@ def _continued(init: Model, graph: Graph, given: Mapping[str, Any]) -> Options:
     """The model's shape must stay. Its bound, units and kind of training stay unless `given` has others."""
     own = asdict(init.options)
     fixed = {name: own[name] for name in _SHAPE}
-    fixed |= {"per_node": init.nodes is not None, "linear_path": "linear_path" in getattr(init.network, "extras", ())}
+    fixed |= {"per_node": init.nodes is not None, "linear_path": init.network.has_linear_path}
     carried = [*_CARRIED, *["lipschitz_bound"] * (own["lipschitz_bound"] is not None)]
-    if own["defence"] in _OWN_ANSWERS or given.get("defence") == "rgcn":
+    before = DEFENCES.get(own["defence"])
+    after = DEFENCES.get(given.get("defence", own["defence"]))
+    if (before and before.changes_inference) or (after and after.rows_per_unit != init.options.rows_per_unit):
         fixed["defence"] = own["defence"]
-    if given.get("defence", own["defence"]) == own["defence"]:
-        carried += filter(None, [DEFENCES.get(own["defence"])])
+    if before is not None and after is before:
+        carried += before.own_options
     for name, value in fixed.items():
         asked = given.get(name)
         if asked is not None and (tuple(asked) if isinstance(asked, list) else asked) != value:
@@ -59,9 +59,8 @@ def plan_from(init: Model, graph: Graph, given: Mapping[str, Any]) -> TrainingPl
     if plan.examples.layout.clock and not init.clock:
         raise InputError("The data has timestamps, but the model in init reads no time of day. Leave timestamps out.")
     start = _reordered(init, matched.order, _outputs(init, plan))
-    first = start.network.layers[0] if isinstance(start.network, LayeredNetwork) else None
-    reads = list(first.weights.values()) if first else start.network.tensors[:2]
-    unread = np.all([(weight == 0).all(dim=0).numpy() for weight in reads], axis=0)
+    reads = start.network.input_weights
+    unread = np.all([(weight == 0).all(dim=0).numpy() for weight in reads], axis=0) if reads else False
     inputs = _with_offset(plan.inputs, start.input_units)
     outputs = _with_offset(plan.outputs, start.output_units)
     return replace(plan, start=start, inputs=inputs, outputs=outputs, dead=plan.dead & unread)
@@ -86,24 +85,9 @@ def _outputs(init: Model, plan: TrainingPlan) -> list[int]:
 
 def _reordered(model: Model, nodes: Ints, outputs: list[int]) -> Model:
     """Without its linear path and its input profile, which are fitted again."""
-
-    def by_node(table: Any) -> Any:
-        return table[nodes] if table is not None and table.ndim == 2 else table
-
-    def arranged(network: LayeredNetwork) -> LayeredNetwork:
-        *earlier, last = (Layer(layer.weights, by_node(layer.bias)) for layer in network.layers)
-        rows = [half + row for half in range(0, last.outputs, len(outputs)) for row in outputs]
-        last = Layer({hop: weight[rows] for hop, weight in last.weights.items()}, last.bias[..., rows])
-        gains = {"input_gain": by_node(network.input_gain), "output_gain": by_node(network.output_gain)}
-        constant = None if network.pooled_bias is None else network.pooled_bias[outputs]
-        return replace(network, layers=(*earlier, last), linear_path=None, pooled_bias=constant, **gains)
-
-    network = model.network
     return replace(
         model,
-        network=arranged(network)
-        if isinstance(network, LayeredNetwork)
-        else replace(network, readout=arranged(network.readout)),
+        network=model.network.reordered(nodes, outputs),
         input_units=model.input_units.at(nodes),
         output_units=model.output_units.at(nodes),
         input_profile=None,

@@ -8,7 +8,7 @@ from lipcore import AttackOptions, Options, attack, fit, predict, read_graph
 from lipcore.attacks import attacker
 from lipcore.attacks.plan import plan_attack
 from lipcore.attacks.surrogate import basis_of, surrogate_of
-from lipcore.networks.layered import CPU
+from lipcore.networks.base import CPU
 from tests.samples import communities
 
 GRAPH = communities() | {"directed": True}

@@ -10,7 +10,7 @@ from lipcore.attacks.plan import plan_attack
 from lipcore.attacks.surrogate import surrogate_of
 from lipcore.models.storage import from_bytes, to_bytes
 from lipcore.operators.low_rank import LowRankOperator
-from lipcore.options.training import DEFENCES
+from lipcore.registry import DEFENCES
 from tests.oracle import Dense, dense_adjacency
 from tests.samples import GRAPH_KINDS, communities, model_of, random_graph, random_model
 

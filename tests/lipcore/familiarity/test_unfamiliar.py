@@ -14,7 +14,7 @@ from lipcore import InputError, Options, fit, from_pyg, predict, read_graph
 from lipcore.familiarity import with_input_profile
 from lipcore.familiarity.detection import examine, screen
 from lipcore.inference.inputs import match_sent
-from lipcore.inference.predict import answer_together
+from lipcore.inference.predict import run_predictions
 from lipcore.inference.request import PredictionRequest
 from lipcore.models.model import function_hash
 from lipcore.models.storage import METADATA_KEY, from_bytes, to_bytes
@@ -146,8 +146,8 @@ def test_missing_readings_are_no_evidence_and_hide_nothing():
 def test_requests_that_are_answered_together_keep_their_own_findings():
     inputs = [SPEEDS[-4:], 1.6 * SPEEDS[-4:], with_reading(SPEEDS[-4:], np.s_[0, 3], 0)]
     graphs = [read_graph({"x": x, **ring(24), "directed": True}) for x in inputs]
-    questions = [PredictionRequest(match_sent(road_model(), graph), {}) for graph in graphs]
-    answers = answer_together(questions, torch.device("cpu"))
+    requests = [PredictionRequest(match_sent(road_model(), graph), {}) for graph in graphs]
+    answers = run_predictions(requests, torch.device("cpu"))
     assert [one.unfamiliar for one in answers] == [False, True, False]
     assert [one.unfamiliar_nodes for one in answers] == [ask_roads(x).unfamiliar_nodes for x in inputs]
 

@@ -1,4 +1,4 @@
-"""The quicker ways to an answer: inputs in a batch, a question asked again, and rows in blocks."""
+"""The quicker ways to an answer: inputs in a batch, a request asked again, and rows in blocks."""
 
 from dataclasses import replace
 
@@ -9,17 +9,17 @@ import torch
 from lipcore import predict, read_graph
 from lipcore.certification.rounding import forward
 from lipcore.graph.nodes import with_readings
-from lipcore.inference.predict import answer, answer_together, goes_together
+from lipcore.inference.predict import run_prediction, run_predictions
 from lipcore.inference.request import PredictionRequest
 from lipcore.models.matching import match
 from lipcore.models.storage import to_bytes
-from lipcore.networks.layered import CPU
+from lipcore.networks.base import CPU
 from tests.oracle import Dense
 from tests.samples import GRAPH_KINDS, random_case, random_graph, random_model
 
 
-def again(question, graph, x, **fields):
-    return question.about(match(question.matched.model, *with_readings(graph, {"x": x, **fields})))
+def again(request, graph, x, **fields):
+    return request.with_input(match(request.matched.model, *with_readings(graph, {"x": x, **fields})))
 
 
 @pytest.mark.parametrize("seed", range(15))
@@ -30,9 +30,9 @@ def test_each_answer_of_a_batch_is_its_own_and_holds_the_extremes(seed):
     asked = {"tolerance": {"absolute": 0.2} if seed % 4 else {"l2": 0.2}, "tighten": False}
     first = PredictionRequest(match(model, graph), asked)
     xs = np.random.default_rng(seed).normal(size=(3, *graph.x.shape)) * np.array([1, 1e6, 1])[:, None, None]
-    questions = [again(first, graph, x) for x in xs]
-    assert all(map(goes_together, questions))
-    for x, result in zip(xs, answer_together(questions, CPU), strict=True):
+    requests = [again(first, graph, x) for x in xs]
+    assert all(one.can_share_a_batch for one in requests)
+    for x, result in zip(xs, run_predictions(requests, CPU), strict=True):
         # A relative tolerance of 0 adds nothing, but takes the way for one input at a time.
         single = {"tolerance": asked["tolerance"] | ({"relative": 0} if seed % 4 else {})}
         alone = predict(model, document | {"x": x}, **asked | single)
@@ -52,13 +52,13 @@ def test_a_question_is_asked_again_only_where_just_the_readings_differ():
     first = PredictionRequest(
         match(model, graph), {"nodes": [0], "tolerance": {"absolute": 1, "faulty_range": [-9, 9]}}
     )
-    narrow = answer(first, CPU)
+    narrow = run_prediction(first, CPU)
     assert again(first, graph, x, node_ids=ids[::-1]) is None and again(first, graph, np.stack([x, x])) is None
     assert again(first, read_graph({"x": x, "edges": [], "node_ids": ids}), x) is None
-    assert first.about(match(replace(model), graph)) is None
+    assert first.with_input(match(replace(model), graph)) is None
     gaps = again(first, graph, x, missing=np.ones(x.shape, bool))
-    wide = answer(gaps, CPU)
-    assert not goes_together(gaps) and (wide.upper - wide.lower > narrow.upper - narrow.lower).all()
+    wide = run_prediction(gaps, CPU)
+    assert not gaps.can_share_a_batch and (wide.upper - wide.lower > narrow.upper - narrow.lower).all()
 
 
 @pytest.mark.parametrize("seed", range(10))

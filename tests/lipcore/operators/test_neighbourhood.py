@@ -1,4 +1,4 @@
-"""A question about a few nodes is answered on their neighbourhood, as the whole graph would answer it."""
+"""A request about a few nodes is answered on their neighbourhood, as the whole graph would answer it."""
 
 import tracemalloc
 from dataclasses import replace
@@ -32,7 +32,7 @@ def case(seed):
     document = {"x": random.normal(size=(NODES, 3)).tolist(), "edges": edges, "directed": seed % 2 == 1}
     options = {"activation": ACTIVATION_NAMES[seed % 6], "architecture": ("gcn", "sage", "poly")[seed // 2 % 3]}
     model = random_model(random, size=0.7, depth=1 if options["architecture"] == "poly" else 1 + seed % 3, **options)
-    assert PredictionRequest(match(model, read_graph(document)), {"nodes": ASKED}).part.nodes < NODES
+    assert PredictionRequest(match(model, read_graph(document)), {"nodes": ASKED}).neighbourhood.nodes < NODES
     return document, model
 
 

@@ -2,7 +2,6 @@
 
 import json
 from concurrent.futures import ThreadPoolExecutor, as_completed
-from types import SimpleNamespace
 
 import anyio
 import numpy as np
@@ -12,6 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from lipcore import Graph, InputError, Options, read_files
+from lipcore.certification.layered import LayeredCertifier
 from lipcore.errors import TooLargeError
 from lipcore.graph.caps import UNLIMITED
 from lipcore.graph.document import from_document
@@ -62,8 +62,7 @@ def test_files_are_held_to_each_setting(name, value):
 
 
 def test_a_million_nodes_and_ten_million_edges_fit(monkeypatch):
-    whole_graph = SimpleNamespace(part=None, rows=range(10**6), ends=[0], tolerance=None, explain=False, tighten=False)
-    monkeypatch.setattr(admission, "Question", lambda *_: whole_graph)
+    monkeypatch.setattr(LayeredCertifier, "bound", 1.0)  # To prove it would build the operator.
 
     def zeros(*shape):
         return np.broadcast_to(np.float32(0), shape)

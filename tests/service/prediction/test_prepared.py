@@ -1,4 +1,4 @@
-"""A question that is asked again skips its preparation, but no check and no look-up."""
+"""A request that is asked again skips its preparation, but no check and no look-up."""
 
 import asyncio
 from concurrent.futures import ThreadPoolExecutor
@@ -86,15 +86,17 @@ def test_nothing_large_is_kept(alone, stored, sent, kept):
 def test_one_bad_input_does_not_fail_its_batch(monkeypatch):
     model = model_of([({1: [[1e30]]}, [0])] * 6, classify=False)
     graph = read_graph({"x": [[0.0]], "edges": []})
-    kept = standing.Standing(graph, PredictionRequest(match(model, graph), {"tolerance": TOLERANCE, "tighten": False}))
+    kept = standing.PreparedRequest(
+        graph, PredictionRequest(match(model, graph), {"tolerance": TOLERANCE, "tighten": False})
+    )
     sizes = []
-    real = standing.answer_together
+    real = standing.run_predictions
     monkeypatch.setattr(
-        standing, "answer_together", lambda batch, device: sizes.append(len(batch)) or real(batch, device)
+        standing, "run_predictions", lambda batch, device: sizes.append(len(batch)) or real(batch, device)
     )
 
     async def together():
-        asked = (kept.question.about(match(model, *with_readings(graph, {"x": [[x]]}))) for x in (1, 1e38, 2))
+        asked = (kept.request.with_input(match(model, *with_readings(graph, {"x": [[x]]}))) for x in (1, 1e38, 2))
         return await asyncio.gather(*map(kept.answer, asked), return_exceptions=True)
 
     one, bad, two = asyncio.run(together())

@@ -8,11 +8,11 @@ import pytest
 import safetensors.numpy
 
 from lipcore import InputError, Options, certify, fit, read_graph
-from lipcore.certification.certificate import certify_unseen
-from lipcore.inference.predict import answer
+from lipcore.certification.certify import certify_unseen
+from lipcore.inference.predict import run_prediction
 from lipcore.models.matching import match
 from lipcore.models.storage import to_bytes
-from lipcore.networks.layered import CPU
+from lipcore.networks.base import CPU
 from service.http.uploads import read_description, read_model
 from service.limits import admission
 from tests.damage import BOTH, changed, changed_bytes, changed_tensors, outcomes
@@ -32,7 +32,7 @@ def used(model, graph):
         json.dumps(asdict(certify_unseen(model)), allow_nan=False, ensure_ascii=False).encode()
     asked = {"tolerance": {"absolute": 1}}
     with admission.predicting(match(model, graph), asked, LIMITS) as admitted:
-        result = answer(admitted.question, CPU)
+        result = run_prediction(admitted.request, CPU)
     assert (result.lower <= result.upper).all()
     json.dumps([model.classes, model.output_names, result.warnings], ensure_ascii=False).encode()
 

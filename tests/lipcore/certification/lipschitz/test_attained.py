@@ -31,6 +31,6 @@ def test_the_narrow_search_reaches_as_far_as_one_over_all_columns(architecture, 
     graph = wide_graph()
     options = Options(architecture=architecture, hidden=(4, 4), activation=activation, lipschitz_bound=2, epochs=20)
     model = fit(graph, options)
-    monkeypatch.setattr(attained, "seen_basis", lambda _: None)
+    monkeypatch.setattr(attained, "input_basis", lambda _: None)
     whole = certify(model, graph)
     assert 0.99 * whole.attained <= model.training.attained <= whole.lipschitz_bound

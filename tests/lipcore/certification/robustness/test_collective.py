@@ -6,10 +6,10 @@ import torch
 from scipy.optimize import minimize, nnls
 
 from lipcore import read_graph
+from lipcore.certification.certifier import certifier_for
 from lipcore.certification.robustness.budget import BudgetBounds
 from lipcore.certification.robustness.collective import Hinge, hinge_bound, most_flips
 from lipcore.certification.robustness.influence import Influence
-from lipcore.inference.forward import serve
 from lipcore.models.storage import to_bytes
 from lipcore.operators.cache import operator_for
 from lipcore.operators.sparse import Normalisation
@@ -70,7 +70,7 @@ def test_the_hinge_bound_holds_for_any_proposal_and_matches_its_formula(seed):
 
 def exposure_of(model, document, norm="l2", sources=None):
     graph = read_graph(document)
-    proof = serve(model, graph, graph.x, device=torch.device("cpu")).proof
+    proof = certifier_for(model, graph).evaluate(graph.x, torch.device("cpu")).proof
     nodes = np.arange(graph.nodes)
     return BudgetBounds(**vars(proof), sources=nodes if sources is None else sources, targets=nodes, norm=norm)
 

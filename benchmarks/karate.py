@@ -24,7 +24,7 @@ _STYLES = (("#0072b2", "o"), ("#e69f00", "s"), ("#009e73", "^"), ("#cc79a7", "D"
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--plot", type=Path, default=Path("docs/karate.png"))
+    parser.add_argument("--plot", type=Path, default=Path("docs/images/karate.png"))
     plot = parser.parse_args().plot
     club = KarateClub()[0]
     y = club.y.numpy()

@@ -1,4 +1,4 @@
-"""The Python client and the `lipserve` command. docs/client.md lists the public names.
+"""The Python client and the `lipserve` command. docs/reference/client.md lists the public names.
 
 They load on first use, so that the command starts quickly. Nothing here loads torch.
 """

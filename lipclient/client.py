@@ -1,4 +1,4 @@
-"""The client. docs/client.md shows it in use."""
+"""The client. docs/reference/client.md shows it in use."""
 
 import io
 import json

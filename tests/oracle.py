@@ -42,7 +42,7 @@ def dense_operator(document, aggregation, self_loops):
 
 @dataclass
 class Dense:
-    """A weights file on one graph, by the formula in docs/storage.md."""
+    """A weights file on one graph, by the formula in docs/reference/storage.md."""
 
     tensors: dict
     options: dict

@@ -63,5 +63,5 @@ def reference_page() -> str:
 
 if __name__ == "__main__":
     Path("openapi/openapi.json").write_text(json.dumps(create_app().openapi(), indent=2, ensure_ascii=False) + "\n")
-    Path("docs/reference.md").write_text(reference_page())
+    Path("docs/reference/options.md").write_text(reference_page())
     Path("lipclient/options.py").write_text(client_types())

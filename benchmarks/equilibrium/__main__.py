@@ -34,7 +34,7 @@ def main() -> None:
     parser.add_argument("--datasets", nargs="*", default=list(PUBLISHED), help="with none, only the page is written")
     parser.add_argument("--processes", type=int, default=1, help="models at once, each on one thread")
     parser.add_argument("--results", type=Path, default=Path("benchmarks/equilibrium/results.jsonl"))
-    parser.add_argument("--page", type=Path, default=Path("docs/equilibrium-results.md"))
+    parser.add_argument("--page", type=Path, default=Path("docs/results/equilibrium-results.md"))
     arguments = parser.parse_args()
     done = {Cell(**{one.name: row[one.name] for one in fields(Cell)}) for row in read_rows(arguments.results)}
     jobs = [partial(measure, cell, arguments.data) for cell in cells(arguments.datasets) if cell not in done]

@@ -25,7 +25,7 @@ def main() -> None:
     parser.add_argument("--processes", type=int, default=1, help="each has one thread")
     parser.add_argument("--device", default="auto")
     parser.add_argument("--results", type=Path, default=Path("benchmarks/paper/results.jsonl"))
-    parser.add_argument("--page", type=Path, default=Path("docs/comparison.md"), help="its plots go beside it")
+    parser.add_argument("--page", type=Path, default=Path("docs/results/comparison.md"), help="its plots go beside it")
     parser.add_argument("--only-report", action="store_true", help="write the page from the cells measured so far")
     arguments = parser.parse_args()
     done = read_results(arguments.results)

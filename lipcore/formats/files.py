@@ -1,4 +1,4 @@
-"""Users' own files to a checked graph. docs/files.md describes them."""
+"""Users' own files to a checked graph. docs/how-to/files.md describes them."""
 
 from os import PathLike
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""A checked graph in a safetensors file, and its coordinates in another. docs/storage.md describes the formats."""
+"""A checked graph and its coordinates as safetensors files. docs/reference/storage.md describes the formats."""
 
 import json
 from pathlib import Path

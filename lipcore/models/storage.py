@@ -1,4 +1,4 @@
-"""Models as safetensors files. docs/storage.md describes the format."""
+"""Models as safetensors files. docs/reference/storage.md describes the format."""
 
 import json
 import os

@@ -6,7 +6,7 @@ With m layers, s the activation's slope and μ ≥ ‖M‖:
     product    s^(m−1) ∏_i Σ_k μ^k ‖W_ik‖          for every activation
 
 Trusted columns are left out, gains cannot raise either, and a linear path D adds ‖D‖ to both.
-They hold for the stored weights in exact arithmetic. docs/certificates.md has the proofs.
+They hold for the stored weights in exact arithmetic. docs/theory/certificates.md has the proofs.
 """
 
 import math

@@ -88,7 +88,7 @@ def test_a_long_table_obeys_the_body_limit(http):
 
 def test_the_example_in_the_manual(http, program, tmp_path):
     program("curl")
-    page = (ROOT / "docs/files.md").read_text()
+    page = (ROOT / "docs/how-to/files.md").read_text()
     script, shown = (re.search(f"```{language}\n(.*?)```", page, re.DOTALL)[1] for language in ("sh", "json"))
     script = script.replace("http://127.0.0.1:8000", str(http.base_url))
     answer = json.loads(subprocess.check_output(["sh", "-ec", script], cwd=tmp_path, text=True, timeout=60))

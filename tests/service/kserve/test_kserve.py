@@ -328,6 +328,6 @@ def test_no_tensor_under_any_name_is_a_500(http, trained, data):
 
 def test_the_examples_work(http, trained, monkeypatch, capsys):
     monkeypatch.chdir(ROOT)
-    code = re.search("```python\n(.*?)```", (ROOT / "docs/kserve.md").read_text(), re.DOTALL)[1]
+    code = re.search("```python\n(.*?)```", (ROOT / "docs/how-to/kserve.md").read_text(), re.DOTALL)[1]
     exec(code.replace("8000", str(http.base_url.port)), {})
     assert capsys.readouterr().out.startswith("[b'jam' b'free']")

@@ -8,13 +8,18 @@ from lipcore import AttackOptions, InputError, Options, attack, certify, fit, pr
 from lipcore.device import choose_device
 from lipcore.models.storage import to_bytes
 from lipcore.registry import DEFENCES
-from lipcore.training.cuda import kernels, replay
+from lipcore.training.cuda import SETTING, kernels, replay
 from lipcore.training.cuda.projected import SOURCE
 from tests.lipcore.training.steps import SHAPES, assert_same_steps
 from tests.oracle import Dense
 from tests.samples import GRAPH_KINDS, communities, molecules, random_graph, random_model
 
 on_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="PyTorch sees no GPU.")
+
+
+@pytest.fixture(params=["0", "1"], ids=["plain torch", "custom kernels"])
+def both_paths(request, monkeypatch):
+    monkeypatch.setenv(SETTING, request.param)
 
 
 def test_the_device_is_chosen_by_itself():
@@ -70,6 +75,7 @@ def test_cuda_serves_the_same_numbers_even_with_tf32_on(seed):
     "options",
     [{"weights": "signed"}, {"weights": "nonnegative"}, {"weights": "orthogonal"}, {"lipschitz_bound": "auto"}],
 )
+@pytest.mark.usefixtures("both_paths")
 def test_cuda_trains_under_the_bound(options):
     graph = communities() | {"directed": True}
     model = fit(graph, Options(**{"lipschitz_bound": 5, "epochs": 120} | options), device="cuda")
@@ -81,6 +87,7 @@ def test_cuda_trains_under_the_bound(options):
 
 @on_gpu
 @pytest.mark.parametrize("defence", [None, *DEFENCES])
+@pytest.mark.usefixtures("both_paths")
 def test_cuda_trains_and_attacks_each_defence(defence):
     graph = communities()
     model = fit(graph, Options(defence=defence, lipschitz_bound=None, epochs=100), device="cuda")
@@ -96,6 +103,7 @@ def test_cuda_trains_and_attacks_each_defence(defence):
 @pytest.mark.parametrize(
     "options", [{}, {"architecture": "equilibrium"}, {"architecture": "equilibrium", "solver": "fixed_point"}]
 )
+@pytest.mark.usefixtures("both_paths")
 def test_cuda_trains_and_attacks_graph_tasks_and_equilibria(options):
     graph = molecules()
     model = fit(graph, Options(lipschitz_bound=50, epochs=30, batch_size=12, **options), device="cuda")
@@ -126,6 +134,7 @@ def test_epochs_replay_a_graph_with_no_synchronisation_and_follow_the_cpu(option
             torch.cuda.set_sync_debug_mode("default")
             replayed.append(self._graph is not None)
 
+    monkeypatch.setenv(SETTING, "1")
     monkeypatch.setattr(replay.Replay, "queue", strictly)
     monkeypatch.setattr(replay, "STRETCH", 5)
     options = Options(lipschitz_bound=2, hidden=[4, 4], epochs=14, **options)

@@ -11,7 +11,7 @@ from lipcore.graph.arrays import Array
 from lipcore.numerics.adam import Adam
 from lipcore.training.constraints import dfb
 from lipcore.training.constraints.projected import DFB_ITERATIONS, DFB_TOLERANCE, NEAR_LIMIT, ProjectedWeights
-from lipcore.training.cuda import kernels
+from lipcore.training.cuda import kernels, kernels_enabled
 from lipcore.training.setup.hyperparameters import Hyperparameters
 from lipcore.training.setup.plan import TrainingPlan
 
@@ -27,9 +27,10 @@ _WIDEST = 512
 
 
 def projected_weights(plan: TrainingPlan, hyperparameters: Hyperparameters, device: torch.device) -> ProjectedWeights:
+    """`ProjectedOnDevice` if the kernels are enabled and the layers are small enough. Otherwise `ProjectedWeights`."""
     inputs = plan.examples.layout.columns
     small = plan.labels.outputs <= _MOST_OUTPUTS and max(inputs, *hyperparameters.hidden, 0) <= _WIDEST
-    if small and all(min(width, inputs) <= _MOST_SIDE for width in hyperparameters.hidden):
+    if kernels_enabled() and small and all(min(width, inputs) <= _MOST_SIDE for width in hyperparameters.hidden):
         launch = kernels.kernels_of(SOURCE, device)
         if launch is not None:
             return ProjectedOnDevice(plan, hyperparameters, device, launch)

@@ -14,6 +14,7 @@ from torch import Tensor
 
 from lipcore.numerics.adam import Adam
 from lipcore.training.constraints.base import TrainableWeights
+from lipcore.training.cuda import kernels_enabled
 from lipcore.training.objectives.full_batch import Objective
 
 STRETCH = 25
@@ -27,7 +28,9 @@ _log = logging.getLogger(__name__)
 
 def replays(objective: Objective, weights: TrainableWeights) -> bool:
     """Other objectives draw batches or noise, or keep a state of their own."""
-    return objective.device.type == "cuda" and type(objective) is Objective and weights.gauge() is not None
+    if not kernels_enabled() or objective.device.type != "cuda":
+        return False
+    return type(objective) is Objective and weights.gauge() is not None
 
 
 @cache

@@ -10,7 +10,7 @@ import torch
 
 from lipcore import Options, TrainingError, fit
 from lipcore.numerics.adam import Adam, Group
-from lipcore.training.cuda import kernels, replay
+from lipcore.training.cuda import SETTING, kernels, replay
 from lipcore.training.cuda.projected import SOURCE, ProjectedOnDevice
 from lipcore.training.loop import new_weights
 from lipcore.training.objectives.full_batch import Objective
@@ -42,11 +42,28 @@ def on_threads(program, tmp_path_factory):
 @pytest.fixture
 def like_a_gpu(on_threads, monkeypatch):
     def begin():
+        monkeypatch.setenv(SETTING, "1")
         monkeypatch.setattr(kernels, "kernels_of", lambda *_: on_threads(1))
         monkeypatch.setattr(replay, "replays", lambda *_: True)
         monkeypatch.setattr(replay, "STRETCH", 4)
 
     return begin
+
+
+@pytest.mark.parametrize(("value", "enabled"), [(None, False), ("", False), ("0", False), ("1", True), ("True", True)])
+def test_kernels_and_cuda_graphs_are_used_only_if_the_setting_is_on(value, enabled, monkeypatch):
+    monkeypatch.delenv(SETTING, raising=False)
+    if value is not None:
+        monkeypatch.setenv(SETTING, value)
+    monkeypatch.setattr(kernels, "kernels_of", lambda *_: lambda *_: None)
+    plan = plan_training(GRAPH, Options(lipschitz_bound=1))
+    objective = Objective(plan, CPU)
+    projected = new_weights(objective, hyperparameters_for(plan, "signed"))
+    orthogonal = new_weights(objective, hyperparameters_for(plan, "orthogonal"))
+    assert isinstance(projected, ProjectedOnDevice) == enabled
+    assert not replay.replays(objective, orthogonal)
+    objective.device = torch.device("cuda")
+    assert replay.replays(objective, orthogonal) == enabled
 
 
 @pytest.mark.parametrize(("shape", "threads"), [*((shape, 1) for shape in SHAPES), ("sage", 3)])
@@ -83,6 +100,7 @@ def test_a_stretch_stops_early_and_tells_of_divergence(like_a_gpu, monkeypatch):
 @pytest.mark.parametrize("options", [{}, {"architecture": "sage", "activation": "tanh"}, {"weights": "orthogonal"}])
 def test_an_epoch_asks_for_no_value_and_leaves_no_tensor_on_the_host(options, monkeypatch):
     """Tensors on the meta device have no values, and do not mix with those on the CPU."""
+    monkeypatch.setenv(SETTING, "1")
     monkeypatch.setattr(kernels, "kernels_of", lambda *_: lambda *_: None)
     monkeypatch.setattr(ProjectedOnDevice, "constrain", lambda self, limit: setattr(self, "limit", limit))
     monkeypatch.setattr(torch, "_fused_adam_", lambda *_, **__: None)  # It has no meta kernel.

@@ -47,6 +47,9 @@ class Settings(Limits):
         pattern=f"^{_DEVICE}(,{_DEVICE})*$",
         description="Where a worker trains: `auto`, `cpu`, `cuda` or `cuda:N`. `up` takes several, with commas.",
     )
+    cuda_kernels: bool = Field(
+        default=False, description="Use custom CUDA kernels and CUDA graphs in training. No GPU has run them yet."
+    )
     workers: int = Field(default=1, ge=1, le=64, description="How many workers `lipserve up` starts for each device.")
     api_processes: int = Field(default=1, ge=1, le=64, description="How many API processes share the port.")
     threads: int | None = Field(
@@ -117,11 +120,14 @@ class Settings(Limits):
         return self.redis_url
 
     def environment(self) -> dict[str, str]:
-        """The environment for a child process that is to have these settings."""
+        """The environment for a child process that is to have these settings.
+
+        This is also how `cuda_kernels` reaches a job, since lipcore reads LIPSERVE_CUDA_KERNELS itself.
+        """
         values = self.model_dump(exclude_none=True) | {"data_dir": self.data_dir.resolve()}
         threads = {"OMP_NUM_THREADS": str(self.compute_threads), "OPENBLAS_NUM_THREADS": "1"}
-        own = {_PREFIX + name.upper(): str(value) for name, value in values.items()}
-        return {**threads, **KEPT_MEMORY, **os.environ, **own}
+        variables = {_PREFIX + name.upper(): str(value) for name, value in values.items()}
+        return {**threads, **KEPT_MEMORY, **os.environ, **variables}
 
 
 def read_settings(**flags: Any) -> Settings:

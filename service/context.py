@@ -95,16 +95,6 @@ class Context:
         """Certificates get signed, so nothing in one is taken from an uploaded file's own record."""
         return certify(model, self.graph(dataset), device="cpu") if dataset else certify_unseen(model)
 
-    def naming(self, form: dict[str, Any]) -> tuple[str | None, bool]:
-        """The checked `name` and `promote`."""
-        name = form.get("name")
-        promote = form.get("promote", False)
-        if name is not None and self.models.is_id(name):
-            raise InputError(f"name is '{name}', which has the form of a model's id. Choose another name.")
-        if promote and name is None:
-            raise InputError("promote is true, but there is no name to promote the model under. Add a name.")
-        return name, promote
-
     def graph(self, dataset: str) -> Graph:
         if not self.datasets.has(dataset):
             raise self.datasets.missing(dataset)
@@ -116,19 +106,6 @@ class Context:
         if coordinates is not None:
             return draw(graph, coordinates)
         return self.loaded.layouts.get((self.datasets, dataset), lambda: draw(graph, None))
-
-    def dataset_of(self, identifier: str) -> str:
-        """The one that a model was trained on, or imported with."""
-        dataset: str | None = self.models.record(identifier)["dataset"]
-        if dataset is None:
-            raise InputError(
-                f"The model {identifier} was imported without a data set, so it has no graph of its own. Name one "
-                "with dataset, or import it again with one."
-            )
-        return dataset
-
-    def training_graph(self, identifier: str) -> Graph:
-        return self.graph(self.dataset_of(identifier))
 
     async def compute(self, work: Callable[[], _Result]) -> _Result:
         """Run heavy work off the event loop, and apart from the threads that answer quick requests."""

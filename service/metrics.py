@@ -12,6 +12,7 @@ from prometheus_client.registry import Collector
 from redis import RedisError
 
 from worker.devices import WorkerDevice
+from worker.jobs.kinds import JOB_KINDS
 from worker.jobs.store import FINAL_STATUSES, JobStore
 
 SHARED_FOLDER = "PROMETHEUS_MULTIPROC_DIR"
@@ -52,7 +53,7 @@ class _Jobs(Collector):
             yield GaugeMetricFamily("lipserve_live_workers", "Workers that answer.", len(workers))
             yield from _device_metrics(workers)
             ended = CounterMetricFamily("lipserve_jobs", "Jobs that have ended.", labels=["kind", "status"])
-            for kind in ("train", "attack"):
+            for kind in JOB_KINDS:
                 for status in sorted(FINAL_STATUSES):
                     ended.add_metric([kind, status], int(outcomes.get(f"{kind} {status}", 0)))
             yield ended

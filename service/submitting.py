@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Annotated, Any
 
@@ -13,8 +12,10 @@ from lipcore import InputError
 from lipcore.errors import show
 from service.context import Context, Shared
 from service.http.bodies import Body
+from service.http.fields import Form, read_form
 from worker import logs
 from worker.errors import BusyError
+from worker.jobs.kinds.base import JobKind
 
 Document = dict[str, Any]
 
@@ -35,35 +36,35 @@ class Submission:
     key: str | None
     response: Response
 
-    async def queue(self, kind: str, body: Body, check: Callable[[Document, Context], Document]) -> Document:
-        """`check` turns the body into the job's request, or refuses it."""
-        job = await self.context.store(lambda: self._queue(kind, body.job_request(), check))
+    async def queue(self, kind: JobKind, fields: Form, body: Body) -> Document:
+        """Check the body against `fields`, have `kind` plan the job, and queue it. Returns the job."""
+        job = await self.context.store(lambda: self._queue(kind, fields, body.job_request()))
         self.response.headers["Location"] = f"/jobs/{job['id']}"
         return job
 
-    def _queue(self, kind: str, document: Document, check: Callable[[Document, Context], Document]) -> Document:
+    def _queue(self, kind: JobKind, fields: Form, document: Document) -> Document:
         context = self.context
-        fingerprint = self.key and _fingerprint(kind, document)
+        fingerprint = self.key and _fingerprint(kind.name, document)
         if self.key:
             with context.folder.locked():
-                if job := self._earlier(fingerprint):
+                if job := self._replayed_job(fingerprint):
                     return job
-        _check_length(context, context.jobs.waiting())
-        request = check(document, context)
+        _check_queue_length(context, context.jobs.waiting())
+        request = kind.plan(read_form(fields, document), context, context.settings)
         with context.folder.locked():
             # Another request may have come first, or deleted what this one needs.
-            if job := self._earlier(fingerprint):
+            if job := self._replayed_job(fingerprint):
                 return job
-            _check_length(context, context.jobs.waiting())
+            _check_queue_length(context, context.jobs.waiting())
             context.datasets.record(request["dataset"])
             if "model" in request:
                 context.models.record(request["model"])
             notes = {"request_id": logs.request_id.get(), "idempotency": self.key, "fingerprint": fingerprint}
-            job = context.tickets.create(kind, request, **notes)
+            job = context.tickets.create(kind.name, request, **notes)
         context.broker.send(job["id"])
         return job
 
-    def _earlier(self, fingerprint: str | None) -> Document | None:
+    def _replayed_job(self, fingerprint: str | None) -> Document | None:
         jobs = self.context.jobs
         if self.key is None or (job := self.context.tickets.made_with(self.key)) is None:
             return None
@@ -77,7 +78,7 @@ class Submission:
 
 
 def _fingerprint(kind: str, document: Document) -> str:
-    """Spaces and the order of fields do not count."""
+    """A hash of the request, in which spaces and the order of fields do not count."""
     try:
         text = orjson.dumps(document, option=orjson.OPT_SORT_KEYS)
     except TypeError:  # A whole number past 64 bits, broken Unicode, or deep nesting.
@@ -85,7 +86,7 @@ def _fingerprint(kind: str, document: Document) -> str:
     return hashlib.sha256(kind.encode() + text).hexdigest()
 
 
-def _check_length(context: Context, waiting: int) -> None:
+def _check_queue_length(context: Context, waiting: int) -> None:
     if waiting >= (limit := context.settings.max_queued_jobs):
         raise BusyError(
             f"{waiting:,} jobs are waiting, and the limit is {limit:,}. Try again when some have started, cancel "
@@ -95,7 +96,7 @@ def _check_length(context: Context, waiting: int) -> None:
 
 
 def _submission(context: Shared, response: Response, key: _Key = None) -> Submission:
-    """Asks Redis before the body is read, so that its silence is told at once."""
+    """Calls Redis before the body is read, so that a client does not upload a graph only to get a 503."""
     context.jobs.waiting()
     return Submission(context, key, response)
 

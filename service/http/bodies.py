@@ -22,9 +22,10 @@ from service.http.garbage_collection import full_collections_postponed
 from service.http.parsing import parse_json
 from service.http.readings import STAND_IN, cut_out_readings
 from service.http.scanning import MOST_GROWTH, TooDeepError, check_json
-from service.limits.caps import cap, caps_for
+from service.limits.caps import caps_for
 from service.limits.memory_gate import MemoryGate, busy
 from worker.config.limits import Limits
+from worker.costs import cap
 
 NPZ = "application/x-npz"
 FORM = "multipart/form-data"

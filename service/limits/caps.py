@@ -2,13 +2,12 @@
 
 from lipcore.graph.caps import Cap, Caps
 from worker.config.limits import Limits
+from worker.costs import cap
+
+__all__ = ["cap", "caps_for"]
 
 _ALWAYS_UNPACKED = 2**27
 """Constant columns pack a thousandfold, and up to this size that does no harm."""
-
-
-def cap(limits: Limits, name: str) -> Cap:
-    return Cap(getattr(limits, name), f"LIPSERVE_{name.upper()}")
 
 
 def caps_for(limits: Limits, sent: int = 0) -> Caps:

@@ -41,7 +41,7 @@ def predict(
         warnings += tuple(guesses)
     elif upload:
         warnings += tuple(predict_files.unread_options(upload))
-    dataset = None if "graph" in form else form.get("dataset") or context.dataset_of(identifier)
+    dataset = None if "graph" in form else form.get("dataset") or context.models.dataset_of(identifier)
     graph = None if dataset is None else context.graph(dataset)
     matched = _read_input(model, graph, form)
     latest = {} if form.keys() & {"graph", "dataset", "x"} else {"snapshot": -1}
@@ -65,7 +65,7 @@ async def predict_again(context: Context, form: dict[str, Any], warnings: tuple[
     if (sent := _describe(form)) is None:
         return None
     identifier = context.models.resolve(form["model"])
-    dataset = form.get("dataset") or context.dataset_of(identifier)
+    dataset = form.get("dataset") or context.models.dataset_of(identifier)
     standing = context.standing.find((context.models, identifier, dataset, sent))
     if standing is None or not context.datasets.has(dataset):
         return None
@@ -108,7 +108,7 @@ def _with_input_files(
     if whole and "dataset" in form:
         raise InputError("The request has both dataset and a file of edges or a grid. Send only one of them.")
     model = context.model(identifier)
-    stored = None if whole else context.graph(form.get("dataset") or context.dataset_of(identifier))
+    stored = None if whole else context.graph(form.get("dataset") or context.models.dataset_of(identifier))
     fields, guesses = predict_files.input_fields(upload, model, stored)
     latest = {"snapshot": -1} if model.options.window and not whole else {}
     return latest | form | fields, guesses

@@ -71,7 +71,7 @@ def _read_parts(parts: list[tuple[str, bytes]], context: Context) -> dict[str, A
 
 
 def _store(context: Context, form: dict[str, Any]) -> dict[str, Any]:
-    (name, promote) = context.naming(form)
+    name, promote = context.models.read_naming(form)
     dataset = form.get("dataset")
     content = form["weights"]
     model = read_model(content, form.get("description"), context.settings)

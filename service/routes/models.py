@@ -50,7 +50,7 @@ def get_weights(model: Reference, context: Shared) -> Response:
 def get_split(model: Reference, context: Shared) -> Any:
     """The nodes or snapshots behind each of the model's metrics."""
     identifier = context.models.resolve(model)
-    parts = split_of(context.model(identifier), context.training_graph(identifier))
+    parts = split_of(context.model(identifier), context.graph(context.models.dataset_of(identifier)))
     return {name: nodes.tolist() for name, nodes in parts.items()}
 
 

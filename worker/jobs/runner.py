@@ -17,15 +17,13 @@ from lipcore.device import choose_device
 from worker import logs
 from worker.config.settings import Settings, read_settings
 from worker.errors import ServiceError
-from worker.jobs.attempt import Attempt
-from worker.jobs.kinds.attack import run_attack
-from worker.jobs.kinds.train import run_training
+from worker.jobs.kinds import JOB_KINDS
+from worker.jobs.kinds.base import Attempt
 from worker.jobs.progress import Reporter
 from worker.jobs.store import Claim, JobStore, patiently
 from worker.storage.checkpoints import CheckpointFile, HandBack
 from worker.storage.folder import DataFolder
 
-_KINDS = {"train": run_training, "attack": run_attack}
 _GPU_FULL = ("CUDA error: out of memory", "_STATUS_ALLOC_FAILED")
 _HOST_FULL = ("can't allocate memory", "Cannot allocate memory", "std::bad_alloc")
 
@@ -44,15 +42,14 @@ def run_job(
         origin = patiently(lambda: jobs.origin(claim.job))
         logs.request_id.set(origin.request_id)
         job = patiently(lambda: jobs.of_team(origin.team).get(claim.job))
-        own = folder.team(origin.team)
+        team_folder = folder.team(origin.team)
         log.info("Attempt %d starts.", claim.attempt, extra={"fields": {"kind": job["kind"], "team": origin.team}})
-        file = CheckpointFile(
-            own, claim.job, seconds=settings.checkpoint_seconds, stopping=stopping or threading.Event()
+        checkpoints = CheckpointFile(
+            team_folder, claim.job, seconds=settings.checkpoint_seconds, stopping=stopping or threading.Event()
         )
         device = str(choose_device(settings.device))
-        result = _KINDS[job["kind"]](
-            job["request"], Attempt(claim, own, device, jobs, Reporter(jobs, claim, device), file)
-        )
+        attempt = Attempt(claim, team_folder, device, jobs, Reporter(jobs, claim, device), checkpoints)
+        result = JOB_KINDS[job["kind"]].run(job["request"], attempt)
     except Exception as error:
         reason = _explain(error)
         log.info("The job failed: %s", reason)

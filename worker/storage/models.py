@@ -28,6 +28,26 @@ class Models(ContentStore):
             raise self.missing(reference)
         return identifier
 
+    def read_naming(self, form: dict[str, Any]) -> tuple[str | None, bool]:
+        """The `name` and `promote` of a request that stores a model, once they are checked."""
+        name = form.get("name")
+        promote = form.get("promote", False)
+        if name is not None and self.is_id(name):
+            raise InputError(f"name is '{name}', which has the form of a model's id. Choose another name.")
+        if promote and name is None:
+            raise InputError("promote is true, but there is no name to promote the model under. Add a name.")
+        return name, promote
+
+    def dataset_of(self, identifier: str) -> str:
+        """The id of the data set that a model was trained on, or imported with."""
+        dataset: str | None = self.record(identifier)["dataset"]
+        if dataset is None:
+            raise InputError(
+                f"The model {identifier} was imported without a data set, so it has no graph of its own. Name one "
+                "with dataset, or import it again with one."
+            )
+        return dataset
+
     def open(self, identifier: str) -> BinaryIO:
         """The file, after a check of its hash."""
         try:

@@ -27,6 +27,7 @@ from service.limits.memory_gate import MemoryGate
 from tests.files import CASE, EDGES, NODES
 from tests.samples import model_of, npz, random_case, random_equilibrium
 from worker.config.limits import Limits
+from worker.jobs.kinds.train import check_training
 
 DEFAULTS = Limits.model_construct()
 TEXTS = st.text('[]{}"\\a≛', max_size=4)
@@ -81,7 +82,7 @@ def test_every_real_data_set_can_be_sent_and_trained_on(real_data):
     assert paths
     for path in paths:
         graph = from_document(Body(path.read_bytes(), NPZ, DEFAULTS.max_body_bytes).arrays()[0])
-        admission.check_training(plan_training(graph, Options(hidden=[256] * 3)), DEFAULTS)
+        check_training(plan_training(graph, Options(hidden=[256] * 3)), DEFAULTS)
 
 
 @pytest.mark.parametrize("seed", range(10))

@@ -1,35 +1,90 @@
-"""The training job."""
+"""The training job: POST /train."""
 
 import time
 from typing import Any
 
-from lipcore import Graph, Model, Options
+from lipcore import Graph, InputError, Model, Options, read_graph
 from lipcore.training.fit import fit_plan
+from lipcore.training.setup.hyperparameters import hyperparameters_for
 from lipcore.training.setup.plan import TrainingPlan, plan_training
 from lipcore.training.setup.warm_start import plan_from
-from worker.jobs.attempt import Attempt
+from worker.config.limits import Limits
+from worker.costs import cap, check_model
+from worker.jobs.kinds.base import JOB_OVERHEAD_BYTES, Attempt, Catalog, JobKind
 from worker.storage.datasets import Datasets
 from worker.storage.models import Models
 
-
-def plan_for(graph: Graph, given: dict[str, Any], init: Model | None) -> TrainingPlan:
-    return plan_from(init, graph, given) if init else plan_training(graph, Options.from_mapping(given))
+_NOT_OPTIONS = ("dataset", "graph", "init", "name", "promote")
 
 
-def run_training(request: dict[str, Any], attempt: Attempt) -> dict[str, Any] | None:
-    """The job's result, or None if the claim was lost."""
-    models = Models(attempt.folder)
-    job = attempt.claim.job
-    if not models.receipt_path(job).exists():
-        attempt.folder.check_room()
-        graph = Datasets(attempt.folder).load(request["dataset"])
-        device = attempt.device
-        started = time.perf_counter()
-        plan = plan_for(graph, request["options"], models.load(request["model"]) if "model" in request else None)
-        model = fit_plan(plan, device=device, progress=attempt.reporter, checkpoints=attempt.checkpoints)
-        seconds = attempt.checkpoints.earlier_seconds + time.perf_counter() - started
-        if not attempt.may_publish():
-            return None
-        extra = {"seconds": seconds, "device": device, "init": request.get("model")}
-        models.publish(model, job=job, dataset=request["dataset"], extra=extra)
-    return models.result(job, name=request["name"], promote=request["promote"])
+class TrainingJob(JobKind):
+    """Its request has `dataset`, `options`, `name` and `promote`, and for a warm start also `model`."""
+
+    name = "train"
+    verb_phrase = "trains a model"
+
+    def plan(self, form: dict[str, Any], catalog: Catalog, limits: Limits) -> dict[str, Any]:
+        options = {name: value for name, value in form.items() if name not in _NOT_OPTIONS}
+        init = catalog.models.resolve(form["init"]) if "init" in form else None
+        if init is None:
+            Options.from_mapping(options)  # A bad option is reported before a graph is read.
+        name, promote = catalog.models.read_naming(form)
+        if "graph" in form:
+            dataset = None
+        elif "dataset" in form:
+            dataset = form["dataset"]
+        elif init:
+            dataset = catalog.models.dataset_of(init)
+        else:
+            raise InputError("There is nothing to train on. Send dataset (an id from POST /datasets) or graph.")
+        graph = read_graph(form["graph"]) if dataset is None else catalog.graph(dataset)
+        check_training(_training_plan(graph, options, catalog.model(init) if init else None), limits)
+        dataset = dataset or catalog.datasets.add(graph)["id"]
+        request = {"dataset": dataset, "options": options, "name": name, "promote": promote}
+        return request | ({"model": init} if init else {})
+
+    def run(self, request: dict[str, Any], attempt: Attempt) -> dict[str, Any] | None:
+        models = Models(attempt.folder)
+        job = attempt.claim.job
+        # An earlier attempt may have stored the model, and died before it could say so.
+        if not models.receipt_path(job).exists():
+            attempt.folder.check_room()
+            graph = Datasets(attempt.folder).load(request["dataset"])
+            device = attempt.device
+            started = time.perf_counter()
+            init = models.load(request["model"]) if "model" in request else None
+            plan = _training_plan(graph, request["options"], init)
+            model = fit_plan(plan, device=device, progress=attempt.reporter, checkpoints=attempt.checkpoints)
+            seconds = attempt.checkpoints.earlier_seconds + time.perf_counter() - started
+            if not attempt.begin_publishing():
+                return None
+            extra = {"seconds": seconds, "device": device, "init": request.get("model")}
+            models.publish(model, job=job, dataset=request["dataset"], extra=extra)
+        return models.result(job, name=request["name"], promote=request["promote"])
+
+
+def _training_plan(graph: Graph, options: dict[str, Any], init: Model | None) -> TrainingPlan:
+    return plan_from(init, graph, options) if init else plan_training(graph, Options.from_mapping(options))
+
+
+def check_training(plan: TrainingPlan, limits: Limits) -> float:
+    """Refuse a job that is past the limits. Returns the estimate of its peak memory, in bytes."""
+    options = plan.options
+    graph = plan.graph
+    costs = plan.architecture.cost_model(
+        options=options,
+        hidden=hyperparameters_for(plan, options.weights or "signed").hidden,
+        inputs=plan.examples.layout.columns,
+        outputs=plan.labels.outputs,
+        own_nodes=graph.nodes if options.per_node else 0,
+        path=bool(options.linear_path),
+    )
+    check_model(costs, limits)
+    batch = min(options.batch_size or 1, graph.snapshots)
+    steps = options.solver_steps if options.solver == "fixed_point" else None
+    memory = costs.gradient_bytes(graph, share=batch, steps=steps or 2)
+    memory += (costs.operator(graph) + costs.forward(graph) + costs.bounds()).memory
+    memory += JOB_OVERHEAD_BYTES + 8 * graph.x.size + costs.training_bytes(graph, examples=len(plan.examples.ends))
+    remedy = "Use fewer or narrower hidden layers, a smaller batch_size or window, or a smaller graph"
+    cap(limits, "max_job_memory_bytes").check(memory, "Training this model takes about {} bytes of memory", remedy)
+    return memory

@@ -21,6 +21,7 @@ DEVELOPMENT = ("benchmarks", "examples", "tests", "tools")
         ("lipcore", {"torch_geometric", "pandas", "pyarrow", "pydantic", "redis", "worker"}),
         ("service.app", {"pandas", "pyarrow"}),
         ("lipclient.cli", {"torch", "lipcore", "worker", "service", "numpy", "httpx", "pydantic", "rich"}),
+        ("service.commands.app", {"torch", "lipcore", "worker", "numpy", "httpx", "pydantic", "rich"}),
         ("lipclient.client", {"torch", "lipcore", "worker", "service", "pandas"}),
         ("lipclient.dsse", {"torch", "numpy", "lipcore"}),
         ("service.launcher.stack", {"torch", "fastapi"}),
@@ -30,6 +31,13 @@ DEVELOPMENT = ("benchmarks", "examples", "tests", "tools")
 def test_an_import_loads_only_what_it_needs(module, absent):
     loaded = subprocess.check_output([sys.executable, "-c", f"import sys, {module}; print(*sys.modules)"], text=True)
     assert module in loaded.split() and not absent & set(loaded.split())
+
+
+def test_a_command_of_the_client_does_not_load_the_commands_of_the_servers():
+    script = "from lipclient.cli import app; app(['train', '--help'], standalone_mode=False)"
+    output = subprocess.check_output([sys.executable, "-c", f"import sys; {script}; print(*sys.modules)"], text=True)
+    loaded = set(output.splitlines()[-1].split())
+    assert "lipclient.cli" in loaded and "service" not in loaded
 
 
 def imports(path):

@@ -34,5 +34,7 @@ def test_a_wheel_and_git_install_the_same_and_up_works_outside_the_checkout(tmp_
         model = train(stack, graph=roads(), lipschitz_bound=2, epochs=5)["model"]
         assert stack.http.post("/predict", json={"model": model}).json()["lipschitz_bound"] <= 2
         assert stack.http.get("/docs").is_success
-    assert list(programs.parent.glob("lib/*/site-packages/lipclient/example/speeds.csv")), "The demo has no files."
+    assert list(programs.parent.glob("lib/*/site-packages/service/commands/example/speeds.csv")), (
+        "The demo has no files."
+    )
     assert (elsewhere / "data/models" / model).is_dir()

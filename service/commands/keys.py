@@ -5,8 +5,8 @@ from typing import Annotated
 
 import typer
 
-from lipclient.commands.local import DataDir, explained, open_folder
 from lipclient.commands.output import AsJson
+from service.commands.common import DataDir, exit_on_error, open_folder
 
 app = typer.Typer(help="Make, list and revoke API keys, in the service's data folder.", no_args_is_help=True)
 
@@ -22,7 +22,7 @@ def create(
     """Print a new key. From the first key on, every request needs one."""
     from service.http.keys import ApiKeys
 
-    with explained():
+    with exit_on_error():
         folder = open_folder(data_dir, create=True)
         key, secret = ApiKeys(folder).create(team, scopes.replace(",", " ").split(), note)
     typer.echo(f"Made {key['id']} for the team {team} in {folder.root}. It cannot be shown again:", err=True)
@@ -34,8 +34,9 @@ def list_keys(data_dir: DataDir = None, json: AsJson = False) -> None:
     """Show each key's id, team and scopes."""
     from service.http.keys import ApiKeys
 
-    with explained():
-        keys = [{k: v for k, v in key.items() if k != "sha256"} for key in ApiKeys(open_folder(data_dir)).all()]
+    with exit_on_error():
+        records = ApiKeys(open_folder(data_dir)).all()
+    keys = [{name: value for name, value in record.items() if name != "sha256"} for record in records]
     lines = [
         f"{key['id']}  {key['team']:16}  {'revoked' if key['revoked'] else ','.join(key['scopes']):18}  "
         f"{key['created'][:10]}  {key['note']}"
@@ -51,6 +52,6 @@ def revoke(
     """Refuse a key from the next request on."""
     from service.http.keys import ApiKeys
 
-    with explained():
+    with exit_on_error():
         ApiKeys(open_folder(data_dir)).revoke(key_id)
     typer.echo(f"Revoked {key_id}.")

@@ -1,4 +1,4 @@
-"""`lipserve demo`: a service of its own, a model and a certified forecast, from nothing."""
+"""`lipserve demo`: starts a temporary service, trains a model on example data and prints a certified forecast."""
 
 import os
 import shlex
@@ -17,9 +17,8 @@ import typer
 from lipclient.commands.output import remark, say
 from lipclient.commands.words import wrapped
 
-_HOME = Path(__file__).parent.parent
-_EXAMPLE = _HOME / "example" if (_HOME / "example").is_dir() else _HOME.parent / "examples/traffic"
-"""A wheel has its own copy."""
+_EXAMPLE_IN_WHEEL = Path(__file__).with_name("example")
+_EXAMPLE = _EXAMPLE_IN_WHEEL if _EXAMPLE_IN_WHEEL.is_dir() else Path(__file__).parents[2] / "examples/traffic"
 
 _STEPS = {
     "Ten made-up sensors on a highway have recorded speeds for five days. Train a forecast from their files:": (
@@ -44,9 +43,9 @@ def demo(
     for name in [name for name in os.environ if name.startswith("LIPSERVE_") and name != "LIPSERVE_DEVICE"]:
         del os.environ[name]
     say("Starting a service in a temporary folder.")
-    with _service() as (process, url), chdir(_EXAMPLE):
-        for story, line in _STEPS.items():
-            say("", *wrapped(story), "", f"$ lipserve {line}")
+    with _temporary_service() as (process, url), chdir(_EXAMPLE):
+        for introduction, line in _STEPS.items():
+            say("", *wrapped(introduction), "", f"$ lipserve {line}")
             if code := root.main([*shlex.split(line), "--url", url], "lipserve", standalone_mode=False):
                 raise typer.Exit(code)
         say("", f"The files are in {_EXAMPLE}.", "For your own, start `lipserve up`, and run the same two commands.")
@@ -57,13 +56,13 @@ def demo(
 
 
 @contextmanager
-def _service() -> Iterator[tuple[subprocess.Popen[str], str]]:
+def _temporary_service() -> Iterator[tuple[subprocess.Popen[str], str]]:
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     command = [sys.executable, "-P", "-m", "lipclient", "up", "--port", str(port), "--data-dir"]
     quiet = os.environ | {"LIPSERVE_LOG_LEVEL": "error"}
-    for number in (signal.SIGTERM, signal.SIGHUP):
-        signal.signal(number, lambda number, _: sys.exit(128 + number))
+    for stop_signal in (signal.SIGTERM, signal.SIGHUP):
+        signal.signal(stop_signal, lambda signum, _: sys.exit(128 + signum))
     with (
         tempfile.TemporaryDirectory(prefix="lipserve-demo-") as folder,
         subprocess.Popen([*command, folder], env=quiet, stdout=subprocess.PIPE, text=True) as process,

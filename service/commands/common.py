@@ -14,7 +14,8 @@ DataDir = Annotated[Path | None, typer.Option(help="The folder of data sets and 
 
 
 @contextmanager
-def explained() -> Iterator[None]:
+def exit_on_error() -> Iterator[None]:
+    """Prints an expected error as one line, with no traceback, and exits with code 1."""
     from worker.errors import ServiceError
 
     try:

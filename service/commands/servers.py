@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from lipclient.commands.local import DataDir, explained, open_folder
+from service.commands.common import DataDir, exit_on_error, open_folder
 
 Host = Annotated[str | None, typer.Option(help="The address to listen on.", show_default="127.0.0.1")]
 Port = Annotated[int | None, typer.Option(help="The port to listen on.", show_default="8000")]
@@ -33,7 +33,7 @@ def up(
     from service.launcher import stack as launcher
     from worker.config.settings import read_settings
 
-    with explained():
+    with exit_on_error():
         api = {"host": host, "port": port, "api_processes": api_processes, "allow_no_keys": allow_no_keys}
         launcher.up(read_settings(data_dir=data_dir, device=device, workers=workers, **api))
 
@@ -49,7 +49,7 @@ def serve(
     from service import server
     from worker.config.settings import read_settings
 
-    with explained():
+    with exit_on_error():
         api = {"host": host, "port": port, "api_processes": api_processes, "allow_no_keys": allow_no_keys}
         server.serve(read_settings(data_dir=data_dir, **api))
 
@@ -59,7 +59,7 @@ def worker(data_dir: DataDir = None, device: Device = None) -> None:
     from worker.app import run_worker
     from worker.config.settings import read_settings
 
-    with explained():
+    with exit_on_error():
         run_worker(read_settings(data_dir=data_dir, device=device))
 
 
@@ -67,7 +67,7 @@ def rotate_signing_key(data_dir: DataDir = None) -> None:
     """Sign with a new key from now on. The old public keys stay listed, so old certificates still verify."""
     from service.signing import SigningKeys
 
-    with explained():
+    with exit_on_error():
         typer.echo(f"The new key is {SigningKeys(open_folder(data_dir)).rotate()}.")
 
 
@@ -77,7 +77,7 @@ def backup(
     """Copy the data folder, also while the service runs, and check the copy. To restore, start on the copy."""
     from worker.storage.backup import back_up
 
-    with explained():
+    with exit_on_error():
         back_up(open_folder(data_dir), target)
     check(target)
 
@@ -86,9 +86,9 @@ def check(data_dir: DataDir = None) -> None:
     """Read every model, name and data set, and compare each file with its hash. Exits 0 or 1."""
     from worker.storage.backup import faults
 
-    with explained():
+    with exit_on_error():
         folder = open_folder(data_dir)
-        if found := list(faults(folder)):
-            typer.echo("\n".join(found), err=True)
+        if problems := list(faults(folder)):
+            typer.echo("\n".join(problems), err=True)
             raise typer.Exit(1)
         typer.echo(f"{folder.root} is whole.")

@@ -4,11 +4,13 @@ import codecs
 import json
 from dataclasses import dataclass, field
 
+from charset_normalizer import from_bytes
+
 from lipcore.errors import InputError, show
 from lipcore.graph.caps import Caps
 from lipcore.options.files import FileOptions
 
-_NOT_TEXT = {
+_BINARY_SIGNATURES = {
     b"PK\x03\x04": "a zip archive, such as an Excel workbook or an npz",
     b"\xd0\xcf\x11\xe0": "an Excel workbook",
     b"\x1f\x8b": "packed with gzip",
@@ -25,7 +27,7 @@ _TEXT_BYTES = 200
 _COLUMN_BYTES = 1024
 """About the most that the readers of tables hold for each."""
 
-_NO_FILE_ENCODINGS = ("punycode", "idna")
+_HOST_NAME_CODECS = ("punycode", "idna")
 """They are for the names of hosts, and their time grows with the square of the length."""
 
 
@@ -60,15 +62,13 @@ class Reading:
         self.check_memory(file, cells * _CELL_BYTES + texts * _TEXT_BYTES + width * _COLUMN_BYTES)
 
     def decode(self, file: str, content: bytes) -> str:
-        """The text of a file, with \\n at the end of each line."""
-        for start, kind in _NOT_TEXT.items():
-            if content.startswith(start):
+        """Return the text of a file, with \\n line endings. Every text format is decoded here."""
+        for signature, kind in _BINARY_SIGNATURES.items():
+            if content.startswith(signature):
                 wanted = "a MATPOWER .m case or pandapower JSON" if file == "grid" else "CSV or Parquet"
                 raise InputError(f"{file} is {kind}, but must be {wanted}. Save it in that form.")
-        try:
-            text = content.decode(json.detect_encoding(content))
-        except UnicodeError:
-            text = self._decode_legacy(file, content)
+        encoding = self.options.encoding
+        text = _decode_as(file, content, encoding) if encoding else self._decode_default(file, content)
         text = text.replace("\r\n", "\n").replace("\r", "\n")
         if (position := text.find("\0")) >= 0:
             row = text.count("\n", 0, position) + 1
@@ -77,18 +77,27 @@ class Reading:
             raise InputError(f"{file} is empty. Export it again.")
         return text
 
-    def _decode_legacy(self, file: str, content: bytes) -> str:
-        encoding = self.options.encoding or "cp1252"
-        try:
-            if codecs.lookup(encoding).name in _NO_FILE_ENCODINGS:
-                raise LookupError(encoding)
-            text = content.decode(encoding)
-        except LookupError:
-            raise InputError(f"encoding is {show(encoding)}, which is not known. Use a name such as cp1251.") from None
-        except UnicodeError:
-            raise InputError(
-                f"{file} is neither Unicode text nor {encoding}. Save it as UTF-8, or set encoding."
-            ) from None
-        if not self.options.encoding:
+    def _decode_default(self, file: str, content: bytes) -> str:
+        """Decode Unicode or Windows-1252.
+
+        `chunk_size=0` turns off charset-normalizer's language statistics, which misread short tables of ids.
+        Without them it cannot tell the byte order of UTF-16 that has no byte-order mark, so `json` names the UTF.
+        """
+        encodings = [json.detect_encoding(content).removesuffix("-sig"), "cp1252"]
+        match = from_bytes(content, cp_isolation=encodings, steps=1, chunk_size=0, preemptive_behaviour=False).best()
+        if match is None:
+            raise InputError(f"{file} is neither Unicode text nor cp1252. Save it as UTF-8, or set encoding.")
+        if match.encoding == "cp1252":
             self.warn(f"{file} is not UTF-8, and is read as Windows-1252. If names look wrong, set encoding.")
-        return text
+        return str(match)
+
+
+def _decode_as(file: str, content: bytes, encoding: str) -> str:
+    try:
+        if codecs.lookup(encoding).name in _HOST_NAME_CODECS:
+            raise LookupError(encoding)
+        return content.decode(encoding).removeprefix("\N{BYTE ORDER MARK}")
+    except LookupError:
+        raise InputError(f"encoding is {show(encoding)}, which is not known. Use a name such as cp1251.") from None
+    except UnicodeError:
+        raise InputError(f"{file} is not {encoding} text. Correct encoding, or leave it out for UTF-8.") from None

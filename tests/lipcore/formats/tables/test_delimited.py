@@ -101,3 +101,19 @@ def test_options_correct_the_guesses_about_the_text():
     assert read(series="north,south\na,b\n1,2\n", skip_rows=1).node_ids == ("a", "b")
     assert read(series="a;1,b;2\n1,2\n", separator="comma").node_ids == ("a;1", "b;2")
     refusal("encoding", "not known", series=b"\xff,b\n1,2", encoding="base64")
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"])
+@pytest.mark.parametrize("name", ["a", "€uro", "Öl", "a–b", "m²"])
+def test_a_short_file_is_decoded_exactly(encoding, name):
+    series = f"id1,{name}\n1,2\n".encode(encoding)
+    assert read(series=series).node_ids == ("id1", name)
+    assert read(series=series, encoding=encoding).node_ids == ("id1", name)
+
+
+def test_a_named_encoding_always_wins():
+    also_valid_utf8 = "Рё,b\n1,2\n".encode("cp1251")
+    assert read(series=also_valid_utf8, encoding="cp1251").node_ids == ("Рё", "b")
+    assert read(series="a,b\n1,2\n".encode("utf-8-sig"), encoding="utf-8").node_ids == ("a", "b")
+    refusal("series is not utf-8", "encoding", series=WIDE.encode("cp1252"), encoding="utf-8")
+    refusal("'auto'", "not known", series=WIDE, encoding="auto")

@@ -74,7 +74,7 @@ def _text_classes(y: Array, warnings: list[str]) -> tuple[Array, Bools]:
             f"{place('y', index)} is {show(items[index])}, but other labels are text. "
             "Write all classes as text or all as whole numbers, with null for no label."
         )
-    spelling = {item: as_text("A label in y", item) for item in set(items[known])}
+    spelling = {item: as_text("A label in y", item) for item in dict.fromkeys(items[known])}
     items[known] = [spelling[item] for item in items[known]]
     if empty := np.count_nonzero(items == ""):
         warnings.append(f"{empty} label(s) in y are empty text, and count as unlabelled.")

@@ -163,9 +163,11 @@ def _numbered(count: int, names: list[str], reading: Reading) -> list[str]:
     """Ids for sensors that have none, from the numbers in an edge list."""
     start = int(str(count) in names and "0" not in names)
     ids = [str(number) for number in range(start, start + count)]
-    if others := sorted(set(names) - set(ids), key=is_whole):
+    known = set(ids)
+    if unknown := [name for name in names if name not in known]:
+        example = min(unknown, key=is_whole)
         raise InputError(
-            f"edges names the id {show(others[0])}, but the readings have no ids, and it does not count their "
+            f"edges names the id {show(example)}, but the readings have no ids, and it does not count their "
             f"{count} sensors from 0 or 1. Give the readings ids, in a header or in a file sent as nodes."
         )
     reading.warn(f"The readings have no ids, so the numbers in edges are taken to count the sensors from {start}.")

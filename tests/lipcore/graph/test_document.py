@@ -113,3 +113,9 @@ def test_any_json_is_a_finite_graph_or_an_input_error(change):
 def test_a_list_of_numpy_rows_is_an_array():
     graph = read_graph({"x": [np.zeros(2), np.ones(2)], "edge_index": [np.array([0]), np.array([1])]})
     assert graph.hash == read_graph({"x": [[0, 0], [1, 1]], "edges": [[0, 1]]}).hash
+
+
+def test_the_first_bad_label_is_named_whatever_the_hash_seed():
+    labels = [f"label{node}\0" for node in range(500)]
+    with pytest.raises(InputError, match="'label0"):
+        read_graph({"x": [[0]] * 500, "y": labels})

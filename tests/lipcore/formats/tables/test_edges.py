@@ -106,3 +106,8 @@ def test_columns_can_be_chosen():
     edges = "p,q,lanes,share\n007,Zürich,3,0.5\nZürich,773869,4,2\n"
     assert said(read(series=WIDE, edges=edges), "'lanes'", "edge_columns")
     assert weights(read(series=WIDE, edges=edges, edge_columns="p,q,share")) == ROAD
+
+
+def test_the_first_unknown_id_is_named_whatever_the_hash_seed():
+    edges = "from,to\n" + "".join(f"km{node},km{node + 1}\n" for node in range(500))
+    refusal("the id 'km0'", series="1.5,2.5\n3.5,4.5\n", edges=edges)

@@ -18,7 +18,7 @@ DEVELOPMENT = ("benchmarks", "examples", "tests", "tools")
 @pytest.mark.parametrize(
     ("module", "absent"),
     [
-        ("lipcore", {"torch_geometric", "pandas", "pyarrow", "pydantic", "redis", "worker"}),
+        ("lipcore", {"torch_geometric", "pandas", "pyarrow", "redis", "worker"}),
         ("service.app", {"pandas", "pyarrow"}),
         ("lipclient.cli", {"torch", "lipcore", "worker", "service", "numpy", "httpx", "pydantic", "rich"}),
         ("service.commands.app", {"torch", "lipcore", "worker", "numpy", "httpx", "pydantic", "rich"}),

@@ -27,16 +27,19 @@ from collections.abc import Mapping, Sequence
 from typing import Annotated, Any, Literal, TypedDict
 '''
 
-_PLAIN = {"integer": "int", "number": "float", "string": "str", "boolean": "bool"}
+_PLAIN = {"integer": "int", "number": "float", "string": "str", "boolean": "bool", "null": "None"}
 _OWN = {"tolerance": "Tolerance", "limits": 'Mapping[Literal["min", "max", "nodes"], Any]', "coverage": "float"}
 
 
 def _kinds(schema: Mapping[str, Any]) -> list[str]:
     if "anyOf" in schema:
         return [kind for choice in schema["anyOf"] for kind in _kinds(choice)]
+    if "const" in schema:
+        return [f"Literal[{json.dumps(schema['const'])}]"]
     if "enum" in schema:
-        words = [json.dumps(word) for word in schema["enum"] if word is not None]
-        return [f"Literal[{', '.join(words)}]"] * bool(words) + ["None"] * (None in schema["enum"])
+        choices = ", ".join(json.dumps(choice) for choice in schema["enum"] if choice is not None)
+        literal = [f"Literal[{choices}]"] if choices else []
+        return [*literal, "None"] if None in schema["enum"] else literal
     if isinstance(schema["type"], list):
         return [_PLAIN[kind] for kind in schema["type"]]
     if schema["type"] == "array":

@@ -7,7 +7,7 @@ from pathlib import Path
 from lipcore import AttackOptions, Options
 from lipcore.inference.tolerance import Tolerance
 from lipcore.options.files import FileOptions
-from lipcore.options.rules import Declared
+from lipcore.options.validation import BaseOptions, allowed_values
 from lipcore.pyg.description import Description
 from service.app import create_app
 from service.http.fields import ATTACK, GRAPH, IMPORT, NEW_FILES, PREDICT, TRAIN, Form
@@ -29,11 +29,12 @@ def _code(default: object) -> str:
     return "required" if default is MISSING else "" if default in (None, "") else f"`{default}`"
 
 
-def _options(kind: type[Declared]) -> str:
-    rows = [
-        (f"`{one.name}`", one.metadata["allowed"].words(), _code(one.default), one.metadata["meaning"])
-        for one in fields(kind)
-    ]
+def _options(kind: type[BaseOptions]) -> str:
+    descriptions = kind.descriptions()
+    rows = []
+    for option in fields(kind):
+        values = allowed_values(kind.validators()[option.name].schema()).removesuffix(", or null")
+        rows.append((f"`{option.name}`", values, _code(option.default), descriptions[option.name]))
     return _table(("Option", "Values", "Default", "Meaning"), *rows)
 
 

@@ -19,10 +19,12 @@ from lipcore.operators.base import Operator
 from lipcore.operators.neighbourhood import Neighbourhood, neighbourhood
 from lipcore.operators.powers import power_work
 from lipcore.operators.sparse import SparseOperator
-from lipcore.options.rules import AnyOf, Choice, Flag, Mapped
+from lipcore.options.validation import FLAG, OBJECT, Validator
 from lipcore.registry import architecture_of
 
 DEFAULT_COVERAGE = 0.9
+
+_OPTIONAL_FLAG = Validator(bool | None)
 
 _DEFAULT_TIGHTEN_WORK = 2e9
 _REQUEST_WORK = 2e11
@@ -65,7 +67,7 @@ class PredictionRequest:
             matched.check_window(int(self.ends[0]))
         self.tolerance = _read_tolerance(given["tolerance"]) if "tolerance" in given else None
         self.applied_tolerance = AppliedTolerance(self.tolerance, matched)
-        self.explain: bool = Flag().check("explain", given.get("explain", False))
+        self.explain: bool = FLAG.check("explain", given.get("explain", False))
         self.certifier = certifier_for(model, graph)
         self.bound = self.certifier.bound
         if (reason := self.certifier.reason) and (self.tolerance or self.explain):
@@ -87,7 +89,7 @@ class PredictionRequest:
         ids = model.readout.row_ids(graph)
         self.node_ids = ids and tuple(map(ids.__getitem__, self.rows[self.places].tolist()))
         self._by_time = isinstance(given.get("snapshot"), str)
-        self.tighten = self._read_tighten(AnyOf(Flag(), Choice(None)).check("tighten", given.get("tighten")))
+        self.tighten = self._read_tighten(_OPTIONAL_FLAG.check("tighten", given.get("tighten")))
         if given.get("tighten") and not self.tighten:
             reason = (
                 "this model's activation or operator does not allow it" if self.tolerance else "there is no tolerance"
@@ -192,7 +194,7 @@ class PredictionRequest:
 
 
 def _read_tolerance(value: Any) -> Tolerance:
-    fields = Mapped().check("tolerance", dict(value) if isinstance(value, Mapping) else value)
+    fields = OBJECT.check("tolerance", dict(value) if isinstance(value, Mapping) else value)
     try:
         return Tolerance.from_mapping(fields)
     except InputError as error:

@@ -1,9 +1,10 @@
 """How wrong the readings may be, in the user's terms, and the set of errors that this means for a network."""
 
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass
+from typing import Annotated, Any, TypeVar
 
 import numpy as np
+from pydantic import Field
 
 from lipcore.certification.robustness.intervals import PerturbationSet
 from lipcore.errors import InputError, show
@@ -11,53 +12,41 @@ from lipcore.graph.arrays import Array, Bools, first
 from lipcore.models.input_layout import find_features
 from lipcore.models.matching import MatchedInput
 from lipcore.numerics.rounding import FLOAT32_MAX, UNIT_ROUNDOFF, Floats, gamma
-from lipcore.options.rules import AnyOf, ByName, Choice, Declared, ListOf, Number, Pair, Rule, Whole, declare
+from lipcore.options.constraints import Range, items, require
+from lipcore.options.validation import BaseOptions
 
-_SIZE = Number(0, FLOAT32_MAX)
-_RANGE = Pair(Number(-FLOAT32_MAX, FLOAT32_MAX))
+_T = TypeVar("_T")
+_ByName = Annotated[dict[str, _T], Field(title="an object of such values by name", fail_fast=True)]
+_PerFeature = _T | Annotated[tuple[_T | None, ...], items()] | _ByName[_T]
 
-
-def _per_feature(rule: Rule) -> Rule:
-    return AnyOf(rule, ListOf(AnyOf(rule, Choice(None))), ByName(rule))
+_Size = Annotated[float, Range(0, FLOAT32_MAX)]
+_Interval = Annotated[
+    tuple[Annotated[float, Range(-FLOAT32_MAX, FLOAT32_MAX)], ...],
+    items(2),
+    require(lambda ends: len(ends) == 2 and ends[0] <= ends[1]),
+    Field(title="a pair [low, high] of finite numbers with low ≤ high", json_schema_extra={"minItems": 2}),
+]
 
 
 @dataclass(frozen=True, kw_only=True)
-class Tolerance(Declared):
-    absolute: Any = field(
-        default=None,
-        metadata=declare(
-            _per_feature(_SIZE),
-            "Each reading may be off by this much, in raw units: one number, one per feature, or some by name.",
-            chosen=True,
-        ),
-    )
-    relative: Any = field(
-        default=None,
-        metadata=declare(
-            _per_feature(_SIZE), "And by this share of its own size, so 0.02 is 2%. It adds to `absolute`.", chosen=True
-        ),
-    )
-    l2: float | None = field(
-        default=None,
-        metadata=declare(
-            _SIZE, "Instead of those two: the ℓ2 norm of all errors together, in `input_scale` units.", chosen=True
-        ),
-    )
-    faulty: int | None = field(
-        default=None,
-        metadata=declare(
-            Whole(0, 2**31), "On top of that, up to this many nodes may be anywhere in `faulty_range`.", chosen=True
-        ),
-    )
-    faulty_range: Any = field(
-        default=None,
-        metadata=declare(
-            _per_feature(_RANGE),
-            "`[low, high]` in raw units: one pair, one per feature, or some by name. It is also the range of a "
-            "missing reading. A feature with no range does not fail.",
-            chosen=True,
-        ),
-    )
+class Tolerance(BaseOptions):
+    """Bounds on the errors in the readings, which are the threat model of a prediction's intervals."""
+
+    absolute: _PerFeature[_Size] | None = None
+    """Each reading may be off by this much, in raw units: one number, one per feature, or some by name."""
+
+    relative: _PerFeature[_Size] | None = None
+    """And by this share of its own size, so 0.02 is 2%. It adds to `absolute`."""
+
+    l2: _Size | None = None
+    """Instead of those two: the ℓ2 norm of all errors together, in `input_scale` units."""
+
+    faulty: Annotated[int, Range(0, 2**31)] | None = None
+    """On top of that, up to this many nodes may be anywhere in `faulty_range`."""
+
+    faulty_range: _PerFeature[_Interval] | None = None
+    """`[low, high]` in raw units: one pair, one per feature, or some by name. It is also the range of a missing
+    reading. A feature with no range does not fail."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -100,7 +89,8 @@ class AppliedTolerance:
         value = getattr(self._tolerance, name, None)
         model = self._matched.model
         table = np.full((model.layout.features, width), np.nan)
-        per_feature = isinstance(value, dict | tuple) and not (width == 2 and _RANGE.accepts(value))
+        is_one_range = width == 2 and isinstance(value, tuple) and bool(value) and isinstance(value[0], float)
+        per_feature = isinstance(value, dict | tuple) and not is_one_range
         if isinstance(value, dict):
             features = find_features(f"tolerance.{name}", value, model.feature_names, len(table))
             for feature, entry in zip(features, value.values(), strict=True):

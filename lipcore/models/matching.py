@@ -4,18 +4,22 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import cached_property
+from typing import Annotated
 
 import numpy as np
 
 from lipcore.errors import InputError, show
-from lipcore.graph.arrays import Array, Ints
+from lipcore.graph.arrays import LARGEST_WHOLE, Array, Ints
 from lipcore.graph.clock import zones_of
 from lipcore.graph.graph import Graph
 from lipcore.graph.nodes import reordered, select_nodes
 from lipcore.models.grid_matching import check_branches, check_case, check_supplied
 from lipcore.models.model import Model, graph_hash
 from lipcore.numerics.rounding import Floats
-from lipcore.options.rules import ListOf, Whole
+from lipcore.options.constraints import Range, items
+from lipcore.options.validation import Validator
+
+_POSITIONS = Validator(Annotated[tuple[Annotated[int, Range(0, LARGEST_WHOLE)], ...], items()])
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -46,13 +50,15 @@ class MatchedInput:
             positions = self.select(rows)
             check_supplied(self.model, self.graph, positions)
             return positions
-        rule = ListOf(Whole(0, self.rows - 1))
+        if rows is None:
+            return np.arange(self.rows)
         listed = rows.tolist() if isinstance(rows, np.ndarray) else list(rows) if isinstance(rows, range) else rows
-        return (
-            np.arange(self.rows)
-            if rows is None
-            else np.array(rule.check(f"nodes, which picks {self.model.readout.unit}s,", listed), int)
-        )
+        if not _POSITIONS.accepts(listed) or any(int(row) >= self.rows for row in listed):
+            raise InputError(
+                f"nodes, which picks {self.model.readout.unit}s, is {show(listed)}, but must be a list, each a whole "
+                f"number from 0 to {self.rows - 1}."
+            )
+        return np.array(listed, int)
 
     def rows_as_sent(self, rows: Ints) -> Ints:
         return self.as_sent(rows) if self.model.readout.per_node else rows

@@ -1,98 +1,59 @@
-"""The options of an attack. Each is declared here once; the API schema and the docs derive from this file."""
+"""The options of an attack."""
 
-from dataclasses import dataclass, field
-from typing import Literal
+from dataclasses import dataclass
+from typing import Annotated, Literal
 
 from lipcore.errors import InputError
 from lipcore.graph.arrays import LARGEST_WHOLE
-from lipcore.graph.graph import Label
-from lipcore.options.rules import AnyOf, Choice, Declared, Flag, ListOf, Number, Text, Whole, declare
+from lipcore.options.constraints import Range, items, one_of
+from lipcore.options.validation import BaseOptions
 
-Nodes = Literal["train", "validation", "test", "all"] | tuple[int | str, ...]
-
-_TEXT = Text(r"[\s\S]*", "text")
-_PART = Choice("train", "validation", "test", "all")
-_NODES = AnyOf(_PART, ListOf(AnyOf(Whole(0, 2**31), _TEXT)))
+_SplitPart = Literal["train", "validation", "test", "all"]
+Nodes = _SplitPart | Annotated[tuple[Annotated[int, Range(0, 2**31)] | str, ...], items()]
+_Snapshots = _SplitPart | Annotated[tuple[Annotated[int, Range(-(2**31), 2**31)] | str, ...], items(4096)]
 
 
 @dataclass(frozen=True, kw_only=True)
-class AttackOptions(Declared):
-    epsilons: tuple[float, ...] = field(
-        metadata=declare(ListOf(Number(0, 1e12), longest=32), "The budgets, in the model's `input_scale` units.")
-    )
-    norm: str = field(
-        default="l2",
-        metadata=declare(
-            Choice("l2", "linf"), "`l2` is one budget for all attacked nodes together. `linf` limits each reading."
-        ),
-    )
-    method: str = field(
-        default="best",
-        metadata=declare(
-            Choice("pgd", "apgd", "smooth", "best"),
-            "`best` runs every method with every loss, and keeps the worst case.",
-        ),
-    )
-    loss: str | None = field(
-        default=None,
-        metadata=declare(
-            Choice("ce", "dl", "dlr"),
-            "For `pgd` and `apgd` on classes: cross-entropy, the difference of logits (the default), or its ratio "
-            "form, which needs three classes.",
-            chosen=True,
-        ),
-    )
-    steps: int | None = field(
-        default=None,
-        metadata=declare(
-            Whole(1, 100_000),
-            "The steps of each run. By default 100 for `pgd`, 1000 for `apgd` and 300 for `smooth`; `best` gives "
-            "`apgd` 1000 with `dl` and 100 with the other losses. For snapshots and `equilibrium`, "
-            "20 for `pgd` and 40 for the others.",
-            chosen=True,
-        ),
-    )
-    restarts: int = field(
-        default=1,
-        metadata=declare(Whole(1, 1000), "The runs of each method. All but the first start at random."),
-    )
-    nodes: Nodes | None = field(
-        default=None,
-        metadata=declare(
-            _NODES,
-            "The nodes that are scored: a part of the split, or positions and ids. By default the test nodes, or on "
-            "other data with no split, all that have a label. Where snapshots are split in time, all nodes. "
-            "For a graph task, graphs.",
-            chosen=True,
-        ),
-    )
-    attacked_nodes: Nodes | None = field(
-        default=None,
-        metadata=declare(
-            _NODES,
-            "The nodes whose readings may change. By default `nodes`, or all those of the scored graphs.",
-            chosen=True,
-        ),
-    )
-    snapshots: Nodes | None = field(
-        default=None,
-        metadata=declare(
-            AnyOf(_PART, ListOf(AnyOf(Whole(-(2**31), 2**31), _TEXT), longest=4096)),
-            "For snapshots: those that are attacked, each with the whole budget. A part of the split, thinned evenly "
-            "to 512 at most, or positions and timestamps. A forecast is named by the last snapshot of its window. "
-            "By default the test part.",
-            chosen=True,
-        ),
-    )
-    target_class: Label | None = field(
-        default=None,
-        metadata=declare(
-            AnyOf(Whole(-LARGEST_WHOLE, LARGEST_WHOLE), _TEXT, Flag()),
-            "Push nodes into this class, spelt as in `y`, instead of into any wrong one.",
-            chosen=True,
-        ),
-    )
-    seed: int = field(default=0, metadata=declare(Whole(0, 2**32 - 1), "Seeds the random starts."))
+class AttackOptions(BaseOptions):
+    """How to attack a model. None leaves a choice to lipcore."""
+
+    epsilons: Annotated[tuple[Annotated[float, Range(0, 1e12)], ...], items(32)]
+    """The budgets, in the model's `input_scale` units."""
+
+    norm: Annotated[str, one_of("l2", "linf")] = "l2"
+    """`l2` is one budget for all attacked nodes together. `linf` limits each reading."""
+
+    method: Annotated[str, one_of("pgd", "apgd", "smooth", "best")] = "best"
+    """`best` runs every method with every loss, and keeps the worst case."""
+
+    loss: Annotated[str, one_of("ce", "dl", "dlr")] | None = None
+    """For `pgd` and `apgd` on classes: cross-entropy, the difference of logits (the default), or its ratio form, which
+    needs three classes."""
+
+    steps: Annotated[int, Range(1, 100_000)] | None = None
+    """The steps of each run. By default 100 for `pgd`, 1000 for `apgd` and 300 for `smooth`; `best` gives `apgd` 1000
+    with `dl` and 100 with the other losses. For snapshots and `equilibrium`, 20 for `pgd` and 40 for the others."""
+
+    restarts: Annotated[int, Range(1, 1000)] = 1
+    """The runs of each method. All but the first start at random."""
+
+    nodes: Nodes | None = None
+    """The nodes that are scored: a part of the split, or positions and ids. By default the test nodes, or on other data
+    with no split, all that have a label. Where snapshots are split in time, all nodes. For a graph task, graphs."""
+
+    attacked_nodes: Nodes | None = None
+    """The nodes whose readings may change. By default `nodes`, or all those of the scored graphs."""
+
+    snapshots: _Snapshots | None = None
+    """For snapshots: those that are attacked, each with the whole budget. A part of the split, thinned evenly to 512 at
+    most, or positions and timestamps. A forecast is named by the last snapshot of its window. By default the test
+    part."""
+
+    target_class: Annotated[int, Range(-LARGEST_WHOLE, LARGEST_WHOLE)] | str | bool | None = None
+    """Push nodes into this class, spelt as in `y`, instead of into any wrong one."""
+
+    seed: Annotated[int, Range(0, 2**32 - 1)] = 0
+    """Seeds the random starts."""
 
     def __post_init__(self) -> None:
         super().__post_init__()

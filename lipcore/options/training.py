@@ -1,309 +1,159 @@
-"""The training options. Each is declared here once; the API schema and the docs derive from this file."""
+"""The training options."""
 
-from dataclasses import dataclass, field
-from typing import Literal
+from dataclasses import dataclass
+from typing import Annotated, Literal
+
+from pydantic import Field
 
 from lipcore.errors import InputError, show
 from lipcore.operators.sparse import Normalisation
-from lipcore.options.rules import AnyOf, Choice, Declared, Flag, ListOf, Number, Registered, Text, Whole, declare
+from lipcore.options.constraints import Range, items, key_of, one_of
+from lipcore.options.validation import BaseOptions
 from lipcore.registry import ARCHITECTURES, DEFAULT_ARCHITECTURE, DEFENCES, architecture_of
 
-Scale = Literal["raw", "standard"] | tuple[float, ...]
-
-BOUND_RANGE = Number(1e-12, 1e12)
+BOUND_RANGE = Range(1e-12, 1e12)
 DEFAULT_HIDDEN = (16, 16)
 SNAPSHOT_HIDDEN = (32, 32)
 
 MOST_HOPS = 512
-"""From input to output. The table behind the radii grows with the square of this."""
+"""The largest receptive field, in hops. The table from which radii are computed grows with its square."""
 
-_SCALE = AnyOf(Choice("raw", "standard"), ListOf(Number(1e-30, 1e30)))
-_FEATURE = AnyOf(Whole(0, 2**31), Text(r"[\s\S]*", "a name"))
+Scale = Literal["raw", "standard"] | Annotated[tuple[Annotated[float, Range(1e-30, 1e30)], ...], items()]
+_Feature = Annotated[int, Range(0, 2**31)] | Annotated[str, Field(title="a name")]
+_TASKS = ("node_classification", "node_regression", "graph_classification", "graph_regression", "forecast")
 
 
 @dataclass(frozen=True, kw_only=True)
-class Options(Declared):
-    """How to train. A trained model holds these with every choice filled in."""
+class Options(BaseOptions):
+    """How to train. None leaves a choice to lipcore, and a trained model's options have those choices filled in."""
 
-    task: str | None = field(
-        default=None,
-        metadata=declare(
-            Choice("node_classification", "node_regression", "graph_classification", "graph_regression", "forecast"),
-            "What to predict. By default it follows from the shape of `y`, and snapshots with no `y` are a forecast.",
-            chosen=True,
-        ),
-    )
-    architecture: str | None = field(
-        default=None,
-        metadata=declare(
-            Registered(ARCHITECTURES),
-            "`gcn` mixes each node with its neighbours. `sage` weighs the node and its neighbours apart. "
-            "`poly` has one weight matrix for each of `hops`. `equilibrium` iterates to a fixed point. "
-            "By default `gcn`; `sage` for graph tasks and snapshots, but `poly` for regression over snapshots.",
-            chosen=True,
-        ),
-    )
-    hops: tuple[int, ...] | None = field(
-        default=None,
-        metadata=declare(
-            ListOf(Whole(0, 128), longest=32),
-            "For `poly`: the powers of the operator that each layer reads. By default 0, 1 and 2; for regression over "
-            "snapshots, doubling up to 64.",
-            chosen=True,
-        ),
-    )
-    aggregation: str = field(
-        default="sym",
-        metadata=declare(
-            Choice("sym", "mean", "sum", "sym_in", "mean_by_count"),
-            "How neighbours are combined. Only with `sym` can a bound hold on every graph. The last two are those of "
-            "PyTorch Geometric's layers.",
-        ),
-    )
-    self_loop_weight: float | None = field(
-        default=None,
-        metadata=declare(
-            Number(0, 1e6),
-            "Keep the graph's self-loops, and give each other node one of this weight. By default 1 for `gcn`, and "
-            "the other architectures drop self-loops.",
-            chosen=True,
-        ),
-    )
-    use_edge_weights: bool | None = field(
-        default=None,
-        metadata=declare(Flag(), "With false, every edge has weight 1. By default true.", chosen=True),
-    )
-    hidden: tuple[int, ...] | None = field(
-        default=None,
-        metadata=declare(
-            ListOf(Whole(1, 2048), longest=64),
-            "The widths of the hidden layers; `[]` is a one-layer model. "
-            "By default 16-16, 64-64-64 for orthogonal weights, or 32-32 for mini-batches. "
-            "For `equilibrium`: the size of each layer of states, by default `[10]`.",
-            chosen=True,
-        ),
-    )
-    activation: str | None = field(
-        default=None,
-        metadata=declare(
-            Choice("relu", "leaky_relu", "tanh", "sigmoid", "silu", "maxmin"),
-            "By default `relu`, or `maxmin` for orthogonal weights. "
-            "`maxmin` needs even widths and, under a bound, orthogonal weights.",
-            chosen=True,
-        ),
-    )
-    lipschitz_bound: float | Literal["auto"] | None = field(
-        default="auto",
-        metadata=declare(
-            AnyOf(BOUND_RANGE, Choice("auto", None)),
-            'The largest ℓ2 gain from input to output. `"auto"` picks it on the validation nodes. '
-            "With null there is no constraint, and the bound is still reported.",
-        ),
-    )
-    weights: str | None = field(
-        default=None,
-        metadata=declare(
-            Choice("signed", "nonnegative", "orthogonal"),
-            'The kind of weights; `orthogonal` needs `gcn`. By default `signed`, and an `"auto"` bound '
-            "also tries `orthogonal`.",
-            chosen=True,
-        ),
-    )
-    input_scale: Scale = field(
-        default="raw",
-        metadata=declare(
-            _SCALE,
-            "The input units of the bound and of radii: as sent, in training deviations, or one number per feature.",
-        ),
-    )
-    output_scale: Scale = field(
-        default="raw",
-        metadata=declare(_SCALE, "For regression: the output units of the bound, in the same way."),
-    )
-    trusted_features: tuple[int | str, ...] | None = field(
-        default=None,
-        metadata=declare(
-            ListOf(_FEATURE),
-            "Features that nobody can perturb, by position or name. Bounds, tolerances and attacks leave them out.",
-            chosen=True,
-        ),
-    )
-    window: int | None = field(
-        default=None,
-        metadata=declare(Whole(1, 4096), "For `forecast`: the steps that go in. By default 12.", chosen=True),
-    )
-    horizon: int | None = field(
-        default=None,
-        metadata=declare(Whole(1, 1024), "For `forecast`: the steps that come out. By default 3.", chosen=True),
-    )
-    target: int | str | None = field(
-        default=None,
-        metadata=declare(
-            _FEATURE, "For `forecast`: the feature to forecast. Required if there are several.", chosen=True
-        ),
-    )
-    per_node: bool | None = field(
-        default=None,
-        metadata=declare(
-            Flag(),
-            "For snapshots: give each node offsets, biases and gains of its own, at no cost to the bound. The model "
-            "then fits only these nodes. By default true, unless `split` holds nodes out.",
-            chosen=True,
-        ),
-    )
-    linear_path: bool | None = field(
-        default=None,
-        metadata=declare(
-            Flag(),
-            "For snapshots: add a linear map from all readings to all outputs. The model then fits only this graph. "
-            "By default, regression has one where distant readings clearly help on the validation snapshots.",
-            chosen=True,
-        ),
-    )
-    pooling: str | None = field(
-        default=None,
-        metadata=declare(
-            Choice("mean", "sum"),
-            "For graph tasks: how the nodes' outputs are combined. By default `sum`, whose bound holds only "
-            "up to the size of the largest training graph.",
-            chosen=True,
-        ),
-    )
-    solver: str | None = field(
-        default=None,
-        metadata=declare(
-            Choice("lagrangian", "fixed_point"),
-            "For `equilibrium`: how it trains. `lagrangian`, the default, is LP-GNN. `fixed_point` iterates, and "
-            "backpropagates through every step.",
-            chosen=True,
-        ),
-    )
-    constraint_function: str | None = field(
-        default=None,
-        metadata=declare(
-            Choice("lin", "lin-eps", "abs", "abs-eps", "squared"),
-            "For `lagrangian`: how a state's distance from its fixed point is measured. By default `abs`.",
-            chosen=True,
-        ),
-    )
-    state_learning_rate: float | None = field(
-        default=None,
-        metadata=declare(
-            Number(0, 10), "For `lagrangian`: Adam's rate for the states. By default 0.0002.", chosen=True
-        ),
-    )
-    contraction: float | None = field(
-        default=None,
-        metadata=declare(
-            Number(1e-3, 0.99),
-            "For `equilibrium`: the largest contraction factor q. Higher reaches further, and solves more slowly. "
-            "By default 0.7, or none where `lipschitz_bound` is null.",
-            chosen=True,
-        ),
-    )
-    message_width: int | None = field(
-        default=None,
-        metadata=declare(
-            Whole(1, 512),
-            "For `equilibrium`: the hidden units of each message and of the readout. By default 24.",
-            chosen=True,
-        ),
-    )
-    solver_steps: int | None = field(
-        default=None,
-        metadata=declare(
-            Whole(1, 1000), "For `equilibrium`: the most steps of a solve during training. By default 20.", chosen=True
-        ),
-    )
-    defence: str | None = field(
-        default=None,
-        metadata=declare(
-            Registered(DEFENCES),
-            'Another defence, for comparison. With one, a bound of `"auto"` means none. '
-            "Only `adversarial` and `spectral` can be trained to a bound.",
-            chosen=True,
-        ),
-    )
-    adversarial_epsilon: float | None = field(
-        default=None,
-        metadata=declare(
-            Number(1e-30, 1e30),
-            "For `adversarial`: the root mean square, over training nodes, of each one's ℓ2 change, in `input_scale` "
-            "units. By default a quarter of a typical feature's deviation.",
-            chosen=True,
-        ),
-    )
-    smoothing_noise: float | None = field(
-        default=None,
-        metadata=declare(
-            Number(1e-30, 1e30),
-            "For `smoothing`: the noise's deviation, in `input_scale` units. By default half a typical feature's.",
-            chosen=True,
-        ),
-    )
-    jaccard_threshold: float | None = field(
-        default=None,
-        metadata=declare(
-            Number(-1, 1),
-            "For `jaccard`: an edge is dropped if its nodes' readings have a lower cosine. By default 0.",
-            chosen=True,
-        ),
-    )
-    svd_rank: int | None = field(
-        default=None,
-        metadata=declare(Whole(1, 512), "For `svd`: the rank kept. By default 50.", chosen=True),
-    )
-    epochs: int | None = field(
-        default=None,
-        metadata=declare(
-            Whole(0, 1_000_000),
-            "The most epochs for one model. By default 2000, 400 for orthogonal weights, or enough for "
-            "2500 mini-batches, up to 150. For `equilibrium`, enough for 1500 (600 for graph tasks), from 40 to 400. "
-            "Classes on 10,000 nodes or more get a quicker schedule, unless this, the rate or the patience is set.",
-            chosen=True,
-        ),
-    )
-    batch_size: int | None = field(
-        default=None,
-        metadata=declare(
-            Whole(1, 65536),
-            "The snapshots or graphs in one step. By default 16 snapshots, or fewer on large graphs; for graph tasks "
-            "and `equilibrium`, 32 graphs or a fiftieth of them.",
-            chosen=True,
-        ),
-    )
-    learning_rate: float | None = field(
-        default=None,
-        metadata=declare(
-            Number(1e-8, 10),
-            "Adam's highest rate. By default 0.01, or 0.02 for orthogonal weights and `equilibrium`.",
-            chosen=True,
-        ),
-    )
-    weight_decay: float | None = field(
-        default=None,
-        metadata=declare(
-            Number(0, 10),
-            "The ℓ2 penalty on weights. By default 0.0005, or 0 for orthogonal weights and mini-batches.",
-            chosen=True,
-        ),
-    )
-    patience: int | None = field(
-        default=None,
-        metadata=declare(
-            Whole(1, 1_000_000),
-            "Stop after this many epochs without a gain on the validation nodes. "
-            "By default 200, or all of `epochs` for orthogonal weights and for mini-batches.",
-            chosen=True,
-        ),
-    )
-    seed: int = field(
-        default=0,
-        metadata=declare(
-            Whole(0, 2**32 - 1),
-            "Seeds the split and the starting weights. On one machine's CPU, it fixes the result.",
-        ),
-    )
+    task: Annotated[str, one_of(*_TASKS)] | None = None
+    """What to predict. By default it follows from the shape of `y`, and snapshots with no `y` are a forecast."""
+
+    architecture: Annotated[str, key_of(ARCHITECTURES)] | None = None
+    """`gcn` mixes each node with its neighbours. `sage` weighs the node and its neighbours apart. `poly` has one weight
+    matrix for each of `hops`. `equilibrium` iterates to a fixed point. By default `gcn`; `sage` for graph tasks and
+    snapshots, but `poly` for regression over snapshots."""
+
+    hops: Annotated[tuple[Annotated[int, Range(0, 128)], ...], items(32)] | None = None
+    """For `poly`: the powers of the operator that each layer reads. By default 0, 1 and 2; for regression over
+    snapshots, doubling up to 64."""
+
+    aggregation: Annotated[str, one_of("sym", "mean", "sum", "sym_in", "mean_by_count")] = "sym"
+    """How neighbours are combined. Only with `sym` can a bound hold on every graph. The last two are those of PyTorch
+    Geometric's layers."""
+
+    self_loop_weight: Annotated[float, Range(0, 1e6)] | None = None
+    """Keep the graph's self-loops, and give each other node one of this weight. By default 1 for `gcn`, and the other
+    architectures drop self-loops."""
+
+    use_edge_weights: bool | None = None
+    """With false, every edge has weight 1. By default true."""
+
+    hidden: Annotated[tuple[Annotated[int, Range(1, 2048)], ...], items(64)] | None = None
+    """The widths of the hidden layers; `[]` is a one-layer model. By default 16-16, 64-64-64 for orthogonal weights, or
+    32-32 for mini-batches. For `equilibrium`: the size of each layer of states, by default `[10]`."""
+
+    activation: Annotated[str, one_of("relu", "leaky_relu", "tanh", "sigmoid", "silu", "maxmin")] | None = None
+    """By default `relu`, or `maxmin` for orthogonal weights. `maxmin` needs even widths and, under a bound, orthogonal
+    weights."""
+
+    lipschitz_bound: Annotated[float, BOUND_RANGE] | Literal["auto", None] = "auto"
+    """The largest ℓ2 gain from input to output. `"auto"` picks it on the validation nodes. With null there is no
+    constraint, and the bound is still reported."""
+
+    weights: Annotated[str, one_of("signed", "nonnegative", "orthogonal")] | None = None
+    """The kind of weights; `orthogonal` needs `gcn`. By default `signed`, and an `"auto"` bound also tries
+    `orthogonal`."""
+
+    input_scale: Scale = "raw"
+    """The input units of the bound and of radii: as sent, in training deviations, or one number per feature."""
+
+    output_scale: Scale = "raw"
+    """For regression: the output units of the bound, in the same way."""
+
+    trusted_features: Annotated[tuple[_Feature, ...], items()] | None = None
+    """Features that nobody can perturb, by position or name. Bounds, tolerances and attacks leave them out."""
+
+    window: Annotated[int, Range(1, 4096)] | None = None
+    """For `forecast`: the steps that go in. By default 12."""
+
+    horizon: Annotated[int, Range(1, 1024)] | None = None
+    """For `forecast`: the steps that come out. By default 3."""
+
+    target: _Feature | None = None
+    """For `forecast`: the feature to forecast. Required if there are several."""
+
+    per_node: bool | None = None
+    """For snapshots: give each node offsets, biases and gains of its own, at no cost to the bound. The model then fits
+    only these nodes. By default true, unless `split` holds nodes out."""
+
+    linear_path: bool | None = None
+    """For snapshots: add a linear map from all readings to all outputs. The model then fits only this graph. By
+    default, regression has one where distant readings clearly help on the validation snapshots."""
+
+    pooling: Annotated[str, one_of("mean", "sum")] | None = None
+    """For graph tasks: how the nodes' outputs are combined. By default `sum`, whose bound holds only up to the size of
+    the largest training graph."""
+
+    solver: Annotated[str, one_of("lagrangian", "fixed_point")] | None = None
+    """For `equilibrium`: how it trains. `lagrangian`, the default, is LP-GNN. `fixed_point` iterates, and
+    backpropagates through every step."""
+
+    constraint_function: Annotated[str, one_of("lin", "lin-eps", "abs", "abs-eps", "squared")] | None = None
+    """For `lagrangian`: how a state's distance from its fixed point is measured. By default `abs`."""
+
+    state_learning_rate: Annotated[float, Range(0, 10)] | None = None
+    """For `lagrangian`: Adam's rate for the states. By default 0.0002."""
+
+    contraction: Annotated[float, Range(0.001, 0.99)] | None = None
+    """For `equilibrium`: the largest contraction factor q. Higher reaches further, and solves more slowly. By default
+    0.7, or none where `lipschitz_bound` is null."""
+
+    message_width: Annotated[int, Range(1, 512)] | None = None
+    """For `equilibrium`: the hidden units of each message and of the readout. By default 24."""
+
+    solver_steps: Annotated[int, Range(1, 1000)] | None = None
+    """For `equilibrium`: the most steps of a solve during training. By default 20."""
+
+    defence: Annotated[str, key_of(DEFENCES)] | None = None
+    """Another defence, for comparison. With one, a bound of `"auto"` means none. Only `adversarial` and `spectral` can
+    be trained to a bound."""
+
+    adversarial_epsilon: Annotated[float, Range(1e-30, 1e30)] | None = None
+    """For `adversarial`: the root mean square, over training nodes, of each one's ℓ2 change, in `input_scale` units. By
+    default a quarter of a typical feature's deviation."""
+
+    smoothing_noise: Annotated[float, Range(1e-30, 1e30)] | None = None
+    """For `smoothing`: the noise's deviation, in `input_scale` units. By default half a typical feature's."""
+
+    jaccard_threshold: Annotated[float, Range(-1, 1)] | None = None
+    """For `jaccard`: an edge is dropped if its nodes' readings have a lower cosine. By default 0."""
+
+    svd_rank: Annotated[int, Range(1, 512)] | None = None
+    """For `svd`: the rank kept. By default 50."""
+
+    epochs: Annotated[int, Range(0, 1_000_000)] | None = None
+    """The most epochs for one model. By default 2000, 400 for orthogonal weights, or enough for 2500 mini-batches, up
+    to 150. For `equilibrium`, enough for 1500 (600 for graph tasks), from 40 to 400. Classes on 10,000 nodes or more
+    get a quicker schedule, unless this, the rate or the patience is set."""
+
+    batch_size: Annotated[int, Range(1, 65536)] | None = None
+    """The snapshots or graphs in one step. By default 16 snapshots, or fewer on large graphs; for graph tasks and
+    `equilibrium`, 32 graphs or a fiftieth of them."""
+
+    learning_rate: Annotated[float, Range(1e-8, 10)] | None = None
+    """Adam's highest rate. By default 0.01, or 0.02 for orthogonal weights and `equilibrium`."""
+
+    weight_decay: Annotated[float, Range(0, 10)] | None = None
+    """The ℓ2 penalty on weights. By default 0.0005, or 0 for orthogonal weights and mini-batches."""
+
+    patience: Annotated[int, Range(1, 1_000_000)] | None = None
+    """Stop after this many epochs without a gain on the validation nodes. By default 200, or all of `epochs` for
+    orthogonal weights and for mini-batches."""
+
+    seed: Annotated[int, Range(0, 2**32 - 1)] = 0
+    """Seeds the split and the starting weights. On one machine's CPU, it fixes the result."""
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -2,14 +2,15 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from itertools import islice
-from typing import Any
+from typing import Annotated, Any, Literal
 
 import numpy as np
 import safetensors
 import safetensors.torch
 import torch
+from pydantic import Field
 from torch import Tensor
 
 from lipcore.errors import InputError, show, unknown_name
@@ -18,34 +19,30 @@ from lipcore.models.model import Model, Units
 from lipcore.models.storage import from_bytes, to_bytes
 from lipcore.networks.layered import Layer, LayeredNetwork
 from lipcore.operators.sparse import Normalisation
-from lipcore.options.rules import AnyOf, Choice, Declared, Flag, ListOf, Mapped, Number, Rule, Text, Whole, declare
+from lipcore.options.constraints import JsonObject, Range, items, one_of, require
 from lipcore.options.training import Options
+from lipcore.options.validation import FLAG, BaseOptions, Validator
 
-_NAME = Text(r"[\s\S]*", "text")
 _NAMES_SHOWN = 500
 _LONGEST_NAME = 200
-_PASSING: dict[str, Rule] = {"flow": Choice("source_to_target")}
-_NEIGHBOURS: dict[str, Rule] = {**_PASSING, "aggr": Choice("mean", "add", "sum")}
 
+_TEXT = Validator(str)
+_FLOW = Validator(Literal["source_to_target"])
+_AGGREGATION = Validator(Literal["mean", "add", "sum"])
+_FALSE = Validator(
+    Annotated[bool, require(lambda on: not on), Field(title="false, since lipserve has no bound for it")]
+)
 
-class _Off(Flag):
-    def accepts(self, value: Any) -> bool:
-        return value is False
-
-    def words(self) -> str:
-        return "false, since lipserve has no bound for it"
-
-
-ARGUMENTS: dict[str, dict[str, Rule]] = {
+ARGUMENTS: dict[str, dict[str, Validator]] = {
     "GCNConv": {
-        **_PASSING,
-        "aggr": Choice("add", "sum"),
-        **dict.fromkeys(("improved", "add_self_loops", "normalize", "cached"), Flag()),
+        "flow": _FLOW,
+        "aggr": Validator(Literal["add", "sum"]),
+        **dict.fromkeys(("improved", "add_self_loops", "normalize", "cached"), FLAG),
     },
-    "SAGEConv": {**_NEIGHBOURS, "normalize": _Off(), "project": _Off()},
-    "GraphConv": _NEIGHBOURS,
+    "SAGEConv": {"flow": _FLOW, "aggr": _AGGREGATION, "normalize": _FALSE, "project": _FALSE},
+    "GraphConv": {"flow": _FLOW, "aggr": _AGGREGATION},
     "Linear": {},
-    "BatchNorm1d": {"eps": Number(0, 1)},
+    "BatchNorm1d": {"eps": Validator(Annotated[float, Range(0, 1)])},
 }
 """The layers that can be imported, and those of their arguments that the tensors do not show."""
 
@@ -59,54 +56,36 @@ _PARTS = {
 ACTIVATION_NAMES = ("relu", "leaky_relu", "tanh", "sigmoid", "silu")
 
 
-def _optional(rule: Rule, meaning: str) -> dict[str, Any]:
-    return declare(rule, meaning, chosen=True)
-
-
 @dataclass(frozen=True, kw_only=True)
-class Description(Declared):
-    layers: tuple[dict[str, Any], ...] | None = field(
-        default=None,
-        metadata=_optional(
-            ListOf(Mapped(), longest=130),
-            "In the order that they run. Each has its `type`, its `name` in the `state_dict`, and its arguments.",
-        ),
-    )
-    model: str | None = field(
-        default=None,
-        metadata=_optional(Choice("GCN", "GraphSAGE"), "Instead of `layers`: that class of `torch_geometric.nn`."),
-    )
-    arguments: dict[str, Any] | None = field(
-        default=None, metadata=_optional(Mapped(), "With `model`: those that it passes to each layer.")
-    )
-    jk: str | None = field(default=None, metadata=_optional(Choice("last"), "With `model`: its argument of that name."))
-    activation: str = field(
-        default="relu",
-        metadata=declare(
-            Choice(*ACTIVATION_NAMES),
-            "After each layer but the last, and after its batch norm. `leaky_relu` has slope 0.1.",
-        ),
-    )
-    edge_weight: bool | None = field(
-        default=None,
-        metadata=_optional(
-            Flag(),
-            "Whether `GCNConv` and `GraphConv` are given edge weights. By default true; required with `improved`.",
-        ),
-    )
-    task: str = field(
-        default="node_classification",
-        metadata=declare(Choice("node_classification", "node_regression"), "Whether outputs are scores or numbers."),
-    )
-    classes: tuple[int | str, ...] | None = field(
-        default=None,
-        metadata=_optional(
-            ListOf(AnyOf(Whole(-(2**53), 2**53), _NAME)), "The label of each score. By default 0, 1, and so on."
-        ),
-    )
-    feature_names: tuple[str, ...] | None = field(
-        default=None, metadata=_optional(ListOf(_NAME), "To match columns by name.")
-    )
+class Description(BaseOptions):
+    """What a `state_dict` does not say about its model."""
+
+    layers: Annotated[tuple[JsonObject, ...], items(130)] | None = None
+    """In the order that they run. Each has its `type`, its `name` in the `state_dict`, and its arguments."""
+
+    model: Annotated[str, one_of("GCN", "GraphSAGE")] | None = None
+    """Instead of `layers`: that class of `torch_geometric.nn`."""
+
+    arguments: JsonObject | None = None
+    """With `model`: those that it passes to each layer."""
+
+    jk: Annotated[str, one_of("last")] | None = None
+    """With `model`: its argument of that name."""
+
+    activation: Annotated[str, one_of(*ACTIVATION_NAMES)] = "relu"
+    """After each layer but the last, and after its batch norm. `leaky_relu` has slope 0.1."""
+
+    edge_weight: bool | None = None
+    """Whether `GCNConv` and `GraphConv` are given edge weights. By default true; required with `improved`."""
+
+    task: Annotated[str, one_of("node_classification", "node_regression")] = "node_classification"
+    """Whether outputs are scores or numbers."""
+
+    classes: Annotated[tuple[Annotated[int, Range(-(2**53), 2**53)] | str, ...], items()] | None = None
+    """The label of each score. By default 0, 1, and so on."""
+
+    feature_names: Annotated[tuple[str, ...], items()] | None = None
+    """To match columns by name."""
 
 
 def from_state_file(content: bytes, description: Mapping[str, Any], *, size: Cap = UNLIMITED) -> Model:
@@ -169,7 +148,7 @@ def _entries(tensors: Mapping[str, Tensor], description: Description) -> list[di
 def _read_entry(entry: dict[str, Any]) -> tuple[str, str, dict[str, Any]]:
     arguments = dict(entry)
     kind = arguments.pop("type", None)
-    name = _NAME.check("The name of a layer", arguments.pop("name", None))
+    name = _TEXT.check("The name of a layer", arguments.pop("name", None))
     if not isinstance(kind, str) or kind not in ARGUMENTS:
         raise InputError(
             f"The layer {show(name)} is a {show(kind)}, which lipserve cannot bound. Use {', '.join(ARGUMENTS)}."

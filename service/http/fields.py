@@ -13,8 +13,9 @@ from lipcore import AttackOptions, InputError, Options
 from lipcore.errors import show, unknown_name
 from lipcore.graph.document import FIELDS
 from lipcore.inference.tolerance import Tolerance
+from lipcore.options.constraints import matching
 from lipcore.options.files import FILES, FileOptions
-from lipcore.options.rules import AnyOf, Choice, Declared, Flag, Mapped, Rule, Text
+from lipcore.options.validation import FLAG, OBJECT, BaseOptions, Validator
 from lipcore.pyg.description import Description
 from lipcore.training.conformal import COVERAGES
 from service.http.parsing import parse_json
@@ -24,14 +25,14 @@ from worker.storage.names import NAME_PATTERN
 @dataclass(frozen=True)
 class Field:
     meaning: str
-    rule: Rule | None = None
+    validator: Validator | None = None
     """None where lipcore checks the value."""
     schema: Mapping[str, Any] | None = None
     option: bool = False
     """Null is a value of an option. In any other field, it means that the field is absent."""
 
     def describe(self) -> dict[str, Any]:
-        return {"description": self.meaning, **(self.schema or (self.rule.schema() if self.rule else {}))}
+        return {"description": self.meaning, **(self.schema or (self.validator.schema() if self.validator else {}))}
 
 
 Form = Mapping[str, Field]
@@ -39,9 +40,29 @@ Form = Mapping[str, Field]
 Reference = Annotated[str, Path(description="An id, a name (its current version), or `name:version`.")]
 
 _ARRAY = {"type": "array", "items": {}}
+_FILE = {"type": "string", "format": "binary"}
 _GRAPH = {"$ref": "#/components/schemas/Graph"}
-_MODEL = Text(r".{1,200}", "an id, a name, or name:version")
-_DATASET = Text(r".{1,200}", "the id that POST /datasets gave")
+_MODEL = Validator(Annotated[str, matching(r".{1,200}", "an id, a name, or name:version")])
+_DATASET = Validator(Annotated[str, matching(r".{1,200}", "the id that POST /datasets gave")])
+_Name = Annotated[str, matching(NAME_PATTERN, "up to 64 of A-Z, a-z, 0-9, '.', '_' and '-', from a letter or digit")]
+
+
+def _options(kind: type[BaseOptions], *, multipart: bool = False) -> Form:
+    """A field for each option. A multipart form cannot send null, so its schemas leave that out."""
+    descriptions = kind.descriptions()
+    form = {}
+    for option in fields(kind):
+        schema = kind.validators()[option.name].schema()
+        if option.default is None:
+            members = [member for member in schema["anyOf"] if member != {"type": "null"}]
+            if not multipart:
+                members.append({"enum": [None]})  # The console shows a union of enums as a drop-down list.
+            schema = members[0] if len(members) == 1 else {"anyOf": members}
+        if option.default is not MISSING and not multipart:
+            schema["default"] = option.default
+        form[option.name] = Field(descriptions[option.name], schema=schema, option=True)
+    return form
+
 
 GRAPH: Form = {
     name: Field(meaning, schema={"type": "boolean"} if name == "directed" else _ARRAY)
@@ -49,32 +70,22 @@ GRAPH: Form = {
 }
 
 UPLOAD: Form = {
-    **{name: Field(meaning, schema={"type": "string", "format": "binary"}) for name, meaning in FILES.items()},
-    **{one.name: Field(one.metadata["meaning"], one.metadata["allowed"], option=True) for one in fields(FileOptions)},
+    **{name: Field(meaning, schema=_FILE) for name, meaning in FILES.items()},
+    **_options(FileOptions, multipart=True),
 }
 
 NEW_FILES: Form = {
     "readings": Field(
         "New readings for the model's graph: read as `series` if it was trained on snapshots, and else as `nodes`.",
-        schema=UPLOAD["series"].schema,
+        schema=_FILE,
     ),
     "limits": Field(
         "`limits.nodes` as a table: a column of ids, and `min`, `max` or those for one target, such as `vm_pu_min`.",
-        schema=UPLOAD["series"].schema,
+        schema=_FILE,
     ),
-    "document": Field(
-        "Beside other files: the JSON or npz that would otherwise be the whole body.", schema=UPLOAD["series"].schema
-    ),
+    "document": Field("Beside other files: the JSON or npz that would otherwise be the whole body.", schema=_FILE),
     **UPLOAD,
 }
-
-
-def _options(kind: type[Declared]) -> Form:
-    defaults = {one.name: {} if one.default is MISSING else {"default": one.default} for one in fields(kind)}
-    return {
-        one.name: Field(one.metadata["meaning"], schema=one.metadata["rule"].schema() | defaults[one.name], option=True)
-        for one in fields(kind)
-    }
 
 
 OPTIONS = _options(Options)
@@ -82,27 +93,19 @@ ATTACK_OPTIONS = _options(AttackOptions)
 
 TRAIN: Form = {
     "dataset": Field("The id of the data set to train on.", _DATASET),
-    "graph": Field("Instead of `dataset`: a graph, which is stored as a data set.", Mapped(), _GRAPH),
+    "graph": Field("Instead of `dataset`: a graph, which is stored as a data set.", OBJECT, _GRAPH),
     "init": Field("A model to start from. It keeps its shape, and by default its data, bound and scales.", _MODEL),
-    "name": Field(
-        "The model becomes the next version of this name.",
-        AnyOf(
-            Text(NAME_PATTERN, "up to 64 of A-Z, a-z, 0-9, '.', '_' and '-', from a letter or digit"),
-            Choice(None),
-        ),
-    ),
-    "promote": Field("Make this version the current one. A name's first version always is.", Flag()),
+    "name": Field("The model becomes the next version of this name.", Validator(_Name | None)),
+    "promote": Field("Make this version the current one. A name's first version always is.", FLAG),
     **OPTIONS,
 }
 
 IMPORT: Form = {
-    "weights": Field(
-        "A safetensors file: lipserve's own, or a PyG `state_dict`.", schema={"type": "string", "format": "binary"}
-    ),
+    "weights": Field("A safetensors file: lipserve's own, or a PyG `state_dict`.", schema=_FILE),
     "description": Field(
         "For a `state_dict`: its layers, as JSON.",
-        Mapped(),
-        {"type": "object", "properties": {name: one.describe() for name, one in _options(Description).items()}},
+        OBJECT,
+        {"type": "object", "properties": {name: field.describe() for name, field in _options(Description).items()}},
     ),
     "dataset": Field("The graph to certify it on, and the default input of its predictions and attacks.", _DATASET),
     "name": TRAIN["name"],
@@ -157,16 +160,16 @@ QUESTION: Form = {
     "coverage": Field(
         "Of the `statistical` band: 0.5, 0.8, 0.9, 0.95 or 0.99. By default 0.9.", schema={"enum": list(COVERAGES)}
     ),
-    "explain": Field("Rank the five nodes whose errors matter most to each output.", Flag()),
+    "explain": Field("Rank the five nodes whose errors matter most to each output.", FLAG),
     "tighten": Field(
         "Spend a backward pass per output on narrower intervals. By default, on small graphs except for forecasts.",
-        Flag(),
+        FLAG,
     ),
 }
 
 PREDICT: Form = {
     "model": Field("An id, a name, or `name:version`.", _MODEL),
-    "graph": Field("Any graph with the model's features.", Mapped(), _GRAPH),
+    "graph": Field("Any graph with the model's features.", OBJECT, _GRAPH),
     "dataset": Field("Instead of `graph`: a stored one. By default, the model's training data.", _DATASET),
     **{name: GRAPH[name] for name in READINGS},
     "x": Field(
@@ -191,9 +194,9 @@ def read_form(form: Form, document: Mapping[str, Any]) -> dict[str, Any]:
             if name in GRAPH and "graph" in form:
                 raise InputError(f"{name} is a field of a graph. Put it inside graph, beside x.")
             raise unknown_name("field", name, form)
-        rule = form[name].rule
+        validator = form[name].validator
         if value is not None or form[name].option:
-            values[name] = rule.check(name, value) if rule else value
+            values[name] = validator.check(name, value) if validator else value
     if "graph" in values and "dataset" in values:
         raise InputError("The request has both graph and dataset. Send only one of them.")
     return values

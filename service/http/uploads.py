@@ -3,7 +3,7 @@
 import json
 from collections.abc import AsyncGenerator
 from contextlib import suppress
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from typing import Any
 
 from anyio.lowlevel import checkpoint
@@ -17,7 +17,6 @@ from lipcore.errors import TooLargeError, show, unknown_name
 from lipcore.graph.caps import Caps
 from lipcore.models.storage import from_bytes, metadata_text, to_bytes
 from lipcore.options.files import FileOptions
-from lipcore.options.rules import Rule
 from lipcore.pyg.description import from_state_file
 from service.http.bodies import Body
 from service.http.fields import PREDICT, UPLOAD, Form
@@ -26,7 +25,6 @@ from service.http.scanning import check_json
 from service.limits.caps import cap
 from worker.config.limits import Limits
 
-_RULES: dict[str, Rule] = {option.name: option.metadata["allowed"] for option in fields(FileOptions)}
 _TRUTH = {"true": True, "yes": True, "on": True, "1": True, "false": False, "no": False, "off": False, "0": False}
 _MOST_PARTS = 200
 _LONGEST_FIELD = 2**20
@@ -136,11 +134,11 @@ async def parse_form(body: Body, headers: Headers) -> FormData:
 
 def _option(name: str, texts: list[str]) -> Any:
     """The value that the text of a field stands for. Only a list of columns may be repeated."""
-    rule = _RULES[name]
-    if len(texts) > 1 and not rule.accepts(texts):
+    validator = FileOptions.validators()[name]
+    if len(texts) > 1 and not validator.accepts(texts):
         raise InputError(f"{name} is given {len(texts)} times: {show(texts)}. Give it once.")
     text = ",".join(texts)
-    meanings: list[Any] = [text, text.lower(), _TRUTH.get(text.lower())]
+    candidates: list[Any] = [text, text.lower(), _TRUTH.get(text.lower(), text)]
     with suppress(ValueError):
-        meanings.append(float(text))
-    return next(filter(rule.accepts, meanings), text)
+        candidates.append(float(text))
+    return next(filter(validator.accepts, candidates), text)

@@ -2,14 +2,15 @@
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Annotated, Any
 
 from fastapi import HTTPException
 
 from lipcore.errors import InputError, unknown_name
 from lipcore.graph.arrays import LARGEST_WHOLE, MOST_AXES, as_text
 from lipcore.graph.caps import Caps
-from lipcore.options.rules import Choice, Flag, ListOf, Mapped, Text, Whole
+from lipcore.options.constraints import JsonObject, Range, items, matching, one_of
+from lipcore.options.validation import FLAG, OBJECT, Validator
 from service.http.bodies import Body
 from service.http.fields import Field, Form, form_schema, read_form
 from service.kserve.fields import AS_LISTS, FIELDS, PARAMETERS
@@ -21,40 +22,44 @@ LENGTH_HEADER = "Inference-Header-Content-Length"
 _OBJECT_BYTES = 80
 """About what a Python text, number or short list takes, with the pointer to it."""
 
-_SIZE = Whole(0, LARGEST_WHOLE)
-_NAME = Text(r".{1,200}", "a name")
-_TENSORS = ListOf(Mapped(), longest=100)
+_Size = Annotated[int, Range(0, LARGEST_WHOLE)]
+_SIZE = Validator(_Size)
+_NAME = Validator(Annotated[str, matching(r".{1,200}", "a name")])
+_ID = Validator(Annotated[str, matching(r".{0,1000}", "a line of up to 1,000 characters")])
+_TENSORS = Validator(Annotated[tuple[JsonObject, ...], items(100)])
 _IGNORED = Field("Accepted, and ignored.")
 
 _INPUT_PARAMETERS: Form = {
-    "binary_data_size": Field("Instead of `data`: how many of the bytes after the JSON are this input's.", _SIZE),
+    "binary_data_size": Field(
+        "Instead of `data`: how many of the bytes after the JSON are this input's.", Validator(_Size)
+    ),
     "content_type": _IGNORED,
 }
 _INPUT: Form = {
     "name": Field("A field of the request.", _NAME, {"enum": list(FIELDS)}),
-    "shape": Field("The length of each axis.", ListOf(_SIZE, longest=MOST_AXES)),
-    "datatype": Field("Numbers may be of any width.", Choice(*DATATYPES)),
-    "parameters": Field("How it is sent.", Mapped(), form_schema(_INPUT_PARAMETERS)),
+    "shape": Field("The length of each axis.", Validator(Annotated[tuple[_Size, ...], items(MOST_AXES)])),
+    "datatype": Field("Numbers may be of any width.", Validator(Annotated[str, one_of(*DATATYPES)])),
+    "parameters": Field("How it is sent.", OBJECT, form_schema(_INPUT_PARAMETERS)),
     "data": Field("The values: flat in row-major order, or nested.", schema={"type": "array", "items": {}}),
 }
 _INPUT_NEEDS = ("name", "shape", "datatype")
 
-_OUTPUT_PARAMETERS: Form = {"binary_data": Field("Send it as bytes after the JSON.", Flag()), "content_type": _IGNORED}
+_OUTPUT_PARAMETERS: Form = {"binary_data": Field("Send it as bytes after the JSON.", FLAG), "content_type": _IGNORED}
 _OUTPUT: Form = {
     "name": Field("A field of the answer.", _NAME, {"enum": list(OUTPUTS)}),
-    "parameters": Field("How to send it.", Mapped(), form_schema(_OUTPUT_PARAMETERS)),
+    "parameters": Field("How to send it.", OBJECT, form_schema(_OUTPUT_PARAMETERS)),
 }
 
 _REQUEST_PARAMETERS: Form = {
     **{name: Field("As in POST /predict.") for name in PARAMETERS},
-    "binary_data_output": Field("Send outputs as bytes after the JSON, unless one says otherwise.", Flag()),
+    "binary_data_output": Field("Send outputs as bytes after the JSON, unless one says otherwise.", FLAG),
     **dict.fromkeys(("priority", "timeout", "content_type"), _IGNORED),
 }
 
 INFER: Form = {
-    "id": Field("Comes back in the answer.", Text(r".{0,1000}", "a line of up to 1,000 characters")),
+    "id": Field("Comes back in the answer.", _ID),
     "model_name": Field("Accepted, and ignored: the path names the model."),
-    "parameters": Field("Fields of the request that are not tensors.", Mapped(), form_schema(_REQUEST_PARAMETERS)),
+    "parameters": Field("Fields of the request that are not tensors.", OBJECT, form_schema(_REQUEST_PARAMETERS)),
     "inputs": Field(
         "With none, the input is the training data.",
         _TENSORS,

@@ -85,7 +85,7 @@ def test_damage_and_any_options_give_a_graph_or_an_input_error(kind):
         given[file] = damaged(given[file], chance) if chance.random() < 0.8 else given[file]
         for option in chance.sample(fields(FileOptions), chance.choice([0, 0, 2, 5])):
             given[option.name] = chance.choice(
-                [one for one in CHOICES if option.metadata["rule"].accepts(one)] or [None]
+                [one for one in CHOICES if FileOptions.validators()[option.name].accepts(one)] or [None]
             )
         outcomes.add(outcome(**given))
     assert outcomes == {True, "refused"}

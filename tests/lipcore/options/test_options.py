@@ -1,3 +1,7 @@
+from dataclasses import replace
+from decimal import Decimal
+
+import numpy as np
 import pytest
 
 from lipcore import InputError, Options
@@ -28,3 +32,15 @@ def test_a_bad_option_is_named(values, words):
 
 def test_equal_options_compare_equal():
     assert Options(hidden=[8.0], lipschitz_bound=3) == Options(hidden=(8,), lipschitz_bound=3.0)
+
+
+def test_numpy_values_become_plain_python():
+    options = Options(hidden=np.array([8.0, 4.0]), epochs=np.int64(3), trusted_features=np.array(["a"]))
+    assert repr(options) == repr(Options(hidden=(8, 4), epochs=3, trusted_features=("a",)))
+    assert hash(replace(options, seed=0)) == hash(options)
+
+
+@pytest.mark.parametrize("value", [np.True_, np.array(1), Decimal(1), b"1"])
+def test_what_only_converts_to_a_number_is_refused(value):
+    with pytest.raises(InputError, match="must be a whole number from 0 to 1000000, or null"):
+        Options(epochs=value)

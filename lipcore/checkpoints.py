@@ -1,16 +1,16 @@
-"""Where long work keeps its state, so that it can go on after a stop."""
+"""The interface through which a training or an attack saves its state, so that it can resume."""
 
 from typing import Protocol
 
 
 class Checkpoints(Protocol):
-    """Holds the latest state of one piece of work. The same input and options must be given when it goes on."""
+    """Stores the latest checkpoint of one training or attack. To resume, pass it with the same data and options."""
 
     def load(self) -> bytes | None:
-        """What `save` was last given, if anything."""
+        """The bytes that were last saved, or None."""
 
     def due(self) -> bool:
         """Whether to save now. It is asked at every step, so it must be cheap."""
 
     def save(self, state: bytes) -> None:
-        """It may raise, to end the work there."""
+        """Stores a checkpoint. An exception from it ends the training or the attack."""

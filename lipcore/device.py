@@ -1,4 +1,4 @@
-"""The choice of the device that computes, and the reasons why a GPU cannot be used."""
+"""Chooses the CPU or a GPU, and explains why a GPU cannot be used."""
 
 import re
 import subprocess

@@ -1,4 +1,11 @@
-"""The architectures. To add one, write a file like `equilibrium.py`, and give it a line in the table below."""
+"""The architectures. Each says how its network is trained, stored, certified and attacked.
+
+To add one, subclass `Architecture` in a new file, and register it below. The forward passes are in `lipcore.networks`.
+
+- `base.py`: `Architecture`, the interface.
+- `layered.py`: `gcn`, `sage` and `poly`.
+- `equilibrium.py`: the fixed-point network.
+"""
 
 from lipcore.architectures.equilibrium import Equilibrium
 from lipcore.architectures.layered import GCN, GraphSAGE, Polynomial

@@ -43,7 +43,7 @@ class Architecture(ABC):
     bounds_layer_norms: ClassVar[bool] = False
     """Whether training bounds the spectral norm of each layer, whatever `weights` is. Any activation then fits."""
     exports_to_pyg: ClassVar[bool] = False
-    """Whether its answers are those of a plain `LayeredNetwork` on the graph as it is given."""
+    """Whether its predictions are those of a plain `LayeredNetwork` on the graph as it is given."""
 
     # Options
 
@@ -52,7 +52,7 @@ class Architecture(ABC):
         return (1,)
 
     def allowed_options(self, options: Options) -> Mapping[str, tuple[object, ...]]:
-        """The options that it cannot use freely, each with the values that it can."""
+        """The options that it restricts, each with its allowed values."""
         return {"weights": ("signed", None), "defence": (None,), "linear_path": (False, None)}
 
     def check_options(self, options: Options) -> None:
@@ -61,6 +61,7 @@ class Architecture(ABC):
                 raise InputError(self.refusal(options, name, value))
 
     def refusal(self, options: Options, name: str, value: object) -> str:
+        """The error message for an option that `allowed_options` excludes."""
         return f'{name} is {show(value)}, but architecture "{options.architecture}" cannot use it. Leave it out.'
 
     def default_options(self, options: Options) -> dict[str, Any]:
@@ -101,9 +102,9 @@ class Architecture(ABC):
     # Attacks
 
     def attack_basis(self, plan: AttackPlan) -> Tensor | None:
-        """Orthonormal columns that span every useful change of a node's readings, if a few do."""
+        """An orthonormal basis, [columns, rank], of the feature perturbations that affect the model, if it is small."""
         return None
 
     def surrogate(self, plan: AttackPlan, device: torch.device, seed: int, basis: Tensor | None = None) -> Surrogate:
-        """The differentiable function that an attack climbs. With a `basis`, it takes changes in that."""
+        """The differentiable model that an attack uses. With a `basis`, it takes perturbations in that basis."""
         return batched_surrogate(plan, device)

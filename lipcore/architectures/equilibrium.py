@@ -131,7 +131,9 @@ class Equilibrium(Architecture):
         prove = partial(Contraction, operator_norm=plan.operator.norm, row_sum=row_sum(plan.operator))
 
         def with_states_times(factor: float) -> EquilibriumNetwork:
-            return replace(network, states=tuple(replace(one, state=one.state * factor) for one in network.states))
+            return replace(
+                network, states=tuple(replace(layer, state=layer.state * factor) for layer in network.states)
+            )
 
         contracting = shrink(with_states_times, lambda stored: (prove(stored).q, 0.0), plan.options.contraction).exact
 

@@ -60,8 +60,8 @@ class Layered(Architecture):
             return bounds.best, bounds.path or 0.0
 
         assert isinstance(network, LayeredNetwork)
-        whole = replace(network, linear_path=None if plan.path is None else torch.tensor(plan.path))
-        return shrink(whole.with_last_weights_times, bound, limit)
+        with_path = replace(network, linear_path=None if plan.path is None else torch.tensor(plan.path))
+        return shrink(with_path.with_last_weights_times, bound, limit)
 
     def load_network(self, tensors: TensorReader, options: Options) -> LayeredNetwork:
         if options.hidden is None or options.activation is None:

@@ -1,4 +1,4 @@
-"""Scores a change as `predict` would see it, gives the certified score, and raises the alarm if the two clash."""
+"""Scores perturbations on the served model, computes the certified score, and checks that no attack beats it."""
 
 import math
 from dataclasses import dataclass, replace
@@ -15,18 +15,19 @@ from lipcore.graph.graph import UNLABELLED
 from lipcore.numerics.rounding import FLOAT32_MAX, UNIT_ROUNDOFF, Floats, round_up, safe_norm
 
 _INSIDE = 1 - 1e-6
-"""A change ends this far inside its budget, so that it is still inside when a user measures it in float32."""
+"""A perturbation uses at most this fraction of its budget, so that it is still inside when measured in float32."""
 
 
 @dataclass(frozen=True, eq=False)
 class Outcome:
     delta: Floats
-    """At the attacked nodes, in raw units."""
+    """The perturbation, [attacked nodes, columns], in raw units."""
     evaluation: Evaluation
     score: float
     """Accuracy, or RMSE in raw units."""
     target_rate: float | None
-    harm: float
+    severity: float
+    """Higher is a stronger attack: the RMSE, the rate of the target class, or minus the accuracy."""
 
     @property
     def is_finite(self) -> bool:
@@ -34,25 +35,26 @@ class Outcome:
 
 
 class AttackEvaluator:
-    """For one example of a plan, and those of the scored nodes that have a label in it."""
+    """Evaluates one example of a plan, on the scored nodes that have a label in it."""
 
     def __init__(self, plan: AttackPlan, example: int, device: torch.device, *, thorough: bool) -> None:
         truth = plan.truth[example]
-        known = truth != UNLABELLED if plan.model.classes else ~np.isnan(truth).all(axis=1)
+        labelled = truth != UNLABELLED if plan.model.classes else ~np.isnan(truth).all(axis=1)
         self._x = plan.x[example]
-        self._free = plan.free[example]
+        self._perturbable = plan.free[example]
         self._device = device
         self._certifier = certifier_for(plan.model, plan.graph)
-        self._plan = plan = replace(plan, targets=plan.targets[known], truth=truth[known])
+        plan = replace(plan, targets=plan.targets[labelled], truth=truth[labelled])
+        self._plan = plan
         self._units = plan.model.output_units.at(plan.targets)
         self.labels = int(np.count_nonzero(~np.isnan(plan.truth)))
-        self.clean = self.outcome(np.zeros(self._free.shape))
+        self.clean = self.outcome(np.zeros(self._perturbable.shape))
         if not self.clean.is_finite:
             raise InputError("The model's outputs overflow float64 on this data. Send it in the training units.")
         proof = self.clean.evaluation.proof
-        self._exposure = None
+        self._bounds = None
         if proof is not None:
-            self._exposure = BudgetBounds(
+            self._bounds = BudgetBounds(
                 network=proof.network,
                 operator=proof.operator,
                 outputs=proof.outputs,
@@ -62,31 +64,31 @@ class AttackEvaluator:
                 thorough=thorough,
             )
 
-    def _numbers(self, evaluation: Evaluation) -> Floats:
+    def _predictions(self, evaluation: Evaluation) -> Floats:
         return self._units.restore(evaluation.values[self._plan.targets])
 
     @np.errstate(over="ignore", invalid="ignore")
     def outcome(self, delta: Floats) -> Outcome:
-        """Of a change in raw units, taken as it is."""
+        """Evaluates a perturbation in raw units, without checking it against a budget."""
         plan = self._plan
         x = self._x.copy()
         x[plan.sources] += delta
         evaluation = self._certifier.evaluate(x, self._device)
         if not plan.model.classes:
-            errors = (self._numbers(evaluation) - plan.truth)[~np.isnan(plan.truth)]
+            errors = (self._predictions(evaluation) - plan.truth)[~np.isnan(plan.truth)]
             rmse = safe_norm(errors) / math.sqrt(len(errors))
             return Outcome(delta, evaluation, rmse, None, rmse)
         classes = evaluation.classes[plan.targets]
         accuracy = float((classes == plan.truth).mean())
-        rate = None if plan.aim is None else float((classes == plan.aim).mean())
+        rate = None if plan.target_column is None else float((classes == plan.target_column).mean())
         return Outcome(delta, evaluation, accuracy, rate, -accuracy if rate is None else rate)
 
-    def try_out(self, change: Tensor, budget: float) -> Outcome:
-        """The change is first shrunk until what it really adds to the raw readings is inside the budget."""
+    def evaluate_perturbation(self, perturbation: Tensor, budget: float) -> Outcome:
+        """Takes `input_scale` units, and shrinks the perturbation until it is within the budget despite rounding."""
         plan = self._plan
         scale = self._plan.model.input_units.scale.astype(np.float64)
         before = self._x[plan.sources]
-        delta = change.nan_to_num(0, 0, 0).cpu().double().numpy() * scale * self._free
+        delta = perturbation.nan_to_num(0, 0, 0).cpu().double().numpy() * scale * self._perturbable
         largest = np.maximum(_INSIDE * FLOAT32_MAX, np.abs(before))
         for attempt in range(60):
             added = (before + delta).clip(-largest, largest) - before
@@ -97,55 +99,52 @@ class AttackEvaluator:
         return self.clean
 
     def certified(self, budget: float) -> float | None:
-        """The score that no change within the budget can pass, or None if the model has no certificate."""
+        """The worst score that any perturbation within the budget can cause, or None without a certificate."""
         plan = self._plan
-        exposure = self._exposure
-        if exposure is None:
+        bounds = self._bounds
+        if bounds is None:
             return None
         if plan.model.classes:
             correct = self.clean.evaluation.classes[plan.targets] == plan.truth
-            return exposure.surviving(correct, budget) / len(correct)
-        numbers = self._numbers(self.clean.evaluation)
+            return bounds.surviving(correct, budget) / len(correct)
+        predictions = self._predictions(self.clean.evaluation)
         units = self._units
-        unscaling = 8 * UNIT_ROUNDOFF * (np.abs(units.offset) + np.abs(numbers) + np.abs(plan.truth))
-        ceiling = exposure.largest_rmse(
-            np.abs(numbers - plan.truth) + unscaling, units.scale.astype(np.float64), budget
+        unscaling = 8 * UNIT_ROUNDOFF * (np.abs(units.offset) + np.abs(predictions) + np.abs(plan.truth))
+        worst_rmse = bounds.largest_rmse(
+            np.abs(predictions - plan.truth) + unscaling, units.scale.astype(np.float64), budget
         )
-        return ceiling if np.isfinite(ceiling) else None
+        return worst_rmse if np.isfinite(worst_rmse) else None
 
     def probabilistic(self, budget: float) -> float | None:
-        """For `smoothing`, the share of nodes that are right and have a probabilistic radius above the budget."""
+        """For `smoothing`, the fraction of nodes that are correct with a probabilistic radius above the budget."""
         plan = self._plan
         evaluation = self.clean.evaluation
         if evaluation.probabilistic_radius is None:
             return None
         length = budget * (1 if plan.options.norm == "l2" else self.clean.delta.size**0.5)
-        return float(
-            (
-                (evaluation.classes[plan.targets] == plan.truth)
-                & (evaluation.probabilistic_radius[plan.targets] > length)
-            ).mean()
-        )
+        correct = evaluation.classes[plan.targets] == plan.truth
+        return float((correct & (evaluation.probabilistic_radius[plan.targets] > length)).mean())
 
     @np.errstate(over="ignore", invalid="ignore")
     def check(self, outcome: Outcome, budget: float, certified: float | None) -> None:
         """Raises `CertificateError` if the outcome breaks the certified score, a node's radius, or the bound."""
         plan = self._plan
-        exposure = self._exposure
-        if exposure is None:
+        bounds = self._bounds
+        if bounds is None:
             return
-        before, after = (one.evaluation.values[plan.targets] for one in (self.clean, outcome))
+        before, after = (result.evaluation.values[plan.targets] for result in (self.clean, outcome))
         moved = safe_norm(after - before)
-        allowed = exposure.bound * exposure.length(budget) + safe_norm(exposure.rounding(budget))
-        faults = []
+        allowed = bounds.bound * bounds.length(budget) + safe_norm(bounds.rounding(budget))
+        violations = []
         if certified is not None and (outcome.score < certified if plan.model.classes else outcome.score > certified):
-            faults.append(f"reached a score of {outcome.score:.6g}, past the certified {certified:.6g}")
+            violations.append(f"reached a score of {outcome.score:.6g}, past the certified {certified:.6g}")
         if moved > round_up(allowed, 8 * after.size + 8):
-            faults.append(f"moved the outputs by {moved:.6g}, where the bound allows {allowed:.6g}")
-        if plan.model.classes and (inside := (after.argmax(1) != before.argmax(1)) & (exposure.radii > budget)).any():
-            faults.append(f"flipped node {plan.targets[inside.argmax()]} inside its radius")
-        if faults:
+            violations.append(f"moved the outputs by {moved:.6g}, where the bound allows {allowed:.6g}")
+        if plan.model.classes and (inside := (after.argmax(1) != before.argmax(1)) & (bounds.radii > budget)).any():
+            violations.append(f"flipped node {plan.targets[inside.argmax()]} inside its radius")
+        if violations:
             raise CertificateError(
-                f"CERTIFICATE BROKEN: at a budget of {budget:g}, an attack {', and '.join(faults)}. This is a fault "
-                "in lipserve. Do not rely on this model's certificate or radii, and report it with the model's file."
+                f"CERTIFICATE BROKEN: at a budget of {budget:g}, an attack {', and '.join(violations)}. "
+                "This is a fault in lipserve. Do not rely on this model's certificate or radii, "
+                "and report it with the model's file."
             )

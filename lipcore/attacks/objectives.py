@@ -1,4 +1,4 @@
-"""What an attack wants: a loss to climb, and the harm by which its iterates are ranked."""
+"""Attack objectives: a differentiable loss to maximise, and the severity by which iterates are ranked."""
 
 from abc import ABC, abstractmethod
 
@@ -9,54 +9,59 @@ from lipcore.attacks.plan import AttackPlan
 from lipcore.graph.graph import UNLABELLED
 
 _TEMPERATURES = (0.5, 0.005)
-"""The first and last of `smooth`, as shares of the median margin."""
+"""The initial and final temperatures of the method `smooth`, as fractions of the median margin."""
 
 
 class AttackObjective(ABC):
-    """Both methods take the outputs at the scored nodes, [B, n, outputs], and give one number per example."""
+    """Both methods take the outputs at the scored nodes, [B, nodes, outputs], and return one value per example."""
 
     @abstractmethod
-    def loss(self, name: str | None, outputs: Tensor, done: float) -> Tensor:
-        """`done` is the share of the run that has passed. No `name` means the loss of `smooth`."""
+    def loss(self, name: str | None, outputs: Tensor, progress: float) -> Tensor:
+        """`progress` runs from 0 to 1 over a run. A `name` of None means the loss of the method `smooth`."""
 
     @abstractmethod
-    def harm(self, outputs: Tensor) -> Tensor: ...
+    def severity(self, outputs: Tensor) -> Tensor: ...
 
 
 class ClassificationObjective(AttackObjective):
+    """The losses are cross-entropy ("ce"), the difference of logits ("dl") and its ratio form from Auto-PGD ("dlr").
+
+    The severity is the number of nodes at which the attack succeeds.
+    """
+
     def __init__(self, plan: AttackPlan, clean: Tensor) -> None:
         truth = torch.from_numpy(plan.truth).to(clean.device)
-        self._known = truth != UNLABELLED
-        aims = truth.clamp(min=0) if plan.aim is None else torch.full_like(truth, plan.aim)
-        self._classes = aims[..., None]
-        self._sign = 1 if plan.aim is None else -1
+        self._labelled = truth != UNLABELLED
+        classes = truth.clamp(min=0) if plan.target_column is None else torch.full_like(truth, plan.target_column)
+        self._classes = classes[..., None]
+        self._sign = 1 if plan.target_column is None else -1
         margins = self._margins(clean)
-        self._typical = float(margins[self._known & (margins > 0)].median().nan_to_num(1))
+        self._median_margin = float(margins[self._labelled & (margins > 0)].median().nan_to_num(1))
 
-    def _margins(self, scores: Tensor) -> Tensor:
-        """Positive at each node that the attack has yet to win."""
-        rival = scores.scatter(-1, self._classes, -torch.inf).amax(dim=-1)
-        return self._sign * (scores.gather(-1, self._classes)[..., 0] - rival)
+    def _margins(self, logits: Tensor) -> Tensor:
+        """The logit margins, [B, nodes], which are positive where the attack has not yet succeeded."""
+        best_other = logits.scatter(-1, self._classes, -torch.inf).amax(dim=-1)
+        return self._sign * (logits.gather(-1, self._classes)[..., 0] - best_other)
 
-    def loss(self, name: str | None, outputs: Tensor, done: float) -> Tensor:
-        return -(self._resistance(name, outputs, done) * self._known).sum(dim=1)
+    def loss(self, name: str | None, outputs: Tensor, progress: float) -> Tensor:
+        return -(self._negated_node_losses(name, outputs, progress) * self._labelled).sum(dim=1)
 
-    def _resistance(self, name: str | None, outputs: Tensor, done: float) -> Tensor:
+    def _negated_node_losses(self, name: str | None, outputs: Tensor, progress: float) -> Tensor:
         if name == "ce":
             return self._sign * outputs.log_softmax(dim=-1).gather(-1, self._classes)[..., 0]
         margins = self._margins(outputs)
         if name == "dlr":
             top = outputs.topk(3, dim=-1).values
-            return margins / (top[..., 0] - top[..., 2] + 1e-12 * self._typical)
+            return margins / (top[..., 0] - top[..., 2] + 1e-12 * self._median_margin)
         if name == "dl":
             return margins
-        # Nodes that are won, or far out of reach, take no budget.
-        warm, cold = _TEMPERATURES
-        temperature: float = self._typical * warm * (cold / warm) ** done
+        # The sigmoid saturates, so no budget goes to nodes that have already flipped or are far from flipping.
+        initial, final = _TEMPERATURES
+        temperature: float = self._median_margin * initial * (final / initial) ** progress
         return (margins / temperature).clamp(-30, 30).sigmoid()
 
-    def harm(self, outputs: Tensor) -> Tensor:
-        return ((self._margins(outputs) < 0) & self._known).sum(dim=1)
+    def severity(self, outputs: Tensor) -> Tensor:
+        return ((self._margins(outputs) < 0) & self._labelled).sum(dim=1)
 
 
 class RegressionObjective(AttackObjective):
@@ -68,8 +73,8 @@ class RegressionObjective(AttackObjective):
         self._weights = torch.from_numpy(units.scale / units.scale.max()).to(clean) * ~truth.isnan()
         self._truth = truth.nan_to_num()
 
-    def loss(self, name: str | None, outputs: Tensor, done: float) -> Tensor:
-        return self.harm(outputs)
+    def loss(self, name: str | None, outputs: Tensor, progress: float) -> Tensor:
+        return self.severity(outputs)
 
-    def harm(self, outputs: Tensor) -> Tensor:
+    def severity(self, outputs: Tensor) -> Tensor:
         return ((outputs - self._truth) * self._weights).double().square().sum(dim=(1, 2))

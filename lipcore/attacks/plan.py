@@ -1,4 +1,4 @@
-"""Everything that can be checked and decided about an attack before it starts."""
+"""`AttackPlan`: everything that can be checked and decided about an attack before it starts."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -19,14 +19,17 @@ from lipcore.registry import architecture_of
 
 _STEPS = {"pgd": 100, "apgd": 1000, "smooth": 300, "short apgd": 100}
 _FEWER_STEPS = {"pgd": 20, "apgd": 40, "smooth": 40, "short apgd": 20}
+"""The default steps where each is expensive: for snapshots, and for models that iterate to a fixed point."""
 
-_MOST_SNAPSHOTS = 512
-_MOST_READINGS = 2**24
-"""A part of the split is thinned to both."""
+_MAX_SNAPSHOTS = 512
+_MAX_INPUT_ENTRIES = 2**24
+"""The snapshots of a split are subsampled to meet both limits."""
 
 
 @dataclass(frozen=True)
-class Run:
+class AttackRun:
+    """One execution of a method. Restart 0 starts without a random perturbation."""
+
     method: str
     loss: str | None
     steps: int
@@ -47,10 +50,10 @@ class AttackPlan:
     targets: Ints
     """The nodes that are scored."""
     truth: Array
-    """Per example and target: the column of its class among the scores or UNLABELLED, or its numbers or NaN."""
-    aim: int | None
-    """The column of `target_class`."""
-    runs: tuple[Run, ...]
+    """The labels of the scored nodes: class indices or UNLABELLED, [B, nodes], or values or NaN, [B, nodes, T]."""
+    target_column: int | None
+    """The index of `target_class` among the logits, for a targeted attack."""
+    runs: tuple[AttackRun, ...]
     warnings: tuple[str, ...]
 
     @property
@@ -66,12 +69,12 @@ class AttackPlan:
 
     @cached_property
     def x(self) -> Floats:
-        """[B, N, columns], raw, with the training mean for a missing reading."""
+        """The inputs in raw units, [B, N, columns], with the training mean for a missing value."""
         return self.model.input_units.fill(self.matched.inputs(self.ends))
 
     @cached_property
     def free(self) -> Bools:
-        """[B, sources, columns]: the readings that are there and are not trusted."""
+        """A mask of the inputs that are neither missing nor trusted, [B, attacked nodes, columns]."""
         free: Bools = ~np.isnan(self.matched.inputs(self.ends)[:, self.sources])
         free[..., list(self.model.network.trusted)] = False
         return free
@@ -85,7 +88,7 @@ def plan_attack(model: Model, graph: Graph, options: AttackOptions) -> AttackPla
     examples = _examples(matched)
     warnings = list(matched.warnings)
     split = examples.split if has_split else None
-    held_out: Nodes = "test" if has_split else "all"
+    default_split: Nodes = "test" if has_split else "all"
     scored = options.nodes
     times = options.snapshots
     if graph.x.ndim == 2:
@@ -94,9 +97,9 @@ def plan_attack(model: Model, graph: Graph, options: AttackOptions) -> AttackPla
     elif splits_nodes(graph):
         times = "all" if times is None else times
     elif times is None:
-        times = scored if isinstance(scored, str) and scored != "all" else held_out
+        times = scored if isinstance(scored, str) and scored != "all" else default_split
     if scored is None:
-        scored = held_out if graph.x.ndim == 2 or splits_nodes(graph) else "all"
+        scored = default_split if graph.x.ndim == 2 or splits_nodes(graph) else "all"
     rows = np.arange(1) if times is None else _select_snapshots(matched, examples, split, times, warnings)
     split = None if split is None else split[rows]
     known = examples.labels.known[rows]
@@ -121,7 +124,9 @@ def plan_attack(model: Model, graph: Graph, options: AttackOptions) -> AttackPla
         sources=_sources(matched, split, attacked, targets),
         targets=targets,
         truth=_truth(model, examples.labels, examples.labels.values[rows][:, targets]),
-        aim=None if options.target_class is None else _column(model, options.target_class, "target_class is"),
+        target_column=None
+        if options.target_class is None
+        else _class_column(model, options.target_class, "target_class is"),
         runs=_runs(options, len(model.classes or ()), _STEPS if quick else _FEWER_STEPS),
         warnings=tuple(warnings),
     )
@@ -144,9 +149,9 @@ def _examples(matched: MatchedInput) -> Examples:
 def _select_snapshots(
     matched: MatchedInput, examples: Examples, split: Array | None, snapshots: Nodes, warnings: list[str]
 ) -> Ints:
-    """Rows of `examples`."""
+    """The indices of the examples to attack."""
     if not isinstance(snapshots, str):
-        ends = np.unique([matched.find_snapshot(one, name="An entry of snapshots") for one in snapshots])
+        ends = np.unique([matched.find_snapshot(snapshot, name="An entry of snapshots") for snapshot in snapshots])
         if len(unfit := np.setdiff1d(ends, examples.ends)):
             raise InputError(
                 f"snapshots has {unfit[0]}, which lacks a whole window up to it or a whole horizon after it, or was "
@@ -161,13 +166,13 @@ def _select_snapshots(
         rows = examples.holding(PARTS[snapshots])
     if not len(rows):
         raise InputError(f'snapshots is {show(snapshots)}, which holds none. List some, or use "all".')
-    most = max(_MOST_READINGS // (matched.graph.nodes * examples.layout.columns), 1)
+    most = max(_MAX_INPUT_ENTRIES // (matched.graph.nodes * examples.layout.columns), 1)
     if not isinstance(snapshots, str):
         if len(rows) > most:
             raise InputError(
                 f"snapshots lists {len(rows)}, but one attack on this graph takes up to {most}. List fewer."
             )
-    elif len(rows) > (most := min(most, _MOST_SNAPSHOTS)):
+    elif len(rows) > (most := min(most, _MAX_SNAPSHOTS)):
         warnings.append(f'{most} evenly spaced snapshots stand for the {len(rows)} of "{snapshots}".')
     return evenly(rows, most)
 
@@ -178,7 +183,7 @@ def _sources(matched: MatchedInput, split: Array | None, attacked: Nodes | None,
 
 
 def _select(matched: MatchedInput, split: Array | None, nodes: Nodes, name: str) -> Ints:
-    """For a graph task these are graphs, except in a list of attacked nodes."""
+    """The indices of the selected nodes. For a graph task they are graphs, except in a list of attacked nodes."""
     if nodes == "all":
         return np.arange(matched.rows)
     if not isinstance(nodes, str):
@@ -192,7 +197,7 @@ def _select(matched: MatchedInput, split: Array | None, nodes: Nodes, name: str)
     return chosen
 
 
-def _column(model: Model, label: Label, where: str) -> int:
+def _class_column(model: Model, label: Label, where: str) -> int:
     if label not in (model.classes or ()):
         known = f"knows the classes {show(model.classes)}. Use one" if model.classes else "predicts numbers. Drop it"
         raise InputError(f"{where} {show(label)}, but the model {known}.")
@@ -202,21 +207,21 @@ def _column(model: Model, label: Label, where: str) -> int:
 def _truth(model: Model, labels: Labels, values: Array) -> Array:
     if labels.classes is not None:
         used, positions = np.unique(values, return_inverse=True)
-        columns = [_column(model, labels.classes[code], "y has the class") for code in used if code != UNLABELLED]
+        columns = [_class_column(model, labels.classes[code], "y has the class") for code in used if code != UNLABELLED]
         return np.array([UNLABELLED] * (len(used) - len(columns)) + columns)[positions]
     if model.classes or labels.outputs != model.network.outputs:
         wanted = "classes" if model.classes else f"{model.network.outputs}"
         raise InputError(f"y has {labels.outputs} number(s) per node, but the model predicts {wanted}. Send those.")
-    ours = model.output_names
-    theirs = labels.names
-    if ours is None or theirs is None:
+    model_names = model.output_names
+    data_names = labels.names
+    if model_names is None or data_names is None:
         return values.astype(np.float64)
-    if set(ours) != set(theirs):
-        raise InputError(f"target_names is {show(theirs)}, but the model predicts {show(ours)}. Send those.")
-    return values[..., [theirs.index(name) for name in ours]].astype(np.float64)
+    if set(model_names) != set(data_names):
+        raise InputError(f"target_names is {show(data_names)}, but the model predicts {show(model_names)}. Send those.")
+    return values[..., [data_names.index(name) for name in model_names]].astype(np.float64)
 
 
-def _runs(options: AttackOptions, classes: int, steps: dict[str, int]) -> tuple[Run, ...]:
+def _runs(options: AttackOptions, classes: int, steps: dict[str, int]) -> tuple[AttackRun, ...]:
     possible = ["dl", "ce", "dlr"][: 3 if classes > 2 else classes]
     if options.loss is not None and options.loss not in possible:
         fault = "has only two classes" if classes else "predicts numbers, whose squared error is attacked"
@@ -226,6 +231,8 @@ def _runs(options: AttackOptions, classes: int, steps: dict[str, int]) -> tuple[
     runs = []
     for method in ("smooth", "apgd", "pgd") if best else (options.method,):
         for loss in [None] if method == "smooth" else losses:
-            usual = steps["short apgd" if method == "apgd" and loss != losses[0] else method]
-            runs += [Run(method, loss, options.steps or usual, restart) for restart in range(options.restarts)]
+            default_steps = steps["short apgd" if method == "apgd" and loss != losses[0] else method]
+            runs += [
+                AttackRun(method, loss, options.steps or default_steps, restart) for restart in range(options.restarts)
+            ]
     return tuple(runs)

@@ -1,6 +1,8 @@
-"""A layered network as a map from a change at some nodes to the outputs at others.
+"""A layered network as a function from a perturbation at the attacked nodes to the outputs at the scored nodes.
 
-The first sparse product reads only the attacked nodes' columns of M, and the last only the scored nodes' rows.
+This float32 forward pass exists beside `Network.forward` only for speed: an attack calls it thousands of times, so it
+computes the clean first layer once, and its first and last sparse products use only the attacked nodes' columns and the
+scored nodes' rows of M.
 """
 
 from collections.abc import Callable
@@ -19,37 +21,42 @@ from lipcore.operators.sparse import SparseOperator
 def restricted_network(
     network: LayeredNetwork,
     operator: SparseOperator,
-    signal: Tensor,
+    x: Tensor,
     sources: Ints,
     targets: Ints,
     basis: Tensor | None,
 ) -> Callable[[Tensor], Tensor]:
-    """For two layers or more, whose first and last reach a neighbour. With a `basis`, a change is given in that."""
-    device = signal.device
-    (first, *middle, last) = network.layers
-    propagate = operator.product(device, signal.dtype)
+    """It needs two or more layers, of which the first and the last read neighbours.
+
+    `x` is the clean input, [N, columns]. With a `basis`, a perturbation is given by its coordinates in that basis.
+    """
+    device = x.device
+    first, *middle, last = network.layers
+    propagate = operator.product(device, x.dtype)
     activation = network.activation.apply
-    leaving, arriving = (
-        SparseProduct(csr_array(part), symmetric=False, device=device, dtype=signal.dtype)
+    from_attacked, to_scored = (
+        SparseProduct(csr_array(part), symmetric=False, device=device, dtype=x.dtype)
         for part in (operator.matrix[:, sources], operator.matrix[targets])
     )
     attacked, scored = (torch.from_numpy(nodes).to(device) for nodes in (sources, targets))
-    clean = first(signal, propagate)
+    clean = first(x, propagate)
     deepest = max(first.weights)
-    entry = first if basis is None else layer_in_basis(first, basis, clean)
-    one_short = Layer({hop - 1: w for hop, w in last.weights.items() if hop}, signal.new_zeros(last.outputs))
+    input_layer = first if basis is None else layer_in_basis(first, basis, clean)
+    last_without_final_hop = Layer(
+        {hop - 1: weight for hop, weight in last.weights.items() if hop}, x.new_zeros(last.outputs)
+    )
     bias = last.bias if last.bias.ndim == 1 else last.bias[scored]
 
-    def run(change: Tensor) -> Tensor:
-        hidden = leaving(change @ entry.weights[deepest].T)
+    def forward(perturbation: Tensor) -> Tensor:
+        hidden = from_attacked(perturbation @ input_layer.weights[deepest].T)
         for hop in reversed(range(deepest)):
-            if hop in entry.weights:
-                hidden = hidden.index_add(0, attacked, change @ entry.weights[hop].T)
+            if hop in input_layer.weights:
+                hidden = hidden.index_add(0, attacked, perturbation @ input_layer.weights[hop].T)
             hidden = propagate(hidden) if hop else hidden
         hidden = activation(hidden + clean)
         for layer in middle:
             hidden = activation(layer(hidden, propagate))
-        outputs = arriving(one_short(hidden, propagate)) + bias
+        outputs = to_scored(last_without_final_hop(hidden, propagate)) + bias
         return torch.addmm(outputs, hidden.index_select(0, scored), last.weights[0].T) if 0 in last.weights else outputs
 
-    return run
+    return forward

@@ -1,4 +1,4 @@
-"""Two curves against the budget: a score that is proven, and one that an attack reached."""
+"""`attack`: the robustness curve, with the certified score and the attacked score at each budget ε."""
 
 import time
 from collections.abc import Callable, Iterator
@@ -26,8 +26,8 @@ from lipcore.models.model import Model
 from lipcore.numerics.rounding import Floats, round_up, safe_norm
 from lipcore.options.attack import AttackOptions
 
-_FEW = 16
-"""Up to this many examples, each gets the longer search for its collective certificate."""
+_MAX_THOROUGH_EXAMPLES = 16
+"""With up to this many examples, each gets the longer optimisation of its collective certificate."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -37,7 +37,7 @@ class AttackProgress:
     epsilon: float
     step: int
     steps: int
-    """Of all runs at all budgets."""
+    """The total over all runs at all budgets."""
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -56,95 +56,105 @@ class AttackResult:
     _plan: AttackPlan
 
     def delta(self, row: int) -> Floats:
-        """What to add to `x`, in raw units, to get that row of the curve.
+        """The perturbation to add to `x`, in raw units, to reproduce that row of the curve.
 
-        It is [N, F]; or [B, N, F], one for each of `snapshots`; or for a forecast [B, window, N, F].
+        It is [N, F] for one snapshot, [B, N, F] for the B attacked `snapshots`, and [B, window, N, F] for a forecast.
         """
         plan = self._plan
         layout = self._plan.model.layout
-        whole = np.zeros((len(plan.ends), plan.graph.nodes, layout.columns))
-        whole[:, plan.matched.as_sent(plan.sources)] = self._deltas[row]
-        readings = layout.as_readings(whole)
+        at_all_nodes = np.zeros((len(plan.ends), plan.graph.nodes, layout.columns))
+        at_all_nodes[:, plan.matched.as_sent(plan.sources)] = self._deltas[row]
+        features = layout.as_readings(at_all_nodes)
         if plan.matched.columns is not None:
-            readings = readings[..., np.argsort(plan.matched.columns)]
-        return readings if plan.model.options.window else readings[:, 0] if plan.graph.x.ndim == 3 else readings[0, 0]
+            features = features[..., np.argsort(plan.matched.columns)]
+        if plan.model.options.window:
+            return features
+        return features[:, 0] if plan.graph.x.ndim == 3 else features[0, 0]
 
 
-class _Progress:
-    def __init__(self, standing: AttackState, steps: int, report: Callable[[AttackProgress], None] | None) -> None:
-        self._standing = standing
+class _ProgressReporter:
+    def __init__(self, state: AttackState, steps: int, report: Callable[[AttackProgress], None] | None) -> None:
+        self._state = state
         self._steps = steps
         self._report = report
 
-    def tell(self, stage: str, budget: float, steps: int = 0) -> None:
-        self._standing.step += steps
+    def report(self, stage: str, budget: float, steps: int = 0) -> None:
+        self._state.step += steps
         if self._report:
-            self._report(AttackProgress(stage=stage, epsilon=budget, step=self._standing.step, steps=self._steps))
+            self._report(AttackProgress(stage=stage, epsilon=budget, step=self._state.step, steps=self._steps))
 
 
 def _attack_batch(
     plan: AttackPlan,
     device: torch.device,
-    progress: _Progress,
+    progress: _ProgressReporter,
     search: Search,
-    offer: Callable[[], None],
+    checkpoint: Callable[[], None],
     *,
     thorough: bool,
 ) -> Iterator[tuple[float, Finding]]:
-    """The first budget is 0, which gives the clean scores. `offer` is called wherever `search` could go on."""
-    judges = [AttackEvaluator(plan, example, device, thorough=thorough) for example in range(len(plan.ends))]
-    attacker = Attacker(plan, device, partial(progress.tell, steps=1))
-    leaders = search.leaders
-    worst = [judge.outcome(one[1]) if one else judge.clean for judge, one in zip(judges, leaders, strict=True)]
+    """Yields each example's worst case at each budget. The first budget is 0, which gives the clean scores.
+
+    `checkpoint` is called at each point from which `search` can resume.
+    """
+    evaluators = [AttackEvaluator(plan, example, device, thorough=thorough) for example in range(len(plan.ends))]
+    attacker = Attacker(plan, device, partial(progress.report, steps=1))
+    strongest = search.leaders
+    worst = [
+        evaluator.outcome(saved[1]) if saved else evaluator.clean
+        for evaluator, saved in zip(evaluators, strongest, strict=True)
+    ]
     metric = "accuracy" if plan.model.classes else "rmse"
     for budget in sorted({0.0, *plan.options.epsilons})[search.budgets_done :]:
         if search.certified is None:
-            progress.tell("certificate", budget)
+            progress.report("certificate", budget)
             began = time.perf_counter()
             search.certified = [
-                judge.certified(budget) if budget in plan.options.epsilons else None for judge in judges
+                evaluator.certified(budget) if budget in plan.options.epsilons else None for evaluator in evaluators
             ]
-            search.seconds = (time.perf_counter() - began) / len(judges)
-            for judge, outcome, proven in zip(judges, worst, search.certified, strict=True):
-                judge.check(outcome, budget, proven)
-            offer()
-        for run, changes in attacker.changes(budget, search):
-            for example, judge in enumerate(judges):
-                outcome = judge.try_out(changes[example], budget)
-                judge.check(outcome, budget, search.certified[example])
-                if outcome.harm > worst[example].harm:
+            search.seconds = (time.perf_counter() - began) / len(evaluators)
+            for evaluator, outcome, certified in zip(evaluators, worst, search.certified, strict=True):
+                evaluator.check(outcome, budget, certified)
+            checkpoint()
+        for run, perturbations in attacker.changes(budget, search):
+            for example, evaluator in enumerate(evaluators):
+                outcome = evaluator.evaluate_perturbation(perturbations[example], budget)
+                evaluator.check(outcome, budget, search.certified[example])
+                if outcome.severity > worst[example].severity:
                     worst[example] = outcome
-                    leaders[example] = (str(run), outcome.delta)
-            offer()
-        for judge, outcome, proven, leader in zip(judges, worst, search.certified, leaders, strict=True):
-            rates = {"target_rate": outcome.target_rate, "probabilistic_accuracy": judge.probabilistic(budget)}
-            scores = {f"certified_{metric}": proven, f"attacked_{metric}": outcome.score}
+                    strongest[example] = (str(run), outcome.delta)
+            checkpoint()
+        for evaluator, outcome, certified, best_run in zip(evaluators, worst, search.certified, strongest, strict=True):
+            rates = {"target_rate": outcome.target_rate, "probabilistic_accuracy": evaluator.probabilistic(budget)}
+            scores = {f"certified_{metric}": certified, f"attacked_{metric}": outcome.score}
             scores |= {name: rate for name, rate in rates.items() if rate is not None}
-            method = leader[0] if leader else None
+            method = best_run[0] if best_run else None
             yield (
                 budget,
-                Finding(labels=judge.labels, scores=scores, method=method, seconds=search.seconds, delta=outcome.delta),
+                Finding(
+                    labels=evaluator.labels, scores=scores, method=method, seconds=search.seconds, delta=outcome.delta
+                ),
             )
-        search.budgets_done = search.budgets_done + 1
+        search.budgets_done += 1
         search.certified = None
         search.runs_done = 0
 
 
-def _pool(budget: float, findings: list[Finding]) -> dict[str, Any]:
-    """One row of the curve, over all labels of all examples. Its method is the one that won most often."""
+def _curve_row(budget: float, findings: list[Finding]) -> dict[str, Any]:
+    """Pools the examples into one row of the curve. Its method is the one that was strongest most often."""
     row: dict[str, Any] = {"epsilon": budget, **findings[0].scores}
-    counts = np.array([one.labels for one in findings])
+    counts = np.array([finding.labels for finding in findings])
     for name in findings[0].scores if len(findings) > 1 else ():
-        each = np.array([one.scores[name] for one in findings], float)
-        if np.isnan(each).any():
+        values = np.array([finding.scores[name] for finding in findings], float)
+        if np.isnan(values).any():
             row[name] = None
         elif name.endswith("rmse"):
-            pooled = safe_norm(each * np.sqrt(counts / counts.sum()))
-            row[name] = round_up(pooled, 8 * len(each) + 8) if name == "certified_rmse" else pooled
+            pooled = safe_norm(values * np.sqrt(counts / counts.sum()))
+            row[name] = round_up(pooled, 8 * len(values) + 8) if name == "certified_rmse" else pooled
         else:
-            row[name] = float(np.rint(each * counts).sum() / counts.sum())
-    method = mode([one.method for one in findings if one.method] or [None])
-    return row | {"method": method, "certificate_seconds": sum(one.seconds for one in findings)}
+            row[name] = float(np.rint(values * counts).sum() / counts.sum())
+    method = mode([finding.method for finding in findings if finding.method] or [None])
+    return row | {"method": method, "certificate_seconds": sum(finding.seconds for finding in findings)}
 
 
 @torch.inference_mode(False)
@@ -157,33 +167,35 @@ def attack(
     progress: Callable[[AttackProgress], None] | None = None,
     checkpoints: Checkpoints | None = None,
 ) -> AttackResult:
-    """Attack the readings at each budget, and certify the same nodes against every attack.
+    """Attack the node features at each budget, and certify the same nodes against all attacks within that budget.
 
-    It goes on from the state in `checkpoints`, and offers it a new one after each certificate and each run.
+    It resumes from the state in `checkpoints`, and saves a new one, if it is due, after each certificate and each run.
     Raises `CertificateError` if an attack breaks a certificate.
     """
     plan = plan_attack(model, read_graph(data), options)
-    chosen = choose_device(device)
-    everything = np.arange(len(plan.ends))
-    groups = batches(everything, plan.graph.nodes * model.network.widest)
+    torch_device = choose_device(device)
+    examples = np.arange(len(plan.ends))
+    groups = batches(examples, plan.graph.nodes * model.network.widest)
     if model.options.defence:  # Its surrogate takes one example at a time.
-        groups = list(everything[:, None])
+        groups = list(examples[:, None])
     steps = len(groups) * sum(run.steps + 1 for run in plan.runs) * len(set(options.epsilons) - {0})
-    checkpointer = Checkpointer(checkpoints, lambda: identity(plan, groups), chosen)
-    standing = AttackState.of(saved) if (saved := checkpointer.load()) else AttackState()
-    counter = _Progress(standing, steps, progress)
-    found = standing.found
-    offer = partial(checkpointer.offer, standing.state)
-    thorough = len(everything) <= _FEW
-    for group in groups[standing.batches_done :]:
-        search = standing.search = standing.search or Search(leaders=[None] * len(group))
-        for budget, finding in _attack_batch(plan.only(group), chosen, counter, search, offer, thorough=thorough):
-            found.setdefault(budget, []).append(finding)
-        standing.batches_done = standing.batches_done + 1
-        standing.search = None
-    rows = {budget: _pool(budget, findings) for budget, findings in found.items()}
+    checkpointer = Checkpointer(checkpoints, lambda: identity(plan, groups), torch_device)
+    state = AttackState.from_state(saved) if (saved := checkpointer.load()) else AttackState()
+    reporter = _ProgressReporter(state, steps, progress)
+    checkpoint = partial(checkpointer.offer, state.state)
+    thorough = len(examples) <= _MAX_THOROUGH_EXAMPLES
+    for group in groups[state.batches_done :]:
+        search = state.search or Search(leaders=[None] * len(group))
+        state.search = search
+        for budget, finding in _attack_batch(
+            plan.only(group), torch_device, reporter, search, checkpoint, thorough=thorough
+        ):
+            state.found.setdefault(budget, []).append(finding)
+        state.batches_done += 1
+        state.search = None
+    rows = {budget: _curve_row(budget, findings) for budget, findings in state.found.items()}
     metric = "accuracy" if model.classes else "rmse"
-    _share_certificates(list(rows.values()), metric)
+    _make_certificates_monotone(list(rows.values()), metric)
     return AttackResult(
         curve=[rows[budget] for budget in options.epsilons],
         clean={metric: rows[0][f"attacked_{metric}"]},
@@ -192,13 +204,13 @@ def attack(
         options=plan.options,
         warnings=[*plan.warnings, *certifier_for(model, plan.graph).warnings],
         snapshots=plan.ends if plan.graph.x.ndim == 3 else None,
-        _deltas=[np.stack([one.delta for one in found[budget]]) for budget in options.epsilons],
+        _deltas=[np.stack([finding.delta for finding in state.found[budget]]) for budget in options.epsilons],
         _plan=plan,
     )
 
 
-def _share_certificates(rising: list[dict[str, Any]], metric: str) -> None:
-    """Each search is its own, so a larger budget's may have gone better. Its certificate covers the smaller too."""
+def _make_certificates_monotone(rising: list[dict[str, Any]], metric: str) -> None:
+    """Each budget is certified separately. A certificate also holds for smaller budgets, so they take the tighter."""
     name = f"certified_{metric}"
     tighter = max if metric == "accuracy" else min
     for larger, smaller in pairwise(reversed(rising)):

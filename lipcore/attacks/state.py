@@ -1,4 +1,4 @@
-"""What an attack has found so far, kept so that it can go on from a checkpoint."""
+"""The state of an unfinished attack, from which it can resume. The field names are keys in stored checkpoints."""
 
 from dataclasses import asdict, dataclass, field
 from typing import Self
@@ -19,6 +19,7 @@ class Finding:
     """The worst case of one example at one budget."""
 
     labels: int
+    """The number of labels that the scores are over."""
     scores: dict[str, float | None]
     method: str | None
     seconds: float
@@ -27,19 +28,19 @@ class Finding:
 
 @dataclass(kw_only=True, eq=False)
 class Search:
-    """Of one batch of examples."""
+    """The progress of the attack on one batch of examples."""
 
     leaders: list[tuple[str, Floats] | None]
-    """Per example, the run that did the most harm so far, and its change. None while no run has done any."""
+    """For each example, the name and the perturbation of the strongest run so far, or None if none had an effect."""
     smooth_start: Tensor | None = None
-    """Where `smooth` ended at the last budget."""
+    """The result of the method `smooth` at the previous budget, which is its warm start at the next."""
     budgets_done: int = 0
     certified: list[float | None] | None = None
-    """Per example at the present budget, once it is proven."""
+    """Each example's certified score at the current budget, once it is computed."""
     seconds: float = 0.0
-    """What each of those proofs took."""
+    """The mean time that one of those certificates took."""
     runs_done: int = 0
-    """At the present budget."""
+    """At the current budget."""
 
 
 @dataclass(kw_only=True, eq=False)
@@ -51,17 +52,17 @@ class AttackState:
     step: int = 0
 
     def state(self) -> State:
-        found = {budget: [vars(one) for one in findings] for budget, findings in self.found.items()}
+        found = {budget: [vars(finding) for finding in findings] for budget, findings in self.found.items()}
         return vars(self) | {"found": found, "search": self.search and vars(self.search)}
 
     @classmethod
-    def of(cls, state: State) -> Self:
-        found = {budget: [Finding(**one) for one in findings] for budget, findings in state["found"].items()}
+    def from_state(cls, state: State) -> Self:
+        found = {budget: [Finding(**fields) for fields in findings] for budget, findings in state["found"].items()}
         search = state["search"] and Search(**state["search"])
         return cls(found=found, batches_done=state["batches_done"], search=search, step=state["step"])
 
 
 def identity(plan: AttackPlan, batches: list[Ints]) -> str:
-    """The runs and the batches are part of it because a later release may choose others."""
+    """A hash of all that the result depends on. That includes the runs and batches, which a release may change."""
     header = ["attack", plan.graph.hash, asdict(plan.options), [asdict(run) for run in plan.runs]]
     return digest(header, np.frombuffer(to_bytes(plan.model), np.uint8), plan.ends, *batches)

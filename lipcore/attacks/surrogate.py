@@ -1,4 +1,7 @@
-"""Surrogates: a model as an attack sees it, differentiable and in float32. Each architecture names its own."""
+"""Surrogates: differentiable float32 versions of a model, from which an attack takes its gradients.
+
+Each architecture chooses its own. No reported score comes from a surrogate: `evaluation.py` runs the served model.
+"""
 
 from collections.abc import Callable
 
@@ -16,7 +19,7 @@ from lipcore.operators.sparse import SparseOperator
 from lipcore.registry import architecture_of
 
 Surrogate = Callable[[Tensor], Tensor]
-"""From changes [B, attacked nodes, columns], in `input_scale` units, to the outputs [B, scored rows, outputs]."""
+"""Maps perturbations [B, attacked nodes, columns], in `input_scale` units, to outputs [B, scored rows, outputs]."""
 
 
 def basis_of(plan: AttackPlan) -> Tensor | None:
@@ -39,7 +42,7 @@ class AttackTensors:
         self.sources = torch.from_numpy(plan.sources).to(device)
         self.targets = torch.from_numpy(plan.targets).to(device)
         self.free = torch.from_numpy(plan.free).to(device, torch.float32)
-        self._all_free = bool(plan.free.all())
+        self._all_perturbable = bool(plan.free.all())
 
     @property
     def layered(self) -> LayeredNetwork:
@@ -50,47 +53,47 @@ class AttackTensors:
     def propagate(self) -> Propagate:
         return self.plan.model.operator(self.plan.graph).product(self.device, torch.float32)
 
-    def masked(self, change: Tensor) -> Tensor:
-        """One example's change, [attacked nodes, columns], with 0 for the readings that are trusted or missing."""
-        return (change if self._all_free else change * self.free).squeeze(0)
+    def masked(self, perturbation: Tensor) -> Tensor:
+        """One example's perturbation, [attacked nodes, columns], with 0 for trusted and missing features."""
+        return (perturbation if self._all_perturbable else perturbation * self.free).squeeze(0)
 
     def first_layer(self) -> Callable[[Tensor], Tensor]:
-        """The first layer's output for one example, as a function of the change. Only the change is propagated."""
+        """The first layer's output for one example, as a function of the perturbation. The clean part is cached."""
         layer = self.layered.layers[0]
         propagate = self.propagate
         clean = layer(self.signal[0], propagate)
-        return lambda change: clean + response(layer, change, self.sources, len(clean), propagate)
+        return lambda perturbation: clean + layer_response(layer, perturbation, self.sources, len(clean), propagate)
 
     def surrogate(self, outputs: Callable[[Tensor], Tensor]) -> Surrogate:
-        """From a function of one example's change that gives the outputs at all nodes."""
-        return lambda change: outputs(self.masked(change)).index_select(0, self.targets)[None]
+        """Wraps a function from one example's perturbation to the outputs at all nodes."""
+        return lambda perturbation: outputs(self.masked(perturbation)).index_select(0, self.targets)[None]
 
 
-def response(layer: Layer, change: Tensor, rows: Tensor, nodes: int, propagate: Propagate) -> Tensor:
-    """What a change at some rows of a layer's input adds to its output."""
-    total = change.new_zeros(nodes, layer.outputs)
+def layer_response(layer: Layer, perturbation: Tensor, rows: Tensor, nodes: int, propagate: Propagate) -> Tensor:
+    """What a perturbation at the nodes `rows` of a layer's input adds to its output, [N, out]."""
+    total = perturbation.new_zeros(nodes, layer.outputs)
     for hop in reversed(range(max(layer.weights) + 1)):
         if hop in layer.weights:
-            total = total.index_add(0, rows, change @ layer.weights[hop].T)
+            total = total.index_add(0, rows, perturbation @ layer.weights[hop].T)
         total = propagate(total) if hop else total
     return total
 
 
 def batched_surrogate(plan: AttackPlan, device: torch.device) -> Surrogate:
-    """For any network and any number of examples."""
+    """The general surrogate, for any network and any number of examples."""
     tensors = AttackTensors(plan, device)
     operator = plan.model.operator(plan.graph)
     graph = DeviceGraph(operator, plan.graph.edges, device, torch.float32)
 
-    def outputs(change: Tensor) -> Tensor:
-        signal = as_batch(tensors.signal.index_add(1, tensors.sources, change * tensors.free))
+    def outputs(perturbation: Tensor) -> Tensor:
+        signal = as_batch(tensors.signal.index_add(1, tensors.sources, perturbation * tensors.free))
         return from_batch(tensors.network.read_out(signal, graph), operator.rows).index_select(1, tensors.targets)
 
     return outputs
 
 
 def layered_surrogate(plan: AttackPlan, device: torch.device, basis: Tensor | None) -> Surrogate:
-    """For a `LayeredNetwork`. With one example, it skips the work that the change does not reach."""
+    """The surrogate of a `LayeredNetwork`. With one example, it skips the work that does not depend on the attack."""
     if not _is_plain(plan):
         return batched_surrogate(plan, device)
     tensors = AttackTensors(plan, device)
@@ -99,14 +102,16 @@ def layered_surrogate(plan: AttackPlan, device: torch.device, basis: Tensor | No
         operator = plan.model.operator(plan.graph)
         assert isinstance(operator, SparseOperator)
         restricted = restricted_network(network, operator, tensors.signal[0], plan.sources, plan.targets, basis)
-        return lambda change: restricted(tensors.masked(change) if basis is None else change.squeeze(0))[None]
+        return lambda perturbation: restricted(
+            tensors.masked(perturbation) if basis is None else perturbation.squeeze(0)
+        )[None]
     first_layer = tensors.first_layer()
     propagate = tensors.propagate
-    return tensors.surrogate(lambda change: network.after_first(first_layer(change), propagate))
+    return tensors.surrogate(lambda perturbation: network.after_first(first_layer(perturbation), propagate))
 
 
 def layered_basis(plan: AttackPlan) -> Tensor | None:
-    """The basis that `layered_surrogate` can take changes in. It needs an ℓ2 budget and no missing reading."""
+    """A basis of the features that the first layer reads. It needs an ℓ2 budget and no missing value."""
     untrusted = plan.free.shape[-1] - len(plan.model.network.trusted)
     if plan.options.norm != "l2" or not _can_restrict(plan) or (plan.free.sum(axis=-1) < untrusted).any():
         return None
@@ -114,14 +119,14 @@ def layered_basis(plan: AttackPlan) -> Tensor | None:
 
 
 def _is_plain(plan: AttackPlan) -> bool:
-    """Whether there is one example, and the model is its layers and nothing more."""
+    """Whether there is one example, a node task, and no per-node gain or linear path."""
     network = plan.model.network
     assert isinstance(network, LayeredNetwork)
     return len(plan.ends) == 1 and not network.extras and plan.model.readout.per_node
 
 
 def _can_restrict(plan: AttackPlan) -> bool:
-    """Whether `restricted_network` can stand for the model."""
+    """Whether `restricted_network` applies."""
     network = plan.model.network
     assert isinstance(network, LayeredNetwork)
     return (

@@ -24,16 +24,16 @@ class Defence(Layered):
     """The hops and self-loops stay those of the model's `architecture`."""
 
     requires: ClassVar[Mapping[str, tuple[object, ...]]] = {}
-    """The options that it cannot use freely, each with the values that it can."""
+    """The options that it restricts, each with its allowed values."""
     only_classifies: ClassVar[bool] = False
 
     @property
     def changes_inference(self) -> bool:
-        """Whether it is part of how the model answers, and not only of how it was trained."""
+        """Whether the defence also acts at inference, and not only in training."""
         return not self.exports_to_pyg
 
     def default_strength(self, deviation: float) -> dict[str, Any]:
-        """Values for `own_options`, where a typical feature has this standard deviation in `input_scale` units."""
+        """Defaults for `own_options`, given a typical feature's standard deviation in `input_scale` units."""
         return {}
 
     def allowed_options(self, options: Options) -> Mapping[str, tuple[object, ...]]:
@@ -78,26 +78,26 @@ class RandomisedObjective(Objective):
 
 
 class FreeWeights(LayeredWeights):
-    """Weights under no constraint."""
+    """Unconstrained weights."""
 
     def __init__(self, plan: TrainingPlan, hyperparameters: Hyperparameters, device: torch.device) -> None:
         super().__init__(plan, hyperparameters, device)
-        blocks = [self.glorot(len(self.hops), *shape) for shape in self.shapes]
-        blocks[0][:, :, torch.from_numpy(self.dead)] = 0
-        self._blocks = [block.to(device).requires_grad_() for block in blocks]
+        matrices = [self.glorot(len(self.hops), *shape) for shape in self.shapes]
+        matrices[0][:, :, torch.from_numpy(self.dead)] = 0
+        self._matrices = [matrix.to(device).requires_grad_() for matrix in matrices]
 
     def decayed(self) -> list[Tensor]:
-        return self._blocks
+        return self._matrices
 
-    def load_matrices(self, blocks: list[Tensor]) -> None:
-        for own, block in zip(self._blocks, blocks, strict=True):
-            own.copy_(block)
+    def load_matrices(self, matrices: list[Tensor]) -> None:
+        for parameter, matrix in zip(self._matrices, matrices, strict=True):
+            parameter.copy_(matrix)
 
     def constrain(self, limit: float | None) -> None:
         self.limit = limit
 
     def matrices(self) -> list[Tensor]:
-        return self._blocks
+        return self._matrices
 
     def bound(self) -> float:
         return math.inf

@@ -1,7 +1,7 @@
 """GCN-Jaccard (Wu et al., "Adversarial Examples for Graph Data: Deep Insights into Attack and Defense").
 
-An edge is dropped where its nodes' readings are unalike. The readings are real numbers, so likeness is their cosine,
-in raw units. It is measured again for every input.
+An edge is dropped if the features of its two nodes are dissimilar. The features here are real numbers, so the cosine
+similarity in raw units replaces the Jaccard similarity. It is computed again for every input.
 """
 
 from dataclasses import replace
@@ -27,24 +27,24 @@ from lipcore.operators.sparse import SparseOperator
 from lipcore.options.training import Options
 from lipcore.training.setup.plan import TrainingPlan
 
-_EDGES_AT_ONCE = 512
+_EDGE_CHUNK = 512
 """Few enough that the rows gathered stay in the processor's cache."""
 
 
 def cosines(x: Array, index: Ints) -> Floats:
-    """For each pair of nodes in `index`, [2, E]. A row of zeros has a cosine of 0 with every row."""
+    """The cosine similarity of each pair of nodes in `index`, [2, E]. It is 0 for a row of zeros."""
     rows = x.astype(np.float64)
-    lengths = np.sqrt(np.einsum("nf,nf->n", rows, rows))
-    rows /= np.where(lengths > 0, lengths, 1)[:, None]
-    parts = np.array_split(index, 1 + index.shape[1] // _EDGES_AT_ONCE, axis=1)
+    norms = np.sqrt(np.einsum("nf,nf->n", rows, rows))
+    rows /= np.where(norms > 0, norms, 1)[:, None]
+    parts = np.array_split(index, 1 + index.shape[1] // _EDGE_CHUNK, axis=1)
     return np.concatenate([np.einsum("ef,ef->e", rows[sources], rows[targets]) for sources, targets in parts])
 
 
-def pruned_operator(options: Options, edges: Edges, x: Array, *, alike: Floats | None = None) -> SparseOperator:
-    """M on the edges that are kept, among them all self-loops. `alike` is each edge's cosine, if that is known."""
-    alike = cosines(x, edges.index) if alike is None else alike
+def pruned_operator(options: Options, edges: Edges, x: Array, *, similarities: Floats | None = None) -> SparseOperator:
+    """M for the edges that pass the threshold, and all self-loops. Pass `similarities` if they are already known."""
+    similarities = cosines(x, edges.index) if similarities is None else similarities
     assert options.jaccard_threshold is not None
-    kept = (alike >= options.jaccard_threshold) | (edges.index[0] == edges.index[1])
+    kept = (similarities >= options.jaccard_threshold) | (edges.index[0] == edges.index[1])
     pruned = replace(edges, index=edges.index[:, kept], weight=edges.weight[kept], attr=None)
     return SparseOperator(pruned, options.normalisation)
 
@@ -78,19 +78,19 @@ class Jaccard(Defence):
         return pruned_operator(plan.options, plan.graph.edges, plan.raw_inputs(np.arange(1))[0])
 
     def surrogate(self, plan: AttackPlan, device: torch.device, seed: int, basis: Tensor | None = None) -> Surrogate:
-        """The edges are pruned again at every step, and the gradient takes those that are left as fixed."""
+        """The edges are pruned again at every step, and the gradient treats the pruned graph as constant."""
         tensors = AttackTensors(plan, device)
         edges = plan.graph.edges
         x = plan.x[0].copy()
-        alike = cosines(x, edges.index)
+        similarities = cosines(x, edges.index)
         touched = np.isin(edges.index, plan.sources).any(axis=0)
-        moving = edges.index[:, touched]
+        touched_edges = edges.index[:, touched]
 
-        def outputs(change: Tensor) -> Tensor:
-            x[plan.sources] = plan.x[0, plan.sources] + in_float64(change) * plan.model.input_units.scale
-            alike[touched] = cosines(x, moving)
-            operator = pruned_operator(plan.model.options, edges, x, alike=alike)
-            signal = tensors.signal[0].index_add(0, tensors.sources, change)
+        def outputs(perturbation: Tensor) -> Tensor:
+            x[plan.sources] = plan.x[0, plan.sources] + in_float64(perturbation) * plan.model.input_units.scale
+            similarities[touched] = cosines(x, touched_edges)
+            operator = pruned_operator(plan.model.options, edges, x, similarities=similarities)
+            signal = tensors.signal[0].index_add(0, tensors.sources, perturbation)
             return tensors.layered(signal, operator.product(device, torch.float32))
 
         return tensors.surrogate(outputs)

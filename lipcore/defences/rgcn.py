@@ -28,15 +28,15 @@ from lipcore.training.setup.hyperparameters import Hyperparameters
 from lipcore.training.setup.plan import TrainingPlan
 
 SMALLEST_VARIANCE = 1e-8
-_DIVERGENCE_WEIGHT = 5e-4
+_KL_WEIGHT = 5e-4
 
 
 @dataclass(frozen=True)
 class Gaussians:
     mean: Tensor
     variance: Tensor
-    divergence: Tensor
-    """Of the first layer's states from a standard Gaussian, summed."""
+    kl_divergence: Tensor
+    """The KL divergence of the first layer's states from a standard Gaussian, summed over nodes and channels."""
 
 
 def gaussian_forward(network: LayeredNetwork, signal: Tensor, product: Propagate) -> Gaussians:
@@ -44,25 +44,25 @@ def gaussian_forward(network: LayeredNetwork, signal: Tensor, product: Propagate
     assert isinstance(product, SparseProduct)
     mean = variance = signal
     for layer in network.layers:
-        (mean_weight, variance_weight) = layer.weights[1].chunk(2)
-        (mean_bias, variance_bias) = layer.bias.chunk(2)
+        mean_weight, variance_weight = layer.weights[1].chunk(2)
+        mean_bias, variance_bias = layer.bias.chunk(2)
         mean = linear(mean, mean_weight, mean_bias)
         variance = linear(variance, variance_weight, variance_bias).relu()
         if layer is not network.layers[-1]:
             mean = network.activation.apply(mean)
         if layer is network.layers[0]:
-            divergence = (mean.square() + variance - (variance + SMALLEST_VARIANCE).log() - 1).sum() / 2
+            kl_divergence = (mean.square() + variance - (variance + SMALLEST_VARIANCE).log() - 1).sum() / 2
         attention = (-variance).exp()
         mean = product(attention * mean)
         variance = product.squared(attention.square() * variance)
-    return Gaussians(mean, variance, divergence)
+    return Gaussians(mean, variance, kl_divergence)
 
 
 class GaussianObjective(RandomisedObjective):
     def _forward(self, network: LayeredNetwork) -> tuple[Tensor, Tensor]:
         states = gaussian_forward(network, self._inputs, self._product)
         sample = states.mean + self._noise(states.mean) * (states.variance + SMALLEST_VARIANCE).sqrt()
-        return states.mean, self._training_loss(sample) + _DIVERGENCE_WEIGHT * states.divergence / len(self._rows[0])
+        return states.mean, self._training_loss(sample) + _KL_WEIGHT * states.kl_divergence / len(self._split_rows[0])
 
 
 class GaussianCertifier(Uncertified):
@@ -100,8 +100,8 @@ class RGCN(Defence):
         tensors = AttackTensors(plan, device)
         propagate = tensors.propagate
 
-        def means(change: Tensor) -> Tensor:
-            signal = tensors.signal[0].index_add(0, tensors.sources, change)
+        def means(perturbation: Tensor) -> Tensor:
+            signal = tensors.signal[0].index_add(0, tensors.sources, perturbation)
             return gaussian_forward(tensors.layered, signal, propagate).mean
 
         return tensors.surrogate(means)

@@ -1,8 +1,8 @@
 """Randomised smoothing (Cohen et al., "Certified Adversarial Robustness via Randomized Smoothing").
 
-The class is the one that the network gives most often when Gaussian noise of deviation σ is added to every reading.
-If its chance is at least p > ½, no ℓ2 change below σ Φ⁻¹(p) alters it. p is only estimated, so the radius holds with
-a confidence of 1 − α for each node, and is no proof.
+The class is the one that the network gives most often when Gaussian noise of deviation σ is added to every feature.
+If its probability is at least p > ½, no ℓ2 perturbation below σ Φ⁻¹(p) changes it. p is a Monte Carlo estimate, so the
+radius holds with a confidence of 1 − α for each node, and is not a proof.
 """
 
 from collections.abc import Callable
@@ -31,14 +31,14 @@ from lipcore.training.setup.plan import TrainingPlan
 SAMPLES = 1000
 ALPHA = 0.001
 
-_CHOOSING_SAMPLES = 100
-"""These choose the class to be tested, so that the samples that test it do not depend on the choice."""
+_SELECTION_SAMPLES = 100
+"""These samples select the class, so that the samples that test it are independent of the selection."""
 
 _ATTACK_SAMPLES = 4
-"""An attack climbs the mean of the scores over this many draws of the noise."""
+"""An attack averages the logits over this many samples of the noise."""
 
 _RESOLUTION = 1e-11
-"""Noise under this share of the signal is too near the rounding of float64, and every node abstains."""
+"""Noise under this fraction of the input is too close to float64's rounding, and every node abstains."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,13 +52,13 @@ class Votes:
 def first_layer_noise(
     layer: Layer, propagate: Propagate, *, nodes: int, noise: float, generator: torch.Generator
 ) -> Callable[[], Tensor]:
-    """Draws what noise on the input adds to the layer's output.
+    """Returns a sampler of what Gaussian noise on the input adds to the layer's output.
 
-    The layer sees noise only through its stacked weights W = (Q R)ᵀ. So R alone gives the same distribution from as
-    many numbers per node as W has rows, which is usually far fewer than the features.
+    The noise enters only through the stacked weights W = (Q R)ᵀ. So R alone gives the same distribution from one random
+    number per node and row of W, which is usually far fewer than one per feature.
     """
-    triangle = torch.linalg.qr(torch.cat(list(layer.weights.values())).T.double()).R
-    blocks = (noise * triangle.T).to(layer.bias).chunk(len(layer.weights))
+    r_factor = torch.linalg.qr(torch.cat(list(layer.weights.values())).T.double()).R
+    blocks = (noise * r_factor.T).to(layer.bias).chunk(len(layer.weights))
     narrow = Layer(dict(zip(layer.weights, blocks, strict=True)), torch.zeros_like(layer.bias))
     like = layer.bias
     return lambda: narrow(
@@ -67,30 +67,31 @@ def first_layer_noise(
 
 
 def vote(network: LayeredNetwork, operator: Operator, signal: Floats, *, noise: float, device: torch.device) -> Votes:
-    """The noise is seeded by a hash of the input: an answer repeats, and no other input's noise tells of this one's."""
+    """The noise is seeded by a hash of the input, so a prediction is repeatable and other inputs get other noise."""
     generator = torch.Generator(device).manual_seed(int(digest(noise, signal + 0)[:15], 16))
     exact = network.layers[0].map(lambda tensor: tensor.to(device, torch.float64))
     first = exact(torch.from_numpy(signal).to(device), operator.product(device, torch.float64))
     network = network.to(device, torch.float32)
     propagate = operator.product(device, torch.float32)
-    draw = first_layer_noise(network.layers[0], propagate, nodes=len(signal), noise=noise, generator=generator)
+    sample_noise = first_layer_noise(network.layers[0], propagate, nodes=len(signal), noise=noise, generator=generator)
 
     def count(samples: int) -> Floats:
-        tally = torch.zeros(len(signal), network.outputs, dtype=torch.float64, device=device)
-        one = torch.ones_like(tally[:, :1])
+        counts = torch.zeros(len(signal), network.outputs, dtype=torch.float64, device=device)
+        ones = torch.ones_like(counts[:, :1])
         for _ in range(samples):
             # Rounding after the noise is added is part of the network that votes. Rounding before it would not be.
-            scores = network.after_first((first + draw()).float(), propagate)
-            tally.scatter_add_(1, scores.argmax(dim=1, keepdim=True), one)
-        return tally.cpu().numpy()
+            scores = network.after_first((first + sample_noise()).float(), propagate)
+            counts.scatter_add_(1, scores.argmax(dim=1, keepdim=True), ones)
+        return counts.cpu().numpy()
 
-    chosen = count(_CHOOSING_SAMPLES).argmax(axis=1)
-    tally = count(SAMPLES)
-    wins = tally[np.arange(len(tally)), chosen]
-    chance = np.where(wins > 0, betaincinv(np.maximum(wins, 1), SAMPLES - wins + 1, ALPHA), 0)  # Clopper–Pearson
-    if noise < _RESOLUTION * np.abs(signal).max() or draw().abs().max() < _RESOLUTION * first.abs().max():
-        chance[:] = 0
-    return Votes(tally / SAMPLES, noise * ndtri(np.maximum(chance, 0.5)), chance <= 0.5)
+    chosen = count(_SELECTION_SAMPLES).argmax(axis=1)
+    counts = count(SAMPLES)
+    wins = counts[np.arange(len(counts)), chosen]
+    # The Clopper–Pearson lower confidence bound on the probability of the chosen class.
+    lower_bound = np.where(wins > 0, betaincinv(np.maximum(wins, 1), SAMPLES - wins + 1, ALPHA), 0)
+    if noise < _RESOLUTION * np.abs(signal).max() or sample_noise().abs().max() < _RESOLUTION * first.abs().max():
+        lower_bound[:] = 0
+    return Votes(counts / SAMPLES, noise * ndtri(np.maximum(lower_bound, 0.5)), lower_bound <= 0.5)
 
 
 class NoisyObjective(RandomisedObjective):
@@ -117,7 +118,7 @@ class SmoothedCertifier(Uncertified):
 class SmoothingCost(CostModel):
     @property
     def passes(self) -> float:
-        return SAMPLES + _CHOOSING_SAMPLES
+        return SAMPLES + _SELECTION_SAMPLES
 
 
 class RandomisedSmoothing(Defence):
@@ -143,11 +144,13 @@ class RandomisedSmoothing(Defence):
         propagate = tensors.propagate
         first_layer = tensors.first_layer()
         generator = torch.Generator(device).manual_seed(seed)
-        draw = first_layer_noise(network.layers[0], propagate, nodes=plan.graph.nodes, noise=noise, generator=generator)
+        sample_noise = first_layer_noise(
+            network.layers[0], propagate, nodes=plan.graph.nodes, noise=noise, generator=generator
+        )
 
-        def averaged(change: Tensor) -> Tensor:
-            centre = first_layer(change)
-            samples = [network.after_first(centre + draw(), propagate) for _ in range(_ATTACK_SAMPLES)]
+        def averaged(perturbation: Tensor) -> Tensor:
+            centre = first_layer(perturbation)
+            samples = [network.after_first(centre + sample_noise(), propagate) for _ in range(_ATTACK_SAMPLES)]
             return torch.stack(samples).mean(dim=0)
 
         return tensors.surrogate(averaged)

@@ -17,16 +17,19 @@ from lipcore.training.setup.plan import TrainingPlan
 class SpectralWeights(FreeWeights):
     def __init__(self, plan: TrainingPlan, hyperparameters: Hyperparameters, device: torch.device) -> None:
         super().__init__(plan, hyperparameters, device)
-        self._reach = torch.tensor([self.operator_norm**hop or 1.0 for hop in self.hops], device=device)
+        self._hop_norms = torch.tensor([self.operator_norm**hop or 1.0 for hop in self.hops], device=device)
 
-    def load_matrices(self, blocks: list[Tensor]) -> None:
-        super().load_matrices(self.without_factors(blocks))
+    def load_matrices(self, matrices: list[Tensor]) -> None:
+        super().load_matrices(self.without_unit_factors(matrices))
 
     def matrices(self) -> list[Tensor]:
-        blocks = [block / (self._reach @ torch.linalg.matrix_norm(block, 2)).clamp(min=1e-30) for block in self._blocks]
-        blocks[0] = blocks[0] * self.column_factors
-        blocks[-1] = blocks[-1] * (self.bound() / self.unit_bound * self.row_factors)
-        return blocks
+        matrices = [
+            matrix / (self._hop_norms @ torch.linalg.matrix_norm(matrix, 2)).clamp(min=1e-30)
+            for matrix in self._matrices
+        ]
+        matrices[0] = matrices[0] * self.column_factors
+        matrices[-1] = matrices[-1] * (self.bound() / self.unit_bound * self.row_factors)
+        return matrices
 
     def bound(self) -> float:
         return self.limit or self.unit_bound

@@ -10,11 +10,13 @@ from torch import Tensor
 from torch.optim.adam import adam
 
 Moments = dict[int, tuple[Tensor, Tensor, Tensor]]
-"""By a parameter's position: the mean of its gradient, the mean of the square, and the number of its steps."""
+"""For each parameter's index: the first moment, the second moment and the step count."""
 
 
 @dataclass
 class Group:
+    """A parameter group, as in `torch.optim`. `rate` is the learning rate."""
+
     parameters: Sequence[Tensor]
     rate: float | Tensor = 0.0
     weight_decay: float = 0.0

@@ -1,12 +1,12 @@
-"""The choice of bound for `lipschitz_bound: "auto"`, on validation nodes alone.
+"""The search for a bound when `lipschitz_bound` is "auto". It uses only the validation set.
 
-For each kind of weights, a model is trained without a constraint, and the bound is then lowered step by step
-from warm starts until the score gives way. Among the models within 3% of the first unconstrained score, the
-one with the best area under its curve of certified score against budget is kept.
+For each kind of weights, a model is trained without a constraint. The bound is then lowered step by step, with warm
+starts, until the validation score drops. Among the models within 3% of the first unconstrained score, the search keeps
+the one with the best area under its curve of certified score against perturbation budget.
 
-Beside a linear path, errors can be so small that 3% of them means nothing, while the layers' bound is large. There a
-model may also lose half a percent of the targets' deviation, if it keeps half of the layers' gain. The path
-sets the slopes, so the areas hardly differ, and the smallest bound is kept.
+With a linear path, the errors can be so small that 3% of them means nothing, while the layers' bound is large. Such a
+model may also lose 0.5% of the targets' standard deviation, if it keeps half of what the layers gained. The linear path
+dominates the sensitivity, so the areas hardly differ, and the smallest bound is kept.
 """
 
 import math
@@ -31,18 +31,19 @@ from lipcore.training.objectives.full_batch import Objective
 from lipcore.training.resume import TrainingCheckpointer
 from lipcore.training.setup.hyperparameters import hyperparameters_for
 
-ALLOWED_LOSS = 0.03
-"""The share of the unconstrained validation score that may be given up."""
+ALLOWED_DROP = 0.03
+"""The fraction of the unconstrained validation score that may be lost."""
 
-_NEGLIGIBLE = 0.005
+_NEGLIGIBLE_ERROR = 0.005
+"""In standard deviations of the targets."""
 
-_MOST_STEPS = 12
-_LEAST_SHARE = 0.02
-"""Under this share of a linear path's norm, the layers' bound is not worth lowering."""
+_MAX_STEPS = 12
+_MIN_LAYER_FRACTION = 0.02
+"""Below this fraction of a linear path's norm, the layers' bound is not worth lowering."""
 
-_JUDGED_EXAMPLES = 16
-_WARM_SHARE = 0.375
-"""The share of a cold run's epochs and patience that a warm start gets."""
+_VALIDATION_EXAMPLES = 16
+_WARM_START_FRACTION = 0.375
+"""A warm start gets this fraction of the epochs and the patience of the first run."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,96 +56,114 @@ class Candidate:
 def choose_bound(
     objective: Objective, report: Report | None, checkpointer: TrainingCheckpointer
 ) -> tuple[Model, int, list[dict[str, Any]]]:
-    """The model kept, the epochs spent on all models, and a row for each."""
+    """Returns the chosen model, the total number of epochs, and a summary row for each model that was trained."""
     tried: list[Candidate] = []
-    for kind in _kinds(objective.plan.options):
-        for candidate in _descend(objective, kind, tried[0].score if tried else None, report, checkpointer):
+    for kind in _weight_kinds(objective.plan.options):
+        for candidate in _lower_bound_stepwise(
+            objective, kind, tried[0].score if tried else None, report, checkpointer
+        ):
             tried.append(candidate)
-    eligible = [one for one in tried if _loss(objective, one.score, tried[0].score) <= ALLOWED_LOSS]
-    areas = _class_areas(objective, eligible) if objective.classifies else _error_areas(objective, eligible)
-    kept = eligible[int(np.argmax(areas) if objective.classifies else np.argmin(areas))]
+    eligible = [
+        candidate for candidate in tried if _relative_drop(objective, candidate.score, tried[0].score) <= ALLOWED_DROP
+    ]
+    areas = (
+        _certified_accuracy_areas(objective, eligible)
+        if objective.classifies
+        else _certified_rmse_areas(objective, eligible)
+    )
+    best = eligible[int(np.argmax(areas) if objective.classifies else np.argmin(areas))]
     if objective.plan.remainder is not None:
-        kept = min(eligible, key=lambda one: one.model.options.lipschitz_bound or math.inf)
+        best = min(eligible, key=lambda candidate: candidate.model.options.lipschitz_bound or math.inf)
     area_of = dict(zip(eligible, areas, strict=True))
     rows = [
         {
-            "weights": one.model.options.weights,
-            "lipschitz_bound": one.model.options.lipschitz_bound,
-            "epochs": one.epochs,
-            "validation_score": one.score,
-            "certified_score": area_of.get(one),
-            "chosen": one is kept,
+            "weights": candidate.model.options.weights,
+            "lipschitz_bound": candidate.model.options.lipschitz_bound,
+            "epochs": candidate.epochs,
+            "validation_score": candidate.score,
+            "certified_score": area_of.get(candidate),
+            "chosen": candidate is best,
         }
-        for one in tried
+        for candidate in tried
     ]
-    return kept.model, sum(one.epochs for one in tried), rows
+    return best.model, sum(candidate.epochs for candidate in tried), rows
 
 
-def _kinds(options: Options) -> list[str]:
+def _weight_kinds(options: Options) -> list[str]:
     if options.weights is not None:
         return [options.weights]
     if options.activation == "maxmin":
         return ["orthogonal"]
-    odd_pairs = options.activation is None and any(width % 2 for width in options.hidden or ())
-    return ["signed", "orthogonal"] if options.architecture == "gcn" and not odd_pairs else ["signed"]
+    odd_widths = options.activation is None and any(width % 2 for width in options.hidden or ())
+    return ["signed", "orthogonal"] if options.architecture == "gcn" and not odd_widths else ["signed"]
 
 
-def _loss(objective: Objective, score: float, reference: float) -> float:
-    """The share of the reference score that is given up."""
-    lost = reference - score if objective.classifies else score - reference
+def _relative_drop(objective: Objective, score: float, reference: float) -> float:
+    """How much worse `score` is than `reference`, as a fraction of it."""
+    drop = reference - score if objective.classifies else score - reference
     if (remainder := objective.plan.remainder) is not None:
-        reference = max(reference, min(_NEGLIGIBLE / remainder, (1 - reference) / 2) / ALLOWED_LOSS)
-    return lost / reference if reference else math.inf if lost > 0 else 0.0
+        reference = max(reference, min(_NEGLIGIBLE_ERROR / remainder, (1 - reference) / 2) / ALLOWED_DROP)
+    return drop / reference if reference else math.inf if drop > 0 else 0.0
 
 
-def _descend(
+def _lower_bound_stepwise(
     objective: Objective, kind: str, reference: float | None, report: Report | None, checkpointer: TrainingCheckpointer
 ) -> Iterator[Candidate]:
+    """Yields an unconstrained model, and then warm-started models under lower bounds."""
     cold = hyperparameters_for(objective.plan, kind)
-    warm = replace(cold, epochs=math.ceil(cold.epochs * _WARM_SHARE), patience=math.ceil(cold.patience * _WARM_SHARE))
+    warm = replace(
+        cold,
+        epochs=math.ceil(cold.epochs * _WARM_START_FRACTION),
+        patience=math.ceil(cold.patience * _WARM_START_FRACTION),
+    )
     weights = new_weights(objective, cold)
 
-    def attempt(limit: float | None) -> Candidate:
-        run = train(
+    def train_candidate(limit: float | None) -> Candidate:
+        result = train(
             objective, weights, cold if limit is None else warm, limit=limit, report=report, checkpointer=checkpointer
         )
-        return Candidate(finish(objective.plan, cold, run.network, limit=limit), run.epochs, run.validation_score)
+        return Candidate(
+            finish(objective.plan, cold, result.network, limit=limit), result.epochs, result.validation_score
+        )
 
-    last = attempt(None)
+    last = train_candidate(None)
     yield last
     reference = last.score if reference is None else reference
     weights.constrain(None)
-    # These and `aim` are the layers' share of the bound, beside a linear path's.
-    passed = weights.bound()
-    failed = None
-    path = objective.plan.path_norm
-    lost = _loss(objective, last.score, reference)
-    if lost > ALLOWED_LOSS or not math.isfinite(passed):
+    # These two and `next_bound` are bounds of the layers alone. A linear path adds its norm to them.
+    good_bound = weights.bound()
+    bad_bound = None
+    path_norm = objective.plan.path_norm
+    drop = _relative_drop(objective, last.score, reference)
+    if drop > ALLOWED_DROP or not math.isfinite(good_bound):
         return
-    for _ in range(_MOST_STEPS):
-        # The steps are longer while nothing is being lost. After a failure, the gap is halved until it is small.
-        if failed is not None and passed / failed < 1.5:
+    for _ in range(_MAX_STEPS):
+        # Take larger steps while the score holds. After a failure, bisect on a log scale until the gap is small.
+        if bad_bound is not None and good_bound / bad_bound < 1.5:
             return
-        aim = passed / (4 if lost < ALLOWED_LOSS / 3 else 2) if failed is None else math.sqrt(passed * failed)
-        limit = min(float(f"{path + aim:.{4 if path else 2}g}"), BOUND_RANGE.high)
-        if limit < max(BOUND_RANGE.low, (1 + _LEAST_SHARE) * path):
+        if bad_bound is None:
+            next_bound = good_bound / (4 if drop < ALLOWED_DROP / 3 else 2)
+        else:
+            next_bound = math.sqrt(good_bound * bad_bound)
+        limit = min(float(f"{path_norm + next_bound:.{4 if path_norm else 2}g}"), BOUND_RANGE.high)
+        if limit < max(BOUND_RANGE.low, (1 + _MIN_LAYER_FRACTION) * path_norm):
             return
         start = weights.snapshot()
-        last = attempt(limit)
+        last = train_candidate(limit)
         yield last
-        if (lost := _loss(objective, last.score, reference)) <= ALLOWED_LOSS:
-            passed = limit - path
+        if (drop := _relative_drop(objective, last.score, reference)) <= ALLOWED_DROP:
+            good_bound = limit - path_norm
         else:
-            failed = limit - path
+            bad_bound = limit - path_norm
             weights.restore(start)
 
 
-def _judged(objective: Objective, model: Model) -> Iterator[tuple[Proof, Ints, Array]]:
-    """For some examples: the outputs with their proof, and the rows that decide with their labels."""
+def _validation_proofs(objective: Objective, model: Model) -> Iterator[tuple[Proof, Ints, Array]]:
+    """For a sample of the validation examples, yields the proof, the validation rows and their labels."""
     plan = objective.plan
     certifier = certifier_for(model, plan.graph)
     part = plan.examples.judging
-    chosen = evenly(plan.examples.holding(part), _JUDGED_EXAMPLES)
+    chosen = evenly(plan.examples.holding(part), _VALIDATION_EXAMPLES)
     for example, x in zip(chosen, plan.raw_inputs(chosen), strict=True):
         rows = np.flatnonzero(plan.examples.split[example] == part)
         if (proof := certifier.evaluate(x, objective.device).proof) is None:
@@ -152,33 +171,33 @@ def _judged(objective: Objective, model: Model) -> Iterator[tuple[Proof, Ints, A
         yield proof, rows, plan.labels.values[example, rows]
 
 
-def _class_areas(objective: Objective, candidates: list[Candidate]) -> list[float]:
-    """Each model's mean certified accuracy, over budgets up to where nine in ten are lost for every model."""
+def _certified_accuracy_areas(objective: Objective, candidates: list[Candidate]) -> list[float]:
+    """Each model's mean certified accuracy, over budgets from 0 to the largest 90th percentile of a model's radii."""
     curves: list[Floats] = []
-    for one in candidates:
-        each = [
+    for candidate in candidates:
+        per_example = [
             radii(proof.network, proof.operator, proof.outputs, rows) * (proof.outputs.values[rows].argmax(1) == truth)
-            for proof, rows, truth in _judged(objective, one.model)
+            for proof, rows, truth in _validation_proofs(objective, candidate.model)
         ]
-        curves.append(np.concatenate(each))
-    widest = max(float(np.quantile(curve, 0.9)) for curve in curves) or 1.0
-    return [float(np.minimum(curve, widest).mean() / widest) for curve in curves]
+        curves.append(np.concatenate(per_example))
+    max_budget = max(float(np.quantile(curve, 0.9)) for curve in curves) or 1.0
+    return [float(np.minimum(curve, max_budget).mean() / max_budget) for curve in curves]
 
 
-def _error_areas(objective: Objective, candidates: list[Candidate]) -> list[float]:
+def _certified_rmse_areas(objective: Objective, candidates: list[Candidate]) -> list[float]:
     """Each model's mean certified RMSE of the standardised targets, over a common range of budgets.
 
-    The range ends where the steadiest model's certified change equals its own error.
+    The range ends where the least sensitive model's certified change equals its own error.
     """
     plan = objective.plan
     pairs = []
-    for one in candidates:
-        each = []
-        for proof, rows, truth in _judged(objective, one.model):
+    for candidate in candidates:
+        per_example = []
+        for proof, rows, truth in _validation_proofs(objective, candidate.model):
             errors = np.abs(plan.outputs.units.restore(proof.outputs.values)[rows] - truth) / plan.outputs.deviation
             slopes = node_slopes(proof.network, proof.operator, rows) / plan.outputs.spread
-            each.append(np.stack([errors, slopes])[:, ~np.isnan(truth)])
-        pairs.append(np.hstack(each))
+            per_example.append(np.stack([errors, slopes])[:, ~np.isnan(truth)])
+        pairs.append(np.hstack(per_example))
     budgets = np.linspace(0, max(np.linalg.norm(errors) / np.linalg.norm(slopes) for errors, slopes in pairs), 21)
     return [
         float(np.mean([np.sqrt(np.mean((errors + budget * slopes) ** 2)) for budget in budgets]))

@@ -1,4 +1,4 @@
-"""From a network in training units to a stored model whose float32 weights provably meet the bound."""
+"""Turns a trained network into a stored model whose float32 weights provably meet the bound."""
 
 from collections.abc import Callable
 from dataclasses import asdict, replace
@@ -18,22 +18,22 @@ from lipcore.training.setup.folding import fold
 from lipcore.training.setup.hyperparameters import Hyperparameters
 from lipcore.training.setup.plan import TrainingPlan
 
-_SHRINK = 1e-6
-"""Rounding to float32 can raise a norm, so a rescale aims this share below the limit."""
+_ROUNDING_MARGIN = 1e-6
+"""Rounding to float32 can raise a norm, so a rescale aims this fraction below the limit."""
 
 _HEADROOM = 1e-8
-"""The proven bound ends at least this share under the limit, so that it is under it on every machine."""
+"""The proven bound ends at least this fraction under the limit, so that it is under it on every machine."""
 
-_MOST_RESCALES = 40
+_MAX_RESCALES = 40
 
 _Net = TypeVar("_Net", bound=Network)
 
 
 def finish(plan: TrainingPlan, hyperparameters: Hyperparameters, network: Network, *, limit: float | None) -> Model:
-    exact = fold(plan, network.to(CPU, torch.float64))
-    at_nodes = None if limit is None else limit / plan.stretch
+    folded = fold(plan, network.to(CPU, torch.float64))
+    node_limit = None if limit is None else limit / plan.stretch
     return Model(
-        network=plan.architecture.enforce_bound(plan, exact, at_nodes),
+        network=plan.architecture.enforce_bound(plan, folded, node_limit),
         options=replace(plan.options, **asdict(hyperparameters), lipschitz_bound=limit),
         input_units=plan.inputs.units,
         output_units=plan.outputs.units,
@@ -47,7 +47,10 @@ def finish(plan: TrainingPlan, hyperparameters: Hyperparameters, network: Networ
 
 
 def _with_unvaried(case: Case, graph: Graph) -> Case:
-    """Notes the readings whose effect training cannot have shown. One that was never read keeps the case's value."""
+    """Records the power-flow inputs that were constant in training, whose effect the model cannot have learned.
+
+    An input that was always missing keeps the value in the case.
+    """
     names = graph.feature_names or ()
     training = (snapshot_split(graph) == TRAIN).any(axis=1)
     unvaried: dict[str, dict[str, float]] = {}
@@ -68,22 +71,22 @@ def _with_unvaried(case: Case, graph: Graph) -> Case:
 def shrink(
     scaled: Callable[[float], _Net], measure: Callable[[_Net], tuple[float, float]], limit: float | None
 ) -> _Net:
-    """`scaled(factor)` in float32, for a factor of 1 or just small enough that a proven figure is at most `limit`.
+    """Returns `scaled(factor)` in float32, with a factor ≤ 1 just small enough that a proven bound is at most `limit`.
 
-    `measure` gives that figure, and the part of it that the factor does not scale.
+    `measure` returns that bound, and the part of it that does not scale with the factor.
     """
     factor = 1.0
-    for attempt in range(_MOST_RESCALES):
+    for attempt in range(_MAX_RESCALES):
         stored = scaled(factor).to(CPU, torch.float32)
         if not all(tensor.isfinite().all() for tensor in stored.tensors):
             break
         if limit is None:
             return stored
-        size, fixed = measure(stored)
-        if size <= limit * (1 - _HEADROOM):
+        bound, fixed = measure(stored)
+        if bound <= limit * (1 - _HEADROOM):
             return stored
-        # Weights near underflow round coarsely, so the margin grows with each try.
-        factor *= (limit - fixed) / (size - fixed) / (1 + _SHRINK * 2**attempt)
+        # Weights near underflow round coarsely, so the margin grows with each attempt.
+        factor *= (limit - fixed) / (bound - fixed) / (1 + _ROUNDING_MARGIN * 2**attempt)
     raise TrainingError(
         'The weights do not fit in float32 in these units. Use input_scale and output_scale "standard".'
     )

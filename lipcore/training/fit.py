@@ -1,4 +1,4 @@
-"""Training, from data to a certified model."""
+"""`fit`: from a graph and options to a trained, certified model."""
 
 from dataclasses import asdict, replace
 from typing import Any
@@ -15,15 +15,15 @@ from lipcore.models.matching import match
 from lipcore.models.model import Model, Training, function_hash, graph_hash
 from lipcore.options.training import Options
 from lipcore.training.bound_search import choose_bound
-from lipcore.training.conformal import fit_band
+from lipcore.training.conformal import fit_error_band
 from lipcore.training.finish import finish
 from lipcore.training.linear.regression import regressions, with_linear_path
 from lipcore.training.loop import Report, new_weights, train
-from lipcore.training.metrics import answers_of, score, score_baselines
+from lipcore.training.metrics import predict_labels, score, score_baselines
 from lipcore.training.resume import TrainingCheckpointer
 from lipcore.training.setup.hyperparameters import hyperparameters_for
 from lipcore.training.setup.plan import TrainingPlan, plan_training
-from lipcore.training.setup.warm_start import changed, plan_from
+from lipcore.training.setup.warm_start import non_default_options, plan_from
 
 
 @torch.inference_mode(False)
@@ -36,25 +36,28 @@ def fit(
     progress: Report | None = None,
     checkpoints: Checkpoints | None = None,
 ) -> Model:
-    """Train a model whose proven bound is at most `options.lipschitz_bound`.
+    """Train a model whose proven Lipschitz bound is at most `options.lipschitz_bound`.
 
-    With `init`, training starts from that model, and keeps its shape and, where `options` has a default, its choice.
-    `progress` is called after every epoch; an exception from it ends the training.
-    Training goes on from the state in `checkpoints`, and offers it a new one after every epoch.
+    With `init`, training fine-tunes that model. It keeps the model's architecture, and its bound and units unless
+    `options` sets others. `progress` is called after every epoch, and an exception from it ends the training. Training
+    resumes from the state in `checkpoints`, and saves a new one after any epoch at which one is due.
     """
     graph = read_graph(data)
     options = options or Options()
-    plan = plan_training(graph, options) if init is None else plan_from(init, graph, changed(options))
+    plan = plan_training(graph, options) if init is None else plan_from(init, graph, non_default_options(options))
     return fit_plan(plan, device=device, progress=progress, checkpoints=checkpoints)
 
 
 def fit_plan(
-    plain: TrainingPlan, *, device: Device, progress: Report | None, checkpoints: Checkpoints | None = None
+    initial_plan: TrainingPlan, *, device: Device, progress: Report | None, checkpoints: Checkpoints | None = None
 ) -> Model:
-    local, whole = regressions(plain)
-    baselines = score_baselines(plain, whole if whole is not None and whole.error < local.error else local)
-    plan = with_linear_path(plain, local, whole)
-    del local, whole
+    """`fit` for a plan that is already checked: fits the baselines, trains, and then measures the model."""
+    local, all_nodes = regressions(initial_plan)
+    baselines = score_baselines(
+        initial_plan, all_nodes if all_nodes is not None and all_nodes.error < local.error else local
+    )
+    plan = with_linear_path(initial_plan, local, all_nodes)
+    del local, all_nodes
     objective = plan.architecture.new_objective(plan, choose_device(device))
     limit = plan.options.lipschitz_bound
     checkpointer = TrainingCheckpointer(objective, checkpoints)
@@ -63,7 +66,7 @@ def fit_plan(
         model, epochs, sweep = choose_bound(objective, progress, checkpointer)
     else:
         hyperparameters = hyperparameters_for(plan, plan.options.weights or "signed")
-        run = train(
+        result = train(
             objective,
             new_weights(objective, hyperparameters),
             hyperparameters,
@@ -71,15 +74,15 @@ def fit_plan(
             report=progress,
             checkpointer=checkpointer,
         )
-        model = finish(plan, hyperparameters, run.network, limit=limit)
-        epochs = run.epochs
+        model = finish(plan, hyperparameters, result.network, limit=limit)
+        epochs = result.epochs
     device = objective.device
-    del objective, checkpointer  # With their copies of the inputs.
+    del objective, checkpointer  # Frees their copies of the inputs.
     measured = asdict(measure(match(model, plan.graph), device))
     operator_norm = measured.pop("operator_norm")
     attained = measured.pop("attained")
-    answers = answers_of(model, plan, device)
-    band = None if model.classes else fit_band(plan, answers)
+    predictions = predict_labels(model, plan, device)
+    band = None if model.classes else fit_error_band(plan, predictions)
     warnings = list(plan.warnings)
     if not model.classes and (band is None or DEFAULT_COVERAGE not in band.factors):
         warnings.append(f"The validation part is too small for a statistical band of {DEFAULT_COVERAGE:.0%} coverage.")
@@ -92,7 +95,7 @@ def fit_plan(
         attained=attained,
         attained_by=function_hash(model),
         epochs=epochs,
-        metrics=score(plan, answers),
+        metrics=score(plan, predictions),
         sweep=sweep,
         warnings=warnings,
         baselines=baselines,

@@ -1,4 +1,4 @@
-"""Adam on one set of weights, under one limit."""
+"""The training loop: Adam on one set of weights under one bound, with early stopping on the validation loss."""
 
 import math
 from collections.abc import Callable, Iterator
@@ -20,13 +20,13 @@ from lipcore.training.resume import TrainingCheckpointer, TrainingState
 from lipcore.training.setup.folding import unfold
 from lipcore.training.setup.hyperparameters import Hyperparameters
 
-_LEAST_GAIN = 1e-4
-"""A validation loss must fall by this share to count as a gain for `patience`."""
+_MIN_IMPROVEMENT = 1e-4
+"""The validation loss must fall by this fraction to reset the early-stopping counter."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Progress:
-    """The state after `epoch` steps on the present model. An "auto" bound trains several models in turn."""
+    """The metrics after `epoch` epochs of the current model. An "auto" bound trains several models in turn."""
 
     stage: str
     epoch: int
@@ -36,14 +36,14 @@ class Progress:
     validation_score: float
     """Accuracy, or the RMSE of the standardised targets."""
     lipschitz_bound: float
-    """An estimate of the bound that training holds down. The certificate's can be smaller."""
+    """An estimate of the bound that training constrains. The certificate's bound can be smaller."""
 
 
 Report = Callable[[Progress], None]
 
 
 @dataclass(frozen=True, eq=False)
-class Run:
+class TrainingResult:
     network: Network
     """From the epoch with the lowest validation loss, in training units."""
     epochs: int
@@ -68,27 +68,29 @@ def train(
     report: Report | None = None,
     watch: Callable[[Network], None] | None = None,
     checkpointer: TrainingCheckpointer | None = None,
-) -> Run:
-    """Go on from the present parameters, and leave them at their best epoch. `watch` sees each epoch's network."""
+) -> TrainingResult:
+    """Trains from the current parameters, and leaves them at the epoch with the lowest validation loss.
+
+    `limit` is the Lipschitz bound, including any linear path. `watch` is called with each epoch's network.
+    """
     plan = objective.plan
     checkpointer = checkpointer or TrainingCheckpointer(objective)
     weights.constrain(None if limit is None else limit - plan.path_norm)
     groups = [Group(weights.decayed(), weight_decay=hyperparameters.weight_decay), Group(weights.free())]
     optimiser = Adam(groups, betas=(0.9, 0.99))
-    stage = f"{plan.options.defence or plan.options.solver or hyperparameters.weights + ' weights'}, " + (
-        "no constraint" if limit is None else f"bound {limit:g}"
-    )
-    standing = checkpointer.begin(weights, optimiser)
+    method = plan.options.defence or plan.options.solver or f"{hyperparameters.weights} weights"
+    stage = f"{method}, no constraint" if limit is None else f"{method}, bound {limit:g}"
+    state = checkpointer.begin(weights, optimiser)
 
-    def judge(figures: list[float], bound: Callable[[], float], snapshot: Callable[[], list[Tensor]]) -> None:
-        loss, validation_loss, score = figures
+    def record_epoch(metrics: list[float], bound: Callable[[], float], snapshot: Callable[[], list[Tensor]]) -> None:
+        loss, validation_loss, score = metrics
         if not math.isfinite(loss + validation_loss):
-            raise _diverged(f"The loss became {loss + validation_loss}", hyperparameters, standing.epoch)
+            raise _diverged(f"The loss became {loss + validation_loss}", hyperparameters, state.epoch)
         if report:
             report(
                 Progress(
                     stage=stage,
-                    epoch=standing.epoch,
+                    epoch=state.epoch,
                     epochs=hyperparameters.epochs,
                     loss=loss,
                     validation_loss=validation_loss,
@@ -96,63 +98,64 @@ def train(
                     lipschitz_bound=min(bound() + plan.path_norm, limit or math.inf),
                 )
             )
-        if validation_loss < standing.lowest:
-            standing.lowest = validation_loss
-            standing.best_score = score
-            standing.best = snapshot()
-        _count(standing, validation_loss, hyperparameters)
+        if validation_loss < state.lowest:
+            state.lowest = validation_loss
+            state.best_score = score
+            state.best = snapshot()
+        _update_early_stopping(state, validation_loss, hyperparameters)
 
-    def rate(epochs: float) -> float:
-        """Without a cycle, it falls to a tenth each time half the patience runs out."""
-        cycles = hyperparameters.weights == "orthogonal" or plan.options.batch_size is not None
+    def learning_rate(epochs: float) -> float:
+        """A one-cycle schedule, or a tenfold reduction whenever half the patience has passed on a plateau."""
+        one_cycle = hyperparameters.weights == "orthogonal" or plan.options.batch_size is not None
         return hyperparameters.learning_rate * (
-            _cycle(epochs / max(hyperparameters.epochs, 1)) if cycles else 0.1**standing.slowdowns
+            _one_cycle(epochs / max(hyperparameters.epochs, 1)) if one_cycle else 0.1**state.slowdowns
         )
 
-    def one_epoch() -> None:
-        with _in_range(hyperparameters, standing.epoch):
+    def run_epoch() -> None:
+        with _overflow_as_divergence(hyperparameters, state.epoch):
             network = weights.network()
             scores = objective(network)
-        figures = torch.stack([scores.loss.detach(), scores.validation_loss, scores.validation_score]).tolist()
-        judge(figures, weights.bound, weights.snapshot)
+        metrics = torch.stack([scores.loss.detach(), scores.validation_loss, scores.validation_score]).tolist()
+        record_epoch(metrics, weights.bound, weights.snapshot)
         if watch:
             watch(network)
-        if standing.finished:
+        if state.finished:
             return
-        with _in_range(hyperparameters, standing.epoch):
-            for passed, descent in objective.losses(weights.network, scores):
+        with _overflow_as_divergence(hyperparameters, state.epoch):
+            for fraction, loss in objective.losses(weights.network, scores):
                 for group in groups:
-                    group.rate = rate(standing.epoch + passed)
+                    group.rate = learning_rate(state.epoch + fraction)
                 optimiser.zero_grad()
-                descent.backward()
+                loss.backward()
                 weights.step(optimiser)
-        standing.epoch += 1
+        state.epoch += 1
 
-    def one_stretch(epochs: replay.Replay) -> None:
-        ahead = range(standing.epoch, min(standing.epoch + replay.STRETCH, hyperparameters.epochs + 1))
-        for figures, row in epochs.run([rate(epoch + 0.5) for epoch in ahead]):
-            judge(figures[:3], figures.pop, partial(epochs.snapshot, row))
-            if standing.finished:
+    def replay_epochs(replayer: replay.Replay) -> None:
+        upcoming = range(state.epoch, min(state.epoch + replay.EPOCHS_PER_SYNC, hyperparameters.epochs + 1))
+        for metrics, row in replayer.run([learning_rate(epoch + 0.5) for epoch in upcoming]):
+            record_epoch(metrics[:3], metrics.pop, partial(replayer.snapshot, row))
+            if state.finished:
                 return
-            standing.epoch += 1
+            state.epoch += 1
 
-    advance: Callable[[], None] = one_epoch
-    if watch is None and replay.replays(objective, weights):
-        advance = partial(one_stretch, replay.Replay(objective, weights, optimiser))
-    while not standing.finished:
+    advance: Callable[[], None] = run_epoch
+    if watch is None and replay.can_replay(objective, weights):
+        advance = partial(replay_epochs, replay.Replay(objective, weights, optimiser))
+    while not state.finished:
         advance()
         checkpointer.offer(weights, optimiser)
-    weights.restore(standing.best)
-    return Run(weights.network().map(lambda tensor: tensor.detach().clone()), standing.epoch, standing.best_score)
+    weights.restore(state.best)
+    return TrainingResult(weights.network().map(lambda tensor: tensor.detach().clone()), state.epoch, state.best_score)
 
 
-def _count(standing: TrainingState, validation_loss: float, hyperparameters: Hyperparameters) -> None:
-    standing.stale += 1
-    if validation_loss < standing.to_beat:
-        standing.to_beat = validation_loss * (1 - _LEAST_GAIN)
-        standing.stale = 0
-    standing.finished = standing.epoch == hyperparameters.epochs or standing.stale >= hyperparameters.patience
-    standing.slowdowns += not standing.finished and standing.stale == (hyperparameters.patience + 1) // 2
+def _update_early_stopping(state: TrainingState, validation_loss: float, hyperparameters: Hyperparameters) -> None:
+    state.stale += 1
+    if validation_loss < state.to_beat:
+        state.to_beat = validation_loss * (1 - _MIN_IMPROVEMENT)
+        state.stale = 0
+    state.finished = state.epoch == hyperparameters.epochs or state.stale >= hyperparameters.patience
+    if not state.finished and state.stale == (hyperparameters.patience + 1) // 2:
+        state.slowdowns += 1
 
 
 def _diverged(what: str, hyperparameters: Hyperparameters, epoch: int) -> TrainingError:
@@ -163,17 +166,17 @@ def _diverged(what: str, hyperparameters: Hyperparameters, epoch: int) -> Traini
 
 
 @contextmanager
-def _in_range(hyperparameters: Hyperparameters, epoch: int) -> Iterator[None]:
-    """Weights that run away can break a norm or a projection before any loss shows it."""
+def _overflow_as_divergence(hyperparameters: Hyperparameters, epoch: int) -> Iterator[None]:
+    """Diverging weights can overflow in a norm or a projection before the loss shows it."""
     try:
         yield
     except (np.linalg.LinAlgError, torch.linalg.LinAlgError, OverflowError) as error:  # type: ignore[attr-defined]
         raise _diverged("The weights overflowed", hyperparameters, epoch) from error
 
 
-def _cycle(done: float) -> float:
-    """The share of the highest rate, once a share of the run is done."""
-    rising = 0.3
-    if done < rising:
-        return 0.04 + 0.96 * math.sin(math.pi / 2 * done / rising) ** 2
-    return math.cos(math.pi / 2 * (done - rising) / (1 - rising)) ** 2
+def _one_cycle(progress: float) -> float:
+    """The one-cycle schedule with cosine annealing, as a fraction of the peak rate, for a `progress` from 0 to 1."""
+    warm_up = 0.3
+    if progress < warm_up:
+        return 0.04 + 0.96 * math.sin(math.pi / 2 * progress / warm_up) ** 2
+    return math.cos(math.pi / 2 * (progress - warm_up) / (1 - warm_up)) ** 2

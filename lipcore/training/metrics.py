@@ -1,4 +1,4 @@
-"""The scores of a stored model, from the same forward pass that serves it, and those of the simple alternatives."""
+"""The accuracy or errors of a stored model, from the forward pass that serves it, and those of the baselines."""
 
 from collections.abc import Callable
 from typing import Any
@@ -20,17 +20,17 @@ from lipcore.training.setup.plan import TrainingPlan
 Metrics = dict[str, dict[str, Any] | None]
 
 
-def _on_every_example(plan: TrainingPlan, function: Callable[[Ints], Array], width: int) -> Array:
+def _map_examples(plan: TrainingPlan, function: Callable[[Ints], Array], width: int) -> Array:
     return np.concatenate(
         [function(rows) for rows in batches(np.arange(len(plan.examples.ends)), plan.graph.nodes * width)]
     )
 
 
-def answers_of(model: Model, plan: TrainingPlan, device: torch.device) -> Array:
-    """Shaped like the labels: the position of a class, or numbers in raw units."""
+def predict_labels(model: Model, plan: TrainingPlan, device: torch.device) -> Array:
+    """Predictions in the shape of the labels: class indices, or regression outputs in raw units."""
     certifier = certifier_for(model, plan.graph)
 
-    def answers(rows: Ints) -> Array:
+    def predict_batch(rows: Ints) -> Array:
         if plan.graph.x.ndim == 3:
             values = certifier.values(plan.raw_inputs(rows), device)
             return values.argmax(axis=-1) if model.classes else model.output_units.restore(values)
@@ -38,33 +38,35 @@ def answers_of(model: Model, plan: TrainingPlan, device: torch.device) -> Array:
         evaluation = certifier.evaluate(plan.raw_inputs(rows)[0] if x is None else x, device)
         return (evaluation.classes if model.classes else model.output_units.restore(evaluation.values))[None]
 
-    return _on_every_example(plan, answers, model.network.widest)
+    return _map_examples(plan, predict_batch, model.network.widest)
 
 
-def score(plan: TrainingPlan, answers: Array) -> Metrics:
-    """Accuracy from 0 to 1, or errors in raw units. A part with no labelled node has no score."""
+def score(plan: TrainingPlan, predictions: Array) -> Metrics:
+    """Accuracy from 0 to 1, or RMSE and MAE in raw units, for each split. A split with no label gets None."""
     labels = plan.labels
     metrics = Metrics()
     for name, part in PARTS.items():
-        chosen = plan.examples.split == part
-        given = answers[chosen]
-        truth = labels.values[chosen]
-        counts = {f"{plan.readout.unit}s": int(chosen.any(axis=0).sum())}
+        mask = plan.examples.split == part
+        predicted = predictions[mask]
+        truth = labels.values[mask]
+        counts = {f"{plan.readout.unit}s": int(mask.any(axis=0).sum())}
         if plan.graph.x.ndim == 3:
-            counts["snapshots"] = int(chosen.any(axis=1).sum())
+            counts["snapshots"] = int(mask.any(axis=1).sum())
         if not len(truth):
             metrics[name] = None
         elif labels.classes:
-            metrics[name] = {**counts, "accuracy": float((given == truth).mean())}
+            metrics[name] = {**counts, "accuracy": float((predicted == truth).mean())}
         else:
-            errors = given.astype(np.float64) - truth
+            errors = predicted.astype(np.float64) - truth
             names = labels.names or [None] * labels.outputs
-            each = [{"name": target, **_sizes(column)} for target, column in zip(names, errors.T, strict=True)]
-            metrics[name] = {**counts, **_sizes(errors), "per_output": each}
+            per_output = [
+                {"name": target, **_error_metrics(column)} for target, column in zip(names, errors.T, strict=True)
+            ]
+            metrics[name] = {**counts, **_error_metrics(errors), "per_output": per_output}
     return metrics
 
 
-def _sizes(errors: Floats) -> dict[str, float | None]:
+def _error_metrics(errors: Floats) -> dict[str, float | None]:
     known = errors[~np.isnan(errors)]
     if not len(known):
         return {"rmse": None, "mae": None}
@@ -72,7 +74,7 @@ def _sizes(errors: Floats) -> dict[str, float | None]:
 
 
 def score_baselines(plan: TrainingPlan, regression: Regression) -> dict[str, dict[str, Any]]:
-    """`plan` is the one that the regression was fitted on."""
+    """The metrics of the persistence, node-mean and ridge baselines. `regression` must be fitted on `plan`."""
     labels = plan.labels
     outputs = plan.outputs
 
@@ -80,17 +82,17 @@ def score_baselines(plan: TrainingPlan, regression: Regression) -> dict[str, dic
         fitted = regression(rows)
         return fitted.argmax(axis=-1) if labels.classes else outputs.units.offset + outputs.deviation * fitted
 
-    usual = np.broadcast_to(_usual(plan), labels.values.shape)
+    node_mean = np.broadcast_to(_node_mean(plan), labels.values.shape)
     baselines: dict[str, dict[str, Any]] = {}
     if plan.graph.x.ndim == 3:
-        baselines["persistence"] = score(plan, _persistence(plan, usual))
-    baselines["node_mean"] = score(plan, usual)
-    baselines["ridge"] = {"inputs": regression.name, **score(plan, _on_every_example(plan, ridge, 2 * len(plan.dead)))}
+        baselines["persistence"] = score(plan, _persistence(plan, node_mean))
+    baselines["node_mean"] = score(plan, node_mean)
+    baselines["ridge"] = {"inputs": regression.name, **score(plan, _map_examples(plan, ridge, 2 * len(plan.dead)))}
     return baselines
 
 
-def _usual(plan: TrainingPlan) -> Array:
-    """Each node's training mean or commonest class. A node with no training label gets that of all nodes."""
+def _node_mean(plan: TrainingPlan) -> Array:
+    """Each node's training mean or most common class. A node with no training label gets that of all nodes."""
     labels = plan.labels
     training = plan.examples.split == TRAIN
     if labels.classes:
@@ -99,11 +101,13 @@ def _usual(plan: TrainingPlan) -> Array:
         return np.asarray((counts + counts.sum(axis=0) / (2 * counts.sum())).argmax(axis=1))
     known = training[..., None] & ~np.isnan(labels.values)
     sums = np.where(known, labels.values, 0).sum(axis=0, dtype=np.float64)
-    numbers = known.sum(axis=0)
-    return np.asarray(np.where(numbers > 0, sums / np.maximum(numbers, 1), sums.sum(axis=0) / numbers.sum(axis=0)))
+    label_counts = known.sum(axis=0)
+    return np.asarray(
+        np.where(label_counts > 0, sums / np.maximum(label_counts, 1), sums.sum(axis=0) / label_counts.sum(axis=0))
+    )
 
 
-def _persistence(plan: TrainingPlan, usual: Array) -> Array:
+def _persistence(plan: TrainingPlan, node_mean: Array) -> Array:
     """The latest reading of a forecast's target. For other tasks, the node's latest earlier label."""
     graph = plan.graph
     values = plan.labels.values
@@ -113,4 +117,4 @@ def _persistence(plan: TrainingPlan, usual: Array) -> Array:
     known = values != UNLABELLED if plan.labels.classes else ~np.isnan(values)
     times = np.arange(1, len(values) + 1).reshape(-1, *[1] * (values.ndim - 1))
     latest = np.maximum.accumulate(np.concatenate([np.zeros_like(known[:1]), known * times])[:-1], axis=0)
-    return np.asarray(np.take_along_axis(np.concatenate([usual[:1], values]), latest, axis=0))
+    return np.asarray(np.take_along_axis(np.concatenate([node_mean[:1], values]), latest, axis=0))

@@ -1,7 +1,7 @@
-"""What a training has done so far, kept so that it can go on from a checkpoint.
+"""The state of an unfinished training, from which it can resume.
 
-A training is a sequence of runs: one for a fixed bound, and several for "auto". After a stop, the same runs are
-begun in the same order. One that had finished gives its best parameters at once, and the last goes on from its epoch.
+A training is a sequence of runs: one for a fixed bound, and several for "auto". On resuming, the same runs begin in the
+same order. A finished run returns its best parameters at once, and the last run continues from its epoch.
 """
 
 import math
@@ -22,7 +22,7 @@ from lipcore.training.setup.plan import TrainingPlan
 
 @dataclass(kw_only=True)
 class TrainingState:
-    """Of one run, between two epochs."""
+    """The state of one run between two epochs. The field names are keys in stored checkpoints."""
 
     epoch: int = 0
     finished: bool = False
@@ -31,35 +31,37 @@ class TrainingState:
     best: list[Tensor] = field(default_factory=list)
     best_score: float = 0.0
     to_beat: float = math.inf
+    """The validation loss that counts as an improvement for early stopping."""
     stale: int = 0
-    """Epochs since a validation loss was under `to_beat`."""
+    """The number of epochs since the last improvement."""
     slowdowns: int = 0
+    """How often the learning rate has been divided by ten."""
 
 
 class TrainingCheckpointer:
     def __init__(self, objective: Objective, checkpoints: Checkpoints | None = None) -> None:
         self._objective = objective
-        self._keeper = Checkpointer(checkpoints, lambda: _identity(objective.plan), objective.device)
+        self._checkpointer = Checkpointer(checkpoints, lambda: _identity(objective.plan), objective.device)
         self._runs: list[TrainingState] = []
-        self._saved: State = self._keeper.load() or {"runs": []}
+        self._saved: State = self._checkpointer.load() or {"runs": []}
         if self._saved["runs"]:
             objective.resume(self._saved.pop("objective"))
 
     def begin(self, weights: TrainableWeights, optimiser: Adam) -> TrainingState:
-        """The next run, for the loop to update. If it was stopped, both arguments become what they were then."""
-        standing = TrainingState()
+        """Returns the next run's state. If that run was interrupted, this also restores `weights` and `optimiser`."""
+        state = TrainingState()
         if self._saved["runs"]:
-            standing = TrainingState(**self._saved["runs"].pop(0))
-            if not standing.finished:
+            state = TrainingState(**self._saved["runs"].pop(0))
+            if not state.finished:
                 weights.restore(self._saved.pop("parameters"))
                 weights.duals = self._saved.pop("duals")
                 optimiser.moments = self._saved.pop("moments")
-        self._runs.append(standing)
-        return standing
+        self._runs.append(state)
+        return state
 
     def offer(self, weights: TrainableWeights, optimiser: Adam) -> None:
-        """Call it between two epochs, and when a run has finished."""
-        self._keeper.offer(
+        """Saves a checkpoint if one is due. Call it between epochs, and when a run has finished."""
+        self._checkpointer.offer(
             lambda: {
                 "runs": [vars(run) for run in self._runs],
                 "objective": self._objective.state(),
@@ -71,7 +73,7 @@ class TrainingCheckpointer:
 
 
 def _identity(plan: TrainingPlan) -> str:
-    """The recipes are part of it because a later release may fill in other defaults."""
-    recipes = [asdict(hyperparameters_for(plan, kind)) for kind in ("signed", "orthogonal")]
+    """A hash of all that the result depends on. That includes the defaults, which a later release may change."""
+    hyperparameters = [asdict(hyperparameters_for(plan, kind)) for kind in ("signed", "orthogonal")]
     start = None if plan.start is None else function_hash(plan.start)
-    return digest(["training", plan.graph.hash, asdict(plan.options), recipes, start])
+    return digest(["training", plan.graph.hash, asdict(plan.options), hyperparameters, start])

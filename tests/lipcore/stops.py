@@ -5,7 +5,7 @@ class StopError(Exception):
     pass
 
 
-class Shelf:
+class MemoryCheckpoints:
     """Every `every`th offer is due, and each state is kept. With `stops`, each save ends the work."""
 
     def __init__(self, *states, every=1, stops=False):
@@ -29,10 +29,10 @@ class Shelf:
 
 def with_stops(work, *, every=1):
     """Calls `work(checkpoints)` until it gets through. It gives the result and the number of stops."""
-    shelf = Shelf(every=every, stops=True)
+    checkpoints = MemoryCheckpoints(every=every, stops=True)
     for stops in range(500):
         try:
-            return work(shelf), stops
+            return work(checkpoints), stops
         except StopError:
             continue
     raise AssertionError("The work never gets through.")

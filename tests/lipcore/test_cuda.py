@@ -64,10 +64,10 @@ def test_cuda_serves_the_same_numbers_even_with_tf32_on(seed):
     random = np.random.default_rng(seed)
     graph = random_graph(random, GRAPH_KINDS[seed % 9])
     model = random_model(random)
-    there, here = (predict(model, graph, device=device) for device in ("cuda", "cpu"))
-    np.testing.assert_allclose(there.scores, here.scores, rtol=1e-10, atol=1e-12)
-    np.testing.assert_allclose(there.radius, here.radius, rtol=1e-8)
-    assert certify(model, graph, device="cuda").attained <= here.lipschitz_bound
+    on_cuda, on_cpu = (predict(model, graph, device=device) for device in ("cuda", "cpu"))
+    np.testing.assert_allclose(on_cuda.scores, on_cpu.scores, rtol=1e-10, atol=1e-12)
+    np.testing.assert_allclose(on_cuda.radius, on_cpu.radius, rtol=1e-8)
+    assert certify(model, graph, device="cuda").attained <= on_cpu.lipschitz_bound
 
 
 @on_gpu
@@ -107,8 +107,8 @@ def test_cuda_trains_and_attacks_each_defence(defence):
 def test_cuda_trains_and_attacks_graph_tasks_and_equilibria(options):
     graph = molecules()
     model = fit(graph, Options(lipschitz_bound=50, epochs=30, batch_size=12, **options), device="cuda")
-    there, here = (predict(model, graph, device=device) for device in ("cuda", "cpu"))
-    np.testing.assert_allclose(there.scores, here.scores, atol=1e-8)
+    on_cuda, on_cpu = (predict(model, graph, device=device) for device in ("cuda", "cpu"))
+    np.testing.assert_allclose(on_cuda.scores, on_cpu.scores, atol=1e-8)
     (row,) = attack(model, graph, AttackOptions(epsilons=[5], steps=10), device="cuda").curve
     assert row["certified_accuracy"] <= row["attacked_accuracy"] < model.training.metrics["test"]["accuracy"]
 
@@ -116,7 +116,7 @@ def test_cuda_trains_and_attacks_graph_tasks_and_equilibria(options):
 @on_gpu
 @pytest.mark.parametrize("shape", SHAPES)
 def test_the_kernels_take_the_steps_of_the_host(shape):
-    assert_same_steps(shape, choose_device("cuda"), kernels.kernels_of(SOURCE, choose_device("cuda")))
+    assert_same_steps(shape, choose_device("cuda"), kernels.load_kernels(SOURCE, choose_device("cuda")))
 
 
 @on_gpu
@@ -126,7 +126,7 @@ def test_epochs_replay_a_graph_with_no_synchronisation_and_follow_the_cpu(option
     replayed = []
 
     def strictly(self, rates):
-        # The first stretch makes the buffers, and copies the transposed matrix to the device.
+        # The first call allocates the buffers, and copies the transposed matrix to the device.
         torch.cuda.set_sync_debug_mode("error" if replayed else "default")
         try:
             return queue(self, rates)
@@ -136,7 +136,7 @@ def test_epochs_replay_a_graph_with_no_synchronisation_and_follow_the_cpu(option
 
     monkeypatch.setenv(SETTING, "1")
     monkeypatch.setattr(replay.Replay, "queue", strictly)
-    monkeypatch.setattr(replay, "STRETCH", 5)
+    monkeypatch.setattr(replay, "EPOCHS_PER_SYNC", 5)
     options = Options(lipschitz_bound=2, hidden=[4, 4], epochs=14, **options)
     losses = []
     for device in ("cuda", "cpu"):

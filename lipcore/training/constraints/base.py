@@ -1,4 +1,4 @@
-"""What the training loop needs from a kind of weights."""
+"""`TrainableWeights`, the interface between the training loop and a constraint, and its base for layered networks."""
 
 import math
 from abc import ABC, abstractmethod
@@ -17,17 +17,19 @@ from lipcore.numerics.adam import Adam
 from lipcore.training.setup.hyperparameters import Hyperparameters
 from lipcore.training.setup.plan import TrainingPlan
 
-_CONSTANT_SPEED = 15.0
-"""A pooled bias must cancel what all of a graph's nodes add, so it moves this much faster than a weight."""
+_POOLED_BIAS_SPEED = 15.0
+"""The bias after sum pooling must cancel what all nodes add, so it moves this much faster than a weight."""
 
 
 class PooledBias:
-    """For `sum` pooling. Otherwise it has no parameter."""
+    """The bias that is added after `sum` pooling. With any other readout it has no parameter."""
 
     def __init__(self, plan: TrainingPlan, device: torch.device) -> None:
-        self._unit = _CONSTANT_SPEED * plan.pooling_gain
-        sums = plan.readout.grows_with_size
-        self.parameters = [torch.zeros(plan.labels.outputs, device=device, requires_grad=True)] if sums else []
+        self._unit = _POOLED_BIAS_SPEED * plan.pooling_gain
+        sums_over_nodes = plan.readout.grows_with_size
+        self.parameters = (
+            [torch.zeros(plan.labels.outputs, device=device, requires_grad=True)] if sums_over_nodes else []
+        )
 
     def value(self) -> Tensor | None:
         return self.parameters[0] * self._unit if self.parameters else None
@@ -38,14 +40,17 @@ class PooledBias:
 
 
 class TrainableWeights(ABC):
-    """Free parameters that stand for a network in training units, which meets `limit` in the bound's units."""
+    """The parameters that the optimiser updates, and the constraint that keeps their network under `limit`.
+
+    The network is in training units. `limit` is in the units that `input_scale` and `output_scale` set.
+    """
 
     limit: float | None = None
-    """A linear path is no part of it: that is fitted first, and stays as it is."""
+    """The Lipschitz bound to enforce. It excludes a linear path, which is fitted first and then frozen."""
     duals: Any = None
-    """What a projection keeps from one step to the next. With `limit` and a snapshot, it is the whole state."""
+    """The projection's dual variables. With `limit` and `snapshot()`, they are the whole state."""
     capturable = False
-    """Whether a step may be part of a CUDA graph. A call to cuSOLVER may not be, and a failed capture can do harm."""
+    """Whether a step can be captured in a CUDA graph. A step that calls cuSOLVER cannot."""
 
     @abstractmethod
     def decayed(self) -> list[Tensor]:
@@ -53,31 +58,31 @@ class TrainableWeights(ABC):
 
     @abstractmethod
     def free(self) -> list[Tensor]:
-        """All other parameters."""
+        """The parameters without weight decay."""
 
     @abstractmethod
     def load(self, network: Network) -> None:
-        """Become the nearest parameters to a network in training units. Call `constrain` before the next use."""
+        """Set the parameters as close as possible to a network in training units. Call `constrain` next."""
 
     @abstractmethod
     def constrain(self, limit: float | None) -> None:
-        """Set the limit, and scale the parameters to meet it. Call it before training, and again to go on."""
+        """Set the limit, and rescale the parameters to meet it. Call it before each training run."""
 
     @abstractmethod
     def network(self) -> Network:
-        """Differentiable in the parameters."""
+        """The network for the current parameters, differentiable in them."""
 
     @abstractmethod
     def bound(self) -> float:
-        """The bound that `limit` is about: an estimate, good to about float32's precision."""
+        """An estimate of the current Lipschitz bound, accurate to about float32's precision."""
 
-    def gauge(self) -> Tensor | None:
-        """`bound` on the device, if `network` and `step` never wait for the host."""
+    def bound_on_device(self) -> Tensor | None:
+        """`bound` as a tensor, or None if `network` or `step` has to synchronise with the host."""
         return None
 
     @abstractmethod
     def step(self, optimiser: Adam) -> None:
-        """Take the optimiser's step from the present gradients, and return to the constraint."""
+        """Take one optimiser step from the current gradients, and then enforce the constraint."""
 
     def snapshot(self) -> list[Tensor]:
         return [parameter.detach().clone() for parameter in (*self.decayed(), *self.free())]
@@ -90,7 +95,7 @@ class TrainableWeights(ABC):
 
 
 class LayeredWeights(TrainableWeights):
-    """Of a layered network."""
+    """What all weights of a `LayeredNetwork` share: biases, per-node gains and units. A subclass adds the matrices."""
 
     def __init__(self, plan: TrainingPlan, hyperparameters: Hyperparameters, device: torch.device) -> None:
         self.hyperparameters = hyperparameters
@@ -102,7 +107,7 @@ class LayeredWeights(TrainableWeights):
         self.activation_gain: float = (
             ACTIVATIONS[hyperparameters.activation].slope ** len(hyperparameters.hidden) * plan.pooling_factor
         )
-        """What the activations and the pooling multiply the bound by."""
+        """The Lipschitz constant of all activations and the pooling together."""
         self.generator = torch.Generator().manual_seed(plan.options.seed)
         self.dead = plan.dead
         self.trusted = plan.trusted
@@ -111,82 +116,98 @@ class LayeredWeights(TrainableWeights):
         if plan.options.per_node:
             nodes = plan.graph.nodes
             self._node_biases = [torch.zeros(nodes, len(self.biases), device=device, requires_grad=True)]
-            sides = {"input_gain": widths[0]} | ({} if plan.labels.classes else {"output_gain": widths[-1]})
-            self._gains = {name: torch.ones(nodes, n, device=device, requires_grad=True) for name, n in sides.items()}
-        self._constant = PooledBias(plan, device)
-        self._absent: set[tuple[int, int]] = set()
-        self._path = None
+            gain_widths = {"input_gain": widths[0]} | ({} if plan.labels.classes else {"output_gain": widths[-1]})
+            self._gains = {
+                name: torch.ones(nodes, n, device=device, requires_grad=True) for name, n in gain_widths.items()
+            }
+        self._pooled_bias = PooledBias(plan, device)
+        self._absent_hops: set[tuple[int, int]] = set()
+        self._linear_path = None
         if plan.path is not None:
-            into, out_of = (np.tile(side.spread, plan.graph.nodes) for side in (plan.inputs, plan.outputs))
-            self._path = torch.from_numpy(plan.path * into[:, None] / out_of).to(device, torch.float32)
-        # A norm in the bound's units is one in training units, up to these factors, which keep signals near 1.
+            input_spread, output_spread = (
+                np.tile(side.spread, plan.graph.nodes) for side in (plan.inputs, plan.outputs)
+            )
+            self._linear_path = torch.from_numpy(plan.path * input_spread[:, None] / output_spread).to(
+                device, torch.float32
+            )
+        # These factors convert the first and last layers from the bound's units to training units. They are
+        # divided by the typical spread, so that activations stay near 1.
         input_size = plan.inputs.typical_spread(plan.trusted)
         output_size = plan.outputs.typical_spread()
         columns = np.where(plan.dead, 0, np.where(plan.trusted, 1, plan.inputs.spread / input_size))
         self.column_factors = torch.from_numpy(columns).to(device, torch.float32)
         self.row_factors = torch.from_numpy(output_size / plan.outputs.spread).to(device, torch.float32)[:, None]
         self.unit_bound = self.activation_gain * output_size / input_size
-        """The bound that layers of norm 1 have, between those factors."""
+        """The network's bound when every layer has norm 1 without those factors."""
 
-    def without_factors(self, blocks: list[Tensor]) -> list[Tensor]:
-        """Between the column and the row factors."""
-        blocks = [blocks[0] / self.column_factors.where(self.column_factors > 0, 1), *blocks[1:]]
-        return [*blocks[:-1], blocks[-1] / self.row_factors]
+    def without_unit_factors(self, matrices: list[Tensor]) -> list[Tensor]:
+        """Divides `column_factors` out of the first layer, and `row_factors` out of the last."""
+        matrices = [matrices[0] / self.column_factors.where(self.column_factors > 0, 1), *matrices[1:]]
+        return [*matrices[:-1], matrices[-1] / self.row_factors]
 
     def glorot(self, hops: int, outputs: int, inputs: int) -> Tensor:
-        """Starting weights, [hops, out, in], on the CPU."""
+        """Glorot uniform initialisation, [hops, out, in], on the CPU."""
         limit = math.sqrt(6 / (hops * inputs + outputs))
         return torch.empty(hops, outputs, inputs).uniform_(-limit, limit, generator=self.generator)
 
     @torch.no_grad()
     def scale_biases(self, factors: Sequence[float | Tensor]) -> None:
-        """One factor for each layer."""
+        """Multiplies each layer's biases by that layer's factor."""
         for biases in (self.biases, *self._node_biases):
             for bias, factor in zip(self._by_layer(biases), factors, strict=True):
                 bias *= factor
-        for constant in self._constant.parameters:
-            constant *= factors[-1]
+        for pooled_bias in self._pooled_bias.parameters:
+            pooled_bias *= factors[-1]
 
     def _by_layer(self, biases: Tensor) -> tuple[Tensor, ...]:
         return tuple(biases.split([outputs for outputs, _ in self.shapes], dim=-1))
 
     def free(self) -> list[Tensor]:
-        return [self.biases, *self._node_biases, *self._gains.values(), *self._constant.parameters]
+        return [self.biases, *self._node_biases, *self._gains.values(), *self._pooled_bias.parameters]
 
     @abstractmethod
     def matrices(self) -> list[Tensor]:
         """Each layer's weights, [hops, out, in], differentiable in the parameters."""
 
     @abstractmethod
-    def load_matrices(self, blocks: list[Tensor]) -> None:
-        """The reverse of `matrices`."""
+    def load_matrices(self, matrices: list[Tensor]) -> None:
+        """The inverse of `matrices`."""
 
     @torch.no_grad()
     def load(self, network: Network) -> None:
-        """A hop that a layer lacks stays absent."""
+        """A hop for which a layer of `network` has no weight gets none here either."""
         assert isinstance(network, LayeredNetwork)
         layers = network.layers
-        holder = (self._node_biases or [self.biases])[0]
-        self._absent = {(at, hop) for at, one in enumerate(layers) for hop in self.hops if hop not in one.weights}
-        for bias, layer in zip(self._by_layer(holder), layers, strict=True):
+        biases = (self._node_biases or [self.biases])[0]
+        self._absent_hops = {
+            (position, hop) for position, layer in enumerate(layers) for hop in self.hops if hop not in layer.weights
+        }
+        for bias, layer in zip(self._by_layer(biases), layers, strict=True):
             bias.copy_(layer.bias)
         for name, gain in self._gains.items():
             gain.copy_(network.extras.get(name, gain))
-        self._constant.load(network)
-        blank = [self.biases.new_zeros(shape) for shape in self.shapes]
-        pairs = zip(layers, blank, strict=True)
-        self.load_matrices([torch.stack([one.weights.get(hop, zero) for hop in self.hops]) for one, zero in pairs])
+        self._pooled_bias.load(network)
+        zeros = [self.biases.new_zeros(shape) for shape in self.shapes]
+        pairs = zip(layers, zeros, strict=True)
+        self.load_matrices([torch.stack([layer.weights.get(hop, zero) for hop in self.hops]) for layer, zero in pairs])
 
     def network(self) -> LayeredNetwork:
         biases = self._by_layer(sum(self._node_biases, self.biases))
         layers = tuple(
-            Layer({hop: w for hop, w in zip(self.hops, block, strict=True) if (at, hop) not in self._absent}, bias)
-            for at, (block, bias) in enumerate(zip(self.matrices(), biases, strict=True))
+            Layer(
+                {
+                    hop: weight
+                    for hop, weight in zip(self.hops, matrix, strict=True)
+                    if (position, hop) not in self._absent_hops
+                },
+                bias,
+            )
+            for position, (matrix, bias) in enumerate(zip(self.matrices(), biases, strict=True))
         )
         gains = self._gains
         trusted = tuple(np.flatnonzero(self.trusted).tolist())
-        extras = gains.get("input_gain"), gains.get("output_gain"), self._path
-        return LayeredNetwork(layers, self.hyperparameters.activation, *extras, trusted, self._constant.value())
+        extras = gains.get("input_gain"), gains.get("output_gain"), self._linear_path
+        return LayeredNetwork(layers, self.hyperparameters.activation, *extras, trusted, self._pooled_bias.value())
 
     @torch.no_grad()
     def step(self, optimiser: Adam) -> None:

@@ -1,6 +1,9 @@
-"""Signed and non-negative weights, held under the envelope bound by projection.
+"""Signed and non-negative weights, kept under the bound by projected gradient descent with the DFB projection.
 
-All weights share one flat tensor, so a step costs one copy to the host and back, and none on a CPU.
+The constrained quantity is the envelope bound ϑ = ‖S_m ⋯ S_1‖, where S_i = Σ_k μ^k |W_ik| for layer i and μ = ‖M‖.
+After each Adam step, `dfb.project` projects the layers one at a time until ϑ is within the limit.
+
+All weights share one flat tensor, so a step on a GPU needs one copy to the host and one back.
 """
 
 import math
@@ -18,134 +21,136 @@ from lipcore.training.setup.hyperparameters import Hyperparameters
 from lipcore.training.setup.plan import TrainingPlan
 
 NEAR_LIMIT = 0.98
-"""Above this share of the limit, the gradient is taken along the constraint."""
+"""Above this fraction of the limit, the gradient is made tangent to the constraint."""
 
-_QUIET_START = 1e-3
+_SMALL_INIT = 1e-3
 
 DFB_ITERATIONS = 5
 DFB_TOLERANCE = 0.01
-"""DFB stops within this share of the limit. `matrices` scales the rest away."""
+"""DFB stops within this fraction of the limit. `matrices` rescales the last layer to remove the rest."""
 
 
 class ProjectedWeights(LayeredWeights):
     def __init__(self, plan: TrainingPlan, hyperparameters: Hyperparameters, device: torch.device) -> None:
         super().__init__(plan, hyperparameters, device)
         self._coefficients = self.operator_norm ** np.array(self.hops, float)
-        self._into: Floats = np.diag(~plan.trusted / plan.inputs.spread)
-        self._out_of: Floats = np.diag(self.activation_gain * plan.outputs.spread)
-        self._sizes = [len(self.hops) * outputs * inputs for outputs, inputs in self.shapes]
+        self._input_factor: Floats = np.diag(~plan.trusted / plan.inputs.spread)
+        self._output_factor: Floats = np.diag(self.activation_gain * plan.outputs.spread)
+        self._layer_sizes = [len(self.hops) * outputs * inputs for outputs, inputs in self.shapes]
         self._signed = hyperparameters.weights == "signed"
-        start = torch.cat([self._start(position).flatten() for position in range(len(self.shapes))])
-        self._blocks(start.numpy())[0][:, :, self.dead] = 0
+        initial = torch.cat([self._initial_weights(position).flatten() for position in range(len(self.shapes))])
+        self._layer_views(initial.numpy())[0][:, :, self.dead] = 0
         if plan.path is not None or plan.options.task == "graph_regression":
-            # The layers start nearly silent, so that their first epoch is as good as the linear path or the mean.
-            self._blocks(start.numpy())[-1] *= _QUIET_START
-        self.flat = start.to(device).requires_grad_()
+            # The output layer starts near zero, so that epoch 0 is as good as the linear path or the mean.
+            self._layer_views(initial.numpy())[-1] *= _SMALL_INIT
+        self.flat = initial.to(device).requires_grad_()
 
-    def _start(self, position: int) -> Tensor:
+    def _initial_weights(self, position: int) -> Tensor:
         outputs, inputs = self.shapes[position]
-        reads = len(self.hops) * inputs
+        fan_in = len(self.hops) * inputs
         weights = self.glorot(len(self.hops), outputs, inputs)
         if not self._signed:
             # Positive weights add up instead of cancelling, so they start smaller. None starts at zero.
-            weights = weights.abs() * min(1.0, 2 / math.sqrt(reads))
+            weights = weights.abs() * min(1.0, 2 / math.sqrt(fan_in))
         if not position:
             return weights
         # The projection soon drives weak paths to zero, and an output left with none never recovers. So
-        # the hidden units are dealt out to the outputs, and each output starts with strong paths of its own.
-        lanes = min(self.shapes[-1][0], outputs, inputs)
-        own = torch.arange(outputs)[:, None] % lanes == torch.arange(inputs) % lanes
-        return torch.where(own, weights.abs() * (1 if self._signed else 2) + 0.05, 0.3 * weights)
+        # the hidden units are divided among the outputs, and each output starts with large weights to its group.
+        groups = min(self.shapes[-1][0], outputs, inputs)
+        on_diagonal = torch.arange(outputs)[:, None] % groups == torch.arange(inputs) % groups
+        return torch.where(on_diagonal, weights.abs() * (1 if self._signed else 2) + 0.05, 0.3 * weights)
 
-    def _blocks(self, flat: Array) -> list[Array]:
+    def _layer_views(self, flat: Array) -> list[Array]:
         """A view of each layer, as [hops, out, in]."""
-        ends = np.cumsum(self._sizes).tolist()
+        ends = np.cumsum(self._layer_sizes).tolist()
         return [
             flat[end - size : end].reshape(-1, *shape)
-            for end, size, shape in zip(ends, self._sizes, self.shapes, strict=True)
+            for end, size, shape in zip(ends, self._layer_sizes, self.shapes, strict=True)
         ]
 
     def decayed(self) -> list[Tensor]:
         return [self.flat]
 
-    def load_matrices(self, blocks: list[Tensor]) -> None:
-        self.flat.copy_(torch.cat([block.flatten() for block in blocks]).clamp(min=-math.inf if self._signed else 0))
+    def load_matrices(self, layers: list[Tensor]) -> None:
+        self.flat.copy_(torch.cat([layer.flatten() for layer in layers]).clamp(min=-math.inf if self._signed else 0))
 
     def constrain(self, limit: float | None) -> None:
         self.limit = limit
-        self.duals = [np.zeros((len(self._out_of), len(self._into))) for _ in self.shapes]
-        self._measure(self.flat.detach().cpu().numpy())
+        self.duals = [np.zeros((len(self._output_factor), len(self._input_factor))) for _ in self.shapes]
+        self._update_envelope(self.flat.detach().cpu().numpy())
         if limit is not None and self._envelope > limit:
-            # Every layer gives up the same share. Biases follow, so a ReLU network keeps its decisions.
-            share = (limit / self._envelope) ** (1 / len(self.shapes))
+            # All layers shrink by the same factor. The biases follow, so a ReLU network keeps its predicted classes.
+            factor = (limit / self._envelope) ** (1 / len(self.shapes))
             with torch.no_grad():
-                self.flat *= share
-            self.scale_biases([share ** (depth + 1) for depth in range(len(self.shapes))])
-            self._measure(self.flat.detach().cpu().numpy())
+                self.flat *= factor
+            self.scale_biases([factor ** (depth + 1) for depth in range(len(self.shapes))])
+            self._update_envelope(self.flat.detach().cpu().numpy())
 
     def restore(self, snapshot: list[Tensor]) -> None:
         super().restore(snapshot)
-        self._measure(self.flat.detach().cpu().numpy())
+        self._update_envelope(self.flat.detach().cpu().numpy())
 
     def matrices(self) -> list[Tensor]:
-        blocks = [
-            block.view(-1, *shape) for block, shape in zip(self.flat.split(self._sizes), self.shapes, strict=True)
+        layers = [
+            layer.view(-1, *shape) for layer, shape in zip(self.flat.split(self._layer_sizes), self.shapes, strict=True)
         ]
         if (factor := self._last_factor()) is not None:
-            blocks[-1] = blocks[-1] * factor
-        return blocks
+            layers[-1] = layers[-1] * factor
+        return layers
 
     def _last_factor(self) -> float | Tensor | None:
+        """The factor on the last layer that removes what DFB left above the limit."""
         return self.limit / self._envelope if self.limit is not None and self._envelope > self.limit else None
 
     def bound(self) -> float:
         if self.limit is None:
-            self._measure(self.flat.detach().cpu().numpy())
+            self._update_envelope(self.flat.detach().cpu().numpy())
         return min(self._envelope, self.limit or math.inf)
 
     @torch.no_grad()
     def step(self, optimiser: Adam) -> None:
         if self.limit is not None and self._envelope > NEAR_LIMIT * self.limit:
-            self._turn_gradient()
-        self._descend(optimiser)
+            self._remove_outward_gradient()
+        self._optimiser_step(optimiser)
         if self.limit is not None:
             host = self.flat.cpu()
             self._project(host.detach().numpy(), self.limit)
             self.flat.copy_(host)
 
-    def _descend(self, optimiser: Adam) -> None:
+    def _optimiser_step(self, optimiser: Adam) -> None:
         super().step(optimiser)
         if not self._signed:
             self.flat.clamp_(min=0)
 
-    def _measure(self, flat: Array) -> None:
-        """Note the envelope ϑ = ‖A_i S_i B_i‖, where S_i = Σ_k μ^k |W_ik| and A_i holds the later layers."""
-        self._host = flat
-        self._sums = [self._layer_sum(np.abs(block)) for block in self._blocks(flat)]
-        self._afters = [self._out_of]
-        for total in reversed(self._sums):
-            self._afters.insert(0, self._afters[0] @ total)
-        self._whole = self._afters.pop(0) * self._into.diagonal()
+    def _update_envelope(self, flat: Array) -> None:
+        """Computes ϑ, and caches each layer's sum S_i and the product A_i of the layers after it."""
+        self._host_weights = flat
+        self._layer_sums = [self._layer_sum(np.abs(layer)) for layer in self._layer_views(flat)]
+        self._later_products = [self._output_factor]
+        for layer_sum in reversed(self._layer_sums):
+            self._later_products.insert(0, self._later_products[0] @ layer_sum)
+        self._product = self._later_products.pop(0) * self._input_factor.diagonal()
         try:
-            self._envelope = dfb.norm_estimate(self._whole) if np.isfinite(self._whole).all() else math.nan
+            self._envelope = dfb.norm_estimate(self._product) if np.isfinite(self._product).all() else math.nan
         except np.linalg.LinAlgError:  # Its square overflows.
             self._envelope = math.nan
 
-    def _layer_sum(self, sizes: Array) -> Floats:
-        total: Floats = (self._coefficients[:, None, None] * sizes).sum(axis=0)
-        return total
+    def _layer_sum(self, magnitudes: Array) -> Floats:
+        layer_sum: Floats = (self._coefficients[:, None, None] * magnitudes).sum(axis=0)
+        return layer_sum
 
     def _project(self, flat: Array, limit: float) -> None:
-        self._measure(flat)
-        before = self._into
-        for position, block in enumerate(self._blocks(flat)):
+        """Projects the layers in place, from first to last, and stops as soon as the bound is met."""
+        self._update_envelope(flat)
+        before = self._input_factor
+        for position, layer in enumerate(self._layer_views(flat)):
             if not self._envelope > limit * (1 + (DFB_TOLERANCE if position else 0)):
                 return
             if position:
-                before = self._sums[position - 1] @ before
-            sizes, self.duals[position] = dfb.project(
-                np.abs(block, dtype=np.float64),
-                after=self._afters[position],
+                before = self._layer_sums[position - 1] @ before
+            magnitudes, self.duals[position] = dfb.project(
+                np.abs(layer, dtype=np.float64),
+                after=self._later_products[position],
                 before=before,
                 coefficients=self._coefficients,
                 bound=limit,
@@ -153,29 +158,29 @@ class ProjectedWeights(LayeredWeights):
                 iterations=DFB_ITERATIONS,
                 tolerance=DFB_TOLERANCE,
             )
-            np.copysign(sizes, block, out=block, casting="same_kind")
-            self._measure(flat)
+            np.copysign(magnitudes, layer, out=layer, casting="same_kind")
+            self._update_envelope(flat)
 
-    def _turn_gradient(self) -> None:
-        """Remove the part of the gradient that only asks for a larger bound.
+    def _remove_outward_gradient(self) -> None:
+        """Remove the component of the gradient whose only effect is to raise the bound.
 
-        The projection would undo that part, yet it would fill Adam's moments. The result is the gradient of
+        The projection would undo it, yet it would dominate Adam's moments. The result is the gradient of
         the loss with the last layer multiplied by ϑ.detach() / ϑ. Its extra term is −⟨∇W_m, W_m⟩ ∇log ϑ, and
         ∂ϑ/∂|W_ik| = μ^k (A_iᵀ u)(B_i v)ᵀ for the top singular vectors u and v.
         """
         gradient = self.flat.grad
         assert gradient is not None
-        last = self._sizes[-1]
-        pull = -float(gradient[-last:] @ self.flat[-last:])
-        if not pull > 0:
+        last = self._layer_sizes[-1]
+        outward_slope = -float(gradient[-last:] @ self.flat[-last:])
+        if not outward_slope > 0:
             return
-        left = np.linalg.eigh(self._whole @ self._whole.T).eigenvectors[:, -1]
-        right = self._into.diagonal() * (left @ self._whole) * (pull / self._envelope**2)
+        left = np.linalg.eigh(self._product @ self._product.T).eigenvectors[:, -1]
+        right = self._input_factor.diagonal() * (left @ self._product) * (outward_slope / self._envelope**2)
         parts = []
-        for after, total in zip(self._afters, self._sums, strict=True):
+        for after, layer_sum in zip(self._later_products, self._layer_sums, strict=True):
             parts.append((self._coefficients[:, None, None] * np.outer(left @ after, right)).ravel())
-            right = total @ right
+            right = layer_sum @ right
         outward = np.concatenate(parts)
         if self._signed:
-            outward *= np.sign(self._host)
+            outward *= np.sign(self._host_weights)
         gradient += torch.from_numpy(outward).to(gradient)

@@ -6,7 +6,7 @@ same PyTorch code as a CPU, and the DFB projection runs on the host. `python -m 
 - `projection.cu`: the DFB projection as CUDA kernels.
 - `kernels.py`: compiles and launches them with NVRTC.
 - `projected.py`: the trainable weights that use them.
-- `replay.py`: captures a full-batch epoch as a CUDA graph, and replays it.
+- `replay.py`: captures a full-batch epoch as a CUDA graph, and can_replay it.
 """
 
 import os

@@ -1,4 +1,4 @@
-"""CUDA source, compiled at its first use by the NVRTC that PyTorch's CUDA build installs. No toolkit is needed."""
+"""Compiles CUDA source at its first use with NVRTC, which PyTorch's CUDA build installs. No toolkit is needed."""
 
 import ctypes
 import logging
@@ -11,18 +11,18 @@ import torch
 from torch import Tensor
 
 Launch = Callable[..., None]
-"""Queues one block of threads. It takes a kernel's name, and then a tensor for each of its pointers."""
+"""Launches one thread block. It takes the kernel's name, and then a tensor for each pointer argument."""
 
 THREADS = 256
 
-_TRIAL = b'extern "C" __global__ void count_threads(int* count) { atomicAdd(count, 1); }'
+_SELF_TEST = b'extern "C" __global__ void count_threads(int* count) { atomicAdd(count, 1); }'
 
 _log = logging.getLogger(__name__)
 
 
 @cache
-def kernels_of(source: Path, device: torch.device) -> Launch | None:
-    """None where they cannot be built. The caller then does that work on the host."""
+def load_kernels(source: Path, device: torch.device) -> Launch | None:
+    """Returns None if the kernels cannot be built. The caller then does their work on the host."""
     if device.type != "cuda":
         return None
     try:
@@ -38,10 +38,10 @@ def _checked(status: Any, *values: Any) -> Any:
     return values[0] if values else None
 
 
-def compiled(source: Path, architecture: str) -> bytes:
+def compile_cubin(source: Path, architecture: str) -> bytes:
     from cuda.bindings import nvrtc
 
-    program = _checked(*nvrtc.nvrtcCreateProgram(source.read_bytes() + _TRIAL, source.name.encode(), 0, [], []))
+    program = _checked(*nvrtc.nvrtcCreateProgram(source.read_bytes() + _SELF_TEST, source.name.encode(), 0, [], []))
     try:
         flags = [f"--gpu-architecture={architecture}".encode(), b"--std=c++17"]
         _checked(*nvrtc.nvrtcCompileProgram(program, len(flags), flags))
@@ -55,7 +55,7 @@ def compiled(source: Path, architecture: str) -> bytes:
 def _load(source: Path, device: torch.device) -> Launch:
     from cuda.bindings import driver
 
-    binary = compiled(source, "sm_{}{}".format(*torch.cuda.get_device_capability(device)))
+    binary = compile_cubin(source, "sm_{}{}".format(*torch.cuda.get_device_capability(device)))
     with torch.cuda.device(device):
         torch.cuda.synchronize()  # This gives the thread its context.
         module = _checked(*driver.cuModuleLoadData(binary))
@@ -67,8 +67,8 @@ def _load(source: Path, device: torch.device) -> Launch:
             stream = driver.CUstream(torch.cuda.current_stream().cuda_stream)
             _checked(*driver.cuLaunchKernel(function(name), 1, 1, 1, THREADS, 1, 1, 0, stream, pointers, 0))
 
-    answer = torch.zeros(1, dtype=torch.int32, device=device)
-    launch("count_threads", answer)
-    if int(answer) != THREADS:
+    thread_count = torch.zeros(1, dtype=torch.int32, device=device)
+    launch("count_threads", thread_count)
+    if int(thread_count) != THREADS:
         raise RuntimeError("a trial kernel did not run")
     return launch

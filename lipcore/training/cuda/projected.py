@@ -1,4 +1,4 @@
-"""`ProjectedWeights` whose step runs in the kernels of projection.cu, and never waits for the host."""
+"""`ProjectedWeights` whose step runs in the kernels of projection.cu, without synchronising with the host."""
 
 import math
 from pathlib import Path
@@ -17,27 +17,27 @@ from lipcore.training.setup.plan import TrainingPlan
 
 SOURCE = Path(__file__).with_name("projection.cu")
 
-_MOST_OUTPUTS = 32
-_MOST_SIDE = 64
+_MAX_OUTPUTS = 32
+_MAX_SIDE = 64
 _SLOTS = 9
-"""As in that file."""
+"""These three must match the constants in projection.cu."""
 
-_WIDEST = 512
-"""Past this, one block of threads has too much to do."""
+_MAX_WIDTH = 512
+"""A wider layer is too much work for one thread block."""
 
 
 def projected_weights(plan: TrainingPlan, hyperparameters: Hyperparameters, device: torch.device) -> ProjectedWeights:
-    """`ProjectedOnDevice` if the kernels are enabled and the layers are small enough. Otherwise `ProjectedWeights`."""
+    """Uses the CUDA kernels if they are enabled and the layers are small enough for them."""
     inputs = plan.examples.layout.columns
-    small = plan.labels.outputs <= _MOST_OUTPUTS and max(inputs, *hyperparameters.hidden, 0) <= _WIDEST
-    if kernels_enabled() and small and all(min(width, inputs) <= _MOST_SIDE for width in hyperparameters.hidden):
-        launch = kernels.kernels_of(SOURCE, device)
+    small = plan.labels.outputs <= _MAX_OUTPUTS and max(inputs, *hyperparameters.hidden, 0) <= _MAX_WIDTH
+    if kernels_enabled() and small and all(min(width, inputs) <= _MAX_SIDE for width in hyperparameters.hidden):
+        launch = kernels.load_kernels(SOURCE, device)
         if launch is not None:
-            return ProjectedOnDevice(plan, hyperparameters, device, launch)
+            return CudaProjectedWeights(plan, hyperparameters, device, launch)
     return ProjectedWeights(plan, hyperparameters, device)
 
 
-class ProjectedOnDevice(ProjectedWeights):
+class CudaProjectedWeights(ProjectedWeights):
     capturable = True
 
     def __init__(
@@ -48,40 +48,46 @@ class ProjectedOnDevice(ProjectedWeights):
         layers = len(self.shapes)
         sizes = [layers, len(self.hops), max(widths), DFB_ITERATIONS, self._signed, *widths]
         settings = [math.inf, NEAR_LIMIT, DFB_TOLERANCE, dfb.ALPHA, *self._coefficients]
-        settings += [*self._into.diagonal(), *self._out_of.diagonal()]
+        settings += [*self._input_factor.diagonal(), *self._output_factor.diagonal()]
         self._settings = torch.tensor(settings, dtype=torch.float64, device=device)
-        work = self._settings.new_zeros(1 + (_SLOTS + 2 * layers) * max(widths) ** 2)
-        self._state = self.flat, work, self._settings, torch.tensor(sizes, dtype=torch.int32, device=device)
+        workspace = self._settings.new_zeros(1 + (_SLOTS + 2 * layers) * max(widths) ** 2)
+        self._kernel_arguments = (
+            self.flat,
+            workspace,
+            self._settings,
+            torch.tensor(sizes, dtype=torch.int32, device=device),
+        )
         self._duals = self._settings.new_zeros(layers, widths[-1], widths[0])
         self._launch = launch
-        self._gauges = torch.ones(2, device=device)
+        self._status = torch.ones(2, device=device)
+        """The kernels write the last layer's factor and the current bound here."""
 
     @property
     def duals(self) -> list[Array]:
-        """As the host keeps them, so that a checkpoint fits both."""
+        """In the format of `ProjectedWeights`, so that either class can resume the other's checkpoint."""
         return list(self._duals.cpu().numpy().copy())
 
     @duals.setter
     def duals(self, values: list[Array]) -> None:
         self._duals.copy_(torch.from_numpy(np.stack(values)))
 
-    def _measure(self, flat: Array) -> None:
-        super()._measure(flat)
+    def _update_envelope(self, flat: Array) -> None:
+        super()._update_envelope(flat)
         self._settings[0] = math.inf if self.limit is None else self.limit
-        self._launch("measure", *self._state, self._gauges)
+        self._launch("measure", *self._kernel_arguments, self._status)
 
     def _last_factor(self) -> Tensor | None:
-        return None if self.limit is None else self._gauges[0]
+        return None if self.limit is None else self._status[0]
 
     def bound(self) -> float:
-        return min(float(self._gauges[1]), self.limit or math.inf)
+        return min(float(self._status[1]), self.limit or math.inf)
 
-    def gauge(self) -> Tensor:
-        return self._gauges[1]
+    def bound_on_device(self) -> Tensor:
+        return self._status[1]
 
     @torch.no_grad()
     def step(self, optimiser: Adam) -> None:
         if self.limit is not None:
-            self._launch("turn", *self._state, self.flat.grad)
-        self._descend(optimiser)
-        self._launch("project", *self._state, self._gauges, self._duals)
+            self._launch("remove_outward_gradient", *self._kernel_arguments, self.flat.grad)
+        self._optimiser_step(optimiser)
+        self._launch("project", *self._kernel_arguments, self._status, self._duals)

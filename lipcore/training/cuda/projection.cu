@@ -1,5 +1,5 @@
-// What ProjectedWeights and dfb.py do on the host, for one block of threads on a GPU, so that a step needs no copy
-// to the host. The matrices are tiny, row by row, and in double precision. Every function ends with a barrier, and
+// The DFB projection of constraints/dfb.py and projected.py, for one thread block on a GPU, so that a step needs no copy
+// to the host. The matrices are small, row-major, and in double precision. Every function ends with a barrier, and
 // every branch around one depends only on values that all threads share.
 
 #define EACH(i, count) for (int i = threadIdx.x; i < (count); i += blockDim.x)
@@ -195,24 +195,24 @@ __device__ void project_layer(Layers net, int layer, Matrix before, double* dual
     __syncthreads();
 }
 
-// `gauges` gets the factor that brings the last layer under the limit, and the bound with that factor.
-__device__ void record(Layers net, double envelope, float* gauges) {
+// `status` gets the factor that brings the last layer under the limit, and the bound with that factor.
+__device__ void record(Layers net, double envelope, float* status) {
     if (threadIdx.x) return;
     net.envelope() = envelope;
-    gauges[0] = envelope > net.limit() ? net.limit() / envelope : 1;
-    gauges[1] = envelope > net.limit() ? net.limit() : envelope;
+    status[0] = envelope > net.limit() ? net.limit() / envelope : 1;
+    status[1] = envelope > net.limit() ? net.limit() : envelope;
 }
 
 #define KERNEL(name, ...) \
     extern "C" __global__ void __launch_bounds__(MOST_THREADS) \
     name(float* weights, double* work, const double* settings, const int* sizes, __VA_ARGS__)
 
-KERNEL(measure, float* gauges) {
+KERNEL(measure, float* status) {
     Layers net = {weights, work, settings, sizes};
-    record(net, envelope_of(net), gauges);
+    record(net, envelope_of(net), status);
 }
 
-KERNEL(project, float* gauges, double* duals) {
+KERNEL(project, float* status, double* duals) {
     Layers net = {weights, work, settings, sizes};
     double envelope = envelope_of(net);
     Matrix before = {};
@@ -221,11 +221,11 @@ KERNEL(project, float* gauges, double* duals) {
         project_layer(net, layer, before, duals + layer * net.whole(WHOLE).size());
         envelope = envelope_of(net);
     }
-    record(net, envelope, gauges);
+    record(net, envelope, status);
 }
 
-// Removes the part of the gradient that only asks for a larger bound.
-KERNEL(turn, float* gradient) {
+// Removes the component of the gradient whose only effect is to raise the bound.
+KERNEL(remove_outward_gradient, float* gradient) {
     Layers net = {weights, work, settings, sizes};
     double envelope = net.envelope(), pull = 0;
     if (!(envelope > settings[1] * net.limit())) return;

@@ -1,7 +1,7 @@
-"""Full-batch epochs that stay on a GPU: one is captured as a CUDA graph, and the others replay it.
+"""Full-batch training with CUDA graphs: one epoch is captured, and later epochs replay it.
 
-The host queues a stretch of epochs, and only then reads their figures. Each epoch's parameters are kept until
-then, so the best one is still there to be picked.
+The host queues several epochs before it reads their metrics. Each epoch's parameters are kept until then, so that early
+stopping can still choose the best one.
 """
 
 import logging
@@ -17,25 +17,25 @@ from lipcore.training.constraints.base import TrainableWeights
 from lipcore.training.cuda import kernels_enabled
 from lipcore.training.objectives.full_batch import Objective
 
-STRETCH = 25
-"""Epochs between two looks by the host."""
+EPOCHS_PER_SYNC = 25
+"""The number of epochs that are queued before the host reads their metrics."""
 
-_WARM_UP = 2
-"""Epochs before the capture, in which buffers and Adam's moments are made."""
+_WARM_UP_EPOCHS = 2
+"""The epochs before the capture, in which buffers and Adam's moments are allocated."""
 
 _log = logging.getLogger(__name__)
 
 
-def replays(objective: Objective, weights: TrainableWeights) -> bool:
-    """Other objectives draw batches or noise, or keep a state of their own."""
+def can_replay(objective: Objective, weights: TrainableWeights) -> bool:
+    """Only the plain full-batch objective can be captured. The others draw batches or noise, or have state."""
     if not kernels_enabled() or objective.device.type != "cuda":
         return False
-    return type(objective) is Objective and weights.gauge() is not None
+    return type(objective) is Objective and weights.bound_on_device() is not None
 
 
 @cache
 def _side_stream(device: torch.device) -> torch.cuda.Stream:
-    """Each stream keeps memory of its own, so all runs share one."""
+    """Each stream has its own memory pool, so all runs share one stream."""
     return torch.cuda.Stream(device)
 
 
@@ -51,10 +51,12 @@ class Replay:
         self._row = self._rate.new_empty(4 + sum(parameter.numel() for parameter in self._parameters))
         self._stream = _side_stream(objective.device) if objective.device.type == "cuda" else None
         self._graph: torch.cuda.CUDAGraph | None = None
-        self._done = 0
+        self._epochs_done = 0
 
     def run(self, rates: Sequence[float]) -> Iterator[tuple[list[float], Tensor]]:
-        """For each epoch's start: the loss, the validation loss and score, and the bound; and the parameters."""
+        """One epoch for each learning rate. Yields [loss, validation loss, validation score, bound] and the flat
+        parameters, both from before that epoch's step.
+        """
         rows = self.queue(rates)
         return zip(rows[:, :4].tolist(), rows[:, 4:], strict=True)
 
@@ -64,21 +66,23 @@ class Replay:
 
     def queue(self, rates: Sequence[float]) -> Tensor:
         rows = self._row.new_empty(len(rates), len(self._row))
-        with self._on_own_stream():
+        with self._on_side_stream():
             for rate, row in zip(rates, rows, strict=True):
                 self._rate.fill_(rate)
-                if self._stream and self._weights.capturable and self._done == _WARM_UP:
+                if self._stream and self._weights.capturable and self._epochs_done == _WARM_UP_EPOCHS:
                     self._graph = self._capture()
                 (self._graph.replay if self._graph else self._epoch)()
                 row.copy_(self._row)
-                self._done += 1
+                self._epochs_done += 1
         return rows
 
     def _epoch(self) -> None:
         scores = self._objective(self._weights.network())
         with torch.no_grad():
-            figures = [scores.loss, scores.validation_loss, scores.validation_score, self._weights.gauge()]
-            torch.cat([one.reshape(-1) for one in (*figures, *self._parameters) if one is not None], out=self._row)
+            metrics = [scores.loss, scores.validation_loss, scores.validation_score, self._weights.bound_on_device()]
+            torch.cat(
+                [tensor.reshape(-1) for tensor in (*metrics, *self._parameters) if tensor is not None], out=self._row
+            )
         self._optimiser.zero_grad()
         scores.loss.backward()
         self._weights.step(self._optimiser)
@@ -97,15 +101,15 @@ class Replay:
         return graph
 
     @contextmanager
-    def _on_own_stream(self) -> Iterator[None]:
+    def _on_side_stream(self) -> Iterator[None]:
         """The default stream cannot be captured."""
         if self._stream is None:
             yield
             return
-        usual = torch.cuda.current_stream(self._stream.device)
-        self._stream.wait_stream(usual)
+        current = torch.cuda.current_stream(self._stream.device)
+        self._stream.wait_stream(current)
         try:
             with torch.cuda.device(self._stream.device), torch.cuda.stream(self._stream):
                 yield
         finally:
-            usual.wait_stream(self._stream)
+            current.wait_stream(self._stream)

@@ -1,1 +1,8 @@
-"""Losses, and the ways of dividing an epoch into steps."""
+"""Training objectives. Each holds the data, computes the losses, and divides an epoch into optimiser steps.
+
+- `full_batch.py`: `Objective`, the base class, for node tasks on one graph.
+- `fused_pass.py`: a faster forward and backward pass for that case.
+- `mini_batches.py`: mini-batches of graphs or snapshots, for any network.
+- `snapshots.py`: mini-batches of time windows, for layered networks.
+- `unrolled.py` and `lagrangian.py`: the two ways to train an equilibrium network.
+"""

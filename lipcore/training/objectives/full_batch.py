@@ -1,6 +1,7 @@
-"""The loss and the validation score of a network in training units.
+"""The full-batch objective, which is also the base class of all others: the loss and the validation metrics.
 
-In training units, inputs and numeric targets are standardised, and M is divided by the plan's operator gain.
+Networks here are in training units: inputs and regression targets are standardised, and M is divided by the plan's
+`operator_gain`.
 """
 
 from collections.abc import Callable, Iterator
@@ -21,75 +22,78 @@ from lipcore.operators.sparse import SparseOperator
 from lipcore.training.objectives.fused_pass import FusedPass
 from lipcore.training.setup.plan import TrainingPlan
 
-_SHARPNESS = 1.8
-"""Multiplies the scores in the loss. Under a tight bound they are too small for the softmax to tell them apart."""
+_LOGIT_SCALE = 1.8
+"""The inverse temperature of the loss. Under a tight bound, the logits are too small for a plain softmax."""
 
-_RENUMBERED = range(100_000, 5_000_000)
-"""The entries of M. A smaller graph is in the cache anyway, and for a larger one the gain is not worth a copy."""
+_REORDERED_ENTRIES = range(100_000, 5_000_000)
+"""The numbers of non-zeros in M for which the nodes are reordered for cache locality. A smaller graph fits in the cache
+anyway, and for a larger one the gain is not worth a copy.
+"""
 
-_POWER = 0.7
-_CROSS_ENTROPY_SHARE = 0.05
+_GCE_EXPONENT = 0.7
+_CROSS_ENTROPY_WEIGHT = 0.05
 
 
-def _class_loss(scores: Tensor, classes: Tensor) -> Tensor:
-    """Mostly (1 − p^q) / q (Zhang and Sabuncu, "Generalized Cross Entropy Loss for Training Deep Neural Networks
-    with Noisy Labels").
+def _classification_loss(logits: Tensor, classes: Tensor) -> Tensor:
+    """Generalised cross-entropy, (1 − p^q) / q, mixed with a little cross-entropy. `logits` is [nodes, classes].
 
-    Cross-entropy spends a bounded model's slope on nodes that it cannot get right. This loss levels off for them,
-    and a small share of cross-entropy keeps a class that starts badly from being given up.
+    See Zhang and Sabuncu, "Generalized Cross Entropy Loss for Training Deep Neural Networks with Noisy Labels".
+    Cross-entropy spends a model's limited Lipschitz constant on nodes that it cannot get right. This loss saturates for
+    them, and the cross-entropy term keeps a class that starts badly from being abandoned.
     """
     # Classes go on the first axis: a softmax over a short last axis does not vectorise.
-    log_chance = (_SHARPNESS * scores.T.contiguous()).log_softmax(dim=0).gather(0, classes[None])
-    levelled = (1 - (_POWER * log_chance).exp().mean()) / _POWER
-    return (1 - _CROSS_ENTROPY_SHARE) * levelled - _CROSS_ENTROPY_SHARE * log_chance.mean()
+    log_probability = (_LOGIT_SCALE * logits.T.contiguous()).log_softmax(dim=0).gather(0, classes[None])
+    generalised = (1 - (_GCE_EXPONENT * log_probability).exp().mean()) / _GCE_EXPONENT
+    return (1 - _CROSS_ENTROPY_WEIGHT) * generalised - _CROSS_ENTROPY_WEIGHT * log_probability.mean()
 
 
 @dataclass(frozen=True)
 class Scores:
     loss: Tensor
-    """On the training nodes, with its graph for autograd."""
+    """The training loss, attached to the autograd graph."""
     validation_loss: Tensor
     validation_score: Tensor
     """Accuracy, or the RMSE of the standardised targets."""
 
 
 class Objective:
-    """For one snapshot, which it holds on the device. The input is fixed, so it is propagated once, here."""
+    """Holds one graph on the device. The input X is fixed, so the first layer's M^k X is computed only once."""
 
     def __init__(self, plan: TrainingPlan, device: torch.device) -> None:
         self.plan = plan
         self.device = device
         self.classifies = plan.labels.classes is not None
         self._product = plan.operator.product(device, torch.float32)
-        self._hold_data(plan)
+        self._prepare_data(plan)
 
     @property
     def _propagate(self) -> Propagate:
         gain = self.plan.operator_gain
         return self._product if gain == 1 else lambda signal: self._product(signal / gain)
 
-    def _hold_data(self, plan: TrainingPlan) -> None:
-        order = self._renumber(plan)
+    def _prepare_data(self, plan: TrainingPlan) -> None:
+        order = self._reorder_nodes(plan)
         self._inputs = torch.from_numpy(plan.standard_inputs(np.arange(1))[0][order]).to(self.device)
         self._powers = propagate_hops(self._inputs, plan.options.layer_hops, self._propagate)
-        self._whole = None
+        self._fused = None
         if isinstance(self._product, SparseProduct) and max(self._powers) == 1:
-            self._whole = FusedPass(self._product, self._powers, plan.operator_gain)
-            self._powers = self._whole.powers
-            self._inputs = self._whole.powers.get(0, self._inputs)
+            self._fused = FusedPass(self._product, self._powers, plan.operator_gain)
+            self._powers = self._fused.powers
+            self._inputs = self._fused.powers.get(0, self._inputs)
         labels = plan.labels.values[0][order]
         split = plan.examples.split[0][order]
         targets = labels if self.classifies else plan.outputs.standardise(labels)
         parts = [np.flatnonzero(split == part) for part in (TRAIN, plan.examples.judging)]
-        self._rows = [torch.from_numpy(rows).to(self.device) for rows in parts]
-        self._targets = [torch.from_numpy(targets[rows]).to(self.device) for rows in parts]
+        # Both lists hold the training set and then the validation set.
+        self._split_rows = [torch.from_numpy(rows).to(self.device) for rows in parts]
+        self._split_targets = [torch.from_numpy(targets[rows]).to(self.device) for rows in parts]
 
-    def _renumber(self, plan: TrainingPlan) -> Ints | slice:
-        """The order of the nodes in training. The weights do not depend on it, and nor do the figures."""
+    def _reorder_nodes(self, plan: TrainingPlan) -> Ints | slice:
+        """Reorders M for cache locality if that pays, and returns the node order. It changes only the rounding."""
         operator = plan.operator
         options = plan.options
-        plain = isinstance(operator, SparseOperator) and not options.defence and not options.per_node
-        if not (plain and self.device.type == "cpu" and operator.entries in _RENUMBERED):
+        reorderable = isinstance(operator, SparseOperator) and not options.defence and not options.per_node
+        if not (reorderable and self.device.type == "cpu" and operator.entries in _REORDERED_ENTRIES):
             return slice(None)
         assert isinstance(operator, SparseOperator)
         order = by_hub(operator.matrix)
@@ -101,55 +105,55 @@ class Objective:
         """One forward pass serves training and validation."""
         assert isinstance(network, LayeredNetwork)
         outputs, loss = self._forward(network)
-        return self._judge(loss, outputs.detach().index_select(0, self._rows[1]), self._targets[1])
+        return self._scores(loss, outputs.detach().index_select(0, self._split_rows[1]), self._split_targets[1])
 
     def losses(self, network: Callable[[], Network], scores: Scores) -> Iterator[tuple[float, Tensor]]:
-        """For each step of an epoch: the share of the epoch that has passed, and the loss to descend."""
+        """Yields each optimiser step of an epoch: the fraction of the epoch that has passed, and the loss."""
         yield 0.5, scores.loss
 
     def state(self) -> State:
-        """All that one epoch leaves here for the next. A subclass that keeps anything must add it."""
+        """What a checkpoint must hold. A subclass that keeps anything between epochs must add it."""
         return {}
 
     def resume(self, state: State) -> None:
-        """The reverse of `state`, on a new objective."""
+        """Restores `state()` on a new objective."""
 
-    def _judge(self, loss: Tensor, held_out: Tensor, targets: Tensor) -> Scores:
-        validation_loss = self._loss(held_out, targets)
+    def _scores(self, loss: Tensor, validation_outputs: Tensor, targets: Tensor) -> Scores:
+        validation_loss = self._loss(validation_outputs, targets)
         if not self.classifies:
             return Scores(loss, validation_loss, validation_loss.sqrt())
-        return Scores(loss, validation_loss, (held_out.argmax(dim=1) == targets).float().mean())
+        return Scores(loss, validation_loss, (validation_outputs.argmax(dim=1) == targets).float().mean())
 
     def _forward(self, network: LayeredNetwork) -> tuple[Tensor, Tensor]:
         """The outputs and the training loss."""
-        if self._whole and self._whole.fits(network):
-            outputs = self._whole(network)
+        if self._fused and self._fused.supports(network):
+            outputs = self._fused(network)
         else:
             outputs = network.after_first(network.layers[0].combine(self._powers), self._propagate)
         return outputs, self._training_loss(outputs)
 
     def _training_loss(self, outputs: Tensor) -> Tensor:
-        return self._loss(outputs.index_select(0, self._rows[0]), self._targets[0])
+        return self._loss(outputs.index_select(0, self._split_rows[0]), self._split_targets[0])
 
     def _loss(self, outputs: Tensor, targets: Tensor) -> Tensor:
         if self.classifies:
-            return _class_loss(outputs, targets)
+            return _classification_loss(outputs, targets)
         known = ~targets.isnan()
         return ((outputs - targets.nan_to_num()) * known).square().sum() / known.sum()
 
 
 class ShuffledObjective(Objective):
-    """An epoch is many steps, in a random order."""
+    """The base of the objectives whose epoch is a series of mini-batches in random order."""
 
     def __init__(self, plan: TrainingPlan, device: torch.device) -> None:
         self._random = np.random.default_rng(plan.options.seed)
-        self._latest: list[Tensor] = []
-        """The losses of the steps since the last scoring."""
+        self._batch_losses: list[Tensor] = []
+        """The training losses since the last validation."""
         super().__init__(plan, device)
 
     def state(self) -> State:
-        return {"random": self._random.bit_generator.state, "latest": self._latest}
+        return {"random": self._random.bit_generator.state, "latest": self._batch_losses}
 
     def resume(self, state: State) -> None:
         self._random.bit_generator.state = state["random"]
-        self._latest = state["latest"]
+        self._batch_losses = state["latest"]

@@ -6,7 +6,7 @@ The states x are free variables, with a multiplier λ for each node and dimensio
 
 by descent in the weights and the states, and ascent in λ. Nothing is unrolled, so memory does not grow with the depth.
 
-The weights move many times between two visits to a mini-batch. So a visit first carries the states along, by a few
+The weights change many times between two visits to a mini-batch. So each visit first refreshes the states, by a few
 steps of x ← F(x) + c outside autograd, where c is the sum of the descent steps that x has taken.
 """
 
@@ -37,25 +37,26 @@ CONSTRAINT_FUNCTIONS: dict[str, Callable[[Tensor], Tensor]] = {
 
 _LOSS_WEIGHT = 3.0
 _MULTIPLIER_RATE = 0.03
-_CARRYING_STEPS = 2
+_REFRESH_STEPS = 2
 
 
 class FreeStates:
-    """The variables of one block, by layer."""
+    """LP-GNN's variables for one mini-batch, as lists by layer: the states x, the multipliers λ and the offsets c."""
 
     def __init__(self, states: list[Tensor], multipliers: list[Tensor], offsets: list[Tensor], rate: float) -> None:
-        self.states, self.multipliers = ([one.requires_grad_() for one in part] for part in (states, multipliers))
+        self.states = [tensor.requires_grad_() for tensor in states]
+        self.multipliers = [tensor.requires_grad_() for tensor in multipliers]
         self.offsets = offsets
         groups = [Group(self.states, rate), Group(self.multipliers, _MULTIPLIER_RATE, maximise=True)]
         self._optimiser = Adam(groups, betas=(0.5, 0.99), eps=1e-12)
 
     @classmethod
-    def at_zero(cls, network: EquilibriumNetwork, block: MiniBatch, rate: float) -> Self:
-        states, multipliers, offsets = ([layer.zeros(block.inputs) for layer in network.states] for _ in range(3))
+    def at_zero(cls, network: EquilibriumNetwork, batch: MiniBatch, rate: float) -> Self:
+        states, multipliers, offsets = ([layer.zeros(batch.inputs) for layer in network.states] for _ in range(3))
         return cls(states, multipliers, offsets, rate)
 
     @classmethod
-    def of(cls, state: State, rate: float) -> Self:
+    def from_state(cls, state: State, rate: float) -> Self:
         free = cls(state["states"], state["multipliers"], state["offsets"], rate)
         free._optimiser.moments = state["moments"]
         return free
@@ -66,7 +67,7 @@ class FreeStates:
 
     @property
     def tensors(self) -> list[Tensor]:
-        moments = [tensor for group in self._optimiser.moments for one in group.values() for tensor in one]
+        moments = [tensor for group in self._optimiser.moments for entry in group.values() for tensor in entry]
         return [*self.states, *self.multipliers, *self.offsets, *moments]
 
     @torch.no_grad()
@@ -74,46 +75,53 @@ class FreeStates:
         before = [states.clone() for states in self.states]
         self._optimiser.step()
         self._optimiser.zero_grad()
-        for offset, states, earlier in zip(self.offsets, self.states, before, strict=True):
-            offset += states - earlier
+        for offset, states, previous in zip(self.offsets, self.states, before, strict=True):
+            offset += states - previous
 
 
 class LagrangianObjective(UnrolledObjective):
-    def _hold_data(self, plan: TrainingPlan) -> None:
-        super()._hold_data(plan)
+    def _prepare_data(self, plan: TrainingPlan) -> None:
+        super()._prepare_data(plan)
         self.variables: dict[MiniBatch, FreeStates] = {}
         self._rate = plan.options.state_learning_rate or 0
 
     def state(self) -> State:
-        visited = {at: self.variables[one].state() for at, one in enumerate(self._training) if one in self.variables}
+        visited = {
+            index: self.variables[batch].state()
+            for index, batch in enumerate(self._training)
+            if batch in self.variables
+        }
         return super().state() | {"variables": visited}
 
     def resume(self, state: State) -> None:
         super().resume(state)
-        self.variables = {self._training[at]: FreeStates.of(one, self._rate) for at, one in state["variables"].items()}
+        self.variables = {
+            self._training[index]: FreeStates.from_state(saved, self._rate)
+            for index, saved in state["variables"].items()
+        }
 
     @property
     def held(self) -> list[Tensor]:
         return [tensor for free in self.variables.values() for tensor in free.tensors]
 
     def losses(self, network: Callable[[], Network], scores: Scores) -> Iterator[tuple[float, Tensor]]:
-        measure = CONSTRAINT_FUNCTIONS[self.plan.options.constraint_function or ""]
-        for passed, block in self._shuffled():
-            present = network()
-            assert isinstance(present, EquilibriumNetwork)
-            if block not in self.variables:
-                self.variables[block] = FreeStates.at_zero(present, block, self._rate)
-            free = self.variables[block]
-            signal = block.inputs
-            terms = []
-            for position, layer in enumerate(present.states):
-                transition = layer.transition(signal, block.device_graph.message_passing)
+        constraint = CONSTRAINT_FUNCTIONS[self.plan.options.constraint_function or ""]
+        for fraction, batch in self._shuffled():
+            current = network()
+            assert isinstance(current, EquilibriumNetwork)
+            if batch not in self.variables:
+                self.variables[batch] = FreeStates.at_zero(current, batch, self._rate)
+            free = self.variables[batch]
+            signal = batch.inputs
+            penalties = []
+            for position, layer in enumerate(current.states):
+                transition = layer.transition(signal, batch.device_graph.message_passing)
                 states = free.states[position]
                 with torch.no_grad():
-                    for _ in range(_CARRYING_STEPS):
+                    for _ in range(_REFRESH_STEPS):
                         states.copy_(transition(states) + free.offsets[position])
                 signal = transition(states)
-                terms.append((free.multipliers[position] * measure(states - signal)).mean())
-            loss = self._batch_loss(self.scored(present, block, present.read(signal)), block)
-            yield passed, _LOSS_WEIGHT * loss + sum(terms)
+                penalties.append((free.multipliers[position] * constraint(states - signal)).mean())
+            loss = self._batch_loss(self.labelled_outputs(current, batch, current.read(signal)), batch)
+            yield fraction, _LOSS_WEIGHT * loss + sum(penalties)
             free.step()

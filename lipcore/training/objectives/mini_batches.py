@@ -1,4 +1,4 @@
-"""The objective over fixed mini-batches: sets of whole graphs, sets of snapshots, or the one graph that there is."""
+"""The objective over fixed mini-batches. Each is a set of whole graphs, a set of snapshots, or the only graph."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
@@ -16,8 +16,8 @@ from lipcore.operators.sparse import SparseOperator
 from lipcore.training.objectives.full_batch import Scores, ShuffledObjective
 from lipcore.training.setup.plan import TrainingPlan
 
-_JUDGED_NODES = 4096
-"""About this many are scored at once, so that their messages stay in the cache."""
+_EVALUATION_BATCH_NODES = 4096
+"""About this many nodes are evaluated at once, so that their messages stay in the cache."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,103 +25,111 @@ class MiniBatch:
     inputs: Tensor
     device_graph: DeviceGraph
     rows: Tensor
-    """The outputs that are scored."""
+    """The rows of the output that have a label in this split."""
     targets: Tensor
 
 
 class MiniBatchObjective(ShuffledObjective):
-    """It suits any network, since it needs only `Network.forward`."""
+    """It works for any network, since it needs only `Network.forward`."""
 
     @property
     def held(self) -> list[Tensor]:
-        """What training keeps from step to step, besides the data and the weights."""
+        """The tensors that training keeps between steps, besides the data and the weights."""
         return []
 
-    def _hold_data(self, plan: TrainingPlan) -> None:
+    def _prepare_data(self, plan: TrainingPlan) -> None:
         self._training = self.blocks(TRAIN, plan.options.batch_size)
-        self._judging = self.blocks(plan.examples.judging)
+        self._validation = self.blocks(plan.examples.judging)
 
     def blocks(self, part: int, size: int | None = None) -> list[MiniBatch]:
-        """Each has about `size` graphs or snapshots. With no size, nothing is shuffled."""
+        """Divides a split into mini-batches of about `size` graphs or snapshots. With no size, it keeps their order."""
         plan = self.plan
-        graph = self.plan.graph
+        graph = plan.graph
         edges = replace(graph.edges, attr=plan.standard_edge_attr())
         units = plan.units(part) if size is None else self._random.permutation(plan.units(part))
-        size = size or max(_JUDGED_NODES * (1 if graph.x.ndim == 3 else graph.graphs) // graph.nodes, 1)
+        size = size or max(_EVALUATION_BATCH_NODES * (1 if graph.x.ndim == 3 else graph.graphs) // graph.nodes, 1)
         groups = [np.sort(group) for group in np.array_split(units, -(-len(units) // size))]
         if graph.x.ndim == 3 or graph.graph_index is None:
             device_graph = DeviceGraph(plan.operator, edges, self.device, torch.float32, gain=plan.operator_gain)
             split = plan.examples.split
             labels = plan.labels.values
-            return [self._block(plan.standard_inputs(g), device_graph, split[g] == part, labels[g]) for g in groups]
+            return [
+                self._mini_batch(plan.standard_inputs(group), device_graph, split[group] == part, labels[group])
+                for group in groups
+            ]
         inputs = plan.standard_inputs(np.arange(1))
-        blocks = []
-        for group, nodes, own in parts(edges, graph.graph_index, groups):
-            inner = SparseOperator(own, plan.options.normalisation)
-            operator, rows = plan.readout.mini_batch(inner, graph, group, nodes)
-            device_graph = DeviceGraph(operator, own, self.device, torch.float32, gain=plan.operator_gain)
-            chosen = plan.examples.split[:, rows] == part
+        batches = []
+        for group, nodes, batch_edges in parts(edges, graph.graph_index, groups):
+            batch_operator = SparseOperator(batch_edges, plan.options.normalisation)
+            operator, rows = plan.readout.mini_batch(batch_operator, graph, group, nodes)
+            device_graph = DeviceGraph(operator, batch_edges, self.device, torch.float32, gain=plan.operator_gain)
+            mask = plan.examples.split[:, rows] == part
             labels = plan.labels.values[:, rows]
-            blocks.append(self._block(inputs[:, nodes], device_graph, chosen, labels))
-        return blocks
+            batches.append(self._mini_batch(inputs[:, nodes], device_graph, mask, labels))
+        return batches
 
-    def _block(self, inputs: Array, device_graph: DeviceGraph, chosen: Array, labels: Array) -> MiniBatch:
+    def _mini_batch(self, inputs: Array, device_graph: DeviceGraph, mask: Array, labels: Array) -> MiniBatch:
         """Each array has a leading axis of snapshots."""
         targets = labels if self.classifies else self.plan.outputs.standardise(labels)
         return MiniBatch(
             as_batch(torch.from_numpy(inputs)).to(self.device),
             device_graph,
-            torch.from_numpy(np.flatnonzero(chosen.T)).to(self.device),
-            torch.from_numpy(targets.swapaxes(0, 1)[chosen.T]).to(self.device),
+            torch.from_numpy(np.flatnonzero(mask.T)).to(self.device),
+            torch.from_numpy(targets.swapaxes(0, 1)[mask.T]).to(self.device),
         )
 
-    def scored(self, network: Network, block: MiniBatch, outputs: Tensor) -> Tensor:
-        """From the outputs at the nodes."""
-        return network.pooled(outputs, block.device_graph.pool).index_select(0, block.rows) / self.plan.pooling_gain
+    def labelled_outputs(self, network: Network, batch: MiniBatch, outputs: Tensor) -> Tensor:
+        """Applies the readout to the node outputs, and selects the rows that have a label."""
+        return network.pooled(outputs, batch.device_graph.pool).index_select(0, batch.rows) / self.plan.pooling_gain
 
-    def _batch_loss(self, outputs: Tensor, block: MiniBatch) -> Tensor:
-        loss = self._loss(outputs, block.targets)
-        self._latest.append(loss.detach())
+    def _batch_loss(self, outputs: Tensor, batch: MiniBatch) -> Tensor:
+        loss = self._loss(outputs, batch.targets)
+        self._batch_losses.append(loss.detach())
         return loss
 
-    def run(self, network: Network, block: MiniBatch) -> Tensor:
-        return self.scored(network, block, network.forward(block.inputs, block.device_graph))
+    def batch_outputs(self, network: Network, batch: MiniBatch) -> Tensor:
+        return self.labelled_outputs(network, batch, network.forward(batch.inputs, batch.device_graph))
 
     @torch.no_grad()
-    def assess(self, network: Network, blocks: list[MiniBatch], loss: Tensor) -> Scores:
-        outputs = torch.cat([self.run(network, one) for one in blocks])
-        targets = [one.targets for one in blocks]
-        return self._judge(loss, outputs, torch.cat(targets))
+    def assess(self, network: Network, batches: list[MiniBatch], loss: Tensor) -> Scores:
+        """Evaluates the network on `batches`. `loss` is passed through as the training loss."""
+        outputs = torch.cat([self.batch_outputs(network, batch) for batch in batches])
+        targets = [batch.targets for batch in batches]
+        return self._scores(loss, outputs, torch.cat(targets))
 
     @torch.no_grad()
     def __call__(self, network: Network) -> Scores:
         """The training loss is the mean over the latest epoch's batches."""
         first = self._training[0]
-        loss = torch.stack(self._latest).mean() if self._latest else self._loss(self.run(network, first), first.targets)
-        self._latest = []
-        return self.assess(network, self._judging, loss)
+        loss = (
+            torch.stack(self._batch_losses).mean()
+            if self._batch_losses
+            else self._loss(self.batch_outputs(network, first), first.targets)
+        )
+        self._batch_losses = []
+        return self.assess(network, self._validation, loss)
 
     def _shuffled(self) -> Iterator[tuple[float, MiniBatch]]:
         for step, position in enumerate(self._random.permutation(len(self._training))):
             yield (step + 0.5) / len(self._training), self._training[position]
 
     def losses(self, network: Callable[[], Network], scores: Scores) -> Iterator[tuple[float, Tensor]]:
-        for passed, block in self._shuffled():
-            yield passed, self._batch_loss(self.run(network(), block), block)
+        for fraction, batch in self._shuffled():
+            yield fraction, self._batch_loss(self.batch_outputs(network(), batch), batch)
 
 
 def parts(edges: Edges, graph_index: Ints, groups: list[Ints]) -> Iterator[tuple[Ints, Ints, Edges]]:
-    """Each group of graphs, with its nodes and the edges among them."""
-    owner = np.full(graph_index.max() + 1, len(groups))
+    """Yields each group of graphs with its nodes and its induced subgraph."""
+    group_of_graph = np.full(graph_index.max() + 1, len(groups))
     for position, group in enumerate(groups):
-        owner[group] = position
+        group_of_graph[group] = position
 
-    def by_group(owners: Ints) -> list[Ints]:
-        return np.split(np.argsort(owners, kind="stable"), np.bincount(owners, minlength=len(groups)).cumsum())
+    def by_group(group_ids: Ints) -> list[Ints]:
+        return np.split(np.argsort(group_ids, kind="stable"), np.bincount(group_ids, minlength=len(groups)).cumsum())
 
-    node_lists = by_group(owner[graph_index])
-    edge_lists = by_group(owner[graph_index[edges.index[0]]])
-    for group, nodes, kept in zip(groups, node_lists, edge_lists, strict=False):
-        index = np.searchsorted(nodes, edges.index[:, kept])
-        attr = None if edges.attr is None else edges.attr[kept]
-        yield group, nodes, Edges(len(nodes), index, edges.weight[kept], attr, edges.directed)
+    node_lists = by_group(group_of_graph[graph_index])
+    edge_lists = by_group(group_of_graph[graph_index[edges.index[0]]])
+    for group, nodes, edge_ids in zip(groups, node_lists, edge_lists, strict=False):
+        index = np.searchsorted(nodes, edges.index[:, edge_ids])
+        attr = None if edges.attr is None else edges.attr[edge_ids]
+        yield group, nodes, Edges(len(nodes), index, edges.weight[edge_ids], attr, edges.directed)

@@ -18,21 +18,22 @@ from lipcore.training.setup.plan import TrainingPlan
 class SnapshotObjective(ShuffledObjective):
     """Only one batch is on the device at a time, so long windows over long series fit."""
 
-    def _hold_data(self, plan: TrainingPlan) -> None:
-        self._training, self._judging = (plan.examples.holding(part) for part in (TRAIN, plan.examples.judging))
+    def _prepare_data(self, plan: TrainingPlan) -> None:
+        self._training = plan.examples.holding(TRAIN)
+        self._validation = plan.examples.holding(plan.examples.judging)
 
-    def _run(self, network: Network, rows: Ints, part: int) -> tuple[Tensor, Tensor]:
-        """The outputs and the targets of the nodes in a part."""
+    def _outputs_and_targets(self, network: Network, rows: Ints, part: int) -> tuple[Tensor, Tensor]:
+        """For the examples in `rows`, at the nodes that are in the split `part`."""
         assert isinstance(network, LayeredNetwork)
         plan = self.plan
         values = plan.labels.values[rows]
         targets = values[..., None] if self.classifies else plan.outputs.standardise(values)
-        chosen = torch.from_numpy(np.flatnonzero(part == plan.examples.split[rows].T)).to(self.device)
+        labelled = torch.from_numpy(np.flatnonzero(part == plan.examples.split[rows].T)).to(self.device)
         inputs, truth = (
-            as_batch(torch.from_numpy(one)).to(self.device) for one in (plan.standard_inputs(rows), targets)
+            as_batch(torch.from_numpy(array)).to(self.device) for array in (plan.standard_inputs(rows), targets)
         )
-        outputs = network(inputs, self._propagate).index_select(0, chosen)
-        truth = truth.index_select(0, chosen)
+        outputs = network(inputs, self._propagate).index_select(0, labelled)
+        truth = truth.index_select(0, labelled)
         return outputs, truth[:, 0] if self.classifies else truth
 
     @torch.no_grad()
@@ -40,17 +41,22 @@ class SnapshotObjective(ShuffledObjective):
         """The training loss is the mean over the latest epoch's batches."""
         plan = self.plan
         parts = [
-            self._run(network, rows, plan.examples.judging) for rows in batches(self._judging, plan.graph.nodes * 64)
+            self._outputs_and_targets(network, rows, plan.examples.judging)
+            for rows in batches(self._validation, plan.graph.nodes * 64)
         ]
         outputs, targets = (torch.cat(part) for part in zip(*parts, strict=True))
         first = self._training[: plan.options.batch_size]
-        loss = torch.stack(self._latest).mean() if self._latest else self._loss(*self._run(network, first, TRAIN))
-        self._latest = []
-        return self._judge(loss, outputs, targets)
+        loss = (
+            torch.stack(self._batch_losses).mean()
+            if self._batch_losses
+            else self._loss(*self._outputs_and_targets(network, first, TRAIN))
+        )
+        self._batch_losses = []
+        return self._scores(loss, outputs, targets)
 
     def losses(self, network: Callable[[], Network], scores: Scores) -> Iterator[tuple[float, Tensor]]:
         count = self.plan.steps_per_epoch
         for step, rows in enumerate(np.array_split(self._random.permutation(self._training), count)):
-            loss = self._loss(*self._run(network(), rows, TRAIN))
-            self._latest.append(loss.detach())
+            loss = self._loss(*self._outputs_and_targets(network(), rows, TRAIN))
+            self._batch_losses.append(loss.detach())
             yield (step + 0.5) / count, loss

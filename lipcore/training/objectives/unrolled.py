@@ -10,13 +10,13 @@ from lipcore.training.objectives.mini_batches import MiniBatch, MiniBatchObjecti
 
 class UnrolledObjective(MiniBatchObjective):
     tolerance = 3e-3
-    """A solve during training stops at this residual, as a share of the states' norm."""
+    """During training, the fixed-point iteration stops at this residual, relative to the norm of the states."""
 
-    def run(self, network: Network, block: MiniBatch) -> Tensor:
+    def batch_outputs(self, network: Network, batch: MiniBatch) -> Tensor:
         assert isinstance(network, EquilibriumNetwork)
         options = self.plan.options
-        share = DAMPING if options.contraction is None else 1.0
+        damping = DAMPING if options.contraction is None else 1.0
         states = network.unrolled(
-            block.inputs, block.device_graph, steps=options.solver_steps or 1, share=share, tolerance=self.tolerance
+            batch.inputs, batch.device_graph, steps=options.solver_steps or 1, share=damping, tolerance=self.tolerance
         )
-        return self.scored(network, block, network.read(states))
+        return self.labelled_outputs(network, batch, network.read(states))

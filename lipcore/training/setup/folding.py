@@ -1,6 +1,6 @@
-"""Between a network in training units and one as it is stored.
+"""Converts a network between training units and the units in which it is stored.
 
-Folding moves the standardisation, and the gains of the operator and of the pooling, into the weights.
+As when batch normalisation is folded, the standardisation and the gains of M and of the pooling move into the weights.
 """
 
 import torch
@@ -24,7 +24,7 @@ def fold(plan: TrainingPlan, network: Network) -> Network:
 
 
 def unfold(plan: TrainingPlan, model: Model) -> Network:
-    """The reverse, for a warm start. The plan must have the model's offsets. Its scales may differ."""
+    """The inverse of `fold`, for a warm start. The plan must have the model's offsets, but its scales may differ."""
     edges = plan.edge_scaling
     rescaling = Rescaling(
         inputs=torch.from_numpy(model.input_units.scale / plan.inputs.deviation),

@@ -1,4 +1,4 @@
-"""Everything that can be checked and decided about a training run before it starts."""
+"""`TrainingPlan`: everything that can be checked and decided about a training run before it starts."""
 
 import math
 from dataclasses import dataclass, replace
@@ -26,16 +26,16 @@ from lipcore.training.setup.task import with_defaults, with_task
 if TYPE_CHECKING:
     from lipcore.architectures.base import Architecture
 
-MOST_CLASSES = 1000
+MAX_CLASSES = 1000
 
 _WEIGHT_RANGE = 1e25
 """Stored weights are float32, so the factors that are folded into them must stay within this."""
 
-_PATH_ENTRIES = 2**24
-_PATH_SIDE = 2048
+_MAX_PATH_ENTRIES = 2**24
+_MAX_PATH_SIDE = 2048
 """A linear path's norm is proven on its shorter side, at a cost that grows with the cube of that."""
 
-_FEWEST_DAYS = 2
+_MIN_DAYS = 2
 """With less training data, a time of day cannot be told from one event."""
 
 
@@ -43,22 +43,23 @@ _FEWEST_DAYS = 2
 class TrainingPlan:
     examples: Examples
     options: Options
-    """As `with_task` leaves them, and with the options of a defence filled in."""
+    """The user's options, with the defaults of the task and of any defence filled in."""
     operator_gain: float
-    """The optimiser sees M divided by this, so that signals keep their size from layer to layer."""
+    """Training divides M by this, so that activations keep their size from layer to layer."""
     inputs: Scaling
     outputs: Scaling
     trusted: Bools
+    """The input columns that an attacker cannot perturb. The bound does not cover them."""
     dead: Bools
-    """The input columns from which nothing can be learned. They get no weight."""
+    """The input columns from which nothing can be learned, such as constant ones. Their weights are zero."""
     warnings: tuple[str, ...]
     start: Model | None = None
-    """The model that training goes on from, with its nodes and classes in this data's order."""
+    """The model to fine-tune, with its nodes and classes in this data's order."""
     path: Array | None = None
-    """The linear path, as it is stored."""
+    """The weights of the linear path as they are stored, [N · input columns, N · outputs]."""
     path_norm: float = 0.0
     remainder: float | None = None
-    """For numbers: the share of the targets' deviation that the linear path leaves. It is the unit of `outputs`."""
+    """For regression, the linear path's residual as a fraction of the targets' standard deviation."""
 
     @property
     def graph(self) -> Graph:
@@ -85,7 +86,7 @@ class TrainingPlan:
         return math.ceil(len(self.units(TRAIN)) / (self.options.batch_size or 1))
 
     def units(self, part: int) -> Ints:
-        """What a mini-batch is made of: the snapshots, or the graphs, that have a label in this part."""
+        """The snapshots, or the graphs, that have a label in this split. Mini-batches are drawn from them."""
         if self.graph.x.ndim == 3:
             return self.examples.holding(part)
         rows = np.flatnonzero(self.examples.split[0] == part)
@@ -93,22 +94,22 @@ class TrainingPlan:
 
     @property
     def pooling_gain(self) -> float:
-        """The optimiser sees a sum over a graph divided by this, the mean number of nodes."""
+        """Training divides a pooled output by this. For sum pooling it is the mean number of nodes in a graph."""
         return self.readout.typical_gain(self.graph)
 
     @property
     def stretch(self) -> float:
-        """What pooling multiplies the bound by. That of a mean is to hold for graphs of any size."""
+        """The Lipschitz constant of the pooling. A mean counts as 1, so that the bound holds for any size of graph."""
         return self.operator.stretch if self.readout.grows_with_size else 1.0
 
     @property
     def pooling_factor(self) -> float:
-        """The same, in training units."""
+        """The Lipschitz constant of the pooling, in training units."""
         return self.stretch / self.pooling_gain
 
     @cached_property
     def edge_scaling(self) -> Scaling | None:
-        """For an architecture that reads `edge_attr`, from the edges at training nodes."""
+        """The standardisation of `edge_attr`, fitted on the edges at training nodes, if the architecture reads it."""
         edges = self.graph.edges
         if not self.architecture.reads_edge_attr or edges.attr is None or not edges.attr.shape[1]:
             return None
@@ -126,7 +127,7 @@ class TrainingPlan:
 
     @property
     def whole_inputs(self) -> Array | None:
-        """The raw inputs of the only example, where they are the readings as they stand. This spares a float64 copy."""
+        """`graph.x` itself, if it is the only example and needs no imputation or reordering. This saves a copy."""
         graph = self.graph
         return graph.x if graph.x.ndim == 2 and graph.missing is None and self.examples.order is None else None
 
@@ -138,14 +139,14 @@ class TrainingPlan:
 
 
 def path_fits(nodes: int, inputs: int, outputs: int) -> bool:
-    return nodes**2 * inputs * outputs <= _PATH_ENTRIES and nodes * min(inputs, outputs) <= _PATH_SIDE
+    return nodes**2 * inputs * outputs <= _MAX_PATH_ENTRIES and nodes * min(inputs, outputs) <= _MAX_PATH_SIDE
 
 
 def plan_training(graph: Graph, options: Options) -> TrainingPlan:
     """Raises `InputError` for data and options that cannot be trained together."""
     options = with_task(graph, options)
-    timed = options.task == "forecast" and graph.timestamps is not None and graph.snapshots > 1
-    clock = Clock.of(graph.timestamps or ()) if timed else None
+    has_clock = options.task == "forecast" and graph.timestamps is not None and graph.snapshots > 1
+    clock = Clock.of(graph.timestamps or ()) if has_clock else None
     layout = InputLayout(features=graph.features, window=options.window or 1, clock=clock)
     examples = examples_of(graph, layout, options)
     warnings = list[str]()
@@ -158,7 +159,7 @@ def plan_training(graph: Graph, options: Options) -> TrainingPlan:
     else:
         scale = options.output_scale
         scale = scale * options.horizon if options.horizon and isinstance(scale, tuple) and len(scale) == 1 else scale
-        outputs = fit_scaling(_rows(labels.values, training, options), scale, name="output_scale", of="target")
+        outputs = fit_scaling(_training_rows(labels.values, training, options), scale, name="output_scale", of="target")
     trusted = layout.trusted_columns(options.trusted_features, graph.feature_names)
     if trusted.all():
         raise InputError(
@@ -168,7 +169,8 @@ def plan_training(graph: Graph, options: Options) -> TrainingPlan:
     if options.linear_path and not path_fits(graph.nodes, layout.columns, labels.outputs):
         raise InputError(
             f"A linear path here has {graph.nodes * layout.columns:,} × {graph.nodes * labels.outputs:,} weights, past "
-            f"the limit of {_PATH_ENTRIES:,} in all and {_PATH_SIDE:,} on the shorter side. Leave linear_path out."
+            f"the limit of {_MAX_PATH_ENTRIES:,} in all and {_MAX_PATH_SIDE:,} on the shorter side. "
+            "Leave linear_path out."
         )
     inputs, dead = _scale_inputs(examples, options, warnings)
     return TrainingPlan(
@@ -183,8 +185,8 @@ def plan_training(graph: Graph, options: Options) -> TrainingPlan:
     )
 
 
-def _rows(values: Array, training: Bools, options: Options) -> Array:
-    """What `fit_scaling` takes, from [S, N, columns]."""
+def _training_rows(values: Array, training: Bools, options: Options) -> Array:
+    """Selects the training values for `fit_scaling` from [S, N, columns]."""
     return np.where(training[..., None], values, np.nan) if options.per_node else values[training]
 
 
@@ -223,7 +225,7 @@ def _check_parts(examples: Examples, options: Options, warnings: list[str]) -> N
 
 
 def _training_nodes(examples: Examples, options: Options) -> Bools:
-    """[S, N]"""
+    """A mask of the nodes that are in the training set, [S, N]."""
     graph = examples.graph
     split = examples.split if graph.x.ndim == 2 else snapshot_split(graph)
     return np.asarray(readout_of(options).to_nodes(split, graph) == TRAIN)
@@ -235,7 +237,7 @@ def _scale_inputs(examples: Examples, options: Options, warnings: list[str]) -> 
     x = graph.x if graph.missing is None else np.where(graph.missing, np.nan, graph.x)
     x = x.reshape(-1, graph.nodes, graph.features)
     training = _training_nodes(examples, options)
-    scaling = fit_scaling(_rows(x, training, options), options.input_scale, name="input_scale", of="feature")
+    scaling = fit_scaling(_training_rows(x, training, options), options.input_scale, name="input_scale", of="feature")
     if scaling.constant.any():
         columns = np.flatnonzero(scaling.constant).tolist()
         where = "at each node through the training snapshots" if options.per_node else "on the training nodes"
@@ -243,20 +245,20 @@ def _scale_inputs(examples: Examples, options: Options, warnings: list[str]) -> 
             f"{len(columns)} feature(s) are constant {where}, so 1 stands in for their deviation: {show(columns)}."
         )
     dead = scaling.constant if graph.x.ndim == 3 else ~(np.fmax.reduce(x[0]) > np.fmin.reduce(x[0]))
-    brief = layout.clock is not None and layout.clock.step * training.any(axis=1).sum() < _FEWEST_DAYS * DAY
-    if brief:
-        warnings.append(f"The training snapshots cover under {_FEWEST_DAYS} days, so the time of day gets no weight.")
+    too_short = layout.clock is not None and layout.clock.step * training.any(axis=1).sum() < _MIN_DAYS * DAY
+    if too_short:
+        warnings.append(f"The training snapshots cover under {_MIN_DAYS} days, so the time of day gets no weight.")
     daily = layout.clock is not None and layout.clock.step >= DAY
-    return scaling.per_column(layout), layout.per_column(dead, time=brief or daily)
+    return scaling.per_column(layout), layout.per_column(dead, time=too_short or daily)
 
 
 def _check_classes(labels: Labels, training: Array, options: Options, warnings: list[str]) -> None:
     classes = labels.classes or ()
     if options.output_scale != "raw":
         raise InputError(f"output_scale is {show(options.output_scale)}, but scores have no units. Leave it out.")
-    if len(classes) > MOST_CLASSES:
+    if len(classes) > MAX_CLASSES:
         raise InputError(
-            f"y has {len(classes)} different classes, past the limit of {MOST_CLASSES}. If they are numbers "
+            f"y has {len(classes)} different classes, past the limit of {MAX_CLASSES}. If they are numbers "
             "to predict, give y a last axis of length 1."
         )
     counts = np.bincount(labels.values[training], minlength=len(classes))

@@ -1,4 +1,4 @@
-"""The task that a data set poses, and the options whose defaults follow from it."""
+"""Infers the task from the data, and fills in the options whose defaults follow from it."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -14,18 +14,18 @@ from lipcore.registry import architecture_of
 _FORECAST_ONLY = ("window", "horizon", "target")
 _SNAPSHOTS_ONLY = ("per_node", "linear_path")
 
-_DISTANT_HOPS = (0, 1, 2, 4, 8, 16, 32, 64)
-_DISTANT_WORK = 5e5
+_LONG_RANGE_HOPS = (0, 1, 2, 4, 8, 16, 32, 64)
+_LONG_RANGE_WORK = 5e5
 """The most edges times hops that a default layer takes for one channel of one example."""
 
-_BATCH = 16
-_BATCH_ROWS = 2**16
-_GRAPH_BATCH = 32
-_GRAPH_BATCHES = 50
+_SNAPSHOT_BATCH_SIZE = 16
+_MAX_BATCH_ROWS = 2**16
+_GRAPH_BATCH_SIZE = 32
+_GRAPH_BATCHES_PER_EPOCH = 50
 
 
 def with_task(graph: Graph, options: Options) -> Options:
-    """Fills in all but `Hyperparameters`, a defence's options, and a `linear_path` that validation decides."""
+    """Fills in every default except `Hyperparameters`, a defence's options, and a `linear_path` left to validation."""
     task = _find_task(graph, options.task)
     if task != "forecast":
         _refuse(options, _FORECAST_ONLY, f'a forecast, but the task is "{task}". Set task to "forecast", or leave')
@@ -41,7 +41,7 @@ def with_task(graph: Graph, options: Options) -> Options:
         "architecture": options.architecture
         or ("gcn" if needs_gcn else "poly" if task == "node_regression" else "sage"),
         "per_node": not splits_nodes(graph) if options.per_node is None else options.per_node,
-        "batch_size": options.batch_size or min(_BATCH, max(_BATCH_ROWS // graph.nodes, 1)),
+        "batch_size": options.batch_size or min(_SNAPSHOT_BATCH_SIZE, max(_MAX_BATCH_ROWS // graph.nodes, 1)),
     }
     if options.linear_path and not chosen["per_node"]:
         raise InputError(
@@ -49,8 +49,8 @@ def with_task(graph: Graph, options: Options) -> Options:
             "nodes out. Split by snapshot and leave per_node out, or leave linear_path out."
         )
     if chosen["architecture"] == "poly":
-        distant = task == "node_regression" and options.hops is None
-        chosen["hops"] = _distant_hops(graph, options) if distant else options.layer_hops
+        long_range = task == "node_regression" and options.hops is None
+        chosen["hops"] = _long_range_hops(graph, options) if long_range else options.layer_hops
     if task == "forecast":
         chosen |= {"window": options.window or 12, "horizon": options.horizon or 3, "target": _target(graph, options)}
     return replace(options, **chosen)
@@ -62,7 +62,7 @@ def _for_one_snapshot(graph: Graph, options: Options, *, needs_gcn: bool) -> Opt
     architecture = options.architecture or ("sage" if pools and not needs_gcn else "gcn")
     batch_size = options.batch_size
     if pools or architecture_of(options).needs_mini_batches:
-        batch_size = batch_size or max(_GRAPH_BATCH, graph.graphs // _GRAPH_BATCHES)
+        batch_size = batch_size or max(_GRAPH_BATCH_SIZE, graph.graphs // _GRAPH_BATCHES_PER_EPOCH)
     elif graph.graphs == 1:
         _refuse(options, ("batch_size",), "snapshots or many graphs, but there is one of each. Leave")
     if batch_size:
@@ -81,20 +81,21 @@ def with_defaults(options: Options, defaults: Mapping[str, Any]) -> Options:
 
 
 def _refuse(options: Options, names: tuple[str, ...], reason: str) -> None:
+    """Raises `InputError` if any of the options `names` is set."""
     for name in names:
         if (value := getattr(options, name)) is not None and value is not False:
             raise InputError(f"{name} is {show(value)}, and is for {reason} {name} out.")
 
 
-def _find_task(graph: Graph, asked: str | None) -> str:
+def _find_task(graph: Graph, requested: str | None) -> str:
     labels = graph.labels
-    timed = graph.x.ndim == 3
-    if asked == "forecast" and not timed:
+    has_snapshots = graph.x.ndim == 3
+    if requested == "forecast" and not has_snapshots:
         raise InputError(
             f'task is "forecast", but x has the shape {list(graph.x.shape)}. Send snapshots in time order: '
             "[snapshots, nodes, features]."
         )
-    if asked == "forecast" or (asked is None and timed and labels is None):
+    if requested == "forecast" or (requested is None and has_snapshots and labels is None):
         return "forecast"
     if labels is None:
         raise InputError("The graph has no y, so there is nothing to learn. Add a label for each node.")
@@ -102,23 +103,23 @@ def _find_task(graph: Graph, asked: str | None) -> str:
     kind = "regression" if labels.classes is None else "classification"
     by_graph = labels.values.shape[: len(rows)] != rows
     if graph.graph_index is not None and graph.graphs == graph.nodes:
-        if asked is None:
+        if requested is None:
             raise InputError(
                 f"Each graph has one node, so y may be per node or per graph. "
                 f'Set task to "node_{kind}" or "graph_{kind}".'
             )
-        by_graph = asked.startswith("graph")
-    if by_graph and timed:
+        by_graph = requested.startswith("graph")
+    if by_graph and has_snapshots:
         raise InputError(
             f"y has one label per graph, and x has {graph.snapshots} snapshots, but a graph task takes one. "
             "Send each snapshot as graphs of its own, with graph_index."
         )
     task = f"{'graph' if by_graph else 'node'}_{kind}"
-    if asked not in (None, task):
-        rows = (graph.graphs,) if asked and asked.startswith("graph") else rows
-        shape = [*rows, 1] if asked and asked.endswith("regression") else list(rows)
+    if requested not in (None, task):
+        rows = (graph.graphs,) if requested and requested.startswith("graph") else rows
+        shape = [*rows, 1] if requested and requested.endswith("regression") else list(rows)
         raise InputError(
-            f'task is "{asked}", but y has the shape {list(labels.values.shape)}, which means "{task}". '
+            f'task is "{requested}", but y has the shape {list(labels.values.shape)}, which means "{task}". '
             f"Change task, or give y the shape {shape}."
         )
     return task
@@ -134,8 +135,8 @@ def _target(graph: Graph, options: Options) -> int | str:
     return 0 if options.target is None else options.target
 
 
-def _distant_hops(graph: Graph, options: Options) -> tuple[int, ...]:
+def _long_range_hops(graph: Graph, options: Options) -> tuple[int, ...]:
     """A steady state, such as a power flow, depends on the whole network. Under `sum`, deep powers overflow."""
     layers = 1 + len(SNAPSHOT_HIDDEN if options.hidden is None else options.hidden)
-    farthest = min(_DISTANT_WORK / max(len(graph.edges), 1), graph.nodes) if options.aggregation == "sym" else 2
-    return tuple(hop for hop in _DISTANT_HOPS if hop <= min(max(farthest, 2), MOST_HOPS / layers))
+    farthest = min(_LONG_RANGE_WORK / max(len(graph.edges), 1), graph.nodes) if options.aggregation == "sym" else 2
+    return tuple(hop for hop in _LONG_RANGE_HOPS if hop <= min(max(farthest, 2), MOST_HOPS / layers))

@@ -1,11 +1,11 @@
-"""Attacks that stop at a checkpoint and go on."""
+"""Attacks that stop at a checkpoint and resume."""
 
 import numpy as np
 import pytest
 
 from lipcore import AttackOptions, Options, attack, fit, read_graph
 from lipcore.models import examples
-from tests.lipcore.stops import Shelf, with_stops
+from tests.lipcore.stops import MemoryCheckpoints, with_stops
 from tests.samples import communities, waves
 
 GRAPH = read_graph(communities(45))
@@ -24,28 +24,30 @@ def content(result):
 def check_resuming(model, graph, **options):
     """Stopped at every checkpoint, it finds the same and takes each step once. It gives the number of stops."""
     options = AttackOptions(steps=3, **options)
-    straight = []
-    broken = []
-    whole = attack(model, graph, options, device="cpu", progress=straight.append)
+    uninterrupted = []
+    interrupted = []
+    expected = attack(model, graph, options, device="cpu", progress=uninterrupted.append)
     resumed, stops = with_stops(
-        lambda shelf: attack(model, graph, options, device="cpu", progress=broken.append, checkpoints=shelf)
+        lambda checkpoints: attack(
+            model, graph, options, device="cpu", progress=interrupted.append, checkpoints=checkpoints
+        )
     )
-    assert broken == straight and content(resumed) == content(whole)
-    assert np.any(whole.delta(0))
+    assert interrupted == uninterrupted and content(resumed) == content(expected)
+    assert np.any(expected.delta(0))
     return stops
 
 
-def test_an_attack_goes_on_from_every_certificate_and_run():
+def test_an_attack_resumes_from_every_certificate_and_run():
     stops = check_resuming(trained(), GRAPH, epsilons=[2, 0, 1], norm="linf", loss="ce", restarts=2)
     assert stops == 3 + 2 * 6
 
 
-def test_an_attack_through_noise_goes_on():
+def test_an_attack_through_noise_resumes():
     model = trained(defence="smoothing", lipschitz_bound=None)
     assert check_resuming(model, GRAPH, epsilons=[20], method="smooth") == 3
 
 
-def test_an_attack_on_several_batches_of_snapshots_goes_on(monkeypatch):
+def test_an_attack_on_several_batches_of_snapshots_resumes(monkeypatch):
     model = trained(WAVES, window=2, epochs=3)
     monkeypatch.setattr(examples, "_BATCH_ENTRIES", 2 * WAVES.nodes * model.network.widest)
     assert check_resuming(model, WAVES, epsilons=[1, 2], method="smooth", snapshots=[10, 20, 30]) == 2 * (3 + 2)
@@ -54,13 +56,13 @@ def test_an_attack_on_several_batches_of_snapshots_goes_on(monkeypatch):
 @pytest.mark.parametrize("other", ["model", "data", "options"])
 def test_the_state_of_another_attack_is_ignored(other, caplog):
     quick = {"norm": "linf", "method": "pgd", "steps": 2, "nodes": "all"}
-    ours = {"model": trained(), "data": GRAPH, "options": AttackOptions(epsilons=[1], **quick)}
-    theirs = {
+    arguments = {"model": trained(), "data": GRAPH, "options": AttackOptions(epsilons=[1], **quick)}
+    alternatives = {
         "model": trained(seed=1),
         "data": communities(45, seed=1),
         "options": AttackOptions(epsilons=[2], **quick),
     }
-    shelf = Shelf()
-    attack(**ours | {other: theirs[other]}, checkpoints=shelf)
-    assert content(attack(**ours, checkpoints=shelf)) == content(attack(**ours))
+    checkpoints = MemoryCheckpoints()
+    attack(**arguments | {other: alternatives[other]}, checkpoints=checkpoints)
+    assert content(attack(**arguments, checkpoints=checkpoints)) == content(attack(**arguments))
     assert "The checkpoint is ignored" in caplog.text

@@ -1,4 +1,4 @@
-"""The short cuts of an attack leave its function, and its strength, as they are."""
+"""The faster surrogates compute the same function as the served model, and give attacks of the same strength."""
 
 import numpy as np
 import pytest
@@ -24,29 +24,29 @@ def trained(**options):
     [{}, {"architecture": "sage", "trusted_features": [1]}, {"architecture": "poly", "hops": [0, 1, 3], "hidden": [3]}],
     ids=str,
 )
-def test_the_narrow_surface_gives_what_is_served_for_any_change(options):
+def test_the_restricted_surrogate_matches_the_served_model(options):
     model = trained(**options)
     plan = plan_attack(model, read_graph(GRAPH), AttackOptions(epsilons=[1], nodes="test", attacked_nodes="train"))
     basis = basis_of(plan)
     x = X.copy()
-    change = torch.randn(plan.free.shape, generator=torch.Generator().manual_seed(0))
-    x[plan.sources] += (change.numpy() * plan.free)[0] * model.input_units.scale
+    perturbation = torch.randn(plan.free.shape, generator=torch.Generator().manual_seed(0))
+    x[plan.sources] += (perturbation.numpy() * plan.free)[0] * model.input_units.scale
     served = predict(model, GRAPH | {"x": x}, nodes=plan.targets).scores
-    np.testing.assert_allclose(surrogate_of(plan, CPU, 0)(change)[0], served, atol=1e-4)
-    np.testing.assert_allclose(surrogate_of(plan, CPU, 0, basis)(change @ basis.float())[0], served, atol=1e-4)
+    np.testing.assert_allclose(surrogate_of(plan, CPU, 0)(perturbation)[0], served, atol=1e-4)
+    np.testing.assert_allclose(surrogate_of(plan, CPU, 0, basis)(perturbation @ basis.float())[0], served, atol=1e-4)
 
 
 @pytest.mark.parametrize("method", ["pgd", "apgd", "smooth"])
-def test_a_search_in_the_basis_finds_the_same_change(method, monkeypatch):
+def test_a_search_in_the_basis_finds_the_same_perturbation(method, monkeypatch):
     model = trained()
     options = AttackOptions(epsilons=[10, 20], method=method, steps=6, nodes="all")
-    narrow = attack(model, GRAPH, options)
+    in_basis = attack(model, GRAPH, options)
     monkeypatch.setattr(attacker, "basis_of", lambda _: None)
-    assert narrow.delta(1).any()
-    np.testing.assert_allclose(narrow.delta(1), attack(model, GRAPH, options).delta(1), atol=1e-2)
+    assert in_basis.delta(1).any()
+    np.testing.assert_allclose(in_basis.delta(1), attack(model, GRAPH, options).delta(1), atol=1e-2)
 
 
-def test_there_is_no_basis_where_the_budget_does_not_turn_with_it():
+def test_there_is_no_basis_for_linf_or_with_missing_values():
     model = trained()
     missing = np.arange(X.size).reshape(X.shape) == 5
     for graph, norm in ((GRAPH, "linf"), (GRAPH | {"missing": missing}, "l2")):

@@ -11,19 +11,19 @@ import torch
 from lipcore.models import checkpointer
 from lipcore.models.checkpointer import Checkpointer
 from lipcore.models.storage import metadata_text
-from tests.lipcore.stops import Shelf
+from tests.lipcore.stops import MemoryCheckpoints
 
 CPU = torch.device("cpu")
 
 
 def saved(state):
-    shelf = Shelf()
-    Checkpointer(shelf, lambda: "work", CPU).offer(lambda: state)
-    return shelf.load()
+    checkpoints = MemoryCheckpoints()
+    Checkpointer(checkpoints, lambda: "work", CPU).offer(lambda: state)
+    return checkpoints.load()
 
 
 def loaded(content):
-    return Checkpointer(Shelf(content), lambda: "work", CPU).load()
+    return Checkpointer(MemoryCheckpoints(content), lambda: "work", CPU).load()
 
 
 def test_a_state_keeps_its_types_bits_and_order_in_memory():
@@ -45,11 +45,11 @@ def test_a_state_is_safetensors_with_a_version():
 
 
 def test_nothing_is_captured_until_a_checkpoint_is_due():
-    shelf = Shelf(every=3)
+    checkpoints = MemoryCheckpoints(every=3)
     epochs = iter(range(10))
     for _ in range(7):
-        Checkpointer(shelf, lambda: "work", CPU).offer(lambda: {"captures": next(epochs)})
-    assert [loaded(state) for state in shelf.states] == [{"captures": 0}, {"captures": 1}]
+        Checkpointer(checkpoints, lambda: "work", CPU).offer(lambda: {"captures": next(epochs)})
+    assert [loaded(state) for state in checkpoints.states] == [{"captures": 0}, {"captures": 1}]
 
 
 def test_every_cut_and_every_changed_byte_is_noticed(caplog):
@@ -69,6 +69,6 @@ def test_another_version_is_ignored(monkeypatch, caplog):
     assert loaded(content) is None and "format version is 999" in caplog.text
 
 
-@pytest.mark.parametrize("checkpoints", [None, Shelf()], ids=["no checkpoints", "no state"])
+@pytest.mark.parametrize("checkpoints", [None, MemoryCheckpoints()], ids=["no checkpoints", "no state"])
 def test_a_first_start_gives_no_warning(checkpoints, caplog):
     assert Checkpointer(checkpoints, lambda: "work", CPU).load() is None and not caplog.records

@@ -1,4 +1,4 @@
-"""A training that runs away ends in a sound model or in an error with a remedy."""
+"""A diverging training ends in a sound model, or in an error with a remedy."""
 
 import math
 
@@ -6,43 +6,52 @@ import pytest
 
 from lipcore import Options, TrainingError, certify, fit
 from lipcore.numerics.adam import Adam
-from tests.lipcore.stops import Shelf
-from tests.lipcore.training.trainers import GRAPH, TRAINERS, USUAL
+from tests.lipcore.stops import MemoryCheckpoints
+from tests.lipcore.training.trainers import GRAPH, QUICK_OPTIONS, TRAINERS
 
 REMEDY = r"at epoch \d+\. Lower learning_rate"
 
 
 @pytest.fixture
-def spoil(monkeypatch):
+def corrupt_gradients(monkeypatch):
     """`spoil(value)` makes every later gradient that value."""
     step = Adam.step
 
     def start(value):
-        def spoilt(optimiser):
+        def corrupted_step(optimiser):
             for parameter in optimiser.groups[0].parameters:
                 parameter.grad.fill_(value)
             step(optimiser)
 
-        monkeypatch.setattr(Adam, "step", spoilt)
+        monkeypatch.setattr(Adam, "step", corrupted_step)
 
     return start
 
 
 @pytest.mark.parametrize("value", [math.nan, math.inf])
 @pytest.mark.parametrize("trainer", TRAINERS)
-def test_each_trainer_states_a_divergence(trainer, value, spoil):
+def test_each_trainer_states_a_divergence(trainer, value, corrupt_gradients):
     graph, options = TRAINERS[trainer]
     with pytest.raises(TrainingError, match=r"at epoch [12]\. Lower learning_rate"):
-        fit(graph, Options(**USUAL | options), progress=lambda report: report.epoch == 1 and spoil(value))
+        fit(
+            graph,
+            Options(**QUICK_OPTIONS | options),
+            progress=lambda report: report.epoch == 1 and corrupt_gradients(value),
+        )
 
 
-def test_a_divergence_late_in_a_sweep_is_stated_again_from_its_checkpoint(spoil):
-    options = Options(**USUAL | {"lipschitz_bound": "auto"})
-    shelf = Shelf()
+def test_a_divergence_late_in_a_sweep_is_stated_again_from_its_checkpoint(corrupt_gradients):
+    options = Options(**QUICK_OPTIONS | {"lipschitz_bound": "auto"})
+    checkpoints = MemoryCheckpoints()
     with pytest.raises(TrainingError, match=REMEDY) as first:
-        fit(GRAPH, options, checkpoints=shelf, progress=lambda report: "bound" in report.stage and spoil(math.nan))
+        fit(
+            GRAPH,
+            options,
+            checkpoints=checkpoints,
+            progress=lambda report: "bound" in report.stage and corrupt_gradients(math.nan),
+        )
     with pytest.raises(TrainingError) as second:
-        fit(GRAPH, options, checkpoints=shelf)
+        fit(GRAPH, options, checkpoints=checkpoints)
     assert str(second.value) == str(first.value)
 
 

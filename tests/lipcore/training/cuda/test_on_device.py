@@ -1,4 +1,4 @@
-"""What a CPU can show of the GPU's path: the kernels, built for threads, and epochs that never ask for a value."""
+"""The CUDA path, as far as a CPU can test it: the kernels compiled for CPU threads, and epochs on the meta device."""
 
 import ctypes
 import subprocess
@@ -11,13 +11,13 @@ import torch
 from lipcore import Options, TrainingError, fit
 from lipcore.numerics.adam import Adam, Group
 from lipcore.training.cuda import SETTING, kernels, replay
-from lipcore.training.cuda.projected import SOURCE, ProjectedOnDevice
+from lipcore.training.cuda.projected import SOURCE, CudaProjectedWeights
 from lipcore.training.loop import new_weights
 from lipcore.training.objectives.full_batch import Objective
 from lipcore.training.setup.hyperparameters import hyperparameters_for
 from lipcore.training.setup.plan import plan_training
 from tests.lipcore.training.steps import SHAPES, assert_same_steps
-from tests.lipcore.training.trainers import GRAPH, NUMBERS
+from tests.lipcore.training.trainers import GRAPH, REGRESSION_GRAPH
 
 CPU = torch.device("cpu")
 
@@ -32,7 +32,7 @@ def on_threads(program, tmp_path_factory):
     def launcher(threads):
         def launch(name, *tensors):
             assert all(tensor.is_contiguous() for tensor in tensors)
-            library.launch(library[name], threads, (ctypes.c_void_p * 6)(*(one.data_ptr() for one in tensors)))
+            library.launch(library[name], threads, (ctypes.c_void_p * 6)(*(tensor.data_ptr() for tensor in tensors)))
 
         return launch
 
@@ -43,9 +43,9 @@ def on_threads(program, tmp_path_factory):
 def like_a_gpu(on_threads, monkeypatch):
     def begin():
         monkeypatch.setenv(SETTING, "1")
-        monkeypatch.setattr(kernels, "kernels_of", lambda *_: on_threads(1))
-        monkeypatch.setattr(replay, "replays", lambda *_: True)
-        monkeypatch.setattr(replay, "STRETCH", 4)
+        monkeypatch.setattr(kernels, "load_kernels", lambda *_: on_threads(1))
+        monkeypatch.setattr(replay, "can_replay", lambda *_: True)
+        monkeypatch.setattr(replay, "EPOCHS_PER_SYNC", 4)
 
     return begin
 
@@ -55,15 +55,15 @@ def test_kernels_and_cuda_graphs_are_used_only_if_the_setting_is_on(value, enabl
     monkeypatch.delenv(SETTING, raising=False)
     if value is not None:
         monkeypatch.setenv(SETTING, value)
-    monkeypatch.setattr(kernels, "kernels_of", lambda *_: lambda *_: None)
+    monkeypatch.setattr(kernels, "load_kernels", lambda *_: lambda *_: None)
     plan = plan_training(GRAPH, Options(lipschitz_bound=1))
     objective = Objective(plan, CPU)
     projected = new_weights(objective, hyperparameters_for(plan, "signed"))
     orthogonal = new_weights(objective, hyperparameters_for(plan, "orthogonal"))
-    assert isinstance(projected, ProjectedOnDevice) == enabled
-    assert not replay.replays(objective, orthogonal)
+    assert isinstance(projected, CudaProjectedWeights) == enabled
+    assert not replay.can_replay(objective, orthogonal)
     objective.device = torch.device("cuda")
-    assert replay.replays(objective, orthogonal) == enabled
+    assert replay.can_replay(objective, orthogonal) == enabled
 
 
 @pytest.mark.parametrize(("shape", "threads"), [*((shape, 1) for shape in SHAPES), ("sage", 3)])
@@ -71,38 +71,38 @@ def test_the_kernels_take_the_steps_of_the_host(on_threads, shape, threads):
     assert_same_steps(shape, CPU, on_threads(threads))
 
 
-@pytest.mark.parametrize("graph", [GRAPH, NUMBERS], ids=["classes", "numbers"])
+@pytest.mark.parametrize("graph", [GRAPH, REGRESSION_GRAPH], ids=["classification", "regression"])
 @pytest.mark.parametrize("options", [{}, {"weights": "orthogonal"}, {"lipschitz_bound": None}, {"epochs": 0}])
-def test_stretches_of_epochs_give_the_model_and_the_reports_of_single_ones(like_a_gpu, graph, options):
-    usual = {"lipschitz_bound": 0.5, "hidden": [4, 4], "epochs": 10, "learning_rate": 0.03}
-    options = Options(**usual | options)
+def test_queued_epochs_give_the_model_and_the_reports_of_single_ones(like_a_gpu, graph, options):
+    defaults = {"lipschitz_bound": 0.5, "hidden": [4, 4], "epochs": 10, "learning_rate": 0.03}
+    options = Options(**defaults | options)
     single = []
-    stretched = []
+    queued = []
     expected = fit(graph, options, device="cpu", progress=single.append)
     like_a_gpu()
-    found = fit(graph, options, device="cpu", progress=stretched.append)
-    assert [report.epoch for report in stretched] == list(range(options.epochs + 1))
+    model = fit(graph, options, device="cpu", progress=queued.append)
+    assert [report.epoch for report in queued] == list(range(options.epochs + 1))
     for name in ("loss", "validation_loss", "lipschitz_bound"):
-        np.testing.assert_allclose(*([getattr(one, name) for one in run] for run in (stretched, single)), rtol=1e-3)
-    for ours, theirs in zip(found.network.tensors, expected.network.tensors, strict=True):
-        np.testing.assert_allclose(ours, theirs, atol=2e-3)
+        np.testing.assert_allclose(*([getattr(report, name) for report in run] for run in (queued, single)), rtol=1e-3)
+    for actual, wanted in zip(model.network.tensors, expected.network.tensors, strict=True):
+        np.testing.assert_allclose(actual, wanted, atol=2e-3)
 
 
-def test_a_stretch_stops_early_and_tells_of_divergence(like_a_gpu, monkeypatch):
+def test_queued_epochs_stop_early_and_report_divergence(like_a_gpu, monkeypatch):
     like_a_gpu()
-    model = fit(NUMBERS, Options(lipschitz_bound=None, learning_rate=1, patience=3, epochs=100), device="cpu")
+    model = fit(REGRESSION_GRAPH, Options(lipschitz_bound=None, learning_rate=1, patience=3, epochs=100), device="cpu")
     assert model.training.epochs < 100
     monkeypatch.setattr(Adam, "step", lambda self: self.groups[0].parameters[0].fill_(np.nan))
     with pytest.raises(TrainingError, match="at epoch 1"):
-        fit(NUMBERS, Options(lipschitz_bound=1), device="cpu")
+        fit(REGRESSION_GRAPH, Options(lipschitz_bound=1), device="cpu")
 
 
 @pytest.mark.parametrize("options", [{}, {"architecture": "sage", "activation": "tanh"}, {"weights": "orthogonal"}])
 def test_an_epoch_asks_for_no_value_and_leaves_no_tensor_on_the_host(options, monkeypatch):
     """Tensors on the meta device have no values, and do not mix with those on the CPU."""
     monkeypatch.setenv(SETTING, "1")
-    monkeypatch.setattr(kernels, "kernels_of", lambda *_: lambda *_: None)
-    monkeypatch.setattr(ProjectedOnDevice, "constrain", lambda self, limit: setattr(self, "limit", limit))
+    monkeypatch.setattr(kernels, "load_kernels", lambda *_: lambda *_: None)
+    monkeypatch.setattr(CudaProjectedWeights, "constrain", lambda self, limit: setattr(self, "limit", limit))
     monkeypatch.setattr(torch, "_fused_adam_", lambda *_, **__: None)  # It has no meta kernel.
     plan = plan_training(GRAPH, Options(lipschitz_bound=1, **options))
     objective = Objective(plan, torch.device("meta"))

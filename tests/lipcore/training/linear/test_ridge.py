@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from lipcore import Options, read_graph
-from lipcore.training.linear import regression as linear
+from lipcore.training.linear import regression
 from lipcore.training.linear.ridge import fit_ridge
 from lipcore.training.setup import scaling
 from lipcore.training.setup.plan import plan_training
@@ -41,15 +41,15 @@ def test_a_capped_fit_is_the_one_that_a_convex_solver_finds(rows):
 
 
 def test_the_local_regression_in_pieces_is_the_dense_one(monkeypatch):
-    monkeypatch.setattr(linear, "_MOST_ENTRIES", 100)
-    monkeypatch.setattr(scaling, "_BLOCK_ENTRIES", 20)
+    monkeypatch.setattr(regression, "_MAX_ENTRIES", 100)
+    monkeypatch.setattr(scaling, "_CHUNK_ENTRIES", 20)
     random = np.random.default_rng(2)
     x = 5 + 3 * random.normal(size=(80, 3))
     document = {"x": x, "edges": random.integers(80, size=(200, 2)).tolist(), "y": x[:, :2] ** 2, "directed": True}
     plan = plan_training(read_graph(document), Options())
-    local = linear.LocalRegression(plan)
+    local = regression.LocalRegression(plan)
     (training, validation) = (plan.examples.split[0] == part for part in (0, 1))
     standard = (x - x[training].mean(axis=0)) / x[training].std(axis=0)
     design = np.hstack([standard, dense_operator(document, "sym", False) @ standard])
-    np.testing.assert_allclose(local.held_out[0], design[validation], atol=1e-5)
+    np.testing.assert_allclose(local.validation[0], design[validation], atol=1e-5)
     np.testing.assert_allclose(local(np.arange(1))[0], local.ridge(design), atol=1e-4)

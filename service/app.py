@@ -15,7 +15,6 @@ from service.http.fields import check_query
 from service.http.middleware import Observed
 from service.http.openapi import complete
 from service.http.problems import answer_with_problems
-from service.metrics import Metrics
 from service.routes import (
     attack,
     certificates,
@@ -48,7 +47,6 @@ def create_app(settings: Settings | None = None) -> FastAPI:
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
         context = app.state.context = Context(settings or read_settings())
         app.state.gate = Gate(context.settings, context.folder)
-        app.state.metrics = Metrics(context.jobs)
         anyio.to_thread.current_default_thread_limiter().total_tokens = _QUICK_THREADS
         stop = threading.Event()
         every_second(Upkeep(context.settings, context.folder, context.jobs, context.broker).steps(), stop)

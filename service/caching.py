@@ -12,11 +12,12 @@ from lipcore.cache import CACHE, Section
 from lipcore.models.model import frozen_network, sealed
 from lipcore.networks.base import Network
 from lipcore.operators.cache import cached_edge_hashes, keep_only_operators_of
-from service.prediction.prepared import PreparedRequests
+from service.prediction.prepared import PreparedRequest
 from worker.config.settings import Settings
 from worker.storage.datasets import Datasets
 
 _CACHED_LAYOUTS = 16
+_CACHED_REQUESTS = 64
 
 _POSITION_BYTES = 8
 _ID_INDEX_BYTES = 90
@@ -45,7 +46,8 @@ class LoadedObjects:
         CACHE.resize(settings.max_cache_bytes)
         self.certificates: Section[Certificate] = Section(settings.cached_models)
         self.layouts: Section[dict[str, Any]] = Section(_CACHED_LAYOUTS)
-        self.standing = PreparedRequests()
+        self.prepared: Section[PreparedRequest] = Section(_CACHED_REQUESTS)
+        """By a team's `Models`, the model's id, the data set's id, and the signature of the request."""
         self._models: Section[_LoadedModel] = Section(settings.cached_models)
         self._graphs: Section[Graph] = Section(settings.cached_datasets, reserve=_index_bytes)
         self._edge_hashes: dict[tuple[Datasets, str], str] = {}
@@ -67,7 +69,7 @@ class LoadedObjects:
     def forget_deleted(self) -> None:
         """Drop all that came from a model or a data set which is no longer stored, whichever process deleted it."""
         with self._sweeping:
-            dropped = self.standing.forget_deleted()
+            dropped = self._forget_prepared()
             for section in (self.certificates, self.layouts, self._models, self._graphs):
                 keys = section.keys()
                 deleted = [key for key in keys if not key[0].has(key[1])]
@@ -76,6 +78,12 @@ class LoadedObjects:
             dropped |= self._forget_operators()
             if dropped:
                 _release_memory()
+
+    def _forget_prepared(self) -> bool:
+        keys = self.prepared.keys()
+        deleted = [key for key in keys if not (key[0].has(key[1]) and Datasets(key[0].folder).has(key[2]))]
+        self.prepared.discard(*deleted)
+        return bool(deleted)
 
     def _forget_operators(self) -> bool:
         """A model may have renumbered a deleted graph's nodes, so only operators of known, stored graphs are kept."""
@@ -92,8 +100,7 @@ class LoadedObjects:
         return deleted
 
     def clear(self) -> None:
-        self.standing.clear()
-        for section in (self.certificates, self.layouts, self._models, self._graphs):
+        for section in (self.prepared, self.certificates, self.layouts, self._models, self._graphs):
             section.discard(*section.keys())
 
 

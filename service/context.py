@@ -13,6 +13,7 @@ from lipcore.certification.certify import certify_unseen
 from lipcore.drawing.view import draw
 from lipcore.familiarity import with_input_profile
 from service.caching import LoadedObjects
+from service.metrics import Metrics
 from service.signing import SigningKeys
 from worker.config.settings import Settings
 from worker.errors import NotFoundError, StorageError
@@ -44,7 +45,7 @@ class Context:
         self.broker = Broker(self.jobs)
         self.keys = SigningKeys(folder)
         self.loaded = LoadedObjects(settings)
-        self.standing = self.loaded.standing
+        self.metrics = Metrics(self.jobs)
         self._computing = anyio.CapacityLimiter(_COMPUTING_AT_ONCE)
         self._storing = anyio.CapacityLimiter(_COMPUTING_AT_ONCE)
         self._teams = {DEFAULT_TEAM: self}

@@ -48,6 +48,6 @@ class Observed:
             # Labels come from fixed sets, so that no caller can make the metrics grow.
             route = getattr(scope.get("route"), "path", "other")
             method = scope["method"] if scope["method"] in _METHODS else "other"
-            scope["app"].state.metrics.latency.labels(method, route, fields["status"]).observe(seconds)
+            scope["app"].state.context.metrics.latency.labels(method, route, fields["status"]).observe(seconds)
             level = logging.DEBUG if route in _ROUTINE else logging.INFO
             log.log(level, "Answered a request.", extra={"fields": fields | {"seconds": round(seconds, 6)}})

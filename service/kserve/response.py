@@ -9,7 +9,7 @@ from lipcore.errors import InputError
 from service.http.rendering import render_json
 from service.kserve.request import LENGTH_HEADER, Inference
 from service.kserve.tensors import to_bytes, widened
-from service.prediction.flat import flat_fields
+from service.prediction.flattening import flat_fields
 
 BINARY = "application/octet-stream"
 

@@ -8,29 +8,41 @@ from lipcore import Graph, InputError, Model
 from lipcore.formats.reading import Reading
 from lipcore.models.matching import MatchedInput
 from lipcore.options.files import FileOptions
+from service.context import Context
 from service.http.fields import READINGS
 from service.http.uploads import Upload
+from service.prediction.inputs import dataset_for
 
-_OF_ANY_TABLE = ("separator", "decimal", "encoding")
-
-
-def holds_input(upload: Upload) -> bool:
-    """False for a form that only adds a table of limits or a document to the request."""
-    return not upload.files or not upload.files.keys() <= {"limits", "document"}
+_NOT_INPUT = ("limits", "document")
+_TABLE_OPTIONS = ("separator", "decimal", "encoding")
 
 
-def holds_graph(upload: Upload) -> bool:
-    return bool(upload.files.keys() & {"edges", "grid"})
+def with_input_files(
+    context: Context, model_id: str, form: dict[str, Any], upload: Upload
+) -> tuple[dict[str, Any], list[str]]:
+    """The form with the fields that the uploaded files stand for, and warnings about how they were read."""
+    if upload.files and upload.files.keys() <= set(_NOT_INPUT):
+        return form, _unread_options(upload)
+    if given := [name for name in ("graph", *READINGS) if name in form]:
+        raise InputError(f"The form has a file of readings or a grid, and {given[0]} in document. Send the input once.")
+    has_graph = bool(upload.files.keys() & {"edges", "grid"})
+    if has_graph and "dataset" in form:
+        raise InputError("The request has both dataset and a file of edges or a grid. Send only one of them.")
+    model = context.model(model_id)
+    stored = None if has_graph else context.graph(dataset_for(context, model_id, form))
+    fields, warnings = _input_fields(upload, model, stored)
+    defaults = {"snapshot": -1} if model.options.window and not has_graph else {}
+    return defaults | form | fields, warnings
 
 
-def input_fields(upload: Upload, model: Model, stored: Graph | None) -> tuple[dict[str, Any], list[str]]:
-    """`graph`, or new readings for `stored`, and the guesses about them.
+def _input_fields(upload: Upload, model: Model, stored: Graph | None) -> tuple[dict[str, Any], list[str]]:
+    """`graph`, or new readings for `stored`, and warnings about how they were read.
 
     `reordered_from` is among the fields where the rows of new readings are not in their table's order.
     """
     from lipcore.formats.new_readings import check_columns, read_new_readings  # It loads pandas.
 
-    files = {name: content for name, content in upload.files.items() if name not in ("limits", "document")}
+    files = {name: content for name, content in upload.files.items() if name not in _NOT_INPUT}
     if "readings" in files:
         if files.keys() & {"series", "nodes"}:
             raise InputError("The form has readings beside series or nodes. Send the readings once.")
@@ -46,7 +58,7 @@ def input_fields(upload: Upload, model: Model, stored: Graph | None) -> tuple[di
 
 
 def with_limit_table(limits: object, upload: Upload, matched: MatchedInput) -> tuple[object, list[str]]:
-    """`limits` with the form's table as its `nodes`, and the guesses about that table."""
+    """`limits` with the form's table as its `nodes`, and warnings about how that table was read."""
     from lipcore.formats.assembly import explaining_guesses, read_table  # It loads pandas.
     from lipcore.formats.tables.limits import read_limit_table
 
@@ -63,8 +75,8 @@ def with_limit_table(limits: object, upload: Upload, matched: MatchedInput) -> t
     return {**limits, "nodes": nodes}, reading.warnings
 
 
-def unread_options(upload: Upload) -> list[str]:
-    """For a form without a table of readings."""
-    read = _OF_ANY_TABLE if "limits" in upload.files else ()
+def _unread_options(upload: Upload) -> list[str]:
+    """A warning about the file options of a form that has no table of readings."""
+    read = _TABLE_OPTIONS if "limits" in upload.files else ()
     unread = [name for name in upload.options if name not in read]
     return [f"Option(s) that none of these files reads are ignored: {', '.join(unread)}."] if unread else []

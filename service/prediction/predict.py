@@ -1,150 +1,141 @@
-"""Predictions, computed in the API's process on the CPU."""
+"""The one path of a prediction through the service, for POST /predict and for KServe.
 
-from collections.abc import Hashable
-from dataclasses import replace
+    bytes → schema (`parse`) → checked graph (`read_input`) → cost check → `run_prediction` → response (`encode`)
+
+Predictions run in the API's process, on the CPU.
+"""
+
+import json
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from fastapi import Response
 
-from lipcore import Graph, InputError, Model, read_graph
 from lipcore.errors import show
-from lipcore.graph.nodes import with_readings
-from lipcore.inference.inputs import match_readings, match_sent, match_stored
 from lipcore.inference.predict import run_prediction
 from lipcore.inference.result import Prediction
 from lipcore.models.matching import MatchedInput
 from lipcore.networks.base import CPU
 from service.context import Context
-from service.http.fields import QUESTION, READINGS
+from service.http.bodies import FORM, Body
+from service.http.fields import QUESTION
 from service.http.uploads import Upload
 from service.limits import admission
-from service.prediction import files as predict_files
+from service.prediction.files import with_input_files, with_limit_table
+from service.prediction.inputs import dataset_for, read_input
 from service.prediction.prepared import PreparedRequest
 
+_SMALL_BODY = 2**17
+"""JSON up to this many bytes is parsed on the event loop, where it takes a few milliseconds at most."""
 
-def predict(
-    context: Context,
-    form: dict[str, Any],
-    warnings: tuple[str, ...],
-    upload: Upload | None = None,
-    *,
-    may_stand: bool = False,
-) -> dict[str, Any]:
-    """The fields of the answer to a checked `PREDICT` form. It computes, so call it off the event loop.
 
-    Set `may_stand` only for a small body: a standing request holds on to what was sent, outside every limit.
+@dataclass(frozen=True)
+class ParsedRequest:
+    """What a route makes of its body."""
+
+    form: dict[str, Any]
+    """The fields of `PREDICT`, checked against their schema."""
+    encode: Callable[[dict[str, Any]], Response]
+    """Writes the fields of the answer in the format that the client asked for."""
+    warnings: tuple[str, ...] = ()
+    upload: Upload | None = None
+
+
+@dataclass(frozen=True)
+class _Outcome:
+    model_id: str
+    matched: MatchedInput
+    prediction: Prediction
+    warnings: tuple[str, ...] = ()
+
+
+async def answer_prediction(context: Context, body: Body, parse: Callable[[], ParsedRequest]) -> Response:
+    """Answer a request for a prediction. `parse` reads `body`, in the route's own format.
+
+    Work that may take long runs in a thread. A small request that is in the cache of prepared requests stays on the
+    event loop, which is far quicker than threads that pass the GIL around at each small array.
     """
-    identifier = context.models.resolve(form["model"])
-    model = context.profiled_model(identifier)
-    if upload and predict_files.holds_input(upload):
-        form, guesses = _with_input_files(context, identifier, form, upload)
-        warnings += tuple(guesses)
-    elif upload:
-        warnings += tuple(predict_files.unread_options(upload))
-    dataset = None if "graph" in form else form.get("dataset") or context.models.dataset_of(identifier)
-    graph = None if dataset is None else context.graph(dataset)
-    matched = _read_input(model, graph, form)
-    latest = {} if form.keys() & {"graph", "dataset", "x"} else {"snapshot": -1}
-    asked = latest | {name: form[name] for name in QUESTION if name in form}
-    if upload and "limits" in upload.files:
-        asked["limits"], guesses = predict_files.with_limit_table(asked.get("limits"), upload, matched)
-        warnings += tuple(guesses)
-    with admission.predicting(matched, asked, context.settings) as admitted:
-        fields = _fields(identifier, admitted.request.matched, run_prediction(admitted.request, CPU), form, warnings)
-    if may_stand and graph and dataset and admitted.is_quick and (sent := _describe(form)):
-        context.standing.keep((context.models, identifier, dataset, sent), PreparedRequest(graph, admitted.request))
-    return fields
+    is_small = len(body.content) <= _SMALL_BODY and not body.is_npz and body.media_type != FORM
+    parsed = parse() if is_small else await context.compute(parse)
+    # A prepared request keeps what was sent, so only small ones are cached.
+    signature = _signature(parsed.form) if is_small else None
+    if signature and (outcome := await _run_prepared(context, parsed.form, signature)):
+        return _respond(context, parsed, outcome)
+    return await context.compute(lambda: _respond(context, parsed, _prepare_and_run(context, parsed, signature)))
 
 
-async def predict_again(context: Context, form: dict[str, Any], warnings: tuple[str, ...]) -> dict[str, Any] | None:
-    """The same for new readings under a standing request, and otherwise None.
+def _signature(form: dict[str, Any]) -> Hashable | None:
+    """All that preparing a request depends on, beside its model and its graph. None unless it sends new readings.
 
-    It loads nothing and takes only milliseconds. So it runs on the event loop, which is far quicker than
-    threads that pass the interpreter's lock around at each small array.
+    The options are written as JSON, because the `repr` of an array, such as KServe's `limits_max`, drops digits.
     """
-    if (sent := _describe(form)) is None:
-        return None
-    identifier = context.models.resolve(form["model"])
-    dataset = form.get("dataset") or context.models.dataset_of(identifier)
-    standing = context.standing.find((context.models, identifier, dataset, sent))
-    if standing is None or not context.datasets.has(dataset):
-        return None
-    request = standing.request.with_input(_read_input(standing.request.matched.model, standing.graph, form))
-    if request is None:
-        return None
-    return _fields(identifier, request.matched, await standing.answer(request), form, warnings)
-
-
-def _describe(form: dict[str, Any]) -> Hashable | None:
-    """All that the cost of a request about new readings depends on, beside its model and its graph."""
     if "graph" in form or not isinstance(x := form.get("x"), np.ndarray):
         return None
-    return x.shape, repr([form.get(name) for name in QUESTION])
+    return x.shape, json.dumps([form.get(name) for name in QUESTION], default=np.ndarray.tolist)
 
 
-def _fields(
-    identifier: str, matched: MatchedInput, result: Prediction, form: dict[str, Any], warnings: tuple[str, ...]
-) -> dict[str, Any]:
+async def _run_prepared(context: Context, form: dict[str, Any], signature: Hashable) -> _Outcome | None:
+    """None on a cache miss. The readings are checked as usual, and the cost is that of the cached request."""
+    model_id = context.models.resolve(form["model"])
+    dataset = dataset_for(context, model_id, form)
+    prepared = context.loaded.prepared.find((context.models, model_id, dataset, signature))
+    if prepared is None or not context.datasets.has(dataset):
+        return None
+    request = prepared.request.with_input(read_input(prepared.request.matched.model, prepared.graph, form))
+    if request is None:
+        return None
+    return _Outcome(model_id, request.matched, await prepared.run(request))
+
+
+def _prepare_and_run(context: Context, parsed: ParsedRequest, signature: Hashable | None) -> _Outcome:
+    """With a `signature`, a request that is quick to run is cached for the next readings."""
+    form = parsed.form
+    upload = parsed.upload
+    model_id = context.models.resolve(form["model"])
+    model = context.profiled_model(model_id)
+    warnings: list[str] = []
+    if upload:
+        form, warnings = with_input_files(context, model_id, form, upload)
+
+    dataset = None if "graph" in form else dataset_for(context, model_id, form)
+    stored = None if dataset is None else context.graph(dataset)
+    matched = read_input(model, stored, form)
+    # A request with no input at all means the latest snapshot of the training data.
+    defaults = {} if form.keys() & {"graph", "dataset", "x"} else {"snapshot": -1}
+    options = defaults | {name: form[name] for name in QUESTION if name in form}
+    if upload and "limits" in upload.files:
+        options["limits"], table_warnings = with_limit_table(options.get("limits"), upload, matched)
+        warnings = warnings + table_warnings
+
+    with admission.predicting(matched, options, context.settings) as checked:
+        prediction = run_prediction(checked.request, CPU)
+    if signature and stored and checked.is_quick:
+        key = (context.models, model_id, dataset, signature)
+        context.loaded.prepared.put(key, PreparedRequest(stored, checked.request))
+    return _Outcome(model_id, checked.request.matched, prediction, tuple(warnings))
+
+
+def _respond(context: Context, parsed: ParsedRequest, outcome: _Outcome) -> Response:
+    matched = outcome.matched
     model = matched.model
-    warnings += _lookalikes(matched, form.get("nodes", ()))
-    if result.scores is not None and not np.isfinite(result.scores).all():
-        warnings += ("Some scores overflow float64. Their classes mean nothing, and their radii are 0.",)
-    return {
-        "model": identifier,
+    prediction = outcome.prediction
+    warnings = [*parsed.warnings, *outcome.warnings, *_ambiguous_nodes(matched, parsed.form.get("nodes", ()))]
+    if prediction.scores is not None and not np.isfinite(prediction.scores).all():
+        warnings.append("Some scores overflow float64. Their classes mean nothing, and their radii are 0.")
+    fields = {
+        "model": outcome.model_id,
         "class_names": model.output_names if model.classes else None,
         "target_names": None if model.classes else model.output_names,
-        **vars(result),
-        "warnings": (*warnings, *result.warnings, *matched.graph.warnings),
+        **vars(prediction),
+        "warnings": (*warnings, *prediction.warnings, *matched.graph.warnings),
     }
+    context.metrics.count_prediction(fields)
+    return parsed.encode(fields)
 
 
-def _with_input_files(
-    context: Context, identifier: str, form: dict[str, Any], upload: Upload
-) -> tuple[dict[str, Any], list[str]]:
-    """The request that the files stand for, and the guesses about them."""
-    if given := [name for name in ("graph", *READINGS) if name in form]:
-        raise InputError(f"The form has a file of readings or a grid, and {given[0]} in document. Send the input once.")
-    whole = predict_files.holds_graph(upload)
-    if whole and "dataset" in form:
-        raise InputError("The request has both dataset and a file of edges or a grid. Send only one of them.")
-    model = context.model(identifier)
-    stored = None if whole else context.graph(form.get("dataset") or context.models.dataset_of(identifier))
-    fields, guesses = predict_files.input_fields(upload, model, stored)
-    latest = {"snapshot": -1} if model.options.window and not whole else {}
-    return latest | form | fields, guesses
-
-
-def _read_input(model: Model, stored: Graph | None, form: dict[str, Any]) -> MatchedInput:
-    """`stored` is the graph of the data set, unless the form has its own."""
-    readings = {name: form[name] for name in READINGS if name in form}
-    if stored is None:
-        if readings:
-            raise InputError(f"The request has both graph and {next(iter(readings))}. Put it inside graph.")
-        graph = read_graph(form["graph"])
-        return replace(match_sent(model, graph), list_order=graph.reordered_from)
-    if not readings:
-        return match_stored(model, stored)
-    if "x" not in readings:
-        raise InputError(f"{next(iter(readings))} describes x, but there is no x. To pick rows, use nodes.")
-    graph, order = with_readings(stored, readings)
-    if (window := model.options.window) and graph.snapshots > window and "snapshot" not in form:
-        raise InputError(
-            f"x has {graph.snapshots} snapshots, but the forecast's window is {window}. Send the latest {window}, "
-            "or say where the window ends with snapshot, such as -1."
-        )
-    if "reordered_from" in form:
-        graph = replace(graph, reordered_from=form["reordered_from"])
-    elif stored.reordered_from is not None and stored.node_ids and "node_ids" not in readings:
-        warning = (
-            f"The rows of x are taken in the data set's order of ids, {show(list(stored.node_ids[:7]))}, which is not "
-            "that of the table that was uploaded. To be sure, send node_ids."
-        )
-        graph = replace(graph, warnings=(*graph.warnings, warning))
-    matched = match_readings(model, graph, order, stored=stored)
-    return replace(matched, list_order=graph.reordered_from) if graph.reordered_from else matched
-
-
-def _lookalikes(matched: MatchedInput, nodes: list[int | str]) -> tuple[str, ...]:
+def _ambiguous_nodes(matched: MatchedInput, nodes: list[int | str]) -> tuple[str, ...]:
     """A warning about a position that is also the id of another node."""
     ids = matched.model.readout.row_ids(matched.graph) or ()
     known = matched.graph.position_of if ids and nodes else {}

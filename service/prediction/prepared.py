@@ -1,24 +1,25 @@
-"""Small requests that were asked before, kept with all that does not depend on the readings."""
+"""Prepared prediction requests, which the service caches by model, data set and options.
+
+A client that monitors a network sends the same request again and again, with new readings each time. A prepared
+request holds all that does not depend on the readings: the operator, the Lipschitz bound and the checked options. It
+holds no answers.
+"""
 
 import asyncio
-from collections.abc import Hashable
 
 from lipcore import Graph
-from lipcore.cache import Section
 from lipcore.inference.predict import run_prediction, run_predictions
 from lipcore.inference.request import PredictionRequest
 from lipcore.inference.result import Prediction
 from lipcore.networks.base import CPU
-from worker.storage.datasets import Datasets
 
-_KEPT = 64
 _BATCH_ENTRIES = 2**17
-"""In the widest layer, so that a batch stays in the processor's cache."""
+"""The most entries of a batch in the widest layer, so that the batch stays in the processor's cache."""
 
 
 class PreparedRequest:
     def __init__(self, graph: Graph, request: PredictionRequest) -> None:
-        """Of the stored graph, it keeps neither the history nor the labels."""
+        # The stored graph's history and labels are left out, since they may be large.
         self.graph = Graph(
             request.matched.graph.x,
             graph.edges,
@@ -29,57 +30,31 @@ class PreparedRequest:
             case=graph.case,
         )
         self.request = request
-        self._most = max(_BATCH_ENTRIES // (graph.nodes * request.matched.model.network.widest), 1)
+        self._batch_size = max(_BATCH_ENTRIES // (graph.nodes * request.matched.model.network.widest), 1)
         self._waiting: list[tuple[PredictionRequest, asyncio.Future[Prediction | None]]] = []
 
-    async def answer(self, request: PredictionRequest) -> Prediction:
-        """On the event loop, in one batch with those that arrive in the same turn of it. None waits for another."""
+    async def run(self, request: PredictionRequest) -> Prediction:
+        """Run on the event loop, in one batch with the requests of the same loop iteration. None waits for more."""
         if request.can_share_a_batch:
             loop = asyncio.get_running_loop()
             if not self._waiting:
-                loop.call_soon(self._answer_waiting)
+                loop.call_soon(self._run_batch)
             future: asyncio.Future[Prediction | None] = loop.create_future()
             self._waiting.append((request, future))
             if (prediction := await future) is not None:
                 return prediction
         return run_prediction(request, CPU)
 
-    def _answer_waiting(self) -> None:
-        batch = self._waiting[: self._most]
-        self._waiting = self._waiting[self._most :]
+    def _run_batch(self) -> None:
+        batch = self._waiting[: self._batch_size]
+        self._waiting = self._waiting[self._batch_size :]
         if self._waiting:
-            asyncio.get_running_loop().call_soon(self._answer_waiting)
+            asyncio.get_running_loop().call_soon(self._run_batch)
         results: list[Prediction | None]
         try:
             results = [*run_predictions([request for request, _ in batch], CPU)]
-        except Exception:  # Each is then answered alone, so that only the one at fault gets the error.
+        except Exception:  # Each request then runs alone, so that only the one at fault gets the error.
             results = [None] * len(batch)
         for (_, future), result in zip(batch, results, strict=True):
             if not future.cancelled():
                 future.set_result(result)
-
-
-class PreparedRequests:
-    """Cache of prepared prediction requests. It holds no answers.
-
-    A key is a team's `Models`, the ids of the model and of the data set, and a description of the request.
-    """
-
-    def __init__(self) -> None:
-        self._kept: Section[PreparedRequest] = Section(_KEPT)
-
-    def find(self, key: Hashable) -> PreparedRequest | None:
-        return self._kept.find(key)
-
-    def keep(self, key: Hashable, standing: PreparedRequest) -> None:
-        self._kept.put(key, standing)
-
-    def forget_deleted(self) -> bool:
-        """Drop those whose model or data set is no longer stored, and say whether there were any."""
-        keys = self._kept.keys()
-        deleted = [key for key in keys if not (key[0].has(key[1]) and Datasets(key[0].folder).has(key[2]))]
-        self._kept.discard(*deleted)
-        return bool(deleted)
-
-    def clear(self) -> None:
-        self._kept.discard(*self._kept.keys())

@@ -35,4 +35,4 @@ def ready(context: Shared) -> Any:
 @router.get("/metrics", response_class=PlainTextResponse)
 def get_metrics(request: Request) -> Response:
     """Latency, queue depth, job outcomes and live workers, for Prometheus. They add up all teams."""
-    return Response(request.app.state.metrics.text(), media_type=CONTENT_TYPE_LATEST)
+    return Response(request.app.state.context.metrics.text(), media_type=CONTENT_TYPE_LATEST)

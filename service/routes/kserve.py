@@ -1,5 +1,7 @@
 """The routes of the Open Inference Protocol. None of them needs Redis."""
 
+from functools import partial
+from itertools import chain
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Header, Path, Request, Response
@@ -12,8 +14,7 @@ from service.kserve.fields import predict_form
 from service.kserve.request import LENGTH_HEADER, read_request
 from service.kserve.response import BINARY, respond
 from service.kserve.signature import Tensors, inputs_of, outputs_of
-from service.metrics import Metrics
-from service.prediction import predict as predicting
+from service.prediction.predict import ParsedRequest, answer_prediction
 
 _MODEL = "/v2/models/{model}"
 _VERSION = "/v2/models/{model}/versions/{version}"
@@ -50,10 +51,10 @@ def v2_metadata(model: Reference, context: Shared) -> Any:
     """The model's tensors, for one snapshot. Every input is optional."""
     name, version, identifier = _find(context, model)
     loaded = context.model(identifier)
-    labels = [] if version is None else [one for listed in context.models.names.by_model().values() for one in listed]
+    labels = [] if version is None else chain.from_iterable(context.models.names.by_model().values())
     return {
         "name": name,
-        "versions": [str(number) for number in sorted(one["version"] for one in labels if one["name"] == name)],
+        "versions": [str(number) for number in sorted(label["version"] for label in labels if label["name"] == name)],
         "platform": "lipserve",
         "inputs": _listed(inputs_of(loaded)),
         "outputs": _listed(outputs_of(loaded)),
@@ -79,36 +80,27 @@ def v2_model_ready_version(model: _Name, version: _Version, context: Shared) -> 
 
 
 @router.post(f"{_MODEL}/infer", **_INFERRED)
-async def v2_infer(
-    model: Reference, body: RequestBody, request: Request, context: Shared, json_length: _JsonLength = None
-) -> Response:
+async def v2_infer(model: Reference, body: RequestBody, context: Shared, json_length: _JsonLength = None) -> Response:
     """`POST /predict`, with its fields as tensors and parameters."""
-    return await context.compute(lambda: _infer(context, request.app.state.metrics, model, body, json_length))
+    return await answer_prediction(context, body, partial(_parse, context, model, body, json_length))
 
 
 @router.post(f"{_VERSION}/infer", **_INFERRED)
 async def v2_infer_version(
-    model: _Name,
-    version: _Version,
-    body: RequestBody,
-    request: Request,
-    context: Shared,
-    json_length: _JsonLength = None,
+    model: _Name, version: _Version, body: RequestBody, context: Shared, json_length: _JsonLength = None
 ) -> Response:
-    return await v2_infer(f"{model}:{version}", body, request, context, json_length)
+    return await v2_infer(f"{model}:{version}", body, context, json_length)
 
 
-def _infer(context: Context, metrics: Metrics, reference: str, body: Body, json_length: int | None) -> Response:
+def _parse(context: Context, reference: str, body: Body, json_length: int | None) -> ParsedRequest:
     name, version, identifier = _find(context, reference)
     request = read_request(body, json_length)
-    form = predict_form(identifier, {sent.name: sent.array() for sent in request.inputs}, request.parameters)
-    fields = predicting.predict(context, form, ())
-    metrics.count_prediction(fields)
-    return respond(request, fields, name=name, version=version)
+    form = predict_form(identifier, {tensor.name: tensor.array() for tensor in request.inputs}, request.parameters)
+    return ParsedRequest(form, partial(respond, request, name=name, version=version))
 
 
 def _find(context: Context, reference: str) -> tuple[str, int | None, str]:
-    """The name, version and id, from one look, so that a promotion in between cannot set them at odds."""
+    """The name, version and id. They come from one look-up, so that a promotion cannot make them disagree."""
     if context.models.is_id(reference):
         return reference, None, context.models.resolve(reference)
     name, version, identifier = context.models.names.find(reference)

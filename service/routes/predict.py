@@ -23,12 +23,9 @@ from service.http.fields import (
     read_query_value,
 )
 from service.http.rendering import render_json
-from service.http.uploads import read_upload
-from service.prediction import predict as predicting
-from service.prediction.flat import flat_fields
-
-_PARSED_AT_ONCE = 2**17
-"""JSON up to this size is parsed on the event loop, where it takes a few milliseconds at most."""
+from service.http.uploads import Upload, read_upload
+from service.prediction.flattening import flat_fields
+from service.prediction.predict import ParsedRequest, answer_prediction
 
 _TEXT = "For an npz or a form."
 _JSON = "For an npz or a form: the field of this name, as JSON."
@@ -65,24 +62,15 @@ async def predict(request: Request) -> Response:
     """
     context = await admitted(request)
     query = _read_query(request)
-    write = _as_npz if NPZ in request.headers.get("accept", "") else _as_json
-
-    def encode(fields: dict[str, Any]) -> Response:
-        request.app.state.metrics.count_prediction(fields)
-        return write(fields)
-
+    encode = _as_npz if NPZ in request.headers.get("accept", "") else _as_json
     async with read_body(request, context.settings, forms=True) as body:
         upload = await read_upload(body, request.headers, NEW_FILES) if body.media_type == FORM else None
-        if upload and "document" in upload.files:
-            body = replace(body, content=upload.files["document"], media_type="")
-        if upload or body.is_npz or len(body.content) > _PARSED_AT_ONCE:
-            return await context.compute(
-                lambda: encode(predicting.predict(context, *_read_request(body, query), upload))
-            )
-        form, warnings = _read_request(body, query)
-        if (fields := await predicting.predict_again(context, form, warnings)) is not None:
-            return encode(fields)
-        return await context.compute(lambda: encode(predicting.predict(context, form, warnings, may_stand=True)))
+
+        def parse() -> ParsedRequest:
+            form, warnings = _read_form(body, upload, query)
+            return ParsedRequest(form, encode, warnings, upload)
+
+        return await answer_prediction(context, body, parse)
 
 
 def _read_query(request: Request) -> dict[str, Any]:
@@ -95,7 +83,10 @@ def _read_query(request: Request) -> dict[str, Any]:
     return {name: value for name, value in query.items() if value is not None}
 
 
-def _read_request(body: Body, given: dict[str, Any]) -> tuple[dict[str, Any], tuple[str, ...]]:
+def _read_form(body: Body, upload: Upload | None, query: dict[str, Any]) -> tuple[dict[str, Any], tuple[str, ...]]:
+    """The checked fields of the body and the query string together, and warnings about the body."""
+    if upload and "document" in upload.files:
+        body = replace(body, content=upload.files["document"], media_type="")
     document: dict[str, Any] = {}
     warnings: tuple[str, ...] = ()
     if body.is_npz:
@@ -104,12 +95,12 @@ def _read_request(body: Body, given: dict[str, Any]) -> tuple[dict[str, Any], tu
         document = readings if "x" in arrays and arrays.keys().isdisjoint(OF_EDGES) else {"graph": arrays}
         if document is readings and (unread := [name for name in arrays if name not in readings]):
             warnings += (f"The npz has no edges, so it is new readings, and {show(unread)} in it are not read.",)
-    elif body.media_type != FORM and (body.content or not given):
+    elif body.media_type != FORM and (body.content or not query):
         document = body.json_with_readings()
-    for name in given:
+    for name in query:
         if document.get(name) is not None:
             raise InputError(f"{name} is both in the body and in the query string. Send it once.")
-    form = read_form(PREDICT, document | given)
+    form = read_form(PREDICT, document | query)
     if "model" not in form:
         raise InputError("The request names no model. Add model; with an npz or a form, as ?model=NAME.")
     return form, warnings

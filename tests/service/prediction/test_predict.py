@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 from fastapi.testclient import TestClient
 
+from lipcore.inference.predict import run_prediction
 from service.app import create_app
-from service.prediction import predict as route
 from tests.oracle import Dense
 from tests.samples import npz, roads, star
 from tests.servers import refused, train
@@ -113,14 +113,13 @@ def test_a_bad_request_is_explained(http, change, status, words):
 def test_a_slow_prediction_holds_up_nothing_and_needs_no_redis(stack, monkeypatch, tmp_path):
     begun = threading.Event()
     go_on = threading.Event()
-    real = route.run_prediction
 
     def held(*arguments, **options):
         begun.set()
         assert go_on.wait(60)
-        return real(*arguments, **options)
+        return run_prediction(*arguments, **options)
 
-    monkeypatch.setattr(route, "run_prediction", held)
+    monkeypatch.setattr("service.prediction.predict.run_prediction", held)
     settings = Settings(data_dir=stack.data_dir, redis_url=f"unix://{tmp_path}/absent.sock")
     with TestClient(create_app(settings)) as client, ThreadPoolExecutor() as pool:
         slow = pool.submit(client.post, "/predict", json={"model": "roads"})

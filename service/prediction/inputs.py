@@ -1,0 +1,47 @@
+"""The input of a prediction: a graph that was sent, a stored one, or a stored one with new readings."""
+
+from dataclasses import replace
+from typing import Any
+
+from lipcore import Graph, InputError, Model, read_graph
+from lipcore.errors import show
+from lipcore.graph.nodes import with_readings
+from lipcore.inference.inputs import match_readings, match_sent, match_stored
+from lipcore.models.matching import MatchedInput
+from service.context import Context
+from service.http.fields import READINGS
+
+
+def dataset_for(context: Context, model_id: str, form: dict[str, Any]) -> str:
+    """The data set that the request names, or else the model's own."""
+    return form.get("dataset") or context.models.dataset_of(model_id)
+
+
+def read_input(model: Model, stored: Graph | None, form: dict[str, Any]) -> MatchedInput:
+    """Check the input, and match it to the model. `stored` is None if the form has a graph of its own."""
+    readings = {name: form[name] for name in READINGS if name in form}
+    if stored is None:
+        if readings:
+            raise InputError(f"The request has both graph and {next(iter(readings))}. Put it inside graph.")
+        graph = read_graph(form["graph"])
+        return replace(match_sent(model, graph), list_order=graph.reordered_from)
+    if not readings:
+        return match_stored(model, stored)
+    if "x" not in readings:
+        raise InputError(f"{next(iter(readings))} describes x, but there is no x. To pick rows, use nodes.")
+    graph, order = with_readings(stored, readings)
+    if (window := model.options.window) and graph.snapshots > window and "snapshot" not in form:
+        raise InputError(
+            f"x has {graph.snapshots} snapshots, but the forecast's window is {window}. Send the latest {window}, "
+            "or say where the window ends with snapshot, such as -1."
+        )
+    if "reordered_from" in form:
+        graph = replace(graph, reordered_from=form["reordered_from"])
+    elif stored.reordered_from is not None and stored.node_ids and "node_ids" not in readings:
+        warning = (
+            f"The rows of x are taken in the data set's order of ids, {show(list(stored.node_ids[:7]))}, which is not "
+            "that of the table that was uploaded. To be sure, send node_ids."
+        )
+        graph = replace(graph, warnings=(*graph.warnings, warning))
+    matched = match_readings(model, graph, order, stored=stored)
+    return replace(matched, list_order=graph.reordered_from) if graph.reordered_from else matched

@@ -20,7 +20,7 @@ from lipcore.graph.caps import Caps
 from service.context import Shared
 from service.http.garbage_collection import full_collections_postponed
 from service.http.parsing import parse_json
-from service.http.readings import STAND_IN, cut_out_readings
+from service.http.readings import PLACEHOLDER, cut_out_readings
 from service.http.scanning import MOST_GROWTH, TooDeepError, check_json
 from service.limits.caps import caps_for
 from service.limits.memory_gate import MemoryGate, busy
@@ -81,7 +81,7 @@ class Body:
         if safe and (cut := cut_out_readings(self.content)):
             with suppress(HTTPException, InputError):
                 document = self._parse(cut[0])
-                if document.get("x") == STAND_IN:
+                if document.get("x") == PLACEHOLDER:
                     document["x"] = cut[1]
                     self.caps.check_shape("x", cut[1].shape)
                     return document

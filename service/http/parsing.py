@@ -14,6 +14,7 @@ from typing import Any
 import orjson
 
 from lipcore.errors import InputError, show
+from service.http.json_text import as_utf8, without_escapes
 
 _PIECE = 2**15
 _DEEPEST = 256
@@ -22,7 +23,7 @@ _CLOSING = bytes.maketrans(b"[{", b"]}")
 
 _BEFORE = secrets.token_hex(16)
 _AFTER = secrets.token_hex(16)
-"""The keys of the entries that stand for the text before and after a piece. No client knows them."""
+"""Placeholder keys for the text before and after a piece. They are random, so that no client can send them."""
 
 
 def parse_json(content: bytes, what: str, *, lenient: bool) -> Any:
@@ -30,8 +31,8 @@ def parse_json(content: bytes, what: str, *, lenient: bool) -> Any:
 
     `lenient` also reads NaN, Infinity, a byte order mark and UTF-16, so that a later check can name the node at fault.
     """
-    if lenient and (encoding := json.detect_encoding(content)) != "utf-8":
-        content = content.decode(encoding, "surrogatepass").encode("utf-8", "surrogatepass")
+    if lenient:
+        content = as_utf8(content)
     document = None
     unfinished: list[Any] = []
     head = b""
@@ -58,8 +59,8 @@ def _pieces(content: bytes) -> Iterator[tuple[int, int, bytes]]:
     start = 0
     brackets = b""
     while (end := content.find(b",", start + _PIECE)) >= 0:
-        if content.find(b'"', start, end) >= 0 and _unescaped(content[start:end]).count(b'"') % 2:
-            end = _comma_after_text(content, end)
+        if content.find(b'"', start, end) >= 0 and without_escapes(content[start:end]).count(b'"') % 2:
+            end = _comma_after_string(content, end)
         brackets = _still_open(brackets + _marks(content[start:end]).replace(b":", b""))
         if end == len(content) or not brackets:
             break
@@ -68,7 +69,7 @@ def _pieces(content: bytes) -> Iterator[tuple[int, int, bytes]]:
     yield start, len(content), b""
 
 
-def _comma_after_text(content: bytes, comma: int) -> int:
+def _comma_after_string(content: bytes, comma: int) -> int:
     """The first comma outside quotes, after one that is inside them. The length of `content` if there is none."""
     quotes = 1
     while quotes % 2:
@@ -76,23 +77,19 @@ def _comma_after_text(content: bytes, comma: int) -> int:
         following = content.find(b",", quote)
         if quote < 0 or following < 0:
             return len(content)
-        quotes += _unescaped(content[comma:following]).count(b'"')
+        quotes += without_escapes(content[comma:following]).count(b'"')
         comma = following
     return comma
 
 
-def _unescaped(text: bytes) -> bytes:
-    return text.replace(b"\\\\", b"").replace(b'\\"', b"") if b"\\" in text else text
-
-
 def _marks(text: bytes) -> bytes:
     """The brackets and colons outside quotes."""
-    marks = _unescaped(text).translate(None, _NOT_MARKS).replace(b'""', b"")
+    marks = without_escapes(text).translate(None, _NOT_MARKS).replace(b'""', b"")
     return b"".join(marks.split(b'"')[::2])
 
 
 def _still_open(brackets: bytes) -> bytes:
-    """Empty if they do not match, which the parser then reports."""
+    """The brackets that are not closed. Empty if they do not match, which the parser then reports."""
     for _ in range(_DEEPEST):
         if b"]" not in brackets and b"}" not in brackets:
             return brackets
@@ -101,6 +98,7 @@ def _still_open(brackets: bytes) -> bytes:
 
 
 def _tail(brackets: bytes) -> bytes:
+    """A placeholder entry, and the brackets that close the piece."""
     if not brackets:
         return b""
     entry = b",0" if brackets.endswith(b"[") else b',"%b":0' % _AFTER.encode()

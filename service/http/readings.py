@@ -17,18 +17,18 @@ _NUMBER = b"0123456789.eE+-"
 _UNBRACKETED = bytes.maketrans(b"[]", b"  ")
 _PIECE = 2**16
 
-STAND_IN = secrets.token_hex(16)
-"""No client knows it, so the field that it turns up in is the one that was cut out."""
+PLACEHOLDER = secrets.token_hex(16)
+"""It is random, so the field that has it after parsing is the one that was cut out."""
 
 
 def cut_out_readings(content: bytes) -> tuple[bytes, Floats] | None:
-    """The body with `STAND_IN` for the first field named x, and that field's numbers.
+    """The body with `PLACEHOLDER` for the first field named x, and that field's numbers.
 
     None for anything but a valid, rectangular table: the ordinary parser then says what is wrong.
     """
-    if not (found := _START.search(content)):
+    if not (match := _START.search(content)):
         return None
-    start = found.end()
+    start = match.end()
     following = content.find(b'"', start)
     end = content.rfind(b"]", start, following if following >= 0 else None) + 1
     if end <= start or (shape := _shape(table := content[start:end])) is None:
@@ -39,12 +39,12 @@ def cut_out_readings(content: bytes) -> tuple[bytes, Floats] | None:
         return None
     if len(numbers) != math.prod(shape):
         return None
-    rest = b'%b"%b"%b' % (content[:start], STAND_IN.encode(), content[end:])
+    rest = b'%b"%b"%b' % (content[:start], PLACEHOLDER.encode(), content[end:])
     return rest, numbers.reshape(shape)
 
 
 def _numbers(table: bytes) -> Iterator[Floats]:
-    """In pieces, since the parser holds the interpreter's lock and no other request moves meanwhile."""
+    """They are parsed in pieces, since orjson holds the GIL and other requests would stall."""
     start = 0
     while start < len(table):
         comma = table.find(b",", start + _PIECE)
@@ -55,7 +55,7 @@ def _numbers(table: bytes) -> Iterator[Floats]:
 
 
 def _shape(table: bytes) -> list[int] | None:
-    """The one that the brackets and commas spell, if every number lies inside the innermost brackets."""
+    """The shape that the brackets and commas describe. None if it is ragged, or a number is outside a row."""
     if any(space in table for space in _SPACE):
         table = table.translate(None, _SPACE)
     marks = table.translate(None, _NUMBER)

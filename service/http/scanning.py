@@ -1,25 +1,28 @@
-"""How deep JSON nests, and how much memory it takes once parsed, found without parsing it."""
+"""Limits on how deep JSON nests and on how much memory it takes once parsed, checked before it is parsed.
 
-import json
+A parser cannot enforce these: `[[],[],...]` grows about 30-fold as Python objects, and the memory is gone by the time
+that the parser returns. So this module counts brackets, quotes, commas and colons in the raw bytes.
+"""
 
 import numpy as np
 
 from lipcore.errors import InputError, TooLargeError
 from lipcore.graph.caps import Cap
+from service.http.json_text import as_utf8, without_escapes
 
-_OTHERS = bytes(set(range(256)) - set(b'[]{}"'))
+_NOT_MARKS = bytes(set(range(256)) - set(b'[]{}"'))
 _STEPS = np.zeros(256, np.int8)
 _STEPS[list(b"[{")] = 1
 _STEPS[list(b"]}")] = -1
 _PIECE = 2**20
 
-_PRICES = {b"[": 96, b"{": 256, b'"': 32}
+_MARK_BYTES = {b"[": 96, b"{": 256, b'"': 32}
 _VALUE_BYTES = 56
 _FIELD_BYTES = 96
-"""What CPython and the parser hold for each, in bytes. A text has two quotes."""
+"""The bytes that CPython and the parser allocate for each of these. A string has two quotes."""
 
-MOST_GROWTH = 2 + max(_PRICES.values())
-"""The most that one byte is charged."""
+MOST_GROWTH = 2 + max(_MARK_BYTES.values())
+"""The most memory that the estimate charges for one byte of JSON."""
 
 _GROWTH = 45
 _ALWAYS_PARSED = 2**28
@@ -31,18 +34,16 @@ class TooDeepError(InputError):
 
 
 def check_json(content: bytes, what: str, *, deepest: int, memory: Cap) -> None:
-    if not (encoding := json.detect_encoding(content)).startswith("utf-8"):
-        content = content.decode(encoding, "replace").encode()
-    if b"\\" in content:
-        content = content.replace(b"\\\\", b"").replace(b'\\"', b"")
-    marks = content.translate(None, _OTHERS)
+    """Refuse JSON that nests more than `deepest` levels, or whose Python objects would take more than `memory`."""
+    content = without_escapes(as_utf8(content, "replace"))
+    marks = content.translate(None, _NOT_MARKS)
     if len(marks) > deepest and (depth := _depth(marks, deepest)) > deepest:
         raise TooDeepError(
             f"{what} is nested {depth:,} deep or more, past the limit of {deepest}. Remove the extra brackets, or "
             "raise LIPSERVE_MAX_JSON_DEPTH."
         )
-    size = 2 * len(content) + sum(price * marks.count(mark) for mark, price in _PRICES.items())
-    # Counting takes a pass, which a body that cannot reach the limit is spared.
+    size = 2 * len(content) + sum(cost * marks.count(mark) for mark, cost in _MARK_BYTES.items())
+    # Counting commas and colons takes another pass, which is skipped if the body cannot reach the limit.
     if size + _FIELD_BYTES * len(content) > min(memory.most, _ALWAYS_PARSED):
         size += _VALUE_BYTES * content.count(b",") + _FIELD_BYTES * content.count(b":")
         memory.check(size, f"{what} takes about {{}} bytes once parsed", "Send the graph as an npz")
@@ -54,8 +55,9 @@ def check_json(content: bytes, what: str, *, deepest: int, memory: Cap) -> None:
 
 
 def _depth(marks: bytes, enough: int) -> int:
-    """Of the brackets outside quotes."""
-    depth = deepest = 0
+    """The deepest nesting of the brackets outside strings. It stops counting once that is past `enough`."""
+    depth = 0
+    deepest = 0
     quoted = False
     for start in range(0, len(marks), _PIECE):
         piece = np.frombuffer(marks[start : start + _PIECE], np.uint8)

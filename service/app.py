@@ -9,10 +9,10 @@ import anyio
 from fastapi import Depends, FastAPI, Request
 from fastapi_offline import FastAPIOffline
 
-from service.context import Context, admitted
-from service.http.access import Gate
+from service.context import Context, authorized_context
+from service.http.access import AccessControl
 from service.http.fields import check_query
-from service.http.middleware import Observed
+from service.http.middleware import RequestLogging
 from service.http.openapi import complete
 from service.http.problems import answer_with_problems
 from service.routes import (
@@ -30,7 +30,7 @@ from service.routes import (
     views,
 )
 from worker.config.settings import Settings, read_settings
-from worker.jobs.maintenance import Upkeep, every_second
+from worker.jobs.maintenance import Maintenance, every_second
 
 _QUICK_THREADS = 256
 """Enough that requests which wait for a silent Redis leave threads for those that do not need it."""
@@ -46,10 +46,10 @@ def create_app(settings: Settings | None = None) -> FastAPI:
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
         context = app.state.context = Context(settings or read_settings())
-        app.state.gate = Gate(context.settings, context.folder)
+        app.state.access = AccessControl(context.settings, context.folder)
         anyio.to_thread.current_default_thread_limiter().total_tokens = _QUICK_THREADS
         stop = threading.Event()
-        every_second(Upkeep(context.settings, context.folder, context.jobs, context.broker).steps(), stop)
+        every_second(Maintenance(context.settings, context.folder, context.jobs, context.broker).steps(), stop)
         # It has its own thread, so that it does not wait for a silent Redis.
         every_second([context.loaded.forget_deleted], stop)
         try:
@@ -69,11 +69,11 @@ def create_app(settings: Settings | None = None) -> FastAPI:
     )
     for module in (datasets, views, train, attack, jobs, predict, certificates, models, imports, kserve, health):
         # The route for predictions makes these two checks itself, in a fraction of the time.
-        checks = [] if module is predict else [Depends(admitted), Depends(_refuse_unknown_query)]
+        checks = [] if module is predict else [Depends(authorized_context), Depends(_refuse_unknown_query)]
         app.include_router(module.router, dependencies=checks)
     app.include_router(console.router)
     answer_with_problems(app)
-    app.add_middleware(Observed)
+    app.add_middleware(RequestLogging)
     complete(app.openapi())
     app.openapi()["components"]["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
     app.openapi()["security"] = [{"key": []}, {}]

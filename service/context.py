@@ -117,11 +117,11 @@ class Context:
         return await anyio.to_thread.run_sync(work, limiter=self._storing)
 
 
-async def admitted(request: Request) -> Context:
+async def authorized_context(request: Request) -> Context:
     """The only way to a Context, so no route can leave out the gate."""
     state = request.app.state
     context: Context = state.context
-    return await context.of_team(state.gate.admit(request))
+    return await context.of_team(state.access.authorize(request))
 
 
-Shared = Annotated[Context, Depends(admitted)]
+TeamContext = Annotated[Context, Depends(authorized_context)]

@@ -10,7 +10,7 @@ from fastapi import Depends, Header, Response
 
 from lipcore import InputError
 from lipcore.errors import show
-from service.context import Context, Shared
+from service.context import Context, TeamContext
 from service.http.bodies import Body
 from service.http.fields import Form, read_form
 from worker import logs
@@ -66,7 +66,7 @@ class Submission:
 
     def _replayed_job(self, fingerprint: str | None) -> Document | None:
         jobs = self.context.jobs
-        if self.key is None or (job := self.context.tickets.made_with(self.key)) is None:
+        if self.key is None or (job := self.context.tickets.find_by_idempotency_key(self.key)) is None:
             return None
         if jobs.ticket(job)["fingerprint"] != fingerprint:
             raise InputError(
@@ -95,10 +95,10 @@ def _check_queue_length(context: Context, waiting: int) -> None:
         )
 
 
-def _submission(context: Shared, response: Response, key: _Key = None) -> Submission:
+def _submission(context: TeamContext, response: Response, key: _Key = None) -> Submission:
     """Calls Redis before the body is read, so that a client does not upload a graph only to get a 503."""
     context.jobs.waiting()
     return Submission(context, key, response)
 
 
-Submitting = Annotated[Submission, Depends(_submission)]
+SubmissionDependency = Annotated[Submission, Depends(_submission)]

@@ -23,7 +23,7 @@ from worker.config.settings import Settings, read_settings
 from worker.devices import find_device
 from worker.errors import StartError
 from worker.jobs.broker import TASK, Broker
-from worker.jobs.maintenance import Upkeep, every_second
+from worker.jobs.maintenance import Maintenance, every_second
 from worker.jobs.store import JobStore
 from worker.jobs.supervisor import Supervisor
 from worker.logs import log_as_json
@@ -50,7 +50,7 @@ def run_worker(settings: Settings) -> None:
     stopping = multiprocessing.RawValue(ctypes.c_bool, False)
     told = threading.Event()
     supervisor = Supervisor(settings, folder, jobs, stopping=lambda: bool(stopping.value) or told.is_set())
-    stop_upkeep = threading.Event()
+    stop_maintenance = threading.Event()
 
     def run(job: str) -> None:
         # Some service managers send SIGTERM to every process. This one must live to hand the job back.
@@ -72,12 +72,12 @@ def run_worker(settings: Settings) -> None:
         supervisor.close()
 
     def on_ready(**_: Any) -> None:
-        upkeep = Upkeep(settings, folder, jobs, broker)
-        every_second([lambda: jobs.mark_alive(name, device), *upkeep.steps()], stop_upkeep)
+        maintenance = Maintenance(settings, folder, jobs, broker)
+        every_second([lambda: jobs.mark_alive(name, device), *maintenance.steps()], stop_maintenance)
 
     def on_stop(**_: Any) -> None:
         stopping.value = True
-        stop_upkeep.set()
+        stop_maintenance.set()
 
     broker.celery.task(name=TASK, shared=False)(run)
     signals.setup_logging.connect(on_logging)

@@ -29,7 +29,7 @@ _BURST_SECONDS = 10
 _CHALLENGE = {"WWW-Authenticate": "Bearer"}
 
 
-class Gate:
+class AccessControl:
     """It runs on the event loop alone, so it needs no lock."""
 
     def __init__(self, settings: Settings, folder: DataFolder) -> None:
@@ -39,7 +39,7 @@ class Gate:
         self._rate = settings.max_requests_per_second
         self._busy_until: dict[str, float] = {}
 
-    def admit(self, request: Request) -> str:
+    def authorize(self, request: Request) -> str:
         """The caller's team."""
         route = request.scope["route"].name
         if route in OPEN_ROUTES:
@@ -49,7 +49,7 @@ class Gate:
         else:
             refuse_other_sites(request, self._hosts)
             team = DEFAULT_TEAM
-        self._spend(team)
+        self._check_rate(team)
         return team
 
     def _team_of(self, request: Request, scopes: tuple[str, ...]) -> str:
@@ -69,7 +69,7 @@ class Gate:
             )
         return str(key["team"])
 
-    def _spend(self, team: str) -> None:
+    def _check_rate(self, team: str) -> None:
         """Each request books 1/rate seconds, and a team may book `_BURST_SECONDS` ahead."""
         now = time.monotonic()
         ahead = max(self._busy_until.get(team, now) - now, 0) + 1 / self._rate

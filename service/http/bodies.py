@@ -17,11 +17,11 @@ from lipcore.errors import InputError, show
 from lipcore.formats.npz import read_arrays
 from lipcore.graph.arrays import MOST_AXES, Array
 from lipcore.graph.caps import Caps
-from service.context import Shared
+from service.context import TeamContext
 from service.http.garbage_collection import full_collections_postponed
 from service.http.parsing import parse_json
 from service.http.readings import PLACEHOLDER, cut_out_readings
-from service.http.scanning import MOST_GROWTH, TooDeepError, check_json
+from service.http.scanning import MAX_GROWTH, TooDeepError, check_json
 from service.limits.caps import caps_for
 from service.limits.memory_gate import MemoryGate, busy
 from worker.config.limits import Limits
@@ -33,12 +33,12 @@ FORM = "multipart/form-data"
 _JOINED_BODY = 2**25
 _JOINED_PIECES = 1024
 _SMALL_BODY = 2**20
-_ARRIVING = MemoryGate(small=_SMALL_BODY)
-_READING = MemoryGate(small=2**26)
+_RECEIVING_MEMORY = MemoryGate(small=_SMALL_BODY)
+_PARSING_MEMORY = MemoryGate(small=2**26)
 """For the bytes of bodies, and for what those become."""
 
 _STALL_SECONDS = 120.0
-_SLOWEST = 4096
+_MIN_BYTES_PER_SECOND = 4096
 
 _GROWTH = 20
 """About how many times its size a body takes while it is read."""
@@ -77,7 +77,7 @@ class Body:
     def json_with_readings(self) -> dict[str, Any]:
         """The same as `json`, but a plain `x` comes as an array. A body that may be near a limit goes the long way."""
         limits = self.limits
-        safe = MOST_GROWTH * len(self.content) <= limits.max_document_bytes and limits.max_json_depth > MOST_AXES
+        safe = MAX_GROWTH * len(self.content) <= limits.max_document_bytes and limits.max_json_depth > MOST_AXES
         if safe and (cut := cut_out_readings(self.content)):
             with suppress(HTTPException, InputError):
                 document = self._parse(cut[0])
@@ -128,17 +128,17 @@ def _media_type(request: Request) -> str:
     return request.headers.get("content-type", "").partition(";")[0].strip().lower()
 
 
-async def _read_document(request: Request, context: Shared) -> AsyncIterator[Body]:
+async def _read_document(request: Request, context: TeamContext) -> AsyncIterator[Body]:
     async with read_body(request, context.settings, forms=False) as body:
         yield body
 
 
-async def _read_document_or_form(request: Request, context: Shared) -> AsyncIterator[Body]:
+async def _read_document_or_form(request: Request, context: TeamContext) -> AsyncIterator[Body]:
     async with read_body(request, context.settings, forms=True) as body:
         yield body
 
 
-class _Content:
+class _BodyBuffer:
     """A growing buffer is moved again and again until it is large, and pieces take twice the memory to join."""
 
     def __init__(self) -> None:
@@ -174,22 +174,26 @@ async def read_body(request: Request, limits: Limits, *, forms: bool) -> AsyncIt
     if (encoding := request.headers.get("content-encoding", "identity")).lower() != "identity":
         raise HTTPException(415, f"The Content-Encoding is {show(encoding)}. Send the body unpacked, or as an npz.")
     _check_size(int(request.headers.get("content-length", 0)), limits)
-    content = _Content()
-    held = 0
+    content = _BodyBuffer()
+    reserved = 0
     try:
         async for chunk in _chunks(request):
             _check_size(content.size + len(chunk), limits)
             if content.size > _SMALL_BODY:
-                if not _ARRIVING.take(len(chunk), max(limits.max_document_bytes / 2, limits.max_body_bytes)):
+                if not _RECEIVING_MEMORY.try_acquire(
+                    len(chunk), max(limits.max_document_bytes / 2, limits.max_body_bytes)
+                ):
                     raise busy()
-                held += len(chunk)
+                reserved += len(chunk)
             content.add(chunk)
         body = Body(content.take(), media_type, limits.max_body_bytes, limits)
-        async with _READING.turn(min(_weight(body), limits.max_document_bytes), 1.5 * limits.max_document_bytes):
+        async with _PARSING_MEMORY.reserve(
+            min(_parsing_bytes(body), limits.max_document_bytes), 1.5 * limits.max_document_bytes
+        ):
             with full_collections_postponed() if content.size > _SMALL_BODY else nullcontext():
                 yield body
     finally:
-        _ARRIVING.give_back(held)
+        _RECEIVING_MEMORY.release(reserved)
 
 
 async def _chunks(request: Request) -> AsyncIterator[bytes]:
@@ -204,18 +208,19 @@ async def _chunks(request: Request) -> AsyncIterator[bytes]:
         except TimeoutError:
             raise HTTPException(
                 408,
-                f"The body stalled for {_STALL_SECONDS:g} s, or came at under {_SLOWEST:,} bytes/s. Send it again.",
+                f"The body stalled for {_STALL_SECONDS:g} s, or came at under {_MIN_BYTES_PER_SECOND:,} bytes/s. "
+                "Send it again.",
                 {"Connection": "close"},
             ) from None
         if message["type"] == "http.disconnect":
             raise ClientDisconnect
         chunk = message.get("body", b"")
         more = message.get("more_body", False)
-        credit = min(credit - (time.monotonic() - started) + len(chunk) / _SLOWEST, _STALL_SECONDS)
+        credit = min(credit - (time.monotonic() - started) + len(chunk) / _MIN_BYTES_PER_SECOND, _STALL_SECONDS)
         yield chunk
 
 
-def _weight(body: Body) -> int:
+def _parsing_bytes(body: Body) -> int:
     """How much a packed file holds is not known until it is opened, so it counts as all that it may."""
     content = body.content
     packed = (body.is_npz and content[8:10] != b"\0\0") or (body.media_type == FORM and b"PAR1" in content)

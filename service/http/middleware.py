@@ -18,7 +18,7 @@ _JOB = re.compile(r"/jobs/(j-[0-9a-f]{24})")
 log = logging.getLogger("lipserve")
 
 
-class Observed:
+class RequestLogging:
     def __init__(self, app: ASGIApp) -> None:
         self._app = app
 

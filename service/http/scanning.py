@@ -21,7 +21,7 @@ _VALUE_BYTES = 56
 _FIELD_BYTES = 96
 """The bytes that CPython and the parser allocate for each of these. A string has two quotes."""
 
-MOST_GROWTH = 2 + max(_MARK_BYTES.values())
+MAX_GROWTH = 2 + max(_MARK_BYTES.values())
 """The most memory that the estimate charges for one byte of JSON."""
 
 _GROWTH = 45

@@ -19,12 +19,12 @@ from worker.jobs.kinds.train import check_training
 
 __all__ = ["check_attack", "check_training", "importing", "predicting"]
 
-_COMPUTING = MemoryGate(small=2**28)
+_COMPUTE_MEMORY = MemoryGate(small=2**28)
 
 _SEARCH_PASSES = 100
 """About what the search for an attained slope takes."""
 
-_LIGHTER = (
+_CHEAPER_PREDICTION = (
     "Ask about fewer nodes or one snapshot, set tighten to false, leave out tolerance and explain, or use a smaller "
     "graph or model"
 )
@@ -43,12 +43,12 @@ def importing(model: Model, graph: Graph | None, limits: Limits) -> Iterator[flo
         certifier = certifier_for(model, graph)
         passes = 10 * certifier.solver_steps if certifier.iterates else _SEARCH_PASSES
         check_cost(cost := cost + costs.forward(graph).repeated(passes), what, remedy, limits)
-    with _turn(cost.memory, limits):
+    with _reserved_memory(cost.memory, limits):
         yield cost.memory
 
 
 @dataclass(frozen=True)
-class Admitted:
+class CheckedRequest:
     request: PredictionRequest
     is_quick: bool
     """Whether it takes only milliseconds and little memory, whatever its readings."""
@@ -57,27 +57,27 @@ class Admitted:
 
 
 @contextmanager
-def predicting(matched: MatchedInput, asked: Mapping[str, Any], limits: Limits) -> Iterator[Admitted]:
-    """Around a prediction. `asked` has the fields of its request, which are not checked yet.
+def predicting(matched: MatchedInput, options: Mapping[str, Any], limits: Limits) -> Iterator[CheckedRequest]:
+    """Check a prediction's cost, and reserve its memory for the block. `options` are not validated yet.
 
-    Making the request builds the graph's operator and proves the model's bound, so that step is admitted first.
+    Making the request builds the graph's operator and proves the model's bound, so that step has a check of its own.
     """
-    answer_bytes = answer_size(matched, asked)
+    answer_bytes = answer_size(matched, options)
     remedy = "Ask for fewer nodes or snapshots"
     cap(limits, "max_document_bytes").check(answer_bytes, "The answer takes about {} bytes", remedy)
-    preparation = preparation_cost(matched, asked)
-    check_cost(preparation, "This prediction", _LIGHTER, limits)
-    with _turn(preparation.memory, limits):
-        request = PredictionRequest(matched, asked)
+    preparation = preparation_cost(matched, options)
+    check_cost(preparation, "This prediction", _CHEAPER_PREDICTION, limits)
+    with _reserved_memory(preparation.memory, limits):
+        request = PredictionRequest(matched, options)
     cost = prediction_cost(request, answer_bytes)
-    check_cost(cost.peak, "This prediction", _LIGHTER, limits)
-    with _turn(cost.working_bytes + answer_bytes, limits):
-        yield Admitted(request, cost.is_quick, max(preparation.memory, cost.peak.memory + answer_bytes))
+    check_cost(cost.peak, "This prediction", _CHEAPER_PREDICTION, limits)
+    with _reserved_memory(cost.working_bytes + answer_bytes, limits):
+        yield CheckedRequest(request, cost.is_quick, max(preparation.memory, cost.peak.memory + answer_bytes))
 
 
 @contextmanager
-def _turn(memory: float, limits: Limits) -> Iterator[None]:
-    with _COMPUTING.thread_turn(int(memory), limits.max_memory_bytes):
+def _reserved_memory(memory: float, limits: Limits) -> Iterator[None]:
+    with _COMPUTE_MEMORY.reserve_in_thread(int(memory), limits.max_memory_bytes):
         try:
             yield
         except RuntimeError as error:

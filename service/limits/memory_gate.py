@@ -8,11 +8,11 @@ from contextlib import asynccontextmanager, contextmanager
 import anyio
 from fastapi import HTTPException
 
-_PAUSE = 0.02
-_PATIENCE = 120.0
+_POLL_SECONDS = 0.02
+_MAX_WAIT_SECONDS = 120.0
 """In seconds."""
 
-_WAITING_THREADS = 4
+_MAX_WAITING_THREADS = 4
 """Fewer than the threads that compute, so that some are always left for small requests."""
 
 
@@ -21,54 +21,54 @@ class MemoryGate:
 
     def __init__(self, *, small: int) -> None:
         self._small = small
-        self._held = 0
+        self._reserved = 0
         self._lock = threading.Lock()
-        self._seats = threading.Semaphore(_WAITING_THREADS)
+        self._waiting_threads = threading.Semaphore(_MAX_WAITING_THREADS)
 
-    def take(self, size: int, most: float) -> bool:
+    def try_acquire(self, size: int, limit: float) -> bool:
         with self._lock:
-            fits = not self._held or self._held + size <= most
-            self._held += size * fits
+            fits = not self._reserved or self._reserved + size <= limit
+            self._reserved += size * fits
         return fits
 
-    def give_back(self, size: int) -> None:
+    def release(self, size: int) -> None:
         with self._lock:
-            self._held -= size
+            self._reserved -= size
 
     @asynccontextmanager
-    async def turn(self, size: int, most: float) -> AsyncIterator[None]:
+    async def reserve(self, size: int, limit: float) -> AsyncIterator[None]:
         size = size * (size > self._small)
-        deadline = time.monotonic() + _PATIENCE
-        while size and not self.take(size, most):
+        deadline = time.monotonic() + _MAX_WAIT_SECONDS
+        while size and not self.try_acquire(size, limit):
             if time.monotonic() > deadline:
                 raise busy()
-            await anyio.sleep(_PAUSE)
+            await anyio.sleep(_POLL_SECONDS)
         try:
             yield
         finally:
-            self.give_back(size)
+            self.release(size)
 
     @contextmanager
-    def thread_turn(self, size: int, most: float) -> Iterator[None]:
+    def reserve_in_thread(self, size: int, limit: float) -> Iterator[None]:
         size *= size > self._small
-        if size and not self.take(size, most):
-            self._wait(size, most)
+        if size and not self.try_acquire(size, limit):
+            self._wait(size, limit)
         try:
             yield
         finally:
-            self.give_back(size)
+            self.release(size)
 
-    def _wait(self, size: int, most: float) -> None:
-        if not self._seats.acquire(blocking=False):
+    def _wait(self, size: int, limit: float) -> None:
+        if not self._waiting_threads.acquire(blocking=False):
             raise busy()
         try:
-            deadline = time.monotonic() + _PATIENCE
-            while not self.take(size, most):
+            deadline = time.monotonic() + _MAX_WAIT_SECONDS
+            while not self.try_acquire(size, limit):
                 if time.monotonic() > deadline:
                     raise busy()
-                time.sleep(_PAUSE)
+                time.sleep(_POLL_SECONDS)
         finally:
-            self._seats.release()
+            self._waiting_threads.release()
 
 
 def busy() -> HTTPException:

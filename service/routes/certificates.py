@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 from fastapi import APIRouter, Query
 
 from lipclient import answers
-from service.context import Shared
+from service.context import TeamContext
 from service.http.fields import Reference
 
 router = APIRouter(tags=["certificates"])
@@ -15,7 +15,7 @@ router = APIRouter(tags=["certificates"])
 @router.get("/certificate/{model}", response_model=answers.Certificate | answers.Envelope)
 def get_certificate(
     model: Reference,
-    context: Shared,
+    context: TeamContext,
     format: Annotated[Literal["json", "dsse"], Query(description="`dsse` gives it in a signed envelope.")] = "json",
 ) -> Any:
     """The bound, proven from the stored weights, with what it does and does not promise."""
@@ -25,6 +25,6 @@ def get_certificate(
 
 
 @router.get("/signing-keys", response_model=answers.SigningKeys)
-def get_signing_keys(context: Shared) -> Any:
+def get_signing_keys(context: TeamContext) -> Any:
     """Every public key that has signed here. `lipserve verify --key` takes this answer as it is."""
     return {"keys": context.keys.public()}

@@ -7,7 +7,7 @@ from fastapi import APIRouter, Request, Response
 from lipclient import answers
 from lipcore.graph.document import from_document
 from lipcore.graph.summary import summarise
-from service.context import Shared
+from service.context import TeamContext
 from service.http.bodies import FORM, UploadBody
 from service.http.paging import DEFAULT_LIMIT, Cursor, Limit, page_of_records
 from service.http.uploads import read_upload
@@ -17,7 +17,7 @@ router = APIRouter(tags=["data sets"])
 
 
 @router.post("/datasets", status_code=201, response_model=answers.Dataset)
-async def upload_dataset(body: UploadBody, request: Request, response: Response, context: Shared) -> Any:
+async def upload_dataset(body: UploadBody, request: Request, response: Response, context: TeamContext) -> Any:
     """Check and store a graph, sent as JSON, as an npz with the same names, or as a form with your own files."""
     upload = await read_upload(body, request.headers) if body.media_type == FORM else None
 
@@ -33,12 +33,12 @@ async def upload_dataset(body: UploadBody, request: Request, response: Response,
 
 
 @router.get("/datasets", response_model=answers.Page[answers.Dataset])
-def list_datasets(context: Shared, limit: Limit = DEFAULT_LIMIT, cursor: Cursor = None) -> Any:
+def list_datasets(context: TeamContext, limit: Limit = DEFAULT_LIMIT, cursor: Cursor = None) -> Any:
     return page_of_records("/datasets", context.datasets.records(), limit, cursor)
 
 
 @router.get("/datasets/{id}", response_model=answers.DatasetDetail)
-def get_dataset(id: str, context: Shared) -> Any:
+def get_dataset(id: str, context: TeamContext) -> Any:
     record = context.datasets.record(id)
     graph = context.graph(id)
     # A record from an earlier release has only the counts.
@@ -47,7 +47,7 @@ def get_dataset(id: str, context: Shared) -> Any:
 
 
 @router.delete("/datasets/{id}", status_code=204)
-def delete_dataset(id: str, context: Shared) -> None:
+def delete_dataset(id: str, context: TeamContext) -> None:
     """Refused while a model or an unfinished job needs it."""
     with context.folder.locked():
         context.datasets.record(id)

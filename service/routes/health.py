@@ -8,7 +8,7 @@ from fastapi.responses import PlainTextResponse
 from prometheus_client import CONTENT_TYPE_LATEST
 
 from lipclient import answers
-from service.context import Shared
+from service.context import TeamContext
 from service.http.problems import unavailable
 
 router = APIRouter(tags=["health"])
@@ -21,7 +21,7 @@ async def alive() -> Any:
 
 
 @router.get("/readyz", response_model=answers.Readiness)
-def ready(context: Shared) -> Any:
+def ready(context: TeamContext) -> Any:
     """Answers 200 if Redis and at least one worker answer, and 503 otherwise. It lists each worker's device."""
     if workers := context.jobs.worker_devices():
         # This route needs no key, so it does not tell the names of hosts.

@@ -10,7 +10,7 @@ from lipclient import answers
 from lipcore import InputError
 from lipcore.errors import unknown_name
 from lipcore.inference.inputs import unread_weights
-from service.context import Context, Shared
+from service.context import Context, TeamContext
 from service.http.bodies import FORM, Body, UploadBody
 from service.http.fields import IMPORT, read_form, read_query_value
 from service.http.uploads import parse_form, read_description, read_model
@@ -27,7 +27,7 @@ async def import_model(
     body: UploadBody,
     request: Request,
     response: Response,
-    context: Shared,
+    context: TeamContext,
     description: _Field = None,
     dataset: _Field = None,
     name: _Field = None,

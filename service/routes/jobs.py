@@ -9,7 +9,7 @@ from fastapi.sse import EventSourceResponse, ServerSentEvent
 from redis import RedisError
 
 from lipclient import answers
-from service.context import Shared
+from service.context import TeamContext
 from service.http.paging import DEFAULT_LIMIT, Limit, page
 from worker.errors import NotFoundError
 from worker.jobs.store import FINAL_STATUSES, Event
@@ -21,7 +21,7 @@ router = APIRouter(tags=["jobs"])
 
 @router.get("/jobs", response_model=answers.Page[answers.Job])
 def list_jobs(
-    context: Shared,
+    context: TeamContext,
     limit: Limit = DEFAULT_LIMIT,
     cursor: Annotated[int | None, Query(ge=1, le=2**53, description="As in a page's `next`.")] = None,
 ) -> Any:
@@ -30,25 +30,25 @@ def list_jobs(
 
 
 @router.get("/jobs/{id}", response_model=answers.Job)
-def get_job(id: str, context: Shared) -> Any:
+def get_job(id: str, context: TeamContext) -> Any:
     return context.tickets.get(id)
 
 
 @router.post("/jobs/{id}/cancel", response_model=answers.Job)
-def cancel_job(id: str, context: Shared) -> Any:
+def cancel_job(id: str, context: TeamContext) -> Any:
     """A cancelled job leaves no model. A job that has already ended otherwise is a 409."""
     return context.tickets.cancel(id)
 
 
 @router.delete("/jobs/{id}", status_code=204)
-def delete_job(id: str, context: Shared) -> None:
+def delete_job(id: str, context: TeamContext) -> None:
     """Forget a job that has ended, with its perturbations. Its model stays."""
     context.tickets.delete(id)
 
 
 def _resume_after(
     id: str,
-    context: Shared,
+    context: TeamContext,
     last_event_id: Annotated[str, Header(pattern=r"^[0-9]{1,18}-[0-9]{1,18}$")] = "0-0",
 ) -> str:
     """Runs before the stream opens, while an error can still have its own status."""
@@ -59,7 +59,7 @@ def _resume_after(
 
 @router.get("/jobs/{id}/events", response_class=EventSourceResponse)
 async def watch_job(
-    id: str, context: Shared, after: Annotated[str, Depends(_resume_after)]
+    id: str, context: TeamContext, after: Annotated[str, Depends(_resume_after)]
 ) -> AsyncIterator[ServerSentEvent]:
     """The job's history, and then its news, until it ends.
 
@@ -67,13 +67,13 @@ async def watch_job(
     The last event is a `status` event with the whole job. `Last-Event-ID` resumes a stream.
     """
 
-    def news() -> tuple[dict[str, Any], list[Event]]:
+    def poll() -> tuple[dict[str, Any], list[Event]]:
         context.tickets.get(id)
-        return context.jobs.news(id, after)
+        return context.jobs.poll(id, after)
 
     while True:
         try:
-            job, events = await anyio.to_thread.run_sync(news)
+            job, events = await anyio.to_thread.run_sync(poll)
         except RedisError:
             await anyio.sleep(1)
             continue

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 from fastapi import APIRouter, Header, Path, Request, Response
 
-from service.context import Context, Shared
+from service.context import Context, TeamContext
 from service.http.bodies import Body, RequestBody
 from service.http.fields import Reference
 from service.kserve import answers
@@ -47,7 +47,7 @@ async def v2_ready() -> Any:
 
 
 @router.get(_MODEL, response_model=answers.ModelMetadata)
-def v2_metadata(model: Reference, context: Shared) -> Any:
+def v2_metadata(model: Reference, context: TeamContext) -> Any:
     """The model's tensors, for one snapshot. Every input is optional."""
     name, version, identifier = _find(context, model)
     loaded = context.model(identifier)
@@ -62,12 +62,12 @@ def v2_metadata(model: Reference, context: Shared) -> Any:
 
 
 @router.get(_VERSION, response_model=answers.ModelMetadata)
-def v2_metadata_version(model: _Name, version: _Version, context: Shared) -> Any:
+def v2_metadata_version(model: _Name, version: _Version, context: TeamContext) -> Any:
     return v2_metadata(f"{model}:{version}", context)
 
 
 @router.get(f"{_MODEL}/ready", response_model=answers.ModelReady)
-def v2_model_ready(model: Reference, context: Shared) -> Any:
+def v2_model_ready(model: Reference, context: TeamContext) -> Any:
     """It loads the model, so one that is absent or damaged is an error."""
     name, _, identifier = _find(context, model)
     context.model(identifier)
@@ -75,19 +75,21 @@ def v2_model_ready(model: Reference, context: Shared) -> Any:
 
 
 @router.get(f"{_VERSION}/ready", response_model=answers.ModelReady)
-def v2_model_ready_version(model: _Name, version: _Version, context: Shared) -> Any:
+def v2_model_ready_version(model: _Name, version: _Version, context: TeamContext) -> Any:
     return v2_model_ready(f"{model}:{version}", context)
 
 
 @router.post(f"{_MODEL}/infer", **_INFERRED)
-async def v2_infer(model: Reference, body: RequestBody, context: Shared, json_length: _JsonLength = None) -> Response:
+async def v2_infer(
+    model: Reference, body: RequestBody, context: TeamContext, json_length: _JsonLength = None
+) -> Response:
     """`POST /predict`, with its fields as tensors and parameters."""
     return await answer_prediction(context, body, partial(_parse, context, model, body, json_length))
 
 
 @router.post(f"{_VERSION}/infer", **_INFERRED)
 async def v2_infer_version(
-    model: _Name, version: _Version, body: RequestBody, context: Shared, json_length: _JsonLength = None
+    model: _Name, version: _Version, body: RequestBody, context: TeamContext, json_length: _JsonLength = None
 ) -> Response:
     return await v2_infer(f"{model}:{version}", body, context, json_length)
 

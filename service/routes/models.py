@@ -10,7 +10,7 @@ from fastapi.responses import StreamingResponse
 
 from lipclient import answers
 from lipcore import split_of
-from service.context import Shared
+from service.context import TeamContext
 from service.http.fields import Reference
 from service.http.paging import DEFAULT_LIMIT, Cursor, Limit, page_of_records
 
@@ -20,17 +20,17 @@ router = APIRouter(tags=["models"])
 
 
 @router.get("/models", response_model=answers.Page[answers.Model])
-def list_models(context: Shared, limit: Limit = DEFAULT_LIMIT, cursor: Cursor = None) -> Any:
+def list_models(context: TeamContext, limit: Limit = DEFAULT_LIMIT, cursor: Cursor = None) -> Any:
     return page_of_records("/models", context.models.describe_all(), limit, cursor)
 
 
 @router.get("/models/{model}", response_model=answers.Model)
-def get_model(model: Reference, context: Shared) -> Any:
+def get_model(model: Reference, context: TeamContext) -> Any:
     return context.models.describe(model)
 
 
 @router.get("/models/{model}/weights", response_class=Response, responses={200: {"content": {_BINARY: {}}}})
-def get_weights(model: Reference, context: Shared) -> Response:
+def get_weights(model: Reference, context: TeamContext) -> Response:
     """The safetensors file, which `lipcore.load` reads."""
     identifier = context.models.resolve(model)
     file = context.models.open(identifier)
@@ -47,7 +47,7 @@ def get_weights(model: Reference, context: Shared) -> Response:
 
 
 @router.get("/models/{model}/split", response_model=answers.Split)
-def get_split(model: Reference, context: Shared) -> Any:
+def get_split(model: Reference, context: TeamContext) -> Any:
     """The nodes or snapshots behind each of the model's metrics."""
     identifier = context.models.resolve(model)
     parts = split_of(context.model(identifier), context.graph(context.models.dataset_of(identifier)))
@@ -55,13 +55,13 @@ def get_split(model: Reference, context: Shared) -> Any:
 
 
 @router.post("/models/{model}/promote", response_model=answers.Model)
-def promote_model(model: Reference, context: Shared) -> Any:
+def promote_model(model: Reference, context: TeamContext) -> Any:
     """Make this version the one that its name means."""
     return context.models.promote(model)
 
 
 @router.delete("/models/{model}", status_code=204)
-def delete_model(model: Reference, context: Shared) -> None:
+def delete_model(model: Reference, context: TeamContext) -> None:
     """Delete one version, or by id all of a model's versions. A name's current version goes last."""
     context.models.delete(model, users=partial(context.tickets.needing, "model"))
     context.loaded.forget_deleted()

@@ -10,7 +10,7 @@ from fastapi import APIRouter, Request, Response
 from lipclient import answers
 from lipcore import InputError
 from lipcore.errors import show
-from service.context import admitted
+from service.context import authorized_context
 from service.http.bodies import FORM, NPZ, Body, read_body
 from service.http.fields import (
     NEW_FILES,
@@ -60,7 +60,7 @@ async def predict(request: Request) -> Response:
     The input is `graph`, `dataset`, `x` (on `dataset`, or on the model's training graph), or nothing (the
     training data). A form holds new readings as a file, or a whole graph. `Accept: application/x-npz` gets arrays back.
     """
-    context = await admitted(request)
+    context = await authorized_context(request)
     query = _read_query(request)
     encode = _as_npz if NPZ in request.headers.get("accept", "") else _as_json
     async with read_body(request, context.settings, forms=True) as body:

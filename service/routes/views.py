@@ -9,15 +9,15 @@ from fastapi import APIRouter, Query, Response
 from lipclient import answers
 from lipcore import InputError
 from lipcore.graph.graph import UNLABELLED, Graph
-from service.context import Shared
+from service.context import TeamContext
 
-_MOST_VALUES = 10**6
+_MAX_VALUES = 10**6
 
 router = APIRouter(tags=["data sets"])
 
 
 @router.get("/datasets/{id}/drawing", response_model=answers.Drawing)
-async def get_drawing(id: str, context: Shared) -> Response:
+async def get_drawing(id: str, context: TeamContext) -> Response:
     """Where to draw each node: by its coordinates, or else by a layout. A very large graph is thinned."""
     content = await context.compute(lambda: orjson.dumps(context.drawing(id), option=orjson.OPT_SERIALIZE_NUMPY))
     return Response(content, media_type="application/json")
@@ -26,7 +26,7 @@ async def get_drawing(id: str, context: Shared) -> Response:
 @router.get("/datasets/{id}/readings", response_model=answers.Readings)
 def get_readings(
     id: str,
-    context: Shared,
+    context: TeamContext,
     node: Annotated[int, Query(ge=0, description="The node's position.")] = 0,
     snapshot: Annotated[int, Query(description="The position of the last snapshot; -1 is the latest.")] = -1,
     count: Annotated[int, Query(ge=1, le=10_000, description="The most snapshots.")] = 48,
@@ -41,7 +41,7 @@ def get_readings(
         )
     stop = snapshot % graph.snapshots + 1
     width = graph.features + (graph.labels.outputs if graph.labels and not graph.labels.classes else 0)
-    steps = slice(max(stop - min(count, max(_MOST_VALUES // width, 1)), 0), stop)
+    steps = slice(max(stop - min(count, max(_MAX_VALUES // width, 1)), 0), stop)
     shape = (graph.snapshots, graph.nodes, graph.features)
     x = graph.x.reshape(shape)[steps, node].astype(object)
     if graph.missing is not None:

@@ -67,7 +67,7 @@ def test_without_redis_it_predicts_and_refuses_jobs(alone, redis):
 
 
 def test_a_retry_finds_its_job_whichever_of_redis_and_the_ticket_was_lost(alone, monkeypatch):
-    monkeypatch.setattr("worker.jobs.maintenance.Upkeep.steps", lambda _: [])
+    monkeypatch.setattr("worker.jobs.maintenance.Maintenance.steps", lambda _: [])
     client = alone()
     context = client.app.state.context
     job = client.post("/train", json=TRAIN, headers=ONCE).json()

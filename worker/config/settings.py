@@ -16,7 +16,7 @@ KEPT_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(2**25), "MALLOC_TRIM_THRESHOLD_": s
 """Without these, glibc hands each freed tensor back to the kernel and faults it in again next epoch."""
 
 _PREFIX = "LIPSERVE_"
-_MOST_THREADS = 8
+_MAX_THREADS = 8
 _DEVICE = r"(auto|cpu|cuda(:(0|[1-9]\d?))?)"
 
 
@@ -108,7 +108,7 @@ class Settings(Limits):
     def compute_threads(self) -> int:
         """One core is left free, because PyTorch's threads stall badly when one of them has to wait."""
         cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-        return self.threads or min(max((cores - 1) // len(self.worker_devices), 1), _MOST_THREADS)
+        return self.threads or min(max((cores - 1) // len(self.worker_devices), 1), _MAX_THREADS)
 
     def require_redis(self) -> str:
         if self.redis_url is None:

@@ -45,7 +45,7 @@ class Broker:
         )
 
     def send(self, job: str, priority: int = _NEW) -> None:
-        """A failure is only logged: the job is in the store, so upkeep sends it later."""
+        """A failure is only logged: the job is in the store, so maintenance sends it later."""
         options = {"socket_timeout": REDIS_TIMEOUT} | self.celery.conf.broker_transport_options
         try:
             with self.celery.connection_for_write(transport_options=options) as connection:
@@ -56,9 +56,9 @@ class Broker:
 
     def resend(self) -> None:
         """Send each queued job that the broker does not hold. Safe to run anywhere."""
-        if due := self._jobs.due_for_sending(_QUIET_SECONDS):
+        if due := self._jobs.due_for_resend(_QUIET_SECONDS):
             messages = [text for name in self._lists for text in self._jobs.redis.lrange(name, 0, -1)]
             waiting = {json.loads(text)["headers"]["id"] for text in messages}
             for job in due:
-                if job not in waiting and self._jobs.take_sending(job, _QUIET_SECONDS):
+                if job not in waiting and self._jobs.reserve_resend(job, _QUIET_SECONDS):
                     self.send(job, _AGAIN)

@@ -13,7 +13,7 @@ from redis import RedisError
 from worker.config.settings import Settings
 from worker.errors import NotFoundError
 from worker.jobs.broker import Broker
-from worker.jobs.locks import release_abandoned
+from worker.jobs.lease import release_abandoned
 from worker.jobs.store import JobStore
 from worker.jobs.tickets import Tickets
 from worker.storage.folder import DataFolder
@@ -23,7 +23,7 @@ _DAY = 86400.0
 log = logging.getLogger("lipserve")
 
 
-class Upkeep:
+class Maintenance:
     def __init__(self, settings: Settings, folder: DataFolder, jobs: JobStore, broker: Broker) -> None:
         self._settings = settings
         self._folder = folder
@@ -32,21 +32,23 @@ class Upkeep:
         self._last_outage = -math.inf
 
     def steps(self) -> list[Callable[[], None]]:
-        return [self.settle_tickets, self.requeue, self._broker.resend, self.expire, self.sweep_drafts]
+        return [self.reconcile_tickets, self.requeue, self._broker.resend, self.expire, self.sweep_drafts]
 
     def _tickets(self, team: str) -> Tickets:
         return Tickets(self._folder.team(team), self._jobs.of_team(team))
 
-    def settle_tickets(self) -> None:
+    def reconcile_tickets(self) -> None:
         for team in self._folder.teams():
-            self._tickets(team).settle()
+            self._tickets(team).reconcile()
 
     def requeue(self) -> None:
         """No worker could renew while Redis was out of reach, so after that each gets a whole lease."""
         try:
             abandoned = release_abandoned(self._folder, self._jobs)
             self._jobs.redis.ping()
-            expired = self._jobs.requeue_expired() if time.monotonic() - self._last_outage > self._jobs.lease else []
+            expired = (
+                self._jobs.requeue_expired() if time.monotonic() - self._last_outage > self._jobs.lease_seconds else []
+            )
         except RedisError:
             self._last_outage = time.monotonic()
             raise
@@ -81,11 +83,11 @@ def every_second(steps: list[Callable[[], None]], stop: threading.Event) -> thre
                     step()
                 except Exception as error:
                     if not (failing or failed):
-                        log.warning("Job upkeep failed: %s", error, exc_info=not isinstance(error, RedisError))
+                        log.warning("Job maintenance failed: %s", error, exc_info=not isinstance(error, RedisError))
                     failed = True
             failing = failed
             stop.wait(1)
 
-    thread = threading.Thread(target=loop, name="upkeep", daemon=True)
+    thread = threading.Thread(target=loop, name="maintenance", daemon=True)
     thread.start()
     return thread

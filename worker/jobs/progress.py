@@ -8,17 +8,18 @@ from dataclasses import asdict
 from redis import RedisError
 
 from lipcore import AttackProgress, Progress
-from worker.jobs.store import Claim, JobStore
+from worker.jobs.lease import Lease
+from worker.jobs.store import JobStore
 
 _REPORT_SECONDS = 0.2
 
 
-class Reporter:
+class ProgressReporter:
     """Passes on a few reports a second, the first of each stage, and the last. Work goes on while Redis is away."""
 
-    def __init__(self, jobs: JobStore, claim: Claim, device: str) -> None:
+    def __init__(self, jobs: JobStore, lease: Lease, device: str) -> None:
         self._jobs = jobs
-        self._claim = claim
+        self._claim = lease
         self._device = device
         self._due = 0.0
         self._stage = ""

@@ -19,9 +19,10 @@ from worker.config.settings import Settings, read_settings
 from worker.errors import ServiceError
 from worker.jobs.kinds import JOB_KINDS
 from worker.jobs.kinds.base import Attempt
-from worker.jobs.progress import Reporter
-from worker.jobs.store import Claim, JobStore, patiently
-from worker.storage.checkpoints import CheckpointFile, HandBack
+from worker.jobs.lease import Lease
+from worker.jobs.progress import ProgressReporter
+from worker.jobs.store import JobStore, wait_for_redis
+from worker.storage.checkpoints import CheckpointFile, JobInterrupted
 from worker.storage.folder import DataFolder
 
 _GPU_FULL = ("CUDA error: out of memory", "_STATUS_ALLOC_FAILED")
@@ -31,33 +32,33 @@ log = logging.getLogger("lipserve")
 
 
 def run_job(
-    settings: Settings, folder: DataFolder, jobs: JobStore, claim: Claim, stopping: threading.Event | None = None
+    settings: Settings, folder: DataFolder, jobs: JobStore, lease: Lease, stopping: threading.Event | None = None
 ) -> None:
-    """End the job with a result or a stated failure, unless the claim is lost first.
+    """End the job with a result or a stated failure, unless the lease is lost first.
 
-    Once `stopping` is set, the job saves its state and raises HandBack.
+    Once `stopping` is set, the job saves its state and raises JobInterrupted.
     """
-    logs.job_id.set(claim.job)
+    logs.job_id.set(lease.job)
     try:
-        origin = patiently(lambda: jobs.origin(claim.job))
+        origin = wait_for_redis(lambda: jobs.origin(lease.job))
         logs.request_id.set(origin.request_id)
-        job = patiently(lambda: jobs.of_team(origin.team).get(claim.job))
+        job = wait_for_redis(lambda: jobs.of_team(origin.team).get(lease.job))
         team_folder = folder.team(origin.team)
-        log.info("Attempt %d starts.", claim.attempt, extra={"fields": {"kind": job["kind"], "team": origin.team}})
+        log.info("Attempt %d starts.", lease.attempt, extra={"fields": {"kind": job["kind"], "team": origin.team}})
         checkpoints = CheckpointFile(
-            team_folder, claim.job, seconds=settings.checkpoint_seconds, stopping=stopping or threading.Event()
+            team_folder, lease.job, seconds=settings.checkpoint_seconds, stopping=stopping or threading.Event()
         )
         device = str(choose_device(settings.device))
-        attempt = Attempt(claim, team_folder, device, jobs, Reporter(jobs, claim, device), checkpoints)
+        attempt = Attempt(lease, team_folder, device, jobs, ProgressReporter(jobs, lease, device), checkpoints)
         result = JOB_KINDS[job["kind"]].run(job["request"], attempt)
     except Exception as error:
         reason = _explain(error)
         log.info("The job failed: %s", reason)
-        patiently(lambda: jobs.fail(claim, reason))
+        wait_for_redis(lambda: jobs.fail(lease, reason))
     else:
         if result is not None:
             log.info("The job succeeded.")
-            patiently(lambda: jobs.succeed(claim, result))
+            wait_for_redis(lambda: jobs.succeed(lease, result))
 
 
 def _explain(error: Exception) -> str:
@@ -78,7 +79,7 @@ def _explain(error: Exception) -> str:
 
 
 def main(line: str) -> int:
-    """Run the job of the claim in `line`, and give the exit code."""
+    """Run the job of the lease in `line`, and give the exit code."""
     stopping = threading.Event()
     signal.signal(signal.SIGTERM, lambda *_: stopping.set())
     with suppress(OSError):  # When memory runs out, the kernel should end this process before Redis or the API.
@@ -91,7 +92,7 @@ def main(line: str) -> int:
     folder = DataFolder(settings.data_dir)
     torch.set_num_threads(settings.compute_threads)
     try:
-        run_job(settings, folder, JobStore(settings, folder), Claim(**json.loads(line)), stopping)
-    except HandBack:
+        run_job(settings, folder, JobStore(settings, folder), Lease(**json.loads(line)), stopping)
+    except JobInterrupted:
         return os.EX_TEMPFAIL
     return os.EX_OK

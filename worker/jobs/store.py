@@ -22,19 +22,20 @@ from redis.retry import Retry
 from worker.config.settings import Settings
 from worker.devices import WorkerDevice
 from worker.errors import ConflictError, NotFoundError, check_format
+from worker.jobs.lease import LOCK_FOLDER, Lease
 from worker.storage.folder import DEFAULT_TEAM, DataFolder, timestamp
 
 FORMAT_VERSION = 2
 """A job of the default team says that it is version 1."""
 
-MOST_CRASHES = 3
+MAX_CRASHES = 3
 FINAL_STATUSES = frozenset({"succeeded", "failed", "cancelled"})
 REDIS_TIMEOUT = 2.0
 
 _SCRIPT = files("worker.jobs").joinpath("store.lua").read_text()
 _TICKET_FIELDS = ("kind", "request", "created", "request_id", "idempotency", "fingerprint")
-_HASTY_TIMEOUT = 1.25
-_WORKER_SILENCE = 5.0
+_SHORT_TIMEOUT = 1.25
+_HEARTBEAT_TIMEOUT = 5.0
 """Seconds after its last sign of life at which a worker no longer counts."""
 
 _DEVICE_FORMAT_VERSION = 1
@@ -43,12 +44,12 @@ _DEVICE_KEPT_SECONDS = 60
 Event = tuple[str, str, dict[str, Any]]
 """A position in the job's stream, `status` or `progress`, and the data."""
 
-_Answer = TypeVar("_Answer")
+_Result = TypeVar("_Result")
 
 log = logging.getLogger("lipserve")
 
 
-def patiently(call: Callable[[], _Answer]) -> _Answer:
+def wait_for_redis(call: Callable[[], _Result]) -> _Result:
     """Wait for Redis for as long as it takes, rather than throw a finished model away."""
     while True:
         try:
@@ -56,12 +57,6 @@ def patiently(call: Callable[[], _Answer]) -> _Answer:
         except RedisError as error:
             log.warning("Waiting for Redis: %s", error)
             time.sleep(1)
-
-
-@dataclass(frozen=True)
-class Claim:
-    job: str
-    attempt: int
 
 
 @dataclass(frozen=True)
@@ -83,12 +78,12 @@ class JobStore:
 
     def __init__(self, settings: Settings, folder: DataFolder) -> None:
         self.url = settings.require_redis()
-        self.lease = settings.lease_seconds
+        self.lease_seconds = settings.lease_seconds
         self.prefix = f"lipserve:{folder.id}:"
         self.team = DEFAULT_TEAM
-        self._holds = folder.root / "holds"
+        self._lock_files = folder.root / LOCK_FOLDER
         self.redis = _connect(self.url, REDIS_TIMEOUT)
-        self._hasty = _connect(self.url, _HASTY_TIMEOUT)
+        self._short_timeout_redis = _connect(self.url, _SHORT_TIMEOUT)
         self._script = self.redis.register_script(_SCRIPT)
 
     def of_team(self, team: str) -> "JobStore":
@@ -96,10 +91,10 @@ class JobStore:
         other.team = team
         return other
 
-    def _teams(self, name: str) -> str:
+    def _team_key(self, name: str) -> str:
         return self.prefix + name + ("" if self.team == DEFAULT_TEAM else f":{self.team}")
 
-    def _do(self, action: str, job: str, *arguments: str | float) -> int:
+    def _transition(self, action: str, job: str, *arguments: str | float) -> int:
         return int(self._script(args=[action, self.prefix, job, *arguments]))
 
     # For the API
@@ -119,16 +114,16 @@ class JobStore:
         if self.team != DEFAULT_TEAM:
             own = {"format_version": str(FORMAT_VERSION), "team": self.team}
         # A worker from before the loss may still be there. Its attempt number must not be given out again.
-        own["attempts"] = str(max((int(hold.suffix[1:]) for hold in self._holds.glob(f"{job}.[0-9]*")), default=0))
+        own["attempts"] = str(max((int(path.suffix[1:]) for path in self._lock_files.glob(f"{job}.[0-9]*")), default=0))
         pairs = [(name, value) for name, value in (ticket | own).items() if value is not None]
-        self._do("create", job, *(word for pair in pairs for word in pair))
+        self._transition("create", job, *(word for pair in pairs for word in pair))
 
     def waiting(self) -> int:
         """How many jobs are queued. It gives up on a silent Redis sooner than the other methods."""
-        return int(self._hasty.scard(self._teams("waiting")))
+        return int(self._short_timeout_redis.scard(self._team_key("waiting")))
 
-    def made_with(self, idempotency: str) -> str | None:
-        job: str | None = self.redis.hget(self._teams("idempotency"), idempotency)
+    def find_by_idempotency_key(self, idempotency: str) -> str | None:
+        job: str | None = self.redis.hget(self._team_key("idempotency"), idempotency)
         return job
 
     def get(self, job: str) -> dict[str, Any]:
@@ -151,7 +146,7 @@ class JobStore:
         entries = self.redis.xrange(f"{self.prefix}events:{job}", f"({after}")
         return [(position, entry["kind"], json.loads(entry["data"])) for position, entry in entries]
 
-    def news(self, job: str, after: str) -> tuple[dict[str, Any], list[Event]]:
+    def poll(self, job: str, after: str) -> tuple[dict[str, Any], list[Event]]:
         """The job and its later events. If either shows that it has ended, both do."""
         events = self.events(job, after=after)
         state = self.get(job)
@@ -160,7 +155,7 @@ class JobStore:
     def page(self, limit: int, after: int | None) -> tuple[list[dict[str, Any]], int | None]:
         """Jobs, newest first, and the `after` of the next page."""
         highest = "+inf" if after is None else f"({after}"
-        rows = self.redis.zrevrangebyscore(self._teams("jobs"), highest, 0, 0, limit + 1, withscores=True)
+        rows = self.redis.zrevrangebyscore(self._team_key("jobs"), highest, 0, 0, limit + 1, withscores=True)
         following = int(rows[limit - 1][1]) if len(rows) > limit else None
         return self._existing([job for job, _ in rows[:limit]]), following
 
@@ -171,17 +166,17 @@ class JobStore:
         return [job["id"] for job in active if job["request"].get(field) == identifier]
 
     def _existing(self, jobs: list[str]) -> list[dict[str, Any]]:
-        found = []
+        existing = []
         for job in jobs:
             try:
-                found.append(self.get(job))
+                existing.append(self.get(job))
             except NotFoundError:
                 continue
-        return found
+        return existing
 
     def cancel(self, job: str) -> dict[str, Any]:
         self.get(job)
-        self._do("cancel", job)
+        self._transition("cancel", job)
         state = self.get(job)
         if state["status"] != "cancelled":
             done = f"has already {state['status']}" if state["finished"] else "is already storing its result"
@@ -190,41 +185,41 @@ class JobStore:
 
     def delete(self, job: str) -> None:
         """Does nothing unless the job has ended."""
-        self._do("delete", job)
+        self._transition("delete", job)
 
-    # For a worker. A method that returns False has found that the claim is lost.
+    # For a worker. A method that returns False has found that the lease is lost.
 
     def origin(self, job: str) -> Origin:
         team, request_id = self.redis.hmget(f"{self.prefix}job:{job}", "team", "request_id")
         return Origin(team or DEFAULT_TEAM, request_id)
 
-    def claim(self, job: str) -> Claim | None:
-        attempt = self._do("claim", job, self.lease)
-        return Claim(job, attempt) if attempt else None
+    def claim(self, job: str) -> Lease | None:
+        attempt = self._transition("claim", job, self.lease_seconds)
+        return Lease(job, attempt) if attempt else None
 
-    def renew(self, claim: Claim) -> bool:
-        return bool(self._do("renew", claim.job, claim.attempt, self.lease))
+    def renew(self, lease: Lease) -> bool:
+        return bool(self._transition("renew", lease.job, lease.attempt, self.lease_seconds))
 
-    def report(self, claim: Claim, progress: dict[str, Any]) -> bool:
-        return bool(self._do("report", claim.job, claim.attempt, json.dumps(progress, allow_nan=False)))
+    def report(self, lease: Lease, progress: dict[str, Any]) -> bool:
+        return bool(self._transition("report", lease.job, lease.attempt, json.dumps(progress, allow_nan=False)))
 
-    def begin_publishing(self, claim: Claim) -> bool:
+    def begin_publishing(self, lease: Lease) -> bool:
         """From here on the job cannot be cancelled, so a cancelled job never leaves a model behind."""
-        return bool(self._do("begin_publishing", claim.job, claim.attempt, self.lease))
+        return bool(self._transition("begin_publishing", lease.job, lease.attempt, self.lease_seconds))
 
-    def succeed(self, claim: Claim, result: dict[str, Any]) -> bool:
-        return bool(self._do("finish", claim.job, claim.attempt, "succeeded", "result", json.dumps(result)))
+    def succeed(self, lease: Lease, result: dict[str, Any]) -> bool:
+        return bool(self._transition("finish", lease.job, lease.attempt, "succeeded", "result", json.dumps(result)))
 
-    def fail(self, claim: Claim, error: str) -> bool:
-        return bool(self._do("finish", claim.job, claim.attempt, "failed", "error", error))
+    def fail(self, lease: Lease, error: str) -> bool:
+        return bool(self._transition("finish", lease.job, lease.attempt, "failed", "error", error))
 
-    def abort(self, claim: Claim, error: str) -> bool:
+    def abort(self, lease: Lease, error: str) -> bool:
         """Fail the job, unless it is already storing its result."""
-        return bool(self._do("abort", claim.job, claim.attempt, error))
+        return bool(self._transition("abort", lease.job, lease.attempt, error))
 
-    def release(self, claim: Claim, *, crash: str = "") -> bool:
+    def release(self, lease: Lease, *, crash: str = "") -> bool:
         """Queue the job again. With a `crash`, which completes "Last, ...", this counts toward its failure."""
-        return bool(self._do("release", claim.job, claim.attempt, crash, MOST_CRASHES))
+        return bool(self._transition("release", lease.job, lease.attempt, crash, MAX_CRASHES))
 
     def mark_alive(self, worker: str, device: WorkerDevice) -> None:
         record = json.dumps({"format_version": _DEVICE_FORMAT_VERSION, "device": asdict(device)})
@@ -235,7 +230,7 @@ class JobStore:
         self.redis.zrem(self.prefix + "workers", worker)
 
     def live_workers(self) -> list[str]:
-        self.redis.zremrangebyscore(self.prefix + "workers", "-inf", self._now() - _WORKER_SILENCE)
+        self.redis.zremrangebyscore(self.prefix + "workers", "-inf", self._now() - _HEARTBEAT_TIMEOUT)
         return list(self.redis.zrange(self.prefix + "workers", 0, -1))
 
     def worker_devices(self) -> dict[str, WorkerDevice | None]:
@@ -248,7 +243,7 @@ class JobStore:
             for worker, record in zip(workers, records, strict=True)
         }
 
-    # For upkeep and metrics
+    # For maintenance and metrics
 
     def statuses(self, jobs: list[str]) -> dict[str, str | None]:
         pipeline = self.redis.pipeline(transaction=False)
@@ -262,7 +257,7 @@ class JobStore:
 
     def counts(self) -> tuple[int, int, dict[str, str]]:
         """The jobs queued and running, and those ended so far under keys such as "train failed"."""
-        pipeline = self._hasty.pipeline().zcard(self.prefix + "queued").zcard(self.prefix + "leases")
+        pipeline = self._short_timeout_redis.pipeline().zcard(self.prefix + "queued").zcard(self.prefix + "leases")
         queued, running, outcomes = pipeline.hgetall(self.prefix + "outcomes").execute()
         return queued, running, outcomes
 
@@ -272,17 +267,17 @@ class JobStore:
         Nothing expires until Redis has been up for a whole lease, since no worker could renew while it was down.
         """
         expired = self.redis.zrangebyscore(self.prefix + "leases", "-inf", self._now())
-        if not expired or self.redis.info("server")["uptime_in_seconds"] <= self.lease:
+        if not expired or self.redis.info("server")["uptime_in_seconds"] <= self.lease_seconds:
             return []
         reason = "its worker stopped answering. Check the worker's log and its memory."
-        return [job for job in expired if self._do("expire", job, reason, MOST_CRASHES)]
+        return [job for job in expired if self._transition("expire", job, reason, MAX_CRASHES)]
 
-    def due_for_sending(self, quiet: float) -> list[str]:
+    def due_for_resend(self, quiet: float) -> list[str]:
         """The queued jobs that have not been sent in the last `quiet` seconds."""
         return list(self.redis.zrangebyscore(self.prefix + "queued", "-inf", self._now() - quiet))
 
-    def take_sending(self, job: str, quiet: float) -> bool:
-        return bool(self._do("resend", job, quiet))
+    def reserve_resend(self, job: str, quiet: float) -> bool:
+        return bool(self._transition("resend", job, quiet))
 
     def _now(self) -> float:
         seconds, microseconds = self.redis.time()

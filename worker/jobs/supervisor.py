@@ -18,8 +18,8 @@ from redis import RedisError
 from worker import logs
 from worker.config.settings import Settings
 from worker.jobs.fork_server import Fork, ForkServer
-from worker.jobs.locks import held
-from worker.jobs.store import Claim, JobStore
+from worker.jobs.lease import Lease, lock_file
+from worker.jobs.store import JobStore
 from worker.storage.folder import DataFolder
 
 _RENEW_SECONDS = 0.25
@@ -50,26 +50,26 @@ class Supervisor:
         """A job whose process dies is tried again here, ahead of those that wait."""
         logs.job_id.set(job)
         try:
-            while claim := None if self._stopping() else self._jobs.claim(job):
-                with held(self._folder, claim):
-                    crash = self._attempt(claim)
-                    # If the job reached an end, the claim is gone and this does nothing.
-                    if self._jobs.release(claim, crash=crash):
-                        log.warning("Attempt %d stopped: %s", claim.attempt, crash or "it was handed back.")
+            while lease := None if self._stopping() else self._jobs.claim(job):
+                with lock_file(self._folder, lease):
+                    crash = self._attempt(lease)
+                    # If the job reached an end, the lease is gone and this does nothing.
+                    if self._jobs.release(lease, crash=crash):
+                        log.warning("Attempt %d stopped: %s", lease.attempt, crash or "it was handed back.")
         except RedisError as error:
-            log.warning("Redis failed, so the job is left to upkeep: %s", error)
+            log.warning("Redis failed, so the job is left to maintenance: %s", error)
         if not self._stopping():
             self.prepare()
 
-    def _attempt(self, claim: Claim) -> str:
+    def _attempt(self, lease: Lease) -> str:
         """How the process crashed, or nothing if it was told to stop."""
-        with self._forks.fork(json.dumps(asdict(claim))) as process:
-            self._watch(process, claim)
+        with self._forks.fork(json.dumps(asdict(lease))) as process:
+            self._watch(process, lease)
         assert process.exit_code is not None
         told = self._stopping() or process.exit_code in (os.EX_TEMPFAIL, -signal.SIGTERM)
         return "" if told else _describe_exit(process.exit_code)
 
-    def _watch(self, process: Fork, claim: Claim) -> None:
+    def _watch(self, process: Fork, lease: Lease) -> None:
         """Return when the process has ended, or is to be ended."""
         started = time.monotonic()
         last_moment = math.inf
@@ -79,10 +79,10 @@ class Supervisor:
                 last_moment = min(last_moment, time.monotonic() + self._settings.stop_seconds)
             try:
                 if excess := self._excess(process, time.monotonic() - started):
-                    if self._jobs.abort(claim, excess):
+                    if self._jobs.abort(lease, excess):
                         log.warning("%s", excess)
                     last_moment = min(last_moment, time.monotonic() + _PUBLISH_SECONDS)
-                if not self._jobs.renew(claim):
+                if not self._jobs.renew(lease):
                     return
             except RedisError as error:
                 log.debug("The lease was not renewed: %s", error)

@@ -30,16 +30,16 @@ class Tickets:
             raise
         return job
 
-    def made_with(self, idempotency: str) -> str | None:
+    def find_by_idempotency_key(self, idempotency: str) -> str | None:
         """The caller holds the folder's lock. The first request may have died before it wrote the ticket."""
         self._restore()
-        job = self._jobs.made_with(idempotency)
+        job = self._jobs.find_by_idempotency_key(idempotency)
         if job and job not in self._ids() and self._jobs.get(job)["status"] not in FINAL_STATUSES:
             self._write(job)
         return job
 
     def get(self, job: str) -> dict[str, Any]:
-        """The job, also if Redis has lost it since the last upkeep."""
+        """The job, also if Redis has lost it since the last maintenance."""
         with suppress(NotFoundError):
             return self._jobs.get(job)
         if job in self._ids():
@@ -68,7 +68,7 @@ class Tickets:
         self._restore()
         return self._jobs.needing(field, identifier)
 
-    def settle(self) -> None:
+    def reconcile(self) -> None:
         """Drop the tickets and checkpoints of jobs that have ended, and queue again those that Redis has lost."""
         saved = {path.stem for path in (self._folder.root / "checkpoints").iterdir()}
         tickets = self._ids()

@@ -17,7 +17,7 @@ _WORK_PER_SAVE = 20
 log = logging.getLogger("lipserve")
 
 
-class HandBack(BaseException):
+class JobInterrupted(BaseException):
     """The job has saved its state, and is to go on elsewhere."""
 
 
@@ -57,12 +57,12 @@ class CheckpointFile:
     def save(self, state: bytes) -> None:
         started = time.monotonic()
         rest = b"%f\n%b" % (self.earlier_seconds + started - self._began, state)
-        self._folder.check_room(len(rest))
+        self._folder.check_free_space(len(rest))
         with self._folder.draft() as draft:
             with (draft / "state").open("wb") as file:
                 file.writelines([_header(rest), b"\n", rest])
             self._folder.move_in(draft / "state", self._path)
         if self._stopping.is_set():
-            raise HandBack
+            raise JobInterrupted
         now = time.monotonic()
         self._due = now + max(self._seconds, _WORK_PER_SAVE * (now - started))

@@ -73,9 +73,9 @@ class ContentStore:
 
     def fill(self, draft: Path, identifier: str, record: dict[str, Any], write: Callable[[Path], object]) -> None:
         """Write an object into a draft folder. This is the slow part, and needs no lock."""
-        self.folder.check_room()
+        self.folder.check_free_space()
         write(draft / self._filename)
-        self.folder.check_room()
+        self.folder.check_free_space()
         (draft / "record.json").write_bytes(encode_record({"id": identifier, "created": timestamp(), **record}))
 
     def place(self, draft: Path, identifier: str) -> None:

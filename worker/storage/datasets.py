@@ -45,7 +45,7 @@ class Datasets(ContentStore):
     def _place_coordinates(self, identifier: str, pos: Array) -> None:
         """They are no part of the id, so a later upload can add or correct them, also for the models already there."""
         with self.folder.draft() as draft:
-            self.folder.check_room()
+            self.folder.check_free_space()
             save_coordinates(pos, draft / "pos")
             with self.folder.locked():
                 self.folder.move_in(draft / "pos", self._coordinates_path(identifier))

@@ -25,7 +25,7 @@ DEFAULT_TEAM = "default"
 TEAM_PATTERN = "[a-z0-9][a-z0-9_-]{0,63}"
 
 _PARTS = ("datasets", "models", "names", "receipts", "attacks", "tickets", "checkpoints", "holds", "drafts")
-_MOST_RESERVE = 2**26
+_MAX_RESERVE = 2**26
 
 
 def timestamp(seconds: float | None = None) -> str:
@@ -92,10 +92,10 @@ class DataFolder:
     def checkpoint_path(self, job: str) -> Path:
         return self.root / "checkpoints" / f"{job}.state"
 
-    def check_room(self, size: int = 0) -> None:
+    def check_free_space(self, size: int = 0) -> None:
         """Large files leave a reserve, so that Redis and the small records can still tell what happened."""
         disk = shutil.disk_usage(self.root)
-        if disk.free - size < min(disk.total // 50, _MOST_RESERVE):
+        if disk.free - size < min(disk.total // 50, _MAX_RESERVE):
             raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
 
     @contextmanager

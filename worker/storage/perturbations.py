@@ -8,7 +8,7 @@ import numpy as np
 from numpy.lib import format as npy
 
 from lipcore import AttackResult
-from worker.jobs.store import Claim
+from worker.jobs.lease import Lease
 from worker.storage.folder import DataFolder
 
 FORMAT_VERSION = 2
@@ -20,16 +20,16 @@ class Perturbations:
         self._folder = folder
         self._root = folder.root / "attacks"
 
-    def path(self, claim: Claim) -> Path:
+    def path(self, lease: Lease) -> Path:
         """Each attempt has its own file, so a stale worker cannot replace the one that the result describes."""
-        return self._root / f"{claim.job}.{claim.attempt}.npz"
+        return self._root / f"{lease.job}.{lease.attempt}.npz"
 
-    def publish(self, claim: Claim, result: AttackResult) -> None:
+    def publish(self, lease: Lease, result: AttackResult) -> None:
         with self._folder.draft() as draft:
-            self._folder.check_room()
+            self._folder.check_free_space()
             _write(draft / "file.npz", result)
-            self._folder.check_room()
-            self._folder.move_in(draft / "file.npz", self.path(claim))
+            self._folder.check_free_space()
+            self._folder.move_in(draft / "file.npz", self.path(lease))
 
 
 def _write(path: Path, result: AttackResult) -> None:

@@ -68,7 +68,7 @@ def test_damage():
 def test_a_body_is_whole_however_its_pieces_are_held(size, pieces, monkeypatch):
     monkeypatch.setattr(bodies, "_JOINED_BODY", size)
     monkeypatch.setattr(bodies, "_JOINED_PIECES", pieces)
-    content = bodies._Content()
+    content = bodies._BodyBuffer()
     for digit in b"0123456789":
         content.add(bytes([digit]))
     assert (content.size, content.take()) == (10, b"0123456789")

@@ -94,11 +94,11 @@ def test_the_estimate_of_a_models_size_is_close(seed):
 
 
 def test_large_requests_take_turns_and_small_ones_pass():
-    room = MemoryGate(small=10)
+    gate = MemoryGate(small=10)
     events = []
 
     async def request(name, size):
-        async with room.turn(size, 100):
+        async with gate.reserve(size, 100):
             events.append(name)
             for _ in range(5):
                 await anyio.lowlevel.checkpoint()
@@ -114,14 +114,14 @@ def test_large_requests_take_turns_and_small_ones_pass():
 
 
 def test_waiting_threads_leave_some_for_small_requests():
-    room = MemoryGate(small=10)
+    gate = MemoryGate(small=10)
 
     def request():
-        with room.thread_turn(60, 100):
+        with gate.reserve_in_thread(60, 100):
             return "done"
 
     with ThreadPoolExecutor(5) as pool:
-        with room.thread_turn(60, 100):
+        with gate.reserve_in_thread(60, 100):
             waiting = [pool.submit(request) for _ in range(5)]
             turned_away = next(as_completed(waiting))
         error = turned_away.exception()

@@ -31,8 +31,8 @@ def used(model, graph):
     with admission.importing(model, None, LIMITS):
         json.dumps(asdict(certify_unseen(model)), allow_nan=False, ensure_ascii=False).encode()
     asked = {"tolerance": {"absolute": 1}}
-    with admission.predicting(match(model, graph), asked, LIMITS) as admitted:
-        result = run_prediction(admitted.request, CPU)
+    with admission.predicting(match(model, graph), asked, LIMITS) as checked:
+        result = run_prediction(checked.request, CPU)
     assert (result.lower <= result.upper).all()
     json.dumps([model.classes, model.output_names, result.warnings], ensure_ascii=False).encode()
 

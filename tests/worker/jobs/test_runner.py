@@ -12,10 +12,10 @@ from lipcore.networks.activations import ACTIVATIONS
 from tests.samples import roads
 from tests.servers import FOREVER
 from worker.errors import StorageError
-from worker.jobs.kinds import train as training
+from worker.jobs.kinds import train
 from worker.jobs.runner import run_job
 from worker.jobs.supervisor import Supervisor
-from worker.storage.checkpoints import HandBack
+from worker.storage.checkpoints import JobInterrupted
 from worker.storage.datasets import Datasets
 from worker.storage.models import Models
 
@@ -35,47 +35,47 @@ def test_an_attempt_uses_what_an_earlier_one_published(settings, folder, jobs, q
         patch.setattr(jobs, "succeed", lambda _, result: published.update(result))
         run_job(settings, folder, jobs, first)
     jobs.release(first, crash="it was killed.")
-    monkeypatch.delattr(training, "fit_plan")
+    monkeypatch.delattr(train, "fit_plan")
     run_job(settings, folder, jobs, jobs.claim(job))
     assert jobs.get(job)["result"] == json.loads(json.dumps(published))
     assert [len(model["names"]) for model in Models(folder).describe_all()] == [1]
 
 
-def test_a_lost_claim_publishes_nothing(settings, folder, jobs, queue):
-    claim = jobs.claim(queue())
-    jobs.cancel(claim.job)
-    run_job(settings, folder, jobs, claim)
-    assert (Models(folder).records(), jobs.get(claim.job)["status"]) == ([], "cancelled")
+def test_a_lost_lease_publishes_nothing(settings, folder, jobs, queue):
+    lease = jobs.claim(queue())
+    jobs.cancel(lease.job)
+    run_job(settings, folder, jobs, lease)
+    assert (Models(folder).records(), jobs.get(lease.job)["status"]) == ([], "cancelled")
 
 
 def test_a_device_that_is_not_there_fails_the_job_with_the_remedy(settings, folder, jobs, queue):
-    claim = jobs.claim(queue())
-    run_job(settings.model_copy(update={"device": "cuda:99"}), folder, jobs, claim)
-    assert "use 'auto' or 'cpu'" in jobs.get(claim.job)["error"]
+    lease = jobs.claim(queue())
+    run_job(settings.model_copy(update={"device": "cuda:99"}), folder, jobs, lease)
+    assert "use 'auto' or 'cpu'" in jobs.get(lease.job)["error"]
 
 
-@pytest.mark.parametrize("shelf", [Models, Datasets])
-def test_a_damaged_file_is_detected(settings, folder, jobs, queue, shelf):
+@pytest.mark.parametrize("store", [Models, Datasets])
+def test_a_damaged_file_is_detected(settings, folder, jobs, queue, store):
     run_job(settings, folder, jobs, jobs.claim(queue()))
-    (record,) = shelf(folder).records()
-    path = shelf(folder).path(record["id"])
+    (record,) = store(folder).records()
+    path = store(folder).path(record["id"])
     content = bytearray(path.read_bytes())
     content[len(content) // 2] ^= 1
     path.write_bytes(content)
     with pytest.raises(StorageError, match="hash"):
-        shelf(folder).load(record["id"])
+        store(folder).load(record["id"])
 
 
 def test_an_attack_that_beats_a_certificate_fails_its_job_loudly(settings, folder, jobs, queue, monkeypatch, caplog):
     run_job(settings, folder, jobs, jobs.claim(queue(options={"lipschitz_bound": 1, "epochs": 60})))
     (model,) = Models(folder).records()
     options = {"epsilons": [100], "method": "smooth", "steps": 20}
-    claim = jobs.claim(
+    lease = jobs.claim(
         jobs.create("attack", {"model": model["id"], "dataset": model["dataset"], "options": options})["id"]
     )
     monkeypatch.setitem(ACTIVATIONS, "relu", replace(ACTIVATIONS["relu"], slope=0.1))
-    run_job(settings, folder, jobs, claim)
-    job = jobs.get(claim.job)
+    run_job(settings, folder, jobs, lease)
+    job = jobs.get(lease.job)
     assert (job["status"], job["result"]) == ("failed", None) and job["error"].startswith("CERTIFICATE BROKEN")
     assert [record.levelname for record in caplog.records] == ["CRITICAL"]
 
@@ -92,11 +92,11 @@ def test_a_job_goes_on_from_its_checkpoint_unless_that_is_damaged(settings, fold
         if progress.epoch == 20:
             stopping.set()
 
-    monkeypatch.setattr("worker.jobs.progress.Reporter.__call__", report)
-    claim = jobs.claim(job)
-    with pytest.raises(HandBack):
-        run_job(settings, folder, jobs, claim, stopping)
-    assert jobs.release(claim) and Models(folder).records() == []
+    monkeypatch.setattr("worker.jobs.progress.ProgressReporter.__call__", report)
+    lease = jobs.claim(job)
+    with pytest.raises(JobInterrupted):
+        run_job(settings, folder, jobs, lease, stopping)
+    assert jobs.release(lease) and Models(folder).records() == []
     if damaged:
         content = bytearray(folder.checkpoint_path(job).read_bytes())
         content[-9] ^= 1
@@ -120,10 +120,10 @@ def test_a_job_goes_on_from_its_checkpoint_unless_that_is_damaged(settings, fold
     ],
 )
 def test_what_runs_out_is_named_with_a_remedy(settings, folder, jobs, queue, monkeypatch, work, words):
-    monkeypatch.setattr(training, "fit_plan", lambda *_, **__: work())
-    claim = jobs.claim(queue())
-    run_job(settings, folder, jobs, claim)
-    assert words in jobs.get(claim.job)["error"]
+    monkeypatch.setattr(train, "fit_plan", lambda *_, **__: work())
+    lease = jobs.claim(queue())
+    run_job(settings, folder, jobs, lease)
+    assert words in jobs.get(lease.job)["error"]
 
 
 def throw(error):
@@ -131,15 +131,15 @@ def throw(error):
 
 
 def test_a_disk_that_fills_while_a_model_is_written_leaves_nothing_of_it(settings, folder, jobs, queue, monkeypatch):
-    claim = jobs.claim(queue())
+    lease = jobs.claim(queue())
     disk = shutil.disk_usage(folder.root)
 
     def usage(_):
         return disk._replace(free=1000) if any(folder.root.glob("drafts/*/model.safetensors")) else disk
 
     monkeypatch.setattr(shutil, "disk_usage", usage)
-    run_job(settings, folder, jobs, claim)
-    assert "disk is full" in jobs.get(claim.job)["error"]
+    run_job(settings, folder, jobs, lease)
+    assert "disk is full" in jobs.get(lease.job)["error"]
     assert [path for part in ("models", "drafts", "names") for path in (folder.root / part).iterdir()] == []
 
 

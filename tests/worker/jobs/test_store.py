@@ -16,8 +16,8 @@ def job(jobs):
 
 def test_one_of_many_claims_wins(jobs, job):
     with ThreadPoolExecutor(8) as pool:
-        claims = [claim for claim in pool.map(jobs.claim, [job] * 32) if claim]
-    assert [claim.attempt for claim in claims] == [1]
+        claims = [lease for lease in pool.map(jobs.claim, [job] * 32) if lease]
+    assert [lease.attempt for lease in claims] == [1]
 
 
 def test_a_worker_whose_lease_ran_out_can_change_nothing(jobs, job):
@@ -40,7 +40,7 @@ def test_a_renewed_lease_outlasts_one_that_is_not(jobs, job):
 def test_no_lease_runs_out_while_redis_is_younger_than_a_lease(jobs, job):
     jobs.claim(job)
     jobs.redis.zadd(jobs.prefix + "leases", {job: 0})
-    jobs.lease = 1e6
+    jobs.lease_seconds = 1e6
     assert jobs.requeue_expired() == []
 
 
@@ -54,9 +54,9 @@ def test_three_crashes_fail_a_job_and_handing_it_back_is_no_crash(jobs, job):
 
 
 def test_a_cancel_and_a_publication_exclude_each_other(jobs, job):
-    claim = jobs.claim(job)
+    lease = jobs.claim(job)
     jobs.cancel(job)
-    assert not jobs.begin_publishing(claim)
+    assert not jobs.begin_publishing(lease)
     other = jobs.claim(jobs.create("train", {})["id"])
     assert jobs.begin_publishing(other)
     with pytest.raises(ConflictError, match="storing its result"):

@@ -35,7 +35,7 @@ class AttackJob(JobKind):
         return {"model": model, "dataset": dataset, "options": given}
 
     def run(self, request: dict[str, Any], attempt: Attempt) -> dict[str, Any] | None:
-        attempt.folder.check_room()
+        attempt.folder.check_free_space()
         model = Models(attempt.folder).load(request["model"])
         graph = Datasets(attempt.folder).load(request["dataset"])
         device = attempt.device
@@ -47,7 +47,7 @@ class AttackJob(JobKind):
         seconds = attempt.checkpoints.earlier_seconds + time.perf_counter() - started
         if not attempt.begin_publishing():
             return None
-        Perturbations(attempt.folder).publish(attempt.claim, result)
+        Perturbations(attempt.folder).publish(attempt.lease, result)
         return {
             "model": request["model"],
             "dataset": request["dataset"],

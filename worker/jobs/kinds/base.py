@@ -6,8 +6,9 @@ from typing import Any, ClassVar, Protocol
 
 from lipcore import Graph, Model
 from worker.config.limits import Limits
-from worker.jobs.progress import Reporter
-from worker.jobs.store import Claim, JobStore, patiently
+from worker.jobs.lease import Lease
+from worker.jobs.progress import ProgressReporter
+from worker.jobs.store import JobStore, wait_for_redis
 from worker.storage.checkpoints import CheckpointFile
 from worker.storage.datasets import Datasets
 from worker.storage.folder import DataFolder
@@ -32,19 +33,19 @@ class Catalog(Protocol):
 class Attempt:
     """One run of a job. A job that is interrupted gets another attempt, which resumes from `checkpoints`."""
 
-    claim: Claim
+    lease: Lease
     folder: DataFolder
     """The data folder of the job's team."""
     device: str
     """A device that is known to work, and never `auto`."""
     jobs: JobStore
-    reporter: Reporter
+    reporter: ProgressReporter
     checkpoints: CheckpointFile
 
     def begin_publishing(self) -> bool:
         """Call it before storing a result. It is False if the lease is lost, and otherwise rules out a cancel."""
         self.reporter.flush()
-        return patiently(lambda: self.jobs.begin_publishing(self.claim))
+        return wait_for_redis(lambda: self.jobs.begin_publishing(self.lease))
 
 
 class JobKind(ABC):

@@ -45,10 +45,10 @@ class TrainingJob(JobKind):
 
     def run(self, request: dict[str, Any], attempt: Attempt) -> dict[str, Any] | None:
         models = Models(attempt.folder)
-        job = attempt.claim.job
+        job = attempt.lease.job
         # An earlier attempt may have stored the model, and died before it could say so.
         if not models.receipt_path(job).exists():
-            attempt.folder.check_room()
+            attempt.folder.check_free_space()
             graph = Datasets(attempt.folder).load(request["dataset"])
             device = attempt.device
             started = time.perf_counter()

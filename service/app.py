@@ -32,8 +32,8 @@ from service.routes import (
 from worker.config.settings import Settings, read_settings
 from worker.jobs.maintenance import Maintenance, every_second
 
-_QUICK_THREADS = 256
-"""Enough that requests which wait for a silent Redis leave threads for those that do not need it."""
+_ROUTE_THREADS = 256
+"""Enough threads that requests which are blocked on Redis leave some for those that do not need it."""
 
 
 async def _refuse_unknown_query(request: Request) -> None:
@@ -47,10 +47,10 @@ def create_app(settings: Settings | None = None) -> FastAPI:
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
         context = app.state.context = Context(settings or read_settings())
         app.state.access = AccessControl(context.settings, context.folder)
-        anyio.to_thread.current_default_thread_limiter().total_tokens = _QUICK_THREADS
+        anyio.to_thread.current_default_thread_limiter().total_tokens = _ROUTE_THREADS
         stop = threading.Event()
         every_second(Maintenance(context.settings, context.folder, context.jobs, context.broker).steps(), stop)
-        # It has its own thread, so that it does not wait for a silent Redis.
+        # It has its own thread, so that it goes on while Redis does not answer.
         every_second([context.loaded.forget_deleted], stop)
         try:
             yield

@@ -25,7 +25,7 @@ from worker.storage.folder import DEFAULT_TEAM, DataFolder
 from worker.storage.models import Models
 from worker.storage.perturbations import Perturbations
 
-_COMPUTING_AT_ONCE = 8
+_POOL_THREADS = 8
 
 _Result = TypeVar("_Result")
 
@@ -40,14 +40,14 @@ class Context:
 
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
-        folder = self._whole_folder = DataFolder(settings.data_dir)
+        folder = self._root_folder = DataFolder(settings.data_dir)
         self._open(folder, JobStore(settings, folder))
         self.broker = Broker(self.jobs)
         self.keys = SigningKeys(folder)
         self.loaded = LoadedObjects(settings)
         self.metrics = Metrics(self.jobs)
-        self._computing = anyio.CapacityLimiter(_COMPUTING_AT_ONCE)
-        self._storing = anyio.CapacityLimiter(_COMPUTING_AT_ONCE)
+        self._computing = anyio.CapacityLimiter(_POOL_THREADS)
+        self._storing = anyio.CapacityLimiter(_POOL_THREADS)
         self._teams = {DEFAULT_TEAM: self}
 
     def _open(self, folder: DataFolder, jobs: JobStore) -> None:
@@ -61,7 +61,7 @@ class Context:
     async def of_team(self, team: str) -> "Context":
         if team not in self._teams:
             other = copy.copy(self)
-            other._open(await anyio.to_thread.run_sync(self._whole_folder.team, team), self.jobs.of_team(team))
+            other._open(await anyio.to_thread.run_sync(self._root_folder.team, team), self.jobs.of_team(team))
             self._teams.setdefault(team, other)
         return self._teams[team]
 
@@ -118,7 +118,7 @@ class Context:
 
 
 async def authorized_context(request: Request) -> Context:
-    """The only way to a Context, so no route can leave out the gate."""
+    """The context of the caller's team. It is a route's only way to the stores, so none can skip authorization."""
     state = request.app.state
     context: Context = state.context
     return await context.of_team(state.access.authorize(request))

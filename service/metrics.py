@@ -24,8 +24,8 @@ _BUCKETS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 
 def _device_metrics(workers: dict[str, WorkerDevice | None]) -> Iterator[Metric]:
     labels = ["worker", "device", "gpu", "gpu_problem"]
     info = GaugeMetricFamily("lipserve_worker_info", "1 for each live worker, with its device.", labels=labels)
-    for name, found in workers.items():
-        device = found or WorkerDevice("unknown")
+    for name, reported in workers.items():
+        device = reported or WorkerDevice("unknown")
         info.add_metric([name, device.device, device.gpu or "", device.gpu_problem or ""], 1)
     yield info
     yield GaugeMetricFamily(
@@ -35,7 +35,7 @@ def _device_metrics(workers: dict[str, WorkerDevice | None]) -> Iterator[Metric]
     )
 
 
-class _Jobs(Collector):
+class _JobCollector(Collector):
     def __init__(self, jobs: JobStore) -> None:
         self._jobs = jobs
 
@@ -63,7 +63,7 @@ class _Jobs(Collector):
 class Metrics:
     def __init__(self, jobs: JobStore) -> None:
         self._registry = CollectorRegistry()
-        self._registry.register(_Jobs(jobs))
+        self._registry.register(_JobCollector(jobs))
         if pooled := SHARED_FOLDER in os.environ:
             MultiProcessCollector(self._registry)  # type: ignore[no-untyped-call]
         self.latency = Histogram(

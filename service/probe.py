@@ -1,4 +1,4 @@
-"""Asks the API on this machine how it is. `python -m service.probe` exits 0 if it is alive."""
+"""The health check of the API on this machine. `python -m service.probe` exits 0 if it is alive."""
 
 import http.client
 import sys

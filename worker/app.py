@@ -33,7 +33,7 @@ log = logging.getLogger("lipserve")
 
 
 def run_worker(settings: Settings) -> None:
-    """Work until SIGTERM or Ctrl-C, and then hand the present job back to the queue."""
+    """Run jobs until SIGTERM or Ctrl-C, and then put the running job back in the queue."""
     if "," in settings.device:
         raise StartError(f"The device is {settings.device}, but a worker has one. Start a worker for each.")
     folder = DataFolder(settings.data_dir)
@@ -48,18 +48,18 @@ def run_worker(settings: Settings) -> None:
     log.log(level, "The worker computes on %s", device.describe(), extra={"fields": {"worker": name, **asdict(device)}})
     # Shared memory, because the signal reaches Celery's main process and the job is watched by its child.
     stopping = multiprocessing.RawValue(ctypes.c_bool, False)
-    told = threading.Event()
-    supervisor = Supervisor(settings, folder, jobs, stopping=lambda: bool(stopping.value) or told.is_set())
+    terminated = threading.Event()
+    supervisor = Supervisor(settings, folder, jobs, stopping=lambda: bool(stopping.value) or terminated.is_set())
     stop_maintenance = threading.Event()
 
     def run(job: str) -> None:
-        # Some service managers send SIGTERM to every process. This one must live to hand the job back.
-        usual = signal.signal(signal.SIGTERM, lambda *_: told.set())
+        # Some service managers send SIGTERM to every process. This one must live to queue the job again.
+        previous_handler = signal.signal(signal.SIGTERM, lambda *_: terminated.set())
         try:
             supervisor.run(job)
         finally:
-            signal.signal(signal.SIGTERM, usual)
-            told.clear()
+            signal.signal(signal.SIGTERM, previous_handler)
+            terminated.clear()
 
     def on_logging(**_: Any) -> None:
         log_as_json("worker", settings.log_level)

@@ -17,7 +17,7 @@ _CHECK = [sys.executable, "-P", "-m", "worker.device_check"]
 _CHECK_SECONDS = 300
 
 _DEVICE_FILES = ("nvidia*", "kfd", "dxg")
-"""In /dev: those of NVIDIA's driver, of ROCm, and of a GPU under WSL."""
+"""In /dev: the files of NVIDIA's driver, of ROCm, and of a GPU under WSL."""
 
 
 @dataclass(frozen=True)
@@ -40,13 +40,13 @@ def find_device(setting: str) -> WorkerDevice:
     """Resolve `auto`, `cpu`, `cuda` or `cuda:N`. Raises StartError if it names a GPU that cannot be used."""
     if setting == "cpu" or (setting == "auto" and not _host_has_gpu()):
         return WorkerDevice("cpu")
-    found = check_gpu("cuda" if setting == "auto" else setting)
-    if found.gpu_problem and setting != "auto":
+    device = check_gpu("cuda" if setting == "auto" else setting)
+    if device.gpu_problem and setting != "auto":
         raise StartError(
-            f"The device is {setting}, but {found.gpu_problem} To work without a GPU, give --device cpu or "
+            f"The device is {setting}, but {device.gpu_problem} To work without a GPU, give --device cpu or "
             "LIPSERVE_DEVICE=cpu, or with Compose, add docker-compose.cpu.yml."
         )
-    return found
+    return device
 
 
 def _host_has_gpu() -> bool:
@@ -57,10 +57,10 @@ def _host_has_gpu() -> bool:
 def check_gpu(device: str) -> WorkerDevice:
     """That GPU if PyTorch can compute on it, and otherwise the CPU with the reason."""
     try:
-        done = subprocess.run([*_CHECK, device], capture_output=True, text=True, timeout=_CHECK_SECONDS, check=False)
+        process = subprocess.run([*_CHECK, device], capture_output=True, text=True, timeout=_CHECK_SECONDS, check=False)
     except subprocess.TimeoutExpired:
         return WorkerDevice("cpu", gpu_problem=f"PyTorch got no answer from the GPU within {_CHECK_SECONDS} s.")
-    if done.returncode:
-        message = done.stderr.strip().rpartition("\n")[2] or "no message"
-        return WorkerDevice("cpu", gpu_problem=f"PyTorch ended with code {done.returncode} on the GPU ({message}).")
-    return WorkerDevice(**json.loads(done.stdout.splitlines()[-1]))
+    if process.returncode:
+        message = process.stderr.strip().rpartition("\n")[2] or "no message"
+        return WorkerDevice("cpu", gpu_problem=f"PyTorch ended with code {process.returncode} on the GPU ({message}).")
+    return WorkerDevice(**json.loads(process.stdout.splitlines()[-1]))

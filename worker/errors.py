@@ -14,7 +14,7 @@ class ConflictError(ServiceError):
 
 
 class BusyError(ServiceError):
-    """Too much was asked at once. The same request may succeed after `seconds`."""
+    """A rate limit or the length of the queue was exceeded. The same request may succeed after `seconds`."""
 
     def __init__(self, message: str, *, seconds: int) -> None:
         super().__init__(message)
@@ -29,8 +29,8 @@ class StartError(ServiceError):
     """A server cannot start."""
 
 
-def check_format(what: str, found: object, known: int) -> None:
-    if found not in range(1, known + 1):
+def check_format(what: str, version: object, latest: int) -> None:
+    if version not in range(1, latest + 1):
         raise StorageError(
-            f"{what} has format version {found}, but this release reads version {known}. Upgrade lipserve."
+            f"{what} has format version {version}, but this release reads version {latest}. Upgrade lipserve."
         )

@@ -10,7 +10,7 @@ request_id: ContextVar[str | None] = ContextVar("request_id", default=None)
 job_id: ContextVar[str | None] = ContextVar("job_id", default=None)
 
 
-class _Json(logging.Formatter):
+class _JsonFormatter(logging.Formatter):
     """A record adds fields of its own with `extra={"fields": {...}}`."""
 
     def __init__(self, role: str) -> None:
@@ -33,10 +33,10 @@ class _Json(logging.Formatter):
 
 
 def log_as_json(role: str, level: str) -> None:
-    """Other libraries are heard from warnings up."""
+    """Log lipserve at `level`, and other libraries only from warnings up."""
     handler = logging.StreamHandler()
-    handler.setFormatter(_Json(role))
-    ours = logging.getLevelNamesMapping()[level.upper()]
-    logging.basicConfig(handlers=[handler], level=max(ours, logging.WARNING), force=True)
-    logging.getLogger("lipserve").setLevel(ours)
+    handler.setFormatter(_JsonFormatter(role))
+    threshold = logging.getLevelNamesMapping()[level.upper()]
+    logging.basicConfig(handlers=[handler], level=max(threshold, logging.WARNING), force=True)
+    logging.getLogger("lipserve").setLevel(threshold)
     logging.captureWarnings(True)

@@ -1,4 +1,4 @@
-"""Who gets in: a request's key, its scope, its team, and that team's request rate."""
+"""Authentication and authorization: a request's API key, its scopes, its team, and that team's rate limit."""
 
 import math
 import time
@@ -12,7 +12,7 @@ from worker.errors import BusyError
 from worker.storage.folder import DEFAULT_TEAM, DataFolder
 
 OPEN_ROUTES = frozenset({"alive", "ready", "get_signing_keys", "v2_live", "v2_ready"})
-"""By the name of their function. They tell nothing about any team."""
+"""The routes that need no key, by the name of their function. They reveal no team's data."""
 
 _FOLLOWING_A_JOB = ("read", "train")
 _SCOPES = {
@@ -40,7 +40,7 @@ class AccessControl:
         self._busy_until: dict[str, float] = {}
 
     def authorize(self, request: Request) -> str:
-        """The caller's team."""
+        """Return the caller's team, or refuse the request."""
         route = request.scope["route"].name
         if route in OPEN_ROUTES:
             return DEFAULT_TEAM
@@ -70,7 +70,7 @@ class AccessControl:
         return str(key["team"])
 
     def _check_rate(self, team: str) -> None:
-        """Each request books 1/rate seconds, and a team may book `_BURST_SECONDS` ahead."""
+        """A leaky bucket: each request adds 1/rate seconds, and the bucket holds `_BURST_SECONDS`."""
         now = time.monotonic()
         ahead = max(self._busy_until.get(team, now) - now, 0) + 1 / self._rate
         if ahead > _BURST_SECONDS:

@@ -35,7 +35,7 @@ _JOINED_PIECES = 1024
 _SMALL_BODY = 2**20
 _RECEIVING_MEMORY = MemoryGate(small=_SMALL_BODY)
 _PARSING_MEMORY = MemoryGate(small=2**26)
-"""For the bytes of bodies, and for what those become."""
+"""The first counts the bytes of bodies as they arrive, and the second the objects that they are parsed into."""
 
 _STALL_SECONDS = 120.0
 _MIN_BYTES_PER_SECOND = 4096
@@ -75,15 +75,16 @@ class Body:
         return self.json()
 
     def json_with_readings(self) -> dict[str, Any]:
-        """The same as `json`, but a plain `x` comes as an array. A body that may be near a limit goes the long way."""
+        """The same as `json`, but a rectangular `x` comes as an array, unless the body may be near a limit."""
         limits = self.limits
         safe = MAX_GROWTH * len(self.content) <= limits.max_document_bytes and limits.max_json_depth > MOST_AXES
         if safe and (cut := cut_out_readings(self.content)):
+            rest, x = cut
             with suppress(HTTPException, InputError):
-                document = self._parse(cut[0])
+                document = self._parse(rest)
                 if document.get("x") == PLACEHOLDER:
-                    document["x"] = cut[1]
-                    self.caps.check_shape("x", cut[1].shape)
+                    document["x"] = x
+                    self.caps.check_shape("x", x.shape)
                     return document
         return self.json()
 
@@ -139,7 +140,11 @@ async def _read_document_or_form(request: Request, context: TeamContext) -> Asyn
 
 
 class _BodyBuffer:
-    """A growing buffer is moved again and again until it is large, and pieces take twice the memory to join."""
+    """Collects the chunks of a body.
+
+    A small body is joined at the end, since a growing buffer is copied many times. A large one goes into a buffer,
+    since joining takes twice the memory.
+    """
 
     def __init__(self) -> None:
         self.size = 0
@@ -164,7 +169,7 @@ class _BodyBuffer:
 
 @asynccontextmanager
 async def read_body(request: Request, limits: Limits, *, forms: bool) -> AsyncIterator[Body]:
-    """Room is taken as the bytes arrive, so that a client cannot hold it by announcing them."""
+    """Receive a body. Memory is reserved as bytes arrive, so a client cannot tie it up with Content-Length alone."""
     if (media_type := _media_type(request)).startswith("multipart/") and not (forms and media_type == FORM):
         raise HTTPException(
             415,
@@ -197,7 +202,7 @@ async def read_body(request: Request, limits: Limits, *, forms: bool) -> AsyncIt
 
 
 async def _chunks(request: Request) -> AsyncIterator[bytes]:
-    """A body that stalls or trickles would hold its room for ever. Each byte buys time, up to `_STALL_SECONDS`."""
+    """A slow client must not tie up memory for ever. Each byte extends the timeout, up to `_STALL_SECONDS`."""
     credit = _STALL_SECONDS
     more = True
     while more:
@@ -221,7 +226,7 @@ async def _chunks(request: Request) -> AsyncIterator[bytes]:
 
 
 def _parsing_bytes(body: Body) -> int:
-    """How much a packed file holds is not known until it is opened, so it counts as all that it may."""
+    """The memory to reserve. The unpacked size of a compressed file is not known yet, so the limit is assumed."""
     content = body.content
     packed = (body.is_npz and content[8:10] != b"\0\0") or (body.media_type == FORM and b"PAR1" in content)
     return max(_GROWTH * len(content), min(3 * int(body.caps.unpacked.most), 1000 * len(content)) if packed else 0)

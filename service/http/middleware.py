@@ -1,4 +1,4 @@
-"""Gives each request an id, a line in the log, and a place in the metrics."""
+"""Gives each request an id, logs it, and records its latency."""
 
 import logging
 import re
@@ -28,11 +28,11 @@ class RequestLogging:
         given = Headers(scope=scope).get("x-request-id", "")
         identifier = given if _ID.fullmatch(given) else secrets.token_hex(12)
         logs.request_id.set(identifier)
-        # The gate adds the key and the team.
+        # `AccessControl` adds the key and the team.
         fields = scope["state"]["logged"] = {"method": scope["method"], "path": scope["path"][:200], "status": 500}
         started = time.perf_counter()
 
-        async def send_marked(message: Message) -> None:
+        async def send_with_headers(message: Message) -> None:
             if message["type"] == "http.response.start":
                 headers = MutableHeaders(scope=message)
                 headers["X-Request-Id"] = identifier
@@ -42,7 +42,7 @@ class RequestLogging:
             await send(message)
 
         try:
-            return await self._app(scope, receive, send_marked)
+            return await self._app(scope, receive, send_with_headers)
         finally:
             seconds = time.perf_counter() - started
             # Labels come from fixed sets, so that no caller can make the metrics grow.

@@ -1,4 +1,7 @@
-"""Without keys, the only guard is the network, and a browser on it can be sent here by any web page."""
+"""Protection against cross-site requests and DNS rebinding, for a service without API keys.
+
+Such a service is guarded only by its network, and any web page can make a browser on that network call it.
+"""
 
 import ipaddress
 
@@ -13,7 +16,7 @@ def _name(authority: str) -> str:
 
 
 def _is_local(name: str) -> bool:
-    """Whether no stranger's DNS can point this name here."""
+    """Whether the name is one that no public DNS server can point at this service."""
     try:
         return bool("." not in name or name.endswith(".localhost") or ipaddress.ip_address(name))
     except ValueError:

@@ -56,7 +56,7 @@ def unavailable(detail: str) -> Response:
     return problem(503, detail, _RETRY)
 
 
-async def _answer(request: Request, error: Exception) -> Response:
+async def _handle(request: Request, error: Exception) -> Response:
     for kind, status in _STATUSES.items():
         if isinstance(error, kind):
             return problem(status, str(error))
@@ -92,4 +92,4 @@ def _http_detail(request: Request, error: HTTPException) -> str:
 def answer_with_problems(app: FastAPI) -> None:
     others = (HTTPException, BusyError, RequestValidationError, ClientDisconnect, RedisError, OSError, MemoryError)
     for kind in (*_STATUSES, *others, Exception):
-        app.add_exception_handler(kind, _answer)
+        app.add_exception_handler(kind, _handle)

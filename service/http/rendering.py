@@ -1,4 +1,4 @@
-"""An answer as JSON. Long arrays are written a slice at a time, so that other requests can run in between."""
+"""Writes a response as JSON. Long arrays are written a slice at a time, so that other requests can run in between."""
 
 from dataclasses import is_dataclass
 from typing import Any

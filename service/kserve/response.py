@@ -8,7 +8,7 @@ from fastapi import Response
 from lipcore.errors import InputError
 from service.http.rendering import render_json
 from service.kserve.request import LENGTH_HEADER, Inference
-from service.kserve.tensors import to_bytes, widened
+from service.kserve.tensors import output_tensor, to_bytes
 from service.prediction.flattening import flat_fields
 
 BINARY = "application/octet-stream"
@@ -16,9 +16,9 @@ BINARY = "application/octet-stream"
 
 def respond(request: Inference, fields: dict[str, Any], *, name: str, version: int | None) -> Response:
     present = {key: value for key, value in flat_fields(fields) if value is not None and key != "model"}
-    if (blamed := present.get("unfamiliar_nodes")) is not None and blamed.dtype.kind == "i":
+    if (nodes := present.get("unfamiliar_nodes")) is not None and nodes.dtype.kind == "i":
         # An output has one datatype, whether or not the graph of a request has ids.
-        present["unfamiliar_nodes"] = np.where(blamed < 0, "", blamed.astype(str))
+        present["unfamiliar_nodes"] = np.where(nodes < 0, "", nodes.astype(str))
     outputs = []
     pieces = []
     for key, binary in (request.outputs or dict.fromkeys(present, request.binary)).items():
@@ -27,7 +27,7 @@ def respond(request: Inference, fields: dict[str, Any], *, name: str, version: i
                 f"This answer has no {key}: it needs another kind of model, a certificate, or a field such as "
                 f"tolerance, limits or explain. It has {', '.join(present)}."
             )
-        datatype, array = widened(present[key])
+        datatype, array = output_tensor(present[key])
         output: dict[str, Any] = {"name": key, "datatype": datatype, "shape": array.shape}
         if binary:
             pieces.append(to_bytes(datatype, array))

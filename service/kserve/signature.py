@@ -2,7 +2,7 @@
 
 from lipcore import Model
 from lipcore.registry import architecture_of
-from service.kserve.tensors import widened
+from service.kserve.tensors import output_tensor
 
 Tensors = dict[str, tuple[str, list[int]]]
 """The datatype and the shape of each."""
@@ -12,8 +12,8 @@ _NUMBER = ("FP64", [1])
 _TEXT = ("BYTES", [1])
 _TEXTS = ("BYTES", [_ANY])
 
-_SMOOTHED: Tensors = {"probabilistic_radius": ("FP64", [_ANY]), "abstained": ("BOOL", [_ANY])}
-_SOLVED: Tensors = {
+_SMOOTHING_OUTPUTS: Tensors = {"probabilistic_radius": ("FP64", [_ANY]), "abstained": ("BOOL", [_ANY])}
+_SOLVER_OUTPUTS: Tensors = {
     "solver_q": _NUMBER,
     "solver_converged": ("BOOL", [1]),
     "solver_steps": ("INT64", [1]),
@@ -49,37 +49,41 @@ def outputs_of(model: Model) -> Tensors:
     width = model.network.outputs
     certifier = architecture_of(model.options).certifier
     return {
-        **(_of_classes(width, widened(model.classes)[0]) if model.classes else _of_numbers(width)),
-        **(_of_band(width) if model.error_band else {}),
-        **(_SMOOTHED if certifier.votes else {}),
-        **(_SOLVED if certifier.iterates else {}),
+        **(
+            _classification_outputs(width, output_tensor(model.classes)[0])
+            if model.classes
+            else _regression_outputs(width)
+        ),
+        **(_error_band_outputs(width) if model.error_band else {}),
+        **(_SMOOTHING_OUTPUTS if certifier.votes else {}),
+        **(_SOLVER_OUTPUTS if certifier.iterates else {}),
         **({"timestamps": ("BYTES", [width])} if model.clock else {}),
     }
 
 
-def _of_classes(width: int, label: str) -> Tensors:
+def _classification_outputs(width: int, label: str) -> Tensors:
     return {
         "predictions": (label, [_ANY]),
         "scores": ("FP64", [_ANY, width]),
         "radius": ("FP64", [_ANY]),
         "classes": (label, [width]),
         "class_names": ("BYTES", [width]),
-        **_of_any_model(width, [_ANY]),
+        **_common_outputs(width, [_ANY]),
     }
 
 
-def _of_numbers(width: int) -> Tensors:
+def _regression_outputs(width: int) -> Tensors:
     table = [_ANY, width]
     return {
         "predictions": ("FP64", table),
         "target_names": _TEXTS,
         "limits_min": ("FP64", table),
         "limits_max": ("FP64", table),
-        **_of_any_model(width, table),
+        **_common_outputs(width, table),
     }
 
 
-def _of_any_model(width: int, predictions: list[int]) -> Tensors:
+def _common_outputs(width: int, predictions: list[int]) -> Tensors:
     return {
         "lipschitz_bound": _NUMBER,
         "lower": ("FP64", [_ANY, width]),
@@ -96,7 +100,7 @@ def _of_any_model(width: int, predictions: list[int]) -> Tensors:
     }
 
 
-def _of_band(width: int) -> Tensors:
+def _error_band_outputs(width: int) -> Tensors:
     return {
         "statistical_lower": ("FP64", [_ANY, width]),
         "statistical_upper": ("FP64", [_ANY, width]),
@@ -108,7 +112,13 @@ def _of_band(width: int) -> Tensors:
 
 
 OUTPUTS = (
-    *(_of_classes(1, "INT64") | _of_numbers(1) | _of_band(1) | _SMOOTHED | _SOLVED),
+    *(
+        _classification_outputs(1, "INT64")
+        | _regression_outputs(1)
+        | _error_band_outputs(1)
+        | _SMOOTHING_OUTPUTS
+        | _SOLVER_OUTPUTS
+    ),
     *("timestamps", "snapshot_times"),
 )
-"""Of all kinds of model."""
+"""The names of the outputs of all kinds of model."""

@@ -32,7 +32,7 @@ _LARGEST_EMPTY = 2**12
 
 @dataclass(frozen=True)
 class Sent:
-    """An input whose values have not been read yet. Its shape is only a claim until they are counted."""
+    """An input whose values have not been read yet. Its shape is not trusted until they are counted."""
 
     name: str
     datatype: str
@@ -116,7 +116,7 @@ class Sent:
         return texts
 
 
-def widened(value: Any) -> tuple[str, Array]:
+def output_tensor(value: Any) -> tuple[str, Array]:
     """The datatype and the array of an output. Floats go out as FP64, so that no certified figure is rounded."""
     text = isinstance(value, str) or (isinstance(value, tuple) and all(isinstance(item, str) for item in value))
     array = np.atleast_1d(np.asarray(value, object if text else None))

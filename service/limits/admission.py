@@ -1,4 +1,4 @@
-"""Refuses a model, a prediction or a job that would cost more than the limits allow, before any of it is spent."""
+"""Admission control for predictions and imported models: estimate the cost, check it, and reserve the memory."""
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -22,7 +22,7 @@ __all__ = ["check_attack", "check_training", "importing", "predicting"]
 _COMPUTE_MEMORY = MemoryGate(small=2**28)
 
 _SEARCH_PASSES = 100
-"""About what the search for an attained slope takes."""
+"""About how many forward passes the search for a lower bound on the Lipschitz constant takes."""
 
 _CHEAPER_PREDICTION = (
     "Ask about fewer nodes or one snapshot, set tighten to false, leave out tolerance and explain, or use a smaller "
@@ -32,8 +32,9 @@ _CHEAPER_PREDICTION = (
 
 @contextmanager
 def importing(model: Model, graph: Graph | None, limits: Limits) -> Iterator[float]:
-    """Around the certificate of an imported model. It gives the estimate of its memory, in bytes."""
-    check_model(costs := CostModel.of(model), limits)
+    """Check the cost of certifying an imported model, and reserve its memory for the block. Yields the bytes."""
+    costs = CostModel.of(model)
+    check_model(costs, limits)
     cost = costs.bounds()
     what = "Certifying this model on dataset"
     remedy = "Import it with a smaller data set or none"
@@ -42,7 +43,8 @@ def importing(model: Model, graph: Graph | None, limits: Limits) -> Iterator[flo
         check_cost(cost + costs.forward(graph), what, remedy, limits)
         certifier = certifier_for(model, graph)
         passes = 10 * certifier.solver_steps if certifier.iterates else _SEARCH_PASSES
-        check_cost(cost := cost + costs.forward(graph).repeated(passes), what, remedy, limits)
+        cost = cost + costs.forward(graph).repeated(passes)
+        check_cost(cost, what, remedy, limits)
     with _reserved_memory(cost.memory, limits):
         yield cost.memory
 

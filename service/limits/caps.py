@@ -7,7 +7,7 @@ from worker.costs import cap
 __all__ = ["cap", "caps_for"]
 
 _ALWAYS_UNPACKED = 2**27
-"""Constant columns pack a thousandfold, and up to this size that does no harm."""
+"""Any body may unpack to this size. Constant columns compress a thousandfold, so a ratio alone would refuse them."""
 
 
 def caps_for(limits: Limits, sent: int = 0) -> Caps:

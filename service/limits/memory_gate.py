@@ -1,4 +1,4 @@
-"""Large requests take turns, so that together they do not fill the API's memory. Small ones never wait."""
+"""A semaphore that counts bytes, so that large requests together do not fill the memory of the API."""
 
 import threading
 import time
@@ -10,14 +10,16 @@ from fastapi import HTTPException
 
 _POLL_SECONDS = 0.02
 _MAX_WAIT_SECONDS = 120.0
-"""In seconds."""
 
 _MAX_WAITING_THREADS = 4
 """Fewer than the threads that compute, so that some are always left for small requests."""
 
 
 class MemoryGate:
-    """A count of the bytes that requests hold. Whoever finds it empty gets in, however large."""
+    """Counts the bytes that requests have reserved. A request waits until its own fit under the limit.
+
+    One that finds nothing reserved proceeds, however large it is. Sizes up to `small` are not counted, and never wait.
+    """
 
     def __init__(self, *, small: int) -> None:
         self._small = small
@@ -28,7 +30,8 @@ class MemoryGate:
     def try_acquire(self, size: int, limit: float) -> bool:
         with self._lock:
             fits = not self._reserved or self._reserved + size <= limit
-            self._reserved += size * fits
+            if fits:
+                self._reserved += size
         return fits
 
     def release(self, size: int) -> None:
@@ -37,7 +40,7 @@ class MemoryGate:
 
     @asynccontextmanager
     async def reserve(self, size: int, limit: float) -> AsyncIterator[None]:
-        size = size * (size > self._small)
+        size = size if size > self._small else 0
         deadline = time.monotonic() + _MAX_WAIT_SECONDS
         while size and not self.try_acquire(size, limit):
             if time.monotonic() > deadline:
@@ -50,7 +53,7 @@ class MemoryGate:
 
     @contextmanager
     def reserve_in_thread(self, size: int, limit: float) -> Iterator[None]:
-        size *= size > self._small
+        size = size if size > self._small else 0
         if size and not self.try_acquire(size, limit):
             self._wait(size, limit)
         try:

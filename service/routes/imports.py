@@ -1,4 +1,4 @@
-"""Models from elsewhere."""
+"""The route that imports a model."""
 
 import json
 from typing import Annotated, Any
@@ -82,13 +82,13 @@ def _store(context: Context, form: dict[str, Any]) -> dict[str, Any]:
     if graph is not None:
         record["warnings"] = [*record["warnings"], *unread_weights(model, graph)]
     if dataset is None and isinstance(certificate.graphs, float):
-        everyday = model.options.aggregation == "sym_in" and certificate.row_sum is None
+        covers_undirected = model.options.aggregation == "sym_in" and certificate.row_sum is None
         warning = (
             f"With no dataset, the certificate covers only operators with a norm of at most {certificate.graphs:g}"
-            + (", as on every undirected graph. " if everyday else ", which your graph may pass. ")
+            + (", as on every undirected graph. " if covers_undirected else ", which your graph may pass. ")
             + "Each prediction has the bound for its own graph. Import it with dataset to certify it on that."
         )
-        record |= {"warnings": [warning], "lipschitz_bound": certificate.lipschitz_bound if everyday else None}
+        record |= {"warnings": [warning], "lipschitz_bound": certificate.lipschitz_bound if covers_undirected else None}
     try:
         unnamed: dict[str, Any] = {"id": "", "created": "", "names": [], "name": None, "version": None, "current": None}
         answers.Model.model_validate({**record, **unnamed}).model_dump_json()

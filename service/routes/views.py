@@ -1,4 +1,4 @@
-"""A stored graph as a page shows it: where to draw its nodes, and what one of them has read."""
+"""What the console shows of a data set: where to draw its nodes, and one node's readings over time."""
 
 from typing import Annotated, Any
 

@@ -26,11 +26,11 @@ def check_redis_url(url: str) -> None:
     The messages quote no part of the URL, and none of redis-py's own words: where a password holds an unescaped
     delimiter, pieces of it are taken for the port, the database or an option.
     """
-    if fault := _fault(url):
-        raise StartError(f"The setting LIPSERVE_REDIS_URL is not valid: {fault}. {_ESCAPING}")
+    if problem := _problem(url):
+        raise StartError(f"The setting LIPSERVE_REDIS_URL is not valid: {problem}. {_ESCAPING}")
 
 
-def _fault(url: str) -> str | None:
+def _problem(url: str) -> str | None:
     try:
         parts = urlsplit(url)
         parse_url(url)

@@ -13,12 +13,12 @@ from worker.jobs.store import REDIS_TIMEOUT, JobStore
 
 TASK = "lipserve.run"
 
-_QUIET_SECONDS = 5.0
+_RESEND_SECONDS = 5.0
 """A job sent this recently may be on its way from the broker to a claim, and is not sent again."""
 
-_AGAIN = 0
-_NEW = 3
-"""Priorities. The lower goes first, so an interrupted job does not wait behind the whole queue."""
+_RESEND_PRIORITY = 0
+_NEW_PRIORITY = 3
+"""The lower number goes first, so an interrupted job does not wait behind the whole queue."""
 
 log = logging.getLogger("lipserve")
 
@@ -27,11 +27,11 @@ class Broker:
     def __init__(self, jobs: JobStore) -> None:
         self._jobs = jobs
         self.queue = jobs.prefix + "broker"
-        self._lists = (self.queue, f"{self.queue}{Channel.sep}{_NEW}")
+        self._lists = (self.queue, f"{self.queue}{Channel.sep}{_NEW_PRIORITY}")
         self.celery = Celery("lipserve", set_as_current=False)
         self.celery.conf.update(
             # Messages are acknowledged on receipt. Celery's own redelivery either waits an hour or runs a job
-            # twice at once, so the lease in the job store does that work.
+            # twice at once, so the lease does that work. See lease.py.
             task_acks_late=False,
             task_default_queue=self.queue,
             task_ignore_result=True,
@@ -44,7 +44,7 @@ class Broker:
             **broker_settings(jobs.url, connect_timeout=REDIS_TIMEOUT),
         )
 
-    def send(self, job: str, priority: int = _NEW) -> None:
+    def send(self, job: str, priority: int = _NEW_PRIORITY) -> None:
         """A failure is only logged: the job is in the store, so maintenance sends it later."""
         options = {"socket_timeout": REDIS_TIMEOUT} | self.celery.conf.broker_transport_options
         try:
@@ -55,10 +55,10 @@ class Broker:
             log.warning("Job %s is stored but not yet sent: %s", job, error)
 
     def resend(self) -> None:
-        """Send each queued job that the broker does not hold. Safe to run anywhere."""
-        if due := self._jobs.due_for_resend(_QUIET_SECONDS):
+        """Send each queued job that has no message in the broker. Any number of processes may call it at once."""
+        if due := self._jobs.due_for_resend(_RESEND_SECONDS):
             messages = [text for name in self._lists for text in self._jobs.redis.lrange(name, 0, -1)]
             waiting = {json.loads(text)["headers"]["id"] for text in messages}
             for job in due:
-                if job not in waiting and self._jobs.reserve_resend(job, _QUIET_SECONDS):
-                    self.send(job, _AGAIN)
+                if job not in waiting and self._jobs.reserve_resend(job, _RESEND_SECONDS):
+                    self.send(job, _RESEND_PRIORITY)

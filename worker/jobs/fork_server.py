@@ -43,7 +43,7 @@ class Fork:
         """Negative for a signal. If the server ended first, it is the server's."""
 
     def wait(self, seconds: float | None) -> bool:
-        """Whether it has ended."""
+        """Wait for up to `seconds`, and return whether the child has ended."""
         self._channel.settimeout(seconds)
         with suppress(TimeoutError):
             while self.exit_code is None:
@@ -57,7 +57,7 @@ class Fork:
         if not message:  # The child holds the socket too, so both are gone.
             self.exit_code = self._server.wait()
         elif self._forked:
-            (self.exit_code,) = _NUMBER.unpack(message)
+            self.exit_code = _NUMBER.unpack(message)[0]
         else:
             self._forked = True
             with suppress(psutil.NoSuchProcess):
@@ -77,7 +77,7 @@ class Fork:
         return 0
 
     def kill(self) -> None:
-        """Return when it is gone."""
+        """Kill the child, and wait until it is gone."""
         if self.exit_code is None:
             self.send_signal(signal.SIGKILL)
             # A server that was killed before it forked must not be taken for a live one afterwards.
@@ -88,7 +88,7 @@ class Fork:
 
 
 class ForkServer:
-    """The owner's side."""
+    """Starts the server, and asks it for children."""
 
     def __init__(self, module: str, environment: Mapping[str, str]) -> None:
         self._module = module
@@ -99,11 +99,12 @@ class ForkServer:
         """Start the server unless it is alive. It loads in the background."""
         if self._running is None or self._running[0].poll() is not None:
             self.close()
-            ours, theirs = socket.socketpair()
-            with theirs:
+            owner_end, server_end = socket.socketpair()
+            with server_end:
                 # -P keeps the working folder off the import path.
                 command = [sys.executable, "-P", "-m", __name__, self._module]
-                self._running = subprocess.Popen(command, stdin=theirs.fileno(), env=self._environment), ours
+                server = subprocess.Popen(command, stdin=server_end.fileno(), env=self._environment)
+                self._running = (server, owner_end)
         return self._running
 
     @contextmanager
@@ -120,23 +121,23 @@ class ForkServer:
 
     def close(self) -> None:
         if self._running:
-            (server, channel) = self._running
+            server, channel = self._running
             self._running = None
             server.kill()
             server.wait()
             channel.close()
 
 
-def _exit_with(*lifelines: int) -> NoReturn:
+def _exit_when_closed(*parent_fds: int) -> NoReturn:
     """Nothing is written to these while a child lives, so they turn readable only when their other end closes."""
-    select.select(lifelines, [], [])
+    select.select(parent_fds, [], [])
     os._exit(1)
 
 
-def _be_child(main: Callable[[str], int], line: str, *lifelines: int) -> NoReturn:
+def _run_child(main: Callable[[str], int], line: str, *parent_fds: int) -> NoReturn:
     code = 1
     try:
-        threading.Thread(target=_exit_with, args=lifelines, daemon=True).start()
+        threading.Thread(target=_exit_when_closed, args=parent_fds, daemon=True).start()
         code = main(line)
     except BaseException:
         traceback.print_exc()
@@ -149,14 +150,14 @@ def _serve(module: str) -> None:
     with long_lived():
         main = importlib.import_module(module).main
     owner = sys.stdin.fileno()
-    (server_gone, server_here) = os.pipe()
+    server_gone, server_here = os.pipe()
     with suppress(ConnectionError):
         for line in sys.stdin:
             # Some service managers send SIGTERM to every process. The child must have the time to save its state.
             signal.signal(signal.SIGTERM, signal.SIG_IGN)
             if (pid := os.fork()) == 0:
                 os.close(server_here)
-                _be_child(main, line, owner, server_gone)
+                _run_child(main, line, owner, server_gone)
             os.write(owner, _NUMBER.pack(pid))
             os.write(owner, _NUMBER.pack(os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])))
             signal.signal(signal.SIGTERM, signal.SIG_DFL)

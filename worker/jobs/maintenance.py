@@ -1,4 +1,4 @@
-"""What every API process and worker does each second, so that no job depends on one of them."""
+"""Periodic maintenance of the job queue. Every API process and worker runs it, so it has no single point of failure."""
 
 import logging
 import math
@@ -32,7 +32,7 @@ class Maintenance:
         self._last_outage = -math.inf
 
     def steps(self) -> list[Callable[[], None]]:
-        return [self.reconcile_tickets, self.requeue, self._broker.resend, self.expire, self.sweep_drafts]
+        return [self.reconcile_tickets, self.requeue, self._broker.resend, self.delete_old_jobs, self.delete_old_drafts]
 
     def _tickets(self, team: str) -> Tickets:
         return Tickets(self._folder.team(team), self._jobs.of_team(team))
@@ -42,13 +42,15 @@ class Maintenance:
             self._tickets(team).reconcile()
 
     def requeue(self) -> None:
-        """No worker could renew while Redis was out of reach, so after that each gets a whole lease."""
+        """Queue again the jobs of workers that have died, or have stopped renewing their leases.
+
+        No worker can renew while Redis is unreachable, so nothing expires until a whole lease after an outage.
+        """
         try:
             abandoned = release_abandoned(self._folder, self._jobs)
             self._jobs.redis.ping()
-            expired = (
-                self._jobs.requeue_expired() if time.monotonic() - self._last_outage > self._jobs.lease_seconds else []
-            )
+            recovered = time.monotonic() - self._last_outage > self._jobs.lease_seconds
+            expired = self._jobs.requeue_expired() if recovered else []
         except RedisError:
             self._last_outage = time.monotonic()
             raise
@@ -56,14 +58,14 @@ class Maintenance:
             for job in jobs:
                 log.warning(message, extra={"fields": {"job_id": job}})
 
-    def expire(self) -> None:
+    def delete_old_jobs(self) -> None:
         if days := self._settings.keep_jobs_days:
             for job in self._jobs.ended_before(days * _DAY):
                 with suppress(NotFoundError):
                     self._tickets(self._jobs.origin(job).team).delete(job)
 
-    def sweep_drafts(self) -> None:
-        """What a killed process was writing. No write takes a day."""
+    def delete_old_drafts(self) -> None:
+        """Delete the temporary files that killed processes left behind. No write takes a day."""
         for team in self._folder.teams():
             for draft in (self._folder.team(team).root / "drafts").iterdir():
                 with suppress(FileNotFoundError):
@@ -72,7 +74,7 @@ class Maintenance:
 
 
 def every_second(steps: list[Callable[[], None]], stop: threading.Event) -> threading.Thread:
-    """Do each step in a thread until `stop` is set. A failure is logged once, and holds up no other step."""
+    """Run the steps in a thread until `stop` is set. A failure is logged once, and stops no other step."""
 
     def loop() -> None:
         failing = False

@@ -1,4 +1,4 @@
-"""A job's progress, on its way to Redis."""
+"""Reports a job's progress to Redis."""
 
 import math
 import time
@@ -15,7 +15,7 @@ _REPORT_SECONDS = 0.2
 
 
 class ProgressReporter:
-    """Passes on a few reports a second, the first of each stage, and the last. Work goes on while Redis is away."""
+    """Sends a few reports a second, the first of each stage, and the last. It drops them while Redis is down."""
 
     def __init__(self, jobs: JobStore, lease: Lease, device: str) -> None:
         self._jobs = jobs
@@ -27,19 +27,19 @@ class ProgressReporter:
 
     def __call__(self, progress: Progress | AttackProgress) -> None:
         self._unsent = progress
-        begins = progress.stage != self._stage
+        is_new_stage = progress.stage != self._stage
         self._stage = progress.stage
-        if begins or time.monotonic() >= self._due:
+        if is_new_stage or time.monotonic() >= self._due:
             self.flush()
 
     def flush(self) -> None:
         if self._unsent is not None:
-            figures = {name: None if _overflows(value) else value for name, value in asdict(self._unsent).items()}
+            figures = {name: None if _is_nonfinite(value) else value for name, value in asdict(self._unsent).items()}
             with suppress(RedisError):
                 self._jobs.report(self._claim, figures | {"device": self._device})
         self._unsent = None
         self._due = time.monotonic() + _REPORT_SECONDS
 
 
-def _overflows(value: object) -> bool:
+def _is_nonfinite(value: object) -> bool:
     return isinstance(value, float) and not math.isfinite(value)

@@ -34,9 +34,9 @@ log = logging.getLogger("lipserve")
 def run_job(
     settings: Settings, folder: DataFolder, jobs: JobStore, lease: Lease, stopping: threading.Event | None = None
 ) -> None:
-    """End the job with a result or a stated failure, unless the lease is lost first.
+    """Run the job, and record its result or its failure, unless the lease is lost first.
 
-    Once `stopping` is set, the job saves its state and raises JobInterrupted.
+    Once `stopping` is set, the job saves a checkpoint and raises JobInterrupted.
     """
     logs.job_id.set(lease.job)
     try:
@@ -52,7 +52,7 @@ def run_job(
         attempt = Attempt(lease, team_folder, device, jobs, ProgressReporter(jobs, lease, device), checkpoints)
         result = JOB_KINDS[job["kind"]].run(job["request"], attempt)
     except Exception as error:
-        reason = _explain(error)
+        reason = _failure_message(error)
         log.info("The job failed: %s", reason)
         wait_for_redis(lambda: jobs.fail(lease, reason))
     else:
@@ -61,7 +61,7 @@ def run_job(
             wait_for_redis(lambda: jobs.succeed(lease, result))
 
 
-def _explain(error: Exception) -> str:
+def _failure_message(error: Exception) -> str:
     if isinstance(error, CertificateError):
         log.critical("%s", error)
     if isinstance(error, LipcoreError | ServiceError):
@@ -79,12 +79,12 @@ def _explain(error: Exception) -> str:
 
 
 def main(line: str) -> int:
-    """Run the job of the lease in `line`, and give the exit code."""
+    """Run the job of the lease in `line`, and return the exit code."""
     stopping = threading.Event()
     signal.signal(signal.SIGTERM, lambda *_: stopping.set())
     with suppress(OSError):  # When memory runs out, the kernel should end this process before Redis or the API.
         Path("/proc/self/oom_score_adj").write_text("1000")
-    # Every fork starts with the server's state of these two. Python seeds its own again by itself.
+    # Every fork inherits the server's random state. Only Python's `random` reseeds itself.
     np.random.seed()
     torch.default_generator.seed()
     settings = read_settings()

@@ -9,7 +9,7 @@ local now = clock[1] + clock[2] / 1e6
 local function get(field) return redis.call('HGET', job, field) end
 
 -- A key of the job's team. The default team's keys have no suffix.
-local function teams(name)
+local function team_key(name)
   local team = get('team')
   return prefix .. name .. (team and ':' .. team or '')
 end
@@ -22,10 +22,10 @@ local function move(status)
   redis.call('HSET', job, 'status', status)
   redis.call('ZREM', queued, id)
   redis.call('ZREM', leases, id)
-  redis.call('SREM', teams('waiting'), id)
+  redis.call('SREM', team_key('waiting'), id)
   if status == 'queued' then
     redis.call('ZADD', queued, 0, id) -- A score of 0 means that it is due to be sent.
-    redis.call('SADD', teams('waiting'), id)
+    redis.call('SADD', team_key('waiting'), id)
   elseif status ~= 'running' then
     redis.call('HSET', job, 'finished', now)
     redis.call('ZADD', ended, now, id)
@@ -34,7 +34,8 @@ local function move(status)
   announce('status', cjson.encode({status = status, attempts = tonumber(get('attempts'))}))
 end
 
-local function holds(attempt) return get('status') == 'running' and get('attempts') == attempt end
+-- The attempt number is the lease's fencing token. See lease.py.
+local function has_lease(attempt) return get('status') == 'running' and get('attempts') == attempt end
 
 -- A job that has begun to publish gets one more attempt, which will probably find its model stored.
 local function requeue(reason, most_crashes)
@@ -54,8 +55,8 @@ local actions = {}
 function actions.create(...)
   if get('status') then return 0 end
   redis.call('HSET', job, 'created', now, ...)
-  redis.call('ZADD', teams('jobs'), redis.call('INCR', teams('count')), id)
-  if get('idempotency') then redis.call('HSET', teams('idempotency'), get('idempotency'), id) end
+  redis.call('ZADD', team_key('jobs'), redis.call('INCR', team_key('count')), id)
+  if get('idempotency') then redis.call('HSET', team_key('idempotency'), get('idempotency'), id) end
   move('queued')
   redis.call('ZADD', queued, get('created'), id)
   return 1
@@ -72,26 +73,26 @@ function actions.claim(lease)
 end
 
 function actions.renew(attempt, lease)
-  if not holds(attempt) then return 0 end
+  if not has_lease(attempt) then return 0 end
   redis.call('ZADD', leases, now + lease, id)
   return 1
 end
 
 function actions.report(attempt, progress)
-  if not holds(attempt) then return 0 end
+  if not has_lease(attempt) then return 0 end
   redis.call('HSET', job, 'progress', progress)
   announce('progress', progress)
   return 1
 end
 
 function actions.begin_publishing(attempt, lease)
-  if not holds(attempt) then return 0 end
+  if not has_lease(attempt) then return 0 end
   redis.call('HSET', job, 'publishing', attempt)
   return actions.renew(attempt, lease)
 end
 
 function actions.finish(attempt, status, field, value)
-  if not holds(attempt) then return 0 end
+  if not has_lease(attempt) then return 0 end
   redis.call('HSET', job, field, value)
   move(status)
   return 1
@@ -103,7 +104,7 @@ function actions.abort(attempt, reason)
 end
 
 function actions.release(attempt, reason, most_crashes)
-  if not holds(attempt) then return 0 end
+  if not has_lease(attempt) then return 0 end
   requeue(reason, most_crashes)
   return 1
 end
@@ -116,9 +117,9 @@ function actions.expire(reason, most_crashes)
 end
 
 -- Grants one caller the right to send a queued job again, if it was last sent long enough ago.
-function actions.resend(quiet)
+function actions.resend(seconds)
   local sent = redis.call('ZSCORE', queued, id)
-  if not sent or tonumber(sent) > now - quiet then return 0 end
+  if not sent or tonumber(sent) > now - seconds then return 0 end
   redis.call('ZADD', queued, now, id)
   return 1
 end
@@ -133,8 +134,8 @@ end
 function actions.delete()
   local status = get('status')
   if not status or status == 'queued' or status == 'running' then return 0 end
-  if get('idempotency') then redis.call('HDEL', teams('idempotency'), get('idempotency')) end
-  redis.call('ZREM', teams('jobs'), id)
+  if get('idempotency') then redis.call('HDEL', team_key('idempotency'), get('idempotency')) end
+  redis.call('ZREM', team_key('jobs'), id)
   redis.call('ZREM', ended, id)
   redis.call('DEL', job, events)
   return 1

@@ -1,7 +1,9 @@
-"""The job store. It owns every job's state; Celery only carries a job's id to a worker.
+"""The job store, in Redis. It owns every job's state; Celery only carries a job's id to a worker.
 
-A worker claims a job, which raises its attempt number, and holds it by a lease. Every later write names that
-attempt, so a worker that has lost its job can change nothing. The transitions themselves are in `jobs.lua`.
+    queued → running → succeeded, failed or cancelled
+
+A running job goes back to queued if its lease is released or expires (see `lease.py`). The transitions themselves are
+in `store.lua`, where each is atomic.
 """
 
 import copy
@@ -26,7 +28,7 @@ from worker.jobs.lease import LOCK_FOLDER, Lease
 from worker.storage.folder import DEFAULT_TEAM, DataFolder, timestamp
 
 FORMAT_VERSION = 2
-"""A job of the default team says that it is version 1."""
+"""Version 2 added teams. A job of the default team is still written as version 1."""
 
 MAX_CRASHES = 3
 FINAL_STATUSES = frozenset({"succeeded", "failed", "cancelled"})
@@ -36,7 +38,7 @@ _SCRIPT = files("worker.jobs").joinpath("store.lua").read_text()
 _TICKET_FIELDS = ("kind", "request", "created", "request_id", "idempotency", "fingerprint")
 _SHORT_TIMEOUT = 1.25
 _HEARTBEAT_TIMEOUT = 5.0
-"""Seconds after its last sign of life at which a worker no longer counts."""
+"""A worker counts as alive for this many seconds after its last `mark_alive`."""
 
 _DEVICE_FORMAT_VERSION = 1
 _DEVICE_KEPT_SECONDS = 60
@@ -50,7 +52,7 @@ log = logging.getLogger("lipserve")
 
 
 def wait_for_redis(call: Callable[[], _Result]) -> _Result:
-    """Wait for Redis for as long as it takes, rather than throw a finished model away."""
+    """Retry until Redis answers, so that an outage does not throw away a finished model."""
     while True:
         try:
             return call()
@@ -67,9 +69,9 @@ class Origin:
 
 def _connect(url: str, timeout: float) -> Any:
     # A write whose answer was lost must not be sent twice.
-    once = Retry(NoBackoff(), 0)
+    no_retry = Retry(NoBackoff(), 0)
     return Redis.from_url(
-        url, decode_responses=True, socket_timeout=timeout, socket_connect_timeout=timeout, retry=once
+        url, decode_responses=True, socket_timeout=timeout, socket_connect_timeout=timeout, retry=no_retry
     )
 
 
@@ -99,27 +101,28 @@ class JobStore:
 
     # For the API
 
-    def create(self, kind: str, request: dict[str, Any], **notes: str | None) -> dict[str, Any]:
-        """The notes are `request_id`, and for an idempotent request, `idempotency` and `fingerprint`."""
+    def create(self, kind: str, request: dict[str, Any], **metadata: str | None) -> dict[str, Any]:
+        """The metadata is `request_id`, and for an idempotent request, `idempotency` and `fingerprint`."""
         job = f"j-{secrets.token_hex(12)}"
-        self.restore(job, {"kind": kind, "request": json.dumps(request), **notes})
+        self.restore(job, {"kind": kind, "request": json.dumps(request), **metadata})
         return self.get(job)
 
     def ticket(self, job: str) -> dict[str, str | None]:
-        """What `restore` needs."""
+        """The fields from which `restore` can create the job again."""
         return dict(zip(_TICKET_FIELDS, self.redis.hmget(f"{self.prefix}job:{job}", _TICKET_FIELDS), strict=True))
 
     def restore(self, job: str, ticket: dict[str, str | None]) -> None:
-        own = {"format_version": "1"}
+        fields = {"format_version": "1"}
         if self.team != DEFAULT_TEAM:
-            own = {"format_version": str(FORMAT_VERSION), "team": self.team}
-        # A worker from before the loss may still be there. Its attempt number must not be given out again.
-        own["attempts"] = str(max((int(path.suffix[1:]) for path in self._lock_files.glob(f"{job}.[0-9]*")), default=0))
-        pairs = [(name, value) for name, value in (ticket | own).items() if value is not None]
+            fields = {"format_version": str(FORMAT_VERSION), "team": self.team}
+        # A worker from before Redis lost the job may still be running. Its attempt number must not be used again.
+        attempts = [int(path.suffix[1:]) for path in self._lock_files.glob(f"{job}.[0-9]*")]
+        fields["attempts"] = str(max(attempts, default=0))
+        pairs = [(name, value) for name, value in (ticket | fields).items() if value is not None]
         self._transition("create", job, *(word for pair in pairs for word in pair))
 
     def waiting(self) -> int:
-        """How many jobs are queued. It gives up on a silent Redis sooner than the other methods."""
+        """How many jobs are queued. It times out sooner than the other methods."""
         return int(self._short_timeout_redis.scard(self._team_key("waiting")))
 
     def find_by_idempotency_key(self, idempotency: str) -> str | None:
@@ -161,8 +164,8 @@ class JobStore:
 
     def needing(self, field: str, identifier: str) -> list[str]:
         """The queued and running jobs whose request has this `dataset` or `model`."""
-        both = self.redis.pipeline().zrange(self.prefix + "queued", 0, -1).zrange(self.prefix + "leases", 0, -1)
-        active = self._existing([job for part in both.execute() for job in part])
+        pipeline = self.redis.pipeline().zrange(self.prefix + "queued", 0, -1).zrange(self.prefix + "leases", 0, -1)
+        active = self._existing([job for part in pipeline.execute() for job in part])
         return [job["id"] for job in active if job["request"].get(field) == identifier]
 
     def _existing(self, jobs: list[str]) -> list[dict[str, Any]]:
@@ -194,10 +197,12 @@ class JobStore:
         return Origin(team or DEFAULT_TEAM, request_id)
 
     def claim(self, job: str) -> Lease | None:
+        """Start a new attempt, and take its lease. None unless the job is queued."""
         attempt = self._transition("claim", job, self.lease_seconds)
         return Lease(job, attempt) if attempt else None
 
     def renew(self, lease: Lease) -> bool:
+        """Extend the lease to `lease_seconds` from now."""
         return bool(self._transition("renew", lease.job, lease.attempt, self.lease_seconds))
 
     def report(self, lease: Lease, progress: dict[str, Any]) -> bool:
@@ -252,7 +257,7 @@ class JobStore:
         return dict(zip(jobs, pipeline.execute(), strict=True))
 
     def ended_before(self, seconds_ago: float) -> list[str]:
-        """The oldest hundred."""
+        """The oldest hundred jobs that ended at least that long ago."""
         return list(self.redis.zrangebyscore(self.prefix + "ended", "-inf", self._now() - seconds_ago, 0, 100))
 
     def counts(self) -> tuple[int, int, dict[str, str]]:
@@ -272,12 +277,13 @@ class JobStore:
         reason = "its worker stopped answering. Check the worker's log and its memory."
         return [job for job in expired if self._transition("expire", job, reason, MAX_CRASHES)]
 
-    def due_for_resend(self, quiet: float) -> list[str]:
-        """The queued jobs that have not been sent in the last `quiet` seconds."""
-        return list(self.redis.zrangebyscore(self.prefix + "queued", "-inf", self._now() - quiet))
+    def due_for_resend(self, seconds: float) -> list[str]:
+        """The queued jobs that have not been sent in the last `seconds`."""
+        return list(self.redis.zrangebyscore(self.prefix + "queued", "-inf", self._now() - seconds))
 
-    def reserve_resend(self, job: str, quiet: float) -> bool:
-        return bool(self._transition("resend", job, quiet))
+    def reserve_resend(self, job: str, seconds: float) -> bool:
+        """True for only one of the processes that find the job due."""
+        return bool(self._transition("resend", job, seconds))
 
     def _now(self) -> float:
         seconds, microseconds = self.redis.time()

@@ -1,4 +1,4 @@
-"""Runs each job in a process of its own, and holds the job's lease while that process lives.
+"""Runs each job in a process of its own, and renews the job's lease while that process lives.
 
 A fresh process per job frees all memory afterwards, makes a cancel a plain kill, and keeps CUDA out of the
 process that Celery forks. It comes from a fork server, so that a job does not wait for torch.
@@ -40,14 +40,14 @@ class Supervisor:
         self._forks = ForkServer("worker.jobs.runner", settings.environment())
 
     def prepare(self) -> None:
-        """Have torch loaded ahead of the next job."""
+        """Start the fork server, so that torch is loaded before the next job arrives."""
         self._forks.start()
 
     def close(self) -> None:
         self._forks.close()
 
     def run(self, job: str) -> None:
-        """A job whose process dies is tried again here, ahead of those that wait."""
+        """Claim the job and run it. If its process dies, it is retried here, ahead of the jobs in the queue."""
         logs.job_id.set(job)
         try:
             while lease := None if self._stopping() else self._jobs.claim(job):
@@ -62,42 +62,42 @@ class Supervisor:
             self.prepare()
 
     def _attempt(self, lease: Lease) -> str:
-        """How the process crashed, or nothing if it was told to stop."""
+        """Run one attempt. Returns how its process ended, or an empty string if it was told to stop."""
         with self._forks.fork(json.dumps(asdict(lease))) as process:
             self._watch(process, lease)
         assert process.exit_code is not None
-        told = self._stopping() or process.exit_code in (os.EX_TEMPFAIL, -signal.SIGTERM)
-        return "" if told else _describe_exit(process.exit_code)
+        was_stopped = self._stopping() or process.exit_code in (os.EX_TEMPFAIL, -signal.SIGTERM)
+        return "" if was_stopped else _describe_exit(process.exit_code)
 
     def _watch(self, process: Fork, lease: Lease) -> None:
-        """Return when the process has ended, or is to be ended."""
+        """Renew the lease and enforce the limits. Returns when the process has ended, or must be killed."""
         started = time.monotonic()
-        last_moment = math.inf
-        while time.monotonic() < last_moment and not process.wait(_RENEW_SECONDS):
+        deadline = math.inf
+        while time.monotonic() < deadline and not process.wait(_RENEW_SECONDS):
             if self._stopping():
                 process.send_signal(signal.SIGTERM)
-                last_moment = min(last_moment, time.monotonic() + self._settings.stop_seconds)
+                deadline = min(deadline, time.monotonic() + self._settings.stop_seconds)
             try:
-                if excess := self._excess(process, time.monotonic() - started):
-                    if self._jobs.abort(lease, excess):
-                        log.warning("%s", excess)
-                    last_moment = min(last_moment, time.monotonic() + _PUBLISH_SECONDS)
+                if reason := self._exceeded_limit(process, time.monotonic() - started):
+                    if self._jobs.abort(lease, reason):
+                        log.warning("%s", reason)
+                    deadline = min(deadline, time.monotonic() + _PUBLISH_SECONDS)
                 if not self._jobs.renew(lease):
                     return
             except RedisError as error:
                 log.debug("The lease was not renewed: %s", error)
 
-    def _excess(self, process: Fork, seconds: float) -> str | None:
-        most_seconds = self._settings.max_job_seconds
-        most_bytes = self._settings.max_job_resident_bytes
-        if seconds > most_seconds:
+    def _exceeded_limit(self, process: Fork, seconds: float) -> str | None:
+        max_seconds = self._settings.max_job_seconds
+        max_bytes = self._settings.max_job_resident_bytes
+        if seconds > max_seconds:
             return (
-                f"The job ran past the time limit of {most_seconds:g} s. Ask for fewer epochs or steps, give a "
+                f"The job ran past the time limit of {max_seconds:g} s. Ask for fewer epochs or steps, give a "
                 "number for lipschitz_bound, or raise LIPSERVE_MAX_JOB_SECONDS."
             )
-        if most_bytes and (used := process.resident_bytes()) > most_bytes:
+        if max_bytes and (used := process.resident_bytes()) > max_bytes:
             return (
-                f"The job took {used:,} bytes of memory, past the limit of {most_bytes:,}. Use narrower layers or "
+                f"The job took {used:,} bytes of memory, past the limit of {max_bytes:,}. Use narrower layers or "
                 "fewer hops, or raise LIPSERVE_MAX_JOB_RESIDENT_BYTES."
             )
         return None

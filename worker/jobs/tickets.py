@@ -1,4 +1,4 @@
-"""Each unfinished job is also a file, its ticket, from which it is queued again if Redis loses it."""
+"""A ticket is a file with the request of an unfinished job. If Redis loses the job, it is restored from there."""
 
 import logging
 from contextlib import suppress
@@ -12,16 +12,16 @@ log = logging.getLogger("lipserve")
 
 
 class Tickets:
-    """Of one team. Changes to a job that touch both Redis and the team's folder go through here."""
+    """The tickets of one team. Changes to a job that touch both Redis and the team's folder go through here."""
 
     def __init__(self, folder: DataFolder, jobs: JobStore) -> None:
         self._folder = folder
         self._jobs = jobs
         self._root = folder.root / "tickets"
 
-    def create(self, kind: str, request: dict[str, Any], **notes: str | None) -> dict[str, Any]:
+    def create(self, kind: str, request: dict[str, Any], **metadata: str | None) -> dict[str, Any]:
         """The caller holds the folder's lock."""
-        job = self._jobs.create(kind, request, **notes)
+        job = self._jobs.create(kind, request, **metadata)
         try:
             self._write(job["id"])
         except OSError:
@@ -39,7 +39,7 @@ class Tickets:
         return job
 
     def get(self, job: str) -> dict[str, Any]:
-        """The job, also if Redis has lost it since the last maintenance."""
+        """The job. It is restored first if Redis has lost it since maintenance last ran."""
         with suppress(NotFoundError):
             return self._jobs.get(job)
         if job in self._ids():
@@ -50,14 +50,14 @@ class Tickets:
     def cancel(self, job: str) -> dict[str, Any]:
         self.get(job)
         state = self._jobs.cancel(job)
-        self._close(job)
+        self._remove_files(job)
         return state
 
     def delete(self, job: str) -> None:
         """The files go first, so that a crash half way neither brings the job back nor strands them."""
         if (status := self.get(job)["status"]) not in FINAL_STATUSES:
             raise ConflictError(f"The job {job} is {status}. Cancel it, or wait for its end, and then delete it.")
-        self._close(job)
+        self._remove_files(job)
         for part in ("receipts", "attacks"):
             for path in (self._folder.root / part).glob(f"{job}.*"):
                 path.unlink(missing_ok=True)
@@ -75,7 +75,7 @@ class Tickets:
         statuses = self._jobs.statuses([*saved.union(tickets)])
         for job, status in statuses.items():
             if status in FINAL_STATUSES or (status is None and job not in tickets):
-                self._close(job)
+                self._remove_files(job)
         if any(statuses[job] is None for job in tickets):
             with self._folder.locked():
                 self._restore()
@@ -100,7 +100,7 @@ class Tickets:
             self._jobs.restore(job, lost[job])
             log.warning("Redis had lost the job. It is queued again.", extra={"fields": {"job_id": job}})
 
-    def _close(self, job: str) -> None:
+    def _remove_files(self, job: str) -> None:
         with self._folder.locked():
             (self._root / f"{job}.json").unlink(missing_ok=True)
         self._folder.checkpoint_path(job).unlink(missing_ok=True)

@@ -1,1 +1,11 @@
-"""The data folder: data sets, models, their names, attack results, checkpoints and backups."""
+"""The data folder, which the API and all workers share.
+
+folder.py         its layout, its lock, and atomic writes
+content_store.py  content-addressed storage, the base of the next two
+datasets.py       graphs
+models.py         models
+names.py          model names and their versions
+perturbations.py  the results of attacks
+checkpoints.py    the state of running jobs
+backup.py         backups, and the integrity check
+"""

@@ -1,4 +1,4 @@
-"""Copies of the data folder, taken while the service runs, and the check that a folder is whole."""
+"""Copies of the data folder, taken while the service runs, and the integrity check of a folder."""
 
 import os
 import shutil
@@ -11,14 +11,14 @@ from worker.storage.datasets import Datasets
 from worker.storage.folder import DataFolder, read_record
 from worker.storage.models import Models
 
-_KEPT = ("datasets", "models", "names", "receipts", "attacks", "tickets", "checkpoints")
+_FOLDERS = ("datasets", "models", "names", "receipts", "attacks", "tickets", "checkpoints")
 _RECORDS = ("keys.json", "signing-key.json")
 
 
 def back_up(folder: DataFolder, target: Path) -> None:
-    """`target` appears whole or not at all, and is itself a data folder.
+    """Copy the data folder to `target`, which appears atomically and is itself a data folder.
 
-    It has an id of its own, so that it never takes the jobs that the original has in Redis for its own.
+    It gets a new id, so that it does not share the original's jobs in Redis.
     """
     target = target.resolve()
     unfinished = target.with_name(f"{target.name}.unfinished")
@@ -28,11 +28,13 @@ def back_up(folder: DataFolder, target: Path) -> None:
         if path.exists():
             raise ServiceError(f"{path} exists already. Remove it, or name a new folder.")
     try:
-        for own in map(folder.team, folder.teams()):
-            with own.draft() as draft:
-                with own.locked():
-                    _freeze(own.root, draft)
-                DataFolder(shutil.copytree(draft, unfinished / own.root.relative_to(folder.root), dirs_exist_ok=True))
+        for team_folder in map(folder.team, folder.teams()):
+            with team_folder.draft() as draft:
+                with team_folder.locked():
+                    _snapshot(team_folder.root, draft)
+                DataFolder(
+                    shutil.copytree(draft, unfinished / team_folder.root.relative_to(folder.root), dirs_exist_ok=True)
+                )
         os.sync()
         unfinished.rename(target)
     except (OSError, ServiceError) as error:
@@ -40,9 +42,9 @@ def back_up(folder: DataFolder, target: Path) -> None:
         raise ServiceError(f"The backup failed ({error}). Check space and rights.") from None
 
 
-def _freeze(root: Path, draft: Path) -> None:
+def _snapshot(root: Path, draft: Path) -> None:
     """No file is changed in place, so hard links keep this moment's state, and the lock is held only briefly."""
-    for name in _KEPT:
+    for name in _FOLDERS:
         shutil.copytree(root / name, draft / name, copy_function=_link)
     for name in _RECORDS:
         _link(str(root / name), str(draft / name))
@@ -58,7 +60,7 @@ def _link(source: str, target: str) -> None:
 
 
 def faults(folder: DataFolder) -> Iterator[str]:
-    """Reads every file that a model, a name, a data set or a key needs."""
+    """Read every file that a model, a name, a data set or a key needs, and yield a message for each bad one."""
     for team in folder.teams():
         for check in _checks(folder.team(team)):
             try:

@@ -18,7 +18,7 @@ log = logging.getLogger("lipserve")
 
 
 class JobInterrupted(BaseException):
-    """The job has saved its state, and is to go on elsewhere."""
+    """The worker is stopping. The job has saved a checkpoint, from which another attempt will resume."""
 
 
 def _header(rest: bytes) -> bytes:
@@ -26,7 +26,7 @@ def _header(rest: bytes) -> bytes:
 
 
 class CheckpointFile:
-    """A stale attempt may write it too. That costs only time, since every attempt passes through the same states."""
+    """An attempt that has lost its lease may write it too. That costs only time, since jobs are deterministic."""
 
     def __init__(self, folder: DataFolder, job: str, *, seconds: float, stopping: threading.Event) -> None:
         self._folder = folder

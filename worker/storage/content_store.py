@@ -1,4 +1,4 @@
-"""Immutable objects in the data folder: one subfolder each, named by a hash of the content."""
+"""A content-addressed store: immutable objects, each in a subfolder that is named by a hash of its content."""
 
 import os
 import re
@@ -16,7 +16,7 @@ _ID_DIGITS = 32
 
 
 def _is_folder(path: str) -> bool:
-    """Each prediction asks this, and a `Path` takes longer to make than the answer does."""
+    """Every prediction calls this, and making a `Path` would take longer than the system call."""
     try:
         return stat.S_ISDIR(os.stat(path).st_mode)  # noqa: PTH116
     except (FileNotFoundError, NotADirectoryError):
@@ -62,14 +62,14 @@ class ContentStore:
         return [path.name for path in self._root.iterdir() if self.is_id(path.name)]
 
     def records(self) -> list[dict[str, Any]]:
-        """All of them, newest first."""
-        found = []
+        """Every object's record, newest first."""
+        records = []
         for identifier in self.ids():
             try:
-                found.append(self.record(identifier))
+                records.append(self.record(identifier))
             except NotFoundError:
                 continue
-        return sorted(found, key=lambda record: (record["created"], record["id"]), reverse=True)
+        return sorted(records, key=lambda record: (record["created"], record["id"]), reverse=True)
 
     def fill(self, draft: Path, identifier: str, record: dict[str, Any], write: Callable[[Path], object]) -> None:
         """Write an object into a draft folder. This is the slow part, and needs no lock."""

@@ -43,7 +43,7 @@ class Datasets(ContentStore):
         return self.path(identifier).with_name("pos.safetensors")
 
     def _place_coordinates(self, identifier: str, pos: Array) -> None:
-        """They are no part of the id, so a later upload can add or correct them, also for the models already there."""
+        """Coordinates are not part of the id, so a later upload of the same graph can add or correct them."""
         with self.folder.draft() as draft:
             self.folder.check_free_space()
             save_coordinates(pos, draft / "pos")

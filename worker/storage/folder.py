@@ -1,4 +1,4 @@
-"""The data folder: its identity, its lock, and writes that appear whole or not at all."""
+"""The data folder: its id, its lock, and atomic writes."""
 
 import errno
 import fcntl
@@ -17,7 +17,7 @@ from typing import Any
 from worker.errors import StartError, StorageError, check_format
 
 FORMAT_VERSION = 1
-"""Of the folder's layout and of every JSON record in it."""
+"""The version of the folder's layout and of every JSON record in it."""
 
 DEFAULT_TEAM = "default"
 """It owns the folder's top level, and so all that was stored while there were no keys."""
@@ -93,7 +93,7 @@ class DataFolder:
         return self.root / "checkpoints" / f"{job}.state"
 
     def check_free_space(self, size: int = 0) -> None:
-        """Large files leave a reserve, so that Redis and the small records can still tell what happened."""
+        """Raise ENOSPC if writing `size` bytes would use the reserve that Redis and the small records need."""
         disk = shutil.disk_usage(self.root)
         if disk.free - size < min(disk.total // 50, _MAX_RESERVE):
             raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
@@ -107,7 +107,7 @@ class DataFolder:
 
     @contextmanager
     def draft(self) -> Iterator[Path]:
-        """An empty folder on the same file system, which is removed afterwards unless it was moved."""
+        """A temporary folder on the same file system, which is removed afterwards unless it was moved."""
         path = self.root / "drafts" / secrets.token_hex(8)
         path.mkdir()
         try:
@@ -123,14 +123,14 @@ class DataFolder:
         _sync(target.parent)
 
     def write_record(self, target: Path, record: dict[str, Any], *, private: bool = False) -> None:
-        """A private one can be read by its owner alone."""
+        """Write a JSON record atomically. A private one is readable by its owner only."""
         with self.draft() as draft:
             (draft / "record").touch(0o600 if private else 0o666)
             (draft / "record").write_bytes(encode_record(record))
             self.move_in(draft / "record", target)
 
     def remove(self, target: Path) -> None:
-        """Take a folder out of sight in one step, and then delete it."""
+        """Delete a folder atomically, by renaming it first."""
         with self.draft() as draft:
             target.replace(draft / "removed")
             _sync(target.parent)

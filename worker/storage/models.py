@@ -73,7 +73,7 @@ class Models(ContentStore):
     def publish(self, model: Model, *, job: str, dataset: str, extra: dict[str, Any]) -> None:
         """Store a job's model with a receipt, once.
 
-        The receipt is what counts: an attempt that finds one uses it, and publishes nothing of its own.
+        The receipt is a record of the job's result. An attempt that finds one uses it, and publishes nothing.
         """
         content = to_bytes(model)
         identifier = self.id_for(hashlib.sha256(content).hexdigest())
@@ -117,29 +117,33 @@ class Models(ContentStore):
     def _labels(self, reference: str) -> tuple[str, list[dict[str, Any]], list[dict[str, Any]]]:
         """The model's id, all its versions, and those of them that the reference means."""
         identifier = self.resolve(reference)
-        every = self.names.by_model().get(identifier, [])
+        all_versions = self.names.by_model().get(identifier, [])
         if self.is_id(reference):
-            return identifier, every, every
-        meant = self.names.find(reference)[:2]
-        return identifier, every, [label for label in every if (label["name"], label["version"]) == meant]
+            return identifier, all_versions, all_versions
+        selected = self.names.find(reference)[:2]
+        return (
+            identifier,
+            all_versions,
+            [label for label in all_versions if (label["name"], label["version"]) == selected],
+        )
 
     def describe(self, reference: str) -> dict[str, Any]:
-        identifier, every, meant = self._labels(reference)
-        return _named(self.record(identifier), every, meant)
+        identifier, all_versions, selected = self._labels(reference)
+        return _named(self.record(identifier), all_versions, selected)
 
     def describe_all(self) -> list[dict[str, Any]]:
         labels = self.names.by_model()
-        return [_named(r, labels.get(r["id"], []), labels.get(r["id"], [])) for r in self.records()]
+        return [_named(record, labels.get(record["id"], []), labels.get(record["id"], [])) for record in self.records()]
 
     def promote(self, reference: str) -> dict[str, Any]:
         with self.folder.locked():
-            _, _, meant = self._labels(reference)
-            names = sorted({label["name"] for label in meant})
+            _, _, selected = self._labels(reference)
+            names = sorted({label["name"] for label in selected})
             if not names:
                 raise ConflictError(f"The model {reference} has no name to be promoted under. Train with a name.")
             if len(names) > 1:
                 raise ConflictError(f"The model {reference} has the names {names}. Promote it as name:version.")
-            self.names.promote(names[0], meant[-1]["version"])
+            self.names.promote(names[0], selected[-1]["version"])
             return self.describe(names[0])
 
     def delete(self, reference: str, *, users: Callable[[str], list[str]]) -> None:
@@ -148,34 +152,36 @@ class Models(ContentStore):
         `users` lists the unfinished jobs that need a model.
         """
         with self.folder.locked():
-            identifier, every, meant = self._labels(reference)
-            others = [one for labels in self.names.by_model().values() for one in labels if one not in meant]
-            for label in meant:
+            identifier, all_versions, selected = self._labels(reference)
+            others = [label for labels in self.names.by_model().values() for label in labels if label not in selected]
+            for label in selected:
                 if label["current"] and any(other["name"] == label["name"] for other in others):
                     raise ConflictError(
                         f"{reference} is the current version of '{label['name']}'. Promote another version "
                         "first, or delete the other versions first."
                     )
-            if meant == every and (jobs := users(identifier)):
+            if selected == all_versions and (jobs := users(identifier)):
                 raise ConflictError(f"The model {reference} is needed by the job {jobs[0]}. Cancel it, or wait for it.")
-            for label in sorted(meant, key=lambda label: label["current"]):
+            for label in sorted(selected, key=lambda label: label["current"]):
                 self.names.forget(label["name"], label["version"])
-            if meant == every:
+            if selected == all_versions:
                 self.remove(identifier)
 
 
-def _named(record: dict[str, Any], every: list[dict[str, Any]], meant: list[dict[str, Any]]) -> dict[str, Any]:
+def _named(
+    record: dict[str, Any], all_versions: list[dict[str, Any]], selected: list[dict[str, Any]]
+) -> dict[str, Any]:
     unnamed = {"name": None, "version": None, "current": None}
-    label = max(meant, key=lambda label: (label["current"], label["version"]), default=unnamed)
-    return record | label | {"names": every}
+    label = max(selected, key=lambda label: (label["current"], label["version"]), default=unnamed)
+    return record | label | {"names": all_versions}
 
 
 def summary(model: Model, certificate: Certificate, dataset: str | None) -> dict[str, Any]:
-    blank = {"epochs": 0, "metrics": dict.fromkeys(PARTS), "baselines": {}, "sweep": [], "warnings": []}
+    defaults = {"epochs": 0, "metrics": dict.fromkeys(PARTS), "baselines": {}, "sweep": [], "warnings": []}
     return {
         "dataset": dataset,
         "options": asdict(model.options),
         "lipschitz_bound": certificate.lipschitz_bound,
         "classes": model.classes,
-        **{name: getattr(model.training, name, nothing) for name, nothing in blank.items()},
+        **{name: getattr(model.training, name, default) for name, default in defaults.items()},
     }

@@ -48,13 +48,13 @@ class Names:
 
     def by_model(self) -> dict[str, list[dict[str, Any]]]:
         """The `name`, `version` and `current` of every version, by model id."""
-        found: dict[str, list[dict[str, Any]]] = {}
+        labels: dict[str, list[dict[str, Any]]] = {}
         for record in self._all():
             for entry in record["versions"]:
                 current = entry["version"] == record["current"]
                 label = {"name": record["name"], "version": entry["version"], "current": current}
-                found.setdefault(entry["model"], []).append(label)
-        return found
+                labels.setdefault(entry["model"], []).append(label)
+        return labels
 
     def add(self, name: str, model: str, *, job: str, promote: bool) -> tuple[int, bool]:
         """The new version's number, and whether it is current. A job adds a version only once."""

@@ -1,4 +1,4 @@
-"""The changes that attack jobs found, as npz files. docs/reference/storage.md describes the format."""
+"""The perturbations that attack jobs found, as npz files. docs/reference/storage.md describes the format."""
 
 import zipfile
 from pathlib import Path

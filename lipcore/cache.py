@@ -40,7 +40,7 @@ class _Entry:
 
 
 class Cache:
-    """The accounts of all sections. Methods with a leading underscore need `lock` to be held."""
+    """The byte accounting that all sections share. Methods with a leading underscore need `lock` to be held."""
 
     def __init__(self, budget: int) -> None:
         self.lock = threading.Lock()
@@ -65,7 +65,7 @@ class Cache:
             self._rebalance()
 
     def charge(self, owner: object, value: object) -> None:
-        """Count a value that was just stored on `owner`, if the cache holds that object."""
+        """Add the size of a value that was just stored on `owner` to the entry that holds `owner`, if there is one."""
         if (entry := self._holders.get(owner)) is None:
             return
         with self.lock:
@@ -94,7 +94,7 @@ class Cache:
         def claim(item: object) -> bool:
             holder = self._holders.get(item)
             if holder is not None and holder is not entry and holder.cached:
-                holder.borrowers = {one for one in holder.borrowers if one.cached} | {entry}
+                holder.borrowers = {borrower for borrower in holder.borrowers if borrower.cached} | {entry}
                 return False
             self._holders[item] = entry
             return True
@@ -128,16 +128,16 @@ class Section(Generic[_Value]):
     """The cache's entries of one kind, by key. It is thread-safe.
 
     Args:
-        most: A limit on the number of entries, beside the budget in bytes that all sections share.
+        max_entries: A limit on the number of entries, beside the budget in bytes that all sections share.
         reuse_live: Whether an evicted value is found again for as long as something else refers to it.
         reserve: The bytes to set aside for what a value may grow by without being charged.
     """
 
     def __init__(
-        self, most: float = math.inf, *, reuse_live: bool = False, reserve: Callable[[_Value], int] = lambda _: 0
+        self, max_entries: float = math.inf, *, reuse_live: bool = False, reserve: Callable[[_Value], int] = lambda _: 0
     ) -> None:
         self.reserve = reserve
-        self._entries: LRUCache[Hashable, _Entry] = LRUCache(most)
+        self._entries: LRUCache[Hashable, _Entry] = LRUCache(max_entries)
         self._reuse_live = reuse_live
         self._live: WeakValueDictionary[Hashable, Any] = WeakValueDictionary()
         self._loading: WeakValueDictionary[Hashable, Any] = WeakValueDictionary()
@@ -150,18 +150,18 @@ class Section(Generic[_Value]):
             return list(self._entries)
 
     def find(self, key: Hashable) -> _Value | None:
-        found = self._lookup(key)
-        return found[0] if found else None
+        hit = self._lookup(key)
+        return hit[0] if hit else None
 
     def get(self, key: Hashable, make: Callable[[], _Value]) -> _Value:
         """The cached value, or else that of `make`. Threads that ask for one key together wait for a single call."""
-        if found := self._lookup(key):
-            return found[0]
+        if hit := self._lookup(key):
+            return hit[0]
         with CACHE.lock:
             loading = self._loading.setdefault(key, threading.Lock())
         with loading:
-            if found := self._lookup(key):
-                return found[0]
+            if hit := self._lookup(key):
+                return hit[0]
             live: _Value | None = self._live.get(key)
             value = make() if live is None else live
             self.put(key, value)

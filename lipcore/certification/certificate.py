@@ -1,4 +1,4 @@
-"""The certificate of a model: its proven bound, with what that rests on and what it promises."""
+"""The certificate of a model: its proven Lipschitz bound, the assumptions behind it, and a statement in words."""
 
 from dataclasses import dataclass, replace
 from decimal import ROUND_CEILING, Context
@@ -7,7 +7,7 @@ from typing import Any, Literal
 from lipcore.models.model import Model
 
 FORMAT_VERSION = 2
-"""A certificate that needs none of the fields of version 2 says that it is version 1."""
+"""A certificate that needs none of the fields of version 2 is written as version 1."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -18,9 +18,11 @@ class Certificate:
     lipschitz_bound: float | None
     """The smaller of the two bounds. None if there is no certificate, and `statement` then says why."""
     attained: float | None
-    """A slope that the model reaches on the graph with `graph_sha256`."""
+    """A lower bound: a slope that the model attains on the graph with `graph_sha256`."""
     envelope_bound: float | None
+    """The norm of the product of the absolute weights."""
     product_bound: float | None
+    """The product of the layers' spectral norms."""
     method: Literal["envelope", "product"] | None
     input_scale: list[float]
     """The size of one unit of input, per feature, in raw units."""
@@ -28,30 +30,31 @@ class Certificate:
     graphs: Literal["any"] | float | None
     """Where the bound holds: on any graph, or on those whose operator has at most this norm."""
     weights_sha256: str
-    """Of the whole safetensors file."""
+    """The hash of the whole safetensors file."""
     graph_sha256: str | None
     """None if no graph was given or recorded."""
     witness: dict[str, Any]
+    """The values with which the offline checker verifies the bounds."""
     statement: str
     linear_path_bound: float | None = None
-    """The linear path's share of each bound."""
+    """The norm of the linear path, which both bounds include."""
     trusted_features: tuple[int, ...] = ()
     """The positions of the features that the bound leaves out."""
     nodes: int | None = None
-    """How many nodes a graph must have, for a model with weights of its own for each."""
+    """How many nodes a graph must have, for a model with per-node parameters."""
     largest_graph: int | None = None
     """For `sum` pooling: the most nodes of any one graph."""
     row_sum: float | None = None
-    """This and the rest are for an equilibrium. The bound holds where no row of the operator sums to more."""
+    """For an equilibrium network, like the next four fields. The operator's row sums must be at most this."""
     q: float | None = None
     """The contraction factor. Under 1, the fixed point exists and is unique."""
     residual: float | None = None
-    """Of the solve on the graph with `graph_sha256`."""
+    """The residual of the fixed-point iteration on the graph with `graph_sha256`."""
     solver_error: float | None = None
-    """That solve's outputs are within this of the true fixed point's, in `output_scale` units."""
+    """A bound on the distance from that iteration's outputs to the exact fixed point's, in `output_scale` units."""
     converged: bool | None = None
     options_sha256: str | None = None
-    """Of the JSON text under the weights file's metadata key `lipserve`."""
+    """The hash of the JSON text under the weights file's metadata key `lipserve`."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -64,7 +67,7 @@ class Measurement:
     largest_graph: int | None = None
     """For `sum` pooling, in nodes."""
     row_sum: float | None = None
-    """This and the rest are for an equilibrium."""
+    """This and the later fields are for an equilibrium network."""
     residual: float | None = None
     solver_error: float | None = None
     converged: bool | None = None
@@ -75,6 +78,7 @@ def without_bound(certificate: Certificate, reason: str) -> Certificate:
 
 
 def statement_of(model: Model, certificate: Certificate) -> str:
+    """What the certificate guarantees, in words. The bound is rounded up to six digits."""
     if (bound := certificate.lipschitz_bound) is None:
         return "Nothing is promised: the bound on these weights is too large to write down."
     where = "any one graph" if model.readout.per_node else "any set of graphs"
@@ -87,17 +91,18 @@ def statement_of(model: Model, certificate: Certificate) -> str:
         where += " (as that of every undirected graph has)" if undirected else ""
     if certificate.row_sum is not None:
         where += f" and row sums of at most {certificate.row_sum!r}, the states have exactly one fixed point, and there"
-    solved = "" if certificate.q is None else ", with the solver's error"
-    shown = Context(prec=6, rounding=ROUND_CEILING).create_decimal(bound)
+    solver_note = "" if certificate.q is None else ", with the solver's error"
+    rounded_bound = Context(prec=6, rounding=ROUND_CEILING).create_decimal(bound)
     outputs = "the class scores" if model.classes else "the outputs, each divided by its output_scale,"
+    rows = "nodes" if model.readout.per_node else "nodes or graphs"
     return (
-        f"On {where}, if the readings change by d, then {outputs} change by at most {shown:g} × d. "
-        f"Both changes are ℓ2 norms over all nodes{' or graphs' * (not model.readout.per_node)}, and each feature is "
+        f"On {where}, if the readings change by d, then {outputs} change by at most {rounded_bound:g} × d. "
+        f"Both changes are ℓ2 norms over all {rows}, and each feature is "
         "divided by its input_scale. "
         + ("The readings are those of the whole window. " if model.options.window else "")
         + ("Trusted features and timestamps must not change. " if model.network.trusted else "")
         + "This is for exact arithmetic: served numbers also carry float64 rounding, which each radius and "
-        f"interval allows for{solved}. "
+        f"interval allows for{solver_note}. "
         "Nothing is promised about edges, or their weights or labels, that change, or about whether "
         "a prediction is right."
     )

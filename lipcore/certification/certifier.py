@@ -117,7 +117,7 @@ class Certifier(ABC):
 
     def values(self, x: Array, device: torch.device, operator: Operator | None = None) -> Floats:
         """The outputs alone, for a batch [B, N, columns]."""
-        return np.stack([self.evaluate(one, device, operator).values for one in x])
+        return np.stack([self.evaluate(snapshot, device, operator).values for snapshot in x])
 
     @abstractmethod
     def measure(self, x: Array, device: torch.device) -> Measurement:

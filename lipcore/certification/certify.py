@@ -1,4 +1,4 @@
-"""From a model to its certificate. Its certifier proves the bounds, and this adds what all certificates share."""
+"""From a model to its certificate. The certifier proves the bounds, and this module adds the fields that all share."""
 
 import hashlib
 import math
@@ -17,7 +17,7 @@ from lipcore.models.matching import MatchedInput, match
 from lipcore.models.model import Model, frozen_network, function_hash, graph_hash
 from lipcore.models.storage import metadata_text, to_bytes
 from lipcore.numerics.rounding import round_up
-from lipcore.operators.pooling import pooling_stretch
+from lipcore.operators.pooling import pooling_norm
 from lipcore.registry import architecture_of
 
 
@@ -35,21 +35,24 @@ def certify(model: Model, data: GraphSource | None = None, *, device: Device = "
         return certify_unseen(model)
     if training.attained_by != function_hash(model):
         raise InputError("These weights are not the ones that training recorded. Pass the graph to certify them on.")
-    found = Measurement(operator_norm=training.operator_norm, attained=training.attained, **training.measured)
-    return _certify(model, found, training.graph_hash)
+    measurement = Measurement(operator_norm=training.operator_norm, attained=training.attained, **training.measured)
+    return _certify(model, measurement, training.graph_hash)
 
 
 def certify_unseen(model: Model) -> Certificate:
-    """With no graph at hand, and no faith in the model's record: that only picks the limits on the graphs covered."""
+    """Certify a model without a graph and without trusting its training record, as for an imported file.
+
+    The record only chooses which graphs the certificate covers. The bound itself is proven from the weights.
+    """
     training = model.training
     recorded = {"operator_norm": training.operator_norm, **training.measured} if training else {}
-    norm, rows, nodes = (max(recorded.get(name) or 1, 1) for name in ("operator_norm", "row_sum", "largest_graph"))
+    norm, row_sum, nodes = (max(recorded.get(name) or 1, 1) for name in ("operator_norm", "row_sum", "largest_graph"))
     largest = math.ceil(nodes) if model.readout.grows_with_size else None
-    return _certify(model, Measurement(operator_norm=float(norm), row_sum=float(rows), largest_graph=largest), None)
+    return _certify(model, Measurement(operator_norm=float(norm), row_sum=float(row_sum), largest_graph=largest), None)
 
 
 def measure(matched: MatchedInput, device: torch.device) -> Measurement:
-    """At the latest input."""
+    """Measure what a certificate needs to know of a graph, at its last snapshot."""
     model = matched.model
     graph = matched.graph
     certifier = certifier_for(model, graph)
@@ -61,16 +64,16 @@ def measure(matched: MatchedInput, device: torch.device) -> Measurement:
     return replace(measurement, largest_graph=model.readout.size_limit(graph))
 
 
-def _certify(model: Model, found: Measurement, graph_sha256: str | None) -> Certificate:
-    blank = without_bound(_blank(model, graph_sha256), "its record is not whole")
-    if model.readout.grows_with_size and not found.largest_graph:
+def _certify(model: Model, measurement: Measurement, graph_sha256: str | None) -> Certificate:
+    blank = without_bound(_certificate_without_proof(model, graph_sha256), "its record is not whole")
+    if model.readout.grows_with_size and not measurement.largest_graph:
         return blank
-    proven = architecture_of(model.options).certifier.prove(model, blank, found)
-    return proven if proven.graphs is None else _conclude(proven, model, found)
+    proven = architecture_of(model.options).certifier.prove(model, blank, measurement)
+    return proven if proven.graphs is None else _add_readout_and_statement(proven, model, measurement)
 
 
-def _blank(model: Model, graph_sha256: str | None) -> Certificate:
-    """With the fields that need no proof."""
+def _certificate_without_proof(model: Model, graph_sha256: str | None) -> Certificate:
+    """A certificate with the scales and the hashes, and no bounds yet."""
     content = to_bytes(model)
     features = model.layout.features
     trusted = frozen_network(model).trusted
@@ -96,26 +99,30 @@ def _blank(model: Model, graph_sha256: str | None) -> Certificate:
     )
 
 
-def _conclude(proven: Certificate, model: Model, found: Measurement) -> Certificate:
-    """A mean over each graph is bounded as if the graph had one node, so that it holds at every size."""
+def _add_readout_and_statement(proven: Certificate, model: Model, measurement: Measurement) -> Certificate:
+    """Extend the bounds at the nodes through the readout, choose the smaller, and write the statement.
+
+    Sum pooling over up to n nodes multiplies a bound by √n. Mean pooling is bounded as if a graph had one node, so that
+    the bound holds at every size.
+    """
     envelope, product = (
         math.inf if bound is None else bound for bound in (proven.envelope_bound, proven.product_bound)
     )
-    if largest := found.largest_graph:
-        envelope, product = (round_up(bound * pooling_stretch("sum", largest), 1) for bound in (envelope, product))
+    if largest := measurement.largest_graph:
+        envelope, product = (round_up(bound * pooling_norm("sum", largest), 1) for bound in (envelope, product))
     best = min(envelope, product)
-    if (found.attained or 0) > best:
+    if (measurement.attained or 0) > best:
         raise InputError(
-            f"The model's record says that it reached a slope of {found.attained:g}, above the bound of {best:g} "
+            f"The model's record says that it reached a slope of {measurement.attained:g}, above the bound of {best:g} "
             "that its weights give. Pass the graph to certify it on."
         )
-    whole = replace(
+    certificate = replace(
         proven,
         lipschitz_bound=finite_or_none(best),
-        attained=found.attained,
+        attained=measurement.attained,
         envelope_bound=finite_or_none(envelope),
         product_bound=finite_or_none(product),
         method=None if not math.isfinite(best) else "envelope" if best == envelope else "product",
         largest_graph=largest,
     )
-    return replace(whole, statement=statement_of(model, whole))
+    return replace(certificate, statement=statement_of(model, certificate))

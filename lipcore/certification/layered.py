@@ -1,4 +1,4 @@
-"""The certifier of a network that is a stack of layers, or can be written as one."""
+"""The certifier of a feedforward network: one that is a stack of graph layers, or can be written as one."""
 
 from dataclasses import replace
 from functools import cached_property, partial
@@ -8,7 +8,7 @@ import torch
 from lipcore.certification.certificate import Certificate, Measurement
 from lipcore.certification.certifier import Certifier, Evaluation, Proof
 from lipcore.certification.lipschitz.attained import attained_slope, scaled_input
-from lipcore.certification.lipschitz.bounds import bound_on, network_bounds, witness_of
+from lipcore.certification.lipschitz.bounds import lipschitz_bound_on, network_bounds, witness_of
 from lipcore.certification.rounding.forward import evaluate, run
 from lipcore.graph.arrays import Array
 from lipcore.models.model import Model, frozen_network
@@ -36,7 +36,7 @@ class LayeredCertifier(Certifier):
 
     @cached_property
     def bound(self) -> float:
-        return bound_on(self.proof_network, self.operator)
+        return lipschitz_bound_on(self.proof_network, self.operator)
 
     def evaluate(self, x: Array, device: torch.device, operator: Operator | None = None) -> Evaluation:
         operator = operator or self.operator
@@ -55,20 +55,20 @@ class LayeredCertifier(Certifier):
 
     @classmethod
     def prove(cls, model: Model, blank: Certificate, measurement: Measurement) -> Certificate:
-        """Symmetric normalisation gives ‖M‖ ≤ 1 on every graph, unless M is then cut to a low rank."""
+        """Symmetric normalisation gives ‖M‖ ≤ 1 on every graph, unless M is then approximated at a low rank."""
         if measurement.operator_norm is None:
             return blank
         network = cls.layers_of(frozen_network(model))
         signed = model.options.svd_rank is not None
-        anywhere = model.options.aggregation == "sym" and not signed
-        operator_norm = 1.0 if anywhere else measurement.operator_norm
+        any_graph = model.options.aggregation == "sym" and not signed
+        operator_norm = 1.0 if any_graph else measurement.operator_norm
         bounds = network_bounds(network, operator_norm=operator_norm, signed=signed)
         witness = {"operator_norm": operator_norm, "activation_slope": network.activation.slope}
         return replace(
             blank,
             envelope_bound=bounds.envelope,
             product_bound=bounds.product,
-            graphs="any" if anywhere and not model.readout.grows_with_size else operator_norm,
+            graphs="any" if any_graph and not model.readout.grows_with_size else operator_norm,
             linear_path_bound=bounds.path,
             witness=witness | witness_of(network, bounds),
         )

@@ -1,1 +1,5 @@
-"""Where to draw the nodes of a graph, and which part of a large graph to draw."""
+"""Graph drawing for the web console.
+
+view.py      chooses the nodes and edges to draw, and scales their positions
+layout.py    computes positions for a graph that has no coordinates
+"""

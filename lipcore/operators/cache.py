@@ -1,4 +1,4 @@
-"""The operators of the latest graphs, by the hash of every edge and weight."""
+"""Cache of graph operators, keyed by the hash of the edges and their weights, and by the normalisation."""
 
 from collections.abc import Container
 
@@ -17,6 +17,8 @@ _operators: Section[Operator] = Section(CACHED_OPERATORS, reuse_live=True)
 
 
 def operator_for(edges: Edges, normalisation: Normalisation, *, rank: int | None = None) -> Operator:
+    """M for these edges. With a `rank`, it is the low-rank operator of the SVD defence."""
+
     def make() -> Operator:
         operator: Operator
         if rank is None:

@@ -1,10 +1,10 @@
-"""The operator of SVD-GCN (Entezari et al., "All You Need Is Low (Rank)"), kept in factors.
+"""The operator of SVD-GCN (Entezari et al., "All You Need Is Low (Rank)"), in factored form.
 
-    M = D_in^−½ (A_r + self-loops) D_out^−½ = L Rᵀ + diag(d)
+    M = D_in^−½ (A_r + self-loops) D_out^−½ = L Rᵀ + diag(d)        with L and R of shape [N, r]
 
-A_r is the best approximation of the adjacency at rank r. The degrees are those of A_r, which can be negative or
-tiny, so they are raised to the true graph's smallest. The float64 factors define M, so the proofs do not depend
-on how well the SVD converged.
+A_r is the truncated SVD of the adjacency matrix at rank r. The degrees are those of A_r. They can be negative or tiny,
+so they are clamped to the smallest degree of the original graph. M is defined by the float64 factors, so the proofs do
+not depend on how well the SVD converged. Its norm is at most ‖L‖ ‖R‖ + max d.
 """
 
 import numpy as np
@@ -31,26 +31,26 @@ class LowRankOperator(Operator):
     symmetric = False
 
     def __init__(self, edges: Edges, *, rank: int, loop_weight: float | None) -> None:
-        whole = adjacency(edges, loop_weight)
-        loops = whole.diagonal()
-        left, right = _factors(csr_array(whole - diags_array(loops)), rank)
-        true = np.concatenate([whole.sum(axis=0), whole.sum(axis=1)])
-        least = true[true > 0].min() if true.any() else 1.0
-        into, out_of = (
-            np.maximum(np.maximum(one @ other.sum(axis=0), 0) + loops, least) ** -0.5
-            for one, other in ((left, right), (right, left))
+        full_rank = adjacency(edges, loop_weight)
+        loops = full_rank.diagonal()
+        left, right = _truncated_svd(csr_array(full_rank - diags_array(loops)), rank)
+        degrees = np.concatenate([full_rank.sum(axis=0), full_rank.sum(axis=1)])
+        min_degree = degrees[degrees > 0].min() if degrees.any() else 1.0
+        in_scale, out_scale = (
+            np.maximum(np.maximum(first @ second.sum(axis=0), 0) + loops, min_degree) ** -0.5
+            for first, second in ((left, right), (right, left))
         )
         # With orthonormal columns in R, ‖L‖ ‖R‖ is the norm of L Rᵀ and not just a bound on it.
-        self._right, triangle = np.linalg.qr(out_of[:, None] * right)
-        self._left = into[:, None] * left @ triangle.T
-        self._diagonal = (into * loops * out_of)[:, None]
+        self._right, triangle = np.linalg.qr(out_scale[:, None] * right)
+        self._left = in_scale[:, None] * left @ triangle.T
+        self._diagonal = (in_scale * loops * out_scale)[:, None]
         self.nodes = edges.nodes
-        self.operations = edges.nodes + rank + 4
+        self.roundings = edges.nodes + rank + 4
         self.entries = 2 * self._left.size
-        reach = spectral_norm(self._right)
-        self._norm = round_up(spectral_norm(self._left) * reach + float(self._diagonal.max()), 2)
-        lengths = round_up(np.linalg.norm(self._left, axis=1), rank + 2)
-        self._row_norms: Floats = round_up(lengths * reach + self._diagonal[:, 0], 2).clip(max=self._norm)
+        right_norm = spectral_norm(self._right)
+        self._norm = round_up(spectral_norm(self._left) * right_norm + float(self._diagonal.max()), 2)
+        left_row_norms = round_up(np.linalg.norm(self._left, axis=1), rank + 2)
+        self._row_norms: Floats = round_up(left_row_norms * right_norm + self._diagonal[:, 0], 2).clip(max=self._norm)
 
     @property
     def norm(self) -> float:
@@ -73,25 +73,26 @@ class LowRankOperator(Operator):
         return multiply
 
     def propagate_magnitudes(self, sizes: Floats) -> Floats:
-        return self._carry(self._left, self._right, sizes)
+        return self._magnitudes_through(self._left, self._right, sizes)
 
     def propagate_magnitudes_back(self, sizes: Floats) -> Floats:
-        return self._carry(self._right, self._left, sizes)
+        return self._magnitudes_through(self._right, self._left, sizes)
 
-    def _carry(self, left: Floats, right: Floats, sizes: Floats) -> Floats:
+    def _magnitudes_through(self, left: Floats, right: Floats, sizes: Floats) -> Floats:
         gathered = round_up(np.abs(right).T @ sizes, self.nodes)
-        carried: Floats = np.abs(left) @ gathered + self._diagonal * sizes
-        return round_up(carried, self.operations)
+        propagated: Floats = np.abs(left) @ gathered + self._diagonal * sizes
+        return round_up(propagated, self.roundings)
 
     def row_products(self, hops: tuple[int, ...], sources: Ints | None = None) -> RowProducts:
-        """A path's last hop into v stretches a whole signal by at most ‖M[v, :]‖, and each earlier hop by μ."""
+        """Only the row norms, from ‖M^k[v, :]‖ ≤ ‖M[v, :]‖ μ^(k−1). No exact Gram matrix is formed."""
         norms = [
             round_up(self._row_norms * power_up(self._norm, hop - 1), 1) if hop else np.ones(self.nodes) for hop in hops
         ]
         return RowProducts(np.zeros((self.nodes, 0, 0)), np.stack(norms, axis=1))
 
 
-def _factors(matrix: csr_array, rank: int) -> tuple[Floats, Floats]:
+def _truncated_svd(matrix: csr_array, rank: int) -> tuple[Floats, Floats]:
+    """U Σ and V, each [N, rank], whose product U Σ Vᵀ is the best approximation of `matrix` at that rank."""
     nodes = matrix.shape[0]
     if not matrix.count_nonzero():
         return np.zeros((nodes, 1)), np.ones((nodes, 1))

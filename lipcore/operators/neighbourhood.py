@@ -1,4 +1,4 @@
-"""The part of a graph that some nodes' outputs depend on, so that their cost follows it and not the graph."""
+"""The k-hop subgraph that some nodes' outputs depend on, so that a request for them need not run the whole graph."""
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -9,19 +9,20 @@ from lipcore.operators.row_products import RowProducts
 from lipcore.operators.sparse import SparseOperator
 
 SMALLEST_GRAPH = 20_000
-"""In entries of M. Below it, the calls cost more than the arithmetic."""
+"""The fewest entries of M for which a subgraph is extracted. Below it, the overhead exceeds the saving."""
 
-_MOST_NODES = 1 / 2
-_MOST_ENTRIES = 1 / 4
-"""Past these shares of the graph, the whole of it is about as quick."""
+_MAX_NODE_FRACTION = 1 / 2
+_MAX_ENTRY_FRACTION = 1 / 4
+"""If the subgraph exceeds either fraction of the graph, running the whole graph is about as fast."""
 
 
 class Neighbourhood(SparseOperator):
-    """M on the nodes from which some targets are at most `depth` hops away, numbered in their order.
+    """M on the nodes within `depth` hops of some targets, like PyG's `k_hop_subgraph`. `members` lists them, sorted.
 
-    It has the whole graph's entries, but the rows of nodes that are exactly `depth` hops away are empty: no path of
-    that length uses them. So a network of that depth has the same outputs at the targets, and only there. Each entry
-    is at most the whole M's, so that one's norm, count of roundings and row products hold here too.
+    The entries are those of the whole graph's M, and are not normalised again. The rows of nodes that are exactly
+    `depth` hops away are empty, because no path of that length uses them. So a network of that depth has the right
+    outputs at the targets, and only there. No entry exceeds that of the whole M, so its norm, its count of roundings
+    and its Gram matrices are sound here too.
     """
 
     def __init__(self, whole: SparseOperator, members: Ints, matrix: csr_array) -> None:
@@ -31,7 +32,7 @@ class Neighbourhood(SparseOperator):
         self.nodes = len(members)
         self.entries = matrix.nnz
         self.symmetric = False
-        self.operations = whole.operations
+        self.roundings = whole.roundings
 
     @property
     def whole(self) -> Operator:
@@ -47,38 +48,40 @@ class Neighbourhood(SparseOperator):
 
 
 def neighbourhood(whole: SparseOperator, targets: Ints, depth: int) -> Neighbourhood | None:
-    """`targets` must rise. None where the whole graph is no dearer."""
-    if whole.entries < SMALLEST_GRAPH or not 0 < len(targets) <= _MOST_NODES * whole.nodes:
+    """Extract the subgraph by breadth-first search from sorted `targets`. Returns None if it would save no time."""
+    if whole.entries < SMALLEST_GRAPH or not 0 < len(targets) <= _MAX_NODE_FRACTION * whole.nodes:
         return None
-    starts = whole.matrix.indptr
+    whole_indptr = whole.matrix.indptr
     sources = whole.matrix.indices
-    inner = targets[:0]
+    interior = targets[:0]
     members = targets
-    ring = targets
+    frontier = targets
     entries = 0
     for _ in range(depth):
-        counts = starts[ring + 1] - starts[ring]
-        if (entries := entries + int(counts.sum())) > _MOST_ENTRIES * whole.entries:
+        counts = whole_indptr[frontier + 1] - whole_indptr[frontier]
+        entries += int(counts.sum())
+        if entries > _MAX_ENTRY_FRACTION * whole.entries:
             return None
-        inner = members
-        members = _union(members, sources[_runs(starts[ring], counts)])
-        if len(members) > _MOST_NODES * whole.nodes:
+        interior = members
+        members = _union(members, sources[_concatenated_ranges(whole_indptr[frontier], counts)])
+        if len(members) > _MAX_NODE_FRACTION * whole.nodes:
             return None
-        outer = np.ones(len(members), bool)
-        outer[np.searchsorted(members, inner)] = False
-        if not len(ring := members[outer]):
+        is_new = np.ones(len(members), bool)
+        is_new[np.searchsorted(members, interior)] = False
+        frontier = members[is_new]
+        if not len(frontier):
             break
-    counts = starts[inner + 1] - starts[inner]
-    row_starts = np.zeros(len(members) + 1, starts.dtype)
-    row_starts[np.searchsorted(members, inner) + 1] = counts
-    kept = _runs(starts[inner], counts)
-    columns = _places(members, sources[kept], whole.nodes)
-    parts = whole.matrix.data[kept], columns, row_starts.cumsum(dtype=starts.dtype)
+    counts = whole_indptr[interior + 1] - whole_indptr[interior]
+    indptr = np.zeros(len(members) + 1, whole_indptr.dtype)
+    indptr[np.searchsorted(members, interior) + 1] = counts
+    kept_entries = _concatenated_ranges(whole_indptr[interior], counts)
+    columns = _positions_in(members, sources[kept_entries], whole.nodes)
+    parts = whole.matrix.data[kept_entries], columns, indptr.cumsum(dtype=whole_indptr.dtype)
     return Neighbourhood(whole, members, csr_array(parts, shape=(len(members), len(members))))
 
 
-def _runs(starts: Array, counts: Array) -> Ints:
-    """`counts[i]` numbers from each `starts[i]`."""
+def _concatenated_ranges(starts: Array, counts: Array) -> Ints:
+    """The ranges from `starts[i]` to `starts[i] + counts[i]`, concatenated."""
     return np.asarray(np.repeat(starts - counts.cumsum() + counts, counts) + np.arange(counts.sum()))
 
 
@@ -88,8 +91,8 @@ def _union(members: Ints, others: Array) -> Ints:
     return np.asarray(both[np.concatenate([[True], both[1:] != both[:-1]])], np.int64)
 
 
-def _places(members: Ints, wanted: Array, nodes: int) -> Array:
-    """Where each is among `members`. A table of all nodes is quicker than a search once there are many."""
+def _positions_in(members: Ints, wanted: Array, nodes: int) -> Array:
+    """The position of each of `wanted` in `members`. For many, a lookup table is faster than a binary search."""
     if 64 * len(wanted) < nodes:
         return np.searchsorted(members, wanted).astype(wanted.dtype)
     table = np.empty(nodes, wanted.dtype)

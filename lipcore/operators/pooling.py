@@ -1,4 +1,4 @@
-"""For tasks with one answer per graph: an operator whose outputs are summed or averaged over each graph's nodes."""
+"""The operator of a graph-level task: M, together with the matrix P that sums or averages over each graph's nodes."""
 
 import math
 
@@ -16,7 +16,7 @@ from lipcore.operators.sparse import SparseOperator
 
 
 class PooledOperator(Operator):
-    """M is the inner operator's. Row g of the pooling matrix P has 1, or 1/n, at each of graph g's n nodes."""
+    """M is that of `inner`. Row g of P [graphs, N] has 1 for a sum, or 1/n for a mean, at each of graph g's n nodes."""
 
     signed = False
     pooled = True
@@ -26,10 +26,10 @@ class PooledOperator(Operator):
         sizes = np.bincount(graph_index)
         self.nodes = inner.nodes
         self.entries = inner.entries
-        self.operations = inner.operations
+        self.roundings = inner.roundings
         self.symmetric = inner.symmetric
-        self.pool_operations = int(sizes.max()) + 2
-        self.stretch = pooling_stretch(pooling, int(sizes.max() if pooling == "sum" else sizes.min()))
+        self.pool_roundings = int(sizes.max()) + 2
+        self.stretch = pooling_norm(pooling, int(sizes.max() if pooling == "sum" else sizes.min()))
         places = graph_index, np.arange(self.nodes)
         self._members = csr_array((np.ones(self.nodes), places))
         self._matrix = self._members if pooling == "sum" else csr_array((1 / sizes[graph_index], places))
@@ -49,8 +49,8 @@ class PooledOperator(Operator):
     def product(self, device: torch.device, dtype: torch.dtype) -> Propagate:
         return self.inner.product(device, dtype)
 
-    def size_product(self) -> Propagate:
-        return self.inner.size_product()
+    def magnitude_product(self) -> Propagate:
+        return self.inner.magnitude_product()
 
     def propagate_magnitudes(self, sizes: Floats) -> Floats:
         return self.inner.propagate_magnitudes(sizes)
@@ -65,14 +65,14 @@ class PooledOperator(Operator):
             lambda: SparseProduct(self._matrix, symmetric=False, device=device, dtype=dtype),
         )
 
-    def collect(self, sizes: Floats) -> Floats:
-        return round_up(np.asarray(self._matrix @ sizes), self.pool_operations)
+    def pool_magnitudes(self, sizes: Floats) -> Floats:
+        return round_up(np.asarray(self._matrix @ sizes), self.pool_roundings)
 
-    def row_starts(self, rows: Ints) -> Floats:
+    def readout_rows(self, rows: Ints) -> Floats:
         return round_up(self._matrix[rows].T.toarray(), 1)
 
     def row_products(self, hops: tuple[int, ...], sources: Ints | None = None) -> RowProducts:
-        """No edge joins two graphs, so the rows of P M^k do not overlap, and one vector holds them all."""
+        """No edge joins two graphs, so the rows of P M^k have disjoint supports, and one vector [N] holds them all."""
         if sources is None or len(sources) == self.nodes:
             return memoize(self, ("row products", hops), lambda: self._row_products(hops, None))
         return self._row_products(hops, sources)
@@ -82,16 +82,17 @@ class PooledOperator(Operator):
         columns = []
         for hop in range(hops[-1] + 1):
             signal = self.propagate_magnitudes_back(signal) if hop else signal
-            columns += [signal] * (hop in hops)
-        reach = np.hstack(columns)
+            if hop in hops:
+                columns.append(signal)
+        by_hop = np.hstack(columns)
         if sources is not None:
-            reach[np.setdiff1d(np.arange(self.nodes), sources)] = 0
-        first = reach[:, : max(math.isqrt(int(TABLE_ENTRIES / self.rows)), 1)]
-        exact = np.stack([self._members @ (first * column[:, None]) for column in first.T], axis=1)
-        squares = round_up(self._members @ (reach * reach), self.pool_operations)
-        return RowProducts(round_up(exact, self.pool_operations), round_up(np.sqrt(squares), 1))
+            by_hop[np.setdiff1d(np.arange(self.nodes), sources)] = 0
+        exact_hops = by_hop[:, : max(math.isqrt(int(TABLE_ENTRIES / self.rows)), 1)]
+        exact = np.stack([self._members @ (exact_hops * column[:, None]) for column in exact_hops.T], axis=1)
+        squares = round_up(self._members @ (by_hop * by_hop), self.pool_roundings)
+        return RowProducts(round_up(exact, self.pool_roundings), round_up(np.sqrt(squares), 1))
 
 
-def pooling_stretch(pooling: str, nodes: int) -> float:
-    """‖P‖, where the largest graph of a sum, or the smallest of a mean, has this many nodes."""
+def pooling_norm(pooling: str, nodes: int) -> float:
+    """‖P‖, rounded up: √n for a sum whose largest graph has n nodes, and 1/√n for a mean whose smallest has n."""
     return 1.0 if nodes == 1 else round_up(math.sqrt(nodes if pooling == "sum" else 1 / nodes), 2)

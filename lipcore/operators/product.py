@@ -1,4 +1,4 @@
-"""The fast, differentiable product with a fixed sparse matrix, the same on CPU and CUDA."""
+"""The differentiable product of a fixed sparse matrix with a dense signal (SpMM), on CPU and CUDA."""
 
 import warnings
 from collections.abc import Callable
@@ -16,12 +16,13 @@ Propagate = Callable[[Tensor], Tensor]
 """h ↦ M h, for h of shape [N, width]. A batch of B signals is [N·B, width], with each node's rows together."""
 
 _DENSE_SPEED = 20
+"""How many dense multiplications take as long as one sparse multiplication."""
 _CALL_ENTRIES = 500
-"""How many dense multiplications take the time of a sparse one, and how many sparse ones that of a call."""
+"""The overhead of one call, in sparse multiplications."""
 
 
 def repeat(propagate: Propagate, signal: Tensor, count: int) -> Tensor:
-    """M^count h"""
+    """M^count h, for h = `signal`."""
     if count > 1 and isinstance(propagate, SparseProduct) and (power := propagate.dense_power(count)) is not None:
         return (power @ signal.reshape(len(power), -1)).view(signal.shape)
     for _ in range(count):
@@ -31,7 +32,7 @@ def repeat(propagate: Propagate, signal: Tensor, count: int) -> Tensor:
 
 @cache
 def _has_mkl() -> bool:
-    """It also spends the one warning that PyTorch gives about sparse tensors."""
+    """Whether MKL is available. This also triggers, and hides, PyTorch's one-time warning about sparse tensors."""
     with warnings.catch_warnings(action="ignore"):
         torch.ones(1, 1).to_sparse_csr()
     return bool(torch.backends.mkl.is_available())  # type: ignore[no-untyped-call, unused-ignore]
@@ -82,10 +83,13 @@ class SparseProduct:
 
     @torch.inference_mode(False)
     def dense_power(self, count: int) -> Tensor | None:
-        """Where one product with it is quicker. Never in float64, whose roundings the certificates count."""
+        """M^count as a dense matrix, if one product with it is faster than `count` sparse ones.
+
+        It is never used in float64, because the certificates count the roundings of the sparse products.
+        """
         matrix = self._matrix
-        quicker = matrix.shape[0] ** 2 <= min(_DENSE_SPEED * count * (matrix.nnz + _CALL_ENTRIES), 2**20)
-        if self._values.dtype != torch.float32 or not quicker:
+        is_faster = matrix.shape[0] ** 2 <= min(_DENSE_SPEED * count * (matrix.nnz + _CALL_ENTRIES), 2**20)
+        if self._values.dtype != torch.float32 or not is_faster:
             return None
         return memoize(self, ("power", count), lambda: self._dense_power(count))
 
@@ -104,7 +108,7 @@ class SparseProduct:
 
     @cached_attribute
     def squared(self) -> "SparseProduct":
-        """The product with the matrix of squared entries, which carries variances."""
+        """The product with the matrix of squared entries, which propagates variances."""
         return self._like(csr_array(self._matrix.power(2)))
 
     def _like(self, matrix: csr_array) -> "SparseProduct":

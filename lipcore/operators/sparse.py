@@ -1,12 +1,13 @@
-"""The operator M ≥ 0 that carries signals along the edges, with a proven bound μ on its norm.
+"""The sparse graph operator M ≥ 0: the normalised adjacency matrix, with a proven bound μ on its spectral norm.
 
-A[v, u] is the weight of the edge u → v, and D_in and D_out are A's row and column sums.
+A[v, u] is the weight of the edge u → v, and D_in and D_out are diagonal matrices of A's row and column sums.
 
-    sym    M = D_in^−½ A D_out^−½    ‖M‖ ≤ 1 on every graph, by the Schur test
-    mean   M = D_in⁻¹ A
-    sum    M = A
+    sym     M = D_in^−½ A D_out^−½    ‖M‖ ≤ 1 on every graph, by the Schur test
+    mean    M = D_in⁻¹ A
+    sum     M = A
 
-PyTorch Geometric has two more: `sym_in` is D_in^−½ A D_in^−½, and `mean_by_count` divides by the number of edges.
+Two more match the layers of PyTorch Geometric. `sym_in` is D_in^−½ A D_in^−½, and `mean_by_count` divides each row by
+its number of edges. Except for `sym`, μ is proven for each graph by `proven_norm`.
 """
 
 import threading
@@ -29,31 +30,33 @@ from lipcore.operators.spectral_norm import proven_norm
 
 @dataclass(frozen=True)
 class Normalisation:
-    """How M is made from the edges."""
+    """How M is built from the edges."""
 
     aggregation: str
     loop_weight: float | None
-    """Of the self-loop that a node gets if it has none. With None, the graph's own self-loops are dropped."""
+    """The weight of the self-loop that is added to a node without one. None removes all self-loops."""
     weighted: bool = True
 
 
 class SparseOperator(Operator):
-    """M for one graph, in float64, with what is derived from it."""
+    """M for one graph, as a float64 CSR matrix."""
 
     signed = False
 
     def __init__(self, edges: Edges, normalisation: Normalisation) -> None:
         aggregation = normalisation.aggregation
         matrix = adjacency(edges, normalisation.loop_weight, weighted=normalisation.weighted)
-        mirrored = not edges.directed or not (matrix - matrix.T).count_nonzero()
-        self.aggregation = aggregation = "sym" if aggregation == "sym_in" and mirrored else aggregation
-        self.symmetric = mirrored and aggregation in ("sym", "sum")
+        undirected = not edges.directed or not (matrix - matrix.T).count_nonzero()
+        if aggregation == "sym_in" and undirected:
+            aggregation = "sym"
+        self.aggregation = aggregation
+        self.symmetric = undirected and aggregation in ("sym", "sum")
         counts = np.diff(matrix.indptr)
         in_degree = matrix.sum(axis=1)
-        self._out_degree: Floats = in_degree if mirrored else matrix.sum(axis=0)
+        self._out_degree: Floats = in_degree if undirected else matrix.sum(axis=0)
         if aggregation in ("sym", "sym_in"):
-            at_source = self._out_degree if aggregation == "sym" else np.where(in_degree > 0, in_degree, np.inf)
-            degrees = at_source[matrix.indices]
+            source_degree = self._out_degree if aggregation == "sym" else np.where(in_degree > 0, in_degree, np.inf)
+            degrees = source_degree[matrix.indices]
             degrees *= np.repeat(in_degree, counts)
             matrix.data /= np.sqrt(degrees, out=degrees)
         elif aggregation != "sum":
@@ -61,8 +64,9 @@ class SparseOperator(Operator):
         self.matrix = matrix
         self.nodes = edges.nodes
         self.entries = matrix.nnz
-        longest = int(max(counts.max(), 0 if mirrored else np.bincount(matrix.indices, minlength=1).max()))
-        self.operations = 2 * longest + 8  # Of a degree, of an entry, and of the sum.
+        max_degree = int(max(counts.max(), 0 if undirected else np.bincount(matrix.indices, minlength=1).max()))
+        # The roundings in summing a degree, in normalising an entry, and in summing a row of the product.
+        self.roundings = 2 * max_degree + 8
         self._table_locks: dict[tuple[int, ...], threading.Lock] = {}
 
     @property
@@ -77,7 +81,7 @@ class SparseOperator(Operator):
     def _norm_and_vector(self) -> tuple[float, Floats]:
         if self.aggregation == "sym":
             return 1.0, np.sqrt(self._out_degree) if self.matrix.nnz else np.ones(self.nodes)
-        return proven_norm(self.matrix, operations=self.operations)
+        return proven_norm(self.matrix, roundings=self.roundings)
 
     def product(self, device: torch.device, dtype: torch.dtype) -> SparseProduct:
         return memoize(
@@ -87,18 +91,18 @@ class SparseOperator(Operator):
         )
 
     def propagate_magnitudes(self, sizes: Floats) -> Floats:
-        return round_up(np.asarray(self.matrix @ sizes), self.operations)
+        return round_up(np.asarray(self.matrix @ sizes), self.roundings)
 
     def propagate_magnitudes_back(self, sizes: Floats) -> Floats:
-        return round_up(np.asarray(self.matrix.T @ sizes), self.operations)
+        return round_up(np.asarray(self.matrix.T @ sizes), self.roundings)
 
-    def size_product(self) -> SparseProduct:
+    def magnitude_product(self) -> SparseProduct:
         return self.product(torch.device("cpu"), torch.float64)
 
     def row_products(self, hops: tuple[int, ...], sources: Ints | None = None) -> RowProducts:
-        """The table for all nodes is kept. One for some of them is not."""
+        """The table for all sources is cached. One for a subset is computed each time, on a smaller budget."""
         table = partial(
-            row_products, self.matrix, hops, norm=self.norm, operations=self.operations, symmetric=self.symmetric
+            row_products, self.matrix, hops, norm=self.norm, roundings=self.roundings, symmetric=self.symmetric
         )
         if sources is not None and len(sources) < self.nodes:
             return table(sources=sources, budget=ONE_USE_BUDGET)
@@ -108,7 +112,7 @@ class SparseOperator(Operator):
 
 
 def adjacency(edges: Edges, loop_weight: float | None, *, weighted: bool = True) -> csr_array:
-    """A. The arguments are those of `Normalisation`."""
+    """The adjacency matrix A [N, N], with targets as rows. The other arguments are those of `Normalisation`."""
     sources, targets = edges.index.astype(np.int32 if edges.nodes < 2**31 else np.int64)
     loop = sources == targets
     weight = edges.weight if weighted else np.ones_like(edges.weight)

@@ -1,1 +1,6 @@
-"""The contraction proof of an equilibrium network, and the error of its fixed-point solve."""
+"""Certificates for equilibrium (implicit, or fixed-point) networks.
+
+contraction.py       the proof that the fixed point exists and is unique, and its Lipschitz bound
+verified_solve.py    fixed-point iteration, with a bound on the distance to the exact fixed point
+certifier.py         the `Certifier` that combines the two
+"""

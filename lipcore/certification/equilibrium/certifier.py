@@ -45,7 +45,7 @@ class EquilibriumCertifier(Certifier):
 
     @property
     def bound(self) -> float:
-        return math.inf if self.reason else self.operator.stretched(self._contraction.best)
+        return math.inf if self.reason else self.operator.pooled_bound(self._contraction.best)
 
     @property
     def solver_steps(self) -> int:

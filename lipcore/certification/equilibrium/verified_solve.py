@@ -1,8 +1,13 @@
-"""The solve that an equilibrium's certificates are about, with a bound on its distance from the true fixed point.
+"""Fixed-point iteration in float64, with a proven bound on the distance to the exact fixed point.
 
-Let δ bound the rounding of one step, and S the norm of any states. A solve that stops at a residual of τ is within
-(τ + δ) / (1 − q) of the fixed point, and one that runs out of its n steps is within qⁿ S + δ / (1 − q). The sum of both
-covers whatever happens at any other input. Each layer passes its error on through the gains of those above.
+Let q < 1 be the contraction factor, δ a bound on the rounding error of one step, and S a bound on the norm of any
+states. Banach's theorem gives two bounds on the distance:
+
+    a posteriori, after stopping at a residual τ      (τ + δ) / (1 − q)
+    a priori, after all n steps from zero             qⁿ S + δ / (1 − q)
+
+The bound used has the terms of both, so it also covers the solve at a perturbed input, however that one stops. The
+error of each layer is passed on through the Lipschitz bounds of the later layers and the readout.
 """
 
 import math
@@ -14,7 +19,7 @@ import torch
 from lipcore.cache import memoize
 from lipcore.certification.equilibrium.contraction import Contraction
 from lipcore.certification.lipschitz.bounds import network_bounds
-from lipcore.certification.rounding.float_error import ACTIVATION_OPERATIONS, INPUT_OPERATIONS, FloatError, float_error
+from lipcore.certification.rounding.float_error import ACTIVATION_ROUNDINGS, INPUT_ROUNDINGS, FloatError, float_error
 from lipcore.certification.rounding.forward import Outputs
 from lipcore.graph.arrays import Array
 from lipcore.graph.graph import Edges
@@ -26,13 +31,13 @@ from lipcore.networks.layered import in_float64
 from lipcore.numerics.rounding import gamma, power_up, round_down, round_up, safe_norm
 from lipcore.operators.base import Operator
 
-_STEPS = 2000
+_MAX_STEPS = 2000
 _TOLERANCE = 1e-12
-"""For a contraction. The tolerance is a share of S."""
+"""The residual at which the iteration of a proven contraction stops, relative to S."""
 
-_UNPROVEN_STEPS = 300
+_UNPROVEN_MAX_STEPS = 300
 _UNPROVEN_TOLERANCE = 1e-6
-"""For any other F. The tolerance is a share of the states' norm."""
+"""The residual at which any other iteration stops, relative to the norm of the states."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -55,6 +60,7 @@ class Solve:
 
 
 def row_sum(operator: Operator) -> float:
+    """An upper bound on d, the largest row sum of |M|."""
     return float(operator.propagate_magnitudes(np.ones((operator.nodes, 1))).max())
 
 
@@ -68,18 +74,22 @@ def contraction_on(network: EquilibriumNetwork, operator: Operator) -> Contracti
 
 
 def expected_steps(network: EquilibriumNetwork, operator: Operator) -> int:
-    """About the most that `solve_fixed_point` takes in one layer."""
+    """An estimate of the most steps that `solve_fixed_point` takes in one layer: log(tolerance) / log(q)."""
     contraction = contraction_on(network, operator)
     if not math.isfinite(contraction.best):
-        return _UNPROVEN_STEPS
-    return min(math.ceil(math.log(_TOLERANCE) / math.log(max(contraction.q, _TOLERANCE))), _STEPS)
+        return _UNPROVEN_MAX_STEPS
+    return min(math.ceil(math.log(_TOLERANCE) / math.log(max(contraction.q, _TOLERANCE))), _MAX_STEPS)
 
 
 @torch.no_grad()
 def solve_fixed_point(
     network: EquilibriumNetwork, operator: Operator, edges: Edges, x: Array, *, units: Units, device: torch.device
 ) -> tuple[Outputs, Solve]:
-    """From raw inputs, in float64. The error is infinite where there is no contraction."""
+    """Run the network on raw inputs `x` [N, columns]. Returns its outputs and a report on the iteration.
+
+    The outputs' error bound covers rounding, the distance to the exact fixed point, and the tail of the majorant.
+    Without a proven contraction, the iteration is damped and the bound is infinite.
+    """
     contraction = contraction_on(network, operator)
     inputs = units.apply(x)
     proven = math.isfinite(contraction.best)
@@ -91,11 +101,11 @@ def solve_fixed_point(
         transition = layer.transition(signal, device_graph.message_passing)
         start = layer.zeros(signal)
         if proven:
-            accepted = _TOLERANCE * _node_size(layer, contraction) * math.sqrt(operator.nodes)
-            solutions.append(iterate(transition, start, steps=_STEPS, share=1, absolute=accepted))
+            tolerance = _TOLERANCE * _max_state_norm(layer, contraction) * math.sqrt(operator.nodes)
+            solutions.append(iterate(transition, start, steps=_MAX_STEPS, share=1, absolute=tolerance))
         else:
             solutions.append(
-                iterate(transition, start, steps=_UNPROVEN_STEPS, share=DAMPING, relative=_UNPROVEN_TOLERANCE)
+                iterate(transition, start, steps=_UNPROVEN_MAX_STEPS, share=DAMPING, relative=_UNPROVEN_TOLERANCE)
             )
         signal = solutions[-1].states
     values = exact.pooled(exact.read(signal), device_graph.pool).cpu().numpy()
@@ -103,62 +113,77 @@ def solve_fixed_point(
     error = FloatError(np.full(len(values), np.inf), np.full(len(values), np.inf))
     if proven:
         offsets = safe_norm(np.broadcast_to(units.offset / units.scale.astype(np.float64), inputs.shape))
-        distance, growth = _distance(contraction, operator, edges, float(np.linalg.norm(inputs)), offsets)
-        sizes = np.full(operator.nodes, _node_size(network.states[-1], contraction))
-        reading = float_error(network.readout, operator, sizes, np.zeros(1))
+        distance, growth = _solver_error(contraction, operator, edges, float(np.linalg.norm(inputs)), offsets)
+        state_norms = np.full(operator.nodes, _max_state_norm(network.states[-1], contraction))
+        readout_error = float_error(network.readout, operator, state_norms, np.zeros(1))
         # The terms that the majorant leaves out count as error, so every radius and interval allows for them.
         tail = contraction.expansion.tail
         by_column = contraction.expansion.tail_by_column
-        rates = (round_up(growth + operator.stretch * one, 2) for one in (np.full(len(values), tail), by_column))
-        error = FloatError(round_up(reading.at_input + distance, 1), *rates)
-    residual = float(np.max([one.residual for one in solutions]))
+        rates = (round_up(growth + operator.stretch * rate, 2) for rate in (np.full(len(values), tail), by_column))
+        error = FloatError(round_up(readout_error.at_input + distance, 1), *rates)
+    residual = float(np.max([solution.residual for solution in solutions]))
     return Outputs(values, error, lambda: inputs), Solve(
         q=contraction.q if math.isfinite(contraction.q) else None,
-        converged=all(one.converged for one in solutions),
-        steps=sum(one.steps for one in solutions),
+        converged=all(solution.converged for solution in solutions),
+        steps=sum(solution.steps for solution in solutions),
         residual=residual if math.isfinite(residual) else None,
         error=distance if math.isfinite(distance) else None,
     )
 
 
-def _size(tensor: torch.Tensor) -> float:
+def _frobenius_norm(tensor: torch.Tensor) -> float:
     """The Frobenius norm, which is at least the spectral norm of the absolute values."""
     return round_up(safe_norm(in_float64(tensor)), 4 * tensor.numel())
 
 
-def _node_size(layer: StateLayer, contraction: Contraction) -> float:
-    """No message is above 1, so no node's state is longer than this, rounding included."""
-    return 1.001 * contraction.row_sum * math.sqrt(len(layer.bias)) * _size(layer.out) + 1e-140
+def _max_state_norm(layer: StateLayer, contraction: Contraction) -> float:
+    """A bound on the norm of one node's state, rounding included. It holds because |tanh| ≤ 1 in every message."""
+    return 1.001 * contraction.row_sum * math.sqrt(len(layer.bias)) * _frobenius_norm(layer.out) + 1e-140
 
 
-def _distance(
-    contraction: Contraction, operator: Operator, edges: Edges, size: float, offsets: float
+def _solver_error(
+    contraction: Contraction, operator: Operator, edges: Edges, input_norm: float, offset_norm: float
 ) -> tuple[float, float]:
-    """Of the pooled outputs from the true ones: at the input given, and per unit of distance from it."""
+    """A bound on the ℓ2 distance from the computed outputs to those of the exact fixed point, in network units.
+
+    Returns (e, g). At any input within a distance r of this one, the outputs are off by at most e + r g.
+    """
     network = contraction.network
     mu = contraction.operator_norm
     d = contraction.row_sum
-    root = math.sqrt(operator.nodes)
-    labels = 0.0 if edges.attr is None else float(np.linalg.norm(edges.attr.astype(np.float64), axis=1).max(initial=0))
-    # Each pair is a constant, and a rate per unit of distance.
-    below = np.array([2 * size + 1e-9 * offsets, 2.0])
-    misread = gamma(INPUT_OPERATIONS) * np.array([size + 2 * offsets, 1])
+    sqrt_nodes = math.sqrt(operator.nodes)
+    edge_attr_norm = (
+        0.0 if edges.attr is None else float(np.linalg.norm(edges.attr.astype(np.float64), axis=1).max(initial=0))
+    )
+    # Each array of two holds a constant and a coefficient of r.
+    layer_input = np.array([2 * input_norm + 1e-9 * offset_norm, 2.0])
+    input_error = gamma(INPUT_ROUNDINGS) * np.array([input_norm + 2 * offset_norm, 1])
     error = np.zeros(2)
     for position, (layer, q) in enumerate(zip(network.states, contraction.factors, strict=True)):
-        states = _node_size(layer, contraction) * root
-        reads = d * _size(layer.own) + mu * _size(layer.neighbour)
+        state_norm = _max_state_norm(layer, contraction) * sqrt_nodes
+        input_gain = d * _frobenius_norm(layer.own) + mu * _frobenius_norm(layer.neighbour)
         constant = (
-            _size(layer.bias) + math.sqrt(len(layer.bias)) + (0 if layer.edge is None else labels * _size(layer.edge))
+            _frobenius_norm(layer.bias)
+            + math.sqrt(len(layer.bias))
+            + (0 if layer.edge is None else edge_attr_norm * _frobenius_norm(layer.edge))
         )
-        operations = (
-            sum(sum(tensor.shape) for tensor in layer.named.values()) + operator.operations + ACTIVATION_OPERATIONS
+        roundings = (
+            sum(sum(tensor.shape) for tensor in layer.named.values()) + operator.roundings + ACTIVATION_ROUNDINGS
         )
-        step = gamma(operations) * (reads * below + [mu * states * _size(layer.state) + d * root * constant, 0])
-        # A misread input counts as rounding, since the layer's gain leaves trusted columns out.
-        step = _size(layer.out) * (step + (0 if position else reads * misread)) + [1e-130 * root * (1 + d), 0]
-        own = (step + np.array([_TOLERANCE * states, 0])) / round_down(1 - q, 1) + [power_up(q, _STEPS) * states, 0]
-        error = own + contraction.layer_gain(position) * error
-        below = np.array([states, 0])
-    # The 1% is for the roundings of these sums, and of the residual's own norm.
-    moved = 1.01 * operator.stretch * network_bounds(network.readout, operator_norm=1.0).best * error
-    return round_up(float(moved[0]), 1), round_up(float(moved[1]), 1)
+        step_error = gamma(roundings) * (
+            input_gain * layer_input + [mu * state_norm * _frobenius_norm(layer.state) + d * sqrt_nodes * constant, 0]
+        )
+        # The error of the scaled input counts as rounding, because `layer_lipschitz_bound` leaves trusted columns out.
+        step_error = _frobenius_norm(layer.out) * (step_error + (0 if position else input_gain * input_error)) + [
+            1e-130 * sqrt_nodes * (1 + d),
+            0,
+        ]
+        layer_error = (step_error + np.array([_TOLERANCE * state_norm, 0])) / round_down(1 - q, 1) + [
+            power_up(q, _MAX_STEPS) * state_norm,
+            0,
+        ]
+        error = layer_error + contraction.layer_lipschitz_bound(position) * error
+        layer_input = np.array([state_norm, 0])
+    # The extra 1% covers the rounding of these sums, and of the norm of the residual.
+    output_error = 1.01 * operator.stretch * network_bounds(network.readout, operator_norm=1.0).best * error
+    return round_up(float(output_error[0]), 1), round_up(float(output_error[1]), 1)

@@ -1,6 +1,11 @@
-"""K[v, u] ≥ 0: how far a change of size 1 at a source u can move a target v.
+"""The influence matrix K ≥ 0 [targets, sources], for the certificates in which all nodes share one budget.
 
-It is Σ_k weights[v, k] M^k[v, u], plus a term of its own for a linear path.
+K[v, u] bounds how far a perturbation of norm 1 at the source node u can move the target v:
+
+    K[v, u] = Σ_k weights[v, k] M^k[v, u] + the linear path's term
+
+So a perturbation with the norm a_u at each source moves v by at most (K a)_v. The caller picks the units through
+`weights`. For classification, a move of 1 uses up a margin.
 """
 
 from collections.abc import Callable
@@ -18,35 +23,38 @@ from lipcore.operators.powers import power_rows
 from lipcore.operators.sparse import SparseOperator
 
 
-def spread_sizes(operator: Operator, hops: tuple[int, ...], sources: Ints, sizes: Floats, targets: Ints) -> Floats:
-    """Upper bounds on |M|^k applied to `sizes` (one per source), at the targets: [targets, hops]."""
+def propagate_from_sources(
+    operator: Operator, hops: tuple[int, ...], sources: Ints, sizes: Floats, targets: Ints
+) -> Floats:
+    """Upper bounds on |M|^k `sizes` at the targets, [targets, hops]. `sizes` ≥ 0 has one entry for each source."""
     signal = np.zeros((operator.nodes, 1))
     signal[sources, 0] = sizes
     columns = []
     for hop in range(hops[-1] + 1):
         signal = operator.propagate_magnitudes(signal) if hop else signal
         if hop in hops:
-            columns.append(operator.collect(signal)[targets, 0])
+            columns.append(operator.pool_magnitudes(signal)[targets, 0])
     return np.stack(columns, axis=1)
 
 
 @dataclass(frozen=True, eq=False)
 class Influence:
-    """K is never formed. A target may be listed more than once, and a source only once."""
+    """Products with K, without forming it. A target may be listed more than once, but a source only once."""
 
     operator: SparseOperator
     hops: tuple[int, ...]
     sources: Ints
     targets: Ints
     weights: Floats
+    """[targets, hops]"""
 
     def forward(self, sizes: Floats) -> Floats:
-        """K sizes, rounded up."""
-        reached = spread_sizes(self.operator, self.hops, self.sources, sizes, self.targets)
+        """K `sizes`, rounded up: from [sources] to [targets]."""
+        reached = propagate_from_sources(self.operator, self.hops, self.sources, sizes, self.targets)
         return round_up(np.asarray((reached * self.weights).sum(axis=1)), len(self.hops))
 
     def backward(self, values: Floats) -> Floats:
-        """Kᵀ values, rounded up, for `values` ≥ 0 of shape [targets, columns]."""
+        """Kᵀ `values`, rounded up, for `values` ≥ 0: from [targets, columns] to [sources, columns]."""
         signal = np.zeros((self.operator.nodes, values.shape[1]))
         for hop in reversed(range(self.hops[-1] + 1)):
             if hop in self.hops:
@@ -56,8 +64,8 @@ class Influence:
         return signal[self.sources]
 
     @cached_property
-    def quick(self) -> tuple[Callable[[Tensor], Tensor], Callable[[Tensor], Tensor]]:
-        """K and Kᵀ on columns, differentiable and in float32. They serve a search, and prove nothing."""
+    def float32_products(self) -> tuple[Callable[[Tensor], Tensor], Callable[[Tensor], Tensor]]:
+        """Differentiable products with K and Kᵀ. They are not rounded up, so only a search may use them."""
         product = self.operator.product(torch.device("cpu"), torch.float32)
         sources = torch.from_numpy(self.sources)
         targets = torch.from_numpy(self.targets)
@@ -85,19 +93,19 @@ class Influence:
 
 @dataclass(frozen=True, eq=False)
 class DenseInfluence(Influence):
-    """K is formed once. That suits a linear path, and distant hops on a small graph."""
+    """K as a dense matrix. A linear path needs this, and it is faster for many hops on a small graph."""
 
-    straight: Floats | None = None
+    path_term: Floats | None = None
     """[targets, sources]: the linear path's term."""
 
     @cached_property
     def _matrix(self) -> Floats:
-        nodes, places = np.unique(self.targets, return_inverse=True)
-        matrix = np.zeros((len(self.targets), len(self.sources))) if self.straight is None else self.straight.copy()
-        for some, powers in power_rows(self.operator, self.hops, nodes, width=1):
-            for place, node in enumerate(some):
-                rows = np.flatnonzero(nodes[places] == node)
-                matrix[rows] += self.weights[rows] @ powers[self.sources, place].T
+        nodes, node_of_target = np.unique(self.targets, return_inverse=True)
+        matrix = np.zeros((len(self.targets), len(self.sources))) if self.path_term is None else self.path_term.copy()
+        for batch_nodes, powers in power_rows(self.operator, self.hops, nodes, width=1):
+            for position, node in enumerate(batch_nodes):
+                rows = np.flatnonzero(nodes[node_of_target] == node)
+                matrix[rows] += self.weights[rows] @ powers[self.sources, position].T
         return round_up(matrix, len(self.hops) + 1)
 
     def forward(self, sizes: Floats) -> Floats:
@@ -107,6 +115,6 @@ class DenseInfluence(Influence):
         return round_up(self._matrix.T @ values, len(self.targets))
 
     @cached_property
-    def quick(self) -> tuple[Callable[[Tensor], Tensor], Callable[[Tensor], Tensor]]:
+    def float32_products(self) -> tuple[Callable[[Tensor], Tensor], Callable[[Tensor], Tensor]]:
         matrix = torch.from_numpy(self._matrix).float()
         return matrix.matmul, matrix.T.matmul

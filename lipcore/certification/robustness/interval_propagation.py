@@ -1,8 +1,16 @@
-"""Boxes through a network, as a centre and a half-width. They hold its outputs in exact arithmetic.
+"""Interval bound propagation (IBP), with each interval held as a centre c and a radius r.
 
-A layer maps the centre as usual, and the half-width through |M| and |W|. The centre's rounding error is at most
-γ times the same map of its magnitude, so that is added to the half-width on the way in. What underflows between
-two hops is not: `float_error` charges more than that at every hop, and each interval adds it.
+See Gowal et al., "On the Effectiveness of Interval Bound Propagation for Training Verifiably Robust Models". A graph
+layer is affine, so it maps every point of an interval into
+
+    c ← Σ_k M^k c W_kᵀ + b        r ← Σ_k |M|^k r |W_k|ᵀ
+
+and a monotone activation maps the ends of an interval to the ends of its image. The result contains the network's
+outputs in exact arithmetic.
+
+The rounding error of the centre is at most γ times the radius's map applied to |c|, so γ |c| is added to the radius
+before each layer. Underflow between two hops is not covered here. `float_error` allows more than that at every hop, and
+`OutputBounds` adds its allowance to every interval.
 """
 
 from collections.abc import Callable, Sequence
@@ -13,7 +21,7 @@ import torch
 from torch import Tensor
 
 from lipcore.cache import memoize
-from lipcore.certification.rounding.float_error import layer_operations
+from lipcore.certification.rounding.float_error import layer_roundings
 from lipcore.networks.activations import Activation
 from lipcore.networks.base import CPU
 from lipcore.networks.layered import Layer, LayeredNetwork, as_batch, by_node, from_batch
@@ -22,18 +30,21 @@ from lipcore.operators.base import Operator
 
 
 @dataclass(frozen=True, eq=False)
-class Box:
+class Interval:
+    """All tensors within `radius` of `centre`, entry by entry. Both have the shape of a signal, [N, width]."""
+
     centre: Tensor
     radius: Tensor
 
     @classmethod
-    def between(cls, low: Tensor, high: Tensor) -> Self:
-        """Its own rounding is a few u times its magnitude, which the next layer charges."""
+    def from_bounds(cls, low: Tensor, high: Tensor) -> Self:
+        """This conversion rounds a few times. `padded` covers that before the next layer."""
         radius = (high - low).mul_(0.5)
         return cls(low + radius, radius)
 
     @classmethod
     def around(cls, point: Floats, down: Floats, up: Floats) -> Self:
+        """The interval from `point` − `down` to `point` + `up`."""
         radius = (up + down) / 2
         return cls(torch.from_numpy(point + (up - down) / 2), torch.from_numpy(radius * (1 + gamma(8))))
 
@@ -45,90 +56,101 @@ class Box:
     def high(self) -> Tensor:
         return self.centre + self.radius
 
-    def scaled(self, gain: Tensor | None) -> "Box":
+    def scaled(self, gain: Tensor | None) -> "Interval":
         if gain is None:
             return self
-        return Box(by_node(torch.mul, self.centre, gain), by_node(torch.mul, self.radius, gain.abs()))
+        return Interval(by_node(torch.mul, self.centre, gain), by_node(torch.mul, self.radius, gain.abs()))
 
-    def padded(self, operations: int) -> Tensor:
-        """The half-width, with room for this many roundings of the centre, and as many of itself."""
-        share = 2 * gamma(operations)
-        return self.centre.abs().mul_(share).add_(self.radius, alpha=1 + 2 * share).add_(UNDERFLOW_FLOOR)
+    def padded(self, roundings: int) -> Tensor:
+        """The radius, widened to cover this many roundings of the centre and as many of the radius itself."""
+        relative_error = 2 * gamma(roundings)
+        return (
+            self.centre.abs().mul_(relative_error).add_(self.radius, alpha=1 + 2 * relative_error).add_(UNDERFLOW_FLOOR)
+        )
 
 
-Step = Callable[[Box], Box]
+ActivationStep = Callable[[Interval], Interval]
 
 
-def activate(activation: Activation, box: Box) -> Box:
-    """Every activation but SiLU is monotone in the order of vectors, MaxMin included."""
-    low = box.low
-    high = box.high
+def activate(activation: Activation, interval: Interval) -> Interval:
+    """The image of an interval. Every activation but SiLU preserves the entrywise order of vectors, MaxMin included.
+
+    SiLU has one minimum, which becomes the lower bound of any interval that may contain it.
+    """
+    low = interval.low
+    high = interval.high
     if activation.apply is torch.relu:
         radius = high.relu_().sub_(low.relu_()).mul_(0.5)
-        return Box(low.add_(radius), radius)
+        return Interval(low.add_(radius), radius)
     ends = activation.apply(low), activation.apply(high)
     if activation.dip is None:
-        return Box.between(*ends)
+        return Interval.from_bounds(*ends)
     start, end, depth = activation.dip
-    return Box.between(torch.minimum(*ends).masked_fill_((low < end) & (high > start), depth), torch.maximum(*ends))
+    return Interval.from_bounds(
+        torch.minimum(*ends).masked_fill_((low < end) & (high > start), depth), torch.maximum(*ends)
+    )
 
 
-def _size_network(exact: LayeredNetwork, operations: int) -> LayeredNetwork:
-    """|W| for each weight, and for each bias the most that rounding takes from it.
+def _radius_network(exact: LayeredNetwork, roundings: int) -> LayeredNetwork:
+    """The network that propagates radii: its weights are |W|, and its biases bound the rounding error of the biases.
 
-    The absolute weights are kept on each layer, since the networks of a classifier's leads share all but their last.
+    The absolute weights are cached on each layer, because a classifier's margin networks share all but the last layer.
     """
 
-    def size_layer(layer: Layer) -> Layer:
+    def radius_layer(layer: Layer) -> Layer:
         weights = memoize(layer, "absolute", lambda: {hop: weight.abs() for hop, weight in layer.weights.items()})
         bias = memoize(
-            layer, ("bias error", operations), lambda: layer.bias.abs() * (2 * gamma(operations)) + UNDERFLOW_FLOOR
+            layer, ("bias error", roundings), lambda: layer.bias.abs() * (2 * gamma(roundings)) + UNDERFLOW_FLOOR
         )
         return Layer(weights, bias)
 
     def make() -> LayeredNetwork:
         path = None if exact.linear_path is None else memoize(exact, "absolute path", exact.linear_path.abs)
-        return replace(exact, layers=tuple(map(size_layer, exact.layers)), linear_path=path)
+        return replace(exact, layers=tuple(map(radius_layer, exact.layers)), linear_path=path)
 
-    return memoize(exact, ("sizes", operations), make)
+    return memoize(exact, ("sizes", roundings), make)
 
 
-def most_operations(network: LayeredNetwork, operator: Operator) -> int:
-    """Of any one layer or the linear path, with the gains and the forming of a box on both sides."""
-    straight = 0 if network.linear_path is None else len(network.linear_path)
-    return max(layer_operations(layer, operator) for layer in network.layers) + straight + 16
+def max_roundings(network: LayeredNetwork, operator: Operator) -> int:
+    """The most roundings in any one layer and the linear path, with the gains and the conversions of the interval."""
+    path_roundings = 0 if network.linear_path is None else len(network.linear_path)
+    return max(layer_roundings(layer, operator) for layer in network.layers) + path_roundings + 16
 
 
 @torch.no_grad()
 def propagate_intervals(
-    network: LayeredNetwork, operator: Operator, box: Box, *, steps: Sequence[Step] | None = None
-) -> tuple[Box, list[Box]]:
-    """The box of the outputs, and the one before each activation. `steps` stand in for the activations.
+    network: LayeredNetwork, operator: Operator, inputs: Interval, *, steps: Sequence[ActivationStep] | None = None
+) -> tuple[Interval, list[Interval]]:
+    """Propagate an interval of inputs [N, columns] through the network, in network units.
 
-    The box may be a batch, laid out as a network takes one.
+    Returns the output bounds [rows, outputs], and the pre-activation bounds [N, width] of each hidden layer. `steps`
+    replace the activations, one for each hidden layer. A batch is [N·B, columns], as `as_batch` lays it out.
     """
     exact = network.exact
-    operations = most_operations(network, operator)
-    sizes = _size_network(exact, operations)
-    signal = box.scaled(exact.input_gain)
+    roundings = max_roundings(network, operator)
+    radius_network = _radius_network(exact, roundings)
+    signal = inputs.scaled(exact.input_gain)
     product = operator.product(CPU, torch.float64)
-    size_product = operator.size_product()
-    passed: list[Box] = []
-    for position, (layer, size) in enumerate(zip(exact.layers, sizes.layers, strict=True)):
+    magnitude_product = operator.magnitude_product()
+    pre_activations: list[Interval] = []
+    for position, (layer, radius_layer) in enumerate(zip(exact.layers, radius_network.layers, strict=True)):
         if position:
-            passed.append(signal)
+            pre_activations.append(signal)
             signal = steps[position - 1](signal) if steps else activate(network.activation, signal)
-        signal = Box(layer(signal.centre, product), size(signal.padded(operations), size_product))
+        signal = Interval(layer(signal.centre, product), radius_layer(signal.padded(roundings), magnitude_product))
     signal = signal.scaled(exact.output_gain)
-    if exact.linear_path is not None and sizes.linear_path is not None:
+    if exact.linear_path is not None and radius_network.linear_path is not None:
         centre, radius = (
             as_batch((from_batch(side, operator.nodes).flatten(1) @ path).view(-1, operator.nodes, network.outputs))
-            for side, path in ((box.centre, exact.linear_path), (box.padded(operations), sizes.linear_path))
+            for side, path in (
+                (inputs.centre, exact.linear_path),
+                (inputs.padded(roundings), radius_network.linear_path),
+            )
         )
-        signal = Box(signal.centre + centre, signal.radius + radius)
+        signal = Interval(signal.centre + centre, signal.radius + radius)
     if operator.pooled:
         pool = operator.pool(CPU, torch.float64)
-        signal = Box(pool(signal.centre), pool(signal.padded(operator.pool_operations + 4)))
+        signal = Interval(pool(signal.centre), pool(signal.padded(operator.pool_roundings + 4)))
     if (constant := exact.pooled_bias) is not None:
-        signal = Box(signal.centre + constant, signal.radius + gamma(4) * constant.abs())
-    return Box(signal.centre, signal.padded(4)), passed
+        signal = Interval(signal.centre + constant, signal.radius + gamma(4) * constant.abs())
+    return Interval(signal.centre, signal.padded(4)), pre_activations

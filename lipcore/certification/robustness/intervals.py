@@ -1,10 +1,13 @@
-"""Intervals that hold every output served, whatever the input's error within a set.
+"""Certified intervals: bounds on every output that can be served for an input within a perturbation set.
 
-An error of the set is a sum of three, and each moves the outputs from wherever the one before left them:
+A perturbation is the sum of up to three parts, and each has its own bound:
 
-    a box for every reading        the tightest of `propagate_intervals`, `relaxed_box` and the envelope
-    an ℓ2 ball                     its radius times the node's slope
-    a few faulty nodes             the envelope's largest terms
+    a box (a weighted ℓ∞ ball)    the tightest of IBP, the linear relaxation and the envelope
+    an ℓ2 ball                    its radius times the node's Lipschitz bound
+    a few faulty nodes            the sum of the envelope's largest terms
+
+The bounds can be added because the last two hold at any input, and so also after the box has moved the input. The
+rounding error of the float64 forward pass is added last.
 """
 
 import math
@@ -16,12 +19,12 @@ import numpy as np
 import torch
 
 from lipcore.cache import memoize
-from lipcore.certification.lipschitz.bounds import bound_on
+from lipcore.certification.lipschitz.bounds import lipschitz_bound_on
 from lipcore.certification.lipschitz.node_slopes import node_slopes
 from lipcore.certification.robustness.envelope import Envelope
-from lipcore.certification.robustness.interval_propagation import Box, propagate_intervals
-from lipcore.certification.robustness.linear_relaxation import relaxed_box
-from lipcore.certification.robustness.radius import PAIR, by_leader
+from lipcore.certification.robustness.interval_propagation import Interval, propagate_intervals
+from lipcore.certification.robustness.linear_relaxation import linear_relaxation_bounds
+from lipcore.certification.robustness.radius import MARGIN_FACTOR, margins_by_class
 from lipcore.certification.rounding.forward import Outputs
 from lipcore.graph.arrays import Bools, Ints
 from lipcore.models.cost import KEPT_LEADERS
@@ -31,33 +34,45 @@ from lipcore.operators.base import Operator
 from lipcore.operators.powers import power_work
 
 TERMS_BUDGET = 1e10
-"""In multiplications. Past it, faulty nodes count as an ℓ2 ball, and as a box for all nodes."""
+"""The most multiplications to spend on the envelope's per-node terms. Past it, faults get two looser bounds: an ℓ2 ball
+that contains them, and a box in which every node is faulty."""
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class PerturbationSet:
-    """In the network's units. Arrays are [N, columns], not negative, and 0 in trusted columns."""
+    """The perturbations to certify against, in network units.
+
+    Each array is [N, columns], non-negative, and 0 in trusted columns.
+    """
 
     down: Floats
+    """The box: each input may fall by `down` or rise by `up`."""
     up: Floats
     ball: float = 0.0
+    """The radius of the ℓ2 ball."""
     faulty: int = 0
+    """How many nodes may be faulty at once."""
     fault_down: Floats | float = 0.0
-    """How much further than the box a faulty node's reading may go."""
+    """How far beyond the box an input of a faulty node may fall. `fault_up` is the same for a rise."""
     fault_up: Floats | float = 0.0
-    _latest: dict[tuple[LayeredNetwork, Operator, bytes], Floats] = field(default_factory=dict, init=False, repr=False)
+    _last_envelope: dict[tuple[LayeredNetwork, Operator, bytes], Floats] = field(
+        default_factory=dict, init=False, repr=False
+    )
 
     @cached_property
     def has_box(self) -> bool:
         return bool(self.down.any() or self.up.any())
 
     def envelope(self, network: LayeredNetwork, operator: Operator, rows: Ints) -> Floats:
-        """[2, n, outputs]: the box's fall and rise. They hold at any input, so the latest are kept."""
-        if (moves := self._latest.get(key := (network, operator, rows.tobytes()))) is None:
-            moves = np.stack(np.split(Envelope(network, operator, self.down, self.up).total(rows), 2, axis=1))
-            self._latest.clear()
-            self._latest[key] = moves
-        return moves
+        """The envelope's bound on the fall and the rise under the box, [2, n, outputs].
+
+        It does not depend on the input, so the last result is cached.
+        """
+        if (changes := self._last_envelope.get(key := (network, operator, rows.tobytes()))) is None:
+            changes = np.stack(np.split(Envelope(network, operator, self.down, self.up).total(rows), 2, axis=1))
+            self._last_envelope.clear()
+            self._last_envelope[key] = changes
+        return changes
 
     @cached_property
     def fault_length(self) -> float:
@@ -69,19 +84,20 @@ class PerturbationSet:
 
     @cached_property
     def length(self) -> float:
-        """The largest ℓ2 norm of an error."""
+        """The largest ℓ2 norm of a perturbation in the set."""
         box = float(np.linalg.norm(np.maximum(self.down, self.up)))
         return round_up(box + self.ball + self.fault_length, self.down.size + 4)
 
     @cached_property
     def column_lengths(self) -> Floats:
-        """The largest ℓ2 norm of each column of an error."""
+        """The largest ℓ2 norm of each column of a perturbation, [columns]."""
         faults = np.broadcast_to(np.maximum(self.fault_down, self.fault_up), self.down.shape)
         worst = np.sort(faults, axis=0)[max(len(faults) - self.faulty, 0) :]
         lengths = np.linalg.norm(np.maximum(self.down, self.up), axis=0) + np.linalg.norm(worst, axis=0) + self.ball
         return round_up(np.asarray(lengths), len(faults) + 4)
 
     def with_all_faulty(self) -> "PerturbationSet":
+        """A superset with no faults, whose box is wide enough for every node to be faulty."""
         down = round_up(self.down + self.fault_down, 1)
         up = round_up(self.up + self.fault_up, 1)
         return PerturbationSet(down=down, up=up, ball=self.ball)
@@ -89,9 +105,10 @@ class PerturbationSet:
 
 @dataclass(frozen=True, eq=False)
 class OutputBounds:
-    """A network's outputs at one input, and what an error can do to them.
+    """Bounds on a network's outputs around one input, over the perturbation set `errors`.
 
-    Without faults or `relax`, `of_outputs` also takes the outputs at a batch of inputs that share their errors.
+    `relax` turns on the linear relaxation. Without it and without faults, `outputs` may be those of a batch of inputs
+    that share one perturbation set, and `of_outputs` then bounds them all.
     """
 
     network: LayeredNetwork
@@ -101,97 +118,121 @@ class OutputBounds:
     relax: bool = False
 
     def of_outputs(self, rows: Ints) -> tuple[Floats, Floats]:
-        """The least and the most of each output at `rows`. What overflows is infinite."""
-        return self._ends(self.network, self.outputs.values.take(rows, -2), rows, 1.0)
+        """The lower and upper bounds [n, outputs] at `rows`, in network units. A bound that overflows is infinite."""
+        return self._bounds(self.network, self.outputs.values.take(rows, -2), rows, 1.0)
 
     def stable(self, rows: Ints) -> Bools:
-        """Where no error can alter the class. The lead over each rival is bounded as one output."""
+        """Whether each row's class is the same under every perturbation, [n].
+
+        Each margin is bounded as a single output, which is tighter than comparing the intervals of two scores.
+        """
         result = np.zeros(len(rows), bool)
-        for leader, places, margins in by_leader(self.outputs, rows):
-            scores = self.outputs.values[rows[places]]
+        for predicted, positions, margins in margins_by_class(self.outputs, rows):
+            scores = self.outputs.values[rows[positions]]
             with np.errstate(over="ignore", invalid="ignore"):
-                leads = scores[:, leader, None] - scores
-            least, _ = self._ends(lead_network(self.network, leader), leads, rows[places], PAIR)
-            result[places] = (np.delete(np.minimum(least, margins), leader, axis=1) > 0).all(axis=1)
+                clean_margins = scores[:, predicted, None] - scores
+            lower, _ = self._bounds(
+                margin_network(self.network, predicted), clean_margins, rows[positions], MARGIN_FACTOR
+            )
+            result[positions] = (np.delete(np.minimum(lower, margins), predicted, axis=1) > 0).all(axis=1)
         return result
 
     @np.errstate(over="ignore", invalid="ignore")
-    def _ends(self, network: LayeredNetwork, values: Floats, rows: Ints, pair: float) -> tuple[Floats, Floats]:
-        """`network` is linear in this one's outputs, and stretches a node's by at most `pair`."""
+    def _bounds(self, network: LayeredNetwork, values: Floats, rows: Ints, factor: float) -> tuple[Floats, Floats]:
+        """The lower and upper bounds on the outputs of `network`, whose clean values at `rows` are `values`.
+
+        `network` is `self.network` with a `factor` of 1, or one of its margin networks with a `factor` of √2.
+        """
         errors = self.errors
         error = self.outputs.error
-        fall, rise = self._moves(network, values, rows, errors, pair)
+        fall, rise = self._max_changes(network, values, rows, errors, factor)
         if errors.faulty and len(rows):
             faults = Envelope(network, self.operator, np.asarray(errors.fault_down), np.asarray(errors.fault_up))
             if power_work(self.operator, network.total_hops, len(rows), width=2 * network.outputs) <= TERMS_BUDGET:
-                further = faults.largest(rows, errors.faulty)
+                from_faults = faults.largest(rows, errors.faulty)
             else:
-                further = np.full((len(rows), 2 * network.outputs), np.inf)
-            if not (network.activation.entrywise and network.runs and np.isfinite(further).all()):
-                further = np.fmin(further, np.tile(errors.fault_length * self._slopes(network, rows, pair), 2))
-            everyone = self._moves(network, values, rows, errors.with_all_faulty(), pair, quick=True)
-            fall, rise = np.fmin(np.stack([fall, rise]) + np.split(further, 2, axis=1), everyone)
-        drift = errors.length * error.growth[rows, None]
+                from_faults = np.full((len(rows), 2 * network.outputs), np.inf)
+            if not (network.activation.entrywise and network.runs and np.isfinite(from_faults).all()):
+                from_faults = np.fmin(
+                    from_faults, np.tile(errors.fault_length * self._slopes(network, rows, factor), 2)
+                )
+            all_faulty = self._max_changes(network, values, rows, errors.with_all_faulty(), factor, ibp_only=True)
+            fall, rise = np.fmin(np.stack([fall, rise]) + np.split(from_faults, 2, axis=1), all_faulty)
+        error_growth = errors.length * error.growth[rows, None]
         if error.by_column is not None:
-            drift = np.fmin(drift, round_up(error.by_column @ errors.column_lengths, network.inputs))
-        # Of the outputs at the input given, of its scaling, and of the outputs at the changed input.
-        rounding = pair * (3 * error.at_input.take(rows, -1)[..., None] + drift)
+            error_growth = np.fmin(error_growth, round_up(error.by_column @ errors.column_lengths, network.inputs))
+        # Rounding counts three times: in the clean outputs, in scaling the input, and in the perturbed outputs.
+        rounding = factor * (3 * error.at_input.take(rows, -1)[..., None] + error_growth)
         rounding = rounding + 8 * UNIT_ROUNDOFF * np.abs(values)
-        least = values - round_up(fall + rounding, 12)
-        most = values + round_up(rise + rounding, 12)
-        return np.where(np.isnan(least), -np.inf, least), np.where(np.isnan(most), np.inf, most)
+        lower = values - round_up(fall + rounding, 12)
+        upper = values + round_up(rise + rounding, 12)
+        return np.where(np.isnan(lower), -np.inf, lower), np.where(np.isnan(upper), np.inf, upper)
 
-    def _moves(
+    def _max_changes(
         self,
         network: LayeredNetwork,
         values: Floats,
         rows: Ints,
         errors: PerturbationSet,
-        pair: float,
+        factor: float,
         *,
-        quick: bool = False,
+        ibp_only: bool = False,
     ) -> Floats:
-        """[2, n, outputs]: the fall and the rise from `values` under the box and the ball, up to rounding."""
-        moves = np.zeros((2, *values.shape))
+        """The largest fall and rise from `values` under the box and the ball, [2, n, outputs], before rounding.
+
+        `ibp_only` skips the envelope and the relaxation. A majorant cannot be run, so it always uses the envelope.
+        """
+        changes = np.zeros((2, *values.shape))
         if len(rows) and errors.has_box:
-            moves[0], moves[1] = (
-                (np.inf,) * 2 if quick and network.runs else errors.envelope(network, self.operator, rows)
+            changes[0], changes[1] = (
+                (np.inf,) * 2 if ibp_only and network.runs else errors.envelope(network, self.operator, rows)
             )
-            for box in self._boxes(network, rows, errors, relax=self.relax and not quick) if network.runs else ():
-                moves = np.fmin(moves, [values - box.low.numpy(), box.high.numpy() - values]).clip(min=0)
-        return moves + errors.ball * self._slopes(network, rows, pair) if errors.ball else moves
+            for bounds in (
+                self._propagated_bounds(network, rows, errors, relax=self.relax and not ibp_only)
+                if network.runs
+                else ()
+            ):
+                changes = np.fmin(changes, [values - bounds.low.numpy(), bounds.high.numpy() - values]).clip(min=0)
+        return changes + errors.ball * self._slopes(network, rows, factor) if errors.ball else changes
 
-    def _boxes(self, network: LayeredNetwork, rows: Ints, errors: PerturbationSet, *, relax: bool) -> Iterator[Box]:
-        start = Box.around(self.outputs.inputs, errors.down, errors.up)
-        if batch := start.centre.ndim == 3:
-            start = Box(as_batch(start.centre), as_batch(start.radius.expand_as(start.centre)))
-        whole, passed = propagate_intervals(network, self.operator, start)
-        sides = (from_batch(side, self.operator.rows) if batch else side for side in (whole.centre, whole.radius))
-        yield Box(*(torch.from_numpy(side.numpy().take(rows, -2)) for side in sides))
+    def _propagated_bounds(
+        self, network: LayeredNetwork, rows: Ints, errors: PerturbationSet, *, relax: bool
+    ) -> Iterator[Interval]:
+        """The output bounds at `rows` from IBP, and then from the linear relaxation if `relax` is set."""
+        inputs = Interval.around(self.outputs.inputs, errors.down, errors.up)
+        if batch := inputs.centre.ndim == 3:
+            inputs = Interval(as_batch(inputs.centre), as_batch(inputs.radius.expand_as(inputs.centre)))
+        all_rows, pre_activations = propagate_intervals(network, self.operator, inputs)
+        sides = (from_batch(side, self.operator.rows) if batch else side for side in (all_rows.centre, all_rows.radius))
+        yield Interval(*(torch.from_numpy(side.numpy().take(rows, -2)) for side in sides))
         if relax:
-            yield relaxed_box(network, self.operator, start, passed, rows)
+            yield linear_relaxation_bounds(network, self.operator, inputs, pre_activations, rows)
 
-    def _slopes(self, network: LayeredNetwork, rows: Ints, pair: float) -> Floats:
-        steepest = round_up(pair * bound_on(self.network, self.operator), 1)
-        return np.minimum(node_slopes(network, self.operator, rows), steepest)
+    def _slopes(self, network: LayeredNetwork, rows: Ints, factor: float) -> Floats:
+        """The ℓ2 Lipschitz bound of each output at `rows`, [n, outputs]."""
+        global_bound = round_up(factor * lipschitz_bound_on(self.network, self.operator), 1)
+        return np.minimum(node_slopes(network, self.operator, rows), global_bound)
 
 
-def lead_network(network: LayeredNetwork, leader: int) -> LayeredNetwork:
-    """Its output j is score `leader` minus score j. Its last weights are float64, each after one rounding.
+def margin_network(network: LayeredNetwork, predicted: int) -> LayeredNetwork:
+    """The network whose output j is the margin score_predicted − score_j.
 
-    It shares its earlier layers with `network.exact`. One with a linear path is too large to keep for each class.
+    It shares all but its last layer with `network.exact`. The last weights are float64 differences, with one rounding
+    each. It is cached unless it has a linear path, which is too large to keep for each class.
     """
-    if leader >= KEPT_LEADERS or network.linear_path is not None:
-        return _lead_network(network.exact, leader)
-    return memoize(network, ("leads", leader), lambda: _lead_network(network.exact, leader))
+    if predicted >= KEPT_LEADERS or network.linear_path is not None:
+        return _margin_network(network.exact, predicted)
+    return memoize(network, ("leads", predicted), lambda: _margin_network(network.exact, predicted))
 
 
-def _lead_network(exact: LayeredNetwork, leader: int) -> LayeredNetwork:
+def _margin_network(exact: LayeredNetwork, predicted: int) -> LayeredNetwork:
     *earlier, last = exact.layers
-    last = Layer({hop: w[leader] - w for hop, w in last.weights.items()}, last.bias[..., leader, None] - last.bias)
+    last = Layer(
+        {hop: w[predicted] - w for hop, w in last.weights.items()}, last.bias[..., predicted, None] - last.bias
+    )
     path = exact.linear_path
     if path is not None:
         columns = path.view(len(path), -1, exact.outputs)
-        path = (columns[..., leader, None] - columns).flatten(1)
-    constant = None if exact.pooled_bias is None else exact.pooled_bias[leader] - exact.pooled_bias
+        path = (columns[..., predicted, None] - columns).flatten(1)
+    constant = None if exact.pooled_bias is None else exact.pooled_bias[predicted] - exact.pooled_bias
     return replace(exact, layers=(*earlier, last), linear_path=path, pooled_bias=constant)

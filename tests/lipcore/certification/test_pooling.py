@@ -1,4 +1,4 @@
-"""One answer per graph, against the dense oracle."""
+"""Graph-level tasks, with sum and mean pooling, against the dense oracle."""
 
 from dataclasses import replace
 
@@ -96,8 +96,8 @@ def test_an_attack_on_graphs_replays(seed, norm):
     for position, row in enumerate(result.curve):
         assert row["certified_accuracy"] <= row["attacked_accuracy"]
         assert (oracle(x + result.delta(position)).argmax(axis=1) == y).mean() == row["attacked_accuracy"]
-    numbers = replace(model, classes=None, options=replace(model.options, task="graph_regression"))
-    curve = attack(numbers, graph | {"y": oracle(x)}, options).curve
+    regressor = replace(model, classes=None, options=replace(model.options, task="graph_regression"))
+    curve = attack(regressor, graph | {"y": oracle(x)}, options).curve
     assert all(0 < row["attacked_rmse"] <= row["certified_rmse"] for row in curve)
 
 

@@ -66,22 +66,22 @@ def lattice(side):
     return {"x": np.ones((side**2, 1)), "edge_index": index}
 
 
-def two_crowds(size=300):
+def two_communities(size=300):
     index = np.random.default_rng(0).integers(size, size=(2, 4 * size))
     return {"x": np.ones((2 * size, 1)), "edge_index": np.hstack([index, index + size, [[0], [size]]])}
 
 
-@pytest.mark.parametrize("document", [lattice(9), lattice(25), two_crowds(), molecules()])
+@pytest.mark.parametrize("document", [lattice(9), lattice(25), two_communities(), molecules()])
 def test_a_layout_puts_neighbours_near_each_other(document):
     drawn = draw(read_graph(document), None)
     pos = drawn["pos"]
-    (one, other) = drawn["edge_index"]
-    strangers = np.random.default_rng(0).permutation(other)
-    near, far = (np.linalg.norm(pos[one] - pos[ends], axis=1).mean() for ends in (other, strangers))
+    sources, targets = drawn["edge_index"]
+    shuffled = np.random.default_rng(0).permutation(targets)
+    near, far = (np.linalg.norm(pos[sources] - pos[ends], axis=1).mean() for ends in (targets, shuffled))
     assert near < far / 2 and len(np.unique(pos, axis=0)) == len(pos)
 
 
-def test_every_kind_of_graph_gets_the_same_places_in_the_unit_square():
+def test_a_layout_is_deterministic_and_in_the_unit_square():
     for document in [random_graph(np.random.default_rng(1), kind) for kind in GRAPH_KINDS] + [star(500)]:
         first, second = (draw(read_graph(document), None)["pos"] for _ in range(2))
         assert (
@@ -90,8 +90,8 @@ def test_every_kind_of_graph_gets_the_same_places_in_the_unit_square():
 
 
 def test_a_large_graph_is_thinned_and_a_collection_keeps_whole_graphs(monkeypatch):
-    for name, most in {"MOST_NODES": 49, "MOST_EDGES": 50, "_MOST_NODES_OF_MANY": 40}.items():
-        monkeypatch.setattr(drawing, name, most)
+    for name, limit in {"MAX_NODES": 49, "MAX_EDGES": 50, "_MAX_COLLECTION_NODES": 40}.items():
+        monkeypatch.setattr(drawing, name, limit)
     graph = read_graph(lattice(9))
     drawn = draw(graph, None)
     assert drawn["nodes"].tolist() == np.arange(81).reshape(9, 9)[1:-1, 1:-1].ravel().tolist()

@@ -15,12 +15,12 @@ from tests.oracle import Dense
 from tests.samples import ACTIVATION_NAMES, random_model
 
 NODES = 24
-ASKED = [13, 12, 13]
+REQUESTED = [13, 12, 13]
 
 
 @pytest.fixture(autouse=True)
 def on_tiny_graphs(monkeypatch):
-    for name, value in {"SMALLEST_GRAPH": 0, "_MOST_NODES": 0.95, "_MOST_ENTRIES": 1}.items():
+    for name, value in {"SMALLEST_GRAPH": 0, "_MAX_NODE_FRACTION": 0.95, "_MAX_ENTRY_FRACTION": 1}.items():
         monkeypatch.setattr(neighbourhood, name, value)
 
 
@@ -32,21 +32,23 @@ def case(seed):
     document = {"x": random.normal(size=(NODES, 3)).tolist(), "edges": edges, "directed": seed % 2 == 1}
     options = {"activation": ACTIVATION_NAMES[seed % 6], "architecture": ("gcn", "sage", "poly")[seed // 2 % 3]}
     model = random_model(random, size=0.7, depth=1 if options["architecture"] == "poly" else 1 + seed % 3, **options)
-    assert PredictionRequest(match(model, read_graph(document)), {"nodes": ASKED}).neighbourhood.nodes < NODES
+    assert PredictionRequest(match(model, read_graph(document)), {"nodes": REQUESTED}).neighbourhood.nodes < NODES
     return document, model
 
 
 @pytest.mark.parametrize("seed", range(12))
 def test_scores_and_radii_are_the_whole_graphs_and_no_attack_beats_them(seed):
     document, model = case(seed)
-    few = predict(model, document, nodes=ASKED)
+    few = predict(model, document, nodes=REQUESTED)
     whole = predict(model, document)
     dense = Dense.of(to_bytes(model), document)
-    assert few.scores == pytest.approx(dense(document["x"])[ASKED], rel=1e-9, abs=1e-12)
-    assert few.radius == pytest.approx(whole.radius[ASKED], rel=1e-9) and few.lipschitz_bound == whole.lipschitz_bound
+    assert few.scores == pytest.approx(dense(document["x"])[REQUESTED], rel=1e-9, abs=1e-12)
+    assert (
+        few.radius == pytest.approx(whole.radius[REQUESTED], rel=1e-9) and few.lipschitz_bound == whole.lipschitz_bound
+    )
     budgets = np.zeros(NODES)
-    budgets[ASKED] = np.minimum(few.radius, 1e3)
-    assert (dense.attack(document["x"], budgets, steps=8)[ASKED] > 0).all()
+    budgets[REQUESTED] = np.minimum(few.radius, 1e3)
+    assert (dense.attack(document["x"], budgets, steps=8)[REQUESTED] > 0).all()
 
 
 @pytest.mark.parametrize("seed", range(12))
@@ -55,21 +57,21 @@ def test_intervals_are_the_whole_graphs_and_hold_the_extremes(seed):
     model = replace(model, classes=None)
     x = np.array(document["x"])
     tolerance = [{"absolute": 0.1}, {"absolute": 0.1, "faulty": 1, "faulty_range": [-3, 3]}][seed % 4 == 0]
-    asked = {"tolerance": tolerance, "tighten": seed % 5 == 0, "explain": True}
-    few = predict(model, document, nodes=ASKED, **asked)
-    whole = predict(model, document, **asked)
-    assert (few.lower >= whole.lower[ASKED] - 1e-9).all() and (few.upper <= whole.upper[ASKED] + 1e-9).all()
-    assert few.explain.effects == pytest.approx(whole.explain.effects[ASKED], rel=1e-9, abs=1e-12)
-    assert (few.explain.nodes == whole.explain.nodes[ASKED])[few.explain.effects > 0].all()
+    options = {"tolerance": tolerance, "tighten": seed % 5 == 0, "explain": True}
+    few = predict(model, document, nodes=REQUESTED, **options)
+    whole = predict(model, document, **options)
+    assert (few.lower >= whole.lower[REQUESTED] - 1e-9).all() and (few.upper <= whole.upper[REQUESTED] + 1e-9).all()
+    assert few.explain.effects == pytest.approx(whole.explain.effects[REQUESTED], rel=1e-9, abs=1e-12)
+    assert (few.explain.nodes == whole.explain.nodes[REQUESTED])[few.explain.effects > 0].all()
     dense = Dense.of(to_bytes(model), document)
-    reached = dense(dense.extremes(x - 0.1, x + 0.1, steps=4))[:, ASKED]
+    reached = dense(dense.extremes(x - 0.1, x + 0.1, steps=4))[:, REQUESTED]
     assert (few.lower <= reached).all() and (reached <= few.upper).all()
 
 
 def test_a_missing_reading_elsewhere_is_still_reported():
     document, model = case(0)
     document["x"][0][0] = None
-    assert "1 missing" in predict(model, document, nodes=ASKED, tolerance={"faulty_range": [0, 1]}).warnings[0]
+    assert "1 missing" in predict(model, document, nodes=REQUESTED, tolerance={"faulty_range": [0, 1]}).warnings[0]
 
 
 def test_no_step_takes_memory_for_every_node():
@@ -77,11 +79,11 @@ def test_no_step_takes_memory_for_every_node():
     model = case(1)[1]
     edges = np.stack([np.arange(nodes - 1), np.arange(1, nodes)])
     graph = read_graph({"x": np.ones((nodes, 3)), "edge_index": edges, "node_ids": np.arange(nodes)})
-    asked = {"tolerance": {"absolute": 1}, "explain": True}
-    predict(model, graph, nodes=["70", 5000], **asked)
+    options = {"tolerance": {"absolute": 1}, "explain": True}
+    predict(model, graph, nodes=["70", 5000], **options)
     tracemalloc.start()
     try:
-        assert predict(model, graph, nodes=["700", 50], **asked).node_ids == ("700", "50")
+        assert predict(model, graph, nodes=["700", 50], **options).node_ids == ("700", "50")
         assert tracemalloc.get_traced_memory()[1] < nodes
     finally:
         tracemalloc.stop()

@@ -22,8 +22,8 @@ def document(request):
 @pytest.fixture(params=[(name, loops) for name in ("sym", "mean", "sum") for loops in (True, False)], ids=str)
 def pair(request, document):
     aggregation, self_loops = request.param
-    ours = operator_for(read_graph(document).edges, Normalisation(aggregation, 1 if self_loops else None))
-    return ours, dense_operator(document, aggregation, self_loops)
+    operator = operator_for(read_graph(document).edges, Normalisation(aggregation, 1 if self_loops else None))
+    return operator, dense_operator(document, aggregation, self_loops)
 
 
 def test_the_product_and_its_gradient_match_the_dense_matrix(pair):
@@ -49,7 +49,7 @@ def test_row_products_are_exact_within_the_budget_and_upper_bounds_past_it(pair)
     weights = np.eye(16).reshape(16, 4, 4)
     true = np.einsum("kvu,lvu,ckl->vc", powers, powers, weights)
     tables = [
-        row_products(operator.matrix, hops, norm=operator.norm, operations=operator.operations, budget=budget)
+        row_products(operator.matrix, hops, norm=operator.norm, roundings=operator.roundings, budget=budget)
         for budget in (0, 1e5, 1e9)
     ]
     assert tables[0].exact.shape[1] == 1
@@ -69,7 +69,7 @@ def test_each_way_to_form_the_rows_gives_the_dense_products(hops, dense_speed, m
     document = {"x": [[0]] * 41, "edges": edges}
     for aggregation, sources in (("sym", None), ("sym", np.arange(0, 41, 3)), ("mean", None)):
         table = operator_for(read_graph(document).edges, Normalisation(aggregation, None))
-        table = row_products(table.matrix, hops, norm=9, operations=99, sources=sources, symmetric=table.symmetric)
+        table = row_products(table.matrix, hops, norm=9, roundings=99, sources=sources, symmetric=table.symmetric)
         dense = dense_operator(document, aggregation, False)
         powers = np.stack([np.linalg.matrix_power(dense, hop) for hop in hops])
         powers = powers if sources is None else powers[..., sources]
@@ -87,13 +87,13 @@ def test_a_slow_power_iteration_still_gives_an_upper_bound():
 
 @pytest.mark.parametrize("other", [{"edges": [[0, 2, 1]]}, {"edges": [[0, 1, 2]]}, {"directed": True}])
 def test_a_graph_with_the_same_counts_shares_no_operator(other):
-    one = {"x": [[0]] * 3, "edges": [[0, 1, 1]]}
-    for document in (one, one | other):
+    base = {"x": [[0]] * 3, "edges": [[0, 1, 1]]}
+    for document in (base, base | other):
         operator = operator_for(read_graph(document).edges, Normalisation("sum", None))
         assert (operator.matrix.toarray() == dense_operator(document, "sum", False)).all()
 
 
-def test_a_table_that_is_there_does_not_wait_for_another():
+def test_a_cached_table_does_not_wait_for_another():
     operator = operator_for(read_graph({"x": [[0], [1]], "edges": [[0, 1]]}).edges, Normalisation("sym", 1))
     table = operator.row_products((1,))
     with ThreadPoolExecutor(1) as pool, operator._table_locks.setdefault((2,), threading.Lock()):

@@ -8,8 +8,7 @@ import pytest
 import torch
 
 from lipcore import AttackOptions, InputError, attack, certify, predict
-from lipcore.certification.equilibrium import contraction
-from lipcore.certification.equilibrium import verified_solve as settling
+from lipcore.certification.equilibrium import contraction, verified_solve
 from lipcore.models.storage import from_bytes, to_bytes
 from tests.oracle import Dense
 from tests.samples import GRAPH_KINDS, random_equilibrium, random_graph, star
@@ -57,10 +56,10 @@ def test_the_bound_is_exact_for_weights_of_one_sign_on_a_regular_graph(hidden):
     assert 1 <= certify(model, graph).lipschitz_bound / norm(oracle.implicit_jacobian(oracle.units(graph["x"]))) < 1.001
 
 
-@pytest.mark.parametrize("steps", [settling._STEPS, 3])
+@pytest.mark.parametrize("steps", [verified_solve._MAX_STEPS, 3])
 @pytest.mark.parametrize("seed", range(14))
 def test_every_start_reaches_the_answer_within_the_stated_error(seed, steps, monkeypatch):
-    monkeypatch.setattr(settling, "_STEPS", steps)
+    monkeypatch.setattr(verified_solve, "_MAX_STEPS", steps)
     graph, model, oracle, x, _ = case(seed, q=0.8)
     answer = predict(model, graph)
     torch.manual_seed(seed)
@@ -81,10 +80,10 @@ def test_no_attack_flips_a_node_inside_its_radius(seed):
     assert (oracle.attack(x, np.minimum(radius, 1e6), steps=5, trusted=model.network.trusted) > 0).all()
 
 
-@pytest.mark.parametrize("hops", [contraction._MOST_HOPS, 1])
+@pytest.mark.parametrize("hops", [contraction._MAX_HOPS, 1])
 @pytest.mark.parametrize("seed", range(7))
 def test_intervals_hold_where_they_are_tight_and_wherever_the_series_is_cut(seed, hops, monkeypatch):
-    monkeypatch.setattr(contraction, "_MOST_HOPS", hops)
+    monkeypatch.setattr(contraction, "_MAX_HOPS", hops)
     graph, model, oracle, x = linear_case(seed, q=0.7, trusted=None)
     box = predict(model, graph, tolerance={"absolute": 1e-2})
     reached = oracle(x + 1e-2)
@@ -162,7 +161,7 @@ def test_a_hub_raises_the_bound_through_its_row_sum():
     assert predict(model, star(1)).lipschitz_bound < slope <= predict(model, hub).lipschitz_bound
 
 
-def test_a_solve_that_swings_is_reported():
+def test_an_iteration_that_oscillates_is_reported():
     graph = {"x": np.ones((2, 3)), "edges": [[0, 1]]}
     model = random_equilibrium(np.random.default_rng(0), graph, nonnegative=True, size=0.01, q=-30, hidden=(1,))
     answer = predict(model, graph)
@@ -170,7 +169,7 @@ def test_a_solve_that_swings_is_reported():
     assert any("not that of a fixed point" in warning for warning in answer.warnings)
 
 
-def test_edge_labels_must_be_sent():
+def test_edge_attributes_must_be_sent():
     graph, model, *_ = case(1)
     del graph["edge_attr"]
     with pytest.raises(InputError, match=r"edge_attr has none. Send \[E, 2\]"):

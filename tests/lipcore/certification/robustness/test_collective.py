@@ -55,20 +55,24 @@ def test_no_subset_of_nodes_beats_the_bound(seed):
 def test_the_hinge_bound_holds_for_any_proposal_and_matches_its_formula(seed):
     influence, dense, most = relaxed_problem(seed)
     random = np.random.default_rng(seed)
-    (targets, sources) = dense.shape
+    targets, sources = dense.shape
     for _ in range(10):
         guess = 10 ** random.uniform(-2, 1, sources)
-        trust = random.random(targets)
+        alpha = random.random(targets)
         knee = 0.9 * random.random(targets)
-        price = 10 ** random.uniform(0, 2)
+        multiplier = 10 ** random.uniform(0, 2)
         sizes = np.geomspace(1e-4, 1e3, 5000)
         starts = knee / np.maximum(dense @ guess, 1e-200)
-        gains = guess[:, None] * (dense.T @ ((trust / (1 - knee))[:, None] * (sizes - starts[:, None]).clip(0)))
-        formula = (1 - trust).sum() + price + (gains - price * np.outer(guess, sizes) ** 2).max(axis=1).clip(0).sum()
-        assert most <= formula <= hinge_bound(influence, Hinge(guess, trust, knee, price)) <= 1.05 * formula
+        gains = guess[:, None] * (dense.T @ ((alpha / (1 - knee))[:, None] * (sizes - starts[:, None]).clip(0)))
+        formula = (
+            (1 - alpha).sum()
+            + multiplier
+            + (gains - multiplier * np.outer(guess, sizes) ** 2).max(axis=1).clip(0).sum()
+        )
+        assert most <= formula <= hinge_bound(influence, Hinge(guess, alpha, knee, multiplier)) <= 1.05 * formula
 
 
-def exposure_of(model, document, norm="l2", sources=None):
+def budget_bounds_of(model, document, norm="l2", sources=None):
     graph = read_graph(document)
     proof = certifier_for(model, graph).evaluate(graph.x, torch.device("cpu")).proof
     nodes = np.arange(graph.nodes)
@@ -78,15 +82,15 @@ def exposure_of(model, document, norm="l2", sources=None):
 def most_flipped(dense, x, sources, budget, norm):
     """One attack for each subset of nodes, which tries to flip just those."""
     start = dense.units(x)
-    leaders = dense.net(start).argmax(dim=1)
-    own = torch.nn.functional.one_hot(leaders, 3).bool()
+    predicted_classes = dense.net(start).argmax(dim=1)
+    is_predicted = torch.nn.functional.one_hot(predicted_classes, 3).bool()
     chosen = torch.tensor([[node in subset for node in range(len(x))] for subset in subsets(len(x))])
     allowed = torch.zeros(len(x), 1).index_fill(0, torch.tensor(sources), 1)
     change = torch.zeros(len(chosen), *start.shape, dtype=torch.float64)
     most = 0
     for step in range(50):
         scores = dense.net(start + change.requires_grad_())
-        margins = (scores * own).sum(dim=2) - scores.masked_fill(own, -torch.inf).amax(dim=2)
+        margins = (scores * is_predicted).sum(dim=2) - scores.masked_fill(is_predicted, -torch.inf).amax(dim=2)
         most = max(most, int((margins < 0).sum(dim=1).max()))
         (gradient,) = torch.autograd.grad(((margins + 1e-3 * margins.detach()[0].abs()).relu() * chosen).sum(), change)
         gradient = gradient * allowed
@@ -107,29 +111,29 @@ def test_no_search_over_subsets_flips_more_nodes_of_a_real_network(seed, norm):
     model = random_model(random, activation=ACTIVATION_NAMES[seed % 6], depth=1 + seed % 3, nonnegative=seed % 2)
     nodes = len(document["x"])
     sources = np.arange(0, nodes, 1 + seed // 9)
-    exposure = exposure_of(model, document, norm, sources)
+    bounds = budget_bounds_of(model, document, norm, sources)
     dense = Dense.of(to_bytes(model), document)
-    for budget in np.quantile(exposure.radii.clip(1e-6, 1e3), [0.3, 0.8]) * 1.2:
+    for budget in np.quantile(bounds.radii.clip(1e-6, 1e3), [0.3, 0.8]) * 1.2:
         flipped = most_flipped(dense, document["x"], sources, budget, norm)
-        assert flipped <= nodes - exposure.surviving(np.ones(nodes, bool), budget)
+        assert flipped <= nodes - bounds.surviving(np.ones(nodes, bool), budget)
 
 
-def test_lone_nodes_share_one_budget():
+def test_isolated_nodes_share_one_budget():
     model = model_of([({1: [[1], [0]]}, [0, 0])])
-    exposure = exposure_of(model, {"x": [[1.0]] * 8, "edges": []})
+    bounds = budget_bounds_of(model, {"x": [[1.0]] * 8, "edges": []})
     budgets = [0, 0.99, 1.01, 1.7, 1.75, 3]
-    assert [exposure.surviving(np.ones(8, bool), budget) for budget in budgets] == [8, 8, 7, 6, 5, 0]
-    box = exposure_of(model, {"x": [[1.0], [2.0]], "edges": []}, "linf")
+    assert [bounds.surviving(np.ones(8, bool), budget) for budget in budgets] == [8, 8, 7, 6, 5, 0]
+    box = budget_bounds_of(model, {"x": [[1.0], [2.0]], "edges": []}, "linf")
     assert [box.surviving(np.ones(2, bool), budget) for budget in (0.99, 1.01, 2.01)] == [2, 1, 0]
 
 
-def test_a_tie_counts_as_lost():
-    exposure = exposure_of(model_of([({1: [[1], [0]]}, [0, 0])]), {"x": [[0.0], [5.0]], "edges": []})
-    assert exposure.surviving(np.ones(2, bool), 1e-30) == 1
+def test_a_tie_counts_as_flipped():
+    bounds = budget_bounds_of(model_of([({1: [[1], [0]]}, [0, 0])]), {"x": [[0.0], [5.0]], "edges": []})
+    assert bounds.surviving(np.ones(2, bool), 1e-30) == 1
 
 
 @pytest.mark.parametrize("seed", range(6))
-def test_the_rmse_ceiling_is_exact_for_a_nonnegative_linear_model(seed):
+def test_the_rmse_bound_is_exact_for_a_nonnegative_linear_model(seed):
     random = np.random.default_rng(seed)
     document = random_graph(random, "directed weighted", features=1)
     model = model_of([({0: [[0.5]], 1: [[2]]}, [0])], architecture="sage", classify=False)
@@ -137,5 +141,5 @@ def test_the_rmse_ceiling_is_exact_for_a_nonnegative_linear_model(seed):
     matrix = 3 * (0.5 * np.eye(nodes) + 2 * dense_operator(document, "sym", False))
     errors = random.random(nodes)
     worst = -minimize(lambda a: -np.linalg.norm(errors + matrix @ a / np.linalg.norm(a)), np.ones(nodes)).fun
-    ceiling = exposure_of(model, document).largest_rmse(errors[:, None], np.array([3.0]), 1.0)
-    assert worst / np.sqrt(nodes) <= ceiling <= 1.001 * worst / np.sqrt(nodes)
+    certified_rmse = budget_bounds_of(model, document).largest_rmse(errors[:, None], np.array([3.0]), 1.0)
+    assert worst / np.sqrt(nodes) <= certified_rmse <= 1.001 * worst / np.sqrt(nodes)

@@ -78,9 +78,9 @@ def test_faulty_and_missing_nodes_by_brute_force(seed, budget, monkeypatch):
     missing[0, 0] = seed % 2
     points = []
     for broken in combinations(range(len(x)), 1 + seed % 2):
-        wild = missing | (np.isin(np.arange(len(x)), broken)[:, None] & exposed)
-        low = np.where(wild, RANGE[0], x - 0.1 * exposed)
-        high = np.where(wild, RANGE[1], x + 0.1 * exposed)
+        unbounded = missing | (np.isin(np.arange(len(x)), broken)[:, None] & exposed)
+        low = np.where(unbounded, RANGE[0], x - 0.1 * exposed)
+        high = np.where(unbounded, RANGE[1], x + 0.1 * exposed)
         points.append(oracle.extremes(low, high, steps=3))
     tolerance = {"absolute": 0.1, "faulty": 1 + seed % 2, "faulty_range": RANGE}
     answer = predict(model, graph | {"missing": missing}, tolerance=tolerance)
@@ -114,7 +114,7 @@ def test_a_stable_class_survives_every_attack(seed):
     assert "stable" in verdicts
 
 
-def test_a_lead_is_bounded_as_one_output():
+def test_a_margin_is_bounded_as_one_output():
     model = model_of([({1: [[1, 0.1], [1, -0.1]]}, [1, 0])])
     answer = predict(model, {"x": [[0, 0]], "edges": []}, tolerance={"absolute": 4.9}, explain=True)
     assert answer.lower[0, 0] < answer.upper[0, 1] and answer.verdict == ["stable"]
@@ -168,8 +168,8 @@ def test_silu_intervals_reach_into_the_dip():
 def test_each_curvature_is_an_upper_bound(name):
     grid = torch.linspace(-20, 20, 400001, dtype=torch.float64, requires_grad=True)
     (slope,) = torch.autograd.grad(ACTIVATIONS[name].apply(grid).sum(), grid, create_graph=True)
-    bend = torch.autograd.grad(slope.sum(), grid)[0].abs().max()
-    assert bend <= ACTIVATIONS[name].curvature < 1.01 * bend
+    max_curvature = torch.autograd.grad(slope.sum(), grid)[0].abs().max()
+    assert max_curvature <= ACTIVATIONS[name].curvature < 1.01 * max_curvature
 
 
 def test_intervals_hold_for_an_operator_with_negative_entries():
@@ -183,7 +183,7 @@ def test_intervals_hold_for_an_operator_with_negative_entries():
     assert (answer.lower <= values).all() and (values <= answer.upper).all()
 
 
-def test_tightening_allows_for_a_slope_that_underflows_on_its_way_back():
+def test_tightening_covers_underflow_in_the_backward_pass():
     edges = [[node, node + 1, weight] for node, weight in enumerate([1e38] * 5 + [1e9] + [1e-36] * 8 + [1e-37])]
     graph = {"x": np.zeros((16, 1)), "edges": edges, "directed": True}
     model = model_of([({15: [[1]]}, [0])], classify=False, hops=[15], aggregation="sum")

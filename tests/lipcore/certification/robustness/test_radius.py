@@ -15,7 +15,7 @@ from tests.samples import ACTIVATION_NAMES, GRAPH_KINDS, communities, model_of, 
 CPU = torch.device("cpu")
 
 
-def lone(*readings):
+def single_node(*readings):
     return {"x": [list(readings)], "edges": []}
 
 
@@ -55,18 +55,18 @@ def test_the_radius_of_a_linear_model_is_exact(kind):
 
 def test_a_tie_has_no_radius():
     model = model_of([({1: [[1], [1], [-1]]}, [0, 0, 0])])
-    assert predict(model, lone(2.0)).radius.tolist() == [0]
+    assert predict(model, single_node(2.0)).radius.tolist() == [0]
 
 
 def test_the_radius_heeds_a_steep_third_class():
     model = model_of([({1: [[0], [0.1], [100]]}, [10, 9, 0])])
-    assert predict(model, lone(0.0)).radius.item() == pytest.approx(0.1)
+    assert predict(model, single_node(0.0)).radius.item() == pytest.approx(0.1)
 
 
 @pytest.mark.parametrize("score", [np.nan, np.inf, -np.inf])
 def test_a_score_that_is_not_finite_has_no_radius(score):
     model = model_of([({1: [[1], [2], [3]]}, [0, 0, 0])])
-    graph = read_graph(lone(1.0))
+    graph = read_graph(single_node(1.0))
     operator = model.operator(graph)
     outputs = evaluate(model.network, operator, graph.x, units=model.input_units, device=CPU)
     broken = replace(outputs, values=np.array([[score, 2, 3]]))
@@ -75,18 +75,18 @@ def test_a_score_that_is_not_finite_has_no_radius(score):
 
 
 def test_a_model_that_ignores_its_input_has_a_finite_radius():
-    assert 1e30 < predict(model_of([({1: [[0], [0]]}, [1, 0])]), lone(1.0)).radius.item() <= 3.4e38
+    assert 1e30 < predict(model_of([({1: [[0], [0]]}, [1, 0])]), single_node(1.0)).radius.item() <= 3.4e38
 
 
 def test_a_margin_within_rounding_has_no_radius():
     model = model_of([({1: [[1, 1, -1], [0, 0, 0]]}, [0, 0])])
-    assert predict(model, lone(1e17, 16.0, 1e17)).radius.item() == 0
-    assert predict(model, lone(1.0, 16.0, 1.0)).radius.item() == pytest.approx(16 / np.sqrt(3))
+    assert predict(model, single_node(1e17, 16.0, 1e17)).radius.item() == 0
+    assert predict(model, single_node(1.0, 16.0, 1.0)).radius.item() == pytest.approx(16 / np.sqrt(3))
 
 
 def test_a_reading_is_not_rounded_to_float32():
     model = model_of([({1: [[1], [0]]}, [0, 0.01])], offset=1e6)
-    answer = predict(model, lone(1000000.03))
+    answer = predict(model, single_node(1000000.03))
     assert answer.predictions.tolist() == [0]
     assert 0.0199 < answer.radius.item() <= 0.02
 
@@ -103,8 +103,8 @@ def test_the_rounding_allowance_covers_exact_arithmetic(seed):
     signal = (exact(document["x"]) - exact(model.input_units.offset)) / exact(model.input_units.scale)
     for position, layer in enumerate(model.network.layers):
         signal = np.maximum(signal, 0) if position else signal
-        own, others = (exact(layer.weights[hop].numpy().T) for hop in (0, 1))
-        signal = signal @ own + operator @ signal @ others + exact(layer.bias.numpy())
+        self_weight, neighbour_weight = (exact(layer.weights[hop].numpy().T) for hop in (0, 1))
+        signal = signal @ self_weight + operator @ signal @ neighbour_weight + exact(layer.bias.numpy())
     graph = read_graph(document)
     outputs = evaluate(model.network, model.operator(graph), graph.x, units=model.input_units, device=CPU)
     errors = np.linalg.norm((exact(outputs.values) - signal).astype(float), axis=1)
@@ -114,7 +114,7 @@ def test_the_rounding_allowance_covers_exact_arithmetic(seed):
 
 def test_a_column_with_a_huge_offset_costs_only_its_own_rounding():
     model = model_of([({1: np.eye(8, 2)}, np.zeros(8)), ({1: np.eye(2, 8)}, [0, 0])], offset=[0, 2.0**41])
-    assert 0.99 * np.sqrt(2) < predict(model, lone(2.0, 2.0**41)).radius.item() < np.sqrt(2)
+    assert 0.99 * np.sqrt(2) < predict(model, single_node(2.0, 2.0**41)).radius.item() < np.sqrt(2)
 
 
 def test_a_radius_is_never_below_what_the_bound_alone_proves():

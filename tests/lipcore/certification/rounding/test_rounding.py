@@ -36,8 +36,8 @@ def test_a_margin_of_a_few_ulps_and_up(activation, offset):
     layers = [({1: [[0.3]]}, [bias]), ({1: [[0.7], [0]]}, [-0.7 * level, 0])]
     model = model_of(layers, activation=activation, offset=offset, scale=0.1)
 
-    def served(x, **question):
-        return predict(model, {"x": np.reshape(x, (-1, 1)), "edges": []}, **question)
+    def served(x, **options):
+        return predict(model, {"x": np.reshape(x, (-1, 1)), "edges": []}, **options)
 
     low = offset - 1
     high = offset + 1
@@ -47,10 +47,10 @@ def test_a_margin_of_a_few_ulps_and_up(activation, offset):
     x = high + step * np.concatenate([np.arange(-4, 5), 4.0 ** np.arange(2, 20), -(4.0 ** np.arange(2, 20))])
     answer = served(x, tolerance={"absolute": 8 * step})
     assert not answer.radius[:9].any() and answer.radius.any() and "stable" in answer.verdict
-    for reach in np.linspace(-1, 1, 41):
-        inside = x + reach * answer.radius * float(np.float32(0.1))
+    for fraction in np.linspace(-1, 1, 41):
+        inside = x + fraction * answer.radius * float(np.float32(0.1))
         assert (served(inside).predictions == answer.predictions).all()
-        moved = served(x + reach * 8 * step)
+        moved = served(x + fraction * 8 * step)
         assert (answer.lower <= moved.scores).all() and (moved.scores <= answer.upper).all()
         assert (moved.predictions == answer.predictions)[answer.verdict == "stable"].all()
 

@@ -17,10 +17,10 @@ from pydantic import BaseModel, ValidationError
 
 from lipclient import answers, payloads, waiting
 from lipclient.answers import AttackResult, Certificate, Dataset, Job, Model, TrainingResult
-from lipclient.asking import prediction_request
 from lipclient.errors import InputError, LipserveError
 from lipclient.options import AttackOptions, Question, ReaderOptions, TrainOptions
 from lipclient.payloads import NPZ, File, Graph, Table
+from lipclient.predict_request import prediction_request
 from lipclient.prediction import Prediction
 from lipclient.progress import progress_bar
 from lipclient.transport import Transport

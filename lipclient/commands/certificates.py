@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from lipclient.commands import words
+from lipclient.commands import summaries
 from lipclient.commands.output import AsJson, printable, remark, show
 from lipclient.commands.remote import ModelName, Url, connected
 
@@ -23,7 +23,7 @@ def certificate(
     """Say what is proven about a model, and what is not."""
     with connected(url) as client:
         found = client.certificate(model)
-        show(found, words.of_certificate(found), json=json)
+        show(found, summaries.describe_certificate(found), json=json)
         if save:
             # By id, since the name may be promoted in between.
             files = {

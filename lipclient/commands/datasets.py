@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from lipclient.commands import words
+from lipclient.commands import summaries
 from lipclient.commands.flags import Sectioned, with_flags
 from lipclient.commands.listing import collection
 from lipclient.commands.output import AsJson, remark, show
@@ -71,7 +71,7 @@ def upload(
     with connected(url) as client:
         files = {"series": series, "nodes": nodes, "edges": edges, "grid": grid}
         stored = store(client, whole(data), files, reader)
-        show(stored, words.of_dataset(stored), json=json)
+        show(stored, summaries.describe_dataset(stored), json=json)
         warn(stored.warnings)
 
 
@@ -80,7 +80,7 @@ def show_dataset(dataset: _Id, json: AsJson = False, url: Url = None) -> None:
     """Say what a data set holds."""
     with connected(url) as client:
         found = client.dataset(dataset)
-        show(found, words.of_dataset(found), json=json)
+        show(found, summaries.describe_dataset(found), json=json)
         warn(found.warnings)
 
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from lipclient.commands import words
+from lipclient.commands import summaries
 from lipclient.commands.datasets import READING, Edges, Grid, Nodes, Series, Whole, store, whole
 from lipclient.commands.flags import with_flags
 from lipclient.commands.listing import collection
@@ -62,7 +62,7 @@ def train(
             dataset = store(client, source, files, reader)
             source = dataset.id
             notes = dataset.warnings
-            remark(*words.of_dataset(dataset))
+            remark(*summaries.describe_dataset(dataset))
             warn(notes)
         job = client.start_training(source, **options)
         remark(f"Training in the job {job.id}.")
@@ -105,7 +105,7 @@ def report(
         return show(job, [job.id], json=json)
     warn(text for text in result.warnings if text not in (told or ()))
     if isinstance(result, TrainingResult):
-        return show(job, words.of_model(result, result.model), json=json)
+        return show(job, summaries.describe_model(result, result.model), json=json)
     curve = columns_of(result.curve)
     del curve["certificate_seconds"]
     emit(curve, job, json=json, csv=csv, output=output)

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from lipclient.commands import words
+from lipclient.commands import summaries
 from lipclient.commands.listing import collection
 from lipclient.commands.output import AsJson, remark, show
 from lipclient.commands.remote import ModelName, Url, connected, warn
@@ -33,7 +33,7 @@ def show_model(model: ModelName, json: AsJson = False, url: Url = None) -> None:
     """Give a model's bound and scores. --json has every option too."""
     with connected(url) as client:
         found = client.model(model)
-        show(found, words.of_model(found, found.id), json=json)
+        show(found, summaries.describe_model(found, found.id), json=json)
         warn(found.warnings)
 
 
@@ -68,7 +68,7 @@ def import_model(
     """Store and certify a model from elsewhere."""
     with connected(url) as client:
         found = client.import_model(file, description=description, dataset=dataset, name=name, promote=promote)
-        show(found, words.of_model(found, found.id), json=json)
+        show(found, summaries.describe_model(found, found.id), json=json)
         warn(found.warnings)
 
 

@@ -12,7 +12,7 @@ from lipclient.commands.datasets import READING
 from lipclient.commands.flags import with_flags
 from lipclient.commands.output import AsCsv, AsJson, Output, check_format, emit, number, remark
 from lipclient.commands.remote import NOT_MET, UNFAMILIAR, ModelName, Url, by_id_or_position, connected, warn
-from lipclient.commands.words import wrapped
+from lipclient.commands.summaries import wrapped
 from lipclient.errors import InputError
 from lipclient.options import Question, ReaderOptions, Tolerance
 

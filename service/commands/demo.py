@@ -15,7 +15,7 @@ from typing import Annotated
 import typer
 
 from lipclient.commands.output import remark, say
-from lipclient.commands.words import wrapped
+from lipclient.commands.summaries import wrapped
 
 _EXAMPLE_IN_WHEEL = Path(__file__).with_name("example")
 _EXAMPLE = _EXAMPLE_IN_WHEEL if _EXAMPLE_IN_WHEEL.is_dir() else Path(__file__).parents[2] / "examples/traffic"

@@ -23,7 +23,7 @@ def wrapped(*paragraphs: str) -> Iterator[str]:
         yield from textwrap.wrap(paragraph, _WIDTH, break_on_hyphens=False) or [""]
 
 
-def of_dataset(data: "Dataset") -> Iterator[str]:
+def describe_dataset(data: "Dataset") -> Iterator[str]:
     counts = {"node": data.nodes, "one-way edge" if data.directed else "edge": data.edges, "feature": data.features}
     counts |= {word: count for word, count in (("snapshot", data.snapshots), ("graph", data.graphs)) if count > 1}
     yield f"Data set {data.id}: " + ", ".join(f"{n:,} {word}{'s' * (n != 1)}" for word, n in counts.items()) + "."
@@ -39,7 +39,7 @@ def of_dataset(data: "Dataset") -> Iterator[str]:
         yield f"  Classes: {', '.join(map(str, data.classes[:20]))}{', …' * (len(data.classes) > 20)}"
 
 
-def of_model(model: "Trained", identifier: str) -> Iterator[str]:
+def describe_model(model: "Trained", identifier: str) -> Iterator[str]:
     options = model.options
     task = str(options.get("task")).replace("_", " ")
     steps = f" of {options['horizon']} step(s) from the last {options['window']}" if options.get("window") else ""
@@ -102,7 +102,7 @@ def _bound(bound: float | None, *scales: object) -> str:
     )
 
 
-def of_certificate(certificate: "Certificate") -> Iterator[str]:
+def describe_certificate(certificate: "Certificate") -> Iterator[str]:
     yield from (f"Certificate of {certificate.model}", "")
     yield from wrapped(_bound(certificate.lipschitz_bound, certificate.input_scale, certificate.output_scale))
     if certificate.attained is not None and certificate.lipschitz_bound is not None:

@@ -1,6 +1,13 @@
 """The Python client and the `lipserve` command. docs/reference/client.md lists the public names.
 
-They load on first use, so that the command starts quickly. Nothing here loads torch.
+- `client.py` has `Client`. It sends through `transport.py`, and waits for jobs with `waiting.py` and `progress.py`.
+- `payloads.py` and `predict_request.py` encode request bodies. `options.py` is generated, and types their options.
+- `answers.py` has the response schemas, and `prediction.py` a prediction as numpy arrays. `errors.py` has the errors.
+- `checker.py` verifies a certificate offline, and `dsse.py` its signature.
+- `cli.py` and `commands/` are the command line.
+
+This package imports neither torch nor the other lipserve packages. The public names load on first use, so that the
+command starts quickly.
 """
 
 from importlib import import_module
@@ -27,8 +34,8 @@ else:
     def __getattr__(name: str) -> object:
         if name not in __all__:
             raise AttributeError(f"module 'lipclient' has no attribute {name!r}")
-        home = name.lower() if name in ("Client", "Prediction") else "answers"
-        return getattr(import_module(f"lipclient.{home}"), name)
+        module = name.lower() if name in ("Client", "Prediction") else "answers"
+        return getattr(import_module(f"lipclient.{module}"), name)
 
 
 __all__ = [

@@ -21,7 +21,7 @@ from typing import Any
 
 Matrix = list[list[Fraction]]
 Layer = dict[int, Matrix]
-"""H ↦ Σ_k M^k H W_kᵀ + b, as its W_k."""
+"""The weights W_k, by hop k, of the layer H ↦ Σ_k M^k H W_kᵀ + b."""
 
 SLOPES = {"relu": 1, "leaky_relu": 1, "tanh": 1, "sigmoid": 0.25, "silu": 1.0999, "maxmin": 1}
 
@@ -30,23 +30,23 @@ class RefusedError(Exception):
     """The certificate is not proven. The message says why."""
 
 
-def require(holds: object, reason: str) -> None:
-    if not holds:
+def require(condition: object, reason: str) -> None:
+    if not condition:
         raise RefusedError(reason)
 
 
-def size(value: Any) -> Fraction:
+def nonnegative(value: Any) -> Fraction:
     require(type(value) in (int, float) and 0 <= value < 2**1024, f"{value!r:.40} is not a finite number from 0 up")
     return Fraction(value)
 
 
 def parse(text: bytes | str) -> Any:
-    def once(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    def unique_names(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
         require(len(dict(pairs)) == len(pairs), "a JSON object has a name twice, so it can be read in two ways")
         return dict(pairs)
 
     try:
-        return json.loads(text, object_pairs_hook=once)
+        return json.loads(text, object_pairs_hook=unique_names)
     except (ValueError, RecursionError) as error:
         raise RefusedError(f"a file is malformed: it does not hold valid JSON ({error!s:.100})") from None
 
@@ -66,81 +66,121 @@ def transpose(matrix: Matrix) -> Matrix:
     return [list(column) for column in zip(*matrix, strict=True)]
 
 
-def times(left: Matrix, right: Matrix) -> Matrix:
-    """Over common denominators, because whole numbers are much faster than fractions."""
+def matmul(left: Matrix, right: Matrix) -> Matrix:
+    """The exact product. It works over common denominators, because integers are much faster than fractions."""
     require(len(left[0]) == len(right), "the shapes of two matrices do not fit")
-    p, q = (math.lcm(*{x.denominator for row in side for x in row}) for side in (left, right))
+    p = math.lcm(*{x.denominator for row in left for x in row})
+    q = math.lcm(*{x.denominator for row in right for x in row})
     rows = [[x.numerator * (p // x.denominator) for x in row] for row in left]
     columns = [[x.numerator * (q // x.denominator) for x in column] for column in transpose(right)]
     return [[Fraction(sum(map(mul, row, column)), p * q) for column in columns] for row in rows]
 
 
-def total(terms: Iterable[tuple[Fraction | int, Matrix]]) -> Matrix:
+def weighted_abs_sum(terms: Iterable[tuple[Fraction | int, Matrix]]) -> Matrix:
     """Σ c |W| over the pairs (c, W)."""
     scaled = [[[c * abs(x) for x in row] for row in matrix] for c, matrix in terms]
     return [[sum(xs, Fraction()) for xs in zip(*rows, strict=True)] for rows in zip(*scaled, strict=True)]
 
 
-def without(matrix: Matrix, columns: Collection[int]) -> Matrix:
+def zero_columns(matrix: Matrix, columns: Collection[int]) -> Matrix:
     return [[Fraction() if j in columns else x for j, x in enumerate(row)] for row in matrix]
 
 
 def norm(matrix: Matrix, claim: Any, name: str) -> Fraction:
-    """The claim n, once ‖W‖ ≤ n is proven.
+    """Prove the claimed bound ‖W‖₂ ≤ n on the spectral norm, and return n.
 
     If I − W Wᵀ / n² − R Rᵀ is diagonally dominant for any R at all, then I − W Wᵀ / n² is a sum of two positive
     semi-definite matrices. R is a floating-point Cholesky factor of a slightly smaller matrix.
     """
-    n = size(claim)
+    n = nonnegative(claim)
     reason = f"the norm of {name} is not at most {claim!r}"
-    short = matrix if len(matrix) <= len(matrix[0]) else transpose(matrix)
-    gram = times(short, transpose(short))
+    wide = matrix if len(matrix) <= len(matrix[0]) else transpose(matrix)
+    gram = matmul(wide, transpose(wide))
     if sum(row[i] for i, row in enumerate(gram)) <= n * n:
         return n
     require(all(row[i] < n * n for i, row in enumerate(gram)), reason)
-    rest = [[(i == j) - x / (n * n) for j, x in enumerate(row)] for i, row in enumerate(gram)]
-    factor = [[0.0] * len(rest) for _ in rest]
+    slack = [[(i == j) - x / (n * n) for j, x in enumerate(row)] for i, row in enumerate(gram)]
+    factor = [[0.0] * len(slack) for _ in slack]
     for i, row in enumerate(factor):
         for j in range(i):
-            row[j] = (float(rest[i][j]) - sum(map(mul, row[:j], factor[j]))) / factor[j][j]
-        require((pivot := float(rest[i][i]) - 1e-10 - sum(map(mul, row, row))) > 0, reason)
+            row[j] = (float(slack[i][j]) - sum(map(mul, row[:j], factor[j]))) / factor[j][j]
+        pivot = float(slack[i][i]) - 1e-10 - sum(map(mul, row, row))
+        require(pivot > 0, reason)
         row[i] = math.sqrt(pivot)
     r = [[Fraction(round(x * 2**60), 2**60) for x in row] for row in factor]
-    for i, (wanted, found) in enumerate(zip(rest, times(r, transpose(r)), strict=True)):
-        residual = [x - y for x, y in zip(wanted, found, strict=True)]
+    for i, (slack_row, factored_row) in enumerate(zip(slack, matmul(r, transpose(r)), strict=True)):
+        residual = [x - y for x, y in zip(slack_row, factored_row, strict=True)]
         require(2 * residual[i] >= sum(map(abs, residual)), reason)
     return n
+
+
+# The weights
+
+
+class WeightsFile:
+    """A safetensors file. Each tensor must be taken, so that none that acts on the outputs is overlooked."""
+
+    def __init__(self, content: bytes) -> None:
+        start = 8 + int.from_bytes(content[:8], "little")
+        self.tensors = parse(content[8:start])
+        self.data = content[start:]
+        self.text = self.tensors.pop("__metadata__")["lipserve"]
+        self.options = parse(self.text)
+        self.unread_bytes = len(self.data)
+
+    def take(self, name: str) -> Matrix:
+        entry = self.tensors.pop(name)
+        begin, end = entry["data_offsets"]
+        shape = entry["shape"]
+        require(entry["dtype"] == "F32" and len(shape) in (1, 2) and begin >= 0, f"{name} is not a float32 matrix")
+        self.unread_bytes -= 4 * math.prod(map(index, shape))
+        require(self.unread_bytes >= 0 and min(shape) > 0, f"{name} is empty, or the tensors are larger than the file")
+        flat = [*map(Fraction, struct.unpack(f"<{math.prod(shape)}f", self.data[begin:end]))]
+        return [flat[start : start + shape[-1]] for start in range(0, len(flat), shape[-1])]
+
+    def layer(self, prefix: str) -> Layer:
+        hops = [k for k in range(129) if f"{prefix}.weight.{k}" in self.tensors]
+        require(hops, f"{prefix} has no weights")
+        return {k: self.take(f"{prefix}.weight.{k}") for k in hops}
 
 
 # The proofs
 
 
 def check_layers(layers: list[Layer], mu: Fraction, gain: Fraction, witness: Any, claims: dict[str, Fraction]) -> None:
-    """That each claim bounds these layers. `gain` is the product of the slopes of the activations between them."""
+    """Prove that each claim bounds the Lipschitz constant of these layers.
+
+    `gain` is the product of the Lipschitz constants of the activations between them. The product bound is
+    gain · ∏ Σ_k μ^k ‖W_k‖, and the envelope bound is ‖gain · ∏ Σ_k μ^k |W_k|‖, with |·| taken entry by entry.
+    """
     require(len(layers) <= 65 and sum(map(max, layers)) <= 512, "the weights are deeper than any lipserve model")
     product = gain
-    for at, (layer, norms) in enumerate(zip(layers, witness["weight_norms"], strict=True)):
-        product *= sum(mu**k * norm(w, norms[str(k)], f"layer {at}, hop {k},") for k, w in layer.items())
+    for depth, (layer, norms) in enumerate(zip(layers, witness["weight_norms"], strict=True)):
+        product *= sum(mu**k * norm(w, norms[str(k)], f"layer {depth}, hop {k},") for k, w in layer.items())
     require(product <= claims.get("product_bound", product), "the product of the norms is above product_bound")
     if (envelope := claims.get("envelope_bound")) is not None:
         # G = gain · ∏ Σ_k μ^k |W_k| has no negative entry, so v > 0 and G Gᵀ v ≤ ϑ² v prove ‖G‖ ≤ ϑ (Collatz–Wielandt).
-        sums = [total((mu**k, w) for k, w in layer.items()) for layer in layers]
-        vector = image = [[size(x)] for x in witness["envelope_vector"]]
-        for matrix in [*map(transpose, reversed(sums)), *sums]:
-            image = times(matrix, image)
-        holds = all(v > 0 and gain**2 * x <= envelope**2 * v for [x], [v] in zip(image, vector, strict=True))
-        require(holds and envelope >= 0, "envelope_vector does not prove envelope_bound")
+        layer_sums = [weighted_abs_sum((mu**k, w) for k, w in layer.items()) for layer in layers]
+        vector = image = [[nonnegative(x)] for x in witness["envelope_vector"]]
+        for matrix in [*map(transpose, reversed(layer_sums)), *layer_sums]:
+            image = matmul(matrix, image)
+        condition = all(v > 0 and gain**2 * x <= envelope**2 * v for [x], [v] in zip(image, vector, strict=True))
+        require(condition and envelope >= 0, "envelope_vector does not prove envelope_bound")
 
 
 def claims_of(document: Any) -> dict[str, Fraction]:
-    return {name: size(document[name]) for name in ("envelope_bound", "product_bound") if document[name] is not None}
+    return {
+        name: nonnegative(document[name]) for name in ("envelope_bound", "product_bound") if document[name] is not None
+    }
 
 
-def check_layered(file: "File", certificate: Any, trusted: set[int], mu: Fraction, claims: dict[str, Fraction]) -> None:
+def check_layered(
+    file: WeightsFile, certificate: Any, trusted: set[int], mu: Fraction, claims: dict[str, Fraction]
+) -> None:
     options = file.options
     witness = certificate["witness"]
-    layers = [file.layer(f"layers.{at}") for at in range(len(options["hidden"]) + 1)]
-    layers[0] = {k: without(w, trusted) for k, w in layers[0].items()}
+    layers = [file.layer(f"layers.{depth}") for depth in range(len(options["hidden"]) + 1)]
+    layers[0] = {k: zero_columns(w, trusted) for k, w in layers[0].items()}
     slope = SLOPES[options["activation"]]
     require(witness["activation_slope"] == slope, f"activation_slope is not {slope}")
     if options["activation"] == "maxmin" or options["defence"] == "svd":
@@ -150,90 +190,70 @@ def check_layered(file: "File", certificate: Any, trusted: set[int], mu: Fractio
     if "linear_path" in file.tensors:
         path = transpose(file.take("linear_path"))
         width = len(next(iter(layers[0].values()))[0])
-        path = without(path, {j for j in range(len(path[0])) if j % width in trusted})
-        straight = norm(path, certificate["linear_path_bound"], "linear_path")
-        claims = {name: claim - straight for name, claim in claims.items()}
+        path = zero_columns(path, {j for j in range(len(path[0])) if j % width in trusted})
+        path_norm = norm(path, certificate["linear_path_bound"], "linear_path")
+        claims = {name: claim - path_norm for name, claim in claims.items()}
     check_layers(layers, mu, Fraction(slope) ** (len(layers) - 1), witness, claims)
 
 
 def check_equilibrium(
-    file: "File", certificate: Any, trusted: set[int], mu: Fraction, claims: dict[str, Fraction]
+    file: WeightsFile, certificate: Any, trusted: set[int], mu: Fraction, claims: dict[str, Fraction]
 ) -> None:
-    """A layer's change obeys |Δx| ≤ (d |W||P| + μ |W||Q|) |Δl| + μ |W||U| |Δx|, by entries or by norms."""
+    """Prove the claims for an equilibrium network, whose layers are fixed points of contractions.
+
+    If a layer's input changes by Δl, its state changes by |Δx| ≤ (d |W||P| + μ |W||Q|) |Δl| + μ |W||U| |Δx|, entry by
+    entry or in norm. W, P, Q and U are its tensors `out`, `own`, `neighbour` and `state`, and d bounds M's row sums.
+    """
     witness = certificate["witness"]
-    d = size(certificate["row_sum"])
+    d = nonnegative(certificate["row_sum"])
     gain = Fraction(1)
-    below = None
+    previous_series = None
     require(witness["row_sum"] == d and len(witness["states"]) == len(file.options["hidden"]), "the witness differs")
-    for at, proof in enumerate(witness["states"]):
-        out = file.take(f"states.{at}.out")
-        sizes = {}
+    for depth, proof in enumerate(witness["states"]):
+        out = file.take(f"states.{depth}.out")
+        magnitudes = {}
         norms = {}
         for name in ("own", "neighbour", "state"):
-            weight = without(file.take(f"states.{at}.{name}"), () if at or name == "state" else trusted)
-            sizes[name] = times(total([(1, out)]), total([(1, weight)]))
-            pairs = zip((sizes[name], weight, out), proof[name], strict=True)
-            together, first, second = (norm(matrix, claim, f"states.{at}.{name}") for matrix, claim in pairs)
-            norms[name] = min(together, first * second)
+            weight = zero_columns(file.take(f"states.{depth}.{name}"), () if depth or name == "state" else trusted)
+            magnitudes[name] = matmul(weighted_abs_sum([(1, out)]), weighted_abs_sum([(1, weight)]))
+            pairs = zip((magnitudes[name], weight, out), proof[name], strict=True)
+            product_norm, first, second = (norm(matrix, claim, f"states.{depth}.{name}") for matrix, claim in pairs)
+            norms[name] = min(product_norm, first * second)
         q = mu * norms["state"]
-        require(q <= size(witness["factors"][at]) <= size(certificate["q"]) < 1, f"layer {at} does not contract by q")
+        contracts = q <= nonnegative(witness["factors"][depth]) <= nonnegative(certificate["q"]) < 1
+        require(contracts, f"layer {depth} does not contract by q")
         gain *= (d * norms["own"] + mu * norms["neighbour"]) / (1 - q)
         if "envelope_bound" not in claims:
             continue
         # Z ≥ 0 and Z ≥ S + A Z give Z ≥ Σ_k A^k S, one term at a time.
-        source = total([(d, sizes["own"]), (mu, sizes["neighbour"])])
-        source = source if below is None else times(source, below)
-        below = without([[size(x) for x in row] for row in proof["series"]], trusted)
-        least = total([(1, source), (mu, times(sizes["state"], below))])
-        enough = (z >= x for rows in zip(below, least, strict=True) for z, x in zip(*rows, strict=True))
-        require(all(enough), f"the series of layer {at} is too small")
-    readout = [file.layer(f"readout.{at}") for at in (0, 1)]
-    first_layer = {0: below or []}
+        source = weighted_abs_sum([(d, magnitudes["own"]), (mu, magnitudes["neighbour"])])
+        source = source if previous_series is None else matmul(source, previous_series)
+        previous_series = zero_columns([[nonnegative(x) for x in row] for row in proof["series"]], trusted)
+        required = weighted_abs_sum([(1, source), (mu, matmul(magnitudes["state"], previous_series))])
+        enough = (z >= x for rows in zip(previous_series, required, strict=True) for z, x in zip(*rows, strict=True))
+        require(all(enough), f"the series of layer {depth} is too small")
+    readout = [file.layer(f"readout.{depth}") for depth in (0, 1)]
+    first_layer = {0: previous_series or []}
     for name, part, layers, factor in (("product", "readout", [], gain), ("envelope", "whole", [first_layer], 1)):
         if (claim := claims.get(f"{name}_bound")) is not None:
-            check_layers([*layers, *readout], mu, Fraction(1), witness[part], own := claims_of(witness[part]))
-            require(factor * min(own.values()) <= claim, f"the weights give more than {name}_bound")
+            part_claims = claims_of(witness[part])
+            check_layers([*layers, *readout], mu, Fraction(1), witness[part], part_claims)
+            require(factor * min(part_claims.values()) <= claim, f"the weights give more than {name}_bound")
 
 
-class File:
-    """A safetensors file. Each tensor must be taken, so that none that acts on the outputs is overlooked."""
-
-    def __init__(self, content: bytes) -> None:
-        start = 8 + int.from_bytes(content[:8], "little")
-        self.tensors = parse(content[8:start])
-        self.data = content[start:]
-        self.text = self.tensors.pop("__metadata__")["lipserve"]
-        self.options = parse(self.text)
-        self.untaken = len(self.data)
-
-    def take(self, name: str) -> Matrix:
-        entry = self.tensors.pop(name)
-        (begin, end) = entry["data_offsets"]
-        shape = entry["shape"]
-        require(entry["dtype"] == "F32" and len(shape) in (1, 2) and begin >= 0, f"{name} is not a float32 matrix")
-        self.untaken -= 4 * math.prod(map(index, shape))
-        require(self.untaken >= 0 and min(shape) > 0, f"{name} is empty, or the tensors are larger than the file")
-        flat = [*map(Fraction, struct.unpack(f"<{math.prod(shape)}f", self.data[begin:end]))]
-        return [flat[at : at + shape[-1]] for at in range(0, len(flat), shape[-1])]
-
-    def layer(self, prefix: str) -> Layer:
-        hops = [k for k in range(129) if f"{prefix}.weight.{k}" in self.tensors]
-        require(hops, f"{prefix} has no weights")
-        return {k: self.take(f"{prefix}.weight.{k}") for k in hops}
-
-
-def check_binding(certificate: Any, content: bytes, file: File) -> set[int]:
-    """That the certificate is about this file, in its units. It gives the trusted input columns."""
+def check_binding(certificate: Any, content: bytes, file: WeightsFile) -> set[int]:
+    """Check that the certificate belongs to this file and has its scales. Returns the trusted input columns."""
     options = file.options
     digest = hashlib.sha256(content).hexdigest()
     require(certificate["weights_sha256"] == digest, "the weights file does not have the hash in weights_sha256")
     require(certificate.get("model", f"m-{digest[:32]}") == f"m-{digest[:32]}", "model is not the id of these weights")
-    own = hashlib.sha256(file.text.encode()).hexdigest()
-    require(certificate.get("options_sha256", own) == own, "the options do not have the hash in options_sha256")
+    options_digest = hashlib.sha256(file.text.encode()).hexdigest()
+    claimed_digest = certificate.get("options_sha256", options_digest)
+    require(claimed_digest == options_digest, "the options do not have the hash in options_sha256")
     known = certificate["format_version"] in (1, 2) and options["format_version"] in (1, 2, 3)
     require(known, "format_version is newer, or not a number")
-    later = [options.get(name) for name in ("window", "clock", "pooling", "trusted_features")]
-    require(options["format_version"] > 1 or not any(later), "the weights have options that their format lacks")
+    later_options = [options.get(name) for name in ("window", "clock", "pooling", "trusted_features")]
+    require(options["format_version"] > 1 or not any(later_options), "the weights have options that their format lacks")
     require(options["defence"] in (None, "adversarial", "spectral", "svd"), "this defence has no certificate")
     features = len(certificate["input_scale"])
     window = options.get("window") or 1
@@ -241,42 +261,44 @@ def check_binding(certificate: Any, content: bytes, file: File) -> set[int]:
     scale = certificate["input_scale"] * window + [1] * (4 if options.get("clock") else 0)
     require(features and [scale] == file.take("input_scale"), "input_scale is not that of the weights")
     require([certificate["output_scale"]] == file.take("output_scale"), "output_scale is not that of the weights")
-    named = options.get("trusted_features") or ()
-    places = {name: at for at, name in enumerate(options.get("feature_names") or ())}
-    trusted = {places[one] if isinstance(one, str) else one for one in named}
+    trusted_names = options.get("trusted_features") or ()
+    positions = {name: column for column, name in enumerate(options.get("feature_names") or ())}
+    trusted = {positions[feature] if isinstance(feature, str) else feature for feature in trusted_names}
     require(set(certificate.get("trusted_features", ())) == trusted, "trusted_features is not that of the options")
     return {j for j in range(len(scale)) if j >= features * window or j % features in trusted}
 
 
 def _check(certificate: Any, content: bytes) -> str:
     require(certificate["lipschitz_bound"] is not None, "the certificate promises nothing: lipschitz_bound is null")
-    file = File(content)
+    file = WeightsFile(content)
     options = file.options
     trusted = check_binding(certificate, content, file)
     claims = claims_of(certificate)
-    bound = size(certificate["lipschitz_bound"])
-    mu = size(certificate["witness"]["operator_norm"])
+    bound = nonnegative(certificate["lipschitz_bound"])
+    mu = nonnegative(certificate["witness"]["operator_norm"])
     require(bound == min(claims.values()), "lipschitz_bound is not the smaller of envelope_bound and product_bound")
     require(claims.get(f"{certificate['method']}_bound") == bound, "method does not name the smaller bound")
     require(mu >= 1 or options["aggregation"] != "sym" or options["defence"] == "svd", "a sym operator has a norm of 1")
-    require(size(certificate["attained"] or 0) <= bound, "attained is above lipschitz_bound")
-    settles = options["architecture"] == "equilibrium"
-    sums = options.get("pooling") == "sum"
+    require(nonnegative(certificate["attained"] or 0) <= bound, "attained is above lipschitz_bound")
+    is_equilibrium = options["architecture"] == "equilibrium"
+    is_sum_pooled = options.get("pooling") == "sum"
     if certificate["graphs"] == "any":
-        anywhere = options["aggregation"] == "sym" and options["defence"] != "svd" and not settles and not sums
-        require(anywhere and mu == 1, 'graphs is "any", but that needs aggregation "sym" and an operator_norm of 1')
+        unit_norm = options["aggregation"] == "sym" and options["defence"] != "svd" and mu == 1
+        holds_anywhere = unit_norm and not is_equilibrium and not is_sum_pooled
+        require(holds_anywhere, 'graphs is "any", but that needs aggregation "sym" and an operator_norm of 1')
         where = "any graph"
     else:
-        require(size(certificate["graphs"]) == mu, "graphs is not the witness's operator_norm")
+        require(nonnegative(certificate["graphs"]) == mu, "graphs is not the witness's operator_norm")
         where = f"any graph whose operator has a norm of at most {certificate['graphs']!r}"
-        where += f" and row sums of at most {certificate['row_sum']!r}" if settles else ""
-    if sums:
+        where += f" and row sums of at most {certificate['row_sum']!r}" if is_equilibrium else ""
+    if is_sum_pooled:
         # A sum over n nodes stretches a change by at most √n, and a mean by at most 1.
         require(certificate["largest_graph"] >= 1, "largest_graph is under 1")
         root = Fraction(math.isqrt(certificate["largest_graph"] * 4**80) + 1, 2**80)
         claims = {name: claim / root for name, claim in claims.items()}
         where += f", in parts of up to {certificate['largest_graph']} nodes"
-    (check_equilibrium if settles else check_layered)(file, certificate, trusted, mu, claims)
+    check_network = check_equilibrium if is_equilibrium else check_layered
+    check_network(file, certificate, trusted, mu, claims)
     unread = [
         name for name in file.tensors if not name.endswith((".bias", "pooled_bias", ".edge", "_offset", "error_scale"))
     ]
@@ -292,7 +314,7 @@ def _check(certificate: Any, content: bytes) -> str:
 
 
 def check(certificate: bytes, weights: bytes) -> str:
-    """What is proven, in words. `certificate` is JSON, or a DSSE envelope, whose signature is not read here."""
+    """Return a statement of what is proven. `certificate` is JSON or a DSSE envelope, whose signature is ignored."""
     try:
         document = parse(certificate)
         if "payload" in document:

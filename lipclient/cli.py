@@ -11,7 +11,7 @@ import typer
 from typer.core import TyperGroup
 
 from lipclient.commands import certificates, datasets, jobs, models, predict
-from lipclient.commands.flags import Sectioned
+from lipclient.commands.flags import SectionedCommand
 
 ENTRY_POINT_GROUP = "lipserve.commands"
 
@@ -58,7 +58,7 @@ app = typer.Typer(
 )
 
 for command in (jobs.train, predict.predict, certificates.certificate, certificates.verify, jobs.attack):
-    app.command(cls=Sectioned)(command)
+    app.command(cls=SectionedCommand)(command)
 app.add_typer(jobs.app, name="jobs")
 app.add_typer(models.app, name="models")
 app.add_typer(datasets.app, name="datasets")

@@ -26,9 +26,9 @@ from lipclient.progress import progress_bar
 from lipclient.transport import Transport
 
 ModelName: TypeAlias = str | Model | TrainingResult
-"""An id, a name, `name:version`, or an answer that has a model."""
+"""An id, a name, `name:version`, or a response that names a model."""
 
-_Answer = TypeVar("_Answer", bound=BaseModel)
+_Response = TypeVar("_Answer", bound=BaseModel)
 
 _DATASET_ID = re.compile(r"d-[0-9a-f]{32}")
 
@@ -70,7 +70,7 @@ class Client:
         grid: File | None = None,
         **options: Unpack[ReaderOptions],
     ) -> Dataset:
-        """Store a graph, or the tables that make one. Read the answer's `warnings`: they hold every guess."""
+        """Store a graph, or the tables that make one. The result's `warnings` list every guess about the files."""
         body = payloads.form_body({"series": series, "nodes": nodes, "edges": edges, "grid": grid}, options)
         if (graph is None) != bool(body["files"]) or (graph is not None and options):
             raise InputError(
@@ -84,11 +84,11 @@ class Client:
         elif graph is not None:
             document = payloads.document_of(graph)
             body = payloads.npz_body(document) or payloads.json_body(document)
-        return self._ask(Dataset, "POST", "/datasets", **body)
+        return self._request(Dataset, "POST", "/datasets", **body)
 
     def start_training(self, data: Dataset | Graph | None = None, **options: Unpack[TrainOptions]) -> Job:
         """`data` is a data set or its id, or a graph to upload first. With `init`, it may be left out."""
-        return self._submit("/train", {"dataset": self._stored(data), **options})
+        return self._submit("/train", {"dataset": self._ensure_uploaded(data), **options})
 
     def train(
         self,
@@ -106,7 +106,7 @@ class Client:
     def start_attack(
         self, model: ModelName, data: Dataset | Graph | None = None, **options: Unpack[AttackOptions]
     ) -> Job:
-        return self._submit("/attack", {"model": _id(model), "dataset": self._stored(data), **options})
+        return self._submit("/attack", {"model": _id(model), "dataset": self._ensure_uploaded(data), **options})
 
     def attack(
         self,
@@ -123,11 +123,11 @@ class Client:
         return result
 
     def wait(self, job: Job | str, *, progress: bool | waiting.Report = True, timeout: float | None = None) -> Job:
-        """The job once it has succeeded. `progress` is a function to call, or whether a terminal gets a bar."""
-        silent = nullcontext(progress if callable(progress) else lambda _: None)
-        with progress_bar() if progress is True else silent as report:
-            now = job if isinstance(job, Job) else self.job(job)
-            return waiting.wait(self._transport, now, lambda: self.job(job), report, timeout)
+        """Return the job once it has succeeded. `progress` is a callback, or whether to draw a bar on a terminal."""
+        callback = nullcontext(progress if callable(progress) else lambda _: None)
+        with progress_bar() if progress is True else callback as report:
+            current = job if isinstance(job, Job) else self.job(job)
+            return waiting.wait(self._transport, current, lambda: self.job(job), report, timeout)
 
     def predict(
         self,
@@ -138,31 +138,32 @@ class Client:
         edges: "Table | None" = None,
         grid: File | None = None,
         reader: ReaderOptions | None = None,
-        **question: Unpack[Question],
+        **options: Unpack[Question],
     ) -> Prediction:
         """`data` is new readings, a whole graph, or a data set; by default, the training data.
 
         New readings are on the model's graph, or on that of `dataset`, `edges` or `grid`. `reader` is for tables.
         `limits["nodes"]` is a mapping by id, or a table as a file or a frame.
         """
-        fields = {"model": _id(model), "dataset": dataset and _id(dataset), **question}
+        fields = {"model": _id(model), "dataset": dataset and _id(dataset), **options}
         if dataset is None and (stored := dataset_id(data)):
             fields["dataset"] = stored
             data = None
         request = prediction_request(fields, data, {"edges": edges, "grid": grid}, reader or {})
         request["headers"] = {"Accept": NPZ, **request.get("headers", {})}
         response = self._transport.send("POST", "/predict", **request)
-        picked = json.loads(payloads.as_json(question.get("nodes")))
+        nodes = json.loads(payloads.as_json(options.get("nodes")))
+        positions = nodes if nodes and type(nodes[0]) is int else None
         try:
-            return Prediction.from_npz(response.content, picked if picked and type(picked[0]) is int else None)
+            return Prediction.from_npz(response.content, positions)
         except (ValueError, LookupError, EOFError, BadZipFile) as error:
-            raise self._foreign(error) from None
+            raise self._invalid_response(error) from None
 
     def certificate(self, model: ModelName) -> Certificate:
-        return self._ask(Certificate, "GET", _path("certificate", model))
+        return self._request(Certificate, "GET", _path("certificate", model))
 
     def signed_certificate(self, model: ModelName) -> bytes:
-        """A file for `lipserve verify`, as are the next two."""
+        """The DSSE envelope. `lipserve verify` takes this, `weights` and `signing_keys` as its three files."""
         return self._transport.send("GET", _path("certificate", model), params={"format": "dsse"}).content
 
     def weights(self, model: ModelName) -> bytes:
@@ -182,31 +183,31 @@ class Client:
     ) -> Model:
         """Certify a safetensors file: lipserve's own, or a PyG `state_dict` with its `description`."""
         layers = payloads.as_json(description).encode() if isinstance(description, Mapping) else description
-        fields = {"dataset": self._stored(dataset), "name": name, "promote": "true" if promote else None}
+        fields = {"dataset": self._ensure_uploaded(dataset), "name": name, "promote": "true" if promote else None}
         body = payloads.form_body({"weights": weights, "description": layers}, fields)
-        return self._ask(Model, "POST", "/models", repeatable=name is None, **body)
+        return self._request(Model, "POST", "/models", repeatable=name is None, **body)
 
     def model(self, model: ModelName) -> Model:
-        return self._ask(Model, "GET", _path("models", model))
+        return self._request(Model, "GET", _path("models", model))
 
     def models(self) -> Iterator[Model]:
         """Newest first, as are `jobs` and `datasets`. Pages are fetched as they are needed."""
-        return self._listed(answers.Page[Model], "/models")
+        return self._paginate(answers.Page[Model], "/models")
 
     def promote(self, model: ModelName) -> Model:
-        return self._ask(Model, "POST", f"{_path('models', model)}/promote")
+        return self._request(Model, "POST", f"{_path('models', model)}/promote")
 
     def delete_model(self, model: ModelName) -> None:
         self._transport.send("DELETE", _path("models", model), repeatable=False)
 
     def job(self, job: Job | str) -> Job:
-        return self._ask(Job, "GET", _path("jobs", job))
+        return self._request(Job, "GET", _path("jobs", job))
 
     def jobs(self) -> Iterator[Job]:
-        return self._listed(answers.Page[Job], "/jobs")
+        return self._paginate(answers.Page[Job], "/jobs")
 
     def cancel(self, job: Job | str) -> Job:
-        return self._ask(Job, "POST", f"{_path('jobs', job)}/cancel")
+        return self._request(Job, "POST", f"{_path('jobs', job)}/cancel")
 
     def delete_job(self, job: Job | str) -> None:
         self._transport.send("DELETE", _path("jobs", job), repeatable=False)
@@ -218,53 +219,53 @@ class Client:
             return dict(archive)
 
     def dataset(self, dataset: Dataset | str) -> answers.DatasetDetail:
-        return self._ask(answers.DatasetDetail, "GET", _path("datasets", dataset))
+        return self._request(answers.DatasetDetail, "GET", _path("datasets", dataset))
 
     def datasets(self) -> Iterator[Dataset]:
-        return self._listed(answers.Page[Dataset], "/datasets")
+        return self._paginate(answers.Page[Dataset], "/datasets")
 
     def delete_dataset(self, dataset: Dataset | str) -> None:
         self._transport.send("DELETE", _path("datasets", dataset), repeatable=False)
 
-    def _stored(self, data: Dataset | Graph | None) -> str | None:
+    def _ensure_uploaded(self, data: Dataset | Graph | None) -> str | None:
         if isinstance(data, Dataset) or data is None:
             return data.id if data else None
         return dataset_id(data) or self.upload(data).id
 
     def _submit(self, path: str, fields: dict[str, Any]) -> Job:
-        """With its key, a request that is sent twice still makes one job."""
+        """The idempotency key makes retries safe: a request that is sent twice creates one job."""
         body = payloads.json_body(fields)
         body["headers"]["Idempotency-Key"] = uuid.uuid4().hex
-        return self._ask(Job, "POST", path, **body)
+        return self._request(Job, "POST", path, **body)
 
-    def _ask(self, kind: type[_Answer], method: str, path: str, **request: Any) -> _Answer:
+    def _request(self, schema: type[_Response], method: str, path: str, **request: Any) -> _Response:
         try:
-            return kind.model_validate_json(self._transport.send(method, path, **request).content)
+            return schema.model_validate_json(self._transport.send(method, path, **request).content)
         except ValidationError as error:
-            raise self._foreign(error) from None
+            raise self._invalid_response(error) from None
 
-    def _listed(self, kind: type[answers.Page[Any]], path: str | None) -> Iterator[Any]:
+    def _paginate(self, schema: type[answers.Page[Any]], path: str | None) -> Iterator[Any]:
         while path:
-            page = self._ask(kind, "GET", path)
+            page = self._request(schema, "GET", path)
             yield from page.items
             path = page.next
 
-    def _foreign(self, error: Exception) -> LipserveError:
+    def _invalid_response(self, error: Exception) -> LipserveError:
         reason = " ".join(str(error).split())[:120]
         return LipserveError(f"The answer from {self.url} is not lipserve's ({reason}). Check the address.")
 
 
-def _id(thing: str | Dataset | Job | Model | TrainingResult) -> str:
-    if isinstance(thing, str):
-        return thing
-    if not isinstance(thing, Dataset | Job | Model | TrainingResult):
-        raise InputError(f"A {type(thing).__name__} names nothing. Give an id or a name as text.")
-    return thing.model if isinstance(thing, TrainingResult) else thing.id
+def _id(resource: str | Dataset | Job | Model | TrainingResult) -> str:
+    if isinstance(resource, str):
+        return resource
+    if not isinstance(resource, Dataset | Job | Model | TrainingResult):
+        raise InputError(f"A {type(resource).__name__} names nothing. Give an id or a name as text.")
+    return resource.model if isinstance(resource, TrainingResult) else resource.id
 
 
-def _path(collection: str, thing: str | Dataset | Job | Model | TrainingResult) -> str:
-    """A slash or dots alone would lead to another route."""
-    if not (name := _id(thing)).strip(".") or "/" in name:
+def _path(collection: str, resource: str | Dataset | Job | Model | TrainingResult) -> str:
+    """The URL path of a resource. A name with a slash, or of dots only, is refused: it would reach another route."""
+    if not (name := _id(resource)).strip(".") or "/" in name:
         raise InputError(f"{name!r} is not an id or a name. Give one without a slash, as it is listed.")
     return f"/{collection}/{quote(name, safe=':', errors='replace')}"
 

@@ -1,4 +1,4 @@
-"""Certificates in DSSE envelopes, signed with Ed25519."""
+"""Signs and verifies certificates with Ed25519, in the Dead Simple Signing Envelope (DSSE) format."""
 
 import base64
 import hashlib
@@ -14,8 +14,8 @@ from lipclient.checker import RefusedError, parse, require
 
 PAYLOAD_TYPE = "application/vnd.lipserve.certificate+json"
 
-_MOST_SIGNATURES = 64
-"""Each is checked against the whole payload."""
+_MAX_SIGNATURES = 64
+"""Each signature is checked against the whole payload, so this limits the work."""
 
 _TO_STANDARD_ALPHABET = str.maketrans("-_", "+/")
 
@@ -26,7 +26,7 @@ def _decode(text: str) -> bytes:
     return base64.b64decode(standard + "=" * (-len(standard) % 4), validate=True)
 
 
-def _signed_bytes(payload: bytes) -> bytes:
+def _pre_authentication_encoding(payload: bytes) -> bytes:
     return b"DSSEv1 %d %b %d %b" % (len(PAYLOAD_TYPE), PAYLOAD_TYPE.encode(), len(payload), payload)
 
 
@@ -35,12 +35,15 @@ def key_id(key: Ed25519PublicKey) -> str:
 
 
 def sign(payload: bytes, key: Ed25519PrivateKey) -> dict[str, Any]:
-    signature = {"keyid": key_id(key.public_key()), "sig": base64.b64encode(key.sign(_signed_bytes(payload))).decode()}
+    signature = {
+        "keyid": key_id(key.public_key()),
+        "sig": base64.b64encode(key.sign(_pre_authentication_encoding(payload))).decode(),
+    }
     return {"payloadType": PAYLOAD_TYPE, "payload": base64.b64encode(payload).decode(), "signatures": [signature]}
 
 
 def read_keys(content: bytes) -> list[Ed25519PublicKey]:
-    """From the answer of `GET /signing-keys`, one of its entries, a PEM, or a key's base64."""
+    """Read the response of `GET /signing-keys`, one of its entries, a PEM, or a key's base64."""
     with suppress(ValueError, LookupError, TypeError, AttributeError, UnsupportedAlgorithm):
         content = content.decode(json.detect_encoding(content)).encode()
         if content.lstrip().startswith(b"{"):
@@ -58,18 +61,18 @@ def _from_base64(text: str | bytes) -> Ed25519PublicKey:
 
 
 def is_envelope(content: bytes) -> bool:
-    """What is not JSON at all is refused."""
+    """Raises `RefusedError` if the content is not JSON."""
     return isinstance(document := parse(content), dict) and "payload" in document
 
 
 def signer(content: bytes, keys: list[Ed25519PublicKey]) -> str:
-    """The id of the key that signed this envelope. Its own `keyid` is only a label, and is not believed."""
+    """The id of the key that signed this envelope. Its own `keyid` is only a label, and is not trusted."""
     require(is_envelope(content), "the certificate has no signature. Fetch it with ?format=dsse")
     envelope = parse(content)
     with suppress(ValueError, LookupError, TypeError):
         require(envelope["payloadType"] == PAYLOAD_TYPE, f"payloadType is not {PAYLOAD_TYPE}")
-        message = _signed_bytes(_decode(envelope["payload"]))
-        require(len(envelope["signatures"]) <= _MOST_SIGNATURES, f"the envelope has over {_MOST_SIGNATURES} signatures")
+        message = _pre_authentication_encoding(_decode(envelope["payload"]))
+        require(len(envelope["signatures"]) <= _MAX_SIGNATURES, f"the envelope has over {_MAX_SIGNATURES} signatures")
         for signature in envelope["signatures"]:
             for key in keys:
                 with suppress(InvalidSignature, ValueError):  # A damaged signature must not hide a later one.

@@ -7,7 +7,7 @@ if TYPE_CHECKING:
 
 
 class LipserveError(Exception):
-    """`detail` is the server's explanation, or else the client's. `status` is None where no server refused."""
+    """`detail` is the server's explanation, or else the client's. `status` is the HTTP status, if any."""
 
     def __init__(self, detail: str, status: int | None = None, request_id: str | None = None) -> None:
         super().__init__(detail)
@@ -21,7 +21,7 @@ class InputError(LipserveError):
 
 
 class TooLargeError(InputError):
-    """The request is past one of the server's limits."""
+    """The request exceeds one of the server's limits."""
 
 
 class AccessError(LipserveError):
@@ -33,7 +33,7 @@ class NotFoundError(LipserveError):
 
 
 class ConflictError(LipserveError):
-    """The present state rules it out."""
+    """The request conflicts with the current state of the job, model or data set."""
 
 
 class UnavailableError(LipserveError):
@@ -47,6 +47,6 @@ class JobError(LipserveError):
 
 
 class WaitTimeoutError(LipserveError):
-    """The wait is over, but the job goes on."""
+    """The wait timed out. The job is still queued or running."""
 
     job: "Job"

@@ -25,7 +25,7 @@ Request = dict[str, Any]
 
 
 class Data(Protocol):
-    """What is needed of `torch_geometric.data.Data`."""
+    """The part that the client uses of `torch_geometric.data.Data`."""
 
     def to_dict(self) -> dict[str, Any]: ...
 
@@ -50,11 +50,11 @@ def is_frame(value: object) -> bool:
 
 
 def as_json(value: Any) -> str:
-    """NaN stays NaN, so that the server names it, and does not take it for a missing reading."""
+    """NaN stays NaN, so that the server reports it instead of taking it for a missing reading."""
 
     def plain(item: Any) -> Any:
         if isinstance(item, np.datetime64) or hasattr(item, "isoformat"):
-            return _moment(item)
+            return _iso_timestamp(item)
         if hasattr(item, "tolist"):
             return item.tolist()
         if isinstance(item, range | Mapping):
@@ -78,7 +78,7 @@ def is_document(content: bytes) -> bool:
 
 
 def document_of(graph: Mapping[str, Any] | Data) -> dict[str, Any]:
-    """A graph document, with arrays wherever its values are regular."""
+    """A graph document, with numpy arrays for all values that are rectangular and of one type."""
     if isinstance(graph, Mapping):
         given = {name: value for name, value in graph.items() if value is not None}
         if unknown := [name for name in given if name not in GRAPH_FIELDS]:
@@ -97,10 +97,10 @@ def document_of(graph: Mapping[str, Any] | Data) -> dict[str, Any]:
     if isinstance(y := given.get("y"), np.ma.MaskedArray):
         given["y"] = y.tolist()
     if "timestamps" in given and np.ndim(given["timestamps"]) == 1:
-        given["timestamps"] = [_moment(moment) for moment in given["timestamps"]]
-    document = {name: _array(value) for name, value in given.items()}
+        given["timestamps"] = [_iso_timestamp(timestamp) for timestamp in given["timestamps"]]
+    document = {name: _to_array(value) for name, value in given.items()}
     if not isinstance(graph, Mapping):
-        document.setdefault("directed", np.asarray(not _mirrored(document)))
+        document.setdefault("directed", np.asarray(not _is_undirected(document)))
     return document
 
 
@@ -115,10 +115,13 @@ def npz_body(document: Mapping[str, Any]) -> Request | None:
 
 def form_body(tables: Mapping[str, "Table | None"], options: Mapping[str, Any]) -> Request:
     files = {}
-    fields = {name: _field(value) for name, value in options.items() if value is not None}
+    fields = {name: _form_field(value) for name, value in options.items() if value is not None}
     for name, table in tables.items():
         if table is not None:
-            files[name] = (name, read_file(table) if isinstance(table, str | PathLike | bytes) else _table(name, table))
+            files[name] = (
+                name,
+                read_file(table) if isinstance(table, str | PathLike | bytes) else _encode_table(name, table),
+            )
     return {"files": files, "data": fields}
 
 
@@ -143,21 +146,23 @@ def _with_edge_index(attributes: Mapping[str, Any]) -> dict[str, Any]:
     return stored
 
 
-def _field(value: Any) -> str:
+def _form_field(value: Any) -> str:
     return ",".join(map(str, value)) if isinstance(value, list | tuple) else str(value)
 
 
-def _moment(moment: Any) -> Any:
-    if isinstance(moment, np.datetime64):
-        return str(moment.astype("datetime64[s]" if moment == moment.astype("datetime64[s]") else "datetime64[us]"))
-    return moment.isoformat() if hasattr(moment, "isoformat") else moment
+def _iso_timestamp(timestamp: Any) -> Any:
+    if isinstance(timestamp, np.datetime64):
+        return str(
+            timestamp.astype("datetime64[s]" if timestamp == timestamp.astype("datetime64[s]") else "datetime64[us]")
+        )
+    return timestamp.isoformat() if hasattr(timestamp, "isoformat") else timestamp
 
 
-def _array(value: Any) -> Any:
+def _to_array(value: Any) -> Any:
     if hasattr(value, "detach"):
         tensor = value.detach().cpu().to_dense()
         return (tensor.float() if "bfloat" in str(tensor.dtype) else tensor).numpy()
-    with suppress(ValueError):  # Ragged rows, which the server names.
+    with suppress(ValueError):  # Ragged rows are sent as they are, and the server reports them.
         array = np.asarray(value)
         if array.dtype.kind in "biuf" or (array.dtype.kind in "SU" and array is value):
             return array
@@ -167,22 +172,22 @@ def _array(value: Any) -> Any:
     return np.asarray(value, object).tolist() if hasattr(value, "__array__") else value
 
 
-def _mirrored(document: Mapping[str, Any]) -> bool:
-    """In PyG every listed edge is directed, so a graph is undirected if it lists each both ways, alike."""
+def _is_undirected(document: Mapping[str, Any]) -> bool:
+    """In PyG every listed edge is directed, so an undirected graph lists each both ways with equal attributes."""
     index = document.get("edge_index")
     if not isinstance(index, np.ndarray) or index.ndim != 2 or len(index) != 2:
         return True
-    labels = [np.asarray(document[name]) for name in ("edge_weight", "edge_attr") if name in document]
-    if any(label.shape[:1] != index.shape[1:] for label in labels):
+    edge_values = [np.asarray(document[name]) for name in ("edge_weight", "edge_attr") if name in document]
+    if any(values.shape[:1] != index.shape[1:] for values in edge_values):
         return True
-    forth = np.lexsort(index)
-    back = np.lexsort(index[::-1])
-    return np.array_equal(index[:, forth], index[::-1, back]) and all(
-        np.array_equal(label[forth], label[back]) for label in labels
+    forward = np.lexsort(index)
+    backward = np.lexsort(index[::-1])
+    return np.array_equal(index[:, forward], index[::-1, backward]) and all(
+        np.array_equal(values[forward], values[backward]) for values in edge_values
     )
 
 
-def _table(name: str, table: Any) -> bytes:
+def _encode_table(name: str, table: Any) -> bytes:
     """Parquet, or CSV for a table without column names, which Parquet cannot hold."""
     if isinstance(table, np.ndarray) and table.ndim == 2:
         text = io.StringIO()
@@ -195,17 +200,17 @@ def _table(name: str, table: Any) -> bytes:
         )
     index = table.index
     names = list(table.columns)
-    counts = index.dtype.kind in "iu" and index.name is None
+    has_integer_index = index.dtype.kind in "iu" and index.name is None
     if names == list(range(len(names))):
-        return str(table.to_csv(header=False, index=not counts)).encode()
+        return str(table.to_csv(header=False, index=not has_integer_index)).encode()
     # Whole numbers in the index are ids only in a matrix or a node table.
-    keep = (
-        not counts
+    keep_index = (
+        not has_integer_index
         or set(index) == set(names)
         or (name in ("nodes", "limits") and list(index) != list(range(len(index))))
     )
     named = table.set_axis(list(map(str, names)), axis=1)
     try:
-        return bytes(named.to_parquet(index=keep))
+        return bytes(named.to_parquet(index=keep_index))
     except (ImportError, ValueError, TypeError, NotImplementedError):  # Mixed types, or one name twice.
-        return str(named.to_csv(index=keep)).encode()
+        return str(named.to_csv(index=keep_index)).encode()

@@ -1,4 +1,4 @@
-"""The request of a prediction, in whichever form holds its input best."""
+"""Encodes the request of `POST /predict` as a multipart form, an npz or JSON, according to its input."""
 
 import json
 from collections.abc import Mapping
@@ -10,8 +10,8 @@ from lipclient.errors import InputError
 from lipclient.options import OF_EDGES, READINGS
 from lipclient.payloads import Request, Table
 
-_LONGEST_QUERY = 3000
-"""Characters that proxies let through, with room for percent-encoding."""
+_MAX_QUERY_LENGTH = 3000
+"""In characters. Proxies accept this much even after percent-encoding."""
 
 
 def prediction_request(
@@ -48,32 +48,32 @@ def _split_off_limit_table(fields: dict[str, Any]) -> tuple[dict[str, Any], "Tab
 
 
 def _query(fields: Mapping[str, Any]) -> dict[str, str] | None:
-    """None if it would be too long."""
-    query = _as_texts(fields)
-    return query if sum(map(len, query.values())) <= _LONGEST_QUERY else None
+    """The query parameters, or None if they are too long for a URL."""
+    query = _query_parameters(fields)
+    return query if sum(map(len, query.values())) <= _MAX_QUERY_LENGTH else None
 
 
-def _as_texts(fields: Mapping[str, Any]) -> dict[str, str]:
-    return {name: one if name in ("model", "dataset") else payloads.as_json(one) for name, one in fields.items()}
+def _query_parameters(fields: Mapping[str, Any]) -> dict[str, str]:
+    return {name: value if name in ("model", "dataset") else payloads.as_json(value) for name, value in fields.items()}
 
 
 def _document_request(fields: Mapping[str, Any], data: Any) -> Request:
     if data is None:
         return payloads.json_body(fields)
     if isinstance(data, bytes) and data.startswith(b"PK"):
-        return {"content": data, "params": _as_texts(fields)}
+        return {"content": data, "params": _query_parameters(fields)}
     if isinstance(data, bytes):
-        data = _parse(data)
+        data = _parse_json(data)
     document = payloads.document_of(data if isinstance(data, Mapping) or hasattr(data, "to_dict") else {"x": data})
-    whole = not document.keys().isdisjoint(OF_EDGES)
-    if not whole:
+    is_whole_graph = not document.keys().isdisjoint(OF_EDGES)
+    if not is_whole_graph:
         document = {name: document[name] for name in READINGS if name in document}
     if (query := _query(fields)) and (body := payloads.npz_body(document)):
         return body | {"params": query}
-    return payloads.json_body({**fields, **({"graph": document} if whole else document)})
+    return payloads.json_body({**fields, **({"graph": document} if is_whole_graph else document)})
 
 
-def _parse(content: bytes) -> Any:
+def _parse_json(content: bytes) -> Any:
     try:
         return json.loads(content)
     except (ValueError, RecursionError) as error:

@@ -1,4 +1,4 @@
-"""The answer of `POST /predict`, as arrays and as rows."""
+"""The response of `POST /predict`, as numpy arrays and as a table."""
 
 import io
 from collections.abc import Iterator
@@ -14,9 +14,15 @@ if TYPE_CHECKING:
 Floats = NDArray[np.float64]
 Array = NDArray[Any]
 
-_LISTS = (
-    *("node_ids", "classes", "class_names", "target_names"),
-    *("timestamps", "snapshot_times", "warnings", "unfamiliar_nodes"),
+_LIST_FIELDS = (
+    "node_ids",
+    "classes",
+    "class_names",
+    "target_names",
+    "timestamps",
+    "snapshot_times",
+    "warnings",
+    "unfamiliar_nodes",
 )
 
 
@@ -42,7 +48,7 @@ class Limits:
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Explanation:
-    """The five nodes whose errors matter most to each output, in falling order."""
+    """The five nodes whose errors matter most to each output, in descending order."""
 
     nodes: NDArray[np.int64]
     node_ids: Array | None
@@ -51,6 +57,8 @@ class Explanation:
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Solve:
+    """The fixed-point iteration of an equilibrium model. `q` is its contraction factor."""
+
     q: float | None
     converged: bool
     steps: int
@@ -60,7 +68,7 @@ class Solve:
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Prediction:
-    """The fields of the API's answer. For several snapshots, each array has a leading axis of S."""
+    """The fields of the API's response. For several snapshots, each array has a leading axis of S."""
 
     model: str
     lipschitz_bound: float | None
@@ -88,20 +96,22 @@ class Prediction:
     unfamiliar_nodes: list[Any] | None = None
     snapshot_times: list[str] | None = None
     positions: list[int] | None = None
-    """Of the rows, where the question picked some by position."""
+    """The node positions of the rows, if the request selected nodes by position."""
 
     @classmethod
     def from_npz(cls, content: bytes, positions: list[int] | None = None) -> Self:
         with np.load(io.BytesIO(content), allow_pickle=False) as archive:
             arrays = dict(archive)
-        flat = {name: one.tolist() if name in _LISTS or not one.ndim else one for name, one in arrays.items()}
+        flat = {
+            name: array.tolist() if name in _LIST_FIELDS or not array.ndim else array for name, array in arrays.items()
+        }
 
         def pick(kind: type, prefix: str = "") -> dict[str, Any]:
             return {field.name: flat.get(prefix + field.name) for field in fields(kind)}
 
         values: dict[str, Any] = pick(cls) | {"predictions": arrays["predictions"], "positions": positions}
-        if (blamed := values["unfamiliar_nodes"]) is not None:
-            values["unfamiliar_nodes"] = _without_padding(blamed)
+        if (padded := values["unfamiliar_nodes"]) is not None:
+            values["unfamiliar_nodes"] = _without_padding(padded)
         parts = {"statistical": Statistical, "limits": Limits, "explain": Explanation, "solver": Solve}
         for name, kind in parts.items():
             part = pick(kind, f"{name}_")
@@ -112,48 +122,52 @@ class Prediction:
 
     @property
     def judged(self) -> NDArray[np.bool_]:
-        """Shaped like `predictions`: where the verdict says something. Without a limit, any number is `within`."""
+        """Shaped like `predictions`: true where the verdict is meaningful. Without a limit it is always `within`."""
         if self.verdict is None or self.limits is None:
             return np.full(self.predictions.shape, self.verdict is not None)
         limited = ~(np.isneginf(self.limits.min) & np.isposinf(self.limits.max))
         return np.broadcast_to(limited, self.predictions.shape)
 
     def columns(self) -> dict[str, list[Any]]:
-        """A table with a row for each node, or for numbers each node and output."""
-        return {name: np.broadcast_to(column, self.predictions.shape).ravel().tolist() for name, column in self._all()}
+        """A table with a row for each node, or in regression for each node and output."""
+        return {
+            name: np.broadcast_to(column, self.predictions.shape).ravel().tolist()
+            for name, column in self._named_columns()
+        }
 
     def to_frame(self) -> "pd.DataFrame":
         import pandas as pd
 
         return pd.DataFrame(self.columns())
 
-    def _all(self) -> Iterator[tuple[str, Array]]:
+    def _named_columns(self) -> Iterator[tuple[str, Array]]:
         shape = self.predictions.shape
-        numbers = self.classes is None
-        axis = len(shape) - 1 - numbers
+        is_regression = self.classes is None
+        axis = len(shape) - 1 - is_regression
 
-        def along(place: int, values: Any) -> Array:
-            return np.array(values, object).reshape(-1, *[1] * (len(shape) - 1 - place))
+        def along(dimension: int, values: Any) -> Array:
+            """`values` on one axis, shaped to broadcast against `predictions`."""
+            return np.array(values, object).reshape(-1, *[1] * (len(shape) - 1 - dimension))
 
         if axis and shape[0] > 1:
             yield "snapshot", along(0, range(shape[0]))
         yield "node", along(axis, self.node_ids or self.positions or range(shape[axis]))
         if self.timestamps:
             yield "time", along(axis + 1, self.timestamps)
-        elif numbers:
+        elif is_regression:
             yield "output", along(axis + 1, self.target_names or range(shape[-1]))
         yield "prediction", self.predictions
         if self.classes and self.class_names:
             names = dict(zip(self.classes, self.class_names, strict=True))
-            yield "class_name", np.array([names.get(one) for one in self.predictions.flat], object).reshape(shape)
-        named = {"lower": self.lower, "upper": self.upper} if numbers else {"radius": self.radius}
+            yield "class_name", np.array([names.get(label) for label in self.predictions.flat], object).reshape(shape)
+        named = {"lower": self.lower, "upper": self.upper} if is_regression else {"radius": self.radius}
         named |= {"probabilistic_radius": self.probabilistic_radius, "verdict": self.verdict}
         if band := self.statistical:
             named |= {f"statistical_{part}": getattr(band, part) for part in ("lower", "upper", "verdict")}
         yield from ((name, column) for name, column in named.items() if column is not None)
-        if ranks := self.explain:
-            ranked = (ranks.nodes if ranks.node_ids is None else ranks.node_ids).astype(object)
-            ranked[ranks.effects <= 0] = None
+        if explanation := self.explain:
+            ranked = (explanation.nodes if explanation.node_ids is None else explanation.node_ids).astype(object)
+            ranked[explanation.effects <= 0] = None
             texts = ["; ".join(str(n) for n in row if n is not None) for row in ranked.reshape(-1, ranked.shape[-1])]
             yield "matter_most", np.array(texts, object).reshape(shape)
         if self.limits:
@@ -165,4 +179,4 @@ class Prediction:
 
 def _without_padding(nodes: list[Any]) -> list[Any]:
     """An npz fills the shorter lists of several snapshots with empty ids, or with positions of −1."""
-    return [_without_padding(one) if isinstance(one, list) else one for one in nodes if one not in ("", -1)]
+    return [_without_padding(entry) if isinstance(entry, list) else entry for entry in nodes if entry not in ("", -1)]

@@ -21,16 +21,16 @@ def progress_bar() -> Iterator[Report]:
     with progress.Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
         task = bar.add_task("Waiting for a worker", total=None)
 
-        def report(news: Progress | AttackProgress) -> None:
-            if isinstance(news, Progress):
-                done = news.epoch
-                total = news.epochs
-                words = f"epoch {news.epoch}, loss {news.loss:.3g}"
+        def report(event: Progress | AttackProgress) -> None:
+            if isinstance(event, Progress):
+                done = event.epoch
+                total = event.epochs
+                detail = f"epoch {event.epoch}, loss {event.loss:.3g}"
             else:
-                done = news.step
-                total = news.steps
-                words = f"budget {news.epsilon:g}"
+                done = event.step
+                total = event.steps
+                detail = f"budget {event.epsilon:g}"
             # A full bar would stop the clock, but another stage may follow.
-            bar.update(task, completed=done, total=total + 1, description=f"{news.stage}: {words}")
+            bar.update(task, completed=done, total=total + 1, description=f"{event.stage}: {detail}")
 
         yield report

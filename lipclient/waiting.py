@@ -1,4 +1,4 @@
-"""Following a job to its end, through restarts of the service."""
+"""Waits for a job to finish, following its server-sent events, even across restarts of the service."""
 
 import math
 import time
@@ -14,36 +14,36 @@ from lipclient.transport import Transport
 
 Report = Callable[[Progress | AttackProgress], object]
 
-PATIENCE_SECONDS = 120.0
-"""How long the service may be away before the wait fails."""
+MAX_OUTAGE_SECONDS = 120.0
+"""How long the service may be unreachable before the wait fails."""
 
-_SILENCE_SECONDS = 5.0
+_READ_TIMEOUT_SECONDS = 5.0
 _PAUSE_SECONDS = 0.2
 _EVENT = TypeAdapter(dict[str, Progress | AttackProgress | str])
 
 
 def wait(transport: Transport, job: Job, fetch: Callable[[], Job], report: Report, timeout: float | None) -> Job:
-    """The job, once it has succeeded. Events only show progress: what counts is the state that `fetch` gives."""
-    seen = time.monotonic()
-    after = "0-0"
-    deadline = seen + (math.inf if timeout is None else timeout)
+    """Return the job once it has succeeded. Events only report progress, and `fetch` gives the job's true state."""
+    last_contact = time.monotonic()
+    last_event_id = "0-0"
+    deadline = last_contact + (math.inf if timeout is None else timeout)
     while not job.finished:
-        if (left := deadline - time.monotonic()) <= 0:
-            late = WaitTimeoutError(f"The job {job.id} is still {job.status} after {timeout:g} s. It goes on.")
-            late.job = job
-            raise late
-        for place, event in _events(transport, job.id, after, min(left, _SILENCE_SECONDS)):
-            seen = time.monotonic()
-            after = place
+        if (remaining := deadline - time.monotonic()) <= 0:
+            timed_out = WaitTimeoutError(f"The job {job.id} is still {job.status} after {timeout:g} s. It goes on.")
+            timed_out.job = job
+            raise timed_out
+        for event_id, event in _events(transport, job.id, last_event_id, min(remaining, _READ_TIMEOUT_SECONDS)):
+            last_contact = time.monotonic()
+            last_event_id = event_id
             if event:
                 report(event)
-            if seen > deadline:
+            if last_contact > deadline:
                 break
         try:
             job = fetch()
-            seen = time.monotonic()
+            last_contact = time.monotonic()
         except UnavailableError as error:
-            if time.monotonic() - seen > PATIENCE_SECONDS:
+            if time.monotonic() - last_contact > MAX_OUTAGE_SECONDS:
                 detail = f"{error} The job {job.id} is not lost, and can be waited for again."
                 raise UnavailableError(detail, error.status, error.request_id) from None
         if not job.finished:
@@ -56,17 +56,19 @@ def wait(transport: Transport, job: Job, fetch: Callable[[], Job], report: Repor
 
 
 def _events(
-    transport: Transport, job: str, after: str, silence: float
+    transport: Transport, job: str, last_event_id: str, read_timeout: float
 ) -> Iterator[tuple[str, Progress | AttackProgress | None]]:
-    """Each event's id and progress, until the stream ends, breaks or falls silent."""
-    opening = transport.http.stream("GET", f"/jobs/{job}/events", headers={"Last-Event-ID": after}, timeout=silence)
+    """Each event's id and progress, until the stream ends, breaks or times out."""
+    request = transport.http.stream(
+        "GET", f"/jobs/{job}/events", headers={"Last-Event-ID": last_event_id}, timeout=read_timeout
+    )
     event: dict[str, str] = {}
-    with suppress(httpx.RequestError, ValueError), opening as stream:
+    with suppress(httpx.RequestError, ValueError), request as stream:
         for line in stream.iter_lines():
             name, _, value = line.partition(":")
             event[name] = value.strip()
             if not line:
-                after = event.get("id", after)
-                news = _EVENT.validate_json(event["data"])["progress"] if event.get("event") == "progress" else None
-                yield after, None if isinstance(news, str) else news
+                last_event_id = event.get("id", last_event_id)
+                progress = _EVENT.validate_json(event["data"])["progress"] if event.get("event") == "progress" else None
+                yield last_event_id, None if isinstance(progress, str) else progress
                 event = {}

@@ -25,7 +25,7 @@ _STALL_SECONDS = 120
 
 
 def make_app() -> "FastAPI":
-    """Runs in each process that serves. One that only watches over several of them never loads torch."""
+    """Runs in each process that serves. The uvicorn supervisor of several processes never loads torch."""
     settings = read_settings()
     log_as_json("api", settings.log_level)
     with long_lived():

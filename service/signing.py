@@ -20,7 +20,7 @@ class SigningKeys:
             if not self._path.exists():
                 self._add([])
 
-    def _add(self, earlier: list[dict[str, Any]]) -> str:
+    def _add(self, previous: list[dict[str, Any]]) -> str:
         key = Ed25519PrivateKey.generate()
         now = timestamp()
         public = key.public_key()
@@ -32,7 +32,7 @@ class SigningKeys:
             "created": now,
             "retired": None,
         }
-        keys = [entry, *(one | {"retired": one["retired"] or now} for one in earlier)]
+        keys = [entry, *(record | {"retired": record["retired"] or now} for record in previous)]
         secret = base64.b64encode(key.private_bytes_raw()).decode()
         self._folder.write_record(self._path, {"private_key": secret, "keys": keys}, private=True)
         return dsse.key_id(public)
@@ -43,7 +43,7 @@ class SigningKeys:
         return keys
 
     def rotate(self) -> str:
-        """The new key's id."""
+        """Retire the current key, and return the id of a new one."""
         with self._folder.locked():
             return self._add(self.public())
 

@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from lipclient.commands import summaries
-from lipclient.commands.output import AsJson, printable, remark, show
+from lipclient.commands.output import AsJson, print_err, printable, show
 from lipclient.commands.remote import ModelName, Url, connected
 
 
@@ -22,20 +22,20 @@ def certificate(
 ) -> None:
     """Say what is proven about a model, and what is not."""
     with connected(url) as client:
-        found = client.certificate(model)
-        show(found, summaries.describe_certificate(found), json=json)
+        result = client.certificate(model)
+        show(result, summaries.describe_certificate(result), json=json)
         if save:
             # By id, since the name may be promoted in between.
             files = {
-                save / "certificate.json": client.signed_certificate(found.model),
-                save / "model.safetensors": client.weights(found.model),
+                save / "certificate.json": client.signed_certificate(result.model),
+                save / "model.safetensors": client.weights(result.model),
                 save / "keys.json": client.signing_keys(),
             }
             save.mkdir(parents=True, exist_ok=True)
             for path, content in files.items():
                 path.write_bytes(content)
             signed, weights, keys = map(str, files)
-            remark(f"To check it offline: lipserve verify {shlex.join([signed, weights, '--key', keys])}")
+            print_err(f"To check it offline: lipserve verify {shlex.join([signed, weights, '--key', keys])}")
 
 
 def verify(
@@ -54,14 +54,14 @@ def verify(
         signer = None
         notes = []
         if key is not None:
-            known = dsse.read_keys(Path(key).read_bytes() if os.path.exists(key) else key.encode())  # noqa: PTH110
-            signer = dsse.signer(content, known)
+            public_keys = dsse.read_keys(Path(key).read_bytes() if os.path.exists(key) else key.encode())  # noqa: PTH110
+            signer = dsse.signer(content, public_keys)
             notes = [f"Signed by the key {signer}."]
         elif dsse.is_envelope(content):
             notes = ["The signature was NOT checked. To check it, name the signer's key with --key."]
-        proven = checker.check(content, weights.read_bytes())
+        statement = checker.check(content, weights.read_bytes())
     except (checker.RefusedError, OSError) as reason:
-        remark(f"Refused: {reason}.")
+        print_err(f"Refused: {reason}.")
         show({"proven": False, "statement": printable(f"{reason}."), "signer": None}, [], json=json)
         raise typer.Exit(1) from None
-    show({"proven": True, "statement": proven, "signer": signer}, [proven, *notes], json=json)
+    show({"proven": True, "statement": statement, "signer": signer}, [statement, *notes], json=json)

@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from lipclient.commands import summaries
-from lipclient.commands.flags import Sectioned, with_flags
+from lipclient.commands.flags import SectionedCommand, with_flags
 from lipclient.commands.listing import collection
-from lipclient.commands.output import AsJson, remark, show
+from lipclient.commands.output import AsJson, print_err, show
 from lipclient.commands.remote import Url, connected, warn
 from lipclient.errors import InputError
 from lipclient.options import ReaderOptions
@@ -25,9 +25,9 @@ app = collection(
 
 _TABLES = (".csv", ".tsv", ".txt", ".parquet", ".m", ".xlsx")
 
-READING = "Reading the files (guessed unless given)"
+READER_SECTION = "Reading the files (guessed unless given)"
 
-Whole = Annotated[
+GraphArgument = Annotated[
     list[str] | None,
     typer.Argument(metavar="[data]", help="Instead of tables: an npz or JSON graph, or a data set's id."),
 ]
@@ -38,8 +38,8 @@ Grid = Annotated[Path | None, typer.Option(help="Instead of --edges: a MATPOWER 
 _Id = Annotated[str, typer.Argument(help="As in `lipserve datasets`.")]
 
 
-def whole(arguments: list[str] | None) -> str | None:
-    """It takes several arguments only to explain what to write instead."""
+def graph_argument(arguments: list[str] | None) -> str | None:
+    """The one positional argument. More are accepted only so that the error can name the flags to use."""
     if arguments and (len(arguments) > 1 or Path(arguments[0]).suffix.lower() in _TABLES):
         raise InputError(
             f"Say what each of {', '.join(arguments)} is, with --series (readings over time), --nodes (a row per "
@@ -48,16 +48,16 @@ def whole(arguments: list[str] | None) -> str | None:
     return arguments[0] if arguments else None
 
 
-def store(client: "Client", data: str | None, files: dict[str, Any], reader: dict[str, Any]) -> "Dataset":
+def upload_dataset(client: "Client", data: str | None, files: dict[str, Any], reader: dict[str, Any]) -> "Dataset":
     if not data and not any(files.values()):
         raise InputError("There is no data. Give --series or --nodes, with --edges or --grid; or an npz.")
     return client.upload(data, **files, **reader)
 
 
-@app.command(cls=Sectioned)
-@with_flags("reader", ReaderOptions, READING)
+@app.command(cls=SectionedCommand)
+@with_flags("reader", ReaderOptions, READER_SECTION)
 def upload(
-    data: Whole = None,
+    data: GraphArgument = None,
     *,
     series: Series = None,
     nodes: Nodes = None,
@@ -70,7 +70,7 @@ def upload(
     """Store files, and say what was understood, without training."""
     with connected(url) as client:
         files = {"series": series, "nodes": nodes, "edges": edges, "grid": grid}
-        stored = store(client, whole(data), files, reader)
+        stored = upload_dataset(client, graph_argument(data), files, reader)
         show(stored, summaries.describe_dataset(stored), json=json)
         warn(stored.warnings)
 
@@ -79,9 +79,9 @@ def upload(
 def show_dataset(dataset: _Id, json: AsJson = False, url: Url = None) -> None:
     """Say what a data set holds."""
     with connected(url) as client:
-        found = client.dataset(dataset)
-        show(found, summaries.describe_dataset(found), json=json)
-        warn(found.warnings)
+        detail = client.dataset(dataset)
+        show(detail, summaries.describe_dataset(detail), json=json)
+        warn(detail.warnings)
 
 
 @app.command()
@@ -89,4 +89,4 @@ def delete(dataset: _Id, url: Url = None) -> None:
     """Delete a data set that no model or job needs."""
     with connected(url) as client:
         client.delete_dataset(dataset)
-        remark(f"Deleted {dataset}.")
+        print_err(f"Deleted {dataset}.")

@@ -1,4 +1,4 @@
-"""Flags from the declared options, and their text as values."""
+"""Generates flags from the TypedDicts in `lipclient.options`, and parses their text into typed values."""
 
 import inspect
 import json
@@ -14,15 +14,16 @@ from typing import Annotated, Any, Literal, Union, get_args, get_origin
 import typer
 from typer.core import TyperCommand
 
-from lipclient.commands.output import remark
+from lipclient.commands.output import print_err
 
 Command = Callable[..., None]
 
-_NODES = ("a whole number is a position, and text is an id", "ids, or positions where there are no ids")
-_PLAIN = {int: "INTEGER", float: "NUMBER", str: "TEXT", Sequence: "A,B,…", Mapping: "NAME=A,…"}
+_NODE_HELP_FOR_FLAGS = ("a whole number is a position, and text is an id", "ids, or positions where there are no ids")
+_METAVARS = {int: "INTEGER", float: "NUMBER", str: "TEXT", Sequence: "A,B,…", Mapping: "NAME=A,…"}
+_TYPE_NAMES = {int: "a whole number", float: "a number", Sequence: "numbers with commas", Mapping: "NAME=VALUE pairs"}
 
 
-class Sectioned(TyperCommand):
+class SectionedCommand(TyperCommand):
     """Plain help, with the flags under headings. Drawing it with rich would double the time of `--help`."""
 
     def format_options(self, ctx: Any, formatter: Any) -> None:
@@ -44,59 +45,59 @@ def with_flags(
     declared: type,
     panel: str,
     *,
-    spelt: Mapping[str, Sequence[str]] = {},
+    aliases: Mapping[str, Sequence[str]] = {},
     skip: Sequence[str] = (),
     last_wins: bool = True,
 ) -> Callable[[Command], Command]:
     """Gives a command a flag for each key of a TypedDict. Those that are set arrive as the dict `into`.
 
-    A repeated flag adds up where its values are by name. Otherwise the last one counts, with a note; or without
-    `last_wins`, for flags that decide a verdict, it is an error.
+    Repeats of a flag with NAME=VALUE pairs are merged. For other flags the last value is used, with a note. Flags that
+    decide a verdict set `last_wins=False`, which makes such a repeat an error.
     """
     hints = {name: get_args(hint) for name, hint in declared.__annotations__.items() if name not in skip}
-    names = {name: spelt.get(name, [flag(name)]) for name in hints}
+    names = {name: aliases.get(name, [flag(name)]) for name in hints}
 
     def decorate(command: Command) -> Command:
         @wraps(command)
         def run(**arguments: Any) -> None:
             texts = {name: arguments.pop(f"{into}_{name}") for name in hints}
             given = {
-                name: _joined(text, hints[name][0], names[name][0], last_wins=last_wins)
+                name: _merge_repeats(text, hints[name][0], names[name][0], last_wins=last_wins)
                 for name, text in texts.items()
                 if text not in (None, [], ())
             }
             command(**arguments, **{into: given})
 
-        own = [one for one in inspect.signature(command).parameters.values() if one.name != into]
+        explicit = [parameter for parameter in inspect.signature(command).parameters.values() if parameter.name != into]
         added = [_parameter(f"{into}_{name}", names[name], *hint, panel=panel) for name, hint in hints.items()]
-        run.__signature__ = inspect.Signature([*own, *added])  # type: ignore[attr-defined]
+        run.__signature__ = inspect.Signature([*explicit, *added])  # type: ignore[attr-defined]
         return run
 
     return decorate
 
 
-def _parameter(name: str, names: Sequence[str], kind: Any, meaning: str, *, panel: str) -> inspect.Parameter:
-    choices = [choice for choice in _choices(kind) if choice is not NoneType]
-    words = ", ".join(word for choice in choices if get_origin(choice) is Literal for word in get_args(choice))
-    shapes = [_PLAIN[shape] for choice in choices if (shape := get_origin(choice) or choice) in _PLAIN]
+def _parameter(name: str, names: Sequence[str], value_type: Any, help_text: str, *, panel: str) -> inspect.Parameter:
+    choices = [choice for choice in _choices(value_type) if choice is not NoneType]
+    literals = ", ".join(word for choice in choices if get_origin(choice) is Literal for word in get_args(choice))
+    metavars = [_METAVARS[origin] for choice in choices if (origin := get_origin(choice) or choice) in _METAVARS]
     if choices == [bool]:
         names = [f"{names[0]}/--no-{names[0][2:]}"]
-    meaning = meaning.replace("`", "").replace(*_NODES) + (f" Words: {words}." if words else "")
-    shape = shapes[0] if shapes else "WORD" if words else None
-    option = typer.Option(*names, help=meaning, metavar=shape, rich_help_panel=panel, show_default=False)
+    help_text = help_text.replace("`", "").replace(*_NODE_HELP_FOR_FLAGS) + (f" Words: {literals}." if literals else "")
+    metavar = metavars[0] if metavars else "WORD" if literals else None
+    option = typer.Option(*names, help=help_text, metavar=metavar, rich_help_panel=panel, show_default=False)
     annotation = Annotated[bool | None, option] if choices == [bool] else Annotated[list[str] | None, option]
     return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation)
 
 
-def _choices(kind: Any) -> tuple[Any, ...]:
-    return get_args(kind) if get_origin(kind) in (Union, UnionType) else (kind,)
+def _choices(value_type: Any) -> tuple[Any, ...]:
+    return get_args(value_type) if get_origin(value_type) in (Union, UnionType) else (value_type,)
 
 
-def _joined(texts: Sequence[str] | bool, kind: Any, name: str, *, last_wins: bool) -> Any:
+def _merge_repeats(texts: Sequence[str] | bool, value_type: Any, name: str, *, last_wins: bool) -> Any:
     """The value of a flag that may have been given more than once."""
     if isinstance(texts, bool):
         return texts
-    values = [_value(text, kind, name) for text in texts]
+    values = [_value(text, value_type, name) for text in texts]
     if all(value == values[-1] for value in values):
         return values[-1]
     if all(isinstance(value, dict) for value in values):
@@ -106,24 +107,26 @@ def _joined(texts: Sequence[str] | bool, kind: Any, name: str, *, last_wins: boo
     if not last_wins:
         remedy = "Give it once, with commas between several values."
         raise typer.BadParameter(f"It is given {len(texts)} times: {list(texts)}. {remedy}", param_hint=name)
-    remark(f"Note: {name} is given {len(texts)} times, and only the last counts: {texts[-1]}.")
+    print_err(f"Note: {name} is given {len(texts)} times, and only the last counts: {texts[-1]}.")
     return values[-1]
 
 
-def _value(text: str, kind: Any, name: str) -> Any:
+def _value(text: str, value_type: Any, name: str) -> Any:
     try:
-        return parse(text, kind)
+        return parse(text, value_type)
     except _RepeatedNameError as error:
         raise typer.BadParameter(f"It names {error} twice. Give each name once.", param_hint=name) from None
     except ValueError:
-        raise typer.BadParameter(f"It is {text!r}, but must be {_examples(kind)}.", param_hint=name) from None
+        raise typer.BadParameter(
+            f"It is {text!r}, but must be {_describe_type(value_type)}.", param_hint=name
+        ) from None
 
 
 class _RepeatedNameError(Exception):
     """Not a ValueError, which would only make the parser try the text as another type."""
 
 
-def _by_name(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+def _unique_names(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     values: dict[str, Any] = {}
     for name, value in pairs:
         if values.setdefault(name, value) != value:
@@ -131,22 +134,21 @@ def _by_name(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return values
 
 
-def _examples(kind: Any) -> str:
-    words = {int: "a whole number", float: "a number", Sequence: "numbers with commas", Mapping: "NAME=VALUE pairs"}
-    found = [
-        ", ".join(get_args(one)) if get_origin(one) is Literal else words.get(get_origin(one) or one)
-        for one in _choices(kind)
+def _describe_type(value_type: Any) -> str:
+    descriptions = [
+        ", ".join(get_args(choice)) if get_origin(choice) is Literal else _TYPE_NAMES.get(get_origin(choice) or choice)
+        for choice in _choices(value_type)
     ]
-    return " or ".join(dict.fromkeys(filter(None, found)))
+    return " or ".join(dict.fromkeys(filter(None, descriptions)))
 
 
-def parse(text: str, kind: Any) -> Any:
-    """The first of a type's choices that the text fits. A list has commas, a pair a colon, and JSON is as it is."""
+def parse(text: str, value_type: Any) -> Any:
+    """Parse text as JSON, or as the first member of a union that fits. A list has commas, and a pair has a colon."""
     text = text.strip()
-    choices = _choices(kind)
+    choices = _choices(value_type)
     if text.startswith(('"', "[", "{")):
         with suppress(ValueError):
-            return json.loads(text, object_pairs_hook=_by_name)
+            return json.loads(text, object_pairs_hook=_unique_names)
     if NoneType in choices and text.lower() in ("null", "none"):
         return None
     if bool in choices and text.lower() in ("true", "false"):
@@ -157,23 +159,23 @@ def parse(text: str, kind: Any) -> Any:
     raise ValueError(text)
 
 
-def _parse_one(text: str, kind: Any) -> Any:
-    origin = get_origin(kind)
-    inner = get_args(kind)
-    if kind is str or (origin is Literal and text in inner):
+def _parse_one(text: str, value_type: Any) -> Any:
+    origin = get_origin(value_type)
+    inner = get_args(value_type)
+    if value_type is str or (origin is Literal and text in inner):
         return text
-    if kind is int and re.fullmatch(r"0|-?[1-9][0-9]*", text):
+    if value_type is int and re.fullmatch(r"0|-?[1-9][0-9]*", text):
         return int(text)
-    if kind is float and math.isfinite(number := float(text)):
+    if value_type is float and math.isfinite(number := float(text)):
         return number
     if origin is Sequence and not text:
         return []
     if origin is Sequence:
-        words = str in _choices(inner[0])
-        items = re.findall(r'\s*"[^"]*"\s*|[^,]+', text) if words else text.split("," if "," in text else ":")
+        has_text = str in _choices(inner[0])
+        items = re.findall(r'\s*"[^"]*"\s*|[^,]+', text) if has_text else text.split("," if "," in text else ":")
         if items != [text] or all(get_origin(choice) is not Sequence for choice in _choices(inner[0])):
             return [parse(item, inner[0]) for item in items]
     if origin is Mapping:
         pairs = (pair.rsplit("=", 1) for pair in text.split(","))
-        return _by_name([(name.strip(), parse(value, inner[1])) for name, value in pairs])
+        return _unique_names([(name.strip(), parse(value, inner[1])) for name, value in pairs])
     raise ValueError(text)

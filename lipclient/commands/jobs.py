@@ -7,10 +7,29 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from lipclient.commands import summaries
-from lipclient.commands.datasets import READING, Edges, Grid, Nodes, Series, Whole, store, whole
+from lipclient.commands.datasets import (
+    READER_SECTION,
+    Edges,
+    GraphArgument,
+    Grid,
+    Nodes,
+    Series,
+    graph_argument,
+    upload_dataset,
+)
 from lipclient.commands.flags import with_flags
 from lipclient.commands.listing import collection
-from lipclient.commands.output import AsCsv, AsJson, Output, check_format, columns_of, emit, number, remark, show
+from lipclient.commands.output import (
+    AsCsv,
+    AsJson,
+    Output,
+    check_format,
+    columns_of,
+    emit,
+    format_number,
+    print_err,
+    show,
+)
 from lipclient.commands.remote import ModelName, Timeout, Url, Wait, by_id_or_position, connected, follow, warn
 from lipclient.options import AttackOptions, ReaderOptions, TrainOptions
 
@@ -25,13 +44,13 @@ app = collection(
 )
 
 _Id = Annotated[str, typer.Argument(help="As in `lipserve jobs`.")]
-_SPELT = {"target": ["--forecast"], "lipschitz_bound": ["--lipschitz-bound", "--bound"]}
+_ALIASES = {"target": ["--forecast"], "lipschitz_bound": ["--lipschitz-bound", "--bound"]}
 
 
-@with_flags("reader", ReaderOptions, READING)
-@with_flags("options", TrainOptions, "Training (chosen unless given)", spelt=_SPELT)
+@with_flags("reader", ReaderOptions, READER_SECTION)
+@with_flags("options", TrainOptions, "Training (chosen unless given)", aliases=_ALIASES)
 def train(
-    data: Whole = None,
+    data: GraphArgument = None,
     *,
     series: Series = None,
     nodes: Nodes = None,
@@ -56,17 +75,17 @@ def train(
     with connected(url) as client:
         from lipclient.client import dataset_id
 
-        source = whole(data)
-        notes = list[str]()
+        source = graph_argument(data)
+        notes: list[str] = []
         if reader or any(files.values()) or not (dataset_id(source) or (not source and "init" in options)):
-            dataset = store(client, source, files, reader)
+            dataset = upload_dataset(client, source, files, reader)
             source = dataset.id
             notes = dataset.warnings
-            remark(*summaries.describe_dataset(dataset))
+            print_err(*summaries.describe_dataset(dataset))
             warn(notes)
         job = client.start_training(source, **options)
-        remark(f"Training in the job {job.id}.")
-        report(follow(client, job, timeout) if wait else job, json=json, told=notes)
+        print_err(f"Training in the job {job.id}.")
+        report(follow(client, job, timeout) if wait else job, json=json, already_warned=notes)
 
 
 @with_flags("options", AttackOptions, "The attack")
@@ -91,37 +110,37 @@ def attack(
     with connected(url) as client:
         check_format(json, csv, output)
         job = by_id_or_position(partial(client.start_attack, model, data), options, "nodes", "attacked_nodes")
-        remark(f"Attacking in the job {job.id}.")
+        print_err(f"Attacking in the job {job.id}.")
         report(follow(client, job, timeout) if wait else job, json=json, csv=csv, output=output)
 
 
 def report(
-    job: "Job", *, json: bool, csv: bool = False, output: Path | None = None, told: list[str] | None = None
+    job: "Job", *, json: bool, csv: bool = False, output: Path | None = None, already_warned: list[str] | None = None
 ) -> None:
-    """As JSON, always the whole job."""
+    """Print a job's result, or its id if it has none yet. The JSON form is always the whole job."""
     from lipclient import TrainingResult
 
     if (result := job.result) is None:
         return show(job, [job.id], json=json)
-    warn(text for text in result.warnings if text not in (told or ()))
+    warn(text for text in result.warnings if text not in (already_warned or ()))
     if isinstance(result, TrainingResult):
         return show(job, summaries.describe_model(result, result.model), json=json)
     curve = columns_of(result.curve)
     del curve["certificate_seconds"]
     emit(curve, job, json=json, csv=csv, output=output)
-    clean = " and ".join(f"{name} is {number(score)}" for name, score in result.clean.items())
-    return remark(f"With no errors, the {clean}. No errors of the size epsilon can pass the certified score.")
+    clean = " and ".join(f"{name} is {format_number(score)}" for name, score in result.clean.items())
+    return print_err(f"With no errors, the {clean}. No errors of the size epsilon can pass the certified score.")
 
 
 @app.command("show")
 def show_job(job: _Id, json: AsJson = False, url: Url = None) -> None:
     """Say how a job stands, and give its result if it has one."""
     with connected(url) as client:
-        found = client.job(job)
-        if found.result:
-            return report(found, json=json)
-        news = found.error or (found.progress and ", ".join(f"{name} {value}" for name, value in found.progress))
-        return show(found, [f"The job {found.id}: {found.status}. {news or ''}".strip()], json=json)
+        record = client.job(job)
+        if record.result:
+            return report(record, json=json)
+        detail = record.error or (record.progress and ", ".join(f"{name} {value}" for name, value in record.progress))
+        return show(record, [f"The job {record.id}: {record.status}. {detail or ''}".strip()], json=json)
 
 
 @app.command("wait")
@@ -131,10 +150,10 @@ def wait_for_job(
     """Wait for a job's result. --csv and --output are for an attack's curve."""
     with connected(url) as client:
         check_format(json, csv, output)
-        found = client.job(job)
-        if found.kind == "train" and (csv or output):
+        record = client.job(job)
+        if record.kind == "train" and (csv or output):
             raise typer.BadParameter(f"The job {job} trains a model, so it has no table. Use --json.")
-        report(follow(client, found, timeout), json=json, csv=csv, output=output)
+        report(follow(client, record, timeout), json=json, csv=csv, output=output)
 
 
 @app.command()
@@ -149,4 +168,4 @@ def delete(job: _Id, url: Url = None) -> None:
     """Forget a job that has ended. Its model stays."""
     with connected(url) as client:
         client.delete_job(job)
-        remark(f"Deleted {job}.")
+        print_err(f"Deleted {job}.")

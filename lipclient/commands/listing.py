@@ -16,17 +16,17 @@ _Limit = Annotated[int, typer.Option(min=0, max=2**31, help="The most rows of th
 
 
 def collection(
-    purpose: str, items: Callable[["Client"], Iterator[Any]], row: Callable[[Any], Mapping[str, Any]], columns: str
+    help_text: str, items: Callable[["Client"], Iterator[Any]], row: Callable[[Any], Mapping[str, Any]], columns: str
 ) -> typer.Typer:
-    app = typer.Typer(help=purpose)
+    app = typer.Typer(help=help_text)
 
     @app.callback(invoke_without_command=True)
-    def listed(
+    def list_collection(
         context: typer.Context, limit: _Limit = 20, json: AsJson = False, csv: AsCsv = False, url: Url = None
     ) -> None:
         if context.invoked_subcommand is None:
             with connected(url) as client:
-                found = list(islice(items(client), limit or None))
-                emit(columns_of(map(row, found), *columns.split()), found, json=json, csv=csv)
+                records = list(islice(items(client), limit or None))
+                emit(columns_of(map(row, records), *columns.split()), records, json=json, csv=csv)
 
     return app

@@ -7,7 +7,7 @@ import typer
 
 from lipclient.commands import summaries
 from lipclient.commands.listing import collection
-from lipclient.commands.output import AsJson, remark, show
+from lipclient.commands.output import AsJson, print_err, show
 from lipclient.commands.remote import ModelName, Url, connected, warn
 
 if TYPE_CHECKING:
@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 
 def _row(model: "Model") -> dict[str, Any]:
-    names = " ".join(f"{one.name}:{one.version}{'*' * one.current}" for one in model.names)
+    names = " ".join(f"{alias.name}:{alias.version}{'*' * alias.current}" for alias in model.names)
     scores = {f"test_{name}": score for name, score in (model.metrics.get("test") or {}).items()}
     return vars(model) | scores | {"name": names or None, "task": model.options.get("task")}
 
@@ -32,17 +32,17 @@ app = collection(
 def show_model(model: ModelName, json: AsJson = False, url: Url = None) -> None:
     """Give a model's bound and scores. --json has every option too."""
     with connected(url) as client:
-        found = client.model(model)
-        show(found, summaries.describe_model(found, found.id), json=json)
-        warn(found.warnings)
+        record = client.model(model)
+        show(record, summaries.describe_model(record, record.id), json=json)
+        warn(record.warnings)
 
 
 @app.command()
 def promote(model: ModelName, json: AsJson = False, url: Url = None) -> None:
     """Make this version the one that its name means."""
     with connected(url) as client:
-        found = client.promote(model)
-        show(found, [f"{found.name} now means version {found.version}."], json=json)
+        record = client.promote(model)
+        show(record, [f"{record.name} now means version {record.version}."], json=json)
 
 
 @app.command()
@@ -52,7 +52,7 @@ def download(
     """Save a model's weights."""
     with connected(url) as client:
         file.write_bytes(client.weights(model))
-        remark(f"Wrote {file}.")
+        print_err(f"Wrote {file}.")
 
 
 @app.command("import")
@@ -67,9 +67,9 @@ def import_model(
 ) -> None:
     """Store and certify a model from elsewhere."""
     with connected(url) as client:
-        found = client.import_model(file, description=description, dataset=dataset, name=name, promote=promote)
-        show(found, summaries.describe_model(found, found.id), json=json)
-        warn(found.warnings)
+        record = client.import_model(file, description=description, dataset=dataset, name=name, promote=promote)
+        show(record, summaries.describe_model(record, record.id), json=json)
+        warn(record.warnings)
 
 
 @app.command()
@@ -77,4 +77,4 @@ def delete(model: ModelName, url: Url = None) -> None:
     """Delete one version, or by id all of a model's versions."""
     with connected(url) as client:
         client.delete_model(model)
-        remark(f"Deleted {model}.")
+        print_err(f"Deleted {model}.")

@@ -1,4 +1,4 @@
-"""Tables, CSV and JSON. Results go to standard output, and remarks to standard error."""
+"""Tables, CSV and JSON. Results go to standard output, and messages to standard error."""
 
 import csv
 import io
@@ -23,50 +23,51 @@ _ROUNDING = {
     **dict.fromkeys(("certified_accuracy", "probabilistic_accuracy"), ROUND_FLOOR),
     **dict.fromkeys(("upper", "statistical_upper", "lipschitz_bound", "certified_rmse"), ROUND_CEILING),
 }
-"""Fewer digits must not claim more than is proven."""
+"""Proven bounds are rounded outward, so that the printed value still holds."""
 
 _CONTROLS = re.compile("[\0-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 _FORMULA = re.compile(r"[\t\r\n]|[\s\0]*[=+\-@＝＋－＠]")
 
 
-def number(value: float, name: str = "", digits: int = 5) -> str:
-    """`name` is the field, which decides the side to round to."""
-    short = Context(digits, _ROUNDING.get(name, ROUND_HALF_EVEN)).create_decimal(Decimal(repr(value)))
-    return f"{short:{'f' if -7 < short.adjusted() < 9 else 'e'}}"
+def format_number(value: float, name: str = "", digits: int = 5) -> str:
+    """Round to `digits` significant digits. The field's `name` decides the direction."""
+    rounded = Context(digits, _ROUNDING.get(name, ROUND_HALF_EVEN)).create_decimal(Decimal(repr(value)))
+    return f"{rounded:{'f' if -7 < rounded.adjusted() < 9 else 'e'}}"
 
 
 def printable(text: str) -> str:
-    """A user's text must not steer the terminal."""
-    return _CONTROLS.sub(lambda found: ascii(found[0])[1:-1], text)
+    """Escape control characters, so that a user's text cannot send commands to the terminal."""
+    return _CONTROLS.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
-def say(*lines: str) -> None:
+def print_out(*lines: str) -> None:
     for line in lines:
         typer.echo(printable(line))
 
 
-def remark(*lines: str) -> None:
+def print_err(*lines: str) -> None:
     for line in lines:
         typer.echo(printable(line), err=True)
 
 
 def columns_of(rows: Iterable[Mapping[str, Any]], *names: str) -> dict[str, list[Any]]:
-    listed = list(rows)
-    return {name: [row.get(name) for row in listed] for name in names or dict.fromkeys(k for r in listed for k in r)}
+    records = list(rows)
+    headers = names or dict.fromkeys(name for row in records for name in row)
+    return {name: [row.get(name) for row in records] for name in headers}
 
 
 def table(columns: Columns) -> str:
-    laid = []
+    aligned = []
     for name, values in columns.items():
         cells = [name, *(_cell(value, name) for value in values)]
         width = max(map(len, cells))
         numeric = any(type(value) in (int, float) for value in values)
-        laid.append([cell.rjust(width) if numeric else cell.ljust(width) for cell in cells])
-    return "".join("  ".join(row).rstrip() + "\n" for row in zip(*laid, strict=True))
+        aligned.append([cell.rjust(width) if numeric else cell.ljust(width) for cell in cells])
+    return "".join("  ".join(row).rstrip() + "\n" for row in zip(*aligned, strict=True))
 
 
 def _cell(value: Any, name: str) -> str:
-    return "-" if value is None else number(value, name) if isinstance(value, float) else printable(str(value))
+    return "-" if value is None else format_number(value, name) if isinstance(value, float) else printable(str(value))
 
 
 def as_csv(columns: Columns) -> str:
@@ -89,7 +90,7 @@ def as_json(document: Any) -> str:
 
 
 def check_format(json: bool, csv: bool, output: Path | None = None) -> None:
-    """Before the work is done."""
+    """Validate the output flags. Commands call this first, so that a mistake does not waste a long job."""
     if json and csv:
         raise InputError("--json and --csv are both given. Choose one.")
     if output and (output.is_dir() or not output.parent.is_dir()):
@@ -101,9 +102,9 @@ def emit(columns: Columns, document: Any, *, json: bool, csv: bool = False, outp
     json = json or bool(output and not csv and output.suffix.lower() == ".json")
     text = as_json(document) if json else as_csv(columns) if csv or output else table(columns)
     if output:
-        # Without its mark, a spreadsheet reads UTF-8 as another encoding.
+        # Without a byte order mark, a spreadsheet reads UTF-8 as another encoding.
         output.write_text(text, "utf-8" if json or text.isascii() else "utf-8-sig")
-        remark(f"Wrote {output}.")
+        print_err(f"Wrote {output}.")
     else:
         typer.echo(text, nl=False, color=True)
 
@@ -112,4 +113,4 @@ def show(document: Any, lines: Iterable[str], *, json: bool) -> None:
     if json:
         typer.echo(as_json(document), nl=False)
     else:
-        say(*lines)
+        print_out(*lines)

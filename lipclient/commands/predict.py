@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Annotated, Any, TypedDict
 
 import typer
 
-from lipclient.commands.datasets import READING
+from lipclient.commands.datasets import READER_SECTION
 from lipclient.commands.flags import with_flags
-from lipclient.commands.output import AsCsv, AsJson, Output, check_format, emit, number, remark
-from lipclient.commands.remote import NOT_MET, UNFAMILIAR, ModelName, Url, by_id_or_position, connected, warn
+from lipclient.commands.output import AsCsv, AsJson, Output, check_format, emit, format_number, print_err
+from lipclient.commands.remote import CHECK_FAILED, UNFAMILIAR, ModelName, Url, by_id_or_position, connected, warn
 from lipclient.commands.summaries import wrapped
 from lipclient.errors import InputError
 from lipclient.options import Question, ReaderOptions, Tolerance
@@ -44,13 +44,13 @@ _CHECK = typer.Option(
     "--check", help="Exit 7 unless every verdict is within or stable, and else 8 if the input is unfamiliar."
 )
 _ALLOW_UNFAMILIAR = typer.Option("--allow-unfamiliar", help="With --check, exit 0 for unfamiliar input too.")
-_SPELT = {"absolute": ["--tolerance", "--absolute"]}
+_ALIASES = {"absolute": ["--tolerance", "--absolute"]}
 
 
-@with_flags("reader", ReaderOptions, READING, last_wins=False)
-@with_flags("question", Question, "The question", skip=["tolerance", "limits"], last_wins=False)
+@with_flags("reader", ReaderOptions, READER_SECTION, last_wins=False)
+@with_flags("options", Question, "The question", skip=["tolerance", "limits"], last_wins=False)
 @with_flags("limits", _Limits, "The question", last_wins=False)
-@with_flags("tolerance", Tolerance, "How wrong the readings may be", spelt=_SPELT, last_wins=False)
+@with_flags("tolerance", Tolerance, "How wrong the readings may be", aliases=_ALIASES, last_wins=False)
 def predict(
     model: ModelName,
     data: Annotated[
@@ -62,7 +62,7 @@ def predict(
     grid: Annotated[Path | None, typer.Option(help="Or another MATPOWER case or pandapower file.")] = None,
     tolerance: dict[str, Any],
     limits: dict[str, Any],
-    question: dict[str, Any],
+    options: dict[str, Any],
     reader: dict[str, Any],
     limit_table: Annotated[Path | None, _LIMIT_TABLE] = None,
     check: Annotated[bool, _CHECK] = False,
@@ -78,42 +78,48 @@ def predict(
     """
     if limit_table is not None:
         limits["nodes"] = limit_table
-    question |= {name: part for name, part in (("tolerance", tolerance), ("limits", limits)) if part}
+    if tolerance:
+        options["tolerance"] = tolerance
+    if limits:
+        options["limits"] = limits
     with connected(url) as client:
         check_format(json, csv, output)
-        ask = partial(client.predict, model, data, edges=edges, grid=grid, reader=reader)  # type: ignore[arg-type]
-        answer = by_id_or_position(ask, question, "nodes")
-        if check and not answer.judged.any():
+        send = partial(client.predict, model, data, edges=edges, grid=grid, reader=reader)  # type: ignore[arg-type]
+        prediction = by_id_or_position(send, options, "nodes")
+        if check and not prediction.judged.any():
             raise InputError(
                 "--check needs verdicts, and no row has one. Add --tolerance, and for numbers --min, --max or --limits."
             )
-        warn(answer.warnings)
-        document = {name: value for name, value in vars(answer).items() if name != "positions"}
-        emit(answer.columns() if csv or output else _short(answer), document, json=json, csv=csv, output=output)
+        warn(prediction.warnings)
+        document = {name: value for name, value in vars(prediction).items() if name != "positions"}
+        columns = prediction.columns() if csv or output else _terminal_columns(prediction)
+        emit(columns, document, json=json, csv=csv, output=output)
     if not (json or csv or output):
-        remark("", *wrapped(*_legend(answer)))
-    if check and answer.verdict is not None and not set(answer.verdict.flat) <= {"within", "stable"}:
-        raise typer.Exit(NOT_MET)
-    if check and _unfamiliar_snapshots(answer) and not allow_unfamiliar:
-        remark("lipserve: The input is unlike the training data. To pass it all the same, add --allow-unfamiliar.")
+        print_err("", *wrapped(*_legend(prediction)))
+    if check and prediction.verdict is not None and not set(prediction.verdict.flat) <= {"within", "stable"}:
+        raise typer.Exit(CHECK_FAILED)
+    if check and _unfamiliar_snapshots(prediction) and not allow_unfamiliar:
+        print_err("lipserve: The input is unlike the training data. To pass it all the same, add --allow-unfamiliar.")
         raise typer.Exit(UNFAMILIAR)
 
 
-def _unfamiliar_snapshots(answer: "Prediction") -> int:
-    flags = answer.unfamiliar
+def _unfamiliar_snapshots(prediction: "Prediction") -> int:
+    flags = prediction.unfamiliar
     return int(flags or 0) if flags is None or isinstance(flags, bool) else int(flags.sum())
 
 
-def _short(answer: "Prediction") -> dict[str, list[Any]]:
-    """The statistical band takes one column, to fit a terminal."""
-    columns = answer.columns()
-    if answer.statistical:
+def _terminal_columns(prediction: "Prediction") -> dict[str, list[Any]]:
+    """The table for a terminal, where the statistical band is merged into one column to save width."""
+    columns = prediction.columns()
+    if prediction.statistical:
         ends = zip(columns.pop("statistical_lower"), columns.pop("statistical_upper"), strict=True)
-        columns["statistical"] = [f"{number(low, 'lower', 4)} to {number(high, 'upper', 4)}" for low, high in ends]
+        columns["statistical"] = [
+            f"{format_number(low, 'lower', 4)} to {format_number(high, 'upper', 4)}" for low, high in ends
+        ]
         columns.pop("statistical_verdict", None)
-    if answer.limits:
-        verdicts = zip(columns["verdict"], answer.judged.flat, strict=True)
-        columns["verdict"] = [verdict if judged else "no limit" for verdict, judged in verdicts]
+    if prediction.limits:
+        verdicts = zip(columns["verdict"], prediction.judged.flat, strict=True)
+        columns["verdict"] = [verdict if has_limit else "no limit" for verdict, has_limit in verdicts]
         for side in ("min", "max"):
             # A limit that is the same in every row is the one on the command line.
             if len(set(columns[side])) < 2:
@@ -121,27 +127,29 @@ def _short(answer: "Prediction") -> dict[str, list[Any]]:
     return columns
 
 
-def _legend(answer: "Prediction") -> Iterator[str]:
-    if answer.classes and answer.lipschitz_bound is not None:
+def _legend(prediction: "Prediction") -> Iterator[str]:
+    if prediction.classes and prediction.lipschitz_bound is not None:
         yield "radius: proven. Errors of a smaller total size (root of the sum of squares) cannot change the class."
-    elif answer.lower is not None:
+    elif prediction.lower is not None:
         yield "lower, upper: proven. No errors within the tolerance take the model's prediction outside them."
-    elif answer.lipschitz_bound is not None:
+    elif prediction.lipschitz_bound is not None:
         yield "For a proven interval, say how far off each reading may be, as in --tolerance 2."
-    if answer.verdict is not None:
-        counts = Counter(answer.verdict[answer.judged])
-        yield from (f"{word} ({counts[word]}): {meaning}." for word, meaning in _VERDICTS.items() if counts[word])
-        if unjudged := answer.verdict.size - counts.total():
-            yield f"no limit ({unjudged}): not judged."
-    if _unfamiliar_snapshots(answer):
+    if prediction.verdict is not None:
+        counts = Counter(prediction.verdict[prediction.judged])
+        yield from (
+            f"{verdict} ({counts[verdict]}): {meaning}." for verdict, meaning in _VERDICTS.items() if counts[verdict]
+        )
+        if without_limit := prediction.verdict.size - counts.total():
+            yield f"no limit ({without_limit}): not judged."
+    if _unfamiliar_snapshots(prediction):
         yield (
             "unfamiliar: the input is unlike the training data, so the model may be far from the truth, whatever its "
             "verdict. The notes give the likely cause."
         )
-    if band := answer.statistical:
+    if band := prediction.statistical:
         yield (
             f"statistical: not proven. It adds the model's own error, and should hold {band.coverage:.0%} of the true "
             "values, on average."
         )
-    if answer.explain:
+    if prediction.explain:
         yield "matter_most: the nodes whose errors can do the most, worst first."

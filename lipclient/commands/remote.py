@@ -1,4 +1,4 @@
-"""Shared by the commands that call a service: its address, the exit codes, and messages in the terms of flags."""
+"""Shared by the commands that call a service: the connection, exit codes, and error messages that name flags."""
 
 import re
 from collections.abc import Callable, Iterable, Iterator
@@ -9,7 +9,7 @@ import typer
 
 from lipclient import errors
 from lipclient.commands.flags import flag
-from lipclient.commands.output import remark
+from lipclient.commands.output import print_err
 from lipclient.options import AttackOptions, ReaderOptions, Tolerance, TrainOptions
 
 if TYPE_CHECKING:
@@ -20,10 +20,10 @@ ModelName = Annotated[str, typer.Argument(help="An id, a name, or name:version."
 Wait = Annotated[bool, typer.Option(help="Wait for the result, or print the job's id at once.")]
 Timeout = Annotated[float | None, typer.Option(min=0, help="Stop waiting after this many seconds.")]
 
-NOT_MET = 7
+CHECK_FAILED = 7
 UNFAMILIAR = 8
 INTERRUPTED = 130
-_CODES = {
+_EXIT_CODES = {
     errors.InputError: 2,
     errors.NotFoundError: 3,
     errors.AccessError: 4,
@@ -31,7 +31,9 @@ _CODES = {
     errors.WaitTimeoutError: 6,
 }
 
-_NAMES = {name for kind in (ReaderOptions, TrainOptions, AttackOptions, Tolerance) for name in kind.__annotations__}
+_OPTION_NAMES = {
+    name for kind in (ReaderOptions, TrainOptions, AttackOptions, Tolerance) for name in kind.__annotations__
+}
 _SWITCHES = {name for name, hint in ReaderOptions.__annotations__.items() if get_args(hint)[0] is bool}
 _SETTING = re.compile(r"""(?<![\w'"-])(?:(\w+)=([\w.-]*\w)|(?<=[Ss]et )(\w+)|(\w+_\w+))(?![\w'"])""")
 _HINTS = {
@@ -45,24 +47,26 @@ _HINTS = {
 _Result = TypeVar("_Result")
 
 
-def in_flags(text: str) -> str:
+def with_flag_names(text: str) -> str:
     """The server's `set missing_value=0` becomes `set --missing-value 0`."""
 
-    def respell(found: re.Match[str]) -> str:
-        name = found[1] or found[3] or found[4]
-        value = found[2]
-        if name not in _NAMES:
-            return found[0]
+    def to_flag(match: re.Match[str]) -> str:
+        name = match[1] or match[3] or match[4]
+        value = match[2]
+        if name not in _OPTION_NAMES:
+            return match[0]
         if value is None and name in _SWITCHES:
             return f"{flag(name)} or {flag(f'no_{name}')}"
-        return flag(f"no_{name}" if value == "false" else name) + (f" {value}" * (value not in (None, "true", "false")))
+        if value == "false":
+            return flag(f"no_{name}")
+        return flag(name) if value in (None, "true") else f"{flag(name)} {value}"
 
     text = re.sub(r"GET /(models|jobs|datasets)(?= lists)", r"`lipserve \1`", text)
-    return " ".join([_SETTING.sub(respell, text), *(hint for words, hint in _HINTS.items() if words in text)])
+    return " ".join([_SETTING.sub(to_flag, text), *(hint for phrase, hint in _HINTS.items() if phrase in text)])
 
 
 def warn(warnings: Iterable[str]) -> None:
-    remark(*(f"Note: {in_flags(text)}" for text in warnings))
+    print_err(*(f"Note: {with_flag_names(text)}" for text in warnings))
 
 
 @contextmanager
@@ -75,24 +79,24 @@ def connected(url: str | None, **options: Any) -> Iterator["Client"]:
     except BrokenPipeError:
         raise
     except (errors.LipserveError, OSError) as error:
-        remark(f"lipserve: {in_flags(str(error))}")
-        raise typer.Exit(next((code for kind, code in _CODES.items() if isinstance(error, kind)), 1)) from None
+        print_err(f"lipserve: {with_flag_names(str(error))}")
+        raise typer.Exit(next((code for kind, code in _EXIT_CODES.items() if isinstance(error, kind)), 1)) from None
 
 
 def follow(client: "Client", job: "Job", timeout: float | None) -> "Job":
     try:
         return client.wait(job, timeout=timeout)
     except (KeyboardInterrupt, errors.WaitTimeoutError) as stop:
-        remark(f"Go back to it with `lipserve jobs wait {job.id}`, or end it with `lipserve jobs cancel {job.id}`.")
+        print_err(f"Go back to it with `lipserve jobs wait {job.id}`, or end it with `lipserve jobs cancel {job.id}`.")
         raise typer.Exit(INTERRUPTED) if isinstance(stop, KeyboardInterrupt) else stop from None
 
 
-def by_id_or_position(ask: Callable[..., _Result], options: dict[str, Any], *names: str) -> _Result:
-    """On a command line, digits among the options `names` are ids, unless the graph has none."""
+def by_id_or_position(send: Callable[..., _Result], options: dict[str, Any], *names: str) -> _Result:
+    """Send the integers in the options `names` as node ids. If the graph has no ids, send them again as positions."""
     lists = {name: list(map(str, options[name])) for name in names if isinstance(options.get(name), list)}
     try:
-        return ask(**options | lists)
+        return send(**options | lists)
     except errors.InputError as error:
         if not (lists and re.search("no node_ids|graphs", error.detail)):
             raise
-    return ask(**options)
+    return send(**options)

@@ -2,7 +2,7 @@
 
 import typer
 
-from lipclient.commands.flags import Sectioned
+from lipclient.commands.flags import SectionedCommand
 from service.commands import keys
 from service.commands.demo import demo
 from service.commands.servers import backup, check, rotate_signing_key, serve, up, worker
@@ -10,5 +10,5 @@ from service.commands.servers import backup, check, rotate_signing_key, serve, u
 app = typer.Typer(rich_markup_mode=None)
 
 for command in (demo, up, serve, worker, backup, check, rotate_signing_key):
-    app.command(cls=Sectioned)(command)
+    app.command(cls=SectionedCommand)(command)
 app.add_typer(keys.app, name="keys")

@@ -14,7 +14,7 @@ from typing import Annotated
 
 import typer
 
-from lipclient.commands.output import remark, say
+from lipclient.commands.output import print_err, print_out
 from lipclient.commands.summaries import wrapped
 
 _EXAMPLE_IN_WHEEL = Path(__file__).with_name("example")
@@ -42,15 +42,17 @@ def demo(
     # The caller's settings might name a service in use.
     for name in [name for name in os.environ if name.startswith("LIPSERVE_") and name != "LIPSERVE_DEVICE"]:
         del os.environ[name]
-    say("Starting a service in a temporary folder.")
+    print_out("Starting a service in a temporary folder.")
     with _temporary_service() as (process, url), chdir(_EXAMPLE):
         for introduction, line in _STEPS.items():
-            say("", *wrapped(introduction), "", f"$ lipserve {line}")
+            print_out("", *wrapped(introduction), "", f"$ lipserve {line}")
             if code := root.main([*shlex.split(line), "--url", url], "lipserve", standalone_mode=False):
                 raise typer.Exit(code)
-        say("", f"The files are in {_EXAMPLE}.", "For your own, start `lipserve up`, and run the same two commands.")
+        print_out(
+            "", f"The files are in {_EXAMPLE}.", "For your own, start `lipserve up`, and run the same two commands."
+        )
         if stay:
-            say(f"The web console is at {url}. Ctrl-C stops it.")
+            print_out(f"The web console is at {url}. Ctrl-C stops it.")
             with suppress(KeyboardInterrupt):
                 process.wait()
 
@@ -69,7 +71,7 @@ def _temporary_service() -> Iterator[tuple[subprocess.Popen[str], str]]:
     ):
         try:
             if not any("is ready" in line for line in process.stdout or ()):
-                remark("lipserve: The demo's service did not start. See its message above.")
+                print_err("lipserve: The demo's service did not start. See its message above.")
                 raise typer.Exit(1)
             yield process, f"http://127.0.0.1:{port}"
         finally:

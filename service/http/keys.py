@@ -20,26 +20,26 @@ def _hash(secret: str) -> str:
 
 
 class ApiKeys:
-    """The file is looked at on each use, so every API process follows a change at once, with or without Redis."""
+    """The file is checked for changes on each use, so every API process sees them at once, without Redis."""
 
     def __init__(self, folder: DataFolder) -> None:
         self._folder = folder
         self._path = folder.root / "keys.json"
-        self._seen: tuple[tuple[int, ...], dict[str, Key]] = ((), {})
+        self._cached: tuple[tuple[int, ...], dict[str, Key]] = ((), {})
 
     def _by_hash(self) -> dict[str, Key]:
         try:
             status = self._path.stat()
         except FileNotFoundError:
             return {}
-        mark = (status.st_ino, status.st_mtime_ns, status.st_size)
-        seen = self._seen
-        if mark != seen[0]:
-            seen = self._seen = (mark, {key["sha256"]: key for key in read_record(self._path)["keys"]})
-        return seen[1]
+        file_version = (status.st_ino, status.st_mtime_ns, status.st_size)
+        cached = self._cached
+        if file_version != cached[0]:
+            cached = self._cached = (file_version, {key["sha256"]: key for key in read_record(self._path)["keys"]})
+        return cached[1]
 
     def all(self) -> list[Key]:
-        """Revoked ones stay, so that revoking the last key does not open the service."""
+        """Includes revoked keys, which are kept so that revoking the last key does not turn authentication off."""
         return list(self._by_hash().values())
 
     def exist(self) -> bool:
@@ -50,7 +50,7 @@ class ApiKeys:
         return key if key and not key["revoked"] else None
 
     def create(self, team: str, scopes: Sequence[str], note: str = "") -> tuple[Key, str]:
-        """The stored entry, and the key itself, which cannot be had again."""
+        """Return the stored record and the secret key, which cannot be recovered later."""
         if not re.fullmatch(TEAM_PATTERN, team):
             raise ServiceError(
                 f"The team is {team!r}. Use up to 64 small letters, digits, - and _, starting with a letter or digit."
@@ -64,8 +64,10 @@ class ApiKeys:
             "team": team,
             "scopes": [scope for scope in SCOPES if scope in scopes],
             "note": note,
+            "sha256": _hash(secret),
+            "created": timestamp(),
+            "revoked": None,
         }
-        key |= {"sha256": _hash(secret), "created": timestamp(), "revoked": None}
         self._folder.team(team)
         with self._folder.locked():
             self._write([*self.all(), key])
@@ -78,13 +80,15 @@ class ApiKeys:
                 raise NotFoundError(
                     f"There is no key with the id {identifier[:23]!r}. `lipserve keys list` shows them."
                 )
-            self._write([k | {"revoked": k["revoked"] or timestamp()} if k["id"] == identifier else k for k in keys])
+            revoked = {"revoked": timestamp()}
+            self._write([key | revoked if key["id"] == identifier and not key["revoked"] else key for key in keys])
 
     def _write(self, keys: list[Key]) -> None:
         self._folder.write_record(self._path, {"keys": keys}, private=True)
 
 
 def check_exposure(settings: Settings, folder: DataFolder) -> None:
+    """Refuse to listen on an address that other machines can reach while there are no API keys."""
     if settings.needs_keys and not ApiKeys(folder).exist():
         raise StartError(
             f"Other machines may reach the address {settings.host}, and there are no API keys. Make one with "

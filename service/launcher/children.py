@@ -1,4 +1,4 @@
-"""The processes that `lipserve up` owns."""
+"""The child processes of `lipserve up`."""
 
 import ctypes
 import os
@@ -17,7 +17,7 @@ def _end_with_parent() -> None:
 
 
 class Child:
-    """Each has a session of its own, so Ctrl-C reaches only the launcher, which stops them in order."""
+    """Each child runs in a new session, so Ctrl-C reaches only the launcher, which stops them in order."""
 
     def __init__(
         self,
@@ -25,23 +25,23 @@ class Child:
         command: Sequence[str],
         environment: Mapping[str, str],
         *,
-        patience: float,
-        keep: Sequence[int] = (),
+        grace_seconds: float,
+        pass_fds: Sequence[int] = (),
     ) -> None:
         self.name = name
-        self._patience = patience
+        self._grace_seconds = grace_seconds
         self._command = command
         self._environment = environment
-        self._keep = keep
+        self._pass_fds = pass_fds
         self._start()
 
     def _start(self) -> None:
-        self._asked = False
+        self._terminating = False
         self._process = subprocess.Popen(
             self._command,
             env=self._environment,
             stdin=subprocess.DEVNULL,
-            pass_fds=self._keep,
+            pass_fds=self._pass_fds,
             start_new_session=True,
             preexec_fn=_end_with_parent,
         )
@@ -54,16 +54,16 @@ class Child:
         self.stop()
         self._start()
 
-    def ask_to_stop(self) -> None:
-        if not self._asked:
-            self._asked = True
+    def terminate(self) -> None:
+        if not self._terminating:
+            self._terminating = True
             self._process.terminate()
 
     def stop(self) -> None:
-        """Ask it to end, and after `patience` seconds kill whatever is left of its process group."""
-        self.ask_to_stop()
+        """Send SIGTERM, and after `grace_seconds` kill whatever is left of its process group."""
+        self.terminate()
         with suppress(subprocess.TimeoutExpired):
-            self._process.wait(self._patience)
+            self._process.wait(self._grace_seconds)
         with suppress(ProcessLookupError, PermissionError):
             os.killpg(self._process.pid, signal.SIGKILL)
         self._process.wait()

@@ -1,4 +1,4 @@
-"""What the device `auto` stands for in `lipserve up`, found without loading PyTorch into the launcher."""
+"""Expands the device `auto` for `lipserve up`, without loading PyTorch into the launcher."""
 
 import logging
 import subprocess
@@ -9,17 +9,17 @@ from itertools import compress
 
 from worker.devices import check_gpu
 
-_COUNT = [sys.executable, "-P", "-c", "import torch; print(torch.cuda.device_count())"]
+_COUNT_GPUS = [sys.executable, "-P", "-c", "import torch; print(torch.cuda.device_count())"]
 
 log = logging.getLogger("lipserve")
 
 
-def each_gpu(device: str) -> str:
+def expand_auto_device(device: str) -> str:
     """On a host with several GPUs, all that PyTorch can use, so that each gets a worker. Otherwise `device` itself."""
     with suppress(OSError, ValueError, subprocess.SubprocessError):
         # PyTorch takes seconds to load, so it is asked only where the driver lists more than one.
         if device == "auto" and len(_output(["nvidia-smi", "-L"]).splitlines()) > 1:
-            gpus = [f"cuda:{number}" for number in range(int(_output(_COUNT)))]
+            gpus = [f"cuda:{index}" for index in range(int(_output(_COUNT_GPUS)))]
             with ThreadPoolExecutor() as pool:
                 return ",".join(compress(gpus, pool.map(_is_usable, gpus))) or device
     return device

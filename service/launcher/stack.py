@@ -13,8 +13,8 @@ from redis import RedisError
 
 from service.http.keys import check_exposure
 from service.launcher.children import Child
-from service.launcher.gpus import each_gpu
-from service.launcher.local_redis import find_server, keep_spare_room, server_command, socket_path
+from service.launcher.gpus import expand_auto_device
+from service.launcher.local_redis import find_server, reserve_disk_space, server_command, socket_path
 from service.probe import answers
 from worker.config.settings import Settings
 from worker.devices import WorkerDevice
@@ -34,10 +34,10 @@ def up(settings: Settings) -> None:
     """Run until SIGTERM or Ctrl-C. Once the stack is ready, a process that dies is started again."""
     log_as_json("launcher", settings.log_level)
     with ExitStack() as stack:
-        _Stack(settings.model_copy(update={"device": each_gpu(settings.device)}), stack).run()
+        _Supervisor(settings.model_copy(update={"device": expand_auto_device(settings.device)}), stack).run()
 
 
-class _Stack:
+class _Supervisor:
     def __init__(self, settings: Settings, stack: ExitStack) -> None:
         self._settings = settings
         self._stack = stack
@@ -45,13 +45,15 @@ class _Stack:
         self._stopping = False
 
     def run(self) -> None:
-        for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
-            if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # As under nohup.
-                signal.signal(number, self._stop)
+        signal.signal(signal.SIGTERM, self._stop)
+        signal.signal(signal.SIGINT, self._stop)
+        if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # nohup sets it to be ignored.
+            signal.signal(signal.SIGHUP, self._stop)
         folder = DataFolder(self._settings.data_dir)
         check_exposure(self._settings, folder)
         _check_port(self._settings)
-        if own_redis := self._settings.redis_url is None:
+        manages_redis = self._settings.redis_url is None
+        if manages_redis:
             self._start_redis(folder)
         else:
             self._check_redis(folder)
@@ -66,7 +68,7 @@ class _Stack:
         ]
         servers.append(self._start("API", [*python, "service.server"]))
         for server in servers:
-            self._stack.callback(server.ask_to_stop)
+            self._stack.callback(server.terminate)
         devices: list[WorkerDevice] = []
 
         def is_ready() -> bool:
@@ -75,55 +77,64 @@ class _Stack:
             return len(devices) >= len(self._settings.worker_devices) and answers(self._settings, "/readyz")
 
         if self._wait_for(is_ready):
-            host = self._settings.host
-            address = f"http://{f'[{host}]' if ':' in host else host}:{self._settings.port}"
-            lines = [f"lipserve is ready at {address} (data in {folder.root}; Ctrl-C stops it)"]
-            lines += [f"A worker computes on {device.describe()}" for device in devices]
-            print("\n".join(lines), flush=True)
+            self._announce(folder, devices)
+        self._supervise(folder, manages_redis=manages_redis)
+
+    def _announce(self, folder: DataFolder, devices: list[WorkerDevice]) -> None:
+        host = self._settings.host
+        address = f"http://{f'[{host}]' if ':' in host else host}:{self._settings.port}"
+        lines = [f"lipserve is ready at {address} (data in {folder.root}; Ctrl-C stops it)"]
+        lines += [f"A worker computes on {device.describe()}" for device in devices]
+        print("\n".join(lines), flush=True)
+
+    def _supervise(self, folder: DataFolder, *, manages_redis: bool) -> None:
+        """Restart any child that exits, until a signal asks to stop."""
         while not self._stopping:
             for child in self._children:
                 if child.exit_code is not None:
                     log.warning("The %s ended with code %d. Restarting it.", child.name, child.exit_code)
                     time.sleep(_RESTART_SECONDS)
-                    if own_redis:
-                        keep_spare_room(folder.root / "redis")
+                    if manages_redis:
+                        reserve_disk_space(folder.root / "redis")
                     child.restart()
             time.sleep(_TICK_SECONDS)
 
     def _stop(self, *_: object) -> None:
         self._stopping = True
 
-    def _start(self, name: str, command: list[str], keep: tuple[int, ...] = (), **own: object) -> Child:
-        environment = self._settings.model_copy(update=own).environment()
-        child = Child(name, command, environment, patience=self._settings.stop_seconds + _EXIT_SECONDS, keep=keep)
+    def _start(self, name: str, command: list[str], pass_fds: tuple[int, ...] = (), **overrides: object) -> Child:
+        environment = self._settings.model_copy(update=overrides).environment()
+        child = Child(
+            name, command, environment, grace_seconds=self._settings.stop_seconds + _EXIT_SECONDS, pass_fds=pass_fds
+        )
         self._children.append(child)
         self._stack.callback(child.stop)
         return child
 
     def _start_redis(self, folder: DataFolder) -> None:
-        home = folder.root / "redis"
-        home.mkdir(mode=0o700, exist_ok=True)
-        lock = self._stack.enter_context((home / "lock").open("a"))
+        redis_folder = folder.root / "redis"
+        redis_folder.mkdir(mode=0o700, exist_ok=True)
+        lock = self._stack.enter_context((redis_folder / "lock").open("a"))
         try:
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
             raise StartError(
                 f"Another lipserve is using the data folder {folder.root}. Stop it, or choose another --data-dir."
             ) from None
-        keep_spare_room(home)
-        path = self._stack.enter_context(socket_path(home))
+        reserve_disk_space(redis_folder)
+        path = self._stack.enter_context(socket_path(redis_folder))
         self._settings = self._settings.model_copy(update={"redis_url": f"unix://{path}"})
         # Redis inherits the lock, so no second one can open its files while it lives.
-        self._start("Redis server", server_command(find_server(), home, path), keep=(lock.fileno(),))
-        self._wait_for(lambda: self._redis_fault(folder) is None, hint=str(home / "redis.log"))
+        self._start("Redis server", server_command(find_server(), redis_folder, path), pass_fds=(lock.fileno(),))
+        self._wait_for(lambda: self._redis_error(folder) is None, hint=str(redis_folder / "redis.log"))
 
     def _check_redis(self, folder: DataFolder) -> None:
-        if fault := self._redis_fault(folder):
+        if error := self._redis_error(folder):
             raise StartError(
-                f"The Redis at LIPSERVE_REDIS_URL does not answer ({fault}). Start it, or unset the variable."
+                f"The Redis at LIPSERVE_REDIS_URL does not answer ({error}). Start it, or unset the variable."
             )
 
-    def _redis_fault(self, folder: DataFolder) -> str | None:
+    def _redis_error(self, folder: DataFolder) -> str | None:
         try:
             JobStore(self._settings, folder).live_workers()
         except RedisError as error:

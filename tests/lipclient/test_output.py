@@ -9,8 +9,8 @@ import numpy as np
 import pytest
 
 from lipclient.commands.flags import parse
-from lipclient.commands.output import as_csv, number, table
-from lipclient.commands.remote import in_flags
+from lipclient.commands.output import as_csv, format_number, table
+from lipclient.commands.remote import with_flag_names
 from lipclient.options import AttackOptions, Question, Tolerance, TrainOptions
 
 
@@ -55,7 +55,7 @@ def test_a_table_rounds_toward_the_safe_side():
         for low, high in (("lower", "upper"), ("radius", "lipschitz_bound"), ("certified_accuracy", "certified_rmse")):
             down, up = (Fraction(cell) for cell in table({low: [value], high: [value]}).split()[2:])
             assert down <= Fraction(value) <= up and up - down <= abs(value) / 9000
-    assert [number(value) for value in (2.0, 61.97149, 1e-9, 3.4e38)] == ["2.0", "61.971", "1e-9", "3.4e+38"]
+    assert [format_number(value) for value in (2.0, 61.97149, 1e-9, 3.4e38)] == ["2.0", "61.971", "1e-9", "3.4e+38"]
 
 
 def test_text_stays_text():
@@ -68,7 +68,7 @@ def test_text_stays_text():
 
 
 def test_the_servers_remedies_are_spelt_as_flags():
-    assert in_flags("If 0 is dead, set missing_value=0.") == "If 0 is dead, set --missing-value 0."
-    assert in_flags("Or set series_header=false.") == "Or set --no-series-header."
-    assert in_flags("If not, set day_first.") == "If not, set --day-first or --no-day-first."
-    assert in_flags("The column 'id_column' of node_ids.") == "The column 'id_column' of node_ids."
+    assert with_flag_names("If 0 is dead, set missing_value=0.") == "If 0 is dead, set --missing-value 0."
+    assert with_flag_names("Or set series_header=false.") == "Or set --no-series-header."
+    assert with_flag_names("If not, set day_first.") == "If not, set --day-first or --no-day-first."
+    assert with_flag_names("The column 'id_column' of node_ids.") == "The column 'id_column' of node_ids."

@@ -105,7 +105,7 @@ def test_a_wait_outlasts_a_restart_and_repeats_no_report(pauses):
 
 
 def test_a_wait_gives_up_on_a_service_that_stays_away(pauses, monkeypatch):
-    monkeypatch.setattr(waiting, "PATIENCE_SECONDS", -1)
+    monkeypatch.setattr(waiting, "MAX_OUTAGE_SECONDS", -1)
     with pytest.raises(lipclient.UnavailableError, match="j-1 is not lost"):
         scripted(JOB, *[httpx.ConnectError("refused")] * 9)[0].wait("j-1")
 

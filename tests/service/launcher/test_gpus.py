@@ -27,6 +27,6 @@ def test_auto_is_a_worker_for_each_gpu_that_torch_can_use(
         (tmp_path / "nvidia-smi").write_text("#!/bin/sh\n" + "echo GPU\n" * listed)
         (tmp_path / "nvidia-smi").chmod(0o755)
     monkeypatch.setenv("PATH", str(tmp_path))
-    monkeypatch.setattr(gpus, "_COUNT", ["/bin/echo", str(counted)])
-    assert gpus.each_gpu(device) == expected
+    monkeypatch.setattr(gpus, "_COUNT_GPUS", ["/bin/echo", str(counted)])
+    assert gpus.expand_auto_device(device) == expected
     assert sorted(caplog.messages) == [f"{name} gets no worker, because it is too old." for name in unusable]

@@ -3,44 +3,44 @@
 import { h } from "./dom.js";
 import { askForKey, storedKey } from "./key.js";
 
-class Refusal extends Error {
+class ApiError extends Error {
   constructor(status, detail) {
     super(detail);
     this.status = status;
   }
 }
 
-async function request(path, options = {}) {
+async function fetchWithKey(path, options = {}) {
   for (;;) {
     const key = storedKey();
     const headers = { ...options.headers, ...(key && { Authorization: `Bearer ${key}` }) };
     const response = await fetch(path, { ...options, headers }).catch((error) => {
       if (error.name === "AbortError") throw error;
       const file = options.body instanceof FormData ? " If a file has changed since you chose it, choose it again." : "";
-      throw new Refusal(0, `The service does not answer. Check that it is running, and try again.${file}`);
+      throw new ApiError(0, `The service does not answer. Check that it is running, and try again.${file}`);
     });
     if (response.ok) return response;
     const detail = (await response.json().catch(() => null))?.detail ?? `The service answered with ${response.status}.`;
-    const again = response.status === 401 && (key !== storedKey() || (await askForKey(key ? detail : "")));
-    if (!again) throw new Refusal(response.status, detail);
+    const retry = response.status === 401 && (key !== storedKey() || (await askForKey(key ? detail : "")));
+    if (!retry) throw new ApiError(response.status, detail);
   }
 }
 
 /** A template tag that encodes each value: at`models/${name}`. */
-export const at = (parts, ...values) => String.raw(parts, ...values.map(encodeURIComponent));
+export const url = (parts, ...values) => String.raw(parts, ...values.map(encodeURIComponent));
 
-export const get = async (path, signal) => (await request(path, { signal })).json();
+export const get = async (path, signal) => (await fetchWithKey(path, { signal })).json();
 
 export async function post(path, content, signal) {
   const json = content?.constructor === Object;
-  const sent = json ? { body: JSON.stringify(content), headers: { "Content-Type": "application/json" } } : { body: content };
-  return (await request(path, { method: "POST", signal, ...sent })).json();
+  const encoded = json ? { body: JSON.stringify(content), headers: { "Content-Type": "application/json" } } : { body: content };
+  return (await fetchWithKey(path, { method: "POST", signal, ...encoded })).json();
 }
 
-/** The items of a list, newest first, and no more than about `most`. */
-export async function list(name, signal, most = 2000) {
+/** The items of a list, newest first, and no more than about `limit`. */
+export async function list(name, signal, limit = 2000) {
   const items = [];
-  for (let path = `/${name}?limit=500`; path && items.length < most; ) {
+  for (let path = `/${name}?limit=500`; path && items.length < limit; ) {
     const page = await get(path.slice(1), signal);
     items.push(...page.items);
     path = page.next;
@@ -50,20 +50,20 @@ export async function list(name, signal, most = 2000) {
 
 /** A plain link could not send the key. */
 export async function download(path, name) {
-  const href = URL.createObjectURL(await (await request(path)).blob());
+  const href = URL.createObjectURL(await (await fetchWithKey(path)).blob());
   h("a", { href, download: name }).click();
   setTimeout(() => URL.revokeObjectURL(href), 60_000);
 }
 
 /** The data of a job's events, to its end. A stream that breaks gives `{ lost: true }`, and is then resumed. */
 export async function* events(job, signal) {
-  for (let last = "0-0"; ; await new Promise((resolve) => setTimeout(resolve, 1500))) {
+  for (let lastEventId = "0-0"; ; await new Promise((resolve) => setTimeout(resolve, 1500))) {
     try {
       // EventSource could not send the key.
-      const response = await request(at`jobs/${job}/events`, { signal, headers: { "Last-Event-ID": last } });
-      if (response.status === 204) return yield await get(at`jobs/${job}`, signal);
+      const response = await fetchWithKey(url`jobs/${job}/events`, { signal, headers: { "Last-Event-ID": lastEventId } });
+      if (response.status === 204) return yield await get(url`jobs/${job}`, signal);
       for await (const event of parse(response.body)) {
-        last = event.id ?? last;
+        lastEventId = event.id ?? lastEventId;
         const data = JSON.parse(event.data);
         yield data;
         if (data.finished) return;
@@ -77,8 +77,8 @@ export async function* events(job, signal) {
 
 async function* parse(body) {
   const reader = body.pipeThrough(new TextDecoderStream()).getReader();
-  for (let rest = "", piece; !(piece = await reader.read()).done; ) {
-    const blocks = (rest + piece.value).split("\n\n");
+  for (let rest = "", chunk; !(chunk = await reader.read()).done; ) {
+    const blocks = (rest + chunk.value).split("\n\n");
     rest = blocks.pop();
     for (const block of blocks) {
       const event = Object.fromEntries(block.split("\n").map((line) => /^([^:]*):? ?(.*)$/s.exec(line).slice(1)));

@@ -1,12 +1,12 @@
-// A whole answer of POST /predict: the verdicts of all its snapshots and outputs, counted and ranked.
+// A whole response of POST /predict: the verdicts of all its snapshots and outputs, counted and ranked.
 
-import { Answer } from "./answer.js";
+import { SnapshotPrediction } from "./answer.js";
 import { VERDICTS } from "./marks.js";
 import { dataTime } from "./words.js";
 
 const STACKED = ["predictions", "scores", "radius", "probabilistic_radius", "lower", "upper", "verdict", "unfamiliar", "unfamiliar_nodes"];
 
-/** The fields of one snapshot, from an answer whose arrays have a leading axis of snapshots. */
+/** The fields of one snapshot, from a response whose arrays have a leading axis of snapshots. */
 function snapshotOf(fields, snapshot) {
   const band = fields.statistical;
   return {
@@ -19,59 +19,59 @@ function snapshotOf(fields, snapshot) {
 export const severity = (verdict) => VERDICTS[verdict]?.severity ?? 0;
 
 /** Sorts checks with the worst first: by verdict, and then by how far they reach past their limit. */
-const worstFirst = (one, other) => severity(other.verdict) - severity(one.verdict) || other.concern - one.concern;
-const worse = (one, other) => (!one || worstFirst(one, other) > 0 ? other : one);
+const worstFirst = (a, b) => severity(b.verdict) - severity(a.verdict) || b.risk - a.risk;
+const worse = (a, b) => (!a || worstFirst(a, b) > 0 ? b : a);
 
-/** A check is one output of one item in one snapshot: `{ snapshot, item, output, verdict, concern }`. */
+/** A check is one output of one item in one snapshot: `{ snapshot, item, output, verdict, risk }`. */
 export class Assessment {
-  /** Of a large graph only the drawn items are asked about, unless a form is sent: they would not fit its query string. */
-  static async of(question, items, names, subject) {
-    const some = !question.isForm && !items.areAll;
-    const fields = await question.ask(some ? { nodes: items.positions } : {});
-    return new Assessment({ question, items, names, subject, fields, some });
+  /** On a large graph, only the drawn items are requested. A form is the exception, since they would not fit in its query string. */
+  static async of(request, items, names, context) {
+    const isSubset = !request.isForm && !items.areAll;
+    const fields = await request.send(isSubset ? { nodes: items.positions } : {});
+    return new Assessment({ request, items, names, context, fields, isSubset });
   }
 
-  constructor({ question, items, names, subject, fields, some }) {
-    Object.assign(this, { question, items, names, fields });
-    this.isForecast = Boolean(subject.model.options.window);
-    this.outputs = names.length ? names.map((_, place) => place) : [null];
+  constructor({ request, items, names, context, fields, isSubset }) {
+    Object.assign(this, { request, items, names, fields });
+    this.isForecast = Boolean(context.model.options.window);
+    this.outputs = names.length ? names.map((_, index) => index) : [null];
     this.isStacked = Array.isArray(names.length ? fields.predictions[0][0] : fields.predictions[0]);
     const byId = items.ids && fields.node_ids && new Map(fields.node_ids.map((id, row) => [id, row]));
-    const rows = items.positions.map((position, item) => (byId ? byId.get(items.ids[item]) : some ? item : position));
+    const rows = items.positions.map((position, item) => (byId ? byId.get(items.ids[item]) : isSubset ? item : position));
     const snapshots = this.isStacked ? fields.predictions.map((_, snapshot) => snapshotOf(fields, snapshot)) : [fields];
-    /** An `Answer` for each snapshot. */
-    this.answers = snapshots.map((own) => new Answer(question, items, own, rows));
+    /** A `SnapshotPrediction` for each snapshot. */
+    this.bySnapshot = snapshots.map((snapshotFields) => new SnapshotPrediction(request, items, snapshotFields, rows));
     this.times = fields.snapshot_times;
     /** How many checks have each verdict. */
     this.counts = new Map();
     /** The worst check of each item, of each snapshot, and of each output. */
-    this.ofItem = [];
-    this.ofSnapshot = [];
-    this.ofOutput = [];
-    this.answers.forEach((answer, snapshot) => this.#judge(answer, snapshot, subject.certificate.output_scale));
+    this.worstByItem = [];
+    this.worstBySnapshot = [];
+    this.worstByOutput = [];
+    this.bySnapshot.forEach((prediction, snapshot) => this.#assess(prediction, snapshot, context.certificate.output_scale));
     /** Each item's worst check, worst first. */
-    this.ranked = this.ofItem.toSorted(worstFirst);
+    this.ranked = this.worstByItem.toSorted(worstFirst);
     this.hasVerdicts = severity(this.ranked[0].verdict) > 0;
   }
 
-  #judge(answer, snapshot, scales) {
-    for (const item of answer.rows.keys()) {
+  #assess(prediction, snapshot, scales) {
+    for (const item of prediction.rows.keys()) {
       for (const output of this.outputs) {
-        const verdict = answer.verdict(item, output);
-        const check = { snapshot, item, output, verdict, concern: answer.concern(item, output) / (scales[output] ?? 1) };
+        const verdict = prediction.verdict(item, output);
+        const check = { snapshot, item, output, verdict, risk: prediction.risk(item, output) / (scales[output] ?? 1) };
         this.counts.set(verdict, (this.counts.get(verdict) ?? 0) + 1);
-        this.ofItem[item] = worse(this.ofItem[item], check);
-        this.ofSnapshot[snapshot] = worse(this.ofSnapshot[snapshot], check);
-        this.ofOutput[output ?? 0] = worse(this.ofOutput[output ?? 0], check);
+        this.worstByItem[item] = worse(this.worstByItem[item], check);
+        this.worstBySnapshot[snapshot] = worse(this.worstBySnapshot[snapshot], check);
+        this.worstByOutput[output ?? 0] = worse(this.worstByOutput[output ?? 0], check);
       }
     }
   }
 
   /** The check to show first: the worst of the `chosen` output, unless another output has a worse verdict. */
-  opening(chosen) {
+  firstCheckToShow(chosen) {
     const [worst] = this.ranked;
-    const own = this.ofOutput.at(chosen ?? (this.isForecast ? -1 : 0));
-    return severity(worst.verdict) > severity(own.verdict) ? worst : own;
+    const snapshotFields = this.worstByOutput.at(chosen ?? (this.isForecast ? -1 : 0));
+    return severity(worst.verdict) > severity(snapshotFields.verdict) ? worst : snapshotFields;
   }
 
   /** Its time, or else its position from 0, as the warnings count. */
@@ -79,12 +79,12 @@ export class Assessment {
     return this.times ? dataTime(this.times[snapshot]) : `Snapshot ${snapshot}`;
   }
 
-  /** Names a check's snapshot and output, where the answer has several. */
+  /** Names a check's snapshot and output, where the response has several. */
   place({ snapshot, output }) {
-    return [this.answers.length > 1 && this.snapshotName(snapshot), this.names.length > 1 && this.names[output]].filter(Boolean).join(", ");
+    return [this.bySnapshot.length > 1 && this.snapshotName(snapshot), this.names.length > 1 && this.names[output]].filter(Boolean).join(", ");
   }
 
   get unfamiliarSnapshots() {
-    return [...this.answers.keys()].filter((snapshot) => this.answers[snapshot].fields.unfamiliar);
+    return [...this.bySnapshot.keys()].filter((snapshot) => this.bySnapshot[snapshot].fields.unfamiliar);
   }
 }

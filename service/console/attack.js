@@ -3,35 +3,36 @@
 import { post } from "./api.js";
 import { inputUnits } from "./certificate.js";
 import { attackCurves, finishedAttacks } from "./curves.js";
-import { card, field, fill, form, h, hint, more, select } from "./dom.js";
+import { card, field, fill, form, h, hint, disclosure, select } from "./dom.js";
 import { jobStatus } from "./job.js";
 import { round } from "./numbers.js";
-import { optionFields, parsed } from "./options.js";
-import { moment } from "./words.js";
+import { optionFields, parseOption } from "./options.js";
+import { formatTime } from "./words.js";
 
 const NORMS = [["linf", "Every reading is off by up to"], ["l2", "All errors together have a total of"]];
 const EFFORTS = [["pgd", "Quick: one attack"], ["best", "Thorough: every attack"]];
 
 /** Sizes of a few percent of the readings' range, in the model's units. */
-function usualSizes({ model, certificate, dataset }, norm) {
+function suggestedBudgets({ model, certificate, dataset }, norm) {
   const spans = dataset.feature_ranges.map(({ min, max }, column) => (max - min) / certificate.input_scale[column]);
-  const varying = spans.filter((size) => size > 0).sort((one, other) => one - other);
+  const varying = spans.filter((size) => size > 0).sort((a, b) => a - b);
   const span = varying[(varying.length - 1) >> 1] ?? 1;
   const scored = model.metrics.test?.nodes ?? dataset.nodes;
   const middle = round(norm === "l2" ? 0.03 * span * Math.sqrt(scored) : (0.03 * span) / Math.sqrt(dataset.features));
   return (norm === "l2" ? [0.5, 1, 2, 5, 10] : [0.25, 0.5, 1, 2]).map((factor) => Number((factor * middle).toPrecision(3))).join(", ");
 }
 
-export async function attackTab(subject, signal) {
-  const { model } = subject;
+export async function attackTab(context, signal) {
+  const { model } = context;
   const [all, options] = await Promise.all([finishedAttacks(signal), optionFields("AttackRequest", ["model", "epsilons", "norm"], { method: "as above" })]);
   const jobs = all.filter((job) => job.result.model === model.id);
-  const [results, running] = [h("div"), h("div")];
+  const results = h("div");
+  const running = h("div");
 
   function showResults() {
     if (!jobs.length) return fill(results, hint("No stress test of this model has finished yet."));
     const curves = h("div", attackCurves(jobs[0].result));
-    const choice = select(jobs.map((job, place) => [place, moment(job.created)]), 0, { onchange: () => fill(curves, attackCurves(jobs[choice.value].result)) });
+    const choice = select(jobs.map((job, index) => [index, formatTime(job.created)]), 0, { onchange: () => fill(curves, attackCurves(jobs[choice.value].result)) });
     return fill(results, jobs.length > 1 && field("Test of", choice), curves);
   }
 
@@ -41,23 +42,24 @@ export async function attackTab(subject, signal) {
     showResults();
   }
 
-  const suggested = () => (subject.dataset ? usualSizes(subject, norm.value) : "0.5, 1, 2");
+  const suggested = () => (context.dataset ? suggestedBudgets(context, norm.value) : "0.5, 1, 2");
   // An input follows its `defaultValue` only until the user types in it.
-  const norm = select(NORMS, model.classes ? "l2" : "linf", { onchange: () => (sizes.defaultValue = suggested()) });
-  const [sizes, effort] = [h("input", { value: suggested(), required: true }), select(EFFORTS, "pgd")];
+  const norm = select(NORMS, model.classes ? "l2" : "linf", { onchange: () => (budgets.defaultValue = suggested()) });
+  const budgets = h("input", { value: suggested(), required: true });
+  const effort = select(EFFORTS, "pgd");
 
   async function send() {
-    const epsilons = parsed(sizes.value, { type: "array", items: { type: "number" } });
+    const epsilons = parseOption(budgets.value, { type: "array", items: { type: "number" } });
     const job = await post("attack", { model: model.id, norm: norm.value, method: effort.value, epsilons, ...options.values() });
     running.append(jobStatus(job, signal, { onEnd }));
   }
 
   const fields = [
     field("Kind of error", norm),
-    field("Sizes to try", sizes, `With commas. ${inputUnits(subject)}`),
+    field("Sizes to try", budgets, `With commas. ${inputUnits(context)}`),
     field("Effort", effort, "It only changes how hard the attack tries. The proof is the same."),
-    more("All attack options", options.element),
+    disclosure("All attack options", options.element),
   ];
-  const lead = "lipserve proves a score that no errors of a given size can pass, and then attacks the model to see how close real errors get. The worst case lies between the two.";
-  return h("div.columns.lopsided", card("How bad can it get?", h("p", lead), form("Run the stress test", send, fields), running), card("Proven and attacked", showResults()));
+  const introduction = "lipserve proves a score that no errors of a given size can pass, and then attacks the model to see how close real errors get. The worst case lies between the two.";
+  return h("div.columns.lopsided", card("How bad can it get?", h("p", introduction), form("Run the stress test", send, fields), running), card("Proven and attacked", showResults()));
 }

@@ -1,13 +1,13 @@
 // A certificate in plain words. The server's own statement stands beside them, and is the one that counts.
 
-import { at, download } from "./api.js";
+import { url, download } from "./api.js";
 import { button, card, facts, guarded, h, hint } from "./dom.js";
-import { count, down, up } from "./numbers.js";
+import { count, formatDown, formatUp } from "./numbers.js";
 import { clipped, featureName, outputsOf } from "./words.js";
 
-const MOST_LISTED = 4;
+const MAX_LISTED = 4;
 
-const listed = (items) => items.slice(0, MOST_LISTED).join(", ") + (items.length > MOST_LISTED ? ", and so on" : "");
+const listed = (items) => items.slice(0, MAX_LISTED).join(", ") + (items.length > MAX_LISTED ? ", and so on" : "");
 const isRaw = (scales) => scales.every((scale) => scale === 1);
 const nameOf = (dataset, column) => clipped(featureName(dataset ?? {}, column), 24);
 
@@ -15,7 +15,7 @@ const nameOf = (dataset, column) => clipped(featureName(dataset ?? {}, column), 
 export function inputUnits({ certificate, dataset }) {
   const scales = certificate.input_scale;
   if (isRaw(scales)) return "Readings count in their own units.";
-  return `One unit of error in a reading is ${listed(scales.map((scale, column) => `${down(scale)} of ${nameOf(dataset, column)}`))}.`;
+  return `One unit of error in a reading is ${listed(scales.map((scale, column) => `${formatDown(scale)} of ${nameOf(dataset, column)}`))}.`;
 }
 
 function outputUnits({ model, certificate, dataset }) {
@@ -23,36 +23,37 @@ function outputUnits({ model, certificate, dataset }) {
   if (model.classes) return "";
   if (isRaw(scales)) return isRaw(certificate.input_scale) ? `So do the ${outputsOf(model)}.` : `The ${outputsOf(model)} count in their own units.`;
   const name = (column) => clipped(dataset?.target_names?.[column] ?? `output ${column + 1}`, 24);
-  return `One unit of change in the ${outputsOf(model)} is ${listed(scales.map((scale, column) => `${up(scale)} of ${name(column)}`))}.`;
+  return `One unit of change in the ${outputsOf(model)} is ${listed(scales.map((scale, column) => `${formatUp(scale)} of ${name(column)}`))}.`;
 }
 
-export function inOneSentence({ model, certificate }) {
+export function certificateSummary({ model, certificate }) {
   if (certificate.lipschitz_bound == null) return certificate.statement;
   const units = isRaw([...certificate.input_scale, ...certificate.output_scale]) ? "" : ", in the certificate's units";
-  return `The total change in the ${outputsOf(model)} is at most ${up(certificate.lipschitz_bound)} times the total error in the readings${units}.`;
+  return `The total change in the ${outputsOf(model)} is at most ${formatUp(certificate.lipschitz_bound)} times the total error in the readings${units}.`;
 }
 
-function where({ certificate }) {
+function graphScope({ certificate }) {
   if (certificate.graphs === "any") return `It holds on any network${certificate.nodes ? ` of these ${count(certificate.nodes)} nodes` : ""}, while that network stays the same.`;
-  const own = certificate.graph_sha256 ? "on the model's own data set, and " : "";
-  return `It holds ${own}on networks that meet the conditions of the exact statement.`;
+  const datasetClause = certificate.graph_sha256 ? "on the model's own data set, and " : "";
+  return `It holds ${datasetClause}on networks that meet the conditions of the exact statement.`;
 }
 
-export function promised(subject) {
-  const { model, certificate } = subject;
+export function guarantees(context) {
+  const { model, certificate } = context;
   if (certificate.lipschitz_bound == null) return h("p", "Nothing is proven about this model.");
-  const [bound, outputs] = [up(certificate.lipschitz_bound), outputsOf(model)];
+  const bound = formatUp(certificate.lipschitz_bound);
+  const outputs = outputsOf(model);
   const items = [
     `If the readings are off by 1 in total, the ${outputs} move by at most ${bound} in total, whether by noise, a fault or an attacker.`,
     "A total is the root of the sum of squares over all nodes: errors of 3 and 4 make a total of 5. When many readings err, one output can move by more than this factor times one reading's error.",
-    `${inputUnits(subject)} ${outputUnits(subject)}`,
-    where(subject),
-    certificate.q != null && `The model settles on exactly one answer: its contraction factor is under 1, at most ${up(certificate.q, 6)}.`,
+    `${inputUnits(context)} ${outputUnits(context)}`,
+    graphScope(context),
+    certificate.q != null && `The model settles on exactly one answer: its contraction factor is under 1, at most ${formatUp(certificate.q, 6)}.`,
   ];
   return h("ul.yes", items.filter(Boolean).map((text) => h("li", text)));
 }
 
-export function notPromised({ certificate, dataset }) {
+export function limitations({ certificate, dataset }) {
   const trusted = certificate.trusted_features.map((column) => nameOf(dataset, column));
   const items = [
     "That a prediction is right. A steady model can be steadily wrong, also if it learned from wrong labels.",
@@ -77,25 +78,25 @@ export function hashes({ model, certificate }) {
 export const VERIFY = "lipserve verify certificate.json model.safetensors --key keys.json";
 
 export const auditFiles = (model) => [
-  ["certificate.json", at`certificate/${model.id}?format=dsse`],
-  ["model.safetensors", at`models/${model.id}/weights`],
+  ["certificate.json", url`certificate/${model.id}?format=dsse`],
+  ["model.safetensors", url`models/${model.id}/weights`],
   ["keys.json", "signing-keys"],
 ];
 
 export function tightness({ lipschitz_bound: bound, attained }) {
   if (bound == null || attained == null) return null;
-  return `A search found readings that reach a factor of ${down(attained)}, so the true worst case is from ${down(attained)} to ${up(bound)}.`;
+  return `A search found readings that reach a factor of ${formatDown(attained)}, so the true worst case is from ${formatDown(attained)} to ${formatUp(bound)}.`;
 }
 
-export function certificateTab(subject) {
-  const { model, certificate } = subject;
+export function certificateTab(context) {
+  const { model, certificate } = context;
   const output = h("div");
   const downloads = auditFiles(model).map(([name, path]) => button(name, guarded(output, () => download(path, name))));
   return [
-    h("div.columns", card("What is proven", promised(subject), hint(tightness(certificate))), card("What is not promised", notPromised(subject))),
+    h("div.columns", card("What is proven", guarantees(context), hint(tightness(certificate))), card("What is not promised", limitations(context))),
     h(
       "div.columns",
-      card("The exact statement", h("blockquote", certificate.statement), hashes(subject)),
+      card("The exact statement", h("blockquote", certificate.statement), hashes(context)),
       certificate.lipschitz_bound != null &&
         card(
           "Check it yourself",

@@ -1,6 +1,6 @@
 // Charts, drawn by Plotly. It is large, so it is loaded with the first chart.
 
-import { fill, h, problem } from "./dom.js";
+import { fill, h, errorMessage } from "./dom.js";
 import { INK } from "./marks.js";
 
 let loading = null;
@@ -50,7 +50,7 @@ export function chart(label, { height = 300, small = false } = {}) {
 
   async function draw() {
     if (!figure || !element.clientWidth) return;
-    const library = await plotly().catch((error) => void fill(element, problem(error)));
+    const library = await plotly().catch((error) => void fill(element, errorMessage(error)));
     if (!library || !element.clientWidth) return;
     const layout = {
       width: element.clientWidth,

@@ -2,9 +2,9 @@
 
 import { h } from "./dom.js";
 import { PLAIN, RAMP, VERDICTS, categoryMark, swatch } from "./marks.js";
-import { count, digitsFor, down, extent, near, up } from "./numbers.js";
+import { count, digitsFor, formatDown, extent, formatNearest, formatUp } from "./numbers.js";
 
-const MOST_IN_LEGEND = 35;
+const MAX_IN_LEGEND = 35;
 
 const entry = (mark, text, total) => h("li", swatch(mark), h("strong", count(total)), " ", text);
 
@@ -27,39 +27,41 @@ function byVerdict(verdicts, classes) {
   return { marks: verdicts.map((verdict) => VERDICTS[verdict]), legend: verdictLegend(tally(verdicts), classes, "", true) };
 }
 
-function byClass(answer) {
-  const { classes, predictions } = answer.fields;
-  const [places, marks] = [new Map(classes.map((label, place) => [label, place])), classes.map((_, place) => categoryMark(place))];
-  const chosen = answer.rows.map((row) => places.get(predictions[row]));
+function byClass(prediction) {
+  const { classes, predictions } = prediction.fields;
+  const indexByLabel = new Map(classes.map((label, index) => [label, index]));
+  const marks = classes.map((_, index) => categoryMark(index));
+  const chosen = prediction.rows.map((row) => indexByLabel.get(predictions[row]));
   const totals = tally(chosen);
-  const entries = marks.slice(0, MOST_IN_LEGEND).map((mark, place) => entry(mark, answer.className(place), totals.get(place) ?? 0));
+  const entries = marks.slice(0, MAX_IN_LEGEND).map((mark, index) => entry(mark, prediction.className(index), totals.get(index) ?? 0));
   const undecided = totals.has(undefined) && entry(PLAIN, "too close to call", totals.get(undefined));
-  const rest = classes.length > MOST_IN_LEGEND && h("li", "Further classes repeat these marks.");
-  return { marks: chosen.map((place) => marks[place] ?? PLAIN), legend: h("ul.legend", entries, undecided, rest) };
+  const rest = classes.length > MAX_IN_LEGEND && h("li", "Further classes repeat these marks.");
+  return { marks: chosen.map((index) => marks[index] ?? PLAIN), legend: h("ul.legend", entries, undecided, rest) };
 }
 
 /** With `capped`, the top twentieth share one colour, so that a few huge values do not flatten the rest. */
-function byValue(values, spell, capped) {
-  const [least, highest] = extent(values);
-  const most = capped ? Float64Array.from(values).sort()[Math.floor(0.95 * values.length)] : highest;
-  const mark = (value) => RAMP[Math.round((RAMP.length - 1) * Math.min((value - least) / (most - least) || 0, 1))];
-  const [bar, digits] = [h("span.ramp"), digitsFor(least, most)];
+function byValue(values, format, capped) {
+  const [min, highest] = extent(values);
+  const cap = capped ? Float64Array.from(values).sort()[Math.floor(0.95 * values.length)] : highest;
+  const mark = (value) => RAMP[Math.round((RAMP.length - 1) * Math.min((value - min) / (cap - min) || 0, 1))];
+  const bar = h("span.ramp");
+  const digits = digitsFor(min, cap);
   bar.style.background = `linear-gradient(to right, ${RAMP.map(({ colour }) => colour)})`;
-  return { marks: values.map(mark), legend: h("div.legend", spell(least, digits), bar, spell(most, digits), most < highest && " or more") };
+  return { marks: values.map(mark), legend: h("div.legend", format(min, digits), bar, format(cap, digits), cap < highest && " or more") };
 }
 
-/** The colourings that this answer allows, as [name, title, make]. The first is the most telling. */
+/** The colourings that this prediction allows, as [name, title, make]. The first is the default. */
 export function colourings(assessment, { snapshot, output }) {
-  const answer = assessment.answers[snapshot];
-  const several = assessment.answers.length * assessment.outputs.length > 1;
-  const { predictions, radius, lower, upper } = answer.fields;
-  const each = (array) => answer.rows.map((_, item) => answer.entry(array, item, output));
-  const widths = () => answer.rows.map((row) => upper[row][output] - lower[row][output]);
+  const prediction = assessment.bySnapshot[snapshot];
+  const several = assessment.bySnapshot.length * assessment.outputs.length > 1;
+  const { predictions, radius, lower, upper } = prediction.fields;
+  const valuesOf = (array) => prediction.rows.map((_, item) => prediction.entry(array, item, output));
+  const widths = () => prediction.rows.map((row) => upper[row][output] - lower[row][output]);
   return [
-    assessment.hasVerdicts && ["verdict", "Verdict", () => byVerdict(answer.rows.map((_, item) => answer.verdict(item, output)), output == null)],
-    assessment.hasVerdicts && several && ["worst", "Worst verdict of all", () => byVerdict(assessment.ofItem.map(({ verdict }) => verdict), output == null)],
-    ["prediction", "Prediction", () => (output == null ? byClass(answer) : byValue(each(predictions), near))],
-    output == null && answer.certified && ["radius", "Radius: the error it can take", () => byValue(each(radius), down, true)],
-    output != null && lower && ["width", "Width of the proven range", () => byValue(widths(), up)],
+    assessment.hasVerdicts && ["verdict", "Verdict", () => byVerdict(prediction.rows.map((_, item) => prediction.verdict(item, output)), output == null)],
+    assessment.hasVerdicts && several && ["worst", "Worst verdict of all", () => byVerdict(assessment.worstByItem.map(({ verdict }) => verdict), output == null)],
+    ["prediction", "Prediction", () => (output == null ? byClass(prediction) : byValue(valuesOf(predictions), formatNearest))],
+    output == null && prediction.certified && ["radius", "Radius: the error it can take", () => byValue(valuesOf(radius), formatDown, true)],
+    output != null && lower && ["width", "Width of the proven range", () => byValue(widths(), formatUp)],
   ].filter(Boolean);
 }

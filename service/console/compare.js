@@ -1,69 +1,69 @@
 // Two models side by side, with a warning wherever their figures do not compare.
 
-import { at, list } from "./api.js";
+import { url, list } from "./api.js";
 import { chart } from "./charts.js";
 import { curveAxes, curveTable, curveTraces, finishedAttacks } from "./curves.js";
-import { card, field, fill, h, heading, hint, latestOnly, link, notes, problem, select, table } from "./dom.js";
+import { card, field, fill, h, heading, hint, latestOnly, link, notes, errorMessage, select, table } from "./dom.js";
 import { BLUE, RED } from "./marks.js";
-import { down } from "./numbers.js";
+import { formatDown } from "./numbers.js";
 import { bestBaseline, boundText } from "./scores.js";
-import { loadSubject } from "./subject.js";
-import { clipped, modelName, moment, score, scoreName, short, taskName } from "./words.js";
+import { loadModelContext } from "./subject.js";
+import { clipped, modelName, formatTime, score, scoreName, shortId, taskName } from "./words.js";
 
 const ROWS = [
   ["Predicts", ({ model }) => taskName(model)],
-  ["Data set", ({ model }) => (model.dataset ? link(at`#/data/${model.dataset}`, short(model.dataset)) : "None")],
+  ["Data set", ({ model }) => (model.dataset ? link(url`#/data/${model.dataset}`, shortId(model.dataset)) : "None")],
   ["Proven bound (lower is steadier)", ({ certificate }) => h("strong", boundText(certificate.lipschitz_bound))],
-  ["Factor that a search reached", ({ certificate }) => down(certificate.attained)],
+  ["Factor that a search reached", ({ certificate }) => formatDown(certificate.attained)],
   ["On test data", ({ model }) => [h("strong", score(model, model.metrics.test)), ` ${scoreName(model)}${model.imported ? ", as claimed" : ""}`]],
   ["Best simple alternative", ({ model }) => score(model, bestBaseline(model)?.metrics)],
-  ["Made", ({ model }) => moment(model.created)],
+  ["Made", ({ model }) => formatTime(model.created)],
 ];
 
 /** The options in which two stress tests must agree. */
 const SETTING = ["norm", "nodes", "attacked_nodes", "snapshots", "target_class"];
 
-function same([one, other], part) {
-  return JSON.stringify(part(one)) === JSON.stringify(part(other));
+function same([left, right], part) {
+  return JSON.stringify(part(left)) === JSON.stringify(part(right));
 }
 
 const sameUnits = (pair) => same(pair, ({ certificate }) => certificate.input_scale);
 
-function cautions(pair) {
-  const question = ({ model: { dataset, options } }) => [dataset, options.task, options.horizon, options.target];
+function comparisonWarnings(pair) {
+  const target = ({ model: { dataset, options } }) => [dataset, options.task, options.horizon, options.target];
   const split = ({ model, dataset }) => (dataset?.snapshots > 1 ? null : model.options.seed);
   return [
-    !same(pair, question) && "These models differ in their data or in what they predict, so their scores do not compare.",
-    same(pair, question) && !same(pair, split) && "Their seeds differ, so they may have been tested on different nodes.",
+    !same(pair, target) && "These models differ in their data or in what they predict, so their scores do not compare.",
+    same(pair, target) && !same(pair, split) && "Their seeds differ, so they may have been tested on different nodes.",
     !(sameUnits(pair) && same(pair, ({ certificate }) => [[...new Set(certificate.output_scale)], certificate.trusted_features])) &&
       "Their bounds are in different units or cover different readings, so they do not compare.",
   ].filter(Boolean);
 }
 
 function attacks(pair, jobs) {
-  const own = pair.map(({ model }) => jobs.map((job) => job.result).filter((result) => result.model === model.id));
+  const resultsByModel = pair.map(({ model }) => jobs.map((job) => job.result).filter((result) => result.model === model.id));
   const setting = ({ options, dataset, nodes, clean }) => [dataset, nodes, Object.keys(clean), SETTING.map((name) => options[name])];
-  const results = own[0].flatMap((one) => own[1].map((other) => [one, other])).find((both) => same(both, setting));
+  const results = resultsByModel[0].flatMap((left) => resultsByModel[1].map((right) => [left, right])).find((both) => same(both, setting));
   if (!results || !sameUnits(pair)) {
-    const links = pair.map(({ model }) => link(at`#/models/${model.id}/attack`, `Test ${modelName(model)}`, ".button"));
+    const links = pair.map(({ model }) => link(url`#/models/${model.id}/attack`, `Test ${modelName(model)}`, ".button"));
     return [hint("To see their curves together, run the same stress test on both. They must measure errors in the same units."), h("div.actions", links)];
   }
   const names = pair.map(({ model }) => clipped(modelName(model), 24));
-  const traces = results.flatMap((result, place) => curveTraces(result, { name: names[place], colour: [BLUE, RED][place], open: place }));
+  const traces = results.flatMap((result, index) => curveTraces(result, { name: names[index], colour: [BLUE, RED][index], open: index }));
   return [
     chart("Proven and attacked scores of both models", { height: 360 }).show({ traces, ...curveAxes(results[0]) }),
     hint("Only the marked sizes are proven, not the lines between them."),
-    results.map((result, place) => [h("h3", names[place]), curveTable(result)]),
+    results.map((result, index) => [h("h3", names[index]), curveTable(result)]),
   ];
 }
 
 function comparison(pair, jobs) {
-  const head = ["Model", ...pair.map(({ model }) => link(at`#/models/${model.id}`, modelName(model)))];
+  const head = ["Model", ...pair.map(({ model }) => link(url`#/models/${model.id}`, modelName(model)))];
   const differing = Object.keys(pair[0].model.options).filter((name) => !same(pair, ({ model }) => model.options[name]));
   const options = differing.map((name) => [h("code", name), ...pair.map(({ model }) => clipped(String(model.options[name] ?? "–")))]);
   const rows = ROWS.map(([name, cell]) => [name, ...pair.map(cell)]);
   const tables = h("div.even", table("Comparison", head, rows), options.length > 0 && [h("h3", "Options that differ"), table("Options that differ", null, options)]);
-  return h("div.columns", card("Side by side", notes(cautions(pair)), tables), card("Under attack", attacks(pair, jobs)));
+  return h("div.columns", card("Side by side", notes(comparisonWarnings(pair)), tables), card("Under attack", attacks(pair, jobs)));
 }
 
 function missing(id) {
@@ -76,19 +76,19 @@ export async function comparePage(signal, first, second) {
   if (models.length < 2) return [title, card(null, h("p", "This takes two models."), link("#/", "Pick a data set to train on", ".button"))];
   const named = (id) => id && (models.find((model) => model.id === id) ?? missing(id));
   const sibling = (of) => models.find((model) => model !== of && model.dataset === of.dataset);
-  const one = named(first) || models.find(sibling) || models[0];
-  const other = named(second) || sibling(one) || models.find((model) => model !== one);
+  const left = named(first) || models.find(sibling) || models[0];
+  const right = named(second) || sibling(left) || models.find((model) => model !== left);
   const content = h("div");
 
   const show = latestOnly(async (isLatest) => {
     const ids = choices.map((choice) => choice.value);
     try {
-      const pair = await Promise.all(ids.map((id) => loadSubject(id, signal)));
+      const pair = await Promise.all(ids.map((id) => loadModelContext(id, signal)));
       if (!isLatest()) return;
-      history.replaceState(null, "", at`#/compare/${ids[0]}/${ids[1]}`);
+      history.replaceState(null, "", url`#/compare/${ids[0]}/${ids[1]}`);
       fill(content, comparison(pair, jobs));
     } catch (error) {
-      if (isLatest()) fill(content, problem(error));
+      if (isLatest()) fill(content, errorMessage(error));
     }
   });
 
@@ -97,7 +97,7 @@ export async function comparePage(signal, first, second) {
     show();
   }
 
-  const choices = [one, other].map(({ id }) => select(models.map((model) => [model.id, modelName(model)]), id, { onchange }));
+  const choices = [left, right].map(({ id }) => select(models.map((model) => [model.id, modelName(model)]), id, { onchange }));
   await show();
   return [title, card(null, h("div.columns", field("First model", choices[0]), field("Second model", choices[1]))), content];
 }

@@ -1,21 +1,21 @@
 // A data set: what was understood, and the form that trains a model on it.
 
-import { at, get, post } from "./api.js";
-import { card, facts, field, fill, form, h, heading, hint, link, more, notes, numberInput, problem, select, table } from "./dom.js";
+import { url, get, post } from "./api.js";
+import { card, facts, field, fill, form, h, heading, hint, link, disclosure, notes, numberInput, errorMessage, select, table } from "./dom.js";
 import { drawingNote, networkMap } from "./map.js";
-import { count, near } from "./numbers.js";
+import { count, formatNearest } from "./numbers.js";
 import { optionFields } from "./options.js";
 import { latestWarnings } from "./upload.js";
 import { dataTime, describeData, duration, featureName } from "./words.js";
 
-const MOST_ROWS = 12;
+const MAX_ROWS = 12;
 
-function understood(dataset) {
+function datasetSummary(dataset) {
   const { time, classes } = dataset;
-  const rangeRow = (name, { min, max, missing }) => [name, near(min, 4), near(max, 4), count(missing)];
+  const rangeRow = (name, { min, max, missing }) => [name, formatNearest(min, 4), formatNearest(max, 4), count(missing)];
   const rows = [
-    ...dataset.feature_ranges.slice(0, MOST_ROWS).map((range, column) => rangeRow(featureName(dataset, column), range)),
-    ...(dataset.target_ranges ?? []).slice(0, MOST_ROWS).map((range, column) => rangeRow(`${range.name ?? `Target ${column + 1}`} (to predict)`, range)),
+    ...dataset.feature_ranges.slice(0, MAX_ROWS).map((range, column) => rangeRow(featureName(dataset, column), range)),
+    ...(dataset.target_ranges ?? []).slice(0, MAX_ROWS).map((range, column) => rangeRow(`${range.name ?? `Target ${column + 1}`} (to predict)`, range)),
   ];
   const warnings = latestWarnings.get(dataset.id) ?? dataset.warnings;
   const figures = [
@@ -34,7 +34,7 @@ function understood(dataset) {
       ["Without a label", dataset.unlabelled ? count(dataset.unlabelled) : null],
     ]),
     table("Columns", ["Column", "Lowest", "Highest", "Missing"], rows),
-    dataset.features > MOST_ROWS && hint(`These are the first ${MOST_ROWS} of ${count(dataset.features)} features.`),
+    dataset.features > MAX_ROWS && hint(`These are the first ${MAX_ROWS} of ${count(dataset.features)} features.`),
     warnings.length > 0 && [h("h3", "Check these"), notes(warnings), hint("If a guess is wrong, ", link("#/upload", "upload again"), " with the option that it names.")],
   );
 }
@@ -42,52 +42,52 @@ function understood(dataset) {
 function preview(dataset, signal) {
   const content = h("div", hint("Drawing the network…"));
   const draw = (drawing) => fill(content, networkMap(drawing).element, hint(drawingNote(drawing, dataset)));
-  get(at`datasets/${dataset.id}/drawing`, signal).then(draw, (error) => fill(content, problem(error)));
+  get(url`datasets/${dataset.id}/drawing`, signal).then(draw, (error) => fill(content, errorMessage(error)));
   return card("The network", content);
 }
 
 async function trainingForm(dataset) {
-  const forecasts = dataset.snapshots > 1 && !dataset.classes && !dataset.targets;
+  const isForecast = dataset.snapshots > 1 && !dataset.classes && !dataset.targets;
   const name = h("input", { placeholder: "such as highway" });
   const bound = numberInput({ min: 0, value: 2 });
   const boundField = field("Largest factor", bound, "The total change in the answers stays under this many times the total error in the readings.");
-  const ways = [["auto", "Choose for me"], ["fixed", "Set a limit (quicker)"], ["none", "No limit"]];
-  const way = select(ways, "auto", { onchange: () => (boundField.hidden = way.value !== "fixed") });
+  const boundModes = [["auto", "Choose for me"], ["fixed", "Set a limit (quicker)"], ["none", "No limit"]];
+  const boundMode = select(boundModes, "auto", { onchange: () => (boundField.hidden = boundMode.value !== "fixed") });
   boundField.hidden = true;
   const mixed = dataset.features > 1 || dataset.targets > 1;
   const units = select([["raw", "The data's own units"], ["standard", "Standard deviations"]], mixed ? "standard" : "raw");
   const [past, ahead] = [12, 3].map((value) => numberInput({ min: 1, step: 1, value, required: true }));
   const target = select(Array.from({ length: Math.min(dataset.features, 1000) }, (_, column) => [column, featureName(dataset, column)]));
-  const asked = ["dataset", "graph", "name", "lipschitz_bound", ...(forecasts ? ["window", "horizon", "target"] : [])];
-  const options = await optionFields("TrainRequest", asked, { input_scale: "as above", output_scale: "as above", init: "none", promote: "false", defence: "none" });
+  const ownFields = ["dataset", "graph", "name", "lipschitz_bound", ...(isForecast ? ["window", "horizon", "target"] : [])];
+  const options = await optionFields("TrainRequest", ownFields, { input_scale: "as above", output_scale: "as above", init: "none", promote: "false", defence: "none" });
 
   async function send() {
-    if (way.value === "fixed" && !bound.value) throw new Error("The largest factor is empty. Enter a number, such as 2.");
+    if (boundMode.value === "fixed" && !bound.value) throw new Error("The largest factor is empty. Enter a number, such as 2.");
     const request = {
       dataset: dataset.id,
       name: name.value.trim() || null,
-      lipschitz_bound: { auto: "auto", fixed: bound.valueAsNumber, none: null }[way.value],
+      lipschitz_bound: { auto: "auto", fixed: bound.valueAsNumber, none: null }[boundMode.value],
       input_scale: units.value,
       ...(!dataset.classes && { output_scale: units.value }),
-      ...(forecasts && { window: past.valueAsNumber, horizon: ahead.valueAsNumber, target: Number(target.value) }),
+      ...(isForecast && { window: past.valueAsNumber, horizon: ahead.valueAsNumber, target: Number(target.value) }),
       ...options.values(),
     };
-    location.hash = at`#/jobs/${(await post("train", request)).id}`;
+    location.hash = url`#/jobs/${(await post("train", request)).id}`;
   }
 
   const step = dataset.time?.step_seconds && `A step is ${duration(dataset.time.step_seconds)}.`;
   const fields = [
     field("Name", name, "Letters, digits, dots and dashes."),
-    field("Sensitivity to bad readings", way, "A lower limit gives narrower proven ranges, and may cost accuracy. “Choose for me” tries several."),
+    field("Sensitivity to bad readings", boundMode, "A lower limit gives narrower proven ranges, and may cost accuracy. “Choose for me” tries several."),
     boundField,
     field("Measure errors in", units, "Standard deviations suit columns whose units differ."),
-    forecasts && [field("Steps to look back", past, step), field("Steps to forecast", ahead, step), dataset.features > 1 && field("Reading to forecast", target)],
+    isForecast && [field("Steps to look back", past, step), field("Steps to forecast", ahead, step), dataset.features > 1 && field("Reading to forecast", target)],
   ];
-  return card("Train a model", form("Start training", send, h("div.fields", fields), more("All training options", options.element)));
+  return card("Train a model", form("Start training", send, h("div.fields", fields), disclosure("All training options", options.element)));
 }
 
 export async function datasetPage(signal, id) {
-  const dataset = await get(at`datasets/${id}`, signal);
+  const dataset = await get(url`datasets/${id}`, signal);
   const training = await trainingForm(dataset);
-  return [heading("Your data", [describeData(dataset), " · ", h("code", dataset.id)]), h("div.columns", understood(dataset), preview(dataset, signal)), training];
+  return [heading("Your data", [describeData(dataset), " · ", h("code", dataset.id)]), h("div.columns", datasetSummary(dataset), preview(dataset, signal)), training];
 }

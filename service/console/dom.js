@@ -27,15 +27,15 @@ export const card = (title, ...children) => h("section.card", title && h("h2", t
 export const hint = (...children) => h("p.hint", children);
 export const link = (href, text, kind = "") => h(`a${kind}`, { href }, text);
 export const button = (text, onclick, kind = "") => h(`button${kind}`, { type: "button", onclick }, text);
-export const more = (title, ...children) => h("details", h("summary", title), children);
-export const problem = (error) => h("p.problem", { role: "alert" }, error.message);
+export const disclosure = (title, ...children) => h("details", h("summary", title), children);
+export const errorMessage = (error) => h("p.problem", { role: "alert" }, error.message);
 export const notes = (texts) => texts.length > 0 && h("ul.notes", texts.map((text) => h("li", text)));
 
 /** The server's descriptions mark code with backticks. */
-export const withCode = (text) => text.split("`").map((part, place) => (place % 2 ? h("code", part) : part));
+export const withCode = (text) => text.split("`").map((part, index) => (index % 2 ? h("code", part) : part));
 
-export function heading(title, lead, ...actions) {
-  return h("div.heading", h("div", h("h1", title), lead && h("p.lead", lead)), h("div.actions", actions));
+export function heading(title, subtitle, ...actions) {
+  return h("div.heading", h("div", h("h1", title), subtitle && h("p.lead", subtitle)), h("div.actions", actions));
 }
 
 export function field(label, control, help) {
@@ -79,7 +79,7 @@ export function guarded(output, work) {
     try {
       await work();
     } catch (error) {
-      if (error.name !== "AbortError") fill(output, problem(error));
+      if (error.name !== "AbortError") fill(output, errorMessage(error));
     } finally {
       running = false;
       source.ariaBusy = null;
@@ -94,7 +94,8 @@ export function form(action, work, ...children) {
 
 /** Runs `work` for the latest call only, one at a time. `work` is given a test of whether it is still the latest. */
 export function latestOnly(work) {
-  let [calls, running] = [0, false];
+  let calls = 0;
+  let running = false;
   return async () => {
     calls++;
     if (running) return;

@@ -1,10 +1,10 @@
 // The overview: how to start, and the models, data sets and jobs that there are.
 
-import { at, list } from "./api.js";
+import { url, list } from "./api.js";
 import { button, card, fill, h, heading, link, table } from "./dom.js";
 import { statusTag } from "./job.js";
-import { count, up } from "./numbers.js";
-import { describeData, modelName, moment, score, short, taskName } from "./words.js";
+import { count, formatUp } from "./numbers.js";
+import { describeData, modelName, formatTime, score, shortId, taskName } from "./words.js";
 
 const STEPS = [
   ["Upload", "Your readings and your network, as CSV files or a grid case."],
@@ -22,17 +22,17 @@ function listing(title, head, items, row) {
 }
 
 const modelRow = (model) => [
-  [link(at`#/models/${model.id}`, modelName(model)), model.current && h("span.chip", "current")],
+  [link(url`#/models/${model.id}`, modelName(model)), model.current && h("span.chip", "current")],
   taskName(model),
   model.metrics.test ? `${score(model, model.metrics.test)} ${model.classes ? "right" : "RMSE"}${model.imported ? " (claimed)" : ""}` : "–",
-  model.lipschitz_bound == null ? "No certificate" : `× ${up(model.lipschitz_bound)}`,
-  moment(model.created),
+  model.lipschitz_bound == null ? "No certificate" : `× ${formatUp(model.lipschitz_bound)}`,
+  formatTime(model.created),
 ];
-const dataRow = (dataset) => [link(at`#/data/${dataset.id}`, short(dataset.id)), describeData(dataset), moment(dataset.created)];
+const dataRow = (dataset) => [link(url`#/data/${dataset.id}`, shortId(dataset.id)), describeData(dataset), formatTime(dataset.created)];
 const jobRow = (job) => [
-  link(at`#/jobs/${job.id}`, job.kind === "train" ? `Train ${job.request.name ?? ""}` : "Stress test"),
+  link(url`#/jobs/${job.id}`, job.kind === "train" ? `Train ${job.request.name ?? ""}` : "Stress test"),
   statusTag(job.status),
-  moment(job.created),
+  formatTime(job.created),
 ];
 
 export async function homePage(signal) {

@@ -1,24 +1,27 @@
 // A job while it runs: its state, its curves, and the button that cancels it.
 
-import { at, events, get, post } from "./api.js";
+import { url, events, get, post } from "./api.js";
 import { chart } from "./charts.js";
 import { attackCurves } from "./curves.js";
-import { button, card, facts, fill, guarded, h, heading, hint, link, notes, problem } from "./dom.js";
+import { button, card, facts, fill, guarded, h, heading, hint, link, notes, errorMessage } from "./dom.js";
 import { BLUE, GREEN, ORANGE } from "./marks.js";
-import { count, extent, near, up } from "./numbers.js";
+import { count, extent, formatNearest, formatUp } from "./numbers.js";
 import { headline } from "./scores.js";
-import { modelName, moment } from "./words.js";
+import { modelName, formatTime } from "./words.js";
 
 const STATES = { queued: "Waiting for a worker", running: "Running", succeeded: "Finished", failed: "Failed", cancelled: "Cancelled" };
-const [REDRAW_MILLISECONDS, MOST_POINTS] = [600, 4000];
+const REDRAW_MILLISECONDS = 600;
+const MAX_POINTS = 4000;
 
 export const statusTag = (status) => h(`span.chip.${status}`, STATES[status]);
 
 /** Follows a job. `onProgress` gets each report, and `onEnd` the whole job. */
 export function jobStatus(job, signal, { onProgress, onEnd }) {
-  const [state, stage, output] = [h("span", { role: "status" }, statusTag(job.status)), h("span.hint"), h("div")];
+  const state = h("span", { role: "status" }, statusTag(job.status));
+  const stage = h("span.hint");
+  const output = h("div");
   const bar = h("progress", { "aria-label": "Progress of this stage" });
-  const cancel = button("Cancel", guarded(output, () => post(at`jobs/${job.id}/cancel`)));
+  const cancel = button("Cancel", guarded(output, () => post(url`jobs/${job.id}/cancel`)));
 
   async function follow() {
     let shown = job.status;
@@ -34,24 +37,28 @@ export function jobStatus(job, signal, { onProgress, onEnd }) {
       }
       if (event.finished) {
         for (const part of [bar, cancel, stage]) part.remove();
-        fill(output, event.error && problem(new Error(event.error)));
+        fill(output, event.error && errorMessage(new Error(event.error)));
         await onEnd(event);
       }
     }
   }
 
-  follow().catch((error) => signal.aborted || fill(output, problem(error)));
+  follow().catch((error) => signal.aborted || fill(output, errorMessage(error)));
   return h("div", h("div.status", state, bar, stage, !job.finished && cancel), output);
 }
 
 function scaleFor(values) {
-  const [least, most] = extent(values);
-  return least > 0 && most > 20 * least ? { type: "log", minorloglabels: "complete" } : { type: "linear", rangemode: "tozero" };
+  const [min, max] = extent(values);
+  return min > 0 && max > 20 * min ? { type: "log", minorloglabels: "complete" } : { type: "linear", rangemode: "tozero" };
 }
 
 function trainingCurves() {
-  const [loss, bound, latest] = [chart("Loss by round of training"), chart("Estimated bound by round of training"), h("div")];
-  let [reports, start, timer] = [[], 0, null];
+  const loss = chart("Loss by round of training");
+  const bound = chart("Estimated bound by round of training");
+  const latest = h("div");
+  let reports = [];
+  let start = 0;
+  let timer = null;
 
   function draw() {
     timer = null;
@@ -62,12 +69,13 @@ function trainingCurves() {
       mode: reports.length < 30 ? "lines+markers" : "lines",
       line: style,
     });
-    const [x, last] = [{ title: "Round" }, reports.at(-1)];
+    const x = { title: "Round" };
+    const last = reports.at(-1);
     const traces = [line("loss", "Training data", { color: BLUE }), line("validation_loss", "Held-out data", { color: ORANGE, dash: "dash" })];
     const bounds = line("lipschitz_bound", "Bound", { color: GREEN });
     loss.show({ traces, x, y: { title: "Loss", ...scaleFor(traces[1].y) } });
     bound.show({ traces: [bounds], x, y: { title: "Factor", ...scaleFor(bounds.y) } });
-    const figures = [["Loss", near(last.loss)], ["Loss on held-out data", near(last.validation_loss)], ["Bound (an estimate)", up(last.lipschitz_bound)]];
+    const figures = [["Loss", formatNearest(last.loss)], ["Loss on held-out data", formatNearest(last.validation_loss)], ["Bound (an estimate)", formatUp(last.lipschitz_bound)]];
     fill(latest, facts(figures, "tiles"));
   }
 
@@ -77,7 +85,7 @@ function trainingCurves() {
       start = last.round + 1;
       reports.push(null);
     }
-    if (reports.length > MOST_POINTS) reports = reports.filter((report, place) => !report || place % 2 === 0);
+    if (reports.length > MAX_POINTS) reports = reports.filter((report, index) => !report || index % 2 === 0);
     reports.push({ ...progress, round: start + progress.epoch });
     timer ??= setTimeout(draw, reports.length > 1 ? REDRAW_MILLISECONDS : 0);
     element.hidden = false;
@@ -93,22 +101,24 @@ function trainingCurves() {
 }
 
 function trained(result) {
-  const open = link(at`#/models/${result.model}`, "Open the model", ".button.primary");
+  const open = link(url`#/models/${result.model}`, "Open the model", ".button.primary");
   return card(`${modelName(result)} is ready`, headline(result), notes(result.warnings), h("div.actions", open));
 }
 
 export async function jobPage(signal, id) {
-  const job = await get(at`jobs/${id}`, signal);
-  const [trains, outcome, curves] = [job.kind === "train", h("div"), trainingCurves()];
+  const job = await get(url`jobs/${id}`, signal);
+  const isTraining = job.kind === "train";
+  const outcome = h("div");
+  const curves = trainingCurves();
 
   function onEnd({ result, request }) {
     curves.latest.remove();
-    if (!result) fill(outcome, trains && link(at`#/data/${request.dataset}`, "Back to the data", ".button"));
-    else if (trains) fill(outcome, trained(result));
-    else fill(outcome, card("Result", attackCurves(result), link(at`#/models/${result.model}`, "Open the model", ".button")));
+    if (!result) fill(outcome, isTraining && link(url`#/data/${request.dataset}`, "Back to the data", ".button"));
+    else if (isTraining) fill(outcome, trained(result));
+    else fill(outcome, card("Result", attackCurves(result), link(url`#/models/${result.model}`, "Open the model", ".button")));
   }
 
-  const status = jobStatus(job, signal, { onProgress: trains ? curves.add : null, onEnd });
-  const title = trains ? `Training ${job.request.name ?? "a model"}` : "Stress test";
-  return [heading(title, `Started ${moment(job.created)}. It goes on if you leave this page.`), card(null, status, curves.latest), outcome, curves.element];
+  const status = jobStatus(job, signal, { onProgress: isTraining ? curves.add : null, onEnd });
+  const title = isTraining ? `Training ${job.request.name ?? "a model"}` : "Stress test";
+  return [heading(title, `Started ${formatTime(job.created)}. It goes on if you leave this page.`), card(null, status, curves.latest), outcome, curves.element];
 }

@@ -5,23 +5,23 @@ const [dialog, input, reason] = ["dialog", "input", "reason"].map((part) => docu
 
 export const storedKey = () => sessionStorage.getItem(NAME);
 
-let asking = null;
+let pendingDialog = null;
 
 /** Resolves to whether the key was changed. Requests that fail together share one dialog. */
-export function askForKey(why = "") {
-  asking ??= new Promise((resolve) => {
-    reason.textContent = why;
-    reason.hidden = !why;
+export function askForKey(message = "") {
+  pendingDialog ??= new Promise((resolve) => {
+    reason.textContent = message;
+    reason.hidden = !message;
     dialog.returnValue = "";
     dialog.showModal();
     const closed = () => {
       input.value = "";
-      asking = null;
+      pendingDialog = null;
       resolve(dialog.returnValue === "changed");
     };
     dialog.addEventListener("close", closed, { once: true });
   });
-  return asking;
+  return pendingDialog;
 }
 
 dialog.addEventListener("submit", (event) => {

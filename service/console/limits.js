@@ -1,13 +1,13 @@
 // The controls for operating limits: general ones for each output, and those of single nodes.
 
-import { button, field, h, hint, more, newId, select } from "./dom.js";
+import { button, field, h, hint, disclosure, newId, select } from "./dom.js";
 import { filePicker } from "./files.js";
-import { plural, typedNumber } from "./numbers.js";
+import { plural, parseNumberInput } from "./numbers.js";
 
 const SIDES = { min: "At least", max: "At most" };
-const MOST_SUGGESTED = 2000;
+const MAX_SUGGESTED = 2000;
 
-export function limitWords(min, max) {
+export function describeLimits(min, max) {
   return [min != null && `at least ${min}`, max != null && `at most ${max}`].filter(Boolean).join(" and ");
 }
 
@@ -15,13 +15,13 @@ export function limitWords(min, max) {
 function nodeTable(ids, outputs, onChange) {
   const rows = new Set();
   const list = h("div");
-  const suggestions = h("datalist", { id: newId() }, ids?.length <= MOST_SUGGESTED && ids.map((value) => h("option", { value })));
+  const suggestions = h("datalist", { id: newId() }, ids?.length <= MAX_SUGGESTED && ids.map((value) => h("option", { value })));
   const add = button("Add a node", addRow, ".quiet");
 
   function addRow() {
     const row = {
       node: h("input", { list: suggestions.id, placeholder: ids ? "id" : "number", "aria-label": "Node", oninput: onChange }),
-      output: outputs && select(outputs.map((name, place) => [place, name]), 0, { "aria-label": "Output of the node", oninput: onChange }),
+      output: outputs && select(outputs.map((name, index) => [index, name]), 0, { "aria-label": "Output of the node", oninput: onChange }),
       min: h("input", { placeholder: "min", "aria-label": "Minimum of the node", oninput: onChange }),
       max: h("input", { placeholder: "max", "aria-label": "Maximum of the node", oninput: onChange }),
     };
@@ -51,13 +51,13 @@ function nodeTable(ids, outputs, onChange) {
       const key = JSON.stringify([node, output]);
       if (seen.has(key)) throw new Error(`“${node}” has two rows of limits${outputs ? ` for ${outputs[output]}` : ""}. Keep one.`);
       seen.add(key);
-      const own = nodes.get(node) ?? {};
+      const nodeLimits = nodes.get(node) ?? {};
       for (const side of typed) {
-        const value = typedNumber(row[side].value, `The ${side === "min" ? "minimum" : "maximum"} of “${node}”`);
+        const value = parseNumberInput(row[side].value, `The ${side === "min" ? "minimum" : "maximum"} of “${node}”`);
         // A node's list replaces the whole general list, so it starts as a copy of it.
-        own[side] = outputs ? (own[side] ?? general[side]).with(output, value) : value;
+        nodeLimits[side] = outputs ? (nodeLimits[side] ?? general[side]).with(output, value) : value;
       }
-      nodes.set(node, own);
+      nodes.set(node, nodeLimits);
     }
     return nodes;
   }
@@ -68,7 +68,7 @@ function nodeTable(ids, outputs, onChange) {
 /** A forecast has one pair of limits for all its steps, and other models have one for each output. */
 export function limitControls(model, names, ids, { onChange, onOutput }) {
   const outputs = !model.options.window && names.length > 1 ? names : null;
-  const output = select(names.map((name, place) => [place, name]), 0, { onchange: changeOutput });
+  const output = select(names.map((name, index) => [index, name]), 0, { onchange: changeOutput });
   const texts = { min: names.map(() => ""), max: names.map(() => "") };
   const inputs = { min: limitInput("min"), max: limitInput("max") };
   const typed = nodeTable(ids, outputs, onChange);
@@ -89,28 +89,28 @@ export function limitControls(model, names, ids, { onChange, onOutput }) {
     onOutput(Number(output.value));
   }
 
-  function generalWords({ min, max }) {
-    if (!outputs) return limitWords(min[0], max[0]);
-    const each = outputs.map((name, place) => [name, limitWords(min[place], max[place])]).filter(([, words]) => words);
-    return each.map(([name, words]) => `for ${name} ${words}`).join(", and ");
+  function describeGeneralLimits({ min, max }) {
+    if (!outputs) return describeLimits(min[0], max[0]);
+    const perOutput = outputs.map((name, index) => [name, describeLimits(min[index], max[index])]).filter(([, description]) => description);
+    return perOutput.map(([name, description]) => `for ${name} ${description}`).join(", and ");
   }
 
-  /** The request's `limits`, which is undefined if none is typed, and all the limits in words. */
+  /** The request's `limits`, which is undefined if none is typed, and a description of all the limits. */
   function read() {
-    const parse = (side) => texts[side].map((text, place) => typedNumber(text, `“${SIDES[side]}”${outputs ? ` for ${outputs[place]}` : ""}`, null));
+    const parse = (side) => texts[side].map((text, index) => parseNumberInput(text, `“${SIDES[side]}”${outputs ? ` for ${outputs[index]}` : ""}`, null));
     const general = { min: parse("min"), max: parse("max") };
     const nodes = typed.read(general);
     if (nodes.size && file.describe()) throw new Error("Limits for single nodes are both typed and in a file. Remove the rows or the file.");
-    const words = generalWords(general);
-    const own = nodes.size ? `the limits typed for ${plural(nodes.size, "node")}` : file.describe() && `the limits in ${file.describe()}`;
+    const description = describeGeneralLimits(general);
+    const nodeLimits = nodes.size ? `the limits typed for ${plural(nodes.size, "node")}` : file.describe() && `the limits in ${file.describe()}`;
     return {
-      limits: words || nodes.size ? { ...general, ...(nodes.size && { nodes: Object.fromEntries(nodes) }) } : undefined,
-      goal: words && own ? `${words}, or within ${own} where those replace it` : words || (own && `within ${own}`),
+      limits: description || nodes.size ? { ...general, ...(nodes.size && { nodes: Object.fromEntries(nodes) }) } : undefined,
+      limitsText: description && nodeLimits ? `${description}, or within ${nodeLimits} where those replace it` : description || (nodeLimits && `within ${nodeLimits}`),
     };
   }
 
   const fields = [outputs && field("Output", output), Object.keys(SIDES).map((side) => field(SIDES[side], inputs[side]))];
-  const single = more("Limits for single nodes", hint("A node's own minimum or maximum replaces the general one."), typed.element, file.element);
+  const single = disclosure("Limits for single nodes", hint("A node's own minimum or maximum replaces the general one."), typed.element, file.element);
   return {
     element: h("fieldset", h("legend", "What must the prediction stay within?"), h("div.inline", fields), !model.options.pooling && single),
     file,

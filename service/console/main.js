@@ -1,8 +1,14 @@
-// Shows the page that the address names. A page is a function from its path's parts to its content.
+// The console's router. It shows the page that the address names. A page is a function from its path's parts to its content.
+//
+// Pages: home.js, upload.js, dataset.js, job.js, model.js, compare.js and report.js.
+// The tabs of a model: network.js, certificate.js, scores.js and attack.js. They share model-context.js and attack-curves.js.
+// In the network tab, request.js (with tolerance.js and limits.js) builds a request, and prediction.js and assessment.js
+// read the response. map.js, colouring.js, view-controls.js, summary.js and detail.js show it.
+// Shared by all: api.js, key.js, dom.js, charts.js, marks.js, options.js, file-picker.js, format.js and labels.js.
 
 import { comparePage } from "./compare.js";
 import { datasetPage } from "./dataset.js";
-import { button, fill, h, heading, link, problem } from "./dom.js";
+import { button, fill, h, heading, link, errorMessage } from "./dom.js";
 import { homePage } from "./home.js";
 import { jobPage } from "./job.js";
 import { askForKey } from "./key.js";
@@ -30,7 +36,7 @@ async function content(signal) {
     return await PAGES.get(name)(signal, ...parts);
   } catch (error) {
     const actions = h("div.actions", button("Try again", show), link("#/", "Overview", ".button"));
-    return [heading("This page cannot be shown"), problem(error), actions];
+    return [heading("This page cannot be shown"), errorMessage(error), actions];
   }
 }
 

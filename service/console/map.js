@@ -1,17 +1,18 @@
-// The network on a canvas: pan, zoom and pick, by pointer or by keyboard. A node is its place in the drawing.
+// The network on a canvas: pan, zoom and pick, by pointer or by keyboard. A node is identified by its index in the drawing.
 
 import { h, newId } from "./dom.js";
 import { BLUE, INK, PURPLE, trace } from "./marks.js";
 import { count, extent, plural } from "./numbers.js";
 
-const [MARGIN, TOOLS] = [26, 24];
-/** Past this many nodes and edges, a moving view shows the last picture moved, and is drawn again once it rests. */
-const QUICK = 6000;
+const MARGIN = 26;
+const TOOLS = 24;
+/** Past this many nodes and edges, a moving view shifts a cached image, and is redrawn once it stops. */
+const FAST_DRAW_LIMIT = 6000;
 const REST_MILLISECONDS = 150;
 const ARROWS = { ArrowRight: [1, 0], ArrowLeft: [-1, 0], ArrowUp: [0, 1], ArrowDown: [0, -1] };
-const TURNS = { PageDown: 1, PageUp: -1 };
+const PAGE_KEYS = { PageDown: 1, PageUp: -1 };
 const ZOOMS = { "+": 1.6, "=": 1.6, "-": 1 / 1.6 };
-const USUAL = { colour: BLUE, shape: "circle" };
+const DEFAULT_MARK = { colour: BLUE, shape: "circle" };
 
 export function drawingNote(drawing, dataset) {
   const shown = drawing.nodes.length;
@@ -26,22 +27,33 @@ export function drawingNote(drawing, dataset) {
 /** `describe` gives a node's text. Without `onPick`, the map is only to look at. */
 export function networkMap(drawing, { onPick, describe = (node) => String(drawing.node_ids?.[node] ?? drawing.nodes[node]) } = {}) {
   const { pos, edge_index: [sources, targets] } = drawing;
-  const [wide, high] = [0, 1].map((axis) => extent(pos.map((point) => point[axis]))[1]);
+  const [extentX, extentY] = [0, 1].map((axis) => extent(pos.map((point) => point[axis]))[1]);
   const keys = h("span.unseen", { id: newId() }, `${onPick ? "Arrow keys pick the next node in that direction, and Page Up and Page Down go through all" : "Arrow keys move the view"}. Plus and minus zoom, and 0 shows all.`);
   const canvas = h("canvas", { tabindex: 0, role: "application", "aria-label": "Map of the network", "aria-describedby": keys.id });
-  const [edges, picture, tip] = [h("canvas"), h("canvas"), h("div.tip", { hidden: true })];
-  const whole = () => ({ x: wide / 2, y: high / 2, zoom: 1 });
-  let [view, pictured, edgesPlace, width, height] = [whole(), null, null, 0, 0];
-  let [marks, picked, ranked, frame, resting] = [null, null, [], 0, 0];
+  const edges = h("canvas");
+  const cachedImage = h("canvas");
+  const tip = h("div.tip", { hidden: true });
+  const fullView = () => ({ x: extentX / 2, y: extentY / 2, zoom: 1 });
+  let view = fullView();
+  let cachedView = null;
+  let edgesViewKey = null;
+  let width = 0;
+  let height = 0;
+  let marks = null;
+  let picked = null;
+  let ranked = [];
+  let frame = 0;
+  let redrawTimer = 0;
   let flagged = [];
 
-  const scale = ({ zoom } = view) => zoom * Math.min((width - 2 * (MARGIN + (width > 500 ? TOOLS : 0))) / (wide || 1e-3), (height - 2 * MARGIN) / (high || 1e-3));
+  const scale = ({ zoom } = view) => zoom * Math.min((width - 2 * (MARGIN + (width > 500 ? TOOLS : 0))) / (extentX || 1e-3), (height - 2 * MARGIN) / (extentY || 1e-3));
   const onScreen = ([x, y], unit = scale()) => [width / 2 + (x - view.x) * unit, height / 2 - (y - view.y) * unit];
   const inView = ([x, y], margin = 0) => x >= margin && x <= width - margin && y >= margin && y <= height - margin;
   const nodeSize = () => Math.min(Math.max(0.15 * Math.sqrt((width * height * view.zoom ** 1.5) / pos.length), 1.3), 8);
 
   function cleared(target) {
-    [target.width, target.height] = [width * devicePixelRatio, height * devicePixelRatio];
+    target.width = width * devicePixelRatio;
+    target.height = height * devicePixelRatio;
     const context = target.getContext("2d");
     context.scale(devicePixelRatio, devicePixelRatio);
     return context;
@@ -51,9 +63,9 @@ export function networkMap(drawing, { onPick, describe = (node) => String(drawin
     const context = cleared(edges);
     context.strokeStyle = `rgba(90,110,130,${Math.min(Math.max(7 / Math.sqrt(sources.length + 1), 0.05), 0.5)})`;
     // Lines of at most one device pixel are drawn many times faster.
-    context.lineWidth = sources.length > QUICK ? 1 / devicePixelRatio : 1;
+    context.lineWidth = sources.length > FAST_DRAW_LIMIT ? 1 / devicePixelRatio : 1;
     sources.forEach((source, edge) => {
-      if (sources.length > QUICK && !shown[source] && !shown[targets[edge]]) return;
+      if (sources.length > FAST_DRAW_LIMIT && !shown[source] && !shown[targets[edge]]) return;
       context.beginPath();
       context.moveTo(...points[source]);
       context.lineTo(...points[targets[edge]]);
@@ -62,19 +74,21 @@ export function networkMap(drawing, { onPick, describe = (node) => String(drawin
   }
 
   function paint() {
-    const [context, unit, size] = [cleared(picture), scale(), nodeSize()];
+    const context = cleared(cachedImage);
+    const unit = scale();
+    const size = nodeSize();
     const points = pos.map((point) => onScreen(point, unit));
     const shown = points.map((point) => inView(point, -size));
-    const place = String([view.x, view.y, view.zoom, picture.width, picture.height]);
-    if (place !== edgesPlace) paintEdges(points, shown);
-    edgesPlace = place;
+    const viewKey = String([view.x, view.y, view.zoom, cachedImage.width, cachedImage.height]);
+    if (viewKey !== edgesViewKey) paintEdges(points, shown);
+    edgesViewKey = viewKey;
     context.drawImage(edges, 0, 0, width, height);
     context.strokeStyle = "rgba(23,33,43,0.55)";
     context.lineWidth = 0.75;
-    for (const late of [false, true]) {
+    for (const onTop of [false, true]) {
       points.forEach(([x, y], node) => {
-        const mark = marks?.[node] ?? USUAL;
-        if (!shown[node] || Boolean(mark.onTop) !== late) return;
+        const mark = marks?.[node] ?? DEFAULT_MARK;
+        if (!shown[node] || Boolean(mark.onTop) !== onTop) return;
         context.fillStyle = mark.colour;
         if (size < 2) return context.fillRect(x - size, y - size, 2 * size, 2 * size);
         trace(context, mark.shape, x, y, size);
@@ -91,23 +105,25 @@ export function networkMap(drawing, { onPick, describe = (node) => String(drawin
       Object.assign(context, { font: "11px system-ui, sans-serif", fillStyle: INK, textAlign: "center" });
       points.forEach(([x, y], node) => shown[node] && context.fillText(drawing.node_ids[node].slice(0, 14), x, y + size + 16));
     }
-    pictured = { ...view };
+    cachedView = { ...view };
   }
 
-  function ring(context, node, reach, lineWidth) {
-    trace(context, "circle", ...onScreen(pos[node]), reach);
+  function ring(context, node, radius, lineWidth) {
+    trace(context, "circle", ...onScreen(pos[node]), radius);
     for (const style of [{ strokeStyle: "#fff", lineWidth: lineWidth + 2.5 }, { strokeStyle: INK, lineWidth }]) Object.assign(context, style).stroke();
   }
 
   function render() {
     frame = 0;
     if (!width) return;
-    if (!pictured) paint();
-    const [context, grown, [x, y]] = [cleared(canvas), view.zoom / pictured.zoom, onScreen([pictured.x, pictured.y])];
-    context.drawImage(picture, x - (grown * width) / 2, y - (grown * height) / 2, grown * width, grown * height);
+    if (!cachedView) paint();
+    const context = cleared(canvas);
+    const grown = view.zoom / cachedView.zoom;
+    const [x, y] = onScreen([cachedView.x, cachedView.y]);
+    context.drawImage(cachedImage, x - (grown * width) / 2, y - (grown * height) / 2, grown * width, grown * height);
     for (const node of ranked) if (node != null && node !== picked) ring(context, node, nodeSize() + 3.5, 1);
     if (picked == null) return;
-    const { colour, shape } = marks?.[picked] ?? USUAL;
+    const { colour, shape } = marks?.[picked] ?? DEFAULT_MARK;
     const size = Math.max(nodeSize(), 5);
     ring(context, picked, size + 6, 2.5);
     context.fillStyle = "#fff";
@@ -121,17 +137,17 @@ export function networkMap(drawing, { onPick, describe = (node) => String(drawin
   const refresh = () => (frame ||= requestAnimationFrame(render));
 
   function repaint() {
-    pictured = null;
+    cachedView = null;
     refresh();
   }
 
-  function look(next) {
-    view = { x: Math.min(Math.max(next.x, 0), wide), y: Math.min(Math.max(next.y, 0), high), zoom: next.zoom };
+  function setView(next) {
+    view = { x: Math.min(Math.max(next.x, 0), extentX), y: Math.min(Math.max(next.y, 0), extentY), zoom: next.zoom };
     canvas.style.touchAction = view.zoom > 1 ? "none" : "";
     tip.hidden = true;
-    clearTimeout(resting);
-    if (pos.length + sources.length <= QUICK) return repaint();
-    resting = setTimeout(repaint, REST_MILLISECONDS);
+    clearTimeout(redrawTimer);
+    if (pos.length + sources.length <= FAST_DRAW_LIMIT) return repaint();
+    redrawTimer = setTimeout(repaint, REST_MILLISECONDS);
     refresh();
   }
 
@@ -139,29 +155,34 @@ export function networkMap(drawing, { onPick, describe = (node) => String(drawin
   function zoomBy(factor, [x, y] = picked == null ? [width / 2, height / 2] : onScreen(pos[picked])) {
     const zoom = Math.min(Math.max(view.zoom * factor, 1), 2000);
     const shift = 1 / scale() - 1 / scale({ zoom });
-    look(zoom === 1 ? whole() : { x: view.x + (x - width / 2) * shift, y: view.y - (y - height / 2) * shift, zoom });
+    setView(zoom === 1 ? fullView() : { x: view.x + (x - width / 2) * shift, y: view.y - (y - height / 2) * shift, zoom });
   }
 
-  /** The node of the lowest finite `cost`, which is given the way to it from `from`. */
-  function cheapest(from, cost) {
-    let [best, lowest] = [null, Infinity];
+  /** The node with the lowest finite `cost(dx, dy)`, where (dx, dy) is its offset from `from`. */
+  function argminNode(from, cost) {
+    let best = null;
+    let lowest = Infinity;
     pos.forEach((point, node) => {
       const value = cost(point[0] - from[0], point[1] - from[1]);
-      if (value < lowest) [best, lowest] = [node, value];
+      if (value < lowest) {
+        best = node;
+        lowest = value;
+      }
     });
     return best;
   }
 
-  function under({ offsetX, offsetY }) {
-    const [unit, reach] = [scale(), (16 / scale()) ** 2];
+  function nodeAtPointer({ offsetX, offsetY }) {
+    const unit = scale();
+    const radius = (16 / scale()) ** 2;
     const point = [view.x + (offsetX - width / 2) / unit, view.y - (offsetY - height / 2) / unit];
-    return cheapest(point, (x, y) => (x * x + y * y < reach ? x * x + y * y : Infinity));
+    return argminNode(point, (x, y) => (x * x + y * y < radius ? x * x + y * y : Infinity));
   }
 
   function step([east, north]) {
-    if (!onPick) return look({ ...view, x: view.x + (60 * east) / scale(), y: view.y + (60 * north) / scale() });
+    if (!onPick) return setView({ ...view, x: view.x + (60 * east) / scale(), y: view.y + (60 * north) / scale() });
     const ahead = (x, y) => (x * east + y * north > 0 ? x * east + y * north + 2 * Math.abs(x * north - y * east) : Infinity);
-    const next = picked == null ? cheapest([view.x, view.y], Math.hypot) : cheapest(pos[picked], ahead);
+    const next = picked == null ? argminNode([view.x, view.y], Math.hypot) : argminNode(pos[picked], ahead);
     if (next != null) onPick(next);
   }
 
@@ -170,9 +191,9 @@ export function networkMap(drawing, { onPick, describe = (node) => String(drawin
     keydown(event) {
       if (event.ctrlKey || event.metaKey || event.altKey) return;
       if (ARROWS[event.key]) step(ARROWS[event.key]);
-      else if (onPick && TURNS[event.key]) onPick(((picked ?? 0) + TURNS[event.key] + pos.length) % pos.length);
+      else if (onPick && PAGE_KEYS[event.key]) onPick(((picked ?? 0) + PAGE_KEYS[event.key] + pos.length) % pos.length);
       else if (ZOOMS[event.key]) zoomBy(ZOOMS[event.key]);
-      else if (event.key === "0") look(whole());
+      else if (event.key === "0") setView(fullView());
       else return;
       event.preventDefault();
     },
@@ -188,12 +209,13 @@ export function networkMap(drawing, { onPick, describe = (node) => String(drawin
     },
     pointermove(event) {
       if (drag) {
-        const [right, below] = [event.clientX - drag.x, event.clientY - drag.y];
+        const right = event.clientX - drag.x;
+        const below = event.clientY - drag.y;
         drag.moved ||= Math.hypot(right, below) > 5;
-        if (drag.moved) look({ ...drag.from, x: drag.from.x - right / scale(), y: drag.from.y + below / scale() });
+        if (drag.moved) setView({ ...drag.from, x: drag.from.x - right / scale(), y: drag.from.y + below / scale() });
         return;
       }
-      const node = under(event);
+      const node = nodeAtPointer(event);
       tip.hidden = node == null;
       canvas.style.cursor = node != null && onPick ? "pointer" : "";
       if (node == null) return;
@@ -202,7 +224,7 @@ export function networkMap(drawing, { onPick, describe = (node) => String(drawin
       tip.style.top = `${Math.max(event.offsetY - tip.offsetHeight - 10, 0)}px`;
     },
     pointerup(event) {
-      const node = drag && !drag.moved ? under(event) : null;
+      const node = drag && !drag.moved ? nodeAtPointer(event) : null;
       drag = null;
       if (node != null) onPick?.(node);
     },
@@ -212,10 +234,11 @@ export function networkMap(drawing, { onPick, describe = (node) => String(drawin
   for (const [name, handler] of Object.entries(handlers)) canvas.addEventListener(name, handler, { passive: false });
 
   const tool = (text, label, onclick) => h("button", { type: "button", "aria-label": label, title: label, onclick }, text);
-  const tools = [tool("+", "Zoom in", () => zoomBy(1.6)), tool("−", "Zoom out", () => zoomBy(1 / 1.6)), tool("All", "Show all", () => look(whole()))];
+  const tools = [tool("+", "Zoom in", () => zoomBy(1.6)), tool("−", "Zoom out", () => zoomBy(1 / 1.6)), tool("All", "Show all", () => setView(fullView()))];
   const element = h("div.map", canvas, tip, h("div.tools", tools), keys);
   new ResizeObserver(() => {
-    [width, height] = [canvas.clientWidth, canvas.clientHeight];
+    width = canvas.clientWidth;
+    height = canvas.clientHeight;
     repaint();
   }).observe(canvas);
 
@@ -230,8 +253,9 @@ export function networkMap(drawing, { onPick, describe = (node) => String(drawin
     },
     /** Rings the picked node, and those that matter most to it. */
     highlight(node, others = []) {
-      if (node != null && node !== picked && width && !inView(onScreen(pos[node]), 8)) look({ ...view, x: pos[node][0], y: pos[node][1] });
-      [picked, ranked] = [node, others];
+      if (node != null && node !== picked && width && !inView(onScreen(pos[node]), 8)) setView({ ...view, x: pos[node][0], y: pos[node][1] });
+      picked = node;
+      ranked = others;
       refresh();
     },
   };

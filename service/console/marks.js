@@ -2,12 +2,17 @@
 
 import { h } from "./dom.js";
 
-export const [BLUE, ORANGE, GREEN, RED, INK, GREY] = ["#0072b2", "#e69f00", "#009e73", "#a32f00", "#17212b", "#8995a1"];
+export const BLUE = "#0072b2";
+export const ORANGE = "#e69f00";
+export const GREEN = "#009e73";
+export const RED = "#a32f00";
+export const INK = "#17212b";
+export const GREY = "#8995a1";
 
-const polygon = (corners, turn, reach) =>
+const polygon = (corners, turn, radius) =>
   Array.from({ length: corners }, (_, corner) => {
     const angle = 2 * Math.PI * (corner / corners + turn);
-    return [reach * Math.sin(angle), -reach * Math.cos(angle)];
+    return [radius * Math.sin(angle), -radius * Math.cos(angle)];
   });
 
 const SHAPES = {
@@ -35,7 +40,7 @@ export const VERDICTS = {
 
 const CATEGORIES = [BLUE, ORANGE, GREEN, "#cc79a7", "#56b4e9", "#d55e00", INK];
 
-export const categoryMark = (place) => ({ colour: CATEGORIES[place % 7], shape: Object.keys(SHAPES)[place % 5] });
+export const categoryMark = (index) => ({ colour: CATEGORIES[index % 7], shape: Object.keys(SHAPES)[index % 5] });
 
 const VIRIDIS = [[68, 1, 84], [59, 82, 139], [33, 145, 140], [94, 201, 98], [253, 231, 37]];
 

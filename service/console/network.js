@@ -1,32 +1,32 @@
-// The network tab: a question, the map of its answer, and the picked node. Every verdict comes from the server.
+// The network tab: the request controls, the map of the prediction, and the picked node. Every verdict comes from the server.
 
 import { Items } from "./answer.js";
-import { at, get, list } from "./api.js";
+import { url, get, list } from "./api.js";
 import { Assessment } from "./assessment.js";
 import { colourings } from "./colouring.js";
 import { detailPanel } from "./detail.js";
-import { button, card, field, fill, form, h, hint, latestOnly, link, newId, problem, select } from "./dom.js";
+import { button, card, field, fill, form, h, hint, latestOnly, link, newId, errorMessage, select } from "./dom.js";
 import { drawingNote, networkMap } from "./map.js";
 import { PLAIN } from "./marks.js";
-import { questionControls } from "./question.js";
-import { concernsTable, summary } from "./summary.js";
+import { requestControls } from "./question.js";
+import { worstChecksTable, summary } from "./summary.js";
 import { viewControls } from "./view.js";
-import { describeData, short } from "./words.js";
+import { describeData, shortId } from "./words.js";
 
-const MOST_LISTED = 8;
-const MOST_SUGGESTED = 2000;
-/** How long typing must pause before the question is sent. */
+const MAX_LISTED = 8;
+const MAX_SUGGESTED = 2000;
+/** How long typing must pause before the request is sent. */
 const PAUSE_MILLISECONDS = 120;
 /** How often the chosen files are checked for a change on disk. */
 const WATCH_MILLISECONDS = 1000;
 
-function concerns(assessment, onCheck) {
+function worstChecksCard(assessment, onCheck) {
   const undecided = assessment.hasVerdicts && " “Undecided” means that neither answer could be proven.";
-  return assessment.answers[0].certified && card("Look at these first", concernsTable(assessment, MOST_LISTED, onCheck), hint(assessment.fields.scope, undecided));
+  return assessment.bySnapshot[0].certified && card("Look at these first", worstChecksTable(assessment, MAX_LISTED, onCheck), hint(assessment.fields.scope, undecided));
 }
 
 function finder(items, pickItem) {
-  const names = h("datalist", { id: newId() }, items.ids?.length <= MOST_SUGGESTED && items.ids.map((value) => h("option", { value })));
+  const names = h("datalist", { id: newId() }, items.ids?.length <= MAX_SUGGESTED && items.ids.map((value) => h("option", { value })));
   const input = h("input", { list: names.id, placeholder: items.ids ? "id" : "number", oninput: () => input.setCustomValidity("") });
   const find = (event) => {
     event.preventDefault();
@@ -38,54 +38,54 @@ function finder(items, pickItem) {
   return h("form", { onsubmit: find, onchange: find }, field(`Find a ${items.noun}`, input), names);
 }
 
-/** `subject.assessment` is the answer to the controls as they now stand, and null whenever there is none. */
-async function explorer(subject, dataset, signal) {
-  const drawing = await get(at`datasets/${dataset.id}/drawing`, signal);
-  const items = new Items(drawing, dataset, subject.model);
-  const status = h("div.summary.answered", { role: "status" });
-  const choices = h("div.answered");
-  const legend = h("div.answered");
-  const below = h("div.answered");
-  const spoken = h("span.unseen", { role: "status" });
+/** `context.assessment` is the result for the current state of the controls, or null while there is none. */
+async function explorer(context, dataset, signal) {
+  const drawing = await get(url`datasets/${dataset.id}/drawing`, signal);
+  const items = new Items(drawing, dataset, context.model);
+  const status = h("div.summary.from-response", { role: "status" });
+  const choices = h("div.from-response");
+  const legend = h("div.from-response");
+  const below = h("div.from-response");
+  const screenReaderText = h("span.unseen", { role: "status" });
   const colourBy = h("select", { onchange: () => paint((preferred = colourBy.value)) });
   const view = { snapshot: 0, output: null, node: null };
   let viewer = null;
-  /** The colouring, the node and the output that the user chose, which outlast a new answer. */
+  /** The colouring, the node and the output that the user chose, which are kept across requests. */
   let preferred = null;
   let picked = null;
   let chosenOutput = null;
 
-  const describe = (node) => subject.assessment?.answers[view.snapshot].describe(items.ofNode[node], view.output) ?? items.name(items.ofNode[node]);
+  const describe = (node) => context.assessment?.bySnapshot[view.snapshot].describe(items.itemOfNode[node], view.output) ?? items.name(items.itemOfNode[node]);
 
   function paint() {
-    const { assessment } = subject;
-    if (!assessment) return map.colour(items.ofNode.map(() => PLAIN));
-    const ways = colourings(assessment, view);
-    const [name, , make] = ways.find(([way]) => way === preferred) ?? ways[0];
+    const { assessment } = context;
+    if (!assessment) return map.colour(items.itemOfNode.map(() => PLAIN));
+    const choicesOffered = colourings(assessment, view);
+    const [name, , make] = choicesOffered.find(([option]) => option === preferred) ?? choicesOffered[0];
     const { marks, legend: key } = make();
-    const unfamiliar = assessment.answers[view.snapshot].unfamiliarNodes;
-    const unlimited = assessment.hasVerdicts && assessment.ofOutput[view.output]?.verdict === "none";
-    fill(colourBy, ways.map(([value, title]) => h("option", { value, selected: value === name }, title)));
+    const unfamiliar = assessment.bySnapshot[view.snapshot].unfamiliarNodes;
+    const unlimited = assessment.hasVerdicts && assessment.worstByOutput[view.output]?.verdict === "none";
+    fill(colourBy, choicesOffered.map(([value, title]) => h("option", { value, selected: value === name }, title)));
     fill(
       legend,
       key,
       unfamiliar.length > 0 && h("div.legend", h("span.dashed"), "unfamiliar readings"),
       unlimited && hint(`Enter a limit to get verdicts for ${controls.names[view.output]}.`),
     );
-    map.colour(items.ofNode.map((item) => marks[item] ?? PLAIN), unfamiliar);
+    map.colour(items.itemOfNode.map((item) => marks[item] ?? PLAIN), unfamiliar);
   }
 
   function showNode(node) {
     view.node = node;
     map.highlight(node);
-    fill(spoken, describe(node));
-    if (subject.assessment) detail.show({ assessment: subject.assessment, ...view });
+    fill(screenReaderText, describe(node));
+    if (context.assessment) detail.show({ assessment: context.assessment, ...view });
   }
 
-  function look(changes) {
+  function updateView(changes) {
     Object.assign(view, changes);
-    if (!subject.assessment) return;
-    if ("output" in changes) fill(status, summary(subject.assessment, view.output));
+    if (!context.assessment) return;
+    if ("output" in changes) fill(status, summary(context.assessment, view.output));
     viewer.show(view);
     paint();
     showNode(view.node);
@@ -93,99 +93,99 @@ async function explorer(subject, dataset, signal) {
 
   function choose(changes) {
     chosenOutput = changes.output ?? chosenOutput;
-    look(changes);
+    updateView(changes);
   }
 
   const pick = (node) => showNode((picked = node));
-  const pickItem = (item) => pick(items.ofNode.indexOf(item));
+  const pickItem = (item) => pick(items.itemOfNode.indexOf(item));
 
   function pickCheck({ snapshot, output, item }) {
-    picked = items.ofNode.indexOf(item);
+    picked = items.itemOfNode.indexOf(item);
     choose({ snapshot, output, node: picked });
   }
 
   function show(assessment) {
-    const { snapshot, output, item } = assessment.opening(chosenOutput);
-    subject.assessment = assessment;
+    const { snapshot, output, item } = assessment.firstCheckToShow(chosenOutput);
+    context.assessment = assessment;
     viewer = viewControls(assessment, choose);
     fill(choices, viewer.element);
-    fill(below, concerns(assessment, pickCheck));
+    fill(below, worstChecksCard(assessment, pickCheck));
     results.ariaBusy = "false";
-    look({ snapshot, output, node: picked ?? items.ofNode.indexOf(item) });
+    updateView({ snapshot, output, node: picked ?? items.itemOfNode.indexOf(item) });
   }
 
   function showFailure(error) {
-    fill(status, problem(error), button("Try again", onChange));
+    fill(status, errorMessage(error), button("Try again", onChange));
     for (const part of [choices, legend, below]) fill(part);
     detail.show(null);
     results.ariaBusy = "false";
   }
 
-  const ask = latestOnly(async (isLatest) => {
+  const sendRequest = latestOnly(async (isLatest) => {
     const isWanted = () => isLatest() && !signal.aborted;
     try {
       await new Promise((resolve) => setTimeout(resolve, PAUSE_MILLISECONDS));
       if (!isWanted()) return;
-      const question = await controls.read();
+      const request = await controls.read();
       if (!isWanted()) return;
-      controls.showTitle(question.title);
-      const assessment = await Assessment.of(question, items, controls.names, subject);
+      controls.showTitle(request.title);
+      const assessment = await Assessment.of(request, items, controls.names, context);
       if (isWanted()) show(assessment);
     } catch (error) {
       if (!isWanted()) return;
-      withdraw();
+      clearResult();
       showFailure(error);
     }
   });
 
-  /** The style sheet hides the old answer while `results` is busy, so that the page keeps its layout. */
-  function withdraw() {
-    subject.assessment = null;
+  /** The style sheet hides the old result while `results` is busy, so that the page keeps its layout. */
+  function clearResult() {
+    context.assessment = null;
     results.ariaBusy = "true";
-    fill(spoken);
+    fill(screenReaderText);
     detail.suspend();
     map.highlight(picked);
     paint();
   }
 
   function onChange() {
-    withdraw();
-    ask();
+    clearResult();
+    sendRequest();
   }
 
-  const controls = questionControls(subject, dataset, items.ids, signal, { onChange, onOutput: (output) => choose({ output }) });
+  const controls = requestControls(context, dataset, items.ids, signal, { onChange, onOutput: (output) => choose({ output }) });
   const map = networkMap(drawing, { onPick: pick, describe });
-  const detail = detailPanel(subject, dataset, controls.names, signal, { onPick: pick, onCheck: pickCheck, onRanked: map.highlight });
+  const detail = detailPanel(context, dataset, controls.names, signal, { onPick: pick, onCheck: pickCheck, onRanked: map.highlight });
   const tools = h("div.toolbar", field("Colour by", colourBy), legend, finder(items, pickItem));
   const help = hint(drawingNote(drawing, dataset), " Click a node, or focus the map and use the arrow keys.");
-  const overview = card(null, h("p.hint.waiting", "Predicting…"), status, choices, map.element, tools, help, spoken);
+  const overview = card(null, h("p.hint.waiting", "Predicting…"), status, choices, map.element, tools, help, screenReaderText);
   const results = h("div.results", h("div.explorer", overview, detail.element), below);
-  const watch = setInterval(() => subject.assessment && controls.checkFiles().catch(onChange), WATCH_MILLISECONDS);
+  const watch = setInterval(() => context.assessment && controls.checkFiles().catch(onChange), WATCH_MILLISECONDS);
   signal.addEventListener("abort", () => clearInterval(watch));
   onChange();
   return [controls.element, results];
 }
 
-export async function networkTab(subject, signal) {
-  if (subject.dataset) return explorer(subject, subject.dataset, signal);
-  const fitting = (await list("datasets", signal)).filter((dataset) => dataset.features === subject.certificate.input_scale.length);
-  const choice = select(fitting.map((dataset) => [dataset.id, `${short(dataset.id)}: ${describeData(dataset)}`]), null, { onchange: close });
+export async function networkTab(context, signal) {
+  if (context.dataset) return explorer(context, context.dataset, signal);
+  const fitting = (await list("datasets", signal)).filter((dataset) => dataset.features === context.certificate.input_scale.length);
+  const choice = select(fitting.map((dataset) => [dataset.id, `${shortId(dataset.id)}: ${describeData(dataset)}`]), null, { onchange: close });
   const content = h("div");
   let opened = null;
 
   function close() {
     opened?.abort();
-    subject.assessment = null;
+    context.assessment = null;
     fill(content);
   }
 
   async function open() {
     close();
     opened = new AbortController();
-    const own = AbortSignal.any([signal, opened.signal]);
-    fill(content, await explorer(subject, await get(at`datasets/${choice.value}`, own), own));
+    const datasetSignal = AbortSignal.any([signal, opened.signal]);
+    fill(content, await explorer(context, await get(url`datasets/${choice.value}`, datasetSignal), datasetSignal));
   }
 
-  const ways = fitting.length ? form("Predict", open, field("Data set", choice)) : link("#/upload", "Upload one", ".button");
-  return [card(null, h("p", "This model was imported without a network of its own, so it needs a data set with its features."), ways), content];
+  const choicesOffered = fitting.length ? form("Predict", open, field("Data set", choice)) : link("#/upload", "Upload one", ".button");
+  return [card(null, h("p", "This model was imported without a network of its own, so it needs a data set with its features."), choicesOffered), content];
 }

@@ -9,7 +9,7 @@ let schemas = null;
 const alternatives = (schema) => schema.anyOf?.flatMap(alternatives) ?? [schema];
 
 /** What typed text stands for. Text that fits nothing goes as it is, so that the server names the rule. */
-export function parsed(text, schema) {
+export function parseOption(text, schema) {
   const kinds = alternatives(schema);
   const list = kinds.find((kind) => kind.type === "array");
   if (kinds.some((kind) => kind.enum?.includes(text))) return text;
@@ -18,14 +18,14 @@ export function parsed(text, schema) {
   if (/^".*"$/.test(text) && !list) return text.slice(1, -1);
   if (!list) return text;
   const items = text.replace(/^\[|\]$/g, "").split(",").map((item) => item.trim());
-  return items.filter(Boolean).map((item) => parsed(item, list.items));
+  return items.filter(Boolean).map((item) => parseOption(item, list.items));
 }
 
-function control(schema, usual = schema.default ?? "automatic") {
+function control(schema, defaultText = schema.default ?? "automatic") {
   const kinds = alternatives(schema);
   const values = kinds.flatMap((kind) => kind.enum ?? (kind.type === "boolean" ? [true, false] : []));
-  if (!kinds.every((kind) => kind.enum || kind.type === "boolean")) return h("input", { placeholder: usual });
-  return select([["", `(${usual})`], ...values.filter((value) => value != null).map((value) => [value, String(value)])]);
+  if (!kinds.every((kind) => kind.enum || kind.type === "boolean")) return h("input", { placeholder: defaultText });
+  return select([["", `(${defaultText})`], ...values.filter((value) => value != null).map((value) => [value, String(value)])]);
 }
 
 /** The fields of the schema `name`, apart from `skipped`. `texts()` and `values()` give those that are filled in. */
@@ -39,6 +39,6 @@ export async function optionFields(name, skipped, defaults = {}) {
   return {
     element: h("div.fields.options", fields),
     texts,
-    values: () => Object.fromEntries(texts().map(([option, text]) => [option, parsed(text, known[option])])),
+    values: () => Object.fromEntries(texts().map(([option, text]) => [option, parseOption(text, known[option])])),
   };
 }

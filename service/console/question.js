@@ -1,7 +1,7 @@
-// What is asked of a model: which readings, how wrong they may be, and the limits to hold them to.
+// The controls of a prediction request: the readings, the tolerance and the limits.
 
-import { at, get, post } from "./api.js";
-import { field, fill, h, hint, more } from "./dom.js";
+import { url, get, post } from "./api.js";
+import { field, fill, h, hint, disclosure } from "./dom.js";
 import { filePicker } from "./files.js";
 import { limitControls } from "./limits.js";
 import { count, plural } from "./numbers.js";
@@ -11,15 +11,15 @@ import { dataTime, duration } from "./words.js";
 function outputNames({ model, certificate, dataset }) {
   const step = dataset?.time?.step_seconds;
   const ahead = (steps) => (step ? `+${duration(steps * step)}` : `Step ${steps}`);
-  const name = (place) => (model.options.window ? ahead(place + 1) : (dataset?.target_names?.[place] ?? `Output ${place + 1}`));
-  return model.classes ? [] : certificate.output_scale.map((_, place) => name(place));
+  const name = (index) => (model.options.window ? ahead(index + 1) : (dataset?.target_names?.[index] ?? `Output ${index + 1}`));
+  return model.classes ? [] : certificate.output_scale.map((_, index) => name(index));
 }
 
 function readingControls(model, dataset, signal, onChange) {
   const { window } = model.options;
   const last = dataset.snapshots - 1;
   const time = h("input", { type: "range", min: Math.min((window ?? 1) - 1, last), max: last, value: last, "aria-label": "Moment", oninput: changed });
-  // A data set that the model was not trained on may be a schedule, so all of it is judged at first.
+  // A data set that the model was not trained on may be a schedule, so all of it is checked by default.
   const every = h("input", { type: "checkbox", checked: last > 0 && !window && dataset.id !== model.dataset, onchange: changed });
   const everyLabel = h("label.every", every, ` Judge all ${count(dataset.snapshots)} stored snapshots`);
   const missing = h("input", { oninput: onChange });
@@ -41,10 +41,10 @@ function readingControls(model, dataset, signal, onChange) {
 
   async function storedTitle(snapshot) {
     if (!dataset.time) return last ? `${count(snapshot + 1)} of ${count(dataset.snapshots)}` : "The stored readings";
-    return dataTime((await get(at`datasets/${dataset.id}/readings?snapshot=${snapshot}&count=1`, signal)).timestamps[0]);
+    return dataTime((await get(url`datasets/${dataset.id}/readings?snapshot=${snapshot}&count=1`, signal)).timestamps[0]);
   }
 
-  /** A file has no `snapshot`, so the server answers for each time in it, or for a forecast, from its latest window. */
+  /** A file has no `snapshot`, so the server predicts for each time in it, or for a forecast, from its latest window. */
   async function read() {
     const missingValue = missing.value.trim();
     const source = file.describe();
@@ -60,7 +60,7 @@ function readingControls(model, dataset, signal, onChange) {
   }
 
   arrange();
-  const fromFile = more("Predict from a new file", file.element, field("Value that means “no reading”", missing));
+  const fromFile = disclosure("Predict from a new file", file.element, field("Value that means “no reading”", missing));
   return {
     element: h("fieldset", h("legend", "Which readings?"), h("div.inline", time, shown), everyLabel, fromFile),
     file,
@@ -83,20 +83,20 @@ function predict(fields, parts, signal) {
   return post(`predict?${query}`, body, signal);
 }
 
-/** `read()` gives the question as it now stands, or throws for a control that cannot be applied. */
-export function questionControls(subject, dataset, ids, signal, { onChange, onOutput }) {
-  const { model } = subject;
-  const certified = subject.certificate.lipschitz_bound != null;
-  const names = outputNames(subject);
+/** `read()` gives the current request, or throws for a control that cannot be applied. */
+export function requestControls(context, dataset, ids, signal, { onChange, onOutput }) {
+  const { model } = context;
+  const certified = context.certificate.lipschitz_bound != null;
+  const names = outputNames(context);
   const readings = readingControls(model, dataset, signal, onChange);
-  const errors = certified ? toleranceControls(subject, dataset, onChange) : null;
-  const bounds = certified && names.length ? limitControls(model, names, ids, { onChange, onOutput }) : null;
+  const toleranceInputs = certified ? toleranceControls(context, dataset, onChange) : null;
+  const limitInputs = certified && names.length ? limitControls(model, names, ids, { onChange, onOutput }) : null;
 
   async function read() {
     const { file, missingValue, snapshot, title, source, warnings = [] } = await readings.read();
-    const { tolerance, words, missing } = errors?.read(Boolean(file) || dataset.missing_readings > 0) ?? {};
-    const { limits, goal } = bounds?.read() ?? {};
-    const limitsFile = await bounds?.file.contents();
+    const { tolerance, toleranceText, missing } = toleranceInputs?.read(Boolean(file) || dataset.missing_readings > 0) ?? {};
+    const { limits, limitsText } = limitInputs?.read() ?? {};
+    const limitsFile = await limitInputs?.file.contents();
     const fields = { model: model.id, dataset: dataset.id, snapshot, tolerance };
     const parts = { readings: file, missing_value: missingValue };
     return {
@@ -106,22 +106,22 @@ export function questionControls(subject, dataset, ids, signal, { onChange, onOu
       isForm: Boolean(file || limitsFile),
       title,
       source,
-      words,
-      goal,
+      toleranceText,
+      limitsText,
       missing,
       warnings,
-      ask: (extra) => predict({ ...fields, limits, ...extra }, { ...parts, limits: limitsFile }, signal),
+      send: (extra) => predict({ ...fields, limits, ...extra }, { ...parts, limits: limitsFile }, signal),
       explain: (extra) => predict({ ...fields, explain: true, tighten: false, ...extra }, parts, signal),
     };
   }
 
   const uncertified = h("div", hint("This model has no certificate, so it has no proven ranges and no verdicts."));
   return {
-    element: h("section.card.question", { "aria-label": "The question" }, readings.element, errors?.element ?? uncertified, bounds?.element),
+    element: h("section.card.request", { "aria-label": "The question" }, readings.element, toleranceInputs?.element ?? uncertified, limitInputs?.element),
     read,
     names,
     showTitle: readings.show,
     /** Rejects if a chosen file has changed on disk. */
-    checkFiles: () => Promise.all([readings.file.unchanged(), bounds?.file.unchanged()]),
+    checkFiles: () => Promise.all([readings.file.unchanged(), limitInputs?.file.unchanged()]),
   };
 }

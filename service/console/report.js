@@ -1,13 +1,13 @@
 // The report of a model, to print and file. Every part has a bounded length, so that it fits one page.
 
-import { at, get } from "./api.js";
-import { VERIFY, auditFiles, hashes, inOneSentence, notPromised, promised, tightness } from "./certificate.js";
+import { url, get } from "./api.js";
+import { VERIFY, auditFiles, hashes, certificateSummary, limitations, guarantees, tightness } from "./certificate.js";
 import { attackScope, curveChart, curveTable, finishedAttacks } from "./curves.js";
 import { button, h, hint, link } from "./dom.js";
 import { plural } from "./numbers.js";
 import { scoreTable } from "./scores.js";
-import { loadSubject } from "./subject.js";
-import { concernsTable, summary } from "./summary.js";
+import { loadModelContext } from "./subject.js";
+import { worstChecksTable, summary } from "./summary.js";
 import { describeData, modelName, taskName } from "./words.js";
 
 /** What fits between the margins of US Letter, which is shorter than A4. */
@@ -24,7 +24,7 @@ export function attachToReport(assessment) {
 }
 
 function verdicts(assessment) {
-  return [summary(assessment), assessment.hasVerdicts && [concernsTable(assessment, 3), hint(assessment.fields.scope)]];
+  return [summary(assessment), assessment.hasVerdicts && [worstChecksTable(assessment, 3), hint(assessment.fields.scope)]];
 }
 
 function verification(model, keys) {
@@ -47,8 +47,8 @@ function fit(sheet) {
 export async function reportPage(signal, reference) {
   const assessment = attached;
   attached = null;
-  const [subject, jobs, { keys }] = await Promise.all([loadSubject(reference, signal), finishedAttacks(signal), get("signing-keys", signal)]);
-  const { model, certificate, dataset } = subject;
+  const [context, jobs, { keys }] = await Promise.all([loadModelContext(reference, signal), finishedAttacks(signal), get("signing-keys", signal)]);
+  const { model, certificate, dataset } = context;
   const certified = certificate.lipschitz_bound != null;
   const job = jobs.find(({ result }) => result.model === model.id);
   const about = [
@@ -57,23 +57,23 @@ export async function reportPage(signal, reference) {
     `${model.imported ? "imported" : "trained"} ${utc(model.created)}`,
     `report of ${utc(new Date().toISOString())}`,
   ];
-  const isJudged = assessment?.fields.model === model.id && (assessment.hasVerdicts || assessment.unfamiliarSnapshots.length > 0);
+  const hasAssessment = assessment?.fields.model === model.id && (assessment.hasVerdicts || assessment.unfamiliarSnapshots.length > 0);
   const warned = model.warnings.length > 0 && hint(`Training gave ${plural(model.warnings.length, "warning")}: see the model's record.`);
   const sheet = h(
     "article.sheet",
     h("header", h("h1", `Model report: ${modelName(model)}`), hint(about.filter(Boolean).join(" · "))),
-    h("p.claim", inOneSentence(subject)),
-    isJudged && part(`Prediction: ${assessment.question.title}`, verdicts(assessment)),
-    h("div.pair.uneven", part("What is proven", promised(subject), hint(tightness(certificate))), part("What is not promised", notPromised(subject))),
+    h("p.claim", certificateSummary(context)),
+    hasAssessment && part(`Prediction: ${assessment.request.title}`, verdicts(assessment)),
+    h("div.pair.uneven", part("What is proven", guarantees(context), hint(tightness(certificate))), part("What is not promised", limitations(context))),
     certified && part("The exact statement", h("p", certificate.statement)),
     part("Against simple alternatives", scoreTable(model, 6), warned),
     part(
       job ? `Stress test of ${utc(job.created)}` : "Stress test",
       job ? h("div.pair", curveChart(job.result, { height: 150, small: true }), h("div", curveTable(job.result, 4), hint(attackScope(job.result)))) : hint("None is on record."),
     ),
-    part("Identity", hashes(subject)),
+    part("Identity", hashes(context)),
     certified && part("How to verify", verification(model, keys)),
   );
   addEventListener("beforeprint", () => fit(sheet), { signal });
-  return [h("div.actions.unprinted", button("Print, or save as PDF", () => print(), ".primary"), link(at`#/models/${model.id}`, "Back to the model", ".button")), sheet];
+  return [h("div.actions.unprinted", button("Print, or save as PDF", () => print(), ".primary"), link(url`#/models/${model.id}`, "Back to the model", ".button")), sheet];
 }

@@ -1,12 +1,12 @@
-// A model with its certificate and its data set, which is null for one that was imported without.
+// Loads the `context` that a model's views share: `{ model, certificate, dataset }`. An imported model may have no data set.
 
-import { at, get } from "./api.js";
+import { url, get } from "./api.js";
 
-export async function loadSubject(reference, signal) {
-  const model = await get(at`models/${reference}`, signal);
+export async function loadModelContext(reference, signal) {
+  const model = await get(url`models/${reference}`, signal);
   const [certificate, dataset] = await Promise.all([
-    get(at`certificate/${model.id}`, signal),
-    model.dataset && get(at`datasets/${model.dataset}`, signal),
+    get(url`certificate/${model.id}`, signal),
+    model.dataset && get(url`datasets/${model.dataset}`, signal),
   ]);
   return { model, certificate, dataset };
 }

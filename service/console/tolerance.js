@@ -1,26 +1,26 @@
 // The controls that say how wrong the readings may be.
 
 import { inputUnits } from "./certificate.js";
-import { field, fill, h, hint, more, select, table } from "./dom.js";
-import { extent, plural, typedNumber } from "./numbers.js";
+import { field, fill, h, hint, disclosure, select, table } from "./dom.js";
+import { extent, plural, parseNumberInput } from "./numbers.js";
 import { clipped, featureName } from "./words.js";
 
 const KINDS = [["absolute", "± each"], ["relative", "% each"], ["l2", "in total"]];
-const MOST_LISTED = 12;
+const MAX_LISTED = 12;
 
-/** The slider's stops: 0, and round numbers from a five-hundredth of `most` up to it. */
-function ladder(most) {
-  const top = Math.ceil(Math.log10(most));
+/** The slider's stops: 0, and round numbers from a five-hundredth of `max` up to it. */
+function sliderStops(max) {
+  const top = Math.ceil(Math.log10(max));
   const stops = [4, 3, 2, 1, 0].flatMap((below) => [1, 1.5, 2, 3, 4, 5, 7].map((digits) => Number(`${digits}e${top - below}`)));
-  return [0, ...stops.filter((stop) => stop >= most / 500 && stop <= most)];
+  return [0, ...stops.filter((stop) => stop >= max / 500 && stop <= max)];
 }
 
-const nearest = (stops, value) => stops.reduce((best, stop, place) => (Math.abs(stop - value) < Math.abs(stops[best] - value) ? place : best), 0);
+const nearest = (stops, value) => stops.reduce((best, stop, index) => (Math.abs(stop - value) < Math.abs(stops[best] - value) ? index : best), 0);
 
-/** `read(gaps)` gives the request's `tolerance` with its meaning in words; `gaps` says that readings may be missing. */
-export function toleranceControls(subject, dataset, onChange) {
+/** `read(hasMissing)` gives the request's `tolerance` and a description of it. `hasMissing` says that readings may be missing. */
+export function toleranceControls(context, dataset, onChange) {
   const ranges = dataset.feature_ranges;
-  const trusted = subject.model.options.trusted_features ?? [];
+  const trusted = context.model.options.trusted_features ?? [];
   const columns = ranges.map((range, column) => ({
     name: featureName(dataset, column),
     open: !trusted.includes(column) && !trusted.includes(range.name),
@@ -29,7 +29,7 @@ export function toleranceControls(subject, dataset, onChange) {
   const rangeInputs = (name, ends) =>
     ["Lowest", "Highest"].map((word, end) => h("input", { value: ends[end] ?? 0, "aria-label": `${word} ${name}`, oninput: onChange }));
   // A few columns each have their own controls. One, or very many, share a range.
-  const listed = columns.length > 1 && columns.length <= MOST_LISTED ? columns.filter((column) => column.open) : [];
+  const listed = columns.length > 1 && columns.length <= MAX_LISTED ? columns.filter((column) => column.open) : [];
   const shared = !listed.length && rangeInputs("reading", extent(ranges.flatMap(({ min, max }) => [min, max])));
   for (const column of listed) {
     column.on = h("input", { type: "checkbox", checked: true, "aria-label": `${column.name} can be wrong`, onchange: onChange });
@@ -37,7 +37,7 @@ export function toleranceControls(subject, dataset, onChange) {
   }
   const isOn = (column) => column.on?.checked ?? column.open;
   const span = extent(columns.filter(isOn).map(({ range }) => range.max - range.min || NaN))[1] || 1;
-  const scales = { absolute: [span / 3, span / 35], relative: [50, 2], l2: [span / extent(subject.certificate.input_scale)[1] * 10, 1] };
+  const scales = { absolute: [span / 3, span / 35], relative: [50, 2], l2: [span / extent(context.certificate.input_scale)[1] * 10, 1] };
   let stops = [];
   /** A size that was typed outlasts a change of kind. */
   let isTyped = false;
@@ -65,12 +65,12 @@ export function toleranceControls(subject, dataset, onChange) {
   }
 
   function setKind() {
-    const [most, usual] = scales[kind.value];
-    stops = ladder(most);
+    const [max, initial] = scales[kind.value];
+    stops = sliderStops(max);
     slider.max = stops.length - 1;
     if (isTyped) placeSlider();
-    else setSize(stops[nearest(stops, usual)]);
-    fill(units, kind.value === "l2" && hint("A total is the root of the sum of squares. ", inputUnits(subject)));
+    else setSize(stops[nearest(stops, initial)]);
+    fill(units, kind.value === "l2" && hint("A total is the root of the sum of squares. ", inputUnits(context)));
   }
 
   const changing = (change) => () => {
@@ -89,34 +89,34 @@ export function toleranceControls(subject, dataset, onChange) {
   }
 
   function ends(inputs) {
-    const [low, high] = inputs.map((input) => typedNumber(input.value, `“${input.ariaLabel}”`));
+    const [low, high] = inputs.map((input) => parseNumberInput(input.value, `“${input.ariaLabel}”`));
     if (low > high) throw new Error(`“${inputs[0].ariaLabel}” is ${low}, which is above “${inputs[1].ariaLabel}”, ${high}. Swap them.`);
     return [low, high];
   }
 
-  function read(gaps) {
-    const amount = typedNumber(size.value, "The tolerance");
+  function read(hasMissing) {
+    const amount = parseNumberInput(size.value, "The tolerance");
     if (amount < 0) throw new Error(`The tolerance is ${amount}, but must be a number from 0. Enter one, or move the slider.`);
-    const faulty = typedNumber(broken.value, "The number of broken sensors", 0);
+    const faulty = parseNumberInput(broken.value, "The number of broken sensors", 0);
     if (!Number.isInteger(faulty) || faulty < 0) throw new Error(`The number of broken sensors is ${faulty}, but must be a whole number from 0. Enter one such as 2.`);
     if (!columns.some(isOn)) throw new Error("No reading is marked as one that can be wrong. Mark at least one.");
     const unmarked = listed.find((column) => !isOn(column));
     if (kind.value === "l2" && unmarked) throw new Error(`A total covers every reading, but ${unmarked.name} is not marked as one that can be wrong. Mark it, or choose another kind of tolerance.`);
     const all = columns.every(isOn);
-    const each = kind.value === "relative" ? amount / 100 : amount;
-    const tolerance = { [kind.value]: all || !listed.length || kind.value === "l2" ? each : perColumn(isOn, () => each) };
+    const perReading = kind.value === "relative" ? amount / 100 : amount;
+    const tolerance = { [kind.value]: all || !listed.length || kind.value === "l2" ? perReading : perColumn(isOn, () => perReading) };
     const which = all ? "every reading is" : listed.length ? `every reading of ${columns.filter(isOn).map(({ name }) => name).join(", ")} is` : "every reading that is not trusted is";
-    let words = kind.value === "l2" ? `the errors have a total of up to ${amount}` : `${which} off by up to ${kind.value === "absolute" ? `±${amount}` : `${amount}%`}`;
+    let toleranceText = kind.value === "l2" ? `the errors have a total of up to ${amount}` : `${which} off by up to ${kind.value === "absolute" ? `±${amount}` : `${amount}%`}`;
     const range = shared ? `from ${ends(shared).join(" to ")}` : "in the ranges set";
     const faultyRange = shared ? ends(shared) : perColumn(isOn, (column) => ends(column.ends));
     // A file may have a missing reading, which needs the range. `faulty: 0` says that the range is not sent by mistake.
-    if (faulty || gaps) Object.assign(tolerance, { faulty, faulty_range: faultyRange });
-    if (faulty) words += `, and up to ${plural(faulty, "broken sensor")} may read anything ${range}`;
-    return { tolerance, words, missing: `A missing reading is taken to be anywhere ${range}.` };
+    if (faulty || hasMissing) Object.assign(tolerance, { faulty, faulty_range: faultyRange });
+    if (faulty) toleranceText += `, and up to ${plural(faulty, "broken sensor")} may read anything ${range}`;
+    return { tolerance, toleranceText, missing: `A missing reading is taken to be anywhere ${range}.` };
   }
 
   const rows = shared ? [["Any", ...shared]] : listed.map((column) => [h("label", column.on, " ", column.name), ...column.ends]);
-  const details = more(
+  const details = disclosure(
     shared ? "Broken sensors" : "Broken sensors, and which readings",
     field("Sensors that may be broken", broken, "A broken or missing reading can be anywhere in its range."),
     table("Ranges of the readings", ["Reading", "Lowest", "Highest"], rows),

@@ -1,7 +1,7 @@
 // The form that turns the user's files into a data set.
 
-import { at, post } from "./api.js";
-import { card, field, form, h, heading, hint, more } from "./dom.js";
+import { url, post } from "./api.js";
+import { card, field, form, h, heading, hint, disclosure } from "./dom.js";
 import { filePicker } from "./files.js";
 import { optionFields } from "./options.js";
 
@@ -17,19 +17,19 @@ export const latestWarnings = new Map();
 
 function open(dataset) {
   latestWarnings.set(dataset.id, dataset.warnings);
-  location.hash = at`#/data/${dataset.id}`;
+  location.hash = url`#/data/${dataset.id}`;
 }
 
-let kept = null;
+let cachedForm = null;
 
 /** The form outlives the page, so that a wrong guess can be corrected without choosing the files again. */
 export async function uploadPage() {
-  return (kept ??= await build());
+  return (cachedForm ??= await build());
 }
 
 async function build() {
   const files = Object.entries(FILES).map(([name, [label, help]]) => [name, filePicker(label, help)]);
-  const whole = filePicker("JSON or npz file");
+  const graphFile = filePicker("JSON or npz file");
   const target = h("input");
   const missing = h("input");
   const options = await optionFields("Files", ["target", "missing_value"]);
@@ -44,8 +44,8 @@ async function build() {
     open(await post("datasets", body));
   }
 
-  async function sendWhole() {
-    const file = await whole.unchanged();
+  async function sendGraphFile() {
+    const file = await graphFile.unchanged();
     if (!file) throw new Error("No file is chosen. Choose a JSON or npz file.");
     open(await post("datasets", file));
   }
@@ -63,14 +63,14 @@ async function build() {
           field("Columns to predict", target, "Their names, with commas. Leave it empty to forecast the readings themselves."),
           field("Value that means “no reading”", missing, "Such as 0, if a sensor that is off reports that."),
         ),
-        more("More ways to read the files", hint("Each is worked out from the files, unless you set it."), options.element),
+        disclosure("More ways to read the files", hint("Each is worked out from the files, unless you set it."), options.element),
       ),
     ),
     card(
       null,
-      more(
+      disclosure(
         "Or send a whole graph in one file",
-        form("Upload the graph", sendWhole, whole.element),
+        form("Upload the graph", sendGraphFile, graphFile.element),
       ),
     ),
   ];

@@ -4,32 +4,32 @@ import { button, field, h, select } from "./dom.js";
 import { VERDICTS, swatch } from "./marks.js";
 
 /** A week of hours. Past that, the list alone steps through the snapshots. */
-const MOST_TILES = 168;
+const MAX_TILES = 168;
 
 const withVerdict = (name, { verdict }) => (verdict ? `${name}: ${VERDICTS[verdict].text.toLowerCase()}` : name);
 
 /** `onView` is given `{ snapshot }` or `{ output }`. `show(view)` marks what the map now shows. */
 export function viewControls(assessment, onView) {
-  const { answers, names, times, ofSnapshot, ofOutput, isForecast } = assessment;
-  const labels = answers.map(({ fields }, snapshot) => {
-    const label = withVerdict(assessment.snapshotName(snapshot), ofSnapshot[snapshot]);
+  const { bySnapshot, names, times, worstBySnapshot, worstByOutput, isForecast } = assessment;
+  const labels = bySnapshot.map(({ fields }, snapshot) => {
+    const label = withVerdict(assessment.snapshotName(snapshot), worstBySnapshot[snapshot]);
     return fields.unfamiliar ? `${label}, unfamiliar input` : label;
   });
   const snapshots = select([...labels.entries()], 0, { onchange: () => onView({ snapshot: Number(snapshots.value) }) });
-  const outputs = select(names.map((name, output) => [output, withVerdict(name, ofOutput[output])]), 0, { onchange: () => onView({ output: Number(outputs.value) }) });
-  const step = (by) => () => onView({ snapshot: (Number(snapshots.value) + by + answers.length) % answers.length });
+  const outputs = select(names.map((name, output) => [output, withVerdict(name, worstByOutput[output])]), 0, { onchange: () => onView({ output: Number(outputs.value) }) });
+  const step = (by) => () => onView({ snapshot: (Number(snapshots.value) + by + bySnapshot.length) % bySnapshot.length });
   const hours = times?.map((time) => time.slice(11, 16));
-  const areHoursDistinct = new Set(hours).size === answers.length;
+  const areHoursDistinct = new Set(hours).size === bySnapshot.length;
 
   function tile(label, snapshot) {
-    const { verdict } = ofSnapshot[snapshot];
+    const { verdict } = worstBySnapshot[snapshot];
     const attributes = { type: "button", "aria-label": label, title: label, onclick: () => onView({ snapshot }) };
     const text = areHoursDistinct ? hours[snapshot] : String(snapshot);
-    return h(answers[snapshot].fields.unfamiliar ? "button.odd" : "button", attributes, verdict && swatch(VERDICTS[verdict]), text);
+    return h(bySnapshot[snapshot].fields.unfamiliar ? "button.odd" : "button", attributes, verdict && swatch(VERDICTS[verdict]), text);
   }
 
-  const several = answers.length > 1;
-  const tiles = several && answers.length <= MOST_TILES ? labels.map(tile) : [];
+  const several = bySnapshot.length > 1;
+  const tiles = several && bySnapshot.length <= MAX_TILES ? labels.map(tile) : [];
   const choices = [
     several && [field("Snapshot", snapshots), h("div.stepper", button("Previous", step(-1)), button("Next", step(1)))],
     names.length > 1 && field(isForecast ? "Ahead" : "Output shown", outputs),
@@ -39,7 +39,7 @@ export function viewControls(assessment, onView) {
     show({ snapshot, output }) {
       snapshots.value = snapshot;
       outputs.value = output;
-      tiles.forEach((element, place) => (element.ariaPressed = String(place === snapshot)));
+      tiles.forEach((element, index) => (element.ariaPressed = String(index === snapshot)));
     },
   };
 }

@@ -1,6 +1,6 @@
-// What things are called on the page.
+// Display names for models, tasks, times and scores.
 
-import { near, percent, plural } from "./numbers.js";
+import { formatNearest, percent, plural } from "./numbers.js";
 
 const TASKS = {
   forecast: "Forecast",
@@ -10,13 +10,13 @@ const TASKS = {
   graph_regression: "Numbers for each graph",
 };
 
-export const short = (id) => id.slice(0, 10);
-export const modelName = (model) => (model.name ? `${model.name}:${model.version}` : short(model.id ?? model.model));
+export const shortId = (id) => id.slice(0, 10);
+export const modelName = (model) => (model.name ? `${model.name}:${model.version}` : shortId(model.id ?? model.model));
 export const taskName = (model) => TASKS[model.options.task];
-export const moment = (iso) => new Date(iso).toLocaleString("en-GB", { dateStyle: "medium", timeStyle: "short" });
+export const formatTime = (iso) => new Date(iso).toLocaleString("en-GB", { dateStyle: "medium", timeStyle: "short" });
 /** A time of the user's data, which stays in its own zone. */
 export const dataTime = (iso) => iso.replace("T", " ").replace(/( \d\d:\d\d):00(?![.\d])/, "$1");
-export const clipped = (text, most = 40) => (text.length > most ? `${text.slice(0, most - 1)}…` : text);
+export const clipped = (text, maxLength = 40) => (text.length > maxLength ? `${text.slice(0, maxLength - 1)}…` : text);
 export const featureName = (dataset, column) => dataset.feature_names?.[column] ?? `Reading ${column + 1}`;
 
 export function describeData(dataset) {
@@ -32,4 +32,4 @@ export function duration(seconds) {
 
 export const outputsOf = (model) => (model.classes ? "class scores" : model.options.window ? "forecasts" : "predictions");
 export const scoreName = (model) => (model.classes ? "Accuracy" : "Typical error (RMSE)");
-export const score = (model, metrics) => (model.classes ? percent(metrics?.accuracy) : near(metrics?.rmse));
+export const score = (model, metrics) => (model.classes ? percent(metrics?.accuracy) : formatNearest(metrics?.rmse));

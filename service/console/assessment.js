@@ -1,8 +1,8 @@
 // A whole response of POST /predict: the verdicts of all its snapshots and outputs, counted and ranked.
 
-import { SnapshotPrediction } from "./answer.js";
+import { SnapshotPrediction } from "./prediction.js";
 import { VERDICTS } from "./marks.js";
-import { dataTime } from "./words.js";
+import { dataTime } from "./labels.js";
 
 const STACKED = ["predictions", "scores", "radius", "probabilistic_radius", "lower", "upper", "verdict", "unfamiliar", "unfamiliar_nodes"];
 

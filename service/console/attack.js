@@ -2,12 +2,12 @@
 
 import { post } from "./api.js";
 import { inputUnits } from "./certificate.js";
-import { attackCurves, finishedAttacks } from "./curves.js";
+import { attackCurves, finishedAttacks } from "./attack-curves.js";
 import { card, field, fill, form, h, hint, disclosure, select } from "./dom.js";
 import { jobStatus } from "./job.js";
-import { round } from "./numbers.js";
+import { round } from "./format.js";
 import { optionFields, parseOption } from "./options.js";
-import { formatTime } from "./words.js";
+import { formatTime } from "./labels.js";
 
 const NORMS = [["linf", "Every reading is off by up to"], ["l2", "All errors together have a total of"]];
 const EFFORTS = [["pgd", "Quick: one attack"], ["best", "Thorough: every attack"]];

@@ -2,8 +2,8 @@
 
 import { url, download } from "./api.js";
 import { button, card, facts, guarded, h, hint } from "./dom.js";
-import { count, formatDown, formatUp } from "./numbers.js";
-import { clipped, featureName, outputsOf } from "./words.js";
+import { count, formatDown, formatUp } from "./format.js";
+import { clipped, featureName, outputsOf } from "./labels.js";
 
 const MAX_LISTED = 4;
 

@@ -2,7 +2,7 @@
 
 import { h } from "./dom.js";
 import { PLAIN, RAMP, VERDICTS, categoryMark, swatch } from "./marks.js";
-import { count, digitsFor, formatDown, extent, formatNearest, formatUp } from "./numbers.js";
+import { count, digitsFor, formatDown, extent, formatNearest, formatUp } from "./format.js";
 
 const MAX_IN_LEGEND = 35;
 

@@ -2,13 +2,13 @@
 
 import { url, list } from "./api.js";
 import { chart } from "./charts.js";
-import { curveAxes, curveTable, curveTraces, finishedAttacks } from "./curves.js";
+import { curveAxes, curveTable, curveTraces, finishedAttacks } from "./attack-curves.js";
 import { card, field, fill, h, heading, hint, latestOnly, link, notes, errorMessage, select, table } from "./dom.js";
 import { BLUE, RED } from "./marks.js";
-import { formatDown } from "./numbers.js";
+import { formatDown } from "./format.js";
 import { bestBaseline, boundText } from "./scores.js";
-import { loadModelContext } from "./subject.js";
-import { clipped, modelName, formatTime, score, scoreName, shortId, taskName } from "./words.js";
+import { loadModelContext } from "./model-context.js";
+import { clipped, modelName, formatTime, score, scoreName, shortId, taskName } from "./labels.js";
 
 const ROWS = [
   ["Predicts", ({ model }) => taskName(model)],

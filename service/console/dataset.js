@@ -3,10 +3,10 @@
 import { url, get, post } from "./api.js";
 import { card, facts, field, fill, form, h, heading, hint, link, disclosure, notes, numberInput, errorMessage, select, table } from "./dom.js";
 import { drawingNote, networkMap } from "./map.js";
-import { count, formatNearest } from "./numbers.js";
+import { count, formatNearest } from "./format.js";
 import { optionFields } from "./options.js";
 import { latestWarnings } from "./upload.js";
-import { dataTime, describeData, duration, featureName } from "./words.js";
+import { dataTime, describeData, duration, featureName } from "./labels.js";
 
 const MAX_ROWS = 12;
 

@@ -6,8 +6,8 @@ import { inputUnits } from "./certificate.js";
 import { chart } from "./charts.js";
 import { button, facts, fill, h, hint, latestOnly, errorMessage, table } from "./dom.js";
 import { BLUE, INK, RED, VERDICTS, swatch, verdictTag } from "./marks.js";
-import { formatDown, formatNearest, percent, formatUp } from "./numbers.js";
-import { clipped } from "./words.js";
+import { formatDown, formatNearest, percent, formatUp } from "./format.js";
+import { clipped } from "./labels.js";
 
 const MAX_ROWS = 12;
 

@@ -3,8 +3,8 @@
 import { url, list } from "./api.js";
 import { button, card, fill, h, heading, link, table } from "./dom.js";
 import { statusTag } from "./job.js";
-import { count, formatUp } from "./numbers.js";
-import { describeData, modelName, formatTime, score, shortId, taskName } from "./words.js";
+import { count, formatUp } from "./format.js";
+import { describeData, modelName, formatTime, score, shortId, taskName } from "./labels.js";
 
 const STEPS = [
   ["Upload", "Your readings and your network, as CSV files or a grid case."],

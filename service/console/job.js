@@ -2,12 +2,12 @@
 
 import { url, events, get, post } from "./api.js";
 import { chart } from "./charts.js";
-import { attackCurves } from "./curves.js";
+import { attackCurves } from "./attack-curves.js";
 import { button, card, facts, fill, guarded, h, heading, hint, link, notes, errorMessage } from "./dom.js";
 import { BLUE, GREEN, ORANGE } from "./marks.js";
-import { count, extent, formatNearest, formatUp } from "./numbers.js";
+import { count, extent, formatNearest, formatUp } from "./format.js";
 import { headline } from "./scores.js";
-import { modelName, formatTime } from "./words.js";
+import { modelName, formatTime } from "./labels.js";
 
 const STATES = { queued: "Waiting for a worker", running: "Running", succeeded: "Finished", failed: "Failed", cancelled: "Cancelled" };
 const REDRAW_MILLISECONDS = 600;

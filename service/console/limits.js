@@ -1,8 +1,8 @@
 // The controls for operating limits: general ones for each output, and those of single nodes.
 
 import { button, field, h, hint, disclosure, newId, select } from "./dom.js";
-import { filePicker } from "./files.js";
-import { plural, parseNumberInput } from "./numbers.js";
+import { filePicker } from "./file-picker.js";
+import { plural, parseNumberInput } from "./format.js";
 
 const SIDES = { min: "At least", max: "At most" };
 const MAX_SUGGESTED = 2000;

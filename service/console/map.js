@@ -2,7 +2,7 @@
 
 import { h, newId } from "./dom.js";
 import { BLUE, INK, PURPLE, trace } from "./marks.js";
-import { count, extent, plural } from "./numbers.js";
+import { count, extent, plural } from "./format.js";
 
 const MARGIN = 26;
 const TOOLS = 24;

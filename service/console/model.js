@@ -7,8 +7,8 @@ import { button, fill, guarded, h, heading, hint, link, errorMessage } from "./d
 import { networkTab } from "./network.js";
 import { attachToReport } from "./report.js";
 import { accuracyTab } from "./scores.js";
-import { loadModelContext } from "./subject.js";
-import { modelName, taskName } from "./words.js";
+import { loadModelContext } from "./model-context.js";
+import { modelName, taskName } from "./labels.js";
 
 const TABS = [
   ["network", "Network", networkTab],

@@ -1,6 +1,6 @@
 // The network tab: the request controls, the map of the prediction, and the picked node. Every verdict comes from the server.
 
-import { Items } from "./answer.js";
+import { Items } from "./prediction.js";
 import { url, get, list } from "./api.js";
 import { Assessment } from "./assessment.js";
 import { colourings } from "./colouring.js";
@@ -8,10 +8,10 @@ import { detailPanel } from "./detail.js";
 import { button, card, field, fill, form, h, hint, latestOnly, link, newId, errorMessage, select } from "./dom.js";
 import { drawingNote, networkMap } from "./map.js";
 import { PLAIN } from "./marks.js";
-import { requestControls } from "./question.js";
+import { requestControls } from "./request.js";
 import { worstChecksTable, summary } from "./summary.js";
-import { viewControls } from "./view.js";
-import { describeData, shortId } from "./words.js";
+import { viewControls } from "./view-controls.js";
+import { describeData, shortId } from "./labels.js";
 
 const MAX_LISTED = 8;
 const MAX_SUGGESTED = 2000;

@@ -2,7 +2,7 @@
 
 import { get } from "./api.js";
 import { field, h, select, withCode } from "./dom.js";
-import { isNumber } from "./numbers.js";
+import { isNumber } from "./format.js";
 
 let schemas = null;
 

@@ -2,13 +2,13 @@
 
 import { url, get } from "./api.js";
 import { VERIFY, auditFiles, hashes, certificateSummary, limitations, guarantees, tightness } from "./certificate.js";
-import { attackScope, curveChart, curveTable, finishedAttacks } from "./curves.js";
+import { attackScope, curveChart, curveTable, finishedAttacks } from "./attack-curves.js";
 import { button, h, hint, link } from "./dom.js";
-import { plural } from "./numbers.js";
+import { plural } from "./format.js";
 import { scoreTable } from "./scores.js";
-import { loadModelContext } from "./subject.js";
+import { loadModelContext } from "./model-context.js";
 import { worstChecksTable, summary } from "./summary.js";
-import { describeData, modelName, taskName } from "./words.js";
+import { describeData, modelName, taskName } from "./labels.js";
 
 /** What fits between the margins of US Letter, which is shorter than A4. */
 const PAGE_PIXELS = 945;

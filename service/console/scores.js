@@ -3,8 +3,8 @@
 import { chart } from "./charts.js";
 import { card, facts, h, hint, disclosure, notes, table } from "./dom.js";
 import { BLUE, GREEN, GREY, INK } from "./marks.js";
-import { formatNearest, percent, formatUp } from "./numbers.js";
-import { clipped, score, scoreName } from "./words.js";
+import { formatNearest, percent, formatUp } from "./format.js";
+import { clipped, score, scoreName } from "./labels.js";
 
 const BASELINES = { persistence: "Repeat the last value", node_mean: "Always the usual value", ridge: "Linear fit (ridge)" };
 

@@ -4,7 +4,7 @@ import { severity } from "./assessment.js";
 import { tally, verdictLegend } from "./colouring.js";
 import { button, h, hint, notes, table } from "./dom.js";
 import { verdictTag } from "./marks.js";
-import { count, plural } from "./numbers.js";
+import { count, plural } from "./format.js";
 
 const MAX_NAMED = 6;
 

@@ -2,8 +2,8 @@
 
 import { inputUnits } from "./certificate.js";
 import { field, fill, h, hint, disclosure, select, table } from "./dom.js";
-import { extent, plural, parseNumberInput } from "./numbers.js";
-import { clipped, featureName } from "./words.js";
+import { extent, plural, parseNumberInput } from "./format.js";
+import { clipped, featureName } from "./labels.js";
 
 const KINDS = [["absolute", "± each"], ["relative", "% each"], ["l2", "in total"]];
 const MAX_LISTED = 12;

@@ -2,7 +2,7 @@
 
 import { url, post } from "./api.js";
 import { card, field, form, h, heading, hint, disclosure } from "./dom.js";
-import { filePicker } from "./files.js";
+import { filePicker } from "./file-picker.js";
 import { optionFields } from "./options.js";
 
 const FILES = {

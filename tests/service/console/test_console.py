@@ -332,7 +332,7 @@ def test_numbers_are_rounded_to_the_safe_side(console):
     values = [sign * float(value) for value in (*values, 0, 5e-324, 1.7e308) for sign in (1, -1)]
     console.open()
     script = """async (values) => {
-      const { formatUp, formatDown, percent } = await import("./console/numbers.js");
+      const { formatUp, formatDown, percent } = await import("./console/format.js");
       return values.map((value) => [formatUp(value), formatDown(value), percent(value, -1).slice(0, -1)]);
     }"""
     above, below = (Context(prec=3, rounding=way).create_decimal for way in (ROUND_CEILING, ROUND_FLOOR))

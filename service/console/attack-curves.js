@@ -4,8 +4,8 @@ import { list } from "./api.js";
 import { chart } from "./charts.js";
 import { hint, notes, table } from "./dom.js";
 import { BLUE, GREY, RED } from "./marks.js";
-import { count, formatNearest, percent, plural, formatUp } from "./numbers.js";
-import { shortId } from "./words.js";
+import { count, formatNearest, percent, plural, formatUp } from "./format.js";
+import { shortId } from "./labels.js";
 
 /** The stress tests that have finished, newest first. */
 export async function finishedAttacks(signal) {

@@ -2,7 +2,7 @@
 
 import { describeLimits } from "./limits.js";
 import { VERDICTS } from "./marks.js";
-import { digitsFor, formatDown, interval, formatNearest } from "./numbers.js";
+import { digitsFor, formatDown, interval, formatNearest } from "./format.js";
 
 export class Items {
   constructor(drawing, dataset, model) {

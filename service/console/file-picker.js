@@ -1,7 +1,7 @@
 // A file input that notices when its file is edited, and when the same file is chosen again.
 
 import { field, fill, h } from "./dom.js";
-import { plural } from "./numbers.js";
+import { plural } from "./format.js";
 
 /**
  * `onChange` is called when a file is chosen or removed. `remove` is the text of the button that removes it.

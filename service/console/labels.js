@@ -1,6 +1,6 @@
 // Display names for models, tasks, times and scores.
 
-import { formatNearest, percent, plural } from "./numbers.js";
+import { formatNearest, percent, plural } from "./format.js";
 
 const TASKS = {
   forecast: "Forecast",

@@ -2,11 +2,11 @@
 
 import { url, get, post } from "./api.js";
 import { field, fill, h, hint, disclosure } from "./dom.js";
-import { filePicker } from "./files.js";
+import { filePicker } from "./file-picker.js";
 import { limitControls } from "./limits.js";
-import { count, plural } from "./numbers.js";
+import { count, plural } from "./format.js";
 import { toleranceControls } from "./tolerance.js";
-import { dataTime, duration } from "./words.js";
+import { dataTime, duration } from "./labels.js";
 
 function outputNames({ model, certificate, dataset }) {
   const step = dataset?.time?.step_seconds;

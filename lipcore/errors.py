@@ -14,7 +14,7 @@ class InputError(LipcoreError, ValueError):
 
 
 class TooLargeError(InputError):
-    """An input is past a size limit."""
+    """An input exceeds a size limit."""
 
 
 class TrainingError(LipcoreError):
@@ -22,7 +22,7 @@ class TrainingError(LipcoreError):
 
 
 class CertificateError(LipcoreError):
-    """An attack broke a certificate. This is a fault in lipcore, and the certificate must not be trusted."""
+    """An attack broke a certificate. This is a bug in lipcore, and the certificate must not be trusted."""
 
 
 _SHORT = reprlib.Repr()
@@ -36,7 +36,7 @@ def show(value: object) -> str:
 
 
 def unknown_name(kind: str, name: object, known: Iterable[str]) -> InputError:
-    """The error for a name that is not among `known`, with the nearest spelling if there is one."""
+    """Return the error for a name that is not in `known`. It suggests the closest spelling, if there is one."""
     names = sorted(known)
     nearest = difflib.get_close_matches(str(name)[:80], names, n=1)
     remedy = f"Did you mean '{nearest[0]}'?" if nearest else f"Use one of: {', '.join(names)}."

@@ -1,4 +1,4 @@
-"""The test of a request's input, with its result as a prediction reports it."""
+"""Runs out-of-distribution detection on a request's input, and words the result for the prediction."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -17,39 +17,43 @@ from lipcore.models.matching import MatchedInput
 
 NodeNames = list[str] | list[int]
 
-_MOST_LISTED = 50
-_MOST_IN_WARNING = 5
+_MAX_LISTED = 50
+_MAX_IN_WARNING = 5
 _BATCH_ENTRIES = 2**15
 
-_REMEMBERED_FROM = 2**15
-"""The readings in one snapshot from which a result is kept, so that a stored graph is tested only once."""
+_MIN_CACHED_READINGS = 2**15
+"""The result is cached for snapshots with at least this many readings, so a large stored graph is tested once."""
 
 
 @dataclass(frozen=True, eq=False)
 class Assessment:
     inputs: int = 1
-    """How many inputs were tested: the snapshots of the answer, or one."""
+    """The number of inputs that were tested: one for each snapshot of the prediction."""
     findings: dict[int, Finding] = field(default_factory=dict)
-    """By position among the inputs, for those that are unfamiliar or have an odd node."""
+    """By input index, for the inputs that are unfamiliar or have an outlier node."""
     warnings: tuple[str, ...] = ()
 
     def flags(self) -> list[bool]:
-        """Whether each input is unfamiliar."""
-        return [place in self.findings and self.findings[place].unfamiliar for place in range(self.inputs)]
+        """Return whether each input is unfamiliar."""
+        return [index in self.findings and self.findings[index].unfamiliar for index in range(self.inputs)]
 
     def named_nodes(self, matched: MatchedInput) -> list[NodeNames]:
-        """For each input: ids where the graph has them, and otherwise positions as the caller sent them."""
+        """Return each input's flagged nodes: their ids, or else their positions as the caller sent them."""
         return [
-            _names(matched, self.findings[place].nodes[:_MOST_LISTED]) if place in self.findings else []
-            for place in range(self.inputs)
+            _names(matched, self.findings[index].nodes[:_MAX_LISTED]) if index in self.findings else []
+            for index in range(self.inputs)
         ]
 
     def doubtful_rows(self, matched: MatchedInput, rows: Ints) -> Bools:
-        """[inputs, rows]: all rows of an unfamiliar or wild input, and otherwise those of an odd node or its graph."""
+        """Return a mask [inputs, rows] of the outputs that should not be trusted.
+
+        It covers every row of an input that is unfamiliar or has an extreme outlier. Otherwise it covers the rows of
+        the outlier nodes, or of their graphs.
+        """
         doubtful = np.zeros((self.inputs, len(rows)), bool)
-        for place, finding in self.findings.items():
-            odd = matched.model.readout.rows_of(finding.nodes, matched.graph)
-            doubtful[place] = finding.unfamiliar or finding.wild or np.isin(rows, odd)
+        for index, finding in self.findings.items():
+            outlier_rows = matched.model.readout.rows_of(finding.nodes, matched.graph)
+            doubtful[index] = finding.unfamiliar or finding.extreme or np.isin(rows, outlier_rows)
         return doubtful
 
 
@@ -57,19 +61,19 @@ _ORDINARY = Assessment()
 
 
 def assess(matched: MatchedInput, ends: Ints) -> Assessment | None:
-    """Tests the inputs that end at a run of consecutive snapshots. None if the model has no input profile."""
+    """Test the inputs that end at the consecutive snapshots `ends`. Return None if the model has no input profile."""
     profile = matched.model.input_profile
     graph = matched.graph
     if profile is None:
         return None
     run = range(ends[0], ends[-1] + 1)
-    if graph.nodes * graph.features < _REMEMBERED_FROM or matched.order is not graph.positions:
+    if graph.nodes * graph.features < _MIN_CACHED_READINGS or matched.order is not graph.positions:
         return _assess(profile, matched, run)
     return memoize(graph, ("assessment", run), lambda: _assess(profile, matched, run), partner=profile)
 
 
 def assess_together(requests: Sequence[MatchedInput], end: int) -> Sequence[Assessment | None]:
-    """What `assess` gives for each of some requests to one model, with one screen for them all."""
+    """Do what `assess` does for a batch of requests to one model, with a single screening pass."""
     profile = requests[0].model.input_profile
     if profile is None:
         return [None] * len(requests)
@@ -82,7 +86,7 @@ def assess_together(requests: Sequence[MatchedInput], end: int) -> Sequence[Asse
 
 
 def _input(matched: MatchedInput, end: int) -> Array:
-    """[steps, N, F]: one snapshot, or a forecast's window."""
+    """Return the input [steps, N, F] that ends at snapshot `end`: one snapshot, or a forecast's window."""
     window = matched.model.options.window or 1
     return Readings(matched.graph, matched.columns).snapshots(slice(end + 1 - window, end + 1))
 
@@ -98,13 +102,13 @@ def _assess(profile: InputProfile, matched: MatchedInput, ends: range) -> Assess
         runs = (slice(start, min(start + step, ends.stop)) for start in ends[::step])
         passed = np.concatenate([screen(profile, readings.snapshots(run)) for run in runs])
         suspects = np.flatnonzero(~passed).tolist()
-    examined = ((place, _examine(profile, matched, ends[place])) for place in suspects)
-    findings = {place: finding for place, finding in examined if finding.unfamiliar or len(finding.nodes)}
+    examined = ((index, _examine(profile, matched, ends[index])) for index in suspects)
+    findings = {index: finding for index, finding in examined if finding.unfamiliar or len(finding.nodes)}
     return Assessment(len(ends), findings, _warnings(profile, matched, ends, findings))
 
 
 def _examine(profile: InputProfile, matched: MatchedInput, end: int) -> Finding:
-    """Nodes that are equally odd are named in the order of their ids, whatever the order of the rows."""
+    """Examine one input. Ties between nodes are broken by id, so the result does not depend on the row order."""
     ids = matched.graph.node_ids
     if ids is None or matched.model.node_ids is not None or profile.nodes is not None:
         return examine(profile, _input(matched, end))
@@ -116,13 +120,13 @@ def _examine(profile: InputProfile, matched: MatchedInput, end: int) -> Finding:
 def _warnings(
     profile: InputProfile, matched: MatchedInput, ends: range, findings: dict[int, Finding]
 ) -> tuple[str, ...]:
-    """At most one about unfamiliar inputs and one about odd nodes, however many snapshots there are."""
+    """Return at most one warning about unfamiliar inputs and one about outlier nodes, for all snapshots."""
     warnings = []
-    if unfamiliar := [place for place, finding in findings.items() if finding.unfamiliar]:
+    if unfamiliar := [index for index, finding in findings.items() if finding.unfamiliar]:
         finding = findings[unfamiliar[0]]
         x = _input(matched, ends[unfamiliar[0]])
-        if finding.wild:
-            cause = f"{_odd_reading(profile, matched, x, finding.nodes[0])}, which puts every output in doubt."
+        if finding.extreme:
+            cause = f"{_describe_outlier(profile, matched, x, finding.nodes[0])}, which puts every output in doubt."
         else:
             cause = likely_cause(profile, x, finding, matched.model.feature_names)
         opening = "The input is unlike the training data:"
@@ -133,13 +137,13 @@ def _warnings(
             f"{opening} {cause} The model's accuracy on such input is unknown, so check the readings before you act "
             "on the answer."
         )
-    if ordinary := [place for place, finding in findings.items() if not finding.unfamiliar]:
-        nodes = np.array(list(dict.fromkeys(node for place in ordinary for node in findings[place].nodes.tolist())))
-        listed = ", ".join(map(show, _names(matched, nodes[:_MOST_IN_WARNING])))
-        others = " and others" if len(nodes) > _MOST_IN_WARNING else ""
+    if ordinary := [index for index, finding in findings.items() if not finding.unfamiliar]:
+        nodes = np.array(list(dict.fromkeys(node for index in ordinary for node in findings[index].nodes.tolist())))
+        listed = ", ".join(map(show, _names(matched, nodes[:_MAX_IN_WARNING])))
+        others = " and others" if len(nodes) > _MAX_IN_WARNING else ""
         when = f" in {len(ordinary)} of {len(ends)} snapshots" if len(ends) > 1 else ""
-        example = _odd_reading(profile, matched, _input(matched, ends[ordinary[0]]), nodes[0])
-        reach = "all answers" if any(findings[place].wild for place in ordinary) else "the answers at and near them"
+        example = _describe_outlier(profile, matched, _input(matched, ends[ordinary[0]]), nodes[0])
+        reach = "all answers" if any(findings[index].extreme for index in ordinary) else "the answers at and near them"
         warnings.append(
             f"{len(nodes)} node(s) have odd readings{when}, though the rest of the input is ordinary: "
             f"{listed}{others}. For example, {example}. Check those sensors: {reach} may be wrong."
@@ -147,8 +151,8 @@ def _warnings(
     return tuple(warnings)
 
 
-def _odd_reading(profile: InputProfile, matched: MatchedInput, x: Array, node: int) -> str:
-    """Describes the node's reading that is farthest from its training mean."""
+def _describe_outlier(profile: InputProfile, matched: MatchedInput, x: Array, node: int) -> str:
+    """Describe the node's reading that is farthest from its training mean."""
     nodes = profile.nodes
     mean = profile.features.mean if nodes is None else nodes.mean[node]
     spread = profile.features.deviation if nodes is None else nodes.noise[node]

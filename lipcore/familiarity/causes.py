@@ -1,6 +1,6 @@
-"""The likely cause of an unfamiliar input, in words.
+"""Describes the likely cause of an unfamiliar input.
 
-A guess at a unit or at swapped columns is checked by undoing it and testing the input again.
+A guess at a wrong unit or at swapped columns is verified by undoing it and testing the input again.
 """
 
 import math
@@ -35,19 +35,19 @@ _OTHER_UNITS = {
 }
 _ELECTRICAL = re.compile(r"(?<![a-z])([km]?w|[km]?var|[km]va|kv|pu|load|power|voltage)(?![a-z])", re.IGNORECASE)
 
-_MOST_NAMED = 3
-_MOST_SWAPPED = 8
-"""In a wider table, only the columns that fail a test are tried in each other's place."""
+_MAX_NAMED = 3
+_MAX_SWAPPED = 8
+"""With more features than this, swaps are tried only among the features that fail a test."""
 
-_MOST_ENTRIES = 2**18
-"""A guess is checked only on an input up to this size, since each check is a pass over it."""
+_MAX_ENTRIES = 2**18
+"""Guesses are verified only on inputs up to this size, since each check is a pass over the input."""
 
-_NEAR = math.log(1.6)
-"""Daily cycles move readings too, so a measured ratio may be this far from the factor between two units."""
+_MAX_LOG_GAP = math.log(1.6)
+"""How far, as a log ratio, a measured ratio may be from a unit's factor. Daily cycles move readings too."""
 
 
 def likely_cause(profile: InputProfile, x: Array, finding: Finding, names: tuple[str, ...] | None) -> str:
-    """For an unfamiliar input [steps, N, F]. The result is a clause with its final punctuation."""
+    """Return the likely cause of an unfamiliar input [steps, N, F], as a clause with its final punctuation."""
     x = x[[_worst_step(profile, x)]]
     suspects = finding.features.tolist()
     if swapped := _swapped_columns(profile, x, suspects):
@@ -80,16 +80,16 @@ def likely_cause(profile: InputProfile, x: Array, finding: Finding, names: tuple
 
 
 def _worst_step(profile: InputProfile, x: Array) -> int:
-    """The latest step of a window that is unfamiliar on its own, or else the last."""
+    """Return the latest step of a window that is unfamiliar on its own, or else the last step."""
     steps = range(len(x) - 1, -1, -1) if len(x) > 1 else ()
     return next((step for step in steps if examine(profile, x[step : step + 1]).unfamiliar), len(x) - 1)
 
 
 def _swapped_columns(profile: InputProfile, x: Array, suspects: list[int]) -> tuple[int, int] | None:
     width = x.shape[-1]
-    others = range(width) if width <= _MOST_SWAPPED else suspects[:4]
+    others = range(width) if width <= _MAX_SWAPPED else suspects[:4]
     pairs = {(min(pair), max(pair)) for pair in product(suspects[:2] or others[:4], others) if pair[0] != pair[1]}
-    for first, second in sorted(pairs) if x.size <= _MOST_ENTRIES else ():
+    for first, second in sorted(pairs) if x.size <= _MAX_ENTRIES else ():
         order = np.arange(width)
         order[[first, second]] = second, first
         finding = examine(profile, x[..., order])
@@ -99,7 +99,7 @@ def _swapped_columns(profile: InputProfile, x: Array, suspects: list[int]) -> tu
 
 
 def _ratios(profile: InputProfile, x: Array) -> Floats:
-    """[F]: the readings [N, F] as a multiple of those of training, or 1 where that cannot be told."""
+    """Return the ratio [F] of the readings [N, F] to those of training, or 1 where it cannot be estimated."""
     ratios = np.ones(x.shape[1])
     for feature in range(x.shape[1]):
         column = x[:, feature].astype(np.float64)
@@ -119,7 +119,7 @@ def _ratios(profile: InputProfile, x: Array) -> Floats:
 def _wrong_units(
     profile: InputProfile, x: Array, ratios: Floats, scaled: list[int], names: tuple[str, ...] | None
 ) -> str | None:
-    """The best-known change of units that the worst feature's ratio is near, with all the features that share it."""
+    """Name the unit conversion that explains the worst feature's ratio, and all the features that share it."""
     worst = scaled[0]
     ratio = float(ratios[worst])
     name = names[worst] if names else ""
@@ -129,27 +129,29 @@ def _wrong_units(
         )
     may_be_speed = profile.features.seen[0, worst] >= 0 and not _ELECTRICAL.search(name)
     units = _OTHER_UNITS | (_SPEED_UNITS if may_be_speed else {})
-    for factor in sorted(units, key=lambda factor: _gap(ratio, factor))[:2]:
-        if _gap(ratio, factor) > _NEAR:
+    for factor in sorted(units, key=lambda factor: _log_gap(ratio, factor))[:2]:
+        if _log_gap(ratio, factor) > _MAX_LOG_GAP:
             break
         sharing = [
-            feature for feature in range(len(ratios)) if _gap(ratios[feature], factor) < _gap(ratios[feature], 1)
+            feature
+            for feature in range(len(ratios))
+            if _log_gap(ratios[feature], factor) < _log_gap(ratios[feature], 1)
         ]
-        sharing = [feature for feature in sharing if _gap(ratios[feature], factor) <= _NEAR]
-        undone = x / np.where(np.isin(np.arange(len(ratios)), sharing), factor, 1) if x.size <= _MOST_ENTRIES else None
-        # Ordinary variation comes nowhere near the other factors, so those need no check.
+        sharing = [feature for feature in sharing if _log_gap(ratios[feature], factor) <= _MAX_LOG_GAP]
+        undone = x / np.where(np.isin(np.arange(len(ratios)), sharing), factor, 1) if x.size <= _MAX_ENTRIES else None
+        # The factors of _OTHER_UNITS are far outside ordinary variation, so they need no verification.
         if sharing and (factor in _OTHER_UNITS or (undone is not None and not examine(profile, undone).unfamiliar)):
             subject = _subject(sharing, names, len(ratios))
             return f"{subject} are about {_rounded(factor)} times those of training: {units[factor]}?"
     return None
 
 
-def _gap(ratio: float, factor: float) -> float:
+def _log_gap(ratio: float, factor: float) -> float:
     return abs(math.log(ratio / factor)) if ratio / factor > 0 else math.inf
 
 
 def _looks_shuffled(profile: InputProfile, x: Array) -> bool:
-    """Whether some feature's readings [N, F] would be far nearer to the nodes' means in another order."""
+    """Return whether some feature of x [N, F] would match the nodes' training means far better if permuted."""
     if profile.nodes is None:
         return False
     for column, mean in zip(x.T.astype(np.float64), profile.nodes.mean.T.astype(np.float64), strict=True):
@@ -169,13 +171,13 @@ def _name(feature: int, names: tuple[str, ...] | None) -> str:
 
 
 def _subject(features: list[int], names: tuple[str, ...] | None, width: int) -> str:
-    if len(features) == width and (names is None or width > _MOST_NAMED):
+    if len(features) == width and (names is None or width > _MAX_NAMED):
         return "the readings"
-    listed = " and ".join(_name(feature, names) for feature in features[:_MOST_NAMED])
-    others = f" and {len(features) - _MOST_NAMED} more" if len(features) > _MOST_NAMED else ""
+    listed = " and ".join(_name(feature, names) for feature in features[:_MAX_NAMED])
+    others = f" and {len(features) - _MAX_NAMED} more" if len(features) > _MAX_NAMED else ""
     return f"the readings of {listed}{others}"
 
 
 def _rounded(ratio: float) -> str:
-    """To two significant digits."""
+    """Format a ratio with two significant digits."""
     return f"{float(f'{ratio:.2g}'):.7g}"

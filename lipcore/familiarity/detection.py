@@ -1,4 +1,4 @@
-"""The two stages of a test: a quick screen that clears ordinary snapshots, and a closer look at the others."""
+"""The two stages of detection: a fast screen that passes ordinary snapshots, and a detailed test of the others."""
 
 from lipcore.familiarity.features import examine_features, screen_features
 from lipcore.familiarity.finding import Finding
@@ -8,10 +8,10 @@ from lipcore.models.input_profile import InputProfile
 
 
 def screen(profile: InputProfile, x: Array) -> Bools:
-    """[B]: true for each snapshot of x [B, N, F] that needs no closer look."""
+    """Return a mask [B] of the snapshots of x [B, N, F] that need no detailed test."""
     return screen_features(profile.features, x) if profile.nodes is None else screen_nodes(profile.nodes, x)
 
 
 def examine(profile: InputProfile, x: Array) -> Finding:
-    """Tests one input [steps, N, F]: a snapshot, or a forecast's window."""
+    """Test one input [steps, N, F] in detail: a snapshot, or a forecast's window."""
     return examine_features(profile.features, x) if profile.nodes is None else examine_nodes(profile.nodes, x)

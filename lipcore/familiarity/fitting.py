@@ -1,4 +1,4 @@
-"""The input profile of a model, from the training and validation parts of its data set."""
+"""Fits a model's input profile to the training and validation sets of its data set."""
 
 import copy
 
@@ -6,7 +6,7 @@ import numpy as np
 
 from lipcore.familiarity.features import fit_features
 from lipcore.familiarity.readings import Readings
-from lipcore.familiarity.snapshots import FEWEST_SNAPSHOTS, fit_nodes
+from lipcore.familiarity.snapshots import MIN_SNAPSHOTS, fit_nodes
 from lipcore.graph.arrays import Array
 from lipcore.graph.graph import TRAIN, VALIDATION, Graph
 from lipcore.graph.splits import snapshot_split, splits_nodes
@@ -16,10 +16,10 @@ from lipcore.models.model import Model
 
 
 def with_input_profile(model: Model, graph: Graph) -> Model:
-    """A copy of a stored or imported model, with a profile of the data set that it was trained on.
+    """Return a copy of a stored or imported model, with a profile of the data set that it was trained on.
 
-    The copy keeps `Model.file`, so a loaded model keeps its bytes, its hash and its certificate.
-    Raises `InputError` if the model does not take this graph.
+    The copy keeps `Model.file`, so a loaded model keeps its bytes, its hash and its certificate. Raises `InputError` if
+    the model does not accept this graph.
     """
     profiled = copy.copy(model)
     object.__setattr__(profiled, "input_profile", fit_input_profile(model, graph))
@@ -27,7 +27,7 @@ def with_input_profile(model: Model, graph: Graph) -> Model:
 
 
 def fit_input_profile(model: Model, graph: Graph) -> InputProfile | None:
-    """None if the training part has no node."""
+    """Fit the detectors that apply to this model. Return None if the training set is empty."""
     matched = match(model, graph)
     graph = matched.graph
     readings = Readings(graph, matched.columns)
@@ -39,13 +39,13 @@ def fit_input_profile(model: Model, graph: Graph) -> InputProfile | None:
         return InputProfile(features)
     training = np.flatnonzero(parts[:, 0] == TRAIN)
     validation = np.flatnonzero(parts[:, 0] == VALIDATION)
-    if len(training) < FEWEST_SNAPSHOTS:
+    if len(training) < MIN_SNAPSHOTS:
         return InputProfile(features)
     return InputProfile(features, fit_nodes(readings, training, validation, features))
 
 
 def _parts(model: Model, graph: Graph) -> Array:
-    """[S, N]: the part of the split that each node of each snapshot is in."""
+    """Return the split [S, N] of each node of each snapshot."""
     if graph.x.ndim == 3:
         return snapshot_split(graph)
     labels = graph.labels

@@ -1,4 +1,4 @@
-"""A graph's readings in the layout that the tests take: the model's column order, and NaN for a missing reading."""
+"""A graph's features as the detectors take them: in the model's column order, with NaN for a missing reading."""
 
 from dataclasses import dataclass
 
@@ -16,11 +16,11 @@ class Readings:
     """The graph's column for each of the model's features, if they differ."""
 
     def snapshots(self, picked: Ints | slice) -> Array:
-        """[B, N, F]. It may be the graph's own memory."""
+        """Return the picked snapshots [B, N, F]. The result may be a view of the graph's own array."""
         return self._take((-1, *self.graph.x.shape[-2:]), picked)
 
     def rows(self, picked: Ints) -> Array:
-        """[B, F], where row s N + v is node v of snapshot s."""
+        """Return the picked rows [B, F], where row s N + v is node v of snapshot s."""
         return self._take((-1, self.graph.features), picked)
 
     def _take(self, shape: tuple[int, ...], picked: Ints | slice) -> Array:
@@ -30,6 +30,6 @@ class Readings:
         return x if self.columns is None else x[..., self.columns]
 
 
-def as_stored(values: object) -> Array:
-    """In float32, cut off at its largest number."""
+def to_float32(values: object) -> Array:
+    """Convert to float32, clipping to its finite range."""
     return np.asarray(np.asarray(values, np.float64).clip(-FLOAT32_MAX, FLOAT32_MAX), np.float32)

@@ -1,4 +1,4 @@
-"""Joins the readings in one file to the graph in another, by id."""
+"""Joins a file of node features to a file of edges or a grid, by node id."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -9,12 +9,12 @@ from lipcore.errors import InputError, show
 from lipcore.formats.grids.grid import Grid
 from lipcore.formats.grids.matpower import read_matpower
 from lipcore.formats.grids.pandapower import read_pandapower
-from lipcore.formats.reading import Reading
-from lipcore.formats.sensors import Sensors, lookalike
+from lipcore.formats.reading import ReadContext
+from lipcore.formats.sensors import NodeData, similar_id_hint
 from lipcore.formats.tables.cells import as_id
 from lipcore.formats.tables.delimited import read_delimited
 from lipcore.formats.tables.edges import read_edges
-from lipcore.formats.tables.links import end_columns
+from lipcore.formats.tables.links import endpoint_columns
 from lipcore.formats.tables.nodes import read_node_order, read_nodes
 from lipcore.formats.tables.parquet import MAGIC, read_parquet
 from lipcore.formats.tables.series import read_series, warn_of_zeros
@@ -24,140 +24,145 @@ from lipcore.graph.graph import Graph
 from lipcore.graph.summary import isolated_nodes
 
 _GRID_GROWTH = 128
-"""About the most bytes of Python objects that one byte of a grid's file becomes."""
+"""An upper estimate of the memory that one byte of a grid file takes once it is parsed."""
 
 
-def assemble(files: Mapping[str, bytes], reading: Reading) -> Graph:
+def assemble(files: Mapping[str, bytes], context: ReadContext) -> Graph:
+    """Build a graph from file contents, keyed by role: `series`, `nodes`, `edges` or `grid`."""
     if "grid" in files and (other := sorted({"edges", "nodes"} & set(files))):
         raise InputError(
             f"grid has its own buses and branches, so it cannot come with {other[0]}. Send only one of them."
         )
     if not {"series", "nodes", "grid"} & set(files):
         raise InputError("There is no file of readings. Send series or nodes, with edges; or send grid.")
-    if unread := reading.options.unread(set(files)):
-        reading.warn(f"Option(s) that none of these files reads are ignored: {', '.join(unread)}.")
-    with explaining_guesses(reading):
-        document = _with_grid(files, reading) if "grid" in files else _with_edges(files, reading)
-    reading.caps.check_document(document)
+    if unread := context.options.unread(set(files)):
+        context.warn(f"Option(s) that none of these files reads are ignored: {', '.join(unread)}.")
+    with explaining_guesses(context):
+        document = _document_from_grid(files, context) if "grid" in files else _document_from_tables(files, context)
+    context.caps.check_document(document)
     reordered_from = document.pop("reordered_from", None)
     case = document.pop("case", None)
-    graph = replace(from_document(document, warnings=tuple(reading.warnings)), reordered_from=reordered_from, case=case)
-    if not (alone := isolated_nodes(graph)):
+    graph = replace(from_document(document, warnings=tuple(context.warnings)), reordered_from=reordered_from, case=case)
+    if not (isolated := isolated_nodes(graph)):
         return graph
-    return replace(graph, warnings=(*graph.warnings, f"{len(alone)} node(s) have no neighbour: {show(alone)}."))
+    return replace(graph, warnings=(*graph.warnings, f"{len(isolated)} node(s) have no neighbour: {show(isolated)}."))
 
 
 @contextmanager
-def explaining_guesses(reading: Reading) -> Iterator[None]:
-    """A wrong guess often shows only as a fault further on."""
+def explaining_guesses(context: ReadContext) -> Iterator[None]:
+    """Append the guesses so far to an `InputError`, since a wrong guess often shows only as a later error."""
     try:
         yield
     except InputError as error:
-        if not reading.guesses:
+        if not context.guesses:
             raise
-        raise type(error)(f"{error} Guessed so far: {' '.join(reading.guesses)}") from None
+        raise type(error)(f"{error} Guessed so far: {' '.join(context.guesses)}") from None
 
 
-def read_table(files: Mapping[str, bytes], file: str, reading: Reading) -> Table:
+def read_table(files: Mapping[str, bytes], file: str, context: ReadContext) -> Table:
+    """Parse one file as Parquet or CSV. `skip_rows` applies only to the file that holds the features."""
     if files[file].startswith(MAGIC):
-        return read_parquet(file, files[file], reading)
+        return read_parquet(file, files[file], context)
     has_readings = file == ("series" if "series" in files else "nodes")
-    return read_delimited(file, files[file], reading, reading.options.skip_rows if has_readings else None)
+    return read_delimited(file, files[file], context, context.options.skip_rows if has_readings else None)
 
 
-def _with_edges(files: Mapping[str, bytes], reading: Reading) -> dict[str, Any]:
-    edges = read_table(files, "edges", reading) if "edges" in files else None
+def _document_from_tables(files: Mapping[str, bytes], context: ReadContext) -> dict[str, Any]:
+    edges = read_table(files, "edges", context) if "edges" in files else None
     if "series" not in files:
-        sensors = read_nodes(read_table(files, "nodes", reading), reading)
+        node_data = read_nodes(read_table(files, "nodes", context), context)
     elif "nodes" in files:
-        listed, pos = read_node_order(read_table(files, "nodes", reading), reading)
-        sensors = _matched(
-            read_series(read_table(files, "series", reading), reading, set(listed)), listed, "nodes", reading
+        listed, pos = read_node_order(read_table(files, "nodes", context), context)
+        node_data = _align_to(
+            read_series(read_table(files, "series", context), context, set(listed)), listed, "nodes", context
         )
         if pos is None:
-            reading.warn("Beside series, nodes gives only the ids and their order.")
+            context.warn("Beside series, nodes gives only the ids and their order.")
         else:
-            reading.warn("Beside series, nodes gives only the ids, their order and their coordinates.")
-            read = set(sensors.ids or ())
-            sensors = replace(sensors, fields=sensors.fields | {"pos": pos[[name in read for name in listed]]})
-        if absent := _lacking(listed, sensors.ids):
-            reading.warn(f"{len(absent)} id(s) in nodes have no readings, and are left out: {show(absent)}.")
+            context.warn("Beside series, nodes gives only the ids, their order and their coordinates.")
+            with_features = set(node_data.ids or ())
+            node_data = replace(
+                node_data, fields=node_data.fields | {"pos": pos[[name in with_features for name in listed]]}
+            )
+        if absent := _not_in(listed, node_data.ids):
+            context.warn(f"{len(absent)} id(s) in nodes have no readings, and are left out: {show(absent)}.")
     else:
-        sensors = read_series(read_table(files, "series", reading), reading, _named_in(edges))
+        node_data = read_series(read_table(files, "series", context), context, _candidate_ids(edges))
     if "series" in files:
-        warn_of_zeros(sensors, reading)
+        warn_of_zeros(node_data, context)
     if edges is None:
-        return sensors.document() | {"edge_index": []}
-    return sensors.document() | read_edges(edges, sensors, reading)
+        return node_data.document() | {"edge_index": []}
+    return node_data.document() | read_edges(edges, node_data, context)
 
 
-def _named_in(edges: Table | None) -> set[str]:
-    """What may be ids in a file of edges, before its layout is known."""
+def _candidate_ids(edges: Table | None) -> set[str]:
+    """Return the strings that may be node ids in an edge table whose layout is not yet known."""
     if edges is None:
         return set()
     names = {as_id(text) for column in range(min(edges.width, 2)) for text in edges.distinct(column)[0]}
-    return names - {"", *(edges.top[column] for column in end_columns(edges))}
+    return names - {"", *(edges.first_row[column] for column in endpoint_columns(edges))}
 
 
-def _with_grid(files: Mapping[str, bytes], reading: Reading) -> dict[str, Any]:
-    reading.check_memory("grid", len(files["grid"]) * _GRID_GROWTH)
-    text = reading.decode("grid", files["grid"])
-    grid = (read_pandapower if text.lstrip().startswith("{") else read_matpower)(text, reading)
+def _document_from_grid(files: Mapping[str, bytes], context: ReadContext) -> dict[str, Any]:
+    context.check_memory("grid", len(files["grid"]) * _GRID_GROWTH)
+    text = context.decode("grid", files["grid"])
+    grid = (read_pandapower if text.lstrip().startswith("{") else read_matpower)(text, context)
     if not any(grid.in_service):
         raise InputError("grid has no bus in service. Send a grid with at least one.")
     if "series" not in files:
-        if reading.options.target:
+        if context.options.target:
             raise InputError("target names columns of series, but there is only a grid. Send series with it.")
-        ids = _bus_ids(grid, None, reading)
-        return grid.snapshot(ids, reading).document() | grid.edges(reading) | {"case": grid.as_case(ids, reading)}
-    sensors = read_series(read_table(files, "series", reading), reading, {*grid.ids, *(grid.names or ())})
-    ids = _bus_ids(grid, sensors.ids, reading)
+        ids = _bus_ids(grid, None, context)
+        return grid.snapshot(ids, context).document() | grid.edges(context) | {"case": grid.as_case(ids, context)}
+    node_data = read_series(read_table(files, "series", context), context, {*grid.ids, *(grid.names or ())})
+    ids = _bus_ids(grid, node_data.ids, context)
     live = [name for name, in_service in zip(ids, grid.in_service, strict=True) if in_service]
-    sensors = _matched(sensors, ids if sensors.ids else live, "grid", reading).ordered(live)
-    if absent := _lacking(live, sensors.ids):
+    node_data = _align_to(node_data, ids if node_data.ids else live, "grid", context).ordered(live)
+    if absent := _not_in(live, node_data.ids):
         raise InputError(
             f"{len(absent)} bus(es) of grid have no readings in series: {show(absent)}. Give every bus in service "
             "its readings: 0 where nothing is connected, or empty cells where they are not known."
         )
-    if reading.options.missing_value == 0:
-        reading.warn("With missing_value=0, a bus with no injection has no readings. For a grid, leave it out.")
-    return sensors.document() | grid.edges(reading) | {"case": grid.as_case(ids, reading)}
+    if context.options.missing_value == 0:
+        context.warn("With missing_value=0, a bus with no injection has no readings. For a grid, leave it out.")
+    return node_data.document() | grid.edges(context) | {"case": grid.as_case(ids, context)}
 
 
-def _bus_ids(grid: Grid, wanted: Sequence[str] | None, reading: Reading) -> list[str]:
-    stated = reading.options.bus_ids
-    if stated == "name" and grid.names is None:
+def _bus_ids(grid: Grid, wanted: Sequence[str] | None, context: ReadContext) -> list[str]:
+    """Choose between bus indexes and bus names as the node ids. `wanted` is the ids that the series uses."""
+    requested = context.options.bus_ids
+    if requested == "name" and grid.names is None:
         raise InputError("bus_ids is 'name', but grid is not a pandapower file with a different name for each bus.")
-    if grid.names is None or grid.names == grid.ids or stated:
-        return grid.names if grid.names and stated == "name" else grid.ids
-    by_name = wanted is not None and bool(_lacking(wanted, grid.ids)) and not _lacking(wanted, grid.names)
+    if grid.names is None or grid.names == grid.ids or requested:
+        return grid.names if grid.names and requested == "name" else grid.ids
+    by_name = wanted is not None and bool(_not_in(wanted, grid.ids)) and not _not_in(wanted, grid.names)
     chosen, other = ("name", "index") if by_name else ("index", "name")
-    reading.guess(f"The id of a bus in grid is its {chosen}.", f"set bus_ids={other}")
+    context.guess(f"The id of a bus in grid is its {chosen}.", f"set bus_ids={other}")
     return grid.names if by_name else grid.ids
 
 
-def _lacking(names: Sequence[str], among: Collection[str] | None) -> list[str]:
+def _not_in(names: Sequence[str], among: Collection[str] | None) -> list[str]:
     present = set(among or ())
     return [name for name in names if name not in present]
 
 
-def _matched(sensors: Sensors, listed: list[str], file: str, reading: Reading) -> Sensors:
-    """The sensors of a series in the order that `file` lists them."""
-    if sensors.ids is None:
-        if len(sensors) != len(listed):
+def _align_to(node_data: NodeData, listed: list[str], file: str, context: ReadContext) -> NodeData:
+    """Put the nodes of a series in the order in which `file` lists them."""
+    if node_data.ids is None:
+        if len(node_data) != len(listed):
             raise InputError(
-                f"series has {len(sensors)} columns of readings and no ids, but {file} has {len(listed)} ids. "
+                f"series has {len(node_data)} columns of readings and no ids, but {file} has {len(listed)} ids. "
                 "Put the ids in a header."
             )
-        reading.warn(f"series has no ids, so its columns are taken to be in the order of {file}.")
-        return sensors.named(listed)
-    if unknown := _lacking(sensors.ids, listed):
+        context.warn(f"series has no ids, so its columns are taken to be in the order of {file}.")
+        return node_data.named(listed)
+    if unknown := _not_in(node_data.ids, listed):
         raise InputError(
             f"series has readings for {len(unknown)} id(s) that {file} lacks: {show(unknown)}. "
-            f"{lookalike(unknown[0], listed)} Correct the ids, or remove those readings."
+            f"{similar_id_hint(unknown[0], listed)} Correct the ids, or remove those readings."
         )
-    ordered = sensors.ordered(listed)
-    # A file of nodes is there to state the order. A grid only happens to have one.
-    in_table = sensors.fields.get("reordered_from", tuple(sensors.ids))
+    ordered = node_data.ordered(listed)
+    # A node table states the order on purpose. A grid's order is incidental, so a reordering is recorded.
+    in_table = node_data.fields.get("reordered_from", tuple(node_data.ids))
     moved = file == "grid" and list(in_table) != ordered.ids
     return replace(ordered, fields=ordered.fields | {"reordered_from": () if moved else None})

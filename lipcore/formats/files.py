@@ -1,4 +1,4 @@
-"""Users' own files to a checked graph. docs/how-to/files.md describes them."""
+"""`read_files`, the entry point for CSV, Parquet and grid files. docs/how-to/files.md describes the formats."""
 
 from os import PathLike
 from pathlib import Path
@@ -6,7 +6,7 @@ from typing import Any
 
 from lipcore.errors import InputError
 from lipcore.formats.npz import DEFAULT_LIMIT
-from lipcore.formats.reading import Reading
+from lipcore.formats.reading import ReadContext
 from lipcore.graph.caps import Caps
 from lipcore.graph.graph import Graph
 from lipcore.options.files import FileOptions
@@ -31,9 +31,9 @@ def read_files(
     # Imported here, since pandas is slow to load.
     from lipcore.formats.assembly import assemble
 
-    reading = Reading(FileOptions.from_mapping(options), Caps.of(limit))
+    context = ReadContext(FileOptions.from_mapping(options), Caps.of(limit))
     given = {"series": series, "nodes": nodes, "edges": edges, "grid": grid}
-    return assemble({name: _content(name, file) for name, file in given.items() if file is not None}, reading)
+    return assemble({name: _content(name, file) for name, file in given.items() if file is not None}, context)
 
 
 def _content(name: str, file: File) -> bytes:

@@ -26,36 +26,36 @@ except ImportError:
 
 DEFAULT_LIMIT = 2**30
 
-_SMALLEST_ITEM = 4
-"""Bytes charged for one entry: narrower types grow to at least float32 when they are checked."""
+_MIN_NUMBER_BYTES = 4
+"""The least that one entry counts against the limit, since validation widens numbers to float32."""
 
-_SMALLEST_TEXT = 32
-"""The same for text, which becomes a Python object."""
+_MIN_STRING_BYTES = 32
+"""The least that one string counts against the limit, since it becomes a Python object."""
 
-_MOST_MEMBERS = 1000
-_MOST_AXES = 64
-_MEMBER_MARK = b"PK\x01\x02"
-_MANY_BYTES = 2**18
+_MAX_MEMBERS = 1000
+_MAX_AXES = 64
+_MEMBER_SIGNATURE = b"PK\x01\x02"
+_ZERO_COPY_BYTES = 2**18
 
-_DAMAGE = (
+_CORRUPTION_ERRORS = (
     *(zipfile.BadZipFile, zlib.error, EOFError, OSError, NotImplementedError, RuntimeError),
     *(ValueError, TypeError, LookupError, SyntaxError, OverflowError, tokenize.TokenError),
 )
 
 
-class _Sent(io.BytesIO):
-    """Counts the members in what is read of it while it is opened, before zipfile makes an object for each."""
+class _UploadedZip(io.BytesIO):
+    """An uploaded zip file that refuses too many directory entries before `zipfile` makes an object for each."""
 
     def __init__(self, content: bytes) -> None:
         super().__init__(content)
         self.listing = True
-        self._most = _MOST_MEMBERS + len(content) // 2**12
+        self._max_members = _MAX_MEMBERS + len(content) // 2**12
 
     def read(self, size: int | None = -1, /) -> bytes:
         piece = super().read(size)
-        if self.listing and (listed := piece.count(_MEMBER_MARK)) > self._most:
+        if self.listing and (listed := piece.count(_MEMBER_SIGNATURE)) > self._max_members:
             raise InputError(
-                f"The npz lists {listed:,} arrays, past the limit of {_MOST_MEMBERS:,}. Send only the graph's."
+                f"The npz lists {listed:,} arrays, past the limit of {_MAX_MEMBERS:,}. Send only the graph's."
             )
         return piece
 
@@ -63,17 +63,17 @@ class _Sent(io.BytesIO):
 def read_arrays(
     source: bytes | Path, *, limit: int | Caps = DEFAULT_LIMIT, names: Collection[str] = FIELDS
 ) -> tuple[dict[str, Array], tuple[str, ...]]:
-    """The arrays called `names`, and a warning about any others. `limit` caps their unpacked bytes."""
+    """Return the arrays called `names`, and a warning about any others. `limit` caps their unpacked bytes."""
     caps = Caps.of(limit)
-    with _Sent(source) if isinstance(source, bytes) else source.open("rb") as file:
+    with _UploadedZip(source) if isinstance(source, bytes) else source.open("rb") as file:
         try:
             with zipfile.ZipFile(file) as archive:
-                if isinstance(file, _Sent):
+                if isinstance(file, _UploadedZip):
                     file.listing = False
                 return _read_archive(archive, caps, names, source if isinstance(source, bytes) else None)
         except InputError:
             raise
-        except _DAMAGE as error:
+        except _CORRUPTION_ERRORS as error:
             raise InputError(
                 f"This is not a whole .npz file ({str(error)[:120]}). Write it with numpy.savez, and send "
                 "its bytes unchanged (with curl, --data-binary)."
@@ -105,8 +105,8 @@ def _read_archive(
     arrays = {}
     for name, member in members.items():
         with archive.open(member) as stream:
-            plain = _read_plain(content, member) if content and name == "x" else None
-            arrays[name] = npy.read_array(stream, allow_pickle=False) if plain is None else plain
+            view = _zero_copy_view(content, member) if content and name == "x" else None
+            arrays[name] = npy.read_array(stream, allow_pickle=False) if view is None else view
         if name == "pos" and arrays[name].dtype.kind not in "biuf":
             del arrays[name]
             ignored.append(name)
@@ -115,23 +115,26 @@ def _read_archive(
     return arrays, (f"Unknown array(s) in the npz are ignored: {show(ignored)}.",) if ignored else ()
 
 
-def _read_plain(content: bytes, member: zipfile.ZipInfo) -> Array | None:
-    """Many numbers that are not packed, as a read-only view of the bytes. None for all else, and for any damage."""
-    if member.compress_type != zipfile.ZIP_STORED or not _MANY_BYTES < member.file_size == member.compress_size:
+def _zero_copy_view(content: bytes, member: zipfile.ZipInfo) -> Array | None:
+    """Return a large uncompressed numeric array as a read-only view of `content`, without a copy.
+
+    Returns None for any other member, and for a damaged one, which numpy then reads or refuses.
+    """
+    if member.compress_type != zipfile.ZIP_STORED or not _ZERO_COPY_BYTES < member.file_size == member.compress_size:
         return None
     start = member.header_offset + 30 + sum(struct.unpack_from("<HH", content, member.header_offset + 26))
     stored = np.frombuffer(memoryview(content)[start : start + member.file_size], np.uint8)
     if npy.read_magic(head := io.BytesIO(stored[: 2**14].tobytes())) != (1, 0):
         return None
-    shape, by_columns, dtype = npy.read_array_header_1_0(head)
+    shape, fortran_order, dtype = npy.read_array_header_1_0(head)
     numbers = stored[head.tell() :]
-    if dtype.kind not in "biuf" or by_columns or len(numbers) != math.prod(shape) * dtype.itemsize:
+    if dtype.kind not in "biuf" or fortran_order or len(numbers) != math.prod(shape) * dtype.itemsize:
         return None
     return numbers.view(dtype).reshape(shape) if crc32(stored.data) == member.CRC else None
 
 
 def _check_text(name: str, array: Array) -> None:
-    """numpy fails with a SystemError on text whose numbers are past Unicode. It may also lie inside records."""
+    """Refuse invalid code points, on which numpy raises `SystemError`, and records, which could hide them."""
     if array.dtype.kind == "V":
         raise InputError(f"The array {show(name)} in the npz holds records. Save numbers or text instead.")
     if array.dtype.kind == "U" and array.nbytes:
@@ -141,6 +144,7 @@ def _check_text(name: str, array: Array) -> None:
 
 
 def _unpacked_size(name: str, stream: IO[bytes], caps: Caps) -> int:
+    """Validate an array's header, and return the bytes that the array counts against the limit."""
     # Only the start is read, since a header may claim any length for itself.
     head = io.BytesIO(stream.read(2**14))
     version = npy.read_magic(head)
@@ -152,8 +156,8 @@ def _unpacked_size(name: str, stream: IO[bytes], caps: Caps) -> int:
         )
     if any(length < 0 for length in shape):
         raise ValueError(f"{show(name)} has a negative length")
-    if len(shape) > _MOST_AXES or any(length >= 2**63 for length in shape):
+    if len(shape) > _MAX_AXES or any(length >= 2**63 for length in shape):
         raise ValueError(f"{show(name)} has a shape that no array can have")
     caps.check_shape(name, shape)
-    item = max(dtype.itemsize, _SMALLEST_TEXT if dtype.kind in "SU" else _SMALLEST_ITEM)
+    item = max(dtype.itemsize, _MIN_STRING_BYTES if dtype.kind in "SU" else _MIN_NUMBER_BYTES)
     return math.prod(max(length, 1) for length in shape) * item

@@ -1,4 +1,4 @@
-"""A PyTorch Geometric `Data` object to a checked graph, without importing torch-geometric."""
+"""Converts a PyTorch Geometric `Data` to a validated graph, without importing torch-geometric."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -14,7 +14,7 @@ from lipcore.graph.graph import Graph
 
 @runtime_checkable
 class Data(Protocol):
-    """What is needed of `torch_geometric.data.Data`."""
+    """The part of `torch_geometric.data.Data` that is used here."""
 
     def to_dict(self) -> dict[str, Any]: ...
 
@@ -29,29 +29,29 @@ def from_pyg(data: Data) -> Graph:
 
 
 def read_data(attributes: Mapping[str, Any]) -> Graph:
-    """`from_pyg`, for the attributes of a `Data` by name."""
-    stored = _with_edge_index(attributes)
-    stored.setdefault("graph_index", stored.get("batch"))
-    document = {name: _plain(stored[name]) for name in FIELDS if name in stored}
+    """Do what `from_pyg` does, given the attributes of a `Data` by name."""
+    present = _with_edge_index(attributes)
+    present.setdefault("graph_index", present.get("batch"))
+    document = {name: _to_numpy(present[name]) for name in FIELDS if name in present}
     if document.get("directed") is not None:
         return from_document(document)
     graph = from_document(document | {"directed": True})
     edges = graph.edges
     sources, targets = edges.index
     reverse = np.lexsort((sources, targets))
-    mirrored = np.array_equal(edges.index[::-1, reverse], edges.index) and all(
+    symmetric = np.array_equal(edges.index[::-1, reverse], edges.index) and all(
         values is None or np.array_equal(values[reverse], values) for values in (edges.weight, edges.attr)
     )
-    if not mirrored:
+    if not symmetric:
         return graph
-    once = sources <= targets
-    attr = None if edges.attr is None else edges.attr[once]
-    edges = replace(edges, index=edges.index[:, once], weight=edges.weight[once], attr=attr, directed=False)
+    upper = sources <= targets
+    attr = None if edges.attr is None else edges.attr[upper]
+    edges = replace(edges, index=edges.index[:, upper], weight=edges.weight[upper], attr=attr, directed=False)
     return replace(graph, edges=edges)
 
 
 def read_adj_t(adj_t: Any) -> tuple[torch.Tensor, torch.Tensor]:
-    """`edge_index` [2, E] and the weights [E] of a transposed adjacency matrix, whose rows are the targets."""
+    """Return `edge_index` [2, E] and the weights [E] of a transposed adjacency matrix, whose rows are targets."""
     if hasattr(adj_t, "to_torch_sparse_coo_tensor"):  # A SparseTensor of the torch-sparse package.
         adj_t = adj_t.to_torch_sparse_coo_tensor()
     if not isinstance(adj_t, torch.Tensor) or adj_t.ndim != 2:
@@ -61,19 +61,19 @@ def read_adj_t(adj_t: Any) -> tuple[torch.Tensor, torch.Tensor]:
 
 
 def _with_edge_index(attributes: Mapping[str, Any]) -> dict[str, Any]:
-    stored = {name: value for name, value in attributes.items() if value is not None}
-    if "edge_index" in stored or "edges" in stored:
-        return stored
-    if "adj_t" in stored:
-        if "edge_weight" in stored:
+    present = {name: value for name, value in attributes.items() if value is not None}
+    if "edge_index" in present or "edges" in present:
+        return present
+    if "adj_t" in present:
+        if "edge_weight" in present:
             raise InputError("The Data has edge_weight beside adj_t, whose values are the weights. Remove one of them.")
-        stored["edge_index"], stored["edge_weight"] = read_adj_t(stored["adj_t"])
-    elif "adj" in stored:
+        present["edge_index"], present["edge_weight"] = read_adj_t(present["adj_t"])
+    elif "adj" in present:
         raise InputError("The Data has its edges in adj, which is not read. Give them as edge_index or adj_t.")
-    return stored
+    return present
 
 
-def _plain(value: Any) -> Any:
+def _to_numpy(value: Any) -> Any:
     if not isinstance(value, torch.Tensor):
         return value
     tensor = value.detach().cpu().to_dense()

@@ -1,4 +1,4 @@
-"""What the readers of one set of files share."""
+"""The context that the readers of one set of files share, and the one place where bytes become text."""
 
 import codecs
 import json
@@ -25,15 +25,15 @@ _BINARY_SIGNATURES = {
 _CELL_BYTES = 56
 _TEXT_BYTES = 200
 _COLUMN_BYTES = 1024
-"""About the most that the readers of tables hold for each."""
+"""Upper estimates of the memory that a table takes per cell, per distinct value and per column."""
 
 _HOST_NAME_CODECS = ("punycode", "idna")
-"""They are for the names of hosts, and their time grows with the square of the length."""
+"""These codecs are refused: they are not for files, and take quadratic time."""
 
 
 @dataclass(frozen=True)
-class Reading:
-    """The options, the limits on size, and what is to be reported."""
+class ReadContext:
+    """The reader options and size limits of one call, and the warnings that it has collected."""
 
     options: FileOptions
     caps: Caps
@@ -41,7 +41,7 @@ class Reading:
     guesses: list[str] = field(default_factory=list)
 
     def guess(self, text: str, remedy: str) -> None:
-        """Report a guess that decides how the rest is read."""
+        """Record a guess that affects how the rest is read. It becomes a warning, and is added to any later error."""
         text = f"{text} If that is wrong, {remedy}."
         if text not in self.guesses:
             self.guesses.append(text)
@@ -58,7 +58,7 @@ class Reading:
         self.caps.memory.check(size, f"{file} takes about {{}} bytes or more to read", "Send the graph as an npz")
 
     def check_table(self, file: str, *, cells: int, texts: int = 0, width: int = 0) -> None:
-        """`texts` counts the different values."""
+        """Check a table's estimated memory against the limit. `texts` is the number of distinct values."""
         self.check_memory(file, cells * _CELL_BYTES + texts * _TEXT_BYTES + width * _COLUMN_BYTES)
 
     def decode(self, file: str, content: bytes) -> str:
@@ -101,3 +101,7 @@ def _decode_as(file: str, content: bytes, encoding: str) -> str:
         raise InputError(f"encoding is {show(encoding)}, which is not known. Use a name such as cp1251.") from None
     except UnicodeError:
         raise InputError(f"{file} is not {encoding} text. Correct encoding, or leave it out for UTF-8.") from None
+
+
+Reading = ReadContext
+"""The name that service/prediction/files.py imports."""

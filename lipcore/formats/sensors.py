@@ -1,4 +1,4 @@
-"""The readings of a set of sensors, and how the ids in another file are matched to them."""
+"""The node features and labels that a table gives, before they are joined to the edges."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -12,17 +12,17 @@ from lipcore.graph.graph import Label
 
 
 @dataclass(frozen=True)
-class Sensors:
+class NodeData:
     x: Array
     """[N, F] or [S, N, F], with NaN for a missing reading."""
     ids: list[str] | None
     listed: list[str] | None
-    """The ids in the order that a matrix without ids follows. None if the files show no such order."""
+    """The node order that an adjacency matrix without ids is assumed to follow, or None if the files show none."""
     y: Array | None = None
-    """Shaped like `x`, with NaN for no label. A class is its position in `classes`."""
+    """Has the leading axes of `x`, with NaN for no label. A class is stored as its index in `classes`."""
     classes: list[Label] | None = None
     fields: dict[str, Any] = field(default_factory=dict)
-    """More of the graph document."""
+    """Further fields of the graph document, such as `timestamps`."""
 
     def __len__(self) -> int:
         return int(self.x.shape[-2])
@@ -35,10 +35,10 @@ class Sensors:
         return replace(self, ids=ids, listed=ids)
 
     def ordered(self, listed: list[str]) -> Self:
-        """Those of `listed` that are here, in that order."""
-        place = {name: position for position, name in enumerate(self.ids or ())}
-        ids = [name for name in listed if name in place]
-        order = [place[name] for name in ids]
+        """Keep the nodes that are in `listed`, in that order."""
+        position_of = {name: position for position, name in enumerate(self.ids or ())}
+        ids = [name for name in listed if name in position_of]
+        order = [position_of[name] for name in ids]
         y = None if self.y is None else self.y[..., order, :]
         return replace(self, x=self.x[..., order, :], y=y, ids=ids, listed=listed)
 
@@ -49,8 +49,8 @@ class Sensors:
         return {"x": self.x, "missing": np.isnan(self.x), "node_ids": self.ids, "y": y, **self.fields}
 
 
-def lookalike(name: str, ids: Sequence[str]) -> str:
-    """A sentence on the id that `name` may have been meant for."""
+def similar_id_hint(name: str, ids: Sequence[str]) -> str:
+    """Return a hint for an unknown id: an id that differs only in case or leading zeros, or else some valid ids."""
     bare = name.casefold().lstrip("0")
     for other in ids:
         if other.casefold().lstrip("0") == bare:

@@ -1,4 +1,4 @@
-"""One entry point for every form that a graph comes in."""
+"""`read_graph`, the entry point for a graph that is already in arrays."""
 
 from collections.abc import Mapping
 from os import PathLike

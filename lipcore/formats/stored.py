@@ -1,4 +1,4 @@
-"""A checked graph and its coordinates as safetensors files. docs/reference/storage.md describes the formats."""
+"""Stores a graph in a safetensors file, and its coordinates in another. See docs/reference/storage.md."""
 
 import json
 from pathlib import Path
@@ -15,7 +15,7 @@ from lipcore.powerflow.case import Case
 
 FORMAT_VERSION = 1
 _VERSION_WITH_CASE = 2
-"""A release that knows no case then refuses the file for that reason, and not as damaged."""
+"""A graph with a power-flow case has a higher version, so an older release reports it as too new, not as damaged."""
 _METADATA_KEY = "lipserve"
 _NAME_LISTS = ("node_ids", "feature_names", "timestamps")
 _OPTIONAL_ARRAYS = ("split", "missing", "graph_index")
@@ -43,10 +43,11 @@ def save_graph(graph: Graph, path: Path) -> None:
 
 
 def _write(arrays: dict[str, Array], metadata: dict[str, Any], path: Path) -> None:
-    """The library's writers either copy all the data twice, or hide why a write failed."""
+    """Write a safetensors file. The library's own writers either copy the data twice, or hide why a write failed."""
     header: dict[str, Any] = {"__metadata__": {_METADATA_KEY: json.dumps(metadata)}}
+    # The widest types go first, so that every array is aligned.
     names = sorted(arrays, key=lambda name: -arrays[name].itemsize)
-    start = 0  # So that each is aligned.
+    start = 0
     for name in names:
         array = arrays[name]
         kind = "BOOL" if array.dtype == bool else f"{array.dtype.kind.upper()}{8 * array.itemsize}"
@@ -61,7 +62,7 @@ def _write(arrays: dict[str, Array], metadata: dict[str, Any], path: Path) -> No
 
 
 def load_graph(path: Path) -> Graph:
-    """Read what `save_graph` wrote. The content is not checked again, so compare its hash."""
+    """Read what `save_graph` wrote. The content is not validated again, so the caller should compare its hash."""
     try:
         with safetensors.safe_open(path, framework="numpy") as file:
             metadata = json.loads(file.metadata()[_METADATA_KEY])

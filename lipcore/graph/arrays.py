@@ -1,4 +1,4 @@
-"""Nested lists and foreign arrays to numpy arrays, with errors that name the faulty entry."""
+"""Converts nested lists and arrays to validated numpy arrays, with errors that name the faulty entry."""
 
 import unicodedata
 from collections.abc import Callable, Iterable, Sequence
@@ -17,28 +17,28 @@ Bools = NDArray[np.bool_]
 
 MOST_AXES = 3
 LARGEST_WHOLE = 2**53
-"""Past this, a whole number does not survive a trip through a double, as JSON readers make it."""
+"""Larger integers lose digits in float64, which is what many JSON parsers read them as."""
 
 _LISTS = {list, tuple}
-_LONGEST_NORMALISED = 1000
+_MAX_NORMALISED_LENGTH = 1000
 _BLOCK = 2**16
 _OBJECT_BLOCK = 2**13
 
 
 def place(name: str, index: Sequence[Any]) -> str:
-    """`x[3][1]`, for the name x and the index (3, 1)."""
+    """Format an entry for a message: the name x and the index (3, 1) give `x[3][1]`."""
     return name + "".join(f"[{int(position)}]" for position in index)
 
 
 def first(mask: Bools) -> tuple[int, ...]:
-    """The index of the first true entry."""
+    """Return the index of the first true entry."""
     return tuple(int(position) for position in np.unravel_index(int(mask.argmax()), mask.shape))
 
 
-def _paced(items: Sequence[Any] | Array) -> Iterable[Any]:
-    """The items of a list, or the entries of an array, for a loop in C that must not stop other threads for long.
+def _in_blocks(items: Sequence[Any] | Array) -> Iterable[Any]:
+    """Iterate over a list or a flattened array in blocks, so that other threads can run.
 
-    Such a loop holds the interpreter's lock. It can pass to another thread whenever the generator gives a new block.
+    A loop in C holds the GIL. With this iterator it returns to Python, and can release the GIL, after each block.
     """
     flat = items.reshape(-1) if isinstance(items, np.ndarray) else items
     if len(flat) <= _OBJECT_BLOCK:
@@ -47,7 +47,7 @@ def _paced(items: Sequence[Any] | Array) -> Iterable[Any]:
 
 
 def as_array(name: str, value: Any) -> Array:
-    """A numpy array as it is, or rectangular nested lists as an array of their Python objects."""
+    """Return a numpy array unchanged, or convert rectangular nested lists to an object array."""
     if isinstance(value, np.ndarray) and value.ndim:
         return value
     if type(value) not in _LISTS:
@@ -56,12 +56,12 @@ def as_array(name: str, value: Any) -> Array:
         value = [row.tolist() for row in value]
     shape = [len(value)]
     items = value
-    while set(map(type, _paced(items))) & _LISTS:
+    while set(map(type, _in_blocks(items))) & _LISTS:
         if len(shape) == MOST_AXES:
             raise InputError(f"{name} is nested more than {MOST_AXES} lists deep. Remove the extra brackets.")
         shape.append(_row_length(name, items, shape))
-        items = list(chain.from_iterable(_paced(items) if shape[-1] <= _OBJECT_BLOCK else map(_paced, items)))
-    return np.fromiter(_paced(items), dtype=object, count=len(items)).reshape(shape)
+        items = list(chain.from_iterable(_in_blocks(items) if shape[-1] <= _OBJECT_BLOCK else map(_in_blocks, items)))
+    return np.fromiter(_in_blocks(items), dtype=object, count=len(items)).reshape(shape)
 
 
 def _row_length(name: str, rows: Sequence[Any], shape: list[int]) -> int:
@@ -73,22 +73,22 @@ def _row_length(name: str, rows: Sequence[Any], shape: list[int]) -> int:
         expected = int(lengths[0])
     index = first((lengths != expected).reshape(shape))
     length = int(lengths.reshape(shape)[index])
-    found = "is not a list" if length < 0 else f"has {length} entries"
+    problem = "is not a list" if length < 0 else f"has {length} entries"
     raise InputError(
-        f"Row {place(name, index)} {found}, but {expected} entries are expected. Give every row the same length."
+        f"Row {place(name, index)} {problem}, but {expected} entries are expected. Give every row the same length."
     )
 
 
-def is_a(array: Array, *kinds: type) -> Bools:
-    """Which entries of an array of Python objects are of one of these types."""
-    present = {kind: issubclass(kind, kinds) for kind in set(map(type, _paced(array)))}
+def is_instance(array: Array, *kinds: type) -> Bools:
+    """Apply `isinstance` to each entry of an object array."""
+    present = {kind: issubclass(kind, kinds) for kind in set(map(type, _in_blocks(array)))}
     if len(set(present.values())) <= 1:
         return np.full(array.shape, any(present.values()))
     return np.fromiter((present[type(item)] for item in array.flat), bool, array.size).reshape(array.shape)
 
 
 def numbers(name: str, value: Any) -> tuple[Array, Bools]:
-    """The entries as floats, without loss where a double allows, and where the nulls (now NaN) were."""
+    """Return the entries as float32 or float64, with NaN for None, and a mask of the entries that were None."""
     array = as_array(name, value)
     if array.dtype.kind in "biuf":
         narrow = np.can_cast(array.dtype, np.float32)
@@ -96,23 +96,23 @@ def numbers(name: str, value: Any) -> tuple[Array, Bools]:
             return array.astype(np.float32 if narrow else np.float64, copy=False), np.zeros(array.shape, bool)
     if array.dtype != object:
         raise InputError(f"{name} has the type {array.dtype}, but must hold real numbers. Convert it.")
-    wrong = ~is_a(array, int, float, np.integer, np.floating, np.bool_, type(None))
+    wrong = ~is_instance(array, int, float, np.integer, np.floating, np.bool_, type(None))
     if wrong.any():
         index = first(wrong)
         raise InputError(f"{place(name, index)} is {show(array[index])}, but must be a number.")
     try:
         floats = _floats(array)
     except OverflowError:
-        huge = np.array([item is not None and abs(item) > FLOAT32_MAX for item in array.flat])
-        ends = np.array([-np.inf if item is not None and item < 0 else np.inf for item in array.flat])
-        floats = np.where(huge, ends, array.ravel()).astype(np.float64).reshape(array.shape)
+        overflows = np.array([item is not None and abs(item) > FLOAT32_MAX for item in array.flat])
+        infinities = np.array([-np.inf if item is not None and item < 0 else np.inf for item in array.flat])
+        floats = np.where(overflows, infinities, array.ravel()).astype(np.float64).reshape(array.shape)
     nulls = np.isnan(floats)
-    nulls[nulls] = is_a(array[nulls], type(None))
+    nulls[nulls] = is_instance(array[nulls], type(None))
     return floats, nulls
 
 
 def _floats(objects: Array) -> Array:
-    """`astype`, in blocks for the same reason as `_paced`."""
+    """Convert an object array to float64, in blocks so that other threads can run."""
     flat = objects.reshape(-1)
     floats = np.empty(len(flat))
     for start in range(0, len(flat), _OBJECT_BLOCK):
@@ -129,15 +129,15 @@ def check_finite(values: Array, describe: Callable[[tuple[int, ...]], str], *, r
         )
 
 
-def narrowest(values: Array) -> Array:
-    """float32 where that loses nothing, else float64, so that equal numbers give equal bytes."""
+def narrowest_float(values: Array) -> Array:
+    """Return float32 values if that is lossless, and otherwise float64, so that equal numbers hash equally."""
     single = values.astype(np.float32, copy=False)
     result = single if values.dtype == np.float32 or ((single == values) | np.isnan(values)).all() else values
     return np.ascontiguousarray(result + 0)  # Adding zero turns −0.0 into 0.0.
 
 
 def finite_copy(values: Array) -> Array | None:
-    """`narrowest` of finite float32 values, read once. None for any others."""
+    """Do `check_finite` and `narrowest` in one pass, for contiguous finite float32 values. Others give None."""
     if values.dtype != np.float32 or not values.flags.c_contiguous:
         return None
     flat = values.reshape(-1)
@@ -152,7 +152,7 @@ def finite_copy(values: Array) -> Array | None:
 
 
 def wholes(name: str, value: Any) -> Ints:
-    """The entries as integers. 3.0 is accepted; 3.5 and null are not."""
+    """Return the entries as int64. 3.0 is accepted; 3.5 and None are not."""
     array = as_array(name, value)
     if array.dtype.kind in "iu" and (not array.size or array.max() <= LARGEST_WHOLE):
         return array.astype(np.int64)
@@ -165,7 +165,7 @@ def wholes(name: str, value: Any) -> Ints:
 
 
 def flags(name: str, value: Any) -> Bools:
-    """The entries as booleans. 0 and 1 are accepted."""
+    """Return the entries as booleans. 0 and 1 are accepted."""
     if isinstance(value, np.ndarray) and value.ndim and value.dtype == bool:
         return np.asarray(value.view(np.uint8) != 0)
     values = wholes(name, value)
@@ -177,7 +177,7 @@ def flags(name: str, value: Any) -> Bools:
 
 
 def as_text(where: str, item: Any) -> str:
-    """One name or label as text that can be stored and sent. A whole number stands for its digits."""
+    """Return a name or a label as valid Unicode without NUL. An integer becomes its digits."""
     if isinstance(item, int) and not isinstance(item, bool):
         return str(item)
     try:
@@ -190,12 +190,12 @@ def as_text(where: str, item: Any) -> str:
 
 
 def normalised(form: Literal["NFC", "NFKC"], text: str) -> str:
-    """A text too long to be a name stays as it is, since a run of accents takes the square of its length to sort."""
-    return unicodedata.normalize(form, text) if len(text) <= _LONGEST_NORMALISED else text
+    """Apply Unicode normalisation. Very long text is left as it is, since a run of accents takes quadratic time."""
+    return unicodedata.normalize(form, text) if len(text) <= _MAX_NORMALISED_LENGTH else text
 
 
 def texts(name: str, value: Any, *, count: int | None, of: str) -> tuple[str, ...]:
-    """A list of different names, one for each of `count` things."""
+    """Validate a list of `count` distinct names. `of` says what they name, for messages."""
     array = as_array(name, value)
     check_shape(name, array, (array.size if count is None else count,), f"one entry per {of}")
     result = tuple(as_text(f"{name}[{position}]", item) for position, item in enumerate(array.tolist()))

@@ -1,4 +1,4 @@
-"""Upper limits on an input's size, which a reader checks before it allocates."""
+"""Limits on the size of an input, which a reader checks before it allocates memory."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -13,12 +13,14 @@ from lipcore.graph.arrays import MOST_AXES
 
 @dataclass(frozen=True)
 class Cap:
+    """One upper limit."""
+
     most: float = math.inf
     setting: str = "the limit"
-    """What to raise, as a message names it."""
+    """The setting that raises this limit, as the error message names it."""
 
     def check(self, amount: float, what: str, remedy: str = "Send less data") -> None:
-        """`what` is the start of a sentence, with {} in place of the amount."""
+        """Raise `TooLargeError` if `amount` exceeds the limit. `what` starts the message, with {} for the amount."""
         if amount > self.most:
             start, _, end = what.rpartition("{}")
             raise TooLargeError(
@@ -32,20 +34,20 @@ UNLIMITED = Cap()
 @dataclass(frozen=True, kw_only=True)
 class Caps:
     unpacked: Cap = UNLIMITED
-    """In bytes, of the values that a packed file holds."""
+    """The bytes of data in a file, once it is decompressed."""
     memory: Cap = UNLIMITED
-    """In bytes, of the objects that text is parsed into."""
+    """The bytes of the Python objects that text is parsed into."""
     nodes: Cap = UNLIMITED
     edges: Cap = UNLIMITED
     features: Cap = UNLIMITED
 
     @staticmethod
     def of(limit: "int | Caps") -> "Caps":
-        """A number limits the unpacked bytes alone."""
+        """Return `Caps` unchanged. An integer limits only the unpacked bytes."""
         return limit if isinstance(limit, Caps) else Caps(unpacked=Cap(limit))
 
     def check_shape(self, name: str, shape: Sequence[int]) -> None:
-        """For a field of a graph document. A shape that is wrong in other ways is left to the reader."""
+        """Check the size of one field of a graph document. Other faults in its shape are left to its reader."""
         if name == "x" and len(shape) > 1:
             self.nodes.check(shape[-2], "x has {} nodes", "Send a part of the graph")
         if name in ("x", "edge_attr") and len(shape) > 1:
@@ -62,7 +64,7 @@ class Caps:
 
 
 def _shape(value: Any) -> tuple[int, ...]:
-    """Of nested lists, as their first entries show it."""
+    """Return the shape of an array, or of nested lists as their first entries suggest it."""
     shape: tuple[int, ...] = ()
     while isinstance(value, list | tuple) and value and len(shape) < MOST_AXES:
         shape = (*shape, len(value))

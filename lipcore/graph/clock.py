@@ -1,4 +1,4 @@
-"""Timestamps: their usual step, the gaps in them, and the time of day."""
+"""Timestamps: their sampling step, the gaps in them, and time-of-day features."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -17,27 +17,29 @@ TIME_COLUMNS = 4
 DAY = 86400
 
 _JITTER = 0.25
-"""An interval within this share of the step is one step. So are months, and days with a change of the clocks."""
+"""An interval within this fraction of the step counts as one step. That admits months, and daylight saving time."""
 
 
 @dataclass(frozen=True)
 class Clock:
+    """The sampling step and the UTC offsets of a time series."""
+
     step: float
-    """In seconds: the median interval."""
+    """The median interval, in seconds."""
     zones: tuple[str, ...]
-    """Each offset from UTC that was seen, as ±HHMM, or "" for none."""
+    """Each UTC offset that occurs, as ±HHMM, or "" for a time without one."""
 
     @classmethod
     def of(cls, timestamps: Sequence[str]) -> Self:
-        """There must be two timestamps or more."""
+        """Measure two or more ISO 8601 timestamps."""
         return cls(median_low(_intervals(timestamps)), zones_of(timestamps))
 
     def breaks(self, timestamps: Sequence[str]) -> Bools:
-        """Which timestamps do not follow the one before by one step."""
+        """Return a mask [S] of the timestamps that are not one step after the previous one."""
         return np.array([False, *(abs(gap - self.step) > _JITTER * self.step for gap in _intervals(timestamps))])
 
     def after(self, timestamp: str, steps: int) -> tuple[str, ...] | None:
-        """The times of the next steps, or None past the year 9999."""
+        """Return the timestamps of the next `steps` steps, or None if they pass the year 9999."""
         start = datetime.fromisoformat(timestamp)
         try:
             return tuple((start + timedelta(seconds=self.step * (ahead + 1))).isoformat() for ahead in range(steps))
@@ -66,7 +68,12 @@ def gap_warnings(timestamps: Sequence[str]) -> list[str]:
 
 
 def time_of_day(timestamps: Sequence[str]) -> Floats:
-    """sin a, cos a, sin 2a and cos 2a, where a turns once a day by the clock as written: [S, TIME_COLUMNS]."""
+    """Return the Fourier features [S, 4] of the time of day: sin a, cos a, sin 2a and cos 2a.
+
+    a = 2π t / 86400, where t is the seconds since midnight as the timestamp is written, without a change of zone.
+    """
     moments = map(datetime.fromisoformat, timestamps)
-    angles = np.array([3600 * at.hour + 60 * at.minute + at.second for at in moments]) * (2 * np.pi / DAY)
-    return np.stack([wave(turns * angles) for turns in (1, 2) for wave in (np.sin, np.cos)], axis=1)
+    angles = np.array([3600 * moment.hour + 60 * moment.minute + moment.second for moment in moments]) * (
+        2 * np.pi / DAY
+    )
+    return np.stack([wave(harmonic * angles) for harmonic in (1, 2) for wave in (np.sin, np.cos)], axis=1)

@@ -1,4 +1,4 @@
-"""Where the nodes are. Coordinates serve only to draw a graph, so bad ones are a warning and never an error."""
+"""Node coordinates. They are only used for drawing, so invalid ones give a warning and never an error."""
 
 from typing import Any
 
@@ -10,7 +10,7 @@ from lipcore.numerics.rounding import FLOAT32_MAX, Floats
 
 
 def read_pos(value: Any, nodes: int, warnings: list[str]) -> Floats | None:
-    """[N, 2], with a row of NaN for a node that has no finite place."""
+    """Return `pos` [N, 2], with a row of NaN for a node without finite coordinates, or None if it is unusable."""
     try:
         given, _ = numbers("pos", value)
         check_shape("pos", given, (nodes, 2), "east and north for each node")
@@ -24,7 +24,10 @@ def read_pos(value: Any, nodes: int, warnings: list[str]) -> Floats | None:
 
 
 def from_degrees(degrees: Floats) -> Floats:
-    """Longitudes and latitudes to east and north, both in degrees of latitude, so that a map keeps its shape."""
+    """Apply an equirectangular projection to longitudes and latitudes [N, 2].
+
+    east = longitude · cos(middle latitude) and north = latitude, both in degrees of latitude.
+    """
     longitude, latitude = degrees.T
     known = np.isfinite(degrees).all(axis=1)
     if not known.any():

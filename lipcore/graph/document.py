@@ -1,4 +1,4 @@
-"""A graph document (named lists or arrays) to a checked `Graph`."""
+"""Validates a graph document, a mapping of named lists or arrays, and builds a `Graph`."""
 
 from collections.abc import Mapping
 from datetime import datetime
@@ -17,7 +17,7 @@ from lipcore.graph.arrays import (
     finite_copy,
     first,
     flags,
-    narrowest,
+    narrowest_float,
     numbers,
     texts,
     wholes,
@@ -56,9 +56,9 @@ _MASKS = {"train_mask": TRAIN, "val_mask": VALIDATION, "test_mask": TEST}
 
 
 def from_document(document: Mapping[str, Any], *, edges: Edges | None = None, warnings: tuple[str, ...] = ()) -> Graph:
-    """Check a document with the names in `FIELDS`. A null field is absent.
+    """Validate a document whose keys are in `FIELDS`. A field that is None counts as absent.
 
-    `edges`, where given, stands in for the document's own.
+    `edges`, if given, is used in place of the document's edges.
     """
     for name in document:
         if name not in FIELDS:
@@ -83,7 +83,7 @@ def from_document(document: Mapping[str, Any], *, edges: Edges | None = None, wa
     timestamps = names("timestamps", len(x) if x.ndim == 3 else 1, "snapshot")
     _check_timestamps(timestamps or ())
     notes += gap_warnings(timestamps or ())
-    x, missing = _read_readings(x, document.get("missing"), node_ids, feature_names, notes)
+    x, missing = _read_features(x, document.get("missing"), node_ids, feature_names, notes)
     if edges is None:
         edges = read_edges(document, nodes=nodes, node_ids=node_ids, warnings=notes)
 
@@ -110,13 +110,14 @@ def from_document(document: Mapping[str, Any], *, edges: Edges | None = None, wa
     )
 
 
-def _read_readings(
+def _read_features(
     array: Array,
     marked: Any,
     node_ids: tuple[str, ...] | None,
     feature_names: tuple[str, ...] | None,
     warnings: list[str],
 ) -> tuple[Array, Bools | None]:
+    """Return `x` with 0 for each missing reading, and the mask of those, or None if nothing is missing."""
     x, missing = numbers("x", array)
     if marked is not None:
         mask = flags("missing", marked)
@@ -136,7 +137,7 @@ def _read_readings(
 
     if (checked := finite_copy(x)) is None:
         check_finite(x, describe, remedy="Correct the reading.")
-        checked = narrowest(x)
+        checked = narrowest_float(x)
     return checked, missing if count else None
 
 
@@ -179,6 +180,7 @@ def _read_graph_index(value: Any, edges: Edges) -> Ints:
 
 
 def _read_split(document: Mapping[str, Any], lengths: Mapping[int, str]) -> Array | None:
+    """Read `split` or the three masks. `lengths` maps each allowed length to what it counts, for messages."""
     masks = {name: flags(name, document[name]) for name in _MASKS if name in document}
     if "split" in document and masks:
         raise InputError(f"The graph has both split and {next(iter(masks))}. Send only one of them.")
@@ -192,8 +194,8 @@ def _read_split(document: Mapping[str, Any], lengths: Mapping[int, str]) -> Arra
     split = given.get("split", np.full(len(next(iter(given.values()))), UNUSED))
     for name, mask in masks.items():
         check_shape(name, mask, split.shape, "the shape of the other masks")
-        if (taken := mask & (split != UNUSED)).any():
-            raise InputError(f"{name}[{first(taken)[0]}] is true in another mask too. Keep the masks apart.")
+        if (overlap := mask & (split != UNUSED)).any():
+            raise InputError(f"{name}[{first(overlap)[0]}] is true in another mask too. Keep the masks apart.")
         split[mask] = _MASKS[name]
     if (wrong := (split < UNUSED) | (split > TEST)).any():
         (position,) = first(wrong)

@@ -1,4 +1,4 @@
-"""Edge lists, however they are written, to one canonical and checked form."""
+"""Validates the edges of a graph document, and brings them to one canonical form."""
 
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -13,7 +13,7 @@ from lipcore.graph.arrays import (
     check_finite,
     check_shape,
     first,
-    is_a,
+    is_instance,
     numbers,
     place,
     wholes,
@@ -48,12 +48,12 @@ def read_edges(
 
     keys = index[0] * nodes + index[1] if directed else np.minimum(*index) * nodes + np.maximum(*index)
     if attr is None and (weights == weights[:1]).all():
-        # All listings are alike, and sorting alone is several times quicker than finding the order.
+        # With equal weights only the keys need sorting, which is several times faster than an argsort.
         keys.sort()
         keys = keys[np.diff(keys, prepend=-1) > 0]
         weights = weights[: len(keys)].copy()
     else:
-        kept = _merge_repeats(keys, weights, attr, directed=directed, describe=describe)
+        kept = _coalesce(keys, weights, attr, directed=directed, describe=describe)
         keys = keys[kept]
         weights = weights[kept]
         attr = None if attr is None else attr[kept]
@@ -61,20 +61,20 @@ def read_edges(
         warnings.append(f"{listed - len(keys)} repeated directed edge(s) count once, and are not added.")
     if absent := np.count_nonzero(weights == 0):
         warnings.append(f"{absent} edge(s) of weight 0 (or under 1e-45) are left out.")
-        there = weights > 0
-        keys = keys[there]
-        weights = weights[there]
-        attr = None if attr is None else attr[there]
+        nonzero = weights > 0
+        keys = keys[nonzero]
+        weights = weights[nonzero]
+        attr = None if attr is None else attr[nonzero]
     ends = np.empty((2, len(keys)), np.int64)
     np.divmod(keys, nodes, out=(ends[0], ends[1]))
     return Edges(nodes, ends, weights, attr, directed)
 
 
 def check_unread_attr(edges: Edges, *, weighted: bool, imported: bool) -> list[str]:
-    """The warnings for a model that does not read `edge_attr`. `weighted` says whether it reads `edge_weight`.
+    """Return the warnings for a model that ignores `edge_attr`. `weighted` is whether it reads `edge_weight`.
 
-    PyG modules often keep their weights in a one-column `edge_attr`. For a model `imported` from one, such a graph
-    is refused unless it has weights too, since the bound for unit weights would not hold for the module.
+    PyG modules often keep their weights in a one-column `edge_attr`. For a model `imported` from PyG, such a graph is
+    refused unless it has weights too, since the bound for unit weights would not hold for the module.
     """
     attr = edges.attr
     if attr is None or not attr.size:
@@ -129,21 +129,25 @@ def _read_pairs(
             raise InputError("Weights are given both in edges and in edge_weight. Send only one of them.")
         weight = array[:, 2]
     ends = array[:, :2].astype(object) if array.dtype.kind == "U" else array[:, :2].copy()
-    named = is_a(ends, str) if ends.dtype == object else np.zeros(ends.shape, bool)
+    named = is_instance(ends, str) if ends.dtype == object else np.zeros(ends.shape, bool)
     if named.any():
         positions = {node: position for position, node in enumerate(node_ids or ())}
-        found = np.full(ends.shape, 0)
-        found[named] = [positions.get(node, -1) for node in ends[named]]
-        if (found < 0).any():
-            index = first(found < 0)
+        indexes = np.full(ends.shape, 0)
+        indexes[named] = [positions.get(node, -1) for node in ends[named]]
+        if (indexes < 0).any():
+            index = first(indexes < 0)
             raise InputError(
                 f"{place('edges', index)} is the id {show(ends[index])}, which has no readings: it is not in "
                 "node_ids. Add it to node_ids with a row of x, or remove the edge."
             )
-        ends[named] = found[named].tolist()
+        ends[named] = indexes[named].tolist()
     pairs = wholes("edges", ends)
     _check_range("edges", pairs, nodes)
-    if node_ids and not named.all() and any(n.isdigit() and n != str(i) for i, n in enumerate(node_ids)):
+    if (
+        node_ids
+        and not named.all()
+        and any(name.isdigit() and name != str(position) for position, name in enumerate(node_ids))
+    ):
         warnings.append("Whole numbers in edges are read as positions. To mean node_ids, write them as text.")
     return pairs.T, weight
 
@@ -188,10 +192,10 @@ def _read_attr(value: Any, count: int) -> Array:
     return attr.astype(np.float32)
 
 
-def _merge_repeats(
+def _coalesce(
     keys: Ints, weights: Array, attr: Array | None, *, directed: bool, describe: Callable[[int], str]
 ) -> Ints:
-    """The position of each edge's first listing, by rising key."""
+    """Return the index of each edge's first occurrence, sorted by key. Duplicates that disagree are refused."""
     _, kept, group = np.unique(keys, return_index=True, return_inverse=True)
     original = kept[group]
     for name, values in (("weights", weights), ("edge_attr", attr)):

@@ -1,4 +1,4 @@
-"""The checked graph: what every reader produces and everything else consumes."""
+"""The validated graph, which every reader produces and the rest of lipcore consumes."""
 
 import hashlib
 import json
@@ -21,9 +21,11 @@ UNLABELLED = -1
 
 
 def digest(header: Any, *arrays: Array | None) -> str:
-    """SHA-256 of a JSON header and of the types, shapes and little-endian bytes of some arrays."""
-    present = [None if a is None else np.ascontiguousarray(a, a.dtype.newbyteorder("<")) for a in arrays]
-    layout = [None if a is None else [a.dtype.str, a.shape] for a in present]
+    """Return the SHA-256 of a JSON header and of the dtypes, shapes and little-endian bytes of some arrays."""
+    present = [
+        None if array is None else np.ascontiguousarray(array, array.dtype.newbyteorder("<")) for array in arrays
+    ]
+    layout = [None if array is None else [array.dtype.str, array.shape] for array in present]
     state = hashlib.sha256(json.dumps([header, layout]).encode())
     for array in present:
         if array is not None:
@@ -33,7 +35,7 @@ def digest(header: Any, *arrays: Array | None) -> str:
 
 @dataclass(frozen=True, eq=False)
 class Edges:
-    """Each edge once, sorted by source and then target. An undirected edge has source ≤ target."""
+    """Coalesced edges, sorted by source and then target. An undirected edge is stored once, with source ≤ target."""
 
     nodes: int
     index: Ints
@@ -48,18 +50,18 @@ class Edges:
 
     @cached_property
     def hash(self) -> str:
-        """Covers all that the operator depends on."""
+        """A hash of everything that the graph operator depends on. It excludes `attr`."""
         return digest([self.nodes, self.directed], self.index, self.weight)
 
 
 @dataclass(frozen=True, eq=False)
 class Labels:
-    """Either classes or numbers, for each node, snapshot or graph."""
+    """Classification or regression labels, for each node, each snapshot and node, or each graph."""
 
     values: Array
-    """Positions in `classes`, with UNLABELLED for none; or numbers with a last axis, with NaN for none."""
+    """Classification: indexes into `classes`, or `UNLABELLED`. Regression: targets on a last axis, or NaN."""
     classes: tuple[Label, ...] | None
-    """The labels as the user wrote them, sorted. None for numbers."""
+    """The sorted class labels, as the user wrote them. None for regression."""
     names: tuple[str, ...] | None
     """A name for each class or target."""
 
@@ -69,7 +71,7 @@ class Labels:
 
     @property
     def known(self) -> Bools:
-        """Which rows have a class, or at least one target."""
+        """A mask of the rows that have a class, or at least one target."""
         if self.classes is not None:
             return np.asarray(self.values != UNLABELLED)
         return np.asarray(~np.isnan(self.values).all(axis=-1))
@@ -77,7 +79,7 @@ class Labels:
 
 @dataclass(frozen=True, eq=False)
 class Graph:
-    """A graph with its readings and labels, checked and in canonical form. Make one with `read_graph`."""
+    """A validated graph in canonical form, with its features and labels. Make one with `read_graph`."""
 
     x: Array
     """[N, F] or [S, N, F], finite. float32 where that is exact, else float64. A missing reading is 0."""
@@ -91,12 +93,14 @@ class Graph:
     timestamps: tuple[str, ...] | None = None
     warnings: tuple[str, ...] = ()
     pos: Array | None = None
-    """[N, 2]: east and north, or NaN. It is only for drawing, so no hash covers it."""
+    """[N, 2]: east and north, or NaN. It is only used for drawing, and is not hashed."""
     reordered_from: tuple[str, ...] | None = None
-    """None unless a reader put the nodes in another order than their table's. Then it is that table's order of ids,
-    or empty where no single order is known. It only decides how lists by position are read, so no hash covers it."""
+    """The ids in the order of the user's table, if a reader sorted the nodes differently, and otherwise None.
+
+    It is empty if the table had no single order. It only decides how lists by position are read, and is not hashed.
+    """
     case: Case | None = None
-    """For a graph that was read from a grid's file. It has a hash of its own."""
+    """The power-flow case, if the graph was read from a grid file. It is hashed separately."""
 
     @property
     def nodes(self) -> int:
@@ -120,12 +124,12 @@ class Graph:
 
     @cached_property
     def positions(self) -> Ints:
-        """0 to N − 1. This and the next two are kept, so that a question about a few nodes passes over no others."""
+        """0 to N − 1. This and the next two are cached, so that a request for a few nodes does not cost O(N)."""
         return np.arange(self.nodes)
 
     @cached_property
     def position_of(self) -> dict[str, int]:
-        """By id."""
+        """The position of each node, by id."""
         return {node: position for position, node in enumerate(self.node_ids or ())}
 
     @cached_property
@@ -134,7 +138,7 @@ class Graph:
 
     @cached_property
     def hash(self) -> str:
-        """Covers all but the coordinates and the case. Documents that mean the same have the same hash."""
+        """A hash of the content, except the coordinates and the case. Equivalent documents have the same hash."""
         labels = self.labels
         names = [self.node_ids, self.feature_names, self.timestamps]
         return digest(

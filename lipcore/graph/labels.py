@@ -1,4 +1,4 @@
-"""The labels `y`: classes in the user's own spelling, or numbers."""
+"""Validates the labels `y`, for classification or regression."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -14,8 +14,8 @@ from lipcore.graph.arrays import (
     as_text,
     check_finite,
     first,
-    is_a,
-    narrowest,
+    is_instance,
+    narrowest_float,
     normalised,
     numbers,
     place,
@@ -25,13 +25,13 @@ from lipcore.graph.graph import UNLABELLED, Label, Labels
 
 
 def read_labels(document: Mapping[str, Any], *, shapes: Mapping[tuple[int, ...], str], warnings: list[str]) -> Labels:
-    """Read `y`. `shapes` maps each shape that classes may have to its meaning; numbers add a last axis."""
+    """Read `y`. `shapes` maps each allowed shape of class labels to its meaning; regression adds a last axis."""
     y = as_array("y", document["y"])
     if y.shape in shapes:
         labels = _read_classes(y, document.get("class_names"), warnings)
         unused = "target_names"
     elif y.shape[:-1] in shapes and y.shape[-1]:
-        labels = _read_targets(y, document.get("target_names"))
+        labels = _read_regression_targets(y, document.get("target_names"))
         unused = "class_names"
     else:
         allowed = " or ".join(f"{list(shape)} ({meaning})" for shape, meaning in shapes.items())
@@ -45,19 +45,19 @@ def read_labels(document: Mapping[str, Any], *, shapes: Mapping[tuple[int, ...],
     return labels
 
 
-def _read_targets(y: Array, names: Any) -> Labels:
+def _read_regression_targets(y: Array, names: Any) -> Labels:
     values, _ = numbers("y", y)
     unknown = np.isnan(values)
     check_finite(np.where(unknown, 0, values), lambda i: place("y", i), remedy="Use null for no label.")
     if names is not None:
         names = texts("target_names", names, count=y.shape[-1], of="target")
-    return Labels(narrowest(np.where(unknown, np.nan, values)), None, names)
+    return Labels(narrowest_float(np.where(unknown, np.nan, values)), None, names)
 
 
 def _read_classes(y: Array, names: Any, warnings: list[str]) -> Labels:
-    is_text = y.dtype.kind in "US" or (y.dtype == object and is_a(y, str).any())
-    found, known = _text_classes(y, warnings) if is_text else _number_classes(y, warnings)
-    distinct, positions = np.unique(found, return_inverse=True)
+    is_text = y.dtype.kind in "US" or (y.dtype == object and is_instance(y, str).any())
+    values, known = _text_classes(y, warnings) if is_text else _integer_classes(y, warnings)
+    distinct, positions = np.unique(values, return_inverse=True)
     codes = np.full(y.shape, UNLABELLED, np.int64)
     codes[known] = positions
     classes = tuple(distinct.tolist())
@@ -67,7 +67,7 @@ def _read_classes(y: Array, names: Any, warnings: list[str]) -> Labels:
 def _text_classes(y: Array, warnings: list[str]) -> tuple[Array, Bools]:
     items = y.astype(object)
     known = np.array([item is not None and item == item for item in items.flat]).reshape(y.shape)
-    mixed = known & ~is_a(items, str, bytes)
+    mixed = known & ~is_instance(items, str, bytes)
     if mixed.any():
         index = first(mixed)
         raise InputError(
@@ -95,7 +95,7 @@ def _warn_of_lookalikes(labels: list[str], warnings: list[str]) -> None:
         )
 
 
-def _number_classes(y: Array, warnings: list[str]) -> tuple[Array, Bools]:
+def _integer_classes(y: Array, warnings: list[str]) -> tuple[Array, Bools]:
     values, _ = numbers("y", y)
     known = ~np.isnan(values)
     wrong = known & ((values != np.rint(values)) | (np.abs(values) >= LARGEST_WHOLE))
@@ -108,12 +108,12 @@ def _number_classes(y: Array, warnings: list[str]) -> tuple[Array, Bools]:
     if marked := np.count_nonzero(values == UNLABELLED):
         warnings.append(f"{marked} label(s) in y are -1, and count as unlabelled. Renumber a real class -1.")
         known &= values != UNLABELLED
-    truth_values = y.dtype == bool or (y.dtype == object and is_a(y[known], bool).all())
-    return values[known].astype(bool if truth_values else np.int64), known
+    is_boolean = y.dtype == bool or (y.dtype == object and is_instance(y[known], bool).all())
+    return values[known].astype(bool if is_boolean else np.int64), known
 
 
 def _match_names(classes: tuple[Label, ...], value: Any) -> tuple[str, ...]:
-    """One name per class: by the class's number where that fits, else in sorted order."""
+    """Return a name for each class: indexed by the class's number if that fits, and otherwise in sorted order."""
     names = texts("class_names", value, count=None, of="class")
     if all(isinstance(label, int) and 0 <= label < len(names) for label in classes):
         return tuple(names[int(label)] for label in classes)

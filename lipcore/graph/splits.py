@@ -1,4 +1,4 @@
-"""Which nodes, graphs or snapshots train, which validate and which test."""
+"""Splits the nodes, graphs or snapshots of a data set into training, validation and test sets."""
 
 import numpy as np
 
@@ -10,42 +10,42 @@ PARTS = {"train": TRAIN, "validation": VALIDATION, "test": TEST}
 
 
 def node_split(graph: Graph, labels: Labels, *, seed: int) -> Array:
-    """A part for each node: the graph's own split, or else 60/20/20. Unlabelled nodes are in no part.
+    """Return the split [N]: the graph's own, or else a random 60/20/20 split that is stratified by class.
 
-    The shares hold within each class. A document of three or more graphs is split by graph instead.
+    A document of three or more graphs is split by graph instead. Unlabelled nodes are `UNUSED`.
     """
     if graph.split is not None:
         split = graph.split if len(graph.split) == graph.nodes else graph.split[graph.graph_index]
     elif graph.graphs >= len(PARTS):
-        split = _deal(np.zeros(graph.graphs, np.int64), seed)[graph.graph_index]
+        split = _stratified_split(np.zeros(graph.graphs, np.int64), seed)[graph.graph_index]
     else:
-        split = _deal(labels.values if labels.classes is not None else labels.known.astype(np.int64), seed)
+        split = _stratified_split(labels.values if labels.classes is not None else labels.known.astype(np.int64), seed)
     return np.where(labels.known, split, UNUSED).astype(np.int8)
 
 
 def graph_split(graph: Graph, labels: Labels, *, seed: int) -> Array:
-    """A part for each graph, in the same way."""
+    """Return the split [G] for graph-level labels: the document's own, or else a stratified 60/20/20 split."""
     if graph.split is None:
-        return _deal(labels.values if labels.classes is not None else labels.known.astype(np.int64), seed)
+        return _stratified_split(labels.values if labels.classes is not None else labels.known.astype(np.int64), seed)
     if len(graph.split) == graph.graphs:
         return graph.split
     split = np.zeros(graph.graphs, np.int8)
     split[graph.graph_of_node] = graph.split
-    if (torn := split[graph.graph_of_node] != graph.split).any():
+    if (inconsistent := split[graph.graph_of_node] != graph.split).any():
         raise InputError(
-            f"split puts the nodes of graph {graph.graph_of_node[torn][0]} in different parts, but y has one label "
-            f"per graph. Send split with {graph.graphs} entries."
+            f"split puts the nodes of graph {graph.graph_of_node[inconsistent][0]} in different parts, but y has "
+            f"one label per graph. Send split with {graph.graphs} entries."
         )
     return split
 
 
 def splits_nodes(graph: Graph) -> bool:
-    """Whether snapshots come with a split per node or per graph. One as long as the snapshots is theirs."""
+    """Whether a series has a split per node or per graph. A split of length S is taken to be per snapshot."""
     return graph.split is not None and len(graph.split) != graph.snapshots
 
 
 def snapshot_split(graph: Graph) -> Array:
-    """A part for each snapshot and node: the graph's own split, or else 70/10/20 in time order."""
+    """Return the split [S, N]: the graph's own, or else a chronological 70/10/20 split."""
     count = graph.snapshots
     split = graph.split
     if split is None:
@@ -55,7 +55,8 @@ def snapshot_split(graph: Graph) -> Array:
     return np.broadcast_to(split if splits_nodes(graph) else split[:, None], (count, graph.nodes)).astype(np.int8)
 
 
-def _deal(strata: Ints, seed: int) -> Array:
+def _stratified_split(strata: Ints, seed: int) -> Array:
+    """Split each stratum 60/20/20 at random."""
     order = np.lexsort((_shuffle_keys(len(strata), seed), strata))
     _, starts, sizes = np.unique(strata[order], return_index=True, return_counts=True)
     rank = np.arange(len(strata)) - np.repeat(starts, sizes)
@@ -67,10 +68,10 @@ def _deal(strata: Ints, seed: int) -> Array:
 
 
 def _shuffle_keys(count: int, seed: int) -> Array:
-    """SplitMix64 of each position.
+    """Return pseudo-random sort keys: SplitMix64 of each position.
 
-    A stored model's split is recomputed from its seed, so this must never change, and numpy does not promise
-    that of its own generators.
+    A stored model's split is recomputed from its seed, so this must never change. numpy does not promise that of its
+    own generators.
     """
     keys = (np.arange(1, count + 1, dtype=np.uint64) + np.uint64(seed << 32)) * np.uint64(0x9E3779B97F4A7C15)
     keys = (keys ^ (keys >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)

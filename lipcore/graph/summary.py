@@ -1,4 +1,4 @@
-"""What a graph holds, in figures that its owner can check against the source."""
+"""Summary statistics of a data set, which its owner can compare with the source."""
 
 from datetime import datetime
 from itertools import pairwise
@@ -10,13 +10,13 @@ import numpy as np
 from lipcore.graph.arrays import Array, Bools
 from lipcore.graph.graph import Graph
 
-MOST_LISTED = 100
+_MAX_LISTED = 100
 
 
 def summarise(graph: Graph) -> dict[str, Any]:
-    """Plain JSON values. Ranges are in raw units, and leave out what is missing."""
+    """Return the summary as JSON values. Ranges are in raw units, and exclude missing readings."""
     labels = graph.labels
-    alone = isolated_nodes(graph)
+    isolated = isolated_nodes(graph)
     targets = labels if labels and labels.classes is None else None
     return {
         "nodes": graph.nodes,
@@ -33,19 +33,19 @@ def summarise(graph: Graph) -> dict[str, Any]:
         "target_ranges": targets and _ranges(targets.values, np.isnan(targets.values), targets.names),
         "missing_readings": 0 if graph.missing is None else int(graph.missing.sum()),
         "unlabelled": labels and int((~labels.known).sum()),
-        "time": _span(graph.timestamps) if graph.timestamps else None,
-        "isolated_nodes": len(alone),
-        "isolated_node_ids": alone[:MOST_LISTED],
+        "time": _time_span(graph.timestamps) if graph.timestamps else None,
+        "isolated_nodes": len(isolated),
+        "isolated_node_ids": isolated[:_MAX_LISTED],
     }
 
 
 def isolated_nodes(graph: Graph) -> list[int | str]:
-    """The nodes with no edge to or from another: by id, or by position where there are no ids."""
+    """Return the nodes that have no edge but a self-loop: their ids, or their positions if there are no ids."""
     index = graph.edges.index
-    joined = np.zeros(graph.nodes, bool)
+    connected = np.zeros(graph.nodes, bool)
     for ends in index:
-        joined[ends[index[0] != index[1]]] = True
-    return [graph.node_ids[node] if graph.node_ids else int(node) for node in np.flatnonzero(~joined)]
+        connected[ends[index[0] != index[1]]] = True
+    return [graph.node_ids[node] if graph.node_ids else int(node) for node in np.flatnonzero(~connected)]
 
 
 def _ranges(values: Array, missing: Bools | None, names: tuple[str, ...] | None) -> list[dict[str, Any]]:
@@ -65,6 +65,6 @@ def _ranges(values: Array, missing: Bools | None, names: tuple[str, ...] | None)
     ]
 
 
-def _span(timestamps: tuple[str, ...]) -> dict[str, Any]:
+def _time_span(timestamps: tuple[str, ...]) -> dict[str, Any]:
     steps = [(later - earlier).total_seconds() for earlier, later in pairwise(map(datetime.fromisoformat, timestamps))]
     return {"start": timestamps[0], "end": timestamps[-1], "step_seconds": mode(sorted(steps)) if steps else None}

@@ -1,6 +1,6 @@
-"""The power-flow case behind a graph of buses: all that the grid's equations and limits read.
+"""The power-flow case behind a graph of buses: everything that the grid's equations and limits depend on.
 
-Results of an earlier power flow, names, costs and geodata are not part of it.
+It excludes the results of an earlier power flow, names, costs and geodata.
 """
 
 import hashlib
@@ -21,35 +21,35 @@ from lipcore.errors import InputError, show
 FORMAT_VERSION = 1
 
 SCHEDULE = ("p_mw", "q_mvar", "vm_setpoint_pu")
-"""The fields of a bus that a model can read, as the features with these names."""
+"""The fields of a bus that a model can take as input features, under the same names."""
 
 BusType = Literal["PQ", "PV", "slack"]
 Parameters = dict[str, float | str]
-"""Values under the file's own column names. Those that are empty, 0 or false are left out."""
+"""Values by the file's own column names. Those that are empty, 0 or false are left out."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Bus:
-    """A limit of None is no limit."""
+    """A bus with its scheduled injection. A limit of None means no limit."""
 
     id: str
-    """Its node's id in the graph."""
+    """The id of its node in the graph."""
     in_service: bool
     type: BusType
     base_kv: float | None
     p_mw: float
-    """Scheduled generation less load, without shunts and without what a power flow computes."""
+    """Scheduled generation minus load. It excludes shunts, and whatever the power flow itself computes."""
     q_mvar: float
     vm_setpoint_pu: float
     """0 at a PQ bus."""
     slack_angle_degree: float
-    """0 at any other bus."""
+    """0 at a bus that is not a slack bus."""
     shunt_mw: float
     """Consumed at 1 pu: MATPOWER's Gs."""
     shunt_mvar: float
     """Injected at 1 pu: MATPOWER's Bs."""
     min_q_mvar: float | None
-    """The sum of the reactive limits of the generators that hold its voltage."""
+    """The sum of the reactive power limits of the generators that regulate its voltage."""
     max_q_mvar: float | None
     min_vm_pu: float | None
     max_vm_pu: float | None
@@ -73,24 +73,24 @@ class Circuit:
 
 @dataclass(frozen=True, kw_only=True)
 class Branch:
-    """A line, a transformer or a switch between two buses. A three-winding transformer is three with one id."""
+    """A line, transformer or switch between two buses. A three-winding transformer is three branches with one id."""
 
     id: str
     """Its row in a MATPOWER case, from 1 ("17"), or pandapower's table and index ("line 3")."""
     ends: tuple[str, str]
     """The ids of its from and to buses."""
     closed: tuple[bool, bool]
-    """At each end. Both are false if it is out of service. A line that is closed at one end still draws charging."""
+    """Whether each end is closed. Out of service, neither is. A line with one closed end draws charging current."""
     circuit: Circuit | None
-    """None where no such circuit is exact, as for three windings, and for a pandapower branch that is out or open."""
+    """None if no π model is exact, as for three windings, or for a pandapower branch that is out or open."""
     rating_mva: float | None = None
     parameters: Parameters = field(default_factory=dict)
-    """pandapower's columns."""
+    """The branch's columns in a pandapower file."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Device:
-    """An element in service, or the part of one, that the buses and branches leave out: a DC line, a load model."""
+    """An element in service that the buses and branches do not model, such as a DC line or a load model."""
 
     id: str
     """Its table and its index or row ("dcline 0")."""
@@ -104,36 +104,38 @@ class Case:
     branches: tuple[Branch, ...]
     devices: tuple[Device, ...]
     unvaried: dict[str, dict[str, float]] = field(default_factory=dict)
-    """Only in a model. For each of `SCHEDULE` that it reads: by bus, the readings that were constant in training."""
+    """Only in a model's case: for each `SCHEDULE` feature, by bus, the values that were constant in training."""
 
     @cached_property
     def live_buses(self) -> dict[str, Bus]:
-        """Those in service, by id and in the file's order."""
+        """The buses in service, by id and in the file's order."""
         return {bus.id: bus for bus in self.buses if bus.in_service}
 
     @cached_property
     def cut_off(self) -> tuple[str, ...]:
-        """The buses in service that no path of closed branches joins to a slack bus."""
-        place = {name: position for position, name in enumerate(self.live_buses)}
-        ends = [[place[end] for end in branch.ends] for branch in self.branches if all(branch.closed)]
-        links = sparse.coo_array((np.ones(len(ends)), np.array(ends, int).reshape(-1, 2).T), shape=(len(place),) * 2)
-        island = connected_components(links, directed=False)[1]
-        supplied = {island[place[name]] for name, bus in self.live_buses.items() if bus.type == "slack"}
-        return tuple(name for name in place if island[place[name]] not in supplied)
+        """The islanded buses: those in service with no path of closed branches to a slack bus."""
+        position_of = {name: position for position, name in enumerate(self.live_buses)}
+        ends = [[position_of[end] for end in branch.ends] for branch in self.branches if all(branch.closed)]
+        adjacency = sparse.coo_array(
+            (np.ones(len(ends)), np.array(ends, int).reshape(-1, 2).T), shape=(len(position_of),) * 2
+        )
+        island = connected_components(adjacency, directed=False)[1]
+        supplied = {island[position_of[name]] for name, bus in self.live_buses.items() if bus.type == "slack"}
+        return tuple(name for name in position_of if island[position_of[name]] not in supplied)
 
     @cached_property
     def hash(self) -> str:
-        """The same for a data set and for a model that was trained on it."""
+        """A hash that excludes `unvaried`, so a data set and a model that was trained on it have the same one."""
         return hashlib.sha256(replace(self, unvaried={}).to_bytes()).hexdigest()
 
     def to_bytes(self) -> bytes:
-        """Canonical JSON. The ids of stored data sets depend on these bytes."""
+        """Return canonical JSON. The ids of stored data sets depend on these bytes."""
         document = {"format_version": FORMAT_VERSION} | {name: getattr(self, name) for name in _hints(Case)}
         return json.dumps(document, default=vars, allow_nan=False, sort_keys=True, separators=(",", ":")).encode()
 
     @classmethod
     def from_bytes(cls, content: bytes) -> Self:
-        """Raises `ValueError` for damaged bytes, and its subclass `InputError` for those of a later release."""
+        """Parse `to_bytes` output. Damage raises `ValueError`, and a later format its subclass `InputError`."""
         try:
             document = json.loads(content)
         except RecursionError:
@@ -165,7 +167,7 @@ _hints = cache(get_type_hints)
 
 @cache
 def _parser(kind: Any) -> Callable[[Any], Any]:
-    """A function that builds a value of this annotation from JSON, or raises `ValueError`. It converts nothing."""
+    """Return a strict parser from JSON to the annotated type `kind`. It raises `ValueError`, and never coerces."""
     origin = get_origin(kind)
     arguments = get_args(kind)
 
@@ -184,9 +186,9 @@ def _parser(kind: Any) -> Callable[[Any], Any]:
         if origin is tuple and type(value) is list:
             kinds = arguments[:1] * len(value) if arguments[-1] is ... else arguments
             if len(kinds) == len(value):
-                return tuple(_parser(one)(item) for one, item in zip(kinds, value, strict=True))
+                return tuple(_parser(item_kind)(item) for item_kind, item in zip(kinds, value, strict=True))
         if isinstance(kind, type) and is_dataclass(kind) and type(value) is dict and set(value) == set(_hints(kind)):
-            return kind(**{name: _parser(one)(value[name]) for name, one in _hints(kind).items()})
+            return kind(**{name: _parser(item_kind)(value[name]) for name, item_kind in _hints(kind).items()})
         raise ValueError(f"the grid's case has {show(value)} in place of a {getattr(kind, '__name__', 'value')}")
 
     return parse

@@ -1,4 +1,4 @@
-"""How one power-flow case differs from another, in words. The order of buses and branches is no difference."""
+"""Describes how one power-flow case differs from another. The order of buses and branches does not matter."""
 
 import math
 from collections import Counter, defaultdict
@@ -15,13 +15,13 @@ _LIMITS = ("min_vm_pu", "max_vm_pu", "rating_mva")
 
 @dataclass(frozen=True)
 class Changes:
-    """All but those of the schedule."""
+    """The differences between two cases, as phrases for a message. Changes in the schedule are not included."""
 
     outages: list[str] = field(default_factory=list)
     network: list[str] = field(default_factory=list)
-    """Whatever else can move a voltage."""
+    """Changes other than outages that can affect the power flow."""
     limits: list[str] = field(default_factory=list)
-    """Voltage limits and ratings, which move none."""
+    """Changes in voltage limits and ratings, which do not affect the power flow."""
 
     def compare(self, what: str, old: Mapping[str, Any], new: Mapping[str, Any], skip: Collection[str] = ()) -> None:
         for name in dict.fromkeys([*old, *new]):
@@ -31,11 +31,11 @@ class Changes:
                 (self.limits if name in _LIMITS else self.network).append(describe(what, name, before, after))
 
 
-def same(one: Any, other: Any) -> bool:
-    """Up to the rounding of float32, or of a file that was saved again."""
-    if isinstance(one, float) and isinstance(other, float):
-        return math.isclose(one, other, rel_tol=1e-6, abs_tol=1e-12)
-    return bool(one == other)
+def same(first: Any, second: Any) -> bool:
+    """Compare two values, allowing for float32 rounding or for a file that was saved again."""
+    if isinstance(first, float) and isinstance(second, float):
+        return math.isclose(first, second, rel_tol=1e-6, abs_tol=1e-12)
+    return bool(first == second)
 
 
 def describe(what: str, name: str, before: Any, after: Any) -> str:
@@ -67,13 +67,13 @@ def changes_between(old: Case, new: Case) -> Changes:
             changes.outages.append(f"{branch_name(before)} is out")
         elif after:
             changes.network.append(f"{branch_name(after)} is new, or was out in training")
-    ours = {device.id: device.parameters for device in old.devices}
-    theirs = {device.id: device.parameters for device in new.devices}
-    for name in ours | theirs:
-        if name in ours and name in theirs:
-            changes.compare(name, ours[name], theirs[name])
+    old_devices = {device.id: device.parameters for device in old.devices}
+    new_devices = {device.id: device.parameters for device in new.devices}
+    for name in old_devices | new_devices:
+        if name in old_devices and name in new_devices:
+            changes.compare(name, old_devices[name], new_devices[name])
         else:
-            changes.network.append(f"{name} is {'out of service or absent' if name in ours else 'new'}")
+            changes.network.append(f"{name} is {'out of service or absent' if name in old_devices else 'new'}")
     return changes
 
 
@@ -84,33 +84,33 @@ def _values(branch: Branch) -> dict[str, Any]:
 
 
 def _paired_branches(old: Case, new: Case) -> Iterator[tuple[Branch | None, Branch | None]]:
-    """By their buses, since removing a row of a MATPOWER case renumbers the rest. Equal branches are left out."""
-    ours = [branch for branch in old.branches if any(branch.closed)]
-    theirs = [branch for branch in new.branches if any(branch.closed)]
-    # Of equal parallel branches, the one that kept its id is the one that stayed.
+    """Pair the changed branches by their buses. Ids would not do: removing a MATPOWER row renumbers the rest."""
+    old_branches = [branch for branch in old.branches if any(branch.closed)]
+    new_branches = [branch for branch in new.branches if any(branch.closed)]
+    # Match by id first, so that of several equal parallel branches the right one is reported as out.
     for by_id in (True, False):
-        remaining = _without(ours, theirs, by_id=by_id)
-        theirs = _without(theirs, ours, by_id=by_id)
-        ours = remaining
-    between: dict[frozenset[str], tuple[list[Branch], list[Branch]]] = defaultdict(lambda: ([], []))
-    for side, branches in enumerate((ours, theirs)):
+        remaining = _without(old_branches, new_branches, by_id=by_id)
+        new_branches = _without(new_branches, old_branches, by_id=by_id)
+        old_branches = remaining
+    by_buses: dict[frozenset[str], tuple[list[Branch], list[Branch]]] = defaultdict(lambda: ([], []))
+    for side, branches in enumerate((old_branches, new_branches)):
         for branch in branches:
-            between[frozenset(branch.ends)][side].append(branch)
-    for sides in between.values():
+            by_buses[frozenset(branch.ends)][side].append(branch)
+    for sides in by_buses.values():
         yield from zip_longest(*sides)
 
 
 def _without(branches: list[Branch], others: list[Branch], *, by_id: bool) -> list[Branch]:
-    """Each of `others` cancels one equal branch."""
+    """Return the multiset difference of `branches` and `others`."""
 
     def key(branch: Branch) -> tuple[Any, ...]:
         parameters = frozenset(branch.parameters.items())
         return by_id and branch.id, branch.ends, branch.closed, branch.circuit, branch.rating_mva, parameters
 
     counts = Counter(map(key, others))
-    left = []
+    remaining = []
     for branch in branches:
         counts[identity := key(branch)] -= 1
         if counts[identity] < 0:
-            left.append(branch)
-    return left
+            remaining.append(branch)
+    return remaining

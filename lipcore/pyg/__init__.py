@@ -1,1 +1,9 @@
-"""Import of models from PyTorch Geometric, and export to it."""
+"""Imports models from PyTorch Geometric, and exports models to it.
+
+tracing.py      `from_pyg`: imports a live module by tracing one forward pass
+description.py  imports a state dict, given a description of its layers
+calling.py      calls a user's module, whatever the signature of its `forward`
+comparison.py   checks that the imported model computes what the module does
+export.py       `to_pyg`: exports a layered model
+plain.py        the exported module, which needs only torch and PyG
+"""

@@ -1,4 +1,4 @@
-"""Calling a user's PyG module on a `Data` object, whatever the signature of its `forward`."""
+"""Calls a user's PyG module on a `Data` object, whatever the signature of its `forward`."""
 
 import copy
 import inspect
@@ -13,7 +13,7 @@ WEIGHT_NAMES = ("edge_weight", "edge_attr")
 
 
 def evaluation_copy(module: nn.Module) -> nn.Module:
-    """A float32 copy on the CPU, in evaluation mode. A convolution keeps the graph that it has cached."""
+    """Return a float32 copy on the CPU, in evaluation mode. A convolution keeps its cached graph."""
     # An activation that the module kept from training is part of an autograd graph, and cannot be deep-copied.
     detached = {}
     for layer in module.modules():
@@ -25,7 +25,7 @@ def evaluation_copy(module: nn.Module) -> nn.Module:
 
 
 def without_caches(module: nn.Module) -> nn.Module:
-    """An `evaluation_copy` whose convolutions use the graph of each call."""
+    """Return an `evaluation_copy` with `cached=False`, so its convolutions use the graph of each call."""
     uncached = evaluation_copy(module)
     for layer in uncached.modules():
         if getattr(layer, "cached", False):
@@ -34,10 +34,10 @@ def without_caches(module: nn.Module) -> nn.Module:
 
 
 def call_module(module: nn.Module, data: Any, *, edge_weight: bool) -> Tensor:
-    """The module's output for a copy of `data`.
+    """Return the module's output for a copy of `data`.
 
-    A `forward` with one parameter gets the whole `Data`. Any other gets `x`, the edges, and each attribute that it has
-    a parameter for. With `edge_weight` false, the parameters `edge_weight` and `edge_attr` get None.
+    A `forward` with one parameter gets the whole `Data`. Any other gets `x`, the edges, and each attribute for which it
+    has a parameter. If `edge_weight` is false, the parameters `edge_weight` and `edge_attr` get None.
     """
     data = copy.copy(data)
     for name, value in data.to_dict().items():
@@ -73,13 +73,14 @@ def _float32_copy(tensor: Tensor) -> Tensor:
 
 def _keyword_arguments(parameters: list[inspect.Parameter], data: Any, *, edge_weight: bool) -> dict[str, Any]:
     attributes = data.to_dict()
-    keywords = {one.name: attributes[one.name] for one in parameters[2:] if one.name in attributes}
-    weights = [one.name for one in parameters[2:] if one.name in WEIGHT_NAMES]
+    defaults = {parameter.name: parameter.default for parameter in parameters[2:]}
+    keywords = {name: attributes[name] for name in defaults if name in attributes}
+    weights = [name for name in defaults if name in WEIGHT_NAMES]
     for name in weights:
         keywords[name] = attributes.get(name) if edge_weight else None
     if edge_weight and weights == ["edge_attr"] and keywords["edge_attr"] is None:
         keywords["edge_attr"] = attributes.get("edge_weight")
-    unknown = [one.name for one in parameters[2:] if one.default is None and not one.name.startswith(("batch", "num_"))]
+    unknown = [name for name in defaults if defaults[name] is None and not name.startswith(("batch", "num_"))]
     if edge_weight and unknown and not weights:
         raise InputError(
             f"forward takes '{unknown[0]}', which may be edge weights. Call it edge_weight if so, and otherwise pass "

@@ -16,11 +16,11 @@ from lipcore.models.model import Model
 from lipcore.networks.base import CPU
 from lipcore.pyg.calling import call_module, evaluation_copy, without_caches
 
-_AGREEMENT = 1e-4
-"""The relative difference that counts as rounding. The module runs in float32."""
+_TOLERANCE = 1e-4
+"""The relative difference that is put down to rounding. The module runs in float32."""
 
 _COMPARED_FIELDS = ("x", "edge_index", "adj_t", "adj", "edge_weight", "directed")
-"""What a layered model reads of a `Data`."""
+"""The attributes of a `Data` that a layered model reads."""
 
 _PROBE_HINT = (
     "It may have a skip connection, a pooling or a step after its last layer, or it may change the edges or their "
@@ -28,8 +28,8 @@ _PROBE_HINT = (
 )
 
 
-def close(one: Tensor, other: Tensor) -> bool:
-    return one.shape == other.shape and bool((one - other).abs().max() <= _AGREEMENT * other.abs().max())
+def is_close(actual: Tensor, expected: Tensor) -> bool:
+    return actual.shape == expected.shape and bool((actual - expected).abs().max() <= _TOLERANCE * expected.abs().max())
 
 
 def check_on_probes(model: Model, module: nn.Module, probes: list[Any], *, edge_weight: bool) -> None:
@@ -46,7 +46,7 @@ def check_on_data(model: Model, module: nn.Module, data: Any, *, edge_weight: bo
     randomised.x = torch.randn(data.x.shape, generator=torch.Generator().manual_seed(0))
 
     def agrees(candidate: nn.Module) -> bool:
-        return all(_agrees(model, candidate, one, edge_weight=edge_weight) for one in (data, randomised))
+        return all(_agrees(model, candidate, sample, edge_weight=edge_weight) for sample in (data, randomised))
 
     if not agrees(without_caches(module)):
         raise InputError(f"The imported layers do not give the module's outputs on data. {_likely_causes(data)}")
@@ -59,7 +59,7 @@ def check_on_data(model: Model, module: nn.Module, data: Any, *, edge_weight: bo
 
 
 def _check_weights_are_named(model: Model, data: Any) -> None:
-    """A caller may pass `data.edge_attr` as the argument `edge_weight`, which no run of the module can show."""
+    """Refuse weights in `edge_attr`. A caller may pass them as `edge_weight`, which tracing cannot detect."""
     attr = data.edge_attr
     if not model.options.normalisation.weighted or data.edge_weight is not None or not isinstance(attr, Tensor):
         return
@@ -72,36 +72,40 @@ def _check_weights_are_named(model: Model, data: Any) -> None:
 
 
 def _agrees(model: Model, module: nn.Module, data: Any, *, edge_weight: bool) -> bool:
-    """Whether the outputs agree, and each convolution's aggregation too: a large bias can hide that in the outputs."""
+    """Compare the outputs, and also each convolution's aggregation, since a large bias can hide an error in that."""
     graph = graph_of(data)
-    verdicts: list[bool] = []
+    agreements: list[bool] = []
     convolutions: list[Any] = [layer for layer in module.modules() if hasattr(layer, "propagate")]
-    compare = partial(_compare_aggregation, model, graph, verdicts)
+    compare = partial(_compare_aggregation, model, graph, agreements)
     hooks = [layer.register_propagate_forward_hook(compare) for layer in convolutions]
-    theirs = call_module(module, data, edge_weight=edge_weight).double()
+    module_output = call_module(module, data, edge_weight=edge_weight).double()
     for hook in hooks:
         hook.remove()
-    ours = torch.from_numpy(certifier_for(model, graph).evaluate(graph.x, CPU).values)
-    forms = [ours, ours.log_softmax(dim=1), ours.softmax(dim=1)] if model.classes else [ours, ours.squeeze(1)]
-    return all(verdicts) and any(close(form, theirs) for form in forms)
+    model_output = torch.from_numpy(certifier_for(model, graph).evaluate(graph.x, CPU).values)
+    forms = (
+        [model_output, model_output.log_softmax(dim=1), model_output.softmax(dim=1)]
+        if model.classes
+        else [model_output, model_output.squeeze(1)]
+    )
+    return all(agreements) and any(is_close(form, module_output) for form in forms)
 
 
 def _compare_aggregation(
-    model: Model, graph: Graph, verdicts: list[bool], layer: nn.Module, inputs: Any, output: Tensor
+    model: Model, graph: Graph, agreements: list[bool], layer: nn.Module, inputs: Any, output: Tensor
 ) -> None:
     """A `propagate` hook. For the layer's features h [N, F], it checks |output − M h| ≤ ε M |h| in every entry."""
     features = inputs[2]["x"]
     features = (features[0] if isinstance(features, tuple) else features).double()
     if features.shape != output.shape or len(features) != graph.nodes:
-        verdicts.append(False)
+        agreements.append(False)
         return
     product = model.operator(graph).product(CPU, torch.float64)
-    allowed = _AGREEMENT * product(features.abs()) + float(np.finfo(np.float32).tiny)
-    verdicts.append(bool(((output - product(features)).abs() <= allowed).all()))
+    allowed = _TOLERANCE * product(features.abs()) + float(np.finfo(np.float32).tiny)
+    agreements.append(bool(((output - product(features)).abs() <= allowed).all()))
 
 
 def graph_of(data: Any) -> Graph:
-    """The part of a `Data` that an imported model reads."""
+    """Return the part of a `Data` that an imported model reads."""
     attributes = data.to_dict()
     return read_data({name: attributes[name] for name in _COMPARED_FIELDS if name in attributes})
 

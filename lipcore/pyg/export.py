@@ -1,4 +1,4 @@
-"""A layered model to plain PyTorch Geometric modules."""
+"""Exports a layered model as plain PyTorch Geometric modules."""
 
 from collections.abc import Callable
 from functools import partial
@@ -13,9 +13,10 @@ from lipcore.registry import architecture_of
 
 
 def to_pyg(model: Model) -> nn.Module:
-    """A module to call as `module(x, edge_index, edge_weight, batch)`, with each direction of an edge listed once.
+    """Return a module to call as `module(x, edge_index, edge_weight, batch)`.
 
-    The scales are folded into the weights, so it takes and gives raw units.
+    List each direction of an edge once. The input and output scaling is folded into the weights, so the module takes
+    and returns raw units.
     """
     from lipcore.pyg.plain import MaxMin, PlainGNN, conv_of
 
@@ -26,33 +27,35 @@ def to_pyg(model: Model) -> nn.Module:
         raise InputError(f'"{kind}" is not a plain stack of layers, so PyG has no modules for it. Use lipcore.predict.')
     assert isinstance(model.network, LayeredNetwork)
     network = model.network.exact
-    into, out_of = (torch.tensor(units.scale).double() for units in (model.input_units, model.output_units))
+    input_scale = torch.tensor(model.input_units.scale).double()
+    output_scale = torch.tensor(model.output_units.scale).double()
     offsets = {"input_offset": model.input_units.offset, "output_offset": model.output_units.offset}
-    tables = {name: torch.tensor(offset).double() for name, offset in offsets.items() if offset.any()}
-    tables |= {name: tensor.clone() for name, tensor in network.extras.items()}
+    buffers = {name: torch.tensor(offset).double() for name, offset in offsets.items() if offset.any()}
+    buffers |= {name: tensor.clone() for name, tensor in network.extras.items()}
     if (path := network.linear_path) is not None:
         nodes = len(path) // network.inputs
-        tables["linear_path"] = path / into.repeat(nodes)[:, None] * out_of.repeat(nodes)
+        buffers["linear_path"] = path / input_scale.repeat(nodes)[:, None] * output_scale.repeat(nodes)
     if network.pooled_bias is not None:
-        tables["output_offset"] = tables.get("output_offset", 0) + tables.pop("pooled_bias") * out_of
+        buffers["output_offset"] = buffers.get("output_offset", 0) + buffers.pop("pooled_bias") * output_scale
     as_sage = (
         not normalisation.weighted and normalisation.loop_weight == 0 and normalisation.aggregation in ("mean", "sum")
     )
     convs = []
-    for at, layer in enumerate(network.layers):
-        rows = out_of if layer is network.layers[-1] else torch.ones(layer.outputs)
-        weights = {hop: w / (1 if at else into) * rows[:, None] for hop, w in layer.weights.items()}
-        if (bias := layer.bias * rows).ndim == 2:
-            tables[f"bias_{at}"] = bias
+    for index, layer in enumerate(network.layers):
+        row_scale = output_scale if layer is network.layers[-1] else torch.ones(layer.outputs)
+        weights = {
+            hop: weight / (1 if index else input_scale) * row_scale[:, None] for hop, weight in layer.weights.items()
+        }
+        if (bias := layer.bias * row_scale).ndim == 2:
+            buffers[f"bias_{index}"] = bias
             bias = torch.zeros(layer.outputs)
         convs.append(conv_of(weights, bias, sage=normalisation.aggregation if as_sage else None))
-    leaky = partial(nn.LeakyReLU, 0.1)
-    kinds: dict[str, Callable[[], nn.Module]] = {
+    activations: dict[str, Callable[[], nn.Module]] = {
         "relu": nn.ReLU,
-        "leaky_relu": leaky,
+        "leaky_relu": partial(nn.LeakyReLU, 0.1),
         "tanh": nn.Tanh,
         "sigmoid": nn.Sigmoid,
         "silu": nn.SiLU,
     }
-    act = kinds.get(network.activation_name, MaxMin)()
-    return PlainGNN(convs, act, tables, **vars(normalisation), pooling=options.pooling, clock=bool(model.clock)).eval()
+    act = activations.get(network.activation_name, MaxMin)()
+    return PlainGNN(convs, act, buffers, **vars(normalisation), pooling=options.pooling, clock=bool(model.clock)).eval()

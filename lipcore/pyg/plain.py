@@ -16,8 +16,11 @@ class MaxMin(nn.Module):
 
 
 def conv_of(weights: Mapping[int, Tensor], bias: Tensor, *, sage: str | None) -> nn.Module:
-    """Σ_k M^k h W_kᵀ + b. M is `SAGEConv`'s aggregation `sage`, or else the weights that the layer is given."""
-    (outputs, inputs) = next(iter(weights.values())).shape
+    """Return a PyG layer that computes Σ_k M^k h W_kᵀ + b, where `weights` maps each hop k to W_k [out, in].
+
+    M is `SAGEConv`'s aggregation `sage` if that is given, and otherwise the edge weights that the layer is called with.
+    """
+    outputs, inputs = next(iter(weights.values())).shape
     hops = set(weights)
     conv: nn.Module
     if sage and hops == {0, 1}:
@@ -38,7 +41,7 @@ def conv_of(weights: Mapping[int, Tensor], bias: Tensor, *, sage: str | None) ->
 
 
 def distinct_edges(edge_index: Tensor, edge_weight: Tensor | None, nodes: int) -> tuple[Tensor, Tensor]:
-    """The edges as lipserve reads them: a repeated edge counts once, and an edge of weight 0 not at all."""
+    """Coalesce the edges as lipserve does: a duplicate edge counts once, and an edge of weight 0 is dropped."""
     if edge_index.layout != torch.strided or edge_index.is_floating_point():
         raise ValueError("edge_index must be a [2, E] tensor of node positions. Convert an adj_t to that.")
     count = edge_index.shape[1]
@@ -54,7 +57,7 @@ def distinct_edges(edge_index: Tensor, edge_weight: Tensor | None, nodes: int) -
 
 
 class PlainGNN(nn.Module):
-    """From raw readings to scores, or to numbers in raw units. It computes in float64 until you call `.float()`."""
+    """Maps raw features to logits, or to regression outputs in raw units. It uses float64 until `.float()`."""
 
     def __init__(
         self,
@@ -68,7 +71,7 @@ class PlainGNN(nn.Module):
         pooling: str | None,
         clock: bool,
     ) -> None:
-        """`tables` has those of the offsets, gains, biases per node and linear path that are not trivial."""
+        """`tables` holds the buffers that the model needs: offsets, gains, per-node biases and the linear path."""
         super().__init__()
         self.convs = nn.ModuleList(convs)
         self.act = act
@@ -81,17 +84,18 @@ class PlainGNN(nn.Module):
             self.register_buffer(name, table)
 
     def operator(self, edge_index: Tensor, weight: Tensor, nodes: int) -> tuple[Tensor, Tensor]:
-        """M's entries."""
+        """Return the graph operator M as `edge_index` and normalised edge weights."""
         if self.loop_weight is None:
             edge_index, weight = remove_self_loops(edge_index, weight)
         elif self.loop_weight:
             edge_index, weight = add_remaining_self_loops(edge_index, weight, self.loop_weight, nodes)
         source, target = edge_index
         counted = torch.ones_like(weight) if self.aggregation == "mean_by_count" else weight
-        into, out_of = (scatter(counted, end, dim_size=nodes) for end in (target, source))
-        divisor = torch.ones_like(weight) if self.aggregation == "sum" else into[target]
+        in_degree = scatter(counted, target, dim_size=nodes)
+        out_degree = scatter(counted, source, dim_size=nodes)
+        divisor = torch.ones_like(weight) if self.aggregation == "sum" else in_degree[target]
         if self.aggregation.startswith("sym"):
-            divisor = (divisor * (out_of if self.aggregation == "sym" else into)[source]).sqrt()
+            divisor = (divisor * (out_degree if self.aggregation == "sym" else in_degree)[source]).sqrt()
         return edge_index, weight / divisor.where(divisor > 0, math.inf)
 
     def forward(
@@ -110,7 +114,7 @@ class PlainGNN(nn.Module):
             if seconds is None:
                 raise ValueError("This forecast reads the time of day. Pass seconds, counted from midnight.")
             angle = 2 * math.pi * seconds / 86400
-            waves = like.new_tensor([wave(turns * angle) for turns in (1, 2) for wave in (math.sin, math.cos)])
+            waves = like.new_tensor([wave(harmonic * angle) for harmonic in (1, 2) for wave in (math.sin, math.cos)])
             z = torch.cat([z, waves.expand(len(z), -1)], dim=1)
         z = z - tables.get("input_offset", 0)
         edge_index, edge_weight = distinct_edges(edge_index, edge_weight, len(z))
@@ -118,9 +122,11 @@ class PlainGNN(nn.Module):
             edge_weight = like.new_ones(edge_index.shape[1])
         entries = self.operator(edge_index, edge_weight.to(like), len(z))
         h = z * tables.get("input_gain", 1)
-        for at, conv in enumerate(self.convs):
-            h = self.act(h) if at else h
-            h = (conv(h, edge_index) if isinstance(conv, SAGEConv) else conv(h, *entries)) + tables.get(f"bias_{at}", 0)
+        for index, conv in enumerate(self.convs):
+            h = self.act(h) if index else h
+            h = (conv(h, edge_index) if isinstance(conv, SAGEConv) else conv(h, *entries)) + tables.get(
+                f"bias_{index}", 0
+            )
         h = h * tables.get("output_gain", 1)
         if "linear_path" in tables:
             h = h + (z.flatten() @ tables["linear_path"]).view_as(h)

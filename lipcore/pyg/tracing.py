@@ -1,4 +1,4 @@
-"""A model from a live PyG module. One run shows its layers and its activation, and more runs check the result."""
+"""Imports a live PyG module. One traced forward pass reveals its layers and activation; more passes verify them."""
 
 import inspect
 from collections.abc import Callable, Sequence
@@ -17,31 +17,33 @@ from lipcore.formats.pyg import read_adj_t
 from lipcore.models.model import Model
 from lipcore.networks.activations import ACTIVATIONS
 from lipcore.pyg.calling import call_module, without_caches
-from lipcore.pyg.comparison import check_on_data, check_on_probes, close, graph_of
+from lipcore.pyg.comparison import check_on_data, check_on_probes, graph_of, is_close
 from lipcore.pyg.description import ACTIVATION_NAMES, ARGUMENTS, Description, from_state
 
-_BETWEEN = ("Dropout", "Identity", "ReLU", "LeakyReLU", "Tanh", "Sigmoid", "SiLU", "Softmax", "LogSoftmax")
-"""Modules that are judged by what they do to the signal, as functions are."""
+_PARAMETERLESS = ("Dropout", "Identity", "ReLU", "LeakyReLU", "Tanh", "Sigmoid", "SiLU", "Softmax", "LogSoftmax")
+"""Modules that are not traced as layers. Like plain functions, they are identified by their effect on the values."""
 
 _PROBE_SCALES = ((1.0, 1.0), (100.0, 1.0), (1.0, 1e-3), (1.0, 1e3))
-"""The typical size of the features and of the edge weights on each probe graph. The extremes show a clamp."""
+"""The scales of the features and of the edge weights on each probe graph. The extremes reveal a clamp."""
 
 
 @dataclass(eq=False)
 class _Call:
+    """One call of a layer in the traced forward pass."""
+
     name: str
     layer: nn.Module
-    given: Tensor
+    input: Tensor
     weighted: bool
     functions: list[str]
-    """What ran since the layer before."""
-    result: Tensor
+    """The names of the torch functions that ran since the previous layer."""
+    output: Tensor
 
 
 class _Trace(TorchFunctionMode):
     def __init__(self) -> None:
-        self.calls = list[_Call]()
-        self.functions = list[str]()
+        self.calls: list[_Call] = []
+        self.functions: list[str] = []
         self._depth = 0
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
@@ -65,14 +67,14 @@ class _Trace(TorchFunctionMode):
         self.calls.append(_Call(name, layer, x.clone(), weighted, self.functions, x))
         self.functions = []
 
-    def leave(self, layer: nn.Module, args: Any, result: Tensor) -> None:
+    def leave(self, layer: nn.Module, args: Any, output: Tensor) -> None:
         if self._depth == 1:
-            self.calls[-1].result = result.clone()
+            self.calls[-1].output = output.clone()
         self._depth -= 1
 
 
 def _has_weights(arguments: dict[str, Any]) -> bool:
-    """Whether a convolution was given `edge_weight`, or a sparse `adj_t`, whose values are weights."""
+    """Return whether a convolution was given `edge_weight`, or a sparse `adj_t`, whose values are weights."""
     edges = arguments["edge_index"]
     return arguments.get("edge_weight") is not None or not isinstance(edges, Tensor) or edges.is_floating_point()
 
@@ -97,20 +99,28 @@ def from_pyg(
         raise InputError("The module has weights with no shape yet. Train it, or load its state_dict, first.")
     if data is not None and not isinstance(getattr(data, "x", None), Tensor):
         raise InputError(f"data is a {type(data).__name__} with no tensor x. Pass a PyG Data, or leave it out.")
-    own = without_caches(module)
-    features = next((one.shape[1] for one in own.parameters() if one.ndim == 2), 1) if data is None else data.x.shape[1]
+    uncached = without_caches(module)
+    features = (
+        next((weight.shape[1] for weight in uncached.parameters() if weight.ndim == 2), 1)
+        if data is None
+        else data.x.shape[1]
+    )
     with_weights = edge_weight is not False
     probes = [_probe(features, *scales, like=data, weighted=with_weights) for scales in _PROBE_SCALES]
-    calls = _trace(own, partial(call_module, own, probes[0], edge_weight=with_weights))
+    calls = _trace(uncached, partial(call_module, uncached, probes[0], edge_weight=with_weights))
     description = Description(
-        layers=tuple(map(_entry, calls)),
+        layers=tuple(map(_layer_description, calls)),
         activation=_activation(calls),
         edge_weight=edge_weight if any(call.weighted for call in calls) else False,
         task=task,
         classes=None if classes is None else tuple(classes),
         feature_names=None if feature_names is None else tuple(feature_names),
     )
-    tensors = {f"{c.name}.{k}".removeprefix("."): t for c in calls for k, t in c.layer.state_dict().items()}
+    tensors = {
+        f"{call.name}.{key}".removeprefix("."): tensor
+        for call in calls
+        for key, tensor in call.layer.state_dict().items()
+    }
     model = from_state(tensors, description)
     check_on_probes(model, module, probes, edge_weight=with_weights)
     if data is None:
@@ -120,15 +130,15 @@ def from_pyg(
 
 
 def _probe(features: int, feature_scale: float, weight_scale: float, *, like: Any, weighted: bool) -> Any:
-    """A directed graph with a hub, self-loops, a node with no edge in, and one with none at all.
+    """Return a random directed graph with a hub, self-loops, a node with no incoming edge and an isolated node.
 
     It has an `adj_t` if the `Data` in `like` has one, and an `edge_attr` of the same width. An `edge_attr` of one
     column repeats the weights. A wider one is unrelated to them, so a module that reads it fails the comparison.
     """
     from torch_geometric.data import Data
 
-    random = torch.Generator().manual_seed(0)
-    linked = torch.rand(12, 12, generator=random) < 0.3
+    generator = torch.Generator().manual_seed(0)
+    linked = torch.rand(12, 12, generator=generator) < 0.3
     linked[:, 0] = True
     linked[1, 1] = True
     linked[:, 10:] = False
@@ -137,12 +147,12 @@ def _probe(features: int, feature_scale: float, weight_scale: float, *, like: An
     if has_adj_t:
         linked.fill_diagonal_(False)  # GCNConv adds a second self-loop to one in a sparse matrix.
     index = linked.nonzero().T
-    weight = weight_scale * (0.2 + 2 * torch.rand(index.shape[1], generator=random))
-    probe = Data(x=feature_scale * torch.randn(12, features, generator=random), edge_index=index)
+    weight = weight_scale * (0.2 + 2 * torch.rand(index.shape[1], generator=generator))
+    probe = Data(x=feature_scale * torch.randn(12, features, generator=generator), edge_index=index)
     attr = getattr(like, "edge_attr", None)
     width = attr.shape[1:] if isinstance(attr, Tensor) else torch.Size()
     if width.numel() != 1:
-        probe.edge_attr = torch.rand(len(weight), *width, generator=random)
+        probe.edge_attr = torch.rand(len(weight), *width, generator=generator)
     elif weighted:
         probe.edge_attr = weight.view(-1, *width)
     if weighted and not (has_adj_t and like.edge_index is None):
@@ -161,8 +171,8 @@ def _trace(module: nn.Module, run: Callable[[], Tensor]) -> list[_Call]:
     trace = _Trace()
     hooks = []
     for name, layer in module.named_modules():
-        whole = hasattr(layer, "propagate") or (next(layer.children(), None) is None and layer is not module)
-        if whole and type(layer).__name__ not in _BETWEEN:
+        is_layer = hasattr(layer, "propagate") or (next(layer.children(), None) is None and layer is not module)
+        if is_layer and type(layer).__name__ not in _PARAMETERLESS:
             hooks.append(layer.register_forward_pre_hook(partial(trace.enter, name), with_kwargs=True))
             hooks.append(layer.register_forward_hook(trace.leave))
     with trace:
@@ -174,20 +184,21 @@ def _trace(module: nn.Module, run: Callable[[], Tensor]) -> list[_Call]:
     return trace.calls
 
 
-def _entry(call: _Call) -> dict[str, Any]:
+def _layer_description(call: _Call) -> dict[str, Any]:
     kind = type(call.layer).__name__
     return {"type": kind, "name": call.name, **{name: getattr(call.layer, name) for name in ARGUMENTS[kind]}}
 
 
 def _activation(calls: list[_Call]) -> str:
+    """Identify the activation, by comparing each layer's output with the next layer's input."""
     possible = list(ACTIVATION_NAMES)
     for before, after in pairwise(calls):
         if isinstance(after.layer, nn.BatchNorm1d):
-            fits = close(before.result, after.given)
+            fits = is_close(before.output, after.input)
             wanted = "nothing, since a batch norm can only come straight after a layer"
         else:
             wanted = f"{' or '.join(possible)} (leaky_relu with slope 0.1), the same in each place"
-            possible = [name for name in possible if close(ACTIVATIONS[name].apply(before.result), after.given)]
+            possible = [name for name in possible if is_close(ACTIVATIONS[name].apply(before.output), after.input)]
             fits = bool(possible)
         if not fits:
             raise InputError(

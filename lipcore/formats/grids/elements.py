@@ -1,4 +1,4 @@
-"""The tables in a pandapower file. It names Python classes to build, and those names are never followed."""
+"""Parses the tables in a pandapower JSON file. The Python classes that the file names are never imported."""
 
 import hashlib
 import json
@@ -15,12 +15,14 @@ from lipcore.powerflow.case import Device, Parameters
 _REMEDY = "Write it with pandapower.to_json, from version 2 on."
 
 _TEXT_COLUMNS = re.compile(r"tap2?_(side|changer_type)|loss_side|control_mode.*")
-_IDLE_COLUMNS = re.compile(
+_IGNORED_COLUMNS = re.compile(
     r"name|std_type|type|geo|coords|in_service|closed|df|in_ka|max_i_ka|max_loading_percent|(.*_)?bus_name|.*_id"
 )
-"""No voltage depends on these, or the case holds them in another form."""
+"""Columns that do not affect the power flow, or that the case holds in another form."""
 
-_IDLE_TABLES = re.compile(r"_?(empty_)?res_.*|.*_geodata|.*_cost|measurement|group|substation|loadcases|output_writer")
+_IGNORED_TABLES = re.compile(
+    r"_?(empty_)?res_.*|.*_geodata|.*_cost|measurement|group|substation|loadcases|output_writer"
+)
 
 
 @dataclass(frozen=True)
@@ -31,11 +33,11 @@ class Element:
     index: int
     cells: Mapping[str, Any]
 
-    def fault(self, column: str, rule: str) -> InputError:
+    def cell_error(self, column: str, rule: str) -> InputError:
         value = self.cells.get(column)
-        found = "missing" if value is None else show(value)
+        shown = "missing" if value is None else show(value)
         return InputError(
-            f"In grid, the {column} of {self.table} {self.index} is {found}, but must be {rule}. Correct it."
+            f"In grid, the {column} of {self.table} {self.index} is {shown}, but must be {rule}. Correct it."
         )
 
     def number(self, column: str, default: float | None = None) -> float:
@@ -43,22 +45,22 @@ class Element:
         if default is not None and (value is None or value != value):
             return float(default)
         if not isinstance(value, int | float) or not abs(value) < 1e30:
-            raise self.fault(column, "a finite number")
+            raise self.cell_error(column, "a finite number")
         return float(value)
 
     def positive(self, column: str, default: float | None = None) -> float:
         if (value := self.number(column, default)) < 1e-30:
-            raise self.fault(column, "positive")
+            raise self.cell_error(column, "positive")
         return value
 
     def flag(self, column: str, default: bool = False) -> bool:
         return bool(self.number(column, float(default)))
 
-    def word(self, column: str) -> str:
+    def text(self, column: str) -> str:
         return value if isinstance(value := self.cells.get(column), str) else ""
 
     def limit(self, column: str) -> float:
-        """NaN for none."""
+        """Return the value in a column, or NaN if it is absent or not a finite number."""
         value = self.cells.get(column)
         return float(value) if isinstance(value, int | float) and abs(value) < 1e30 else math.nan
 
@@ -67,10 +69,13 @@ class Element:
         return f"{self.table} {self.index}"
 
     def parameters(self) -> Parameters:
-        """Every number counts, since a column that is not known here may matter. Most text is only a label."""
+        """Return the values that may affect the power flow.
+
+        Every non-zero number is kept, since an unknown column may matter. Most text is only a label, and is left out.
+        """
         parameters: Parameters = {}
         for column, value in self.cells.items():
-            if not isinstance(column, str) or not value or value != value or _IDLE_COLUMNS.fullmatch(column):
+            if not isinstance(column, str) or not value or value != value or _IGNORED_COLUMNS.fullmatch(column):
                 continue
             if isinstance(value, int | float):
                 parameters[column] = float(value) if abs(value) < 1e30 else show(value)
@@ -82,20 +87,22 @@ class Element:
 
     def bus(self, column: str, grid: Grid) -> int:
         if (number := self.number(column)) not in grid.buses:
-            raise self.fault(column, "the index of a bus")
+            raise self.cell_error(column, "the index of a bus")
         return int(number)
 
 
 class Network:
+    """The tables and scalars of a pandapower network."""
+
     def __init__(self, text: str) -> None:
-        document = _parsed(text, "grid")
+        document = _json_object(text, "grid")
         content = document.get("_object") if document.get("_class") == "pandapowerNet" else document
-        self._parts = _parsed(content, "grid")
+        self._parts = _json_object(content, "grid")
         if "bus" not in self._parts:
             raise InputError(f"grid is JSON, but not a pandapower network: it has no table of buses. {_REMEDY}")
 
     def positive(self, name: str, default: float | None = None) -> float:
-        """One of the network's own numbers."""
+        """Return a positive scalar of the network, such as `sn_mva`."""
         value = self._parts.get(name, default)
         value = value.get("_object") if isinstance(value, dict) else value
         try:
@@ -109,7 +116,7 @@ class Network:
         if (part := self._parts.get(table)) is None:
             return []
         what = f"In grid, the table {table}"
-        frame = _parsed(_parsed(part, what).get("_object"), what)
+        frame = _json_object(_json_object(part, what).get("_object"), what)
         try:
             elements = [
                 Element(table, index, dict(zip(frame["columns"], row, strict=True)))
@@ -127,12 +134,12 @@ class Network:
         return [element for element in self.all(table) if element.flag("in_service", True)]
 
     def other_parts(self, known: Collection[str]) -> Iterator[Device]:
-        """The solver's options and each table that has rows and is not `known`, so that a change in one is noticed."""
+        """Yield a hash of the solver options and of each non-empty table outside `known`, so changes are noticed."""
         for name, part in self._parts.items():
-            if name in known or _IDLE_TABLES.fullmatch(name) or not isinstance(part, dict) or not part:
+            if name in known or _IGNORED_TABLES.fullmatch(name) or not isinstance(part, dict) or not part:
                 continue
             if part.get("_class") == "DataFrame":
-                if rows := _parsed(part.get("_object"), f"In grid, the table {show(name)}").get("data"):
+                if rows := _json_object(part.get("_object"), f"In grid, the table {show(name)}").get("data"):
                     yield Device(id=f"the table {show(name)}", parameters={"content": _fingerprint(rows)})
             elif name == "user_pf_options":
                 yield Device(id=name, parameters={"content": _fingerprint(part)})
@@ -146,12 +153,12 @@ def _fingerprint(value: Any) -> str:
 
 
 def _is_index(value: Any) -> bool:
-    """Larger numbers can share a hash, which makes a set of them slow."""
+    """Accept only 64-bit integers. Larger ones can share a hash, which makes a set of them slow."""
     return type(value) is int and abs(value) < 2**63
 
 
-def _parsed(value: Any, what: str) -> dict[str, Any]:
-    """An object, which may be held as JSON text."""
+def _json_object(value: Any, what: str) -> dict[str, Any]:
+    """Return a JSON object, which pandapower may have nested as a string."""
     try:
         document = json.loads(value) if isinstance(value, str) else value
     except (ValueError, RecursionError) as error:

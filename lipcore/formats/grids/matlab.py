@@ -1,4 +1,4 @@
-"""The constants that a MATLAB file assigns. Nothing is run, so any other statement is refused."""
+"""Parses the constants that a MATLAB file assigns. Nothing is executed, so any other statement is refused."""
 
 import re
 from dataclasses import dataclass
@@ -7,7 +7,7 @@ from lipcore.errors import InputError, show
 
 _STRING = r"""'[^'\n]*'|"[^"\n]*\""""
 _NUMBER = re.compile(r"[-+]?(?:(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d+)?|[Ii]nf|NaN|nan)", re.ASCII)
-_NOISE = re.compile(rf"({_STRING})|[%#].*|(\.\.\.).*")
+_STRING_OR_COMMENT = re.compile(rf"({_STRING})|[%#].*|(\.\.\.).*")
 _SPACE = re.compile(r"[\s;,\0]*")
 _FUNCTION = re.compile(r"function\b[ \t]*(\w*)[^\n;]*")
 _END = re.compile(r"(?:end|endfunction|return)[ \t]*(?:[;\n]|$)")
@@ -15,9 +15,9 @@ _ASSIGNMENT = re.compile(
     rf"([A-Za-z][\w.]*)[ \t\0]*=[ \t\0]*(\[[^\[\]]*\]|\{{[^{{}}]*\}}|(?:'')+|{_NUMBER.pattern})[ \t]*(?=[;,\n]|$)",
     re.ASCII,
 )
-_CHANGE = re.compile(r"\.(?:bus|gen|branch)\([^=\n]{1,200}\) *=")
-_JOINED = "\0"
-"""Stands for the end of a line that is continued, so that lines can still be counted."""
+_TABLE_UPDATE = re.compile(r"\.(?:bus|gen|branch)\([^=\n]{1,200}\) *=")
+_CONTINUATION = "\0"
+"""Replaces the line break after a `...` continuation, so that line numbers stay right."""
 
 
 @dataclass(frozen=True)
@@ -26,22 +26,22 @@ class Constant:
     line: int
 
     def rows(self, name: str) -> list[tuple[int, list[float]]]:
-        """The rows of a number or a matrix, each with its line."""
+        """Return the rows of a scalar or a matrix, each with its line number."""
         rows = []
         line = self.line
         for text in self.text.strip("[]").split("\n"):
-            for row in text.replace(_JOINED, " ").replace(",", " ").split(";"):
+            for row in text.replace(_CONTINUATION, " ").replace(",", " ").split(";"):
                 cells = row.split()
                 if wrong := [cell for cell in cells if not _NUMBER.fullmatch(cell)]:
-                    raise _not_data(line, f"{name} has {show(wrong[0])}")
+                    raise _not_data_error(line, f"{name} has {show(wrong[0])}")
                 if cells:
                     rows.append((line, [float(cell) for cell in cells]))
-            line += 1 + text.count(_JOINED)
+            line += 1 + text.count(_CONTINUATION)
         return rows
 
 
 def read_constants(source: str) -> dict[str, Constant]:
-    """By name, without the name of the structure that the file returns."""
+    """Return the constants by name, without the prefix of the returned structure (`mpc.`)."""
     text = _without_comments(source.replace("\N{NO-BREAK SPACE}", " "))
     constants: dict[str, Constant] = {}
     position = 0
@@ -53,24 +53,24 @@ def read_constants(source: str) -> dict[str, Constant]:
         line += _lines_in(text[position:start])
         if start == len(text) or _END.match(text, start):
             break
-        if not constants and (found := _FUNCTION.match(text, start)):
-            prefix = f"{found[1]}." if found[1] else ""
-        elif found := _ASSIGNMENT.match(text, start):
-            constants[found[1]] = Constant(found[2], line)
+        if not constants and (match := _FUNCTION.match(text, start)):
+            prefix = f"{match[1]}." if match[1] else ""
+        elif match := _ASSIGNMENT.match(text, start):
+            constants[match[1]] = Constant(match[2], line)
         else:
-            raise _refusal(source, text[start:], line, is_first=not constants)
-        position = found.end()
-        line += _lines_in(found[0])
+            raise _statement_error(source, text[start:], line, is_first=not constants)
+        position = match.end()
+        line += _lines_in(match[0])
     return {name.removeprefix(prefix): constant for name, constant in constants.items() if name.startswith(prefix)}
 
 
-def _refusal(source: str, rest: str, line: int, *, is_first: bool) -> InputError:
-    """The error for the statement that `rest` starts with, or for a later one that changes a table."""
-    if change := _CHANGE.search(rest):
+def _statement_error(source: str, rest: str, line: int, *, is_first: bool) -> InputError:
+    """Return the error for the statement at the start of `rest`, or for a later one that modifies a table."""
+    if change := _TABLE_UPDATE.search(rest):
         line += _lines_in(rest[: change.start()])
     statement = source.split("\n")[line - 1].strip()
     if change:
-        return _not_data(line, f"the statement {show(statement)} changes a table after it is written")
+        return _not_data_error(line, f"the statement {show(statement)} changes a table after it is written")
     if is_first:
         return InputError(
             f"grid, line {line} is {show(statement)}, but the file must be a MATPOWER case, which assigns numbers "
@@ -78,26 +78,30 @@ def _refusal(source: str, rest: str, line: int, *, is_first: bool) -> InputError
         )
     if "[" in statement and "]" not in rest:
         return InputError(f"grid, line {line} opens a table that is never closed. Send the whole file.")
-    return _not_data(line, f"the statement {show(statement)} does not assign plain numbers")
+    return _not_data_error(line, f"the statement {show(statement)} does not assign plain numbers")
 
 
 def _lines_in(text: str) -> int:
-    return text.count("\n") + text.count(_JOINED)
+    return text.count("\n") + text.count(_CONTINUATION)
 
 
 def _without_comments(source: str) -> str:
-    """Also with every string emptied, since none is read."""
+    """Remove the comments, and empty the string literals, which are never read."""
     parts = []
     depth = 0
     for line in source.split("\n"):
         depth += line.strip() == "%{"
-        code = "" if depth else _NOISE.sub(lambda found: "''" if found[1] else _JOINED if found[2] else "", line)
-        parts.append(code if code.endswith(_JOINED) else code + "\n")
+        code = (
+            ""
+            if depth
+            else _STRING_OR_COMMENT.sub(lambda match: "''" if match[1] else _CONTINUATION if match[2] else "", line)
+        )
+        parts.append(code if code.endswith(_CONTINUATION) else code + "\n")
         depth -= bool(depth) and line.strip() == "%}"
     return "".join(parts)
 
 
-def _not_data(line: int, what: str) -> InputError:
+def _not_data_error(line: int, what: str) -> InputError:
     return InputError(
         f"grid, line {line}: {what}. The file is read as data and never run, so values that it computes or converts "
         "would be wrong. In MATPOWER, write the final values with savecase('plain.m', loadcase('yours.m'))."

@@ -1,4 +1,4 @@
-"""A MATPOWER case, in format 1 or 2."""
+"""Reads a MATPOWER case file, in case format 1 or 2."""
 
 import cmath
 import math
@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from lipcore.errors import InputError, show
 from lipcore.formats.grids.grid import Bus, Grid
 from lipcore.formats.grids.matlab import Constant, read_constants
-from lipcore.formats.reading import Reading
+from lipcore.formats.reading import ReadContext
 from lipcore.powerflow.case import Circuit, Device, Parameters
 
 _PQ = 1
@@ -25,33 +25,35 @@ _OPTIONAL_COLUMNS = {
     "gen": {"Qmax": 3, "Qmin": 4},
     "branch": {"rateA": 5},
 }
-"""These may be infinite, and are NaN where a row is too short."""
+"""These columns may be infinite, and are NaN where a row is too short to have them."""
 
 _DCLINE_COLUMNS = "fbus tbus status Pf Pt Qf Qt Vf Vt Pmin Pmax QminF QmaxF QminT QmaxT loss0 loss1"
 
 _Row = tuple[str, dict[str, float]]
-"""Where a row is, for messages, and its values by name."""
+"""A row's location, for messages, and its values by column name."""
 
 
-def read_matpower(text: str, reading: Reading) -> Grid:
+def read_matpower(text: str, context: ReadContext) -> Grid:
     constants = read_constants(text)
     bases = [row["baseMVA"] for _, row in _table(constants, "baseMVA")]
     if len(bases) != 1 or bases[0] <= 0:
         raise InputError(f"In grid, mpc.baseMVA is {bases}, but must be one positive number, such as 100.")
     grid = Grid(bases[0], {})
-    kinds = {}
+    bus_types = {}
     for where, row in _table(constants, "bus"):
         number = int(row["bus_i"])
-        kind = row["type"]
+        bus_type = row["type"]
         if number != row["bus_i"] or number in grid.buses:
             raise InputError(
                 f"{where} has the number {row['bus_i']:.15g}, but each bus must have its own whole number."
             )
-        if kind not in (_PQ, _PV, _SLACK, _ISOLATED):
-            raise InputError(f"{where} has the type {kind:g}, but must be 1 (PQ), 2 (PV), 3 (slack) or 4 (isolated).")
-        kinds[number] = kind
+        if bus_type not in (_PQ, _PV, _SLACK, _ISOLATED):
+            raise InputError(
+                f"{where} has the type {bus_type:g}, but must be 1 (PQ), 2 (PV), 3 (slack) or 4 (isolated)."
+            )
+        bus_types[number] = bus_type
         grid.buses[number] = Bus(
-            in_service=kind != _ISOLATED,
+            in_service=bus_type != _ISOLATED,
             p_mw=-row["Pd"],
             q_mvar=-row["Qd"],
             angle_degree=row["Va"] if math.isfinite(row["Va"]) else 0.0,
@@ -70,21 +72,21 @@ def read_matpower(text: str, reading: Reading) -> Grid:
 
     generators = [(bus(where, row["bus"]), row) for where, row in _table(constants, "gen")]
     running = [(number, row) for number, row in generators if row["status"] > 0]
-    kinds = _solved_kinds(kinds, {number for number, _ in running}, reading)
+    bus_types = _corrected_types(bus_types, {number for number, _ in running}, context)
     for number, row in running:
-        _add_generator(grid.buses[number], kinds[number], row)
+        _add_generator(grid.buses[number], bus_types[number], row)
     for position, (where, row) in enumerate(_table(constants, "branch"), 1):
         ends = bus(where, row["fbus"]), bus(where, row["tbus"])
         closed = row["status"] > 0 and all(grid.buses[end].in_service for end in ends)
         circuit = Circuit(r=row["r"], x=row["x"], charging=row["b"], tap=row["ratio"] or 1.0, shift_degree=row["angle"])
-        grid.keep_branch(str(position), ends, (closed, closed), circuit, rating_mva=row["rateA"])
+        grid.add_case_branch(str(position), ends, (closed, closed), circuit, rating_mva=row["rateA"])
         if row["status"] > 0:
             ratio = cmath.rect(row["ratio"] or 1, math.radians(row["angle"]))
             grid.connect(*ends, complex(row["r"], row["x"]), ratios=(ratio, 1))
         else:
-            grid.idle += 1
+            grid.open_branches += 1
     if "dcline" in constants:
-        reading.warn("The DC lines of grid have no admittance, and are left out.")
+        context.warn("The DC lines of grid have no admittance, and are left out.")
         for position, (_, cells) in enumerate(constants["dcline"].rows("mpc.dcline"), 1):
             named = zip(_DCLINE_COLUMNS.split(), cells, strict=False)
             parameters: Parameters = {name: cell if math.isfinite(cell) else str(cell) for name, cell in named if cell}
@@ -93,32 +95,35 @@ def read_matpower(text: str, reading: Reading) -> Grid:
     return grid
 
 
-def _solved_kinds(kinds: dict[int, float], generating: set[int], reading: Reading) -> dict[int, float]:
-    """The types that MATPOWER's `bustypes` gives the buses before a power flow."""
-    kinds = kinds.copy()
-    for kind, name in ((_PV, "PV"), (_SLACK, "slack")):
-        if idle := [number for number in kinds if kinds[number] == kind and number not in generating]:
-            reading.warn(
-                f"{len(idle)} {name} bus(es) of grid have no generator in service, and count as PQ: {show(idle)}."
+def _corrected_types(bus_types: dict[int, float], generating: set[int], context: ReadContext) -> dict[int, float]:
+    """Return the bus types as MATPOWER's `bustypes` corrects them before a power flow."""
+    bus_types = bus_types.copy()
+    for bus_type, name in ((_PV, "PV"), (_SLACK, "slack")):
+        if without_generator := [
+            number for number in bus_types if bus_types[number] == bus_type and number not in generating
+        ]:
+            context.warn(
+                f"{len(without_generator)} {name} bus(es) of grid have no generator in service, and count as PQ: "
+                f"{show(without_generator)}."
             )
-            kinds |= dict.fromkeys(idle, _PQ)
-    if _SLACK not in kinds.values() and _PV in kinds.values():
-        first = next(number for number, kind in kinds.items() if kind == _PV)
-        kinds[first] = _SLACK
-        reading.warn(
+            bus_types |= dict.fromkeys(without_generator, _PQ)
+    if _SLACK not in bus_types.values() and _PV in bus_types.values():
+        first = next(number for number, bus_type in bus_types.items() if bus_type == _PV)
+        bus_types[first] = _SLACK
+        context.warn(
             f"grid has no slack bus with a generator. As in MATPOWER, its first PV bus, {first}, is the slack."
         )
-    return kinds
+    return bus_types
 
 
-def _add_generator(bus: Bus, kind: float, row: Mapping[str, float]) -> None:
-    if kind != _SLACK:
+def _add_generator(bus: Bus, bus_type: float, row: Mapping[str, float]) -> None:
+    if bus_type != _SLACK:
         bus.p_mw += row["Pg"]
-    if kind == _PQ:
+    if bus_type == _PQ:
         bus.q_mvar += row["Qg"]
     else:
         bus.setpoint = row["Vg"]
-        bus.is_slack = kind == _SLACK
+        bus.is_slack = bus_type == _SLACK
         bus.min_q_mvar += row["Qmin"]
         bus.max_q_mvar += row["Qmax"]
 

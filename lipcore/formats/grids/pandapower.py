@@ -1,4 +1,4 @@
-"""A pandapower network, as `pandapower.to_json` writes it."""
+"""Reads a pandapower network, as `pandapower.to_json` writes it."""
 
 import math
 from collections import defaultdict
@@ -8,7 +8,7 @@ from lipcore.errors import InputError
 from lipcore.formats.grids.elements import Element, Network
 from lipcore.formats.grids.grid import Bus, Grid
 from lipcore.formats.grids.transformers import add_transformer
-from lipcore.formats.reading import Reading
+from lipcore.formats.reading import ReadContext
 from lipcore.formats.tables.cells import as_id
 from lipcore.powerflow.case import Circuit, Device
 
@@ -17,7 +17,7 @@ _SWITCHED = {"l": "line", "t": "trafo", "t3": "trafo3w"}
 _SWITCH_ANGLE = complex(2, 1) / math.sqrt(5)
 """pandapower's default: a switch's resistance is twice its reactance."""
 
-_POWERS = {
+_INJECTIONS = {
     "load": (-1, ["p_mw"], ["q_mvar"]),
     "storage": (-1, ["p_mw"], ["q_mvar"]),
     "ward": (-1, ["ps_mw"], ["qs_mvar"]),
@@ -26,15 +26,29 @@ _POWERS = {
     "asymmetric_load": (-1, ["p_a_mw", "p_b_mw", "p_c_mw"], ["q_a_mvar", "q_b_mvar", "q_c_mvar"]),
     "asymmetric_sgen": (1, ["p_a_mw", "p_b_mw", "p_c_mw"], ["q_a_mvar", "q_b_mvar", "q_c_mvar"]),
 }
-"""For each table: 1 if it generates or -1 if it consumes, and its columns of active and of reactive power."""
+"""For each table: the sign of its injection (1 generates, -1 consumes), and its P and Q columns."""
 
-_UNREAD = ("motor", "dcline", "tcsc", "svc", "ssc", "vsc", "vsc_stacked", "vsc_bipolar", "line_dc", "controller")
+_UNMODELLED_TABLES = (
+    "motor",
+    "dcline",
+    "tcsc",
+    "svc",
+    "ssc",
+    "vsc",
+    "vsc_stacked",
+    "vsc_bipolar",
+    "line_dc",
+    "controller",
+)
 
-_PARTS = {"load": ("voltage dependence", ("const_",)), "xward": ("voltage source", ("r_ohm", "x_ohm", "vm_pu"))}
-"""For each table: the part of an element that is neither an injection nor a shunt, and how its columns start."""
+_UNMODELLED_PARTS = {
+    "load": ("voltage dependence", ("const_",)),
+    "xward": ("voltage source", ("r_ohm", "x_ohm", "vm_pu")),
+}
+"""For each table: the behaviour that is neither an injection nor a shunt, and the prefixes of its columns."""
 
 
-def read_pandapower(text: str, reading: Reading) -> Grid:
+def read_pandapower(text: str, context: ReadContext) -> Grid:
     network = Network(text)
     buses = network.all("bus")
     grid = Grid(network.positive("sn_mva"), {bus.index: _bus(bus) for bus in buses}, _names(buses))
@@ -43,11 +57,11 @@ def read_pandapower(text: str, reading: Reading) -> Grid:
     opened: dict[tuple[str, float], set[int]] = defaultdict(set)
     for switch in network.all("switch"):
         bus = switch.bus("bus", grid)
-        if switch.word("et") != "b":
-            if switch.word("et") not in _SWITCHED:
-                raise switch.fault("et", "b, l, t or t3")
+        if switch.text("et") != "b":
+            if switch.text("et") not in _SWITCHED:
+                raise switch.cell_error("et", "b, l, t or t3")
             if not switch.flag("closed", True):
-                opened[_SWITCHED[switch.word("et")], switch.number("element")].add(bus)
+                opened[_SWITCHED[switch.text("et")], switch.number("element")].add(bus)
         else:
             _add_switch(switch, grid, bus_kv)
     for table in _SIDES:
@@ -60,11 +74,11 @@ def read_pandapower(text: str, reading: Reading) -> Grid:
                 raise InputError(
                     f"In grid, {table} {element.index} has no finite admittance. Check its taps and ratings."
                 ) from None
-    _add_powers(network, grid)
+    _add_injections(network, grid)
     _add_shunts(network, grid, bus_kv)
     _add_devices(network, grid)
-    if unread := [table for table in _UNREAD if network.in_service(table)]:
-        reading.warn(f"These tables of grid are not read, and add no edge and no power: {', '.join(unread)}.")
+    if unread := [table for table in _UNMODELLED_TABLES if network.in_service(table)]:
+        context.warn(f"These tables of grid are not read, and add no edge and no power: {', '.join(unread)}.")
     return grid
 
 
@@ -83,25 +97,26 @@ def _names(buses: list[Element]) -> list[str] | None:
 
 
 def _add_switch(switch: Element, grid: Grid, bus_kv: dict[int, float]) -> None:
-    """One between two buses."""
+    """Add a bus-to-bus switch."""
     bus = switch.bus("bus", grid)
     if switch.flag("closed", True):
         impedance = max(switch.number("z_ohm", 0), 0) * _SWITCH_ANGLE * grid.base_mva / bus_kv[bus] ** 2
         ends = bus, switch.bus("element", grid)
         grid.connect(*ends, impedance)
-        grid.keep_branch(switch.id, ends, (True, True), Circuit(r=impedance.real, x=impedance.imag))
+        grid.add_case_branch(switch.id, ends, (True, True), Circuit(r=impedance.real, x=impedance.imag))
     else:
-        grid.idle += 1
-        if (other := switch.limit("element")) in grid.buses:
-            grid.keep_branch(switch.id, (bus, int(other)), (False, False), None)
+        grid.open_branches += 1
+        if (to_bus := switch.limit("element")) in grid.buses:
+            grid.add_case_branch(switch.id, (bus, int(to_bus)), (False, False), None)
 
 
 def _add_branch(element: Element, grid: Grid, bus_kv: dict[int, float], opened: set[int], hertz: float) -> None:
+    """Add a line, impedance or transformer. `opened` holds the buses at which its switch is open."""
     in_service = element.flag("in_service", True)
     columns = [f"{side}_bus" for side in _SIDES[element.table]]
     circuit = None
     if not in_service or (element.table == "line" and opened):
-        grid.idle += 1
+        grid.open_branches += 1
         if not all(element.limit(column) in grid.buses for column in columns):
             return
     elif element.table == "line":
@@ -116,19 +131,22 @@ def _add_branch(element: Element, grid: Grid, bus_kv: dict[int, float], opened: 
     else:
         rating = element.limit("sn_mva")
     rating *= element.number("parallel", 1) * element.number("df", 1)
-    for one, other in combinations(buses, 2):
-        closed = in_service and one not in opened, in_service and other not in opened
-        grid.keep_branch(element.id, (one, other), closed, circuit, rating_mva=rating, parameters=element.parameters())
+    for from_bus, to_bus in combinations(buses, 2):
+        closed = in_service and from_bus not in opened, in_service and to_bus not in opened
+        grid.add_case_branch(
+            element.id, (from_bus, to_bus), closed, circuit, rating_mva=rating, parameters=element.parameters()
+        )
 
 
 def _add_line(line: Element, grid: Grid, bus_kv: dict[int, float], hertz: float) -> Circuit:
-    one = line.bus("from_bus", grid)
-    other = line.bus("to_bus", grid)
+    """Add a line, and return its π model in per unit."""
+    from_bus = line.bus("from_bus", grid)
+    to_bus = line.bus("to_bus", grid)
     per_km = complex(line.number("r_ohm_per_km"), line.number("x_ohm_per_km"))
     ohms = per_km * line.number("length_km") / line.positive("parallel", 1)
-    impedance = ohms * grid.base_mva / bus_kv[one] ** 2
-    grid.connect(one, other, impedance)
-    scale = line.number("length_km") * line.positive("parallel", 1) * bus_kv[one] ** 2 / grid.base_mva
+    impedance = ohms * grid.base_mva / bus_kv[from_bus] ** 2
+    grid.connect(from_bus, to_bus, impedance)
+    scale = line.number("length_km") * line.positive("parallel", 1) * bus_kv[from_bus] ** 2 / grid.base_mva
     return Circuit(
         r=impedance.real,
         x=impedance.imag,
@@ -139,14 +157,16 @@ def _add_line(line: Element, grid: Grid, bus_kv: dict[int, float], hertz: float)
 
 def _add_impedance(element: Element, grid: Grid) -> Circuit | None:
     scale = grid.base_mva / element.positive("sn_mva")
-    out, back = (complex(element.number(f"r{way}_pu"), element.number(f"x{way}_pu")) * scale for way in ("ft", "tf"))
-    grid.connect(element.bus("from_bus", grid), element.bus("to_bus", grid), out, back=back)
+    forward, back = (
+        complex(element.number(f"r{way}_pu"), element.number(f"x{way}_pu")) * scale for way in ("ft", "tf")
+    )
+    grid.connect(element.bus("from_bus", grid), element.bus("to_bus", grid), forward, back=back)
     has_shunts = any(element.number(column, 0) for column in ("gf_pu", "bf_pu", "gt_pu", "bt_pu"))
-    return Circuit(r=out.real, x=out.imag) if out == back and not has_shunts else None
+    return Circuit(r=forward.real, x=forward.imag) if forward == back and not has_shunts else None
 
 
-def _add_powers(network: Network, grid: Grid) -> None:
-    for table, (sign, active, reactive) in _POWERS.items():
+def _add_injections(network: Network, grid: Grid) -> None:
+    for table, (sign, active, reactive) in _INJECTIONS.items():
         for element in network.in_service(table):
             bus = grid.buses[element.bus("bus", grid)]
             factor = sign * element.number("scaling", 1)
@@ -178,13 +198,16 @@ def _add_shunts(network: Network, grid: Grid, bus_kv: dict[int, float]) -> None:
 
 
 def _add_devices(network: Network, grid: Grid) -> None:
-    for table in _UNREAD:
+    """Record the elements that are not modelled, so that a change in one can be reported."""
+    for table in _UNMODELLED_TABLES:
         grid.devices += [
             Device(id=element.id, parameters=element.parameters()) for element in network.in_service(table)
         ]
-    for table, (part, prefixes) in _PARTS.items():
+    for table, (part, prefixes) in _UNMODELLED_PARTS.items():
         for element in network.in_service(table):
-            if parameters := {name: one for name, one in element.parameters().items() if name.startswith(prefixes)}:
+            if parameters := {name: value for name, value in element.parameters().items() if name.startswith(prefixes)}:
                 parameters["bus"] = element.number("bus")
                 grid.devices.append(Device(id=f"the {part} of {element.id}", parameters=parameters))
-    grid.devices += network.other_parts({"bus", "switch", "gen", "ext_grid", "shunt", *_SIDES, *_POWERS, *_UNREAD})
+    grid.devices += network.other_parts(
+        {"bus", "switch", "gen", "ext_grid", "shunt", *_SIDES, *_INJECTIONS, *_UNMODELLED_TABLES}
+    )

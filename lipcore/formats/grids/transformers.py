@@ -1,4 +1,4 @@
-"""pandapower's transformers, each as a star: a leg for each winding, and the magnetising admittance at the centre."""
+"""pandapower's transformers as a star (T) model: one leg per winding, and the magnetising admittance at the centre."""
 
 import cmath
 import math
@@ -16,15 +16,19 @@ from lipcore.powerflow.case import Circuit
 class _Leg:
     bus: int
     impedance: complex
-    """Per unit on the grid's base, as seen from the centre."""
+    """In per unit on the grid's base, referred to the star point."""
     ratio: complex
-    """The winding's voltage, with its tap and its phase shift, over that of its bus."""
+    """The winding's voltage, with its tap and phase shift, divided by the base voltage of its bus."""
 
 
 def add_transformer(
     element: Element, grid: Grid, bus_kv: Mapping[int, float], opened: Collection[int]
 ) -> Circuit | None:
-    """Returns its circuit, where one is exact. `opened` is the buses from which a switch parts it."""
+    """Add a transformer by the star-mesh transform, and return its π model if one is exact.
+
+    The impedance between legs i and j is z_i + z_j + z_i z_j y, where y is the magnetising admittance plus that of any
+    third leg. `opened` holds the buses at which its switch is open.
+    """
     if element.flag("tap_dependency_table") or element.flag("tap_dependent_impedance"):
         raise InputError(
             f"In grid, {element.table} {element.index} takes its values from a tap characteristic, which is not "
@@ -52,19 +56,19 @@ def add_transformer(
     loss = element.number("pfe_kw", 0) / 1000
     total = element.number("i0_percent", 0) / 100 * rating
     magnetising = complex(loss, -math.sqrt(max(total**2 - loss**2, 0))) * parallel / grid.base_mva
-    grid.idle += len(legs) < 2
-    for one, other in combinations(legs, 2):
-        rest = [leg.impedance for leg in legs if leg is not one and leg is not other]
+    grid.open_branches += len(legs) < 2
+    for first, second in combinations(legs, 2):
+        rest = [leg.impedance for leg in legs if leg is not first and leg is not second]
         # A third leg with no impedance holds the centre at its own voltage, so nothing passes between these two.
         if all(rest):
-            aside = magnetising + sum(1 / impedance for impedance in rest)
-            through = one.impedance + other.impedance + one.impedance * other.impedance * aside
-            grid.connect(one.bus, other.bus, through, ratios=(one.ratio, other.ratio))
+            to_ground = magnetising + sum(1 / impedance for impedance in rest)
+            series = first.impedance + second.impedance + first.impedance * second.impedance * to_ground
+            grid.connect(first.bus, second.bus, series, ratios=(first.ratio, second.ratio))
     return _circuit(legs[0], legs[1], magnetising) if len(legs) == len(impedances) == 2 else None
 
 
 def _circuit(high: _Leg, low: _Leg, magnetising: complex) -> Circuit | None:
-    """The star as a π section, seen from the low side. Its two shunts are equal only if the two legs are."""
+    """Convert the T model to a π model referred to the low side, or return None if its two shunts would differ."""
     if magnetising and not cmath.isclose(high.impedance, low.impedance):
         return None
     factor = 1 + high.impedance * magnetising / 2
@@ -77,40 +81,45 @@ def _circuit(high: _Leg, low: _Leg, magnetising: complex) -> Circuit | None:
 
 
 def _short_circuit(element: Element, side: str, rating: float) -> complex:
-    """The impedance between two windings, per unit on 1 MVA."""
+    """Return the short-circuit impedance between two windings, in per unit on 1 MVA."""
     total = element.number(f"vk{side}_percent")
     resistance = element.number(f"vkr{side}_percent")
     if abs(resistance) > abs(total):
-        raise element.fault(f"vkr{side}_percent", f"at most its vk{side}_percent")
+        raise element.cell_error(f"vkr{side}_percent", f"at most its vk{side}_percent")
     return complex(resistance, math.copysign(math.sqrt(total**2 - resistance**2), total)) / 100 / rating
 
 
 def _two_windings(element: Element, rating: float) -> dict[str, complex]:
-    whole = _short_circuit(element, "", rating)
+    total = _short_circuit(element, "", rating)
     high = complex(
-        whole.real * element.number("leakage_resistance_ratio_hv", 0.5),
-        whole.imag * element.number("leakage_reactance_ratio_hv", 0.5),
+        total.real * element.number("leakage_resistance_ratio_hv", 0.5),
+        total.imag * element.number("leakage_reactance_ratio_hv", 0.5),
     )
-    return {"hv": high, "lv": whole - high}
+    return {"hv": high, "lv": total - high}
 
 
 def _three_windings(element: Element) -> dict[str, complex]:
-    """vk_hv is measured from hv to mv, vk_mv from mv to lv, and vk_lv from lv to hv, each at the smaller rating."""
+    """Return the star impedances of a three-winding transformer, in per unit on 1 MVA.
+
+    vk_hv is measured from hv to mv, vk_mv from mv to lv, and vk_lv from lv to hv, each at the smaller rating.
+    """
     high_mid, mid_low, low_high = (
-        _short_circuit(element, f"_{one}", min(element.positive(f"sn_{one}_mva"), element.positive(f"sn_{other}_mva")))
-        for one, other in (("hv", "mv"), ("mv", "lv"), ("lv", "hv"))
+        _short_circuit(
+            element, f"_{first}", min(element.positive(f"sn_{first}_mva"), element.positive(f"sn_{second}_mva"))
+        )
+        for first, second in (("hv", "mv"), ("mv", "lv"), ("lv", "hv"))
     )
     half = (high_mid + mid_low + low_high) / 2
     return {"hv": half - mid_low, "mv": half - low_high, "lv": half - high_mid}
 
 
 def _tap(element: Element, tap: str, side: str) -> complex:
-    """The factor by which a tap changer moves this winding's voltage."""
+    """Return the complex factor by which a tap changer scales this winding's voltage."""
     if f"{tap}_changer_type" in element.cells:
-        kind = element.word(f"{tap}_changer_type")
+        kind = element.text(f"{tap}_changer_type")
     else:
         kind = "Ideal" if element.flag(f"{tap}_phase_shifter") else "Ratio"
-    if element.word(f"{tap}_side") != side or kind not in ("Ratio", "Symmetrical", "Ideal"):
+    if element.text(f"{tap}_side") != side or kind not in ("Ratio", "Symmetrical", "Ideal"):
         return 1
     steps = element.number(f"{tap}_pos", math.nan) - element.number(f"{tap}_neutral", math.nan)
     if math.isnan(steps):

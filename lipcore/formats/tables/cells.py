@@ -1,4 +1,4 @@
-"""What the text of one cell can be."""
+"""Classifies the text of one cell as blank, a number, a time or text, and normalises ids and column names."""
 
 import re
 import unicodedata
@@ -8,7 +8,7 @@ BLANK, NUMBER, TIME, TEXT = range(4)
 
 NO_LABEL = frozenset({"", "na", "n/a", "#n/a", "<na>", "nan", "null"})
 NO_NUMBER = NO_LABEL | {"none", "nat", "-nan", "-", "--", "–", "—", "?", "\\n"}
-TRUTH = {"true": True, "false": False}
+BOOLEANS = {"true": True, "false": False}
 
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 _DAY = r"\d\d?(?:st|nd|rd|th|\.)?"
@@ -20,21 +20,21 @@ OTHER_DATE = re.compile(
 CLOCK = re.compile(r"(\d\d?):(\d\d)(?::(\d\d))?(?:\.\d+)? ?([ap]m)?(?:Z|[+-]\d\d:?\d\d)?", re.ASCII | re.IGNORECASE)
 
 _NUMBER = re.compile(r"[-+]?(?:[.,]?\d[\d.,' ’]*(?:e[-+]?\d+)?|inf|infinity)", re.ASCII)
-_LONGEST = 100
-_WHOLE_WITH_POINT = re.compile(r"-?(?:0|[1-9]\d*)[.,]0+|-?\d(?:\.\d+)?[eE]\+\d\d?", re.ASCII)
+_MAX_CELL_LENGTH = 100
+_INTEGER_AS_FLOAT = re.compile(r"-?(?:0|[1-9]\d*)[.,]0+|-?\d(?:\.\d+)?[eE]\+\d\d?", re.ASCII)
 
 
-def plain_number(text: str) -> str:
-    """With ordinary digits, spaces and minus signs, in lower case."""
+def normalise_number(text: str) -> str:
+    """Convert Unicode digits, spaces and minus signs to ASCII, in lower case."""
     return (text if text.isascii() else unicodedata.normalize("NFKC", text).replace("−", "-")).lower()
 
 
-def kind_of(text: str) -> int:
-    if len(text) > _LONGEST:
+def cell_kind(text: str) -> int:
+    if len(text) > _MAX_CELL_LENGTH:
         return TEXT
     if DIGIT_DATE.match(text):
         return TIME
-    if _NUMBER.fullmatch(plain := plain_number(text)) or plain in TRUTH:
+    if _NUMBER.fullmatch(normalised := normalise_number(text)) or normalised in BOOLEANS:
         return NUMBER
     if text.lower() in NO_NUMBER:
         return BLANK
@@ -42,18 +42,18 @@ def kind_of(text: str) -> int:
 
 
 def as_id(text: str) -> str:
-    """An id is text, so 007 is not 7. But a program that stores 773869 as a float writes 773869.0 or 7.73869e+05."""
-    if len(text) <= _LONGEST and _WHOLE_WITH_POINT.fullmatch(text):
+    """Normalise a node id. Ids are text, so 007 is not 7, but 773869.0 and 7.73869e+05 both become 773869."""
+    if len(text) <= _MAX_CELL_LENGTH and _INTEGER_AS_FLOAT.fullmatch(text):
         number = Decimal(text.replace(",", "."))
         if number == int(number):
             return str(int(number))
     return text
 
 
-def is_whole(text: str) -> bool:
+def is_integer(text: str) -> bool:
     return bool(re.fullmatch(r"-?[0-9]{1,20}", as_id(text)))
 
 
-def plain_name(name: str) -> str:
-    """A column's name without its case, its punctuation and a unit in brackets."""
+def normalise_name(name: str) -> str:
+    """Return a column name in lower case, without punctuation or a unit in brackets."""
     return re.sub(r"[\W_]+", "", re.split(r"[(\[]", name, maxsplit=1)[0].casefold())

@@ -1,115 +1,117 @@
-"""A table with a row per node."""
+"""Reads a table with one row per node."""
 
 from collections.abc import Collection
 
 import numpy as np
 
 from lipcore.errors import InputError
-from lipcore.formats.reading import Reading
-from lipcore.formats.sensors import Sensors
-from lipcore.formats.tables.cells import TEXT, as_id, plain_name
-from lipcore.formats.tables.places import read_places
+from lipcore.formats.reading import ReadContext
+from lipcore.formats.sensors import NodeData
+from lipcore.formats.tables.cells import TEXT, as_id, normalise_name
+from lipcore.formats.tables.places import read_coordinates
 from lipcore.formats.tables.table import Table
 from lipcore.formats.tables.values import LABEL_NAMES, kept_columns, named_targets, read_values, row_numbers
 from lipcore.graph.arrays import Array, first
 from lipcore.graph.graph import TEST, TRAIN, UNUSED, VALIDATION
 
-_THINGS = ("sensor", "node", "bus", "station", "detector", "meter", "site", "device", "vertex", "location")
+_NODE_WORDS = ("sensor", "node", "bus", "station", "detector", "meter", "site", "device", "vertex", "location")
 ID_NAMES = (
-    *(thing + ending for ending in ("id", "", "i", "no", "number") for thing in _THINGS),
+    *(word + ending for ending in ("id", "", "i", "no", "number") for word in _NODE_WORDS),
     "id",
-    *(f"{thing}name" for thing in _THINGS),
+    *(f"{word}name" for word in _NODE_WORDS),
 )
 
 _TOTALS = ("total", "totals", "grandtotal", "sum", "average", "mean")
-_PARTS = {"train": TRAIN, "training": TRAIN, "val": VALIDATION, "valid": VALIDATION, "validation": VALIDATION}
-_PARTS |= {"test": TEST, "": UNUSED, **{str(part): part for part in (TRAIN, VALIDATION, TEST, UNUSED)}}
+_SPLIT_CODES = {"train": TRAIN, "training": TRAIN, "val": VALIDATION, "valid": VALIDATION, "validation": VALIDATION}
+_SPLIT_CODES |= {"test": TEST, "": UNUSED, **{str(part): part for part in (TRAIN, VALIDATION, TEST, UNUSED)}}
 
 
-def read_nodes(table: Table, reading: Reading, *, known: Collection[str] | None = None) -> Sensors:
-    """Each node's features and label. For new readings, which need no label, `known` is the graph's ids."""
-    table = _with_header(table, reading)
-    columns = kept_columns(table, reading)
-    targets = named_targets(table, reading)
-    if reading.options.id_column:
-        id_column: int | None = table.find("id_column", reading.options.id_column)
+def read_nodes(table: Table, context: ReadContext, *, known: Collection[str] | None = None) -> NodeData:
+    """Read each node's features and label. For a prediction, which needs no label, `known` is the graph's ids."""
+    table = _with_header(table, context)
+    columns = kept_columns(table, context)
+    targets = named_targets(table, context)
+    if context.options.id_column:
+        id_column: int | None = table.find("id_column", context.options.id_column)
     elif (id_column := column_of_ids(known, table, columns) if known else None) is None:
-        id_column = _guess_id_column(table, sorted({*columns} - {*targets}), reading)
+        id_column = _guess_id_column(table, sorted({*columns} - {*targets}), context)
     ids = None if id_column is None else unique_ids(table, id_column)
     columns = [column for column in columns if column != id_column]
     # Beside x, y is a coordinate.
-    likely = [name for name in LABEL_NAMES if name != "y" or not table.called(["x"], columns)]
-    if not targets and len(labels := table.called(likely, columns)) == 1:
+    likely = [name for name in LABEL_NAMES if name != "y" or not table.columns_named(["x"], columns)]
+    if not targets and len(labels := table.columns_named(likely, columns)) == 1:
         targets = labels
-        reading.guess(f"In nodes, {table.label(targets[0])} is read as the target.", "set target")
+        context.guess(f"In nodes, {table.describe_column(targets[0])} is read as the target.", "set target")
     elif known is None and not targets:
-        reading.warn("No column of nodes is read as a label. To train on this data set, set target.")
+        context.warn("No column of nodes is read as a label. To train on this data set, set target.")
     split = None
-    for column in table.called(["split"], {*columns} - {*targets})[:1]:
-        split = _read_split(table, column, reading)
+    for column in table.columns_named(["split"], {*columns} - {*targets})[:1]:
+        split = _read_split(table, column, context)
         columns.remove(column)
-    values = read_values(table, columns, targets, reading)
+    values = read_values(table, columns, targets, context)
     count = len(values.feature_names)
-    pos = read_places(table, {*range(table.width)} - {*targets}, reading)
+    pos = read_coordinates(table, {*range(table.width)} - {*targets}, context)
     fields = {"feature_names": values.feature_names, "split": split, "pos": pos}
     if targets and values.classes is None:
         fields["target_names"] = values.target_names
     y = values.cells[:, count:] if targets else None
-    return Sensors(values.cells[:, :count], ids, ids, y, values.classes, fields)
+    return NodeData(values.cells[:, :count], ids, ids, y, values.classes, fields)
 
 
-def read_node_order(table: Table, reading: Reading) -> tuple[list[str], Array | None]:
-    """Only the ids, which may also stand in one row, and their coordinates."""
-    if len(table) == 1 and table.width > 1 and not reading.options.nodes_header:
+def read_node_order(table: Table, context: ReadContext) -> tuple[list[str], Array | None]:
+    """Read only the node ids and their coordinates. The ids may be in one column or in one row."""
+    if len(table) == 1 and table.width > 1 and not context.options.nodes_header:
         table = Table.of(table.file, table.texts, table.codes.T, table.rows.repeat(table.width), table.separator)
         return unique_ids(table, 0), None
-    table = _with_header(table, reading)
-    stated = (
-        table.called([plain_name(reading.options.id_column)], range(table.width)) if reading.options.id_column else []
+    table = _with_header(table, context)
+    requested = (
+        table.columns_named([normalise_name(context.options.id_column)], range(table.width))
+        if context.options.id_column
+        else []
     )
-    column = stated[0] if stated else _guess_id_column(table, list(range(table.width)), reading)
+    column = requested[0] if requested else _guess_id_column(table, list(range(table.width)), context)
     if column is None:
         raise InputError("Beside series, nodes must list the ids, but it has no such column. Name one sensor_id.")
-    return unique_ids(table, column), read_places(table, range(table.width), reading)
+    return unique_ids(table, column), read_coordinates(table, range(table.width), context)
 
 
-def _with_header(table: Table, reading: Reading) -> Table:
-    header = True if table.separator is None else reading.options.nodes_header
+def _with_header(table: Table, context: ReadContext) -> Table:
+    header = True if table.separator is None else context.options.nodes_header
     if header is None:
-        named = any(plain_name(cell) in (*ID_NAMES, "name") for cell in table.top)
-        header = named or table.has_words_over_values()
+        named = any(normalise_name(cell) in (*ID_NAMES, "name") for cell in table.first_row)
+        header = named or table.has_text_above_values()
         if not header:
-            reading.warn("The first row of nodes is read as a node. If it names the columns, set nodes_header=true.")
-    table = table.headed() if header else table
+            context.warn("The first row of nodes is read as a node. If it names the columns, set nodes_header=true.")
+    table = table.with_header_row() if header else table
     if not len(table):
         raise InputError("nodes has a header but no rows. Export it again.")
     return table
 
 
 def column_of_ids(known: Collection[str], table: Table, columns: list[int]) -> int | None:
-    """The one column in which most rows have an id of their own from `known`."""
-    holding = [
+    """Return the column in which most rows have a distinct id from `known`, if there is exactly one."""
+    candidates = [
         column
         for column in columns
         if any(as_id(table.texts[code]) in known for code in table.codes[:5, column])
         and 2 * len({as_id(text) for text in table.distinct(column)[0]}.intersection(known)) > len(table)
     ]
-    return holding[0] if len(holding) == 1 else None
+    return candidates[0] if len(candidates) == 1 else None
 
 
-def _guess_id_column(table: Table, columns: list[int], reading: Reading) -> int | None:
-    if named := table.called(ID_NAMES, columns):
+def _guess_id_column(table: Table, columns: list[int], context: ReadContext) -> int | None:
+    if named := table.columns_named(ID_NAMES, columns):
         if len(named) > 1:
-            reading.guess(f"In nodes, {table.label(named[0])} is read as the ids.", "set id_column")
+            context.guess(f"In nodes, {table.describe_column(named[0])} is read as the ids.", "set id_column")
         return named[0]
     index = row_numbers(table, columns)
-    own = [column for column in columns if column not in index][:1]
-    words = [column for column in own if table.kind(column) == TEXT]
-    for column in (*table.called(["name"], columns), *words, *index, *own):
+    first_column = [column for column in columns if column not in index][:1]
+    text_columns = [column for column in first_column if table.kind(column) == TEXT]
+    for column in (*table.columns_named(["name"], columns), *text_columns, *index, *first_column):
         if table.could_be_ids(column) and len(table.distinct(column)[0]) == len(table):
-            reading.guess(f"In nodes, {table.label(column)} is read as the ids.", "set id_column")
+            context.guess(f"In nodes, {table.describe_column(column)} is read as the ids.", "set id_column")
             return column
-    reading.warn("No column of nodes is read as ids, so its rows are the nodes in order. To name one, set id_column.")
+    context.warn("No column of nodes is read as ids, so its rows are the nodes in order. To name one, set id_column.")
     return None
 
 
@@ -117,25 +119,25 @@ def unique_ids(table: Table, column: int) -> list[str]:
     ids, node = table.ids(column)
     if len(ids) < len(table):
         (row,) = first(node != np.arange(len(table)))
-        raise table.fault(
+        raise table.cell_error(
             row,
             column,
             f"as in row {table.rows[node[row]]}, but each node must have one row. Remove one, or if these are "
             "readings over time, send the file as series.",
         )
-    if plain_name(ids[-1]) in _TOTALS:
-        raise table.fault(len(ids) - 1, column, "so the row holds totals and is not a node. Remove it.")
+    if normalise_name(ids[-1]) in _TOTALS:
+        raise table.cell_error(len(ids) - 1, column, "so the row holds totals and is not a node. Remove it.")
     return ids
 
 
-def _read_split(table: Table, column: int, reading: Reading) -> Array:
+def _read_split(table: Table, column: int, context: ReadContext) -> Array:
     texts, inverse = table.distinct(column)
     for position, text in enumerate(texts):
-        if as_id(text.lower()) not in _PARTS:
-            raise table.fault(
+        if as_id(text.lower()) not in _SPLIT_CODES:
+            raise table.cell_error(
                 first(inverse == position)[0],
                 column,
                 "but must be train, validation, test or empty. Correct it, or add the column to ignore.",
             )
-    reading.guess(f"In nodes, {table.label(column)} is read as the split.", "add it to ignore")
-    return np.asarray(np.array([_PARTS[as_id(text.lower())] for text in texts])[inverse])
+    context.guess(f"In nodes, {table.describe_column(column)} is read as the split.", "add it to ignore")
+    return np.asarray(np.array([_SPLIT_CODES[as_id(text.lower())] for text in texts])[inverse])

@@ -1,55 +1,60 @@
-"""Cells to numbers, with either decimal mark."""
+"""Parses cells as numbers, with a decimal point or a decimal comma."""
 
 import re
 from collections.abc import Sequence
 
 import numpy as np
 
-from lipcore.formats.reading import Reading
-from lipcore.formats.tables.cells import BLANK, NUMBER, TRUTH, plain_number
+from lipcore.formats.reading import ReadContext
+from lipcore.formats.tables.cells import BLANK, BOOLEANS, NUMBER, normalise_number
 from lipcore.formats.tables.table import Table
 from lipcore.graph.arrays import Array, Bools, first
 from lipcore.numerics.rounding import FLOAT32_MAX
 
 _MARKS = {"point": (".", ","), "comma": (",", ".")}
-"""The decimal mark, and then the mark that may group thousands."""
+"""For each convention: the decimal mark and the thousands separator."""
 
-_SPELLINGS = {
+_NUMBER_PATTERNS = {
     name: re.compile(
         rf"[-+]?(?:(?:\d*|[1-9]\d{{0,2}}(?:[{group}' ’]\d{{3}})+)(?:[{mark}]\d*)?(?:e[-+]?\d+)?|inf|infinity)", re.ASCII
     )
     for name, (mark, group) in _MARKS.items()
 }
-_EITHER = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
+_AMBIGUOUS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
 
 
 def read_numbers(
-    table: Table, columns: Sequence[int], reading: Reading, *, missing: float | str | None = None, finite: bool = True
+    table: Table,
+    columns: Sequence[int],
+    context: ReadContext,
+    *,
+    missing: float | str | None = None,
+    finite: bool = True,
 ) -> Array:
-    """[rows, columns] as float64, with NaN for a blank cell and for `missing`."""
+    """Return float64 values [rows, columns], with NaN for a blank cell and for the marker `missing`."""
     codes = table.codes[:, columns]
     used = np.flatnonzero(np.bincount(codes.ravel(), minlength=1))
     numeric = used[table.text_kinds[used] == NUMBER]
-    spelt = [plain_number(table.texts[code]) for code in numeric]
+    number_texts = [normalise_number(table.texts[code]) for code in numeric]
 
     def refuse(wrong: Bools, complaint: str) -> None:
-        if (found := wrong[codes]).any():
-            row, column = first(found)
-            raise table.fault(row, columns[column], complaint)
+        if (wrong_cells := wrong[codes]).any():
+            row, column = first(wrong_cells)
+            raise table.cell_error(row, columns[column], complaint)
 
-    mark = _decimal_mark(table, spelt, reading)
+    mark = _decimal_mark(table, number_texts, context)
     values = np.full(len(table.texts), np.nan)
-    values[numeric] = [_number(text, mark) for text in spelt]
+    values[numeric] = [_parse_number(text, mark) for text in number_texts]
     absent = table.text_kinds == BLANK
     if missing is not None:
-        marked = _marked(table, values, missing)
+        marked = _equals_marker(table, values, missing)
         if not marked[used].any():
-            reading.warn(f"No reading in {table.file} is the missing_value, {missing!r}.")
+            context.warn(f"No reading in {table.file} is the missing_value, {missing!r}.")
         absent |= marked
-    if table.separator is None or reading.options.decimal is None:
-        doubtful = np.zeros(len(values), bool)
-        doubtful[numeric] = [_MARKS[mark][1] in text and bool(_EITHER.fullmatch(text)) for text in spelt]
-        refuse(doubtful & ~absent, "whose mark may be decimal or may group thousands. Set decimal to point or comma.")
+    if table.separator is None or context.options.decimal is None:
+        ambiguous = np.zeros(len(values), bool)
+        ambiguous[numeric] = [_MARKS[mark][1] in text and bool(_AMBIGUOUS.fullmatch(text)) for text in number_texts]
+        refuse(ambiguous & ~absent, "whose mark may be decimal or may group thousands. Set decimal to point or comma.")
     refuse(
         np.isnan(values) & ~absent & (table.text_kinds == NUMBER),
         f"but numbers here have a decimal {mark}. Write them all in one way, or set decimal.",
@@ -64,10 +69,10 @@ def read_numbers(
     return np.asarray(values[codes])
 
 
-def _number(text: str, mark: str) -> float:
-    if text in TRUTH:
-        return float(TRUTH[text])
-    if not _SPELLINGS[mark].fullmatch(text):
+def _parse_number(text: str, mark: str) -> float:
+    if text in BOOLEANS:
+        return float(BOOLEANS[text])
+    if not _NUMBER_PATTERNS[mark].fullmatch(text):
         return np.nan
     decimal, group = _MARKS[mark]
     try:
@@ -76,28 +81,28 @@ def _number(text: str, mark: str) -> float:
         return np.nan
 
 
-def _marked(table: Table, values: Array, missing: float | str) -> Bools:
+def _equals_marker(table: Table, values: Array, missing: float | str) -> Bools:
     if isinstance(missing, str):
-        number = _number(plain_number(missing).replace(",", "."), "point")
+        number = _parse_number(normalise_number(missing).replace(",", "."), "point")
         return np.asarray((values == number) | [text == missing for text in table.texts])
     return np.asarray(values == missing)
 
 
-def _decimal_mark(table: Table, spelt: list[str], reading: Reading) -> str:
-    """The mark of most of the numbers that can be read in only one way."""
+def _decimal_mark(table: Table, number_texts: list[str], context: ReadContext) -> str:
+    """Return the decimal mark that most of the unambiguous numbers use."""
     if table.separator is None:
         return "point"
-    if reading.options.decimal:
-        return reading.options.decimal
-    if table.separator != ";" and not any("," in text for text in spelt):
+    if context.options.decimal:
+        return context.options.decimal
+    if table.separator != ";" and not any("," in text for text in number_texts):
         return "point"
-    marked = [text for text in spelt if "," in text or "." in text]
-    votes = [text.rfind(",") > text.rfind(".") for text in marked if not _EITHER.fullmatch(text)]
+    marked = [text for text in number_texts if "," in text or "." in text]
+    votes = [text.rfind(",") > text.rfind(".") for text in marked if not _AMBIGUOUS.fullmatch(text)]
     if 2 * sum(votes) > len(votes):
-        reading.guess(f"Numbers in {table.file} are read with a decimal comma.", "set decimal=point")
+        context.guess(f"Numbers in {table.file} are read with a decimal comma.", "set decimal=point")
         return "comma"
     if marked and not votes:
-        reading.warn(
+        context.warn(
             f"The point in numbers of {table.file} such as {marked[0]} is read as decimal, as by decimal=point."
         )
     return "point"

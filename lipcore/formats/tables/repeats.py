@@ -1,4 +1,4 @@
-"""Rows that describe the same thing more than once."""
+"""Finds and merges rows that have the same key."""
 
 import numpy as np
 import pandas as pd
@@ -6,8 +6,8 @@ import pandas as pd
 from lipcore.graph.arrays import Array, Ints, first
 
 
-def conflict(keys: Ints, values: Array) -> tuple[int, int] | None:
-    """Two rows with one key and different values, if there are any."""
+def find_conflict(keys: Ints, values: Array) -> tuple[int, int] | None:
+    """Return the indexes of two rows with the same key and different values, or None."""
     _, firsts, group = np.unique(keys, return_index=True, return_inverse=True)
     original = values[firsts[group]]
     differs = (values != original) & ~(np.isnan(values) & np.isnan(original))
@@ -18,6 +18,6 @@ def conflict(keys: Ints, values: Array) -> tuple[int, int] | None:
 
 
 def merge(keys: Ints, values: Array, how: str) -> tuple[Ints, Array]:
-    """The different keys in order, and a row of `values` for each. NaN is passed over."""
+    """Return the sorted distinct keys, and the rows of `values` reduced per key by `how`. NaN is skipped."""
     merged = pd.DataFrame(values).groupby(keys).agg(how)
     return merged.index.to_numpy(), merged.to_numpy(copy=True)

@@ -1,4 +1,4 @@
-"""The time column of a series to the snapshot of each row."""
+"""Parses the time column of a series, and assigns each row to a snapshot."""
 
 import re
 from collections.abc import Callable, Sequence
@@ -10,8 +10,8 @@ import numpy as np
 import pandas as pd
 
 from lipcore.errors import InputError, show
-from lipcore.formats.reading import Reading
-from lipcore.formats.tables.cells import CLOCK, DIGIT_DATE, NUMBER, OTHER_DATE, as_id, plain_name
+from lipcore.formats.reading import ReadContext
+from lipcore.formats.tables.cells import CLOCK, DIGIT_DATE, NUMBER, OTHER_DATE, as_id, normalise_name
 from lipcore.formats.tables.numbers import read_numbers
 from lipcore.formats.tables.table import Table
 from lipcore.graph.arrays import Array, Ints, first
@@ -19,79 +19,82 @@ from lipcore.graph.arrays import Array, Ints, first
 _PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 _LIKELY_SECONDS = (3e8, 5e9)
 _LIKELY_DAYS = (20_000, 80_000)
-_SPREADSHEET_START = datetime(1899, 12, 30)
+_SPREADSHEET_EPOCH = datetime(1899, 12, 30)
 _DIGITS = re.compile(r"((?:19|20)\d\d(?:0[1-9]|1[0-2])(?:0[1-9]|[12]\d|3[01]))((?:\d\d){0,3})")
-_COUNTS = ("step", "timestep", "snapshot", "index", "sample", "period")
+_STEP_NAMES = ("step", "timestep", "snapshot", "index", "sample", "period")
 _NOT_A_TIME = "but must be a time such as 2024-03-01 08:05. Correct it, or remove a row that holds no readings."
 
-_Fault = Callable[[int, str], InputError]
+_MakeError = Callable[[int, str], InputError]
 
 
 @dataclass(frozen=True)
 class Times:
     snapshot: Ints
-    """For each row, its place in time order."""
+    """For each row, the index of its snapshot in time order."""
     timestamps: list[str] | None = None
 
 
-def read_times(table: Table, columns: Sequence[int], sensor: Ints, reading: Reading) -> Times:
-    """`columns` is a column of times, or one of dates and one of times of day. `sensor` is that of each row."""
+def read_times(table: Table, columns: Sequence[int], sensor: Ints, context: ReadContext) -> Times:
+    """Parse one column of times, or a column of dates and one of times of day. `sensor` is each row's node index."""
     texts, inverse = table.distinct(columns[0])
     if len(columns) > 1:
         clocks, clock = table.distinct(columns[1])
         pairs, inverse = np.unique(inverse * len(clocks) + clock, return_inverse=True)
         texts = [f"{texts[pair // len(clocks)]} {clocks[pair % len(clocks)]}" for pair in pairs]
         if (wrong := np.array([not CLOCK.fullmatch(text) for text in clocks])[clock]).any():
-            raise table.fault(first(wrong)[0], columns[1], "but must be a time of day such as 08:05. Correct it.")
+            raise table.cell_error(first(wrong)[0], columns[1], "but must be a time of day such as 08:05. Correct it.")
 
-    def fault(position: int, complaint: str) -> InputError:
-        return table.fault(first(inverse == position)[0], columns[0], complaint)
+    def make_error(position: int, complaint: str) -> InputError:
+        return table.cell_error(first(inverse == position)[0], columns[0], complaint)
 
     if len(columns) == 1 and table.kind(columns[0]) == NUMBER:
         values = np.empty(len(texts))
-        values[inverse] = read_numbers(table, columns, reading)[:, 0]
+        values[inverse] = read_numbers(table, columns, context)[:, 0]
         if np.isnan(values).any():
-            raise fault(first(np.isnan(values))[0], _NOT_A_TIME)
-        unit = reading.options.time_unit or _guess_unit(table, columns[0], texts, values, reading)
+            raise make_error(first(np.isnan(values))[0], _NOT_A_TIME)
+        unit = context.options.time_unit or _guess_unit(table, columns[0], texts, values, context)
         if unit == "step":
-            return _steps(table, values, inverse, reading)
-        moments = _each(lambda position: _from_number(texts[position], values[position], unit), len(texts), fault)
+            return _steps(table, values, inverse, context)
+        moments = _parse_all(
+            lambda position: _from_number(texts[position], values[position], unit), len(texts), make_error
+        )
     elif all(CLOCK.fullmatch(text) for text in texts):
-        return _times_of_day(table, texts, inverse, fault, reading)
+        return _times_of_day(table, texts, inverse, make_error, context)
     else:
-        day_first = _is_day_first(table, texts, fault, reading)
-        moments = _each(lambda position: _from_text(texts[position], day_first), len(texts), fault)
+        day_first = _is_day_first(table, texts, make_error, context)
+        moments = _parse_all(lambda position: _from_text(texts[position], day_first), len(texts), make_error)
 
-    if reading.options.time_zone:
-        moments, inverse = _in_zone(moments, inverse, sensor, reading.options.time_zone, fault)
-    if (differs := np.array([(one.tzinfo is None) != (moments[0].tzinfo is None) for one in moments])).any():
-        raise fault(
+    if context.options.time_zone:
+        moments, inverse = _localise(moments, inverse, sensor, context.options.time_zone, make_error)
+    if (differs := np.array([(moment.tzinfo is None) != (moments[0].tzinfo is None) for moment in moments])).any():
+        raise make_error(
             first(differs)[0], f"unlike {show(texts[0])}. Give all times a UTC offset or none, or set time_zone."
         )
     ordered = sorted({moments[position] for position in np.unique(inverse)})
-    place = {moment: position for position, moment in enumerate(ordered)}
-    snapshot = np.array([place.get(moment, -1) for moment in moments])[inverse]
+    position_of = {moment: position for position, moment in enumerate(ordered)}
+    snapshot = np.array([position_of.get(moment, -1) for moment in moments])[inverse]
     return Times(snapshot, [moment.isoformat() for moment in ordered])
 
 
-def _each(parse: Callable[[int], datetime], count: int, fault: _Fault) -> list[datetime]:
+def _parse_all(parse: Callable[[int], datetime], count: int, make_error: _MakeError) -> list[datetime]:
     moments = []
     for position in range(count):
         try:
             moments.append(parse(position))
         except (ValueError, OverflowError, OSError):
-            raise fault(position, _NOT_A_TIME) from None
+            raise make_error(position, _NOT_A_TIME) from None
     return moments
 
 
-def _guess_unit(table: Table, column: int, texts: list[str], values: Array, reading: Reading) -> str:
+def _guess_unit(table: Table, column: int, texts: list[str], values: Array, context: ReadContext) -> str:
+    """Guess whether numeric times are Unix times, YYYYMMDD digits, spreadsheet serial dates or step counts."""
     low = values.min()
     high = values.max()
-    name = plain_name(table.name(column))
+    name = normalise_name(table.name(column))
     units = [
         unit for unit, per in _PER_SECOND.items() if _LIKELY_SECONDS[0] <= low / per <= high / per <= _LIKELY_SECONDS[1]
     ]
-    if name in _COUNTS and not units:
+    if name in _STEP_NAMES and not units:
         return "step"
     if all(_DIGITS.fullmatch(as_id(text)) for text in texts):
         unit = "digits"
@@ -105,64 +108,70 @@ def _guess_unit(table: Table, column: int, texts: list[str], values: Array, read
     else:
         unit = "step"
         meaning = "a count that gives only the order"
-    reading.guess(f"In {table.file}, {table.label(column)} is read as {meaning}.", "set time_unit")
+    context.guess(f"In {table.file}, {table.describe_column(column)} is read as {meaning}.", "set time_unit")
     return unit
 
 
 def _from_number(text: str, value: float, unit: str) -> datetime:
     if unit == "spreadsheet":
-        return _SPREADSHEET_START + timedelta(seconds=round(value * 86_400))
+        return _SPREADSHEET_EPOCH + timedelta(seconds=round(value * 86_400))
     if unit != "digits":
         return datetime.fromtimestamp(value / _PER_SECOND[unit], UTC)
     digits = as_id(text)
     return datetime.fromisoformat(f"{digits[:8]}T{digits[8:] or '00'}")
 
 
-def _steps(table: Table, values: Array, inverse: Ints, reading: Reading) -> Times:
-    ordered, place = np.unique(values, return_inverse=True)
+def _steps(table: Table, values: Array, inverse: Ints, context: ReadContext) -> Times:
+    ordered, snapshot = np.unique(values, return_inverse=True)
     steps = np.diff(ordered)
     if len(steps) and (gaps := steps > 1.5 * np.median(steps)).any():
-        reading.warn(
+        context.warn(
             f"The steps of {table.file} have {gaps.sum()} gap(s), the first after {ordered[first(gaps)[0]]:g}. "
             "Without timestamps, the snapshots count as evenly spaced."
         )
-    return Times(place[inverse])
+    return Times(snapshot[inverse])
 
 
-def _times_of_day(table: Table, texts: list[str], inverse: Ints, fault: _Fault, reading: Reading) -> Times:
-    moments = _each(lambda position: _from_text(f"2000-01-01 {texts[position]}", False), len(texts), fault)
+def _times_of_day(table: Table, texts: list[str], inverse: Ints, make_error: _MakeError, context: ReadContext) -> Times:
+    moments = _parse_all(lambda position: _from_text(f"2000-01-01 {texts[position]}", False), len(texts), make_error)
     seconds = np.array([(moment.replace(tzinfo=None) - datetime(2000, 1, 1)).total_seconds() for moment in moments])
     if (falls := np.diff(seconds) < 0).any():
-        raise fault(first(falls)[0] + 1, "which has no date and is before an earlier row. Add the date to every time.")
-    reading.warn(f"The times in {table.file} have no date, so they give only the order of the snapshots.")
-    return _steps(table, seconds, inverse, reading)
+        raise make_error(
+            first(falls)[0] + 1, "which has no date and is before an earlier row. Add the date to every time."
+        )
+    context.warn(f"The times in {table.file} have no date, so they give only the order of the snapshots.")
+    return _steps(table, seconds, inverse, context)
 
 
-def _is_day_first(table: Table, texts: list[str], fault: _Fault, reading: Reading) -> bool:
-    """Whether dates that end in the year start with the day."""
-    if reading.options.day_first is not None:
-        return reading.options.day_first
-    dates = {at: date for at, text in enumerate(texts) if (date := DIGIT_DATE.match(text)) and len(date[1]) < 4}
+def _is_day_first(table: Table, texts: list[str], make_error: _MakeError, context: ReadContext) -> bool:
+    """Decide whether dates that end in the year start with the day. Ambiguous dates are refused."""
+    if context.options.day_first is not None:
+        return context.options.day_first
+    dates = {index: date for index, text in enumerate(texts) if (date := DIGIT_DATE.match(text)) and len(date[1]) < 4}
     if not dates:
         return False
     days = [position for position, date in dates.items() if int(date[1]) > 12]
     months = [position for position, date in dates.items() if int(date[3]) > 12]
     if days and months:
-        raise fault(months[0], f"with the month first, but {show(texts[days[0]])} has the day first. Use one order.")
+        raise make_error(
+            months[0], f"with the month first, but {show(texts[days[0]])} has the day first. Use one order."
+        )
     position, date = next(iter(dates.items()))
     if not days and not months and date[2] != ".":
-        raise fault(
+        raise make_error(
             position, "and no date shows whether the day or the month comes first. Set day_first to true or false."
         )
     order = "month, day, year" if months else "day, month, year"
-    reading.guess(f"Dates in {table.file} such as {date[0]} are read as {order}.", "set day_first")
+    context.guess(f"Dates in {table.file} such as {date[0]} are read as {order}.", "set day_first")
     return not months
 
 
 def _from_text(text: str, day_first: bool) -> datetime:
     if date := DIGIT_DATE.match(text):
-        one, _, two, three = date.groups()
-        year, month, day = (one, two, three) if len(one) == 4 else (three, two, one) if day_first else (three, one, two)
+        left, _, middle, right = date.groups()
+        year, month, day = (
+            (left, middle, right) if len(left) == 4 else (right, middle, left) if day_first else (right, left, middle)
+        )
         clock = text[date.end() :].lstrip(" T,_") or "00:00"
         text = f"{year if len(year) == 4 else datetime.strptime(year, '%y').year}-{month:0>2}-{day:0>2} {clock}"
         if re.fullmatch(r"24:00(:00)?", clock):
@@ -176,18 +185,22 @@ def _from_text(text: str, day_first: bool) -> datetime:
         if len(text) > 100 or (date and ":" not in text) or re.search(r"[\d ](?!UTC|GMT|[AP]M)[A-Z]{2,5}$", text):
             raise
     moment = pd.Timestamp(text).to_pydatetime(warn=False)
-    return _fixed(moment) if moment.tzinfo else moment
+    return _with_fixed_offset(moment) if moment.tzinfo else moment
 
 
-def _fixed(moment: datetime) -> datetime:
-    """With its offset in place of its zone, since two times in one zone compare by the clock alone."""
+def _with_fixed_offset(moment: datetime) -> datetime:
+    """Replace a time's zone with its UTC offset, since Python compares two times in one zone by the wall clock."""
     return moment.replace(tzinfo=timezone(moment.utcoffset() or timedelta()), fold=0)
 
 
-def _in_zone(
-    moments: list[datetime], inverse: Ints, sensor: Ints, name: str, fault: _Fault
+def _localise(
+    moments: list[datetime], inverse: Ints, sensor: Ints, name: str, make_error: _MakeError
 ) -> tuple[list[datetime], Ints]:
-    """Each time on the zone's clock, and then each again as it is after the clock was set back."""
+    """Localise the times to a zone, and resolve the hour that repeats when daylight saving time ends.
+
+    Returns all times with fold=0 followed by all with fold=1, and each row's index in that list. A node's second row at
+    a repeated time gets the later one.
+    """
     try:
         zone = ZoneInfo(name)
     except (ZoneInfoNotFoundError, ValueError, OSError):
@@ -195,13 +208,13 @@ def _in_zone(
 
     def local(position: int, fold: int) -> datetime:
         moment = moments[position]
-        return _fixed(moment.astimezone(zone) if moment.tzinfo else moment.replace(tzinfo=zone, fold=fold))
+        return _with_fixed_offset(moment.astimezone(zone) if moment.tzinfo else moment.replace(tzinfo=zone, fold=fold))
 
-    earlier = _each(lambda position: local(position, 0), len(moments), fault)
-    later = _each(lambda position: local(position, 1), len(moments), fault)
-    for position, (one, other) in enumerate(zip(earlier, later, strict=True)):
-        if other < one:
-            raise fault(position, f"a time that the clocks of {name} skip. Correct it, or time_zone.")
+    earlier = _parse_all(lambda position: local(position, 0), len(moments), make_error)
+    later = _parse_all(lambda position: local(position, 1), len(moments), make_error)
+    for position, (first_fold, second_fold) in enumerate(zip(earlier, later, strict=True)):
+        if second_fold < first_fold:
+            raise make_error(position, f"a time that the clocks of {name} skip. Correct it, or time_zone.")
     newest_first = earlier[inverse[0]] > earlier[inverse[-1]]
-    again = pd.DataFrame({"time": inverse, "sensor": sensor}).duplicated(keep="last" if newest_first else "first")
-    return earlier + later, inverse + len(moments) * again.to_numpy()
+    repeated = pd.DataFrame({"time": inverse, "sensor": sensor}).duplicated(keep="last" if newest_first else "first")
+    return earlier + later, inverse + len(moments) * repeated.to_numpy()

@@ -1,4 +1,4 @@
-"""The value columns of a long series or a node table to features and labels."""
+"""Converts the value columns of a long series or a node table to features and labels."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from lipcore.errors import InputError, show
-from lipcore.formats.reading import Reading
-from lipcore.formats.tables.cells import BLANK, NO_LABEL, NUMBER, TRUTH, as_id, is_whole, plain_name
+from lipcore.formats.reading import ReadContext
+from lipcore.formats.tables.cells import BLANK, BOOLEANS, NO_LABEL, NUMBER, as_id, is_integer, normalise_name
 from lipcore.formats.tables.numbers import read_numbers
 from lipcore.formats.tables.table import Table
 from lipcore.graph.arrays import Array
@@ -16,43 +16,45 @@ from lipcore.graph.graph import Label
 LABEL_NAMES = ("label", "class", "y", "target")
 
 _ROW_NUMBERS = ("", "unnamed0", "index", "level0", "id", "rowid")
-_MOST_CLASSES = 20
+_MAX_CLASSES = 20
 
 
 @dataclass(frozen=True)
 class Values:
     cells: Array
-    """[rows, features and then targets], with NaN for none. A class is its position in `classes`."""
+    """[rows, F + T]: the features and then the targets, with NaN for no value. A class is its index in `classes`."""
     feature_names: list[str]
     target_names: list[str]
     classes: list[Label] | None = None
 
 
-def kept_columns(table: Table, reading: Reading) -> list[int]:
-    """All but those in `ignore`, and those with neither a name nor a value."""
-    ignored = {table.find("ignore", name) for name in reading.options.ignore or ()}
+def kept_columns(table: Table, context: ReadContext) -> list[int]:
+    """Return all columns except those in `ignore` and those with neither a name nor a value."""
+    ignored = {table.find("ignore", name) for name in context.options.ignore or ()}
     unnamed = {column for column, name in enumerate(table.names or ()) if not name and not table.codes[:, column].any()}
     return sorted(set(range(table.width)) - ignored - unnamed)
 
 
 def row_numbers(table: Table, columns: Sequence[int]) -> list[int]:
-    """The index that pandas, R or a database writes before a table's own columns."""
-    return table.called(_ROW_NUMBERS, [column for column in columns if column < 2])
+    """Return the index columns that pandas, R or a database writes before a table's own columns."""
+    return table.columns_named(_ROW_NUMBERS, [column for column in columns if column < 2])
 
 
-def numeric_columns(table: Table, columns: Sequence[int], reading: Reading, *, keep_empty: bool = False) -> list[int]:
-    """The columns that hold readings. The others are reported."""
+def numeric_columns(
+    table: Table, columns: Sequence[int], context: ReadContext, *, keep_empty: bool = False
+) -> list[int]:
+    """Return the columns that hold readings, and warn about the others."""
     index = row_numbers(table, columns)
     kinds = table.text_kinds[table.codes[:, columns]]
     wanted = (kinds == NUMBER).any(axis=0) | (keep_empty & (kinds == BLANK).all(axis=0))
-    if isinstance(missing := reading.options.missing_value, str) and keep_empty and missing in table.texts:
+    if isinstance(missing := context.options.missing_value, str) and keep_empty and missing in table.texts:
         wanted |= (table.codes[:, columns] == table.texts.index(missing)).any(axis=0)
     kept = [column for column, keep in zip(columns, wanted, strict=True) if keep and column not in index]
     if others := sorted(set(columns) - set(kept)):
         if not kept:
-            raise table.fault(0, others[-1], "and no column holds readings. Write them as numbers, without units.")
+            raise table.cell_error(0, others[-1], "and no column holds readings. Write them as numbers, without units.")
         names = show([table.name(column) for column in others])
-        reading.warn(f"In {table.file}, {len(others)} column(s) with no readings are left out: {names}.")
+        context.warn(f"In {table.file}, {len(others)} column(s) with no readings are left out: {names}.")
     if not kept:
         raise InputError(
             f"{table.file} has no column of readings besides its ids, times and targets. Add one, or if its "
@@ -73,57 +75,62 @@ def check_names(table: Table, columns: Sequence[int], names: Sequence[str]) -> N
             )
 
 
-def read_values(table: Table, columns: Sequence[int], targets: Sequence[int], reading: Reading) -> Values:
+def read_values(table: Table, columns: Sequence[int], targets: Sequence[int], context: ReadContext) -> Values:
     """`targets` become labels, and the other numeric `columns` become features."""
     offered = set(columns)
     taken = set(targets)
     for target in targets:
         if target not in offered:
             raise InputError(
-                f"target names {table.label(target)}, which holds ids or times, or is in ignore. Name another."
+                f"target names {table.describe_column(target)}, which holds ids or times, or is in ignore. "
+                "Name another."
             )
-    features = numeric_columns(table, [column for column in columns if column not in taken], reading)
+    features = numeric_columns(table, [column for column in columns if column not in taken], context)
     names = [table.name(column) for column in (*features, *targets)]
     check_names(table, [*features, *targets], names)
-    classes = _read_classes(table, targets, reading)
+    classes = _read_classes(table, targets, context)
     numeric = features if classes else [*features, *targets]
-    cells = read_numbers(table, numeric, reading, missing=reading.options.missing_value)
+    cells = read_numbers(table, numeric, context, missing=context.options.missing_value)
     if classes:
         cells = np.column_stack([cells, classes[1]])
     return Values(cells, names[: len(features)], names[len(features) :], classes and classes[0])
 
 
-def named_targets(table: Table, reading: Reading) -> list[int]:
-    return list(dict.fromkeys(table.find("target", name) for name in reading.options.target or ()))
+def named_targets(table: Table, context: ReadContext) -> list[int]:
+    return list(dict.fromkeys(table.find("target", name) for name in context.options.target or ()))
 
 
-def _read_classes(table: Table, targets: Sequence[int], reading: Reading) -> tuple[list[Label], Array] | None:
-    """The classes and the position among them of each row, unless the targets are numbers."""
-    stated = reading.options.target_type
-    if stated == "classes" and len(targets) != 1:
+def _read_classes(table: Table, targets: Sequence[int], context: ReadContext) -> tuple[list[Label], Array] | None:
+    """Return the classes and each row's class index, or None for regression targets."""
+    requested = context.options.target_type
+    if requested == "classes" and len(targets) != 1:
         raise InputError(f"target_type is 'classes', which needs one target, but there are {len(targets)}. Name one.")
-    if len(targets) != 1 or stated == "numbers":
+    if len(targets) != 1 or requested == "numbers":
         return None
     (column,) = targets
     texts, inverse = table.distinct(column)
     known = [text for text in texts if text.lower() not in NO_LABEL]
     if not known:
-        raise InputError(f"In {table.file}, the target {table.label(column)} is empty. Fill it in, or name another.")
-    truth = all(text.lower() in TRUTH for text in known)
-    whole = all(is_whole(text) and len(as_id(text)) < 16 for text in known)
-    if not stated:
-        few = len(set(map(as_id, known))) <= _MOST_CLASSES or plain_name(table.name(column)) in ("label", "class")
-        is_classes = truth or (whole and few) or table.kind(column) != NUMBER
-        kind, other = ("classes", "numbers") if is_classes else ("numbers", "classes")
-        reading.guess(f"The target {table.label(column)} is read as {kind}.", f"set target_type={other}")
-        if not is_classes:
+        raise InputError(
+            f"In {table.file}, the target {table.describe_column(column)} is empty. Fill it in, or name another."
+        )
+    all_boolean = all(text.lower() in BOOLEANS for text in known)
+    all_integer = all(is_integer(text) and len(as_id(text)) < 16 for text in known)
+    if not requested:
+        few = len(set(map(as_id, known))) <= _MAX_CLASSES or normalise_name(table.name(column)) in ("label", "class")
+        is_classification = all_boolean or (all_integer and few) or table.kind(column) != NUMBER
+        kind, other = ("classes", "numbers") if is_classification else ("numbers", "classes")
+        context.guess(f"The target {table.describe_column(column)} is read as {kind}.", f"set target_type={other}")
+        if not is_classification:
             return None
-    # 007 stays as it is spelt.
-    whole = whole and all(str(int(as_id(text))) == as_id(text) for text in known)
-    if spelt := [text for text in texts if text and text.lower() in NO_LABEL]:
-        reading.warn(f"In {table.label(column)}, {show(spelt)} means no label. Rename a real class of that name.")
+    # A label such as 007 stays text.
+    all_integer = all_integer and all(str(int(as_id(text))) == as_id(text) for text in known)
+    if null_words := [text for text in texts if text and text.lower() in NO_LABEL]:
+        context.warn(
+            f"In {table.describe_column(column)}, {show(null_words)} means no label. Rename a real class of that name."
+        )
     labels: dict[str, Label] = {
-        text: TRUTH[text.lower()] if truth else int(as_id(text)) if whole else text for text in known
+        text: BOOLEANS[text.lower()] if all_boolean else int(as_id(text)) if all_integer else text for text in known
     }
-    place = {label: position for position, label in enumerate(dict.fromkeys(labels.values()))}
-    return list(place), np.array([place[labels[text]] if text in labels else np.nan for text in texts])[inverse]
+    index_of = {label: position for position, label in enumerate(dict.fromkeys(labels.values()))}
+    return list(index_of), np.array([index_of[labels[text]] if text in labels else np.nan for text in texts])[inverse]

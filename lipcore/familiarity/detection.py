@@ -1,8 +1,8 @@
 """The two stages of detection: a fast screen that passes ordinary snapshots, and a detailed test of the others."""
 
-from lipcore.familiarity.features import examine_features, screen_features
+from lipcore.familiarity.feature_detector import examine_features, screen_features
 from lipcore.familiarity.finding import Finding
-from lipcore.familiarity.snapshots import examine_nodes, screen_nodes
+from lipcore.familiarity.node_detector import examine_nodes, screen_nodes
 from lipcore.graph.arrays import Array, Bools
 from lipcore.models.input_profile import InputProfile
 

@@ -4,9 +4,9 @@ import copy
 
 import numpy as np
 
-from lipcore.familiarity.features import fit_features
+from lipcore.familiarity.feature_detector import fit_features
+from lipcore.familiarity.node_detector import MIN_SNAPSHOTS, fit_nodes
 from lipcore.familiarity.readings import Readings
-from lipcore.familiarity.snapshots import MIN_SNAPSHOTS, fit_nodes
 from lipcore.graph.arrays import Array
 from lipcore.graph.graph import TRAIN, VALIDATION, Graph
 from lipcore.graph.splits import snapshot_split, splits_nodes

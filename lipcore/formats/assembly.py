@@ -9,12 +9,12 @@ from lipcore.errors import InputError, show
 from lipcore.formats.grids.grid import Grid
 from lipcore.formats.grids.matpower import read_matpower
 from lipcore.formats.grids.pandapower import read_pandapower
+from lipcore.formats.node_data import NodeData, similar_id_hint
 from lipcore.formats.reading import ReadContext
-from lipcore.formats.sensors import NodeData, similar_id_hint
 from lipcore.formats.tables.cells import as_id
 from lipcore.formats.tables.delimited import read_delimited
+from lipcore.formats.tables.edge_list import endpoint_columns
 from lipcore.formats.tables.edges import read_edges
-from lipcore.formats.tables.links import endpoint_columns
 from lipcore.formats.tables.nodes import read_node_order, read_nodes
 from lipcore.formats.tables.parquet import MAGIC, read_parquet
 from lipcore.formats.tables.series import read_series, warn_of_zeros

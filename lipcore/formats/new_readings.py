@@ -6,8 +6,8 @@ from typing import Any
 
 from lipcore.errors import InputError, show
 from lipcore.formats.assembly import explaining_guesses, read_table
+from lipcore.formats.node_data import NodeData
 from lipcore.formats.reading import ReadContext
-from lipcore.formats.sensors import NodeData
 from lipcore.formats.tables.nodes import read_nodes
 from lipcore.formats.tables.series import read_series, warn_of_zeros
 

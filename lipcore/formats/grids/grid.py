@@ -8,8 +8,8 @@ import numpy as np
 from scipy import sparse
 
 from lipcore.errors import InputError, show
+from lipcore.formats.node_data import NodeData
 from lipcore.formats.reading import ReadContext
-from lipcore.formats.sensors import NodeData
 from lipcore.graph.arrays import first
 from lipcore.numerics.rounding import FLOAT32_MAX
 from lipcore.powerflow import case

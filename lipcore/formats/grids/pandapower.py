@@ -5,8 +5,8 @@ from collections import defaultdict
 from itertools import combinations
 
 from lipcore.errors import InputError
-from lipcore.formats.grids.elements import Element, Network
 from lipcore.formats.grids.grid import Bus, Grid
+from lipcore.formats.grids.pandapower_tables import Element, Network
 from lipcore.formats.grids.transformers import add_transformer
 from lipcore.formats.reading import ReadContext
 from lipcore.formats.tables.cells import as_id

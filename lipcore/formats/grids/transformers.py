@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from itertools import combinations
 
 from lipcore.errors import InputError
-from lipcore.formats.grids.elements import Element
 from lipcore.formats.grids.grid import Grid
+from lipcore.formats.grids.pandapower_tables import Element
 from lipcore.powerflow.case import Circuit
 
 

@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 
 from lipcore.errors import InputError, show
+from lipcore.formats.node_data import NodeData
 from lipcore.formats.reading import ReadContext
-from lipcore.formats.sensors import NodeData
-from lipcore.formats.tables.links import RawEdges, read_edge_list
-from lipcore.formats.tables.matrix import is_matrix, read_matrix
-from lipcore.formats.tables.repeats import find_conflict, merge
+from lipcore.formats.tables.adjacency import is_matrix, read_matrix
+from lipcore.formats.tables.duplicates import find_conflict, merge
+from lipcore.formats.tables.edge_list import RawEdges, read_edge_list
 from lipcore.formats.tables.table import Table
 from lipcore.graph.arrays import Array
 

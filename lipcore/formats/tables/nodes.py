@@ -5,10 +5,10 @@ from collections.abc import Collection
 import numpy as np
 
 from lipcore.errors import InputError
+from lipcore.formats.node_data import NodeData
 from lipcore.formats.reading import ReadContext
-from lipcore.formats.sensors import NodeData
 from lipcore.formats.tables.cells import TEXT, as_id, normalise_name
-from lipcore.formats.tables.places import read_coordinates
+from lipcore.formats.tables.coordinates import read_coordinates
 from lipcore.formats.tables.table import Table
 from lipcore.formats.tables.values import LABEL_NAMES, kept_columns, named_targets, read_values, row_numbers
 from lipcore.graph.arrays import Array, first

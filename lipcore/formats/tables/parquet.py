@@ -8,7 +8,7 @@ import numpy as np
 
 from lipcore.errors import InputError, TooLargeError, show
 from lipcore.formats.reading import ReadContext
-from lipcore.formats.tables.pages import footer_size, page_sizes
+from lipcore.formats.tables.parquet_pages import footer_size, page_sizes
 from lipcore.formats.tables.table import Table, intern_strings
 
 MAGIC = b"PAR1"

@@ -11,12 +11,12 @@ import numpy as np
 import pandas as pd
 
 from lipcore.errors import InputError, show
+from lipcore.formats.node_data import NodeData
 from lipcore.formats.reading import ReadContext
-from lipcore.formats.sensors import NodeData
 from lipcore.formats.tables import layout
 from lipcore.formats.tables.cells import NUMBER, TIME, as_id, cell_kind
+from lipcore.formats.tables.duplicates import find_conflict, merge
 from lipcore.formats.tables.numbers import read_numbers
-from lipcore.formats.tables.repeats import find_conflict, merge
 from lipcore.formats.tables.table import Table
 from lipcore.formats.tables.times import Times, read_times
 from lipcore.formats.tables.values import (

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from lipcore.errors import InputError, show
+from lipcore.formats.node_data import NodeData, similar_id_hint
 from lipcore.formats.reading import ReadContext
-from lipcore.formats.sensors import NodeData, similar_id_hint
 from lipcore.formats.tables.cells import NUMBER, TEXT, as_id, is_integer, normalise_name
 from lipcore.formats.tables.numbers import read_numbers
 from lipcore.formats.tables.table import Table

@@ -3,10 +3,10 @@
 import numpy as np
 
 from lipcore.errors import InputError, show
+from lipcore.formats.node_data import NodeData
 from lipcore.formats.reading import ReadContext
-from lipcore.formats.sensors import NodeData
 from lipcore.formats.tables.cells import NUMBER, TEXT, as_id
-from lipcore.formats.tables.links import RawEdges, are_distances, check_values, endpoint_columns, positions
+from lipcore.formats.tables.edge_list import RawEdges, are_distances, check_values, endpoint_columns, positions
 from lipcore.formats.tables.numbers import read_numbers
 from lipcore.formats.tables.table import Table
 from lipcore.graph.arrays import Ints

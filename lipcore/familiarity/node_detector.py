@@ -11,7 +11,7 @@ from dataclasses import replace
 import numpy as np
 
 from lipcore.cache import memoize
-from lipcore.familiarity.features import MIN_DEVIATION, RESOLUTION
+from lipcore.familiarity.feature_detector import MIN_DEVIATION, RESOLUTION
 from lipcore.familiarity.finding import (
     MAX_REPORTED_NODES,
     Finding,

@@ -28,8 +28,9 @@ _STATE_INIT_SCALE = 0.3
 """The state weights start at this fraction of the usual size, so that the first fixed-point solves converge."""
 
 _STATE_DECAY = 1.0
-"""The decoupled weight decay of the state weights when there is no contraction constraint. Without it the network
-learns several fixed points, and LP-GNN's free states memorise the labels by choosing among them.
+"""The decoupled weight decay of the state weights when there is no contraction constraint.
+
+Without it the network learns several fixed points, and LP-GNN's free states memorise the labels by choosing among them.
 """
 
 

@@ -54,8 +54,9 @@ class Replay:
         self._epochs_done = 0
 
     def run(self, rates: Sequence[float]) -> Iterator[tuple[list[float], Tensor]]:
-        """One epoch for each learning rate. Yields [loss, validation loss, validation score, bound] and the flat
-        parameters, both from before that epoch's step.
+        """Runs one epoch for each learning rate, and yields the metrics and the flat parameters from before its step.
+
+        The metrics are the loss, the validation loss, the validation score and the bound.
         """
         rows = self.queue(rates)
         return zip(rows[:, :4].tolist(), rows[:, 4:], strict=True)

@@ -26,8 +26,9 @@ _LOGIT_SCALE = 1.8
 """The inverse temperature of the loss. Under a tight bound, the logits are too small for a plain softmax."""
 
 _REORDERED_ENTRIES = range(100_000, 5_000_000)
-"""The numbers of non-zeros in M for which the nodes are reordered for cache locality. A smaller graph fits in the cache
-anyway, and for a larger one the gain is not worth a copy.
+"""The numbers of non-zeros in M for which the nodes are reordered for cache locality.
+
+A smaller graph fits in the cache anyway, and for a larger one the gain is not worth a copy.
 """
 
 _GCE_EXPONENT = 0.7

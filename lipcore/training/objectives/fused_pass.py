@@ -76,7 +76,8 @@ class FusedPass:
                 half.abs_()
             else:
                 signal.relu_()
-            hidden = self._activations[position] = signal
+            hidden = signal
+            self._activations[position] = hidden
             # The sparse product allocates its result, so free the last epoch's first and let it reuse that memory.
             self._activations.pop(position + 1, None)
             signal = self._product.multiply(

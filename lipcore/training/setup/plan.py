@@ -122,7 +122,7 @@ class TrainingPlan:
         return None if attr is None or scaling is None else scaling.standardise(attr)
 
     def raw_inputs(self, rows: Ints) -> Array:
-        """[B, N, columns], with the training mean for a missing reading."""
+        """[B, N, columns], with the training mean for a missing value."""
         return self.inputs.units.fill(self.examples.inputs(rows))
 
     @property

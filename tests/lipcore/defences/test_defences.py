@@ -122,8 +122,8 @@ def test_the_low_rank_operator_is_the_truncated_svd(nodes):
     low = left[:, :3] * values[:3] @ right[:3]
     into, out_of = (low.sum(axis=axis, keepdims=True).clip(0) + 1 for axis in (1, 0))
     operator = model_of([({1: [[1]]}, [0])], defence="svd", svd_rank=3).operator(read_graph(graph))
-    ours = operator.product(CPU, torch.float64)(torch.eye(nodes).double())
-    np.testing.assert_allclose(ours, (low + np.eye(nodes)) / np.sqrt(into * out_of), atol=1e-8)
+    dense_operator = operator.product(CPU, torch.float64)(torch.eye(nodes).double())
+    np.testing.assert_allclose(dense_operator, (low + np.eye(nodes)) / np.sqrt(into * out_of), atol=1e-8)
 
 
 def test_smoothing_matches_the_closed_form_of_a_linear_model():

@@ -58,7 +58,7 @@ def test_every_cut_and_every_changed_byte_is_noticed(caplog):
     changed = [content[:at] + bytes([content[at] ^ 1]) + content[at + 1 :] for at in range(len(content))]
     others = [safetensors.numpy.save({"0": np.ones(2)}, metadata) for metadata in (None, {"lipserve": "[]"})]
     damaged = [*cut, *changed, *others]
-    assert [loaded(one) for one in damaged] == [None] * len(damaged)
+    assert [loaded(state) for state in damaged] == [None] * len(damaged)
     assert [record.levelname for record in caplog.records] == ["WARNING"] * len(damaged)
 
 

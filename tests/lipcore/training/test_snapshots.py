@@ -116,12 +116,12 @@ def test_the_time_of_day_is_a_trusted_feature():
 
 def test_a_linear_path_is_chosen_where_it_helps_and_is_no_worse_than_ridge():
     model = quick(FLOWS, **STANDARD, lipschitz_bound="auto")
-    ours, ridge = (
+    trained_errors, ridge = (
         scores["validation"]["per_output"] for scores in (model.training.metrics, model.training.baselines["ridge"])
     )
     certificate = certify(model)
     assert model.options.linear_path and certificate.lipschitz_bound < 1.5 * certificate.linear_path_bound
-    assert all(one["rmse"] <= 1.01 * other["rmse"] for one, other in zip(ours, ridge, strict=True))
+    assert all(error["rmse"] <= 1.01 * baseline["rmse"] for error, baseline in zip(trained_errors, ridge, strict=True))
     oracle = Dense.of(to_bytes(model), FLOWS | {"x": FLOWS["x"][0]})
     np.testing.assert_allclose(predict(model, FLOWS).predictions, oracle(FLOWS["x"]), rtol=1e-9, atol=1e-9)
     assert not quick(

@@ -48,7 +48,7 @@ def test_the_local_regression_in_pieces_is_the_dense_one(monkeypatch):
     document = {"x": x, "edges": random.integers(80, size=(200, 2)).tolist(), "y": x[:, :2] ** 2, "directed": True}
     plan = plan_training(read_graph(document), Options())
     local = regression.LocalRegression(plan)
-    (training, validation) = (plan.examples.split[0] == part for part in (0, 1))
+    training, validation = (plan.examples.split[0] == part for part in (0, 1))
     standard = (x - x[training].mean(axis=0)) / x[training].std(axis=0)
     design = np.hstack([standard, dense_operator(document, "sym", False) @ standard])
     np.testing.assert_allclose(local.validation[0], design[validation], atol=1e-5)

@@ -17,7 +17,7 @@ from service.http.fields import (
     Form,
 )
 
-_HEAD = '''"""The options of each request, as types for the client and flags for the command."""
+_HEADER = '''"""The options of each request, as types for the client and flags for the command."""
 
 # Written by `python -m tools.reference`.
 # ruff: noqa: E501
@@ -27,13 +27,17 @@ from collections.abc import Mapping, Sequence
 from typing import Annotated, Any, Literal, TypedDict
 '''
 
-_PLAIN = {"integer": "int", "number": "float", "string": "str", "boolean": "bool", "null": "None"}
-_OWN = {"tolerance": "Tolerance", "limits": 'Mapping[Literal["min", "max", "nodes"], Any]', "coverage": "float"}
+_SCALAR_TYPES = {"integer": "int", "number": "float", "string": "str", "boolean": "bool", "null": "None"}
+_TYPE_OVERRIDES = {
+    "tolerance": "Tolerance",
+    "limits": 'Mapping[Literal["min", "max", "nodes"], Any]',
+    "coverage": "float",
+}
 
 
-def _kinds(schema: Mapping[str, Any]) -> list[str]:
+def _union_members(schema: Mapping[str, Any]) -> list[str]:
     if "anyOf" in schema:
-        return [kind for choice in schema["anyOf"] for kind in _kinds(choice)]
+        return [member for choice in schema["anyOf"] for member in _union_members(choice)]
     if "const" in schema:
         return [f"Literal[{json.dumps(schema['const'])}]"]
     if "enum" in schema:
@@ -41,23 +45,23 @@ def _kinds(schema: Mapping[str, Any]) -> list[str]:
         literal = [f"Literal[{choices}]"] if choices else []
         return [*literal, "None"] if None in schema["enum"] else literal
     if isinstance(schema["type"], list):
-        return [_PLAIN[kind] for kind in schema["type"]]
+        return [_SCALAR_TYPES[member] for member in schema["type"]]
     if schema["type"] == "array":
         return [f"Sequence[{_union(schema['items'])}]"]
     if schema["type"] == "object":
         return [f"Mapping[str, {_union(schema['additionalProperties'])}]"]
-    return [_PLAIN[schema["type"]]]
+    return [_SCALAR_TYPES[schema["type"]]]
 
 
 def _union(schema: Mapping[str, Any]) -> str:
-    return " | ".join(sorted(dict.fromkeys(_kinds(schema)), key="None".__eq__))
+    return " | ".join(sorted(dict.fromkeys(_union_members(schema)), key="None".__eq__))
 
 
 def _entry(name: str, field: Field) -> str:
     schema = field.describe()
     default = "" if schema.get("default") is None else f" By default {schema['default']}."
-    kind = _OWN.get(name) or _union(schema)
-    return f"    {name}: Annotated[{kind}, {json.dumps(field.meaning + default, ensure_ascii=False)}]\n"
+    annotation = _TYPE_OVERRIDES.get(name) or _union(schema)
+    return f"    {name}: Annotated[{annotation}, {json.dumps(field.description + default, ensure_ascii=False)}]\n"
 
 
 def _without(form: Form, *names: str) -> Form:
@@ -74,7 +78,7 @@ def client_types() -> str:
     }
     groups = {"GRAPH_FIELDS": list(GRAPH), "READINGS": READINGS, "OF_EDGES": OF_EDGES}
     lists = "".join(f"{name} = {json.dumps(fields)}\n" for name, fields in groups.items())
-    return f"{_HEAD}\n{lists}" + "".join(
-        f"\n\nclass {title}(TypedDict, total=False):\n" + "".join(_entry(*one) for one in form.items())
+    return f"{_HEADER}\n{lists}" + "".join(
+        f"\n\nclass {title}(TypedDict, total=False):\n" + "".join(_entry(name, field) for name, field in form.items())
         for title, form in forms.items()
     )

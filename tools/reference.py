@@ -1,4 +1,4 @@
-"""`python -m tools.reference`, run in the checkout, rewrites what derives from the declarations."""
+"""Regenerates the OpenAPI document, the options page and the client's types. Run `python -m tools.reference`."""
 
 import json
 from dataclasses import MISSING, fields
@@ -21,12 +21,14 @@ def _table(*rows: tuple[str, ...]) -> str:
 
 
 def _fields(form: Form) -> str:
-    own = {name: field for name, field in form.items() if not field.option}
-    return _table(("Field", "Meaning"), *((f"`{name}`", field.meaning) for name, field in own.items()))
+    rows = [(f"`{name}`", field.description) for name, field in form.items() if not field.option]
+    return _table(("Field", "Meaning"), *rows)
 
 
-def _code(default: object) -> str:
-    return "required" if default is MISSING else "" if default in (None, "") else f"`{default}`"
+def _default_cell(default: object) -> str:
+    if default is MISSING:
+        return "required"
+    return "" if default in (None, "") else f"`{default}`"
 
 
 def _options(kind: type[BaseOptions]) -> str:
@@ -34,13 +36,13 @@ def _options(kind: type[BaseOptions]) -> str:
     rows = []
     for option in fields(kind):
         values = allowed_values(kind.validators()[option.name].schema()).removesuffix(", or null")
-        rows.append((f"`{option.name}`", values, _code(option.default), descriptions[option.name]))
+        rows.append((f"`{option.name}`", values, _default_cell(option.default), descriptions[option.name]))
     return _table(("Option", "Values", "Default", "Meaning"), *rows)
 
 
 def reference_page() -> str:
     settings = [
-        (f"`LIPSERVE_{name.upper()}`", _code(field.default), field.description or "")
+        (f"`LIPSERVE_{name.upper()}`", _default_cell(field.default), field.description or "")
         for name, field in Settings.model_fields.items()
     ]
     sections = {

@@ -28,14 +28,14 @@ _OPTIONAL_FLAG = Validator(bool | None)
 
 _DEFAULT_TIGHTEN_WORK = 2e9
 _REQUEST_WORK = 2e11
-"""In multiplications: for all nodes of one snapshot, and for one request."""
+"""Budgets in multiplications: for tightening all nodes of one snapshot by default, and for a whole request."""
 
 _CALL_WORK = 1e5
-"""What the calls of one hop cost, however small the graph."""
+"""The call overhead of one hop, in multiplications."""
 
 
 def is_local(matched: MatchedInput) -> bool:
-    """Whether a node's answer depends on its k-hop neighbourhood alone. A missing reading anywhere is reported."""
+    """Whether a node's prediction needs only its k-hop subgraph. Missing readings are checked on the whole graph."""
     model = matched.model
     per_node = model.readout.per_node and model.nodes is None
     sparse = model.options.svd_rank is None
@@ -45,18 +45,22 @@ def is_local(matched: MatchedInput) -> bool:
 
 
 class PredictionRequest:
-    """Making one builds the graph's operator and proves the model's bound. It runs nothing on the readings."""
+    """A validated request. Creating it builds the graph operator and the certifier, but runs no forward pass."""
 
-    def __init__(self, matched: MatchedInput, asked: Mapping[str, Any]) -> None:
-        """`asked` holds fields of `POST /predict`. None is the same as absent."""
+    def __init__(self, matched: MatchedInput, fields: Mapping[str, Any]) -> None:
+        """`fields` holds fields of `POST /predict`. None is the same as absent."""
         model = matched.model
         graph = matched.graph
-        given = {name: value for name, value in asked.items() if value is not None}
+        given = {name: value for name, value in fields.items() if value is not None}
         self.matched = matched
-        picked = matched.select_rows(given.get("nodes"))
-        rising = (picked[1:] > picked[:-1]).all()
-        self.rows, self.places = (picked, np.arange(len(picked))) if rising else np.unique(picked, return_inverse=True)
-        """Each node is computed once, and `places` lays them out as they were asked for."""
+        selected = matched.select_rows(given.get("nodes"))
+        is_sorted = (selected[1:] > selected[:-1]).all()
+        self.rows = selected
+        """Sorted and without repeats, so that each row is computed once."""
+        self.places = np.arange(len(selected))
+        """`rows[places]` is the order of the request."""
+        if not is_sorted:
+            self.rows, self.places = np.unique(selected, return_inverse=True)
         forecasts = model.options.task == "forecast"
         self.stacked = graph.x.ndim == 3 and not forecasts and "snapshot" not in given
         """Whether the answer has a leading axis of snapshots."""
@@ -78,7 +82,7 @@ class PredictionRequest:
                 'For exact ones, send {"absolute": 0}.'
             )
         self.warnings = list(self.applied_tolerance.warnings)
-        """About the fields of the request, and so the same for all readings."""
+        """Warnings about the fields of the request, which do not depend on the readings."""
         self.limits = None
         if "limits" in given:
             self.limits = read_limits(given["limits"], matched, self.rows[self.places], self.warnings)
@@ -116,14 +120,14 @@ class PredictionRequest:
         return self.runs_in_batches and not self.stacked and self.matched.graph.missing is None
 
     def with_input(self, matched: MatchedInput) -> Self | None:
-        """The same request for other readings, with all that it has prepared. None if more than they differ."""
-        ours = self.matched.graph
-        theirs = matched.graph
+        """A copy for new readings that reuses the prepared state, or None if more than the readings has changed."""
+        old = self.matched.graph
+        new = matched.graph
         if not (
             matched.model is self.matched.model
-            and (theirs.edges.hash, theirs.x.shape, theirs.node_ids) == (ours.edges.hash, ours.x.shape, ours.node_ids)
-            and theirs.graph_index is ours.graph_index
-            and theirs.feature_names == ours.feature_names
+            and (new.edges.hash, new.x.shape, new.node_ids) == (old.edges.hash, old.x.shape, old.node_ids)
+            and new.graph_index is old.graph_index
+            and new.feature_names == old.feature_names
             and np.array_equal(matched.order, self.matched.order)
             and not self._by_time
             and (self.neighbourhood is None or is_local(matched))
@@ -138,14 +142,13 @@ class PredictionRequest:
     def _find_neighbourhood(self) -> Neighbourhood | None:
         operator = self.certifier.operator
         assert isinstance(operator, SparseOperator) and self.certifier.proof_network is not None
-        part = neighbourhood(operator, self.rows, self.certifier.proof_network.total_hops[-1])
-        if part is None or (self.explain and part.nodes < RANKED):
+        subgraph = neighbourhood(operator, self.rows, self.certifier.proof_network.total_hops[-1])
+        if subgraph is None or (self.explain and subgraph.nodes < RANKED):
             return None
         if self.matched.model.classes or self.tolerance:
-            operator.row_products(
-                self.certifier.proof_network.total_hops
-            )  # The last step that passes over the whole graph.
-        return part
+            # This passes over the whole graph, so cache it now and not during a prediction.
+            operator.row_products(self.certifier.proof_network.total_hops)
+        return subgraph
 
     def _check_work(self, network: LayeredNetwork) -> None:
         model = self.matched.model
@@ -153,10 +156,11 @@ class PredictionRequest:
         faults = bool(self.tolerance and self.tolerance.faulty)
         terms = min(power_work(operator, network.total_hops, len(self.rows), width=2 * network.outputs), TERMS_BUDGET)
         passes = 3 * (pass_work(network, operator) + _CALL_WORK * (network.total_hops[-1] + 4))
-        each = (passes + (faults + self.explain) * terms) * (1 + len(model.classes or ()))
-        if each * len(self.ends) > _REQUEST_WORK:
+        snapshot_work = (passes + (faults + self.explain) * terms) * (1 + len(model.classes or ()))
+        if snapshot_work * len(self.ends) > _REQUEST_WORK:
+            limit = max(int(_REQUEST_WORK / snapshot_work), 1)
             raise InputError(
-                f"With this question, one request covers up to {max(int(_REQUEST_WORK / each), 1)} snapshot(s), but "
+                f"With this question, one request covers up to {limit} snapshot(s), but "
                 f"the input has {len(self.ends)}. Pick one with snapshot, or send fewer."
             )
 
@@ -174,23 +178,22 @@ class PredictionRequest:
         return coverage
 
     def _read_tighten(self, tighten: bool | None) -> bool:
-        """Unless asked, it does not depend on `nodes`, so that picking rows does not change them."""
+        """Whether to use linear relaxation. The default ignores `nodes`, so selecting rows never changes intervals."""
         model = self.matched.model
         graph = self.matched.graph
         if self.tolerance is None or tighten is False or (tighten is None and model.options.task == "forecast"):
             return False
         assert self.certifier.proof_network is not None
-        each = relaxation_work(self.certifier.proof_network, self.operator if tighten else self.operator.whole)
+        row_work = relaxation_work(self.certifier.proof_network, self.operator if tighten else self.operator.whole)
         if tighten is None:
-            return (
-                each * graph.nodes <= _DEFAULT_TIGHTEN_WORK and each * graph.nodes * len(self.ends) <= _REQUEST_WORK / 4
-            )
-        if np.isfinite(each) and each * len(self.rows) * len(self.ends) > _REQUEST_WORK:
+            snapshot_work = row_work * graph.nodes
+            return snapshot_work <= _DEFAULT_TIGHTEN_WORK and snapshot_work * len(self.ends) <= _REQUEST_WORK / 4
+        if np.isfinite(row_work) and row_work * len(self.rows) * len(self.ends) > _REQUEST_WORK:
             raise InputError(
-                f"tighten covers up to {int(_REQUEST_WORK / each)} rows of this model, over all snapshots, but "
+                f"tighten covers up to {int(_REQUEST_WORK / row_work)} rows of this model, over all snapshots, but "
                 f"{len(self.rows) * len(self.ends)} are asked for. Pick some with nodes and snapshot."
             )
-        return bool(np.isfinite(each))
+        return bool(np.isfinite(row_work))
 
 
 def _read_tolerance(value: Any) -> Tolerance:

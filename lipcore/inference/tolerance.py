@@ -1,4 +1,4 @@
-"""How wrong the readings may be, in the user's terms, and the set of errors that this means for a network."""
+"""The `tolerance` of a prediction request, and its conversion to a perturbation set in the network's input units."""
 
 from dataclasses import dataclass
 from typing import Annotated, Any, TypeVar
@@ -61,31 +61,35 @@ class Tolerance(BaseOptions):
 
 
 class AppliedTolerance:
-    """A tolerance, laid out over a model's columns."""
+    """A tolerance expanded to one value for each of the model's input columns.
+
+    Reading x may be off by (absolute + relative · |x|) / input_scale, rounded up. A faulty or missing reading may be
+    anywhere in `faulty_range`. Trusted features are exact.
+    """
 
     def __init__(self, tolerance: Tolerance | None, matched: MatchedInput) -> None:
         self._tolerance = tolerance
         self._matched = matched
-        self._exposed = np.ones(matched.model.network.inputs, bool)
-        self._exposed[list(matched.model.network.trusted)] = False
+        self._perturbable = np.ones(matched.model.network.inputs, bool)
+        self._perturbable[list(matched.model.network.trusted)] = False
         self.warnings: list[str] = []
-        self._absolute = np.nan_to_num(self._columns("absolute", 1)[0])
-        self._relative = np.nan_to_num(self._columns("relative", 1)[0])
-        self._low, self._high = self._columns("faulty_range", 2)
+        self._absolute = np.nan_to_num(self._per_column("absolute", 1)[0])
+        self._relative = np.nan_to_num(self._per_column("relative", 1)[0])
+        self._low, self._high = self._per_column("faulty_range", 2)
         self._fixed: PerturbationSet | None = None
 
     @property
     def trusted_features(self) -> list[int | str]:
         """The features that no tolerance covers: by name, or else by their position in the input."""
-        trusted = np.flatnonzero(~self._exposed[: self._matched.model.layout.features])
+        trusted = np.flatnonzero(~self._perturbable[: self._matched.model.layout.features])
         return [self._feature_label(feature) for feature in trusted.tolist()]
 
     def _feature_label(self, feature: int) -> int | str:
         names = self._matched.model.feature_names
         return names[feature] if names else feature
 
-    def _columns(self, name: str, width: int) -> Floats:
-        """[width, columns], with NaN where nothing is given and in trusted columns."""
+    def _per_column(self, name: str, width: int) -> Floats:
+        """The named field as [width, columns], with NaN in trusted columns and where no value is given."""
         value = getattr(self._tolerance, name, None)
         model = self._matched.model
         table = np.full((model.layout.features, width), np.nan)
@@ -100,7 +104,7 @@ class AppliedTolerance:
                 table[feature] = np.nan if entry is None else entry
         elif value is not None:
             table[:] = value
-        columns = np.where(self._exposed, model.layout.per_column(table.T, time=np.nan), np.nan)
+        columns = np.where(self._perturbable, model.layout.per_column(table.T, time=np.nan), np.nan)
         if value is not None and np.isnan(columns).all():
             raise InputError(
                 f"tolerance.{name} is {show(value)}, which covers no reading, since trusted features are left "
@@ -111,47 +115,47 @@ class AppliedTolerance:
         return columns
 
     def _in_model_order(self, name: str, entries: Any) -> list[Any]:
-        """A list follows the input's columns: all of them, or only those that the model reads."""
+        """Reorder a list with an entry for each column of the input, or for each one that the model reads."""
         matched = self._matched
-        read = matched.model.layout.features
+        expected = matched.model.layout.features
         sent = matched.graph.features
-        columns = np.arange(read) if matched.columns is None else matched.columns
+        columns = np.arange(expected) if matched.columns is None else matched.columns
         if len(entries) == sent:
             return [entries[column] for column in columns]
-        if len(entries) != read:
-            spare = f", of which the model reads {read}" if read != sent else ""
+        if len(entries) != expected:
+            spare = f", of which the model reads {expected}" if expected != sent else ""
             raise InputError(
                 f"tolerance.{name} has {len(entries)} entries, but x has {sent} feature(s){spare}. "
                 "Give one per feature, or one for all."
             )
-        followed = [(matched.graph.feature_names or ())[column] for column in np.sort(columns)]
+        sent_names = [(matched.graph.feature_names or ())[column] for column in np.sort(columns)]
         self.warnings.append(
             f"tolerance.{name} is applied to the columns that the model reads, in the order that they were sent: "
-            f"{show(followed)}. To be sure, give it by name."
+            f"{show(sent_names)}. To be sure, give it by name."
         )
         return [entries[rank] for rank in np.argsort(np.argsort(columns))]
 
     def _check_trusted(self, name: str, table: Floats, *, by_name: bool) -> None:
-        """The proof takes a trusted feature as exact. A list needs an entry for one, so there it is only reported."""
-        asks_error = ~np.isnan(table[:, 0]) if name == "faulty_range" else table[:, 0] > 0
-        trusted = np.flatnonzero(asks_error & ~self._exposed[: len(table)]).tolist()
+        """Refuse a tolerance on a trusted feature. A list cannot skip a feature, so a list only gets a warning."""
+        allows_error = ~np.isnan(table[:, 0]) if name == "faulty_range" else table[:, 0] > 0
+        trusted = np.flatnonzero(allows_error & ~self._perturbable[: len(table)]).tolist()
         if not trusted:
             return
-        complaint = (
+        problem = (
             f"tolerance.{name} allows an error in {show([self._feature_label(feature) for feature in trusted])}, "
             "but the model was trained with that in trusted_features, and its intervals take it as exact."
         )
         remedy = "To cover it, train a model that does not trust it."
         if by_name:
-            raise InputError(f"{complaint} Leave it out of the tolerance. {remedy}")
-        self.warnings.append(f"{complaint} That entry is not applied. {remedy}")
+            raise InputError(f"{problem} Leave it out of the tolerance. {remedy}")
+        self.warnings.append(f"{problem} That entry is not applied. {remedy}")
 
     def check_missing(self, missing: Bools, ends: list[int]) -> None:
-        """`missing` is [B, N, columns], for the inputs that end at these snapshots."""
+        """Refuse a missing reading with no range. `missing` is [B, N, columns], for the inputs that end at `ends`."""
         if not (uncovered := missing & np.isnan(self._low)).any():
             return
         matched = self._matched
-        (example, node, column) = first(uncovered)
+        example, node, column = first(uncovered)
         layout = matched.model.layout
         ids = matched.graph.node_ids
         step, feature = divmod(column, layout.features)
@@ -161,11 +165,11 @@ class AppliedTolerance:
         raise InputError(
             f"The reading of x at {when}node {matched.as_sent(np.array(node))}{name}, "
             f"feature {feature if matched.columns is None else matched.columns[feature]} is missing. "
-            + (remedy if self._exposed[column] else "That feature is trusted, so it has no range: fill it in.")
+            + (remedy if self._perturbable[column] else "That feature is trusted, so it has no range: fill it in.")
         )
 
     def errors(self, x: Array, missing: Bools) -> PerturbationSet:
-        """`x` is [N, columns] in raw units, with the training mean for each missing reading.
+        """The perturbation set around `x`, which is [N, columns] in raw units, with missing readings imputed.
 
         With no tolerance, each reading may be off by one unit of `input_scale`.
         """
@@ -175,11 +179,11 @@ class AppliedTolerance:
 
     @property
     def is_fixed(self) -> bool:
-        """Whether the errors are the same for all readings of which none is missing."""
+        """Whether the perturbation set is independent of the readings, provided that none is missing."""
         return self._tolerance is not None and not self._tolerance.faulty and self._tolerance.relative is None
 
     def fixed_errors(self, shape: tuple[int, ...]) -> PerturbationSet:
-        """One object, so that what is derived from the errors alone is found once."""
+        """The same object on each call, so that bounds which depend only on the perturbation set can be cached."""
         if self._fixed is None or self._fixed.down.shape != shape:
             self._fixed = self._errors(np.zeros(shape), np.zeros(shape, bool))
         return self._fixed
@@ -188,13 +192,14 @@ class AppliedTolerance:
         tolerance = self._tolerance
         scale = self._matched.model.input_units.scale.astype(np.float64)
         if tolerance is None:
-            unit = np.ones_like(x) * self._exposed
+            unit = np.ones_like(x) * self._perturbable
             return PerturbationSet(down=unit, up=unit)
         factor = (1 + gamma(8)) / scale
         noise = self._absolute + self._relative * np.abs(x) if self._relative.any() else self._absolute + 0 * x
         if not (tolerance.faulty or missing.any()):
-            return PerturbationSet(down=(sizes := noise * factor), up=sizes, ball=tolerance.l2 or 0.0)
-        # The ends were read from decimals, and subtracting the box from a distance can cancel.
+            radii = noise * factor
+            return PerturbationSet(down=radii, up=radii, ball=tolerance.l2 or 0.0)
+        # The slack covers the rounding of the range's decimal ends, and cancellation in the subtractions below.
         slack = 8 * UNIT_ROUNDOFF * (np.abs(x) + np.maximum(np.abs(self._low), np.abs(self._high)))
         below = np.fmax(x - self._low + slack, 0)
         above = np.fmax(self._high - x + slack, 0)

@@ -1,4 +1,4 @@
-"""A graph's nodes, columns and times, matched with those that a model takes."""
+"""Aligns an input graph's nodes, feature columns and timestamps with those that a model was trained on."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -24,6 +24,8 @@ _POSITIONS = Validator(Annotated[tuple[Annotated[int, Range(0, LARGEST_WHOLE)], 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class MatchedInput:
+    """A graph that has been checked against a model, with the permutations between the two."""
+
     model: Model
     graph: Graph
     """With its nodes in the model's order, if the model has one."""
@@ -41,11 +43,11 @@ class MatchedInput:
 
     @property
     def rows(self) -> int:
-        """Of the answer."""
+        """The number of rows in a prediction for the whole graph."""
         return self.model.readout.rows(self.graph)
 
     def select_rows(self, rows: Sequence[int | str] | Array | None) -> Ints:
-        """Nodes to answer for, or for a graph task the numbers of graphs."""
+        """The rows to predict: positions of nodes, or of graphs for a graph task."""
         if self.model.readout.per_node:
             positions = self.select(rows)
             check_supplied(self.model, self.graph, positions)
@@ -64,14 +66,15 @@ class MatchedInput:
         return self.as_sent(rows) if self.model.readout.per_node else rows
 
     def as_sent(self, positions: Ints) -> Ints:
+        """Convert positions in `graph` to positions in the caller's input."""
         return positions if self.order is self.graph.positions else np.argsort(self.order)[positions]
 
     def inputs(self, ends: Ints, nodes: Ints | None = None) -> Floats:
-        """[B, N or the nodes given, columns], raw, with NaN for a missing reading."""
+        """The model inputs [B, N or len(nodes), columns] that end at `ends`, in raw units, with NaN where missing."""
         return self.model.layout.cut(self.graph, ends, self.columns, nodes)
 
     def readings(self, ends: Ints, nodes: Ints | None = None) -> Array:
-        """The same numbers. Where the graph holds them in that layout they keep its type, and may be its own memory."""
+        """Like `inputs`, but if the graph already has that layout, the result keeps its dtype and may be a view."""
         graph = self.graph
         layout = self.model.layout
         if len(ends) > 1 or layout.columns > layout.features or graph.missing is not None or self.columns is not None:
@@ -80,18 +83,18 @@ class MatchedInput:
         return np.asarray(x if nodes is None else x.take(nodes, axis=0))[None]
 
     @cached_property
-    def _moments(self) -> dict[datetime, int]:
-        return {datetime.fromisoformat(text): place for place, text in enumerate(self.graph.timestamps or ())}
+    def _position_by_time(self) -> dict[datetime, int]:
+        return {datetime.fromisoformat(text): position for position, text in enumerate(self.graph.timestamps or ())}
 
     def find_snapshot(self, snapshot: object, *, name: str = "snapshot") -> int:
-        """From a position, which may count back from the end, or from a timestamp."""
+        """A snapshot's position, given its timestamp or a position that may be negative."""
         count = self.graph.snapshots
         timestamps = self.graph.timestamps
         if isinstance(snapshot, int | np.integer) and not isinstance(snapshot, bool) and -count <= snapshot < count:
             return int(snapshot) % count
         if isinstance(snapshot, str) and timestamps:
             try:
-                return self._moments[datetime.fromisoformat(snapshot)]
+                return self._position_by_time[datetime.fromisoformat(snapshot)]
             except (ValueError, KeyError):
                 pass
         times = f", or one of the timestamps from {timestamps[0]} to {timestamps[-1]}" if timestamps else ""
@@ -123,21 +126,21 @@ def match(
     spare_columns: bool = False,
     feature_names: tuple[str, ...] | None = None,
 ) -> MatchedInput:
-    """Columns are matched by name where both have names. So are nodes, for a model that has its own.
+    """Match columns by name where both sides have names, and likewise nodes if the model has per-node weights.
 
-    With `spare_columns`, the graph may have named columns that the model does not read. `feature_names` stands in
-    for the model's. A model without `training` is not compared with the graph or the grid that it came from.
+    With `spare_columns`, the graph may have named columns that the model does not read. `feature_names` is used in
+    place of the model's. A model without `training` is not compared with the graph or the grid that it came from.
     """
     order = graph.positions if order is None else order
     warnings = [] if model.training is None else check_case(model, graph)
     columns = _match_columns(model, graph, feature_names or model.feature_names, spare_columns, warnings)
-    if wanted := model.network.edge_inputs:
+    if expected := model.network.edge_inputs:
         if (attr := graph.edges.attr) is None and not len(graph.edges):
-            graph = replace(graph, edges=replace(graph.edges, attr=np.zeros((0, wanted), np.float32)))
-        elif attr is None or attr.shape[1] != wanted:
-            found = "none" if attr is None else attr.shape[1]
+            graph = replace(graph, edges=replace(graph.edges, attr=np.zeros((0, expected), np.float32)))
+        elif attr is None or attr.shape[1] != expected:
+            actual = "none" if attr is None else attr.shape[1]
             raise InputError(
-                f"The model reads {wanted} label(s) of each edge, but edge_attr has {found}. Send [E, {wanted}]."
+                f"The model reads {expected} label(s) of each edge, but edge_attr has {actual}. Send [E, {expected}]."
             )
     if model.nodes is not None and (positions := _match_nodes(model, graph)) is not None:
         graph = reordered(graph, positions)
@@ -169,42 +172,43 @@ def match(
 
 
 def _match_columns(
-    model: Model, graph: Graph, ours: tuple[str, ...] | None, allow_spare: bool, warnings: list[str]
+    model: Model, graph: Graph, model_names: tuple[str, ...] | None, allow_spare: bool, warnings: list[str]
 ) -> Ints | None:
     expected = model.layout.features
-    theirs = graph.feature_names
-    has_spare = allow_spare and ours is not None and theirs is not None and graph.features > expected
+    graph_names = graph.feature_names
+    has_spare = allow_spare and model_names is not None and graph_names is not None and graph.features > expected
     if graph.features != expected and not has_spare:
         raise InputError(
             f"Row 0 of x, like every row, has {graph.features} features, but the model expects {expected}. "
             "Send the columns that it was trained on."
         )
-    if ours is None or theirs is None or ours == theirs:
+    if model_names is None or graph_names is None or model_names == graph_names:
         return None
-    columns = {name: column for column, name in enumerate(theirs)}
-    if absent := [name for name in ours if name not in columns]:
+    columns = {name: column for column, name in enumerate(graph_names)}
+    if absent := [name for name in model_names if name not in columns]:
         raise InputError(
             f"feature_names lacks {show(absent)}, which the model was trained on. Send those columns, named as they "
             "were in training."
         )
     if has_spare:
-        read = set(ours)
-        warnings.append(f"The model does not read the column(s) {show([name for name in theirs if name not in read])}.")
-    return np.array([columns[name] for name in ours])
+        used = set(model_names)
+        unused = [name for name in graph_names if name not in used]
+        warnings.append(f"The model does not read the column(s) {show(unused)}.")
+    return np.array([columns[name] for name in model_names])
 
 
 def _match_nodes(model: Model, graph: Graph) -> Ints | None:
     """The model's position for each of the graph's nodes, if they differ."""
-    ours = model.node_ids
-    theirs = graph.node_ids
+    model_ids = model.node_ids
+    graph_ids = graph.node_ids
     remedy = "It has weights of its own for each. Send those nodes, or train with per_node false."
     if graph.case is not None or model.case is not None:
         remedy = "This model does not cover outages or other changes to the grid. Train a model on this one."
     if graph.nodes != model.nodes:
         raise InputError(f"The graph has {graph.nodes} nodes, but the model was trained on {model.nodes}. {remedy}")
-    if ours is None or theirs is None or ours == theirs:
+    if model_ids is None or graph_ids is None or model_ids == graph_ids:
         return None
-    positions = {node: position for position, node in enumerate(ours)}
-    if strangers := [node for node in theirs if node not in positions]:
-        raise InputError(f"node_ids has {show(strangers)}, which the model was not trained on. {remedy}")
-    return np.array([positions[node] for node in theirs])
+    positions = {node: position for position, node in enumerate(model_ids)}
+    if unknown := [node for node in graph_ids if node not in positions]:
+        raise InputError(f"node_ids has {show(unknown)}, which the model was not trained on. {remedy}")
+    return np.array([positions[node] for node in graph_ids])

@@ -27,8 +27,8 @@ class AttackOptions(BaseOptions):
     """`best` runs every method with every loss, and keeps the worst case."""
 
     loss: Annotated[str, one_of("ce", "dl", "dlr")] | None = None
-    """For `pgd` and `apgd` on classes: cross-entropy, the difference of logits (the default), or its ratio form, which
-    needs three classes."""
+    """For `pgd` and `apgd` in classification: cross-entropy, the difference of logits (the default), or its ratio form,
+    which needs three classes."""
 
     steps: Annotated[int, Range(1, 100_000)] | None = None
     """The steps of each run. By default 100 for `pgd`, 1000 for `apgd` and 300 for `smooth`; `best` gives `apgd` 1000

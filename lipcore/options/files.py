@@ -78,7 +78,7 @@ class FileOptions(BaseOptions):
     """The zone of the clock. With it, the hour that a clock change repeats is read as two, in the file's order."""
 
     merge_times: Annotated[str, one_of("first", "last", "mean")] | None = _applies_to("series")
-    """What to keep where a sensor has different readings for one time. Of classes, `mean` keeps the first."""
+    """What to keep where a sensor has different readings for one time. For class labels, `mean` keeps the first."""
 
     directed: bool | None = _applies_to("edges")
     """Whether an edge goes one way only. By default, true where the two directions differ."""
@@ -123,6 +123,6 @@ class FileOptions(BaseOptions):
     """The encoding of text that is not Unicode. By default, Windows-1252."""
 
     def unread(self, files: set[str]) -> list[str]:
-        """The options that are given, but that none of these files reads."""
+        """The names of the options that are given but apply to none of these files."""
         given = [option for option in fields(self) if getattr(self, option.name) is not None]
         return [option.name for option in given if not files.intersection(option.metadata["files"])]

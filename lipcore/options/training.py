@@ -135,8 +135,8 @@ class Options(BaseOptions):
 
     epochs: Annotated[int, Range(0, 1_000_000)] | None = None
     """The most epochs for one model. By default 2000, 400 for orthogonal weights, or enough for 2500 mini-batches, up
-    to 150. For `equilibrium`, enough for 1500 (600 for graph tasks), from 40 to 400. Classes on 10,000 nodes or more
-    get a quicker schedule, unless this, the rate or the patience is set."""
+    to 150. For `equilibrium`, enough for 1500 (600 for graph tasks), from 40 to 400. Classification on 10,000 nodes or
+    more gets a quicker schedule, unless this, the rate or the patience is set."""
 
     batch_size: Annotated[int, Range(1, 65536)] | None = None
     """The snapshots or graphs in one step. By default 16 snapshots, or fewer on large graphs; for graph tasks and
@@ -174,8 +174,8 @@ class Options(BaseOptions):
 
     @property
     def normalisation(self) -> Normalisation:
-        usual = 1.0 if self.self_loops else None
-        loop_weight = usual if self.self_loop_weight is None else self.self_loop_weight
+        default = 1.0 if self.self_loops else None
+        loop_weight = default if self.self_loop_weight is None else self.self_loop_weight
         return Normalisation(self.aggregation, loop_weight, self.use_edge_weights is not False)
 
     @property
@@ -235,9 +235,10 @@ class Options(BaseOptions):
                 f'activation "maxmin" sorts pairs of channels, but hidden is {list(self.hidden or ())}. '
                 "Use even widths, or name another activation."
             )
-        may_choose = self.weights is None and self.lipschitz_bound == "auto" and self.self_loops
-        free = self.lipschitz_bound is None or (self.defence is not None and self.lipschitz_bound == "auto")
-        if not (free or may_choose or self.weights == "orthogonal" or architecture_of(self).bounds_layer_norms):
+        may_be_orthogonal = self.weights is None and self.lipschitz_bound == "auto" and self.self_loops
+        orthogonal = self.weights == "orthogonal" or may_be_orthogonal
+        unconstrained = self.lipschitz_bound is None or (self.defence is not None and self.lipschitz_bound == "auto")
+        if not (unconstrained or orthogonal or architecture_of(self).bounds_layer_norms):
             raise InputError(
                 'Under a bound, activation "maxmin" needs weights "orthogonal" and architecture "gcn". '
                 'Set those, or use activation "relu".'

@@ -46,12 +46,13 @@ ARGUMENTS: dict[str, dict[str, Validator]] = {
 }
 """The layers that can be imported, and those of their arguments that the tensors do not show."""
 
-_PARTS = {
+_TENSOR_KEYS = {
     "GCNConv": ({1: "lin.weight"}, "bias"),
     "SAGEConv": ({0: "lin_r.weight", 1: "lin_l.weight"}, "lin_l.bias"),
     "GraphConv": ({0: "lin_root.weight", 1: "lin_rel.weight"}, "lin_rel.bias"),
     "Linear": ({0: "weight"}, "bias"),
 }
+"""For each layer type, the `state_dict` key of the weight for each hop, and the key of the bias."""
 
 ACTIVATION_NAMES = ("relu", "leaky_relu", "tanh", "sigmoid", "silu")
 
@@ -79,7 +80,7 @@ class Description(BaseOptions):
     """Whether `GCNConv` and `GraphConv` are given edge weights. By default true; required with `improved`."""
 
     task: Annotated[str, one_of("node_classification", "node_regression")] = "node_classification"
-    """Whether outputs are scores or numbers."""
+    """Whether the outputs are class scores or regression targets."""
 
     classes: Annotated[tuple[Annotated[int, Range(-(2**53), 2**53)] | str, ...], items()] | None = None
     """The label of each score. By default 0, 1, and so on."""
@@ -101,32 +102,33 @@ def from_state_file(content: bytes, description: Mapping[str, Any], *, size: Cap
 
 
 def from_state(tensors: Mapping[str, Tensor], description: Description, *, size: Cap = UNLIMITED) -> Model:
-    state = _State(tensors, size)
+    state = _StateDictReader(tensors, size)
     layers = list[Layer]()
-    mixings = dict[Normalisation, str]()
+    normalisations = dict[Normalisation, str]()
     for entry in _entries(tensors, description):
         kind, name, arguments = _read_entry(entry)
         if kind != "BatchNorm1d":
             layers.append(state.layer(kind, name, layers[-1].outputs if layers else None))
         elif layers:
-            layers[-1] = state.normalised(layers[-1], name, arguments.get("eps", 1e-5))
+            layers[-1] = state.fold_batch_norm(layers[-1], name, arguments.get("eps", 1e-5))
         else:
             raise InputError(
                 f"The BatchNorm1d {show(name)} comes before any layer. Scale x before you send it instead."
             )
         if kind.endswith("Conv"):
-            mixings.setdefault(_mixing(kind, arguments, weighted=description.edge_weight), f"{kind} {show(name)}")
+            normalisation = _normalisation(kind, arguments, weighted=description.edge_weight)
+            normalisations.setdefault(normalisation, f"{kind} {show(name)}")
     if unused := sorted(name for name in tensors.keys() - state.used if not name.endswith(".num_batches_tracked")):
         raise InputError(
             f"No layer of the description has the tensors {show(unused)}, so the bound would leave them out. Only "
             f"{', '.join(ARGUMENTS)} can be imported."
         )
-    if len(mixings) > 1:
+    if len(normalisations) > 1:
         raise InputError(
-            f"{' and '.join(list(mixings.values())[:2])} combine neighbours in different ways, but a model has one "
+            f"{' and '.join(list(normalisations.values())[:2])} combine neighbours in different ways, but a model has one "
             "operator. Use one kind of layer, with the same arguments."
         )
-    return _model(layers, next(iter(mixings), Normalisation("sym", 0)), description)
+    return _model(layers, next(iter(normalisations), Normalisation("sym", 0)), description)
 
 
 def _entries(tensors: Mapping[str, Tensor], description: Description) -> list[dict[str, Any]]:
@@ -138,11 +140,14 @@ def _entries(tensors: Mapping[str, Tensor], description: Description) -> list[di
         return list(description.layers)
     entries = []
     kind = "GCNConv" if description.model == "GCN" else "SAGEConv"
-    for at in range(len({found[0] for name in tensors if (found := re.match(r"convs\.\d+\.", name))}) or 1):
-        entries.append({**(description.arguments or {}), "type": kind, "name": f"convs.{at}"})
-        if f"norms.{at}.module.running_mean" in tensors:
-            entries.append({"type": "BatchNorm1d", "name": f"norms.{at}.module"})
-    return entries + [{"type": "Linear", "name": "lin"}] * bool(description.jk)
+    prefixes = {prefix[0] for name in tensors if (prefix := re.match(r"convs\.\d+\.", name))}
+    for index in range(len(prefixes) or 1):
+        entries.append({**(description.arguments or {}), "type": kind, "name": f"convs.{index}"})
+        if f"norms.{index}.module.running_mean" in tensors:
+            entries.append({"type": "BatchNorm1d", "name": f"norms.{index}.module"})
+    if description.jk:
+        entries.append({"type": "Linear", "name": "lin"})
+    return entries
 
 
 def _read_entry(entry: dict[str, Any]) -> tuple[str, str, dict[str, Any]]:
@@ -160,8 +165,8 @@ def _read_entry(entry: dict[str, Any]) -> tuple[str, str, dict[str, Any]]:
     return kind, name, arguments
 
 
-def _mixing(kind: str, arguments: dict[str, Any], *, weighted: bool | None) -> Normalisation:
-    """PyG keeps a graph's self-loops as ordinary edges."""
+def _normalisation(kind: str, arguments: dict[str, Any], *, weighted: bool | None) -> Normalisation:
+    """The adjacency normalisation that a PyG layer applies. PyG keeps a graph's self-loops as ordinary edges."""
     if weighted is None and arguments.get("improved"):
         raise InputError(
             "A GCNConv is improved, which PyG heeds only when it is given edge weights. Set edge_weight to true or "
@@ -170,16 +175,18 @@ def _mixing(kind: str, arguments: dict[str, Any], *, weighted: bool | None) -> N
     weighted = weighted is not False
     if kind == "GCNConv":
         normalises = arguments.get("normalize", True)
-        heavy = weighted and arguments.get("improved")
+        loop_weight = 2 if weighted and arguments.get("improved") else 1
         loops = normalises and arguments.get("add_self_loops", True)
-        return Normalisation("sym_in" if normalises else "sum", (2 if heavy else 1) if loops else 0, weighted)
+        return Normalisation("sym_in" if normalises else "sum", loop_weight if loops else 0, weighted)
     weighted = weighted and kind == "GraphConv"
     if arguments.get("aggr", "mean" if kind == "SAGEConv" else "sum") != "mean":
         return Normalisation("sum", 0, weighted)
     return Normalisation("mean_by_count" if weighted else "mean", 0, weighted)
 
 
-class _State:
+class _StateDictReader:
+    """Builds layers from tensors, and records which tensors were used and their total size."""
+
     def __init__(self, tensors: Mapping[str, Tensor], size: Cap) -> None:
         self._tensors = tensors
         self.used = set[str]()
@@ -190,9 +197,12 @@ class _State:
         name = name.removeprefix(".")
         if (tensor := self._tensors.get(name)) is None:
             if default is None:
-                raise unknown_name("tensor", name, [one[:_LONGEST_NAME] for one in islice(self._tensors, _NAMES_SHOWN)])
+                known = [key[:_LONGEST_NAME] for key in islice(self._tensors, _NAMES_SHOWN)]
+                raise unknown_name("tensor", name, known)
             return torch.full([size or 0 for size in shape], default, dtype=torch.float64)
-        fits = tensor.ndim == len(shape) and all(s in (None, t) and t for s, t in zip(shape, tensor.shape, strict=True))
+        fits = tensor.ndim == len(shape) and all(
+            expected in (None, actual) and actual > 0 for expected, actual in zip(shape, tensor.shape, strict=True)
+        )
         if not fits or not tensor.is_floating_point():
             wanted = [size or "any" for size in shape]
             raise InputError(
@@ -205,22 +215,25 @@ class _State:
         return tensor.detach().cpu().double()
 
     def layer(self, kind: str, name: str, inputs: int | None) -> Layer:
-        parts, bias = _PARTS[kind]
+        parts, bias = _TENSOR_KEYS[kind]
         main = self._take(f"{name}.{parts[max(parts)]}", None, inputs)
         present = {hop: part for hop, part in parts.items() if f"{name}.{part}".removeprefix(".") in self._tensors}
         weights = {hop: self._take(f"{name}.{part}", *main.shape) for hop, part in present.items()}
         return Layer(weights, self._take(f"{name}.{bias}", len(main), default=0))
 
-    def normalised(self, layer: Layer, name: str, eps: float) -> Layer:
-        """In evaluation a batch norm is affine, so it folds into the layer."""
-        defaults = {"running_mean": None, "running_var": None, "weight": 1, "bias": 0}
-        mean, variance, weight, bias = (
-            self._take(f"{name}.{k}", layer.outputs, default=v) for k, v in defaults.items()
-        )
-        factor = weight / (variance + eps).sqrt()
-        return Layer(
-            {hop: w * factor[:, None] for hop, w in layer.weights.items()}, (layer.bias - mean) * factor + bias
-        )
+    def fold_batch_norm(self, layer: Layer, name: str, eps: float) -> Layer:
+        """Fold an evaluation-mode batch norm into a layer: W ← s·W and b ← s·(b − μ) + β, where s = γ / √(σ² + ε)."""
+        mean = self._take(f"{name}.running_mean", layer.outputs)
+        variance = self._take(f"{name}.running_var", layer.outputs)
+        gain = self._take(f"{name}.weight", layer.outputs, default=1)
+        shift = self._take(f"{name}.bias", layer.outputs, default=0)
+        factor = gain / (variance + eps).sqrt()
+        weights = {hop: weight * factor[:, None] for hop, weight in layer.weights.items()}
+        return Layer(weights, (layer.bias - mean) * factor + shift)
+
+
+def _identity_units(width: int) -> Units:
+    return Units(np.zeros(width, np.float32), np.ones(width, np.float32))
 
 
 def _model(layers: list[Layer], normalisation: Normalisation, description: Description) -> Model:
@@ -251,14 +264,11 @@ def _model(layers: list[Layer], normalisation: Normalisation, description: Descr
         lipschitz_bound=None,
         weights="signed",
     )
-    inputs, outputs = (
-        Units(np.zeros(n, np.float32), np.ones(n, np.float32)) for n in (network.inputs, network.outputs)
-    )
     model = Model(
         network=network,
         options=options,
-        input_units=inputs,
-        output_units=outputs,
+        input_units=_identity_units(network.inputs),
+        output_units=_identity_units(network.outputs),
         classes=classes if classifies else None,
         feature_names=names,
     )

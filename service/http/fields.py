@@ -24,7 +24,9 @@ from worker.storage.names import NAME_PATTERN
 
 @dataclass(frozen=True)
 class Field:
-    meaning: str
+    """A field of a request body. Its `schema`, if given, is published in place of the validator's."""
+
+    description: str
     validator: Validator | None = None
     """None where lipcore checks the value."""
     schema: Mapping[str, Any] | None = None
@@ -32,7 +34,7 @@ class Field:
     """Null is a value of an option. In any other field, it means that the field is absent."""
 
     def describe(self) -> dict[str, Any]:
-        return {"description": self.meaning, **(self.schema or (self.validator.schema() if self.validator else {}))}
+        return {"description": self.description, **(self.schema or (self.validator.schema() if self.validator else {}))}
 
 
 Form = Mapping[str, Field]
@@ -65,12 +67,12 @@ def _options(kind: type[BaseOptions], *, multipart: bool = False) -> Form:
 
 
 GRAPH: Form = {
-    name: Field(meaning, schema={"type": "boolean"} if name == "directed" else _ARRAY)
-    for name, meaning in FIELDS.items()
+    name: Field(description, schema={"type": "boolean"} if name == "directed" else _ARRAY)
+    for name, description in FIELDS.items()
 }
 
 UPLOAD: Form = {
-    **{name: Field(meaning, schema=_FILE) for name, meaning in FILES.items()},
+    **{name: Field(description, schema=_FILE) for name, description in FILES.items()},
     **_options(FileOptions, multipart=True),
 }
 
@@ -113,7 +115,7 @@ IMPORT: Form = {
 }
 
 READINGS = ("x", "node_ids", "feature_names", "missing", "timestamps")
-"""The fields of a graph that may come without one."""
+"""The fields of a graph that may be sent without its edges."""
 
 OF_EDGES = ("edge_index", "edges", "edge_weight", "edge_attr", "graph_index", "directed")
 """Input with any of these is a whole graph, and without them it is readings for a stored one."""
@@ -146,7 +148,7 @@ QUESTION: Form = {
         },
     ),
     "limits": Field(
-        "For numbers, with `tolerance`: `min` and `max` in raw units. Each is a number, one per output, some by "
+        "For regression, with `tolerance`: `min` and `max` in raw units. Each is a number, one per output, some by "
         "target name, or `[N, T]`; null is no limit. `nodes` has a `min` or `max` by node id, which replaces the "
         "general one for that node.",
         schema={
@@ -187,7 +189,7 @@ ATTACK: Form = {
 
 
 def read_form(form: Form, document: Mapping[str, Any]) -> dict[str, Any]:
-    """The checked fields. An unknown name is an error."""
+    """Validate a request body against a form. An unknown field is an error."""
     values = {}
     for name, value in document.items():
         if name not in form:
@@ -203,7 +205,7 @@ def read_form(form: Form, document: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def check_query(query: QueryParams, known: Collection[str], *, lists: Collection[str] = ()) -> None:
-    """A misspelt, misplaced or repeated option must not be dropped in silence. Only `lists` may be repeated."""
+    """Refuse unknown query parameters, and conflicting repeats of any that is not in `lists`."""
     for name in query:
         if not known:
             raise InputError(f"This route takes no query parameters, but got {show(name)}. Options go in the body.")
@@ -214,7 +216,7 @@ def check_query(query: QueryParams, known: Collection[str], *, lists: Collection
 
 
 def read_query_nodes(values: list[str]) -> list[int | str]:
-    """`0,17,north` in a query string, where digits are a position and an id in double quotes is always an id."""
+    """Parse a list such as `0,17,north`. Bare digits are a position, and anything in double quotes is an id."""
     nodes: list[int | str] = []
     for value in values:
         parsed = read_query_value(value)
@@ -231,7 +233,7 @@ def read_query_nodes(values: list[str]) -> list[int | str]:
 
 
 def read_query_value(text: str | None) -> Any:
-    """JSON where it is that, and otherwise the text, which the field's own check then names."""
+    """Parse the text as JSON. If it is not JSON, return it unchanged for the field's validator to check."""
     if text is None:
         return None
     try:

@@ -40,7 +40,7 @@ def _reference(name: str) -> dict[str, str]:
 
 
 def complete(document: dict[str, Any]) -> None:
-    """Add the request bodies with their examples, and replace FastAPI's errors with ours."""
+    """Add the request bodies with their examples, and replace FastAPI's errors with problem details (RFC 9457)."""
     schemas = document["components"]["schemas"]
     del schemas["HTTPValidationError"], schemas["ValidationError"]
     schemas |= {

@@ -1,4 +1,4 @@
-"""A form with users' own files to a checked graph or model."""
+"""Reads multipart forms, and turns the uploaded files into a validated graph or model."""
 
 import json
 from collections.abc import AsyncGenerator
@@ -25,10 +25,10 @@ from service.http.scanning import check_json
 from service.limits.caps import cap
 from worker.config.limits import Limits
 
-_TRUTH = {"true": True, "yes": True, "on": True, "1": True, "false": False, "no": False, "off": False, "0": False}
-_MOST_PARTS = 200
-_LONGEST_FIELD = 2**20
-_PIECE = 2**18
+_BOOLEANS = {"true": True, "yes": True, "on": True, "1": True, "false": False, "no": False, "off": False, "0": False}
+_MAX_PARTS = 200
+_MAX_FIELD_BYTES = 2**20
+_CHUNK_BYTES = 2**18
 _HEADER_GROWTH = 64
 """About the most bytes of Python objects that one byte of a safetensors header becomes."""
 
@@ -44,7 +44,7 @@ class Upload:
 
 
 async def read_upload(body: Body, headers: Headers, known: Form = UPLOAD) -> Upload:
-    """An empty field is absent, as a browser sends one for each input that was left alone."""
+    """Read a form. Empty fields count as absent, because a browser sends one for each input left blank."""
     file_names = [name for name, field in known.items() if not field.option]
     form = await parse_form(body, headers)
     files: dict[str, bytes] = {}
@@ -74,11 +74,11 @@ async def read_upload(body: Body, headers: Headers, known: Form = UPLOAD) -> Upl
                 files[name] = content
     finally:
         await form.close()
-    return Upload(files, {name: _option(name, values) for name, values in texts.items()}, body.caps)
+    return Upload(files, {name: _parse_option(name, values) for name, values in texts.items()}, body.caps)
 
 
 def read_description(content: bytes, limits: Limits) -> Any:
-    """None for an empty field."""
+    """Parse the `description` field of a model import. An empty one gives None."""
     if not content.strip():
         return None
     check_json(content, "description", deepest=limits.max_json_depth, memory=cap(limits, "max_document_bytes"))
@@ -109,21 +109,21 @@ def read_model(content: bytes, description: dict[str, Any] | None, limits: Limit
 
 
 async def parse_form(body: Body, headers: Headers) -> FormData:
-    async def pieces() -> AsyncGenerator[bytes, None]:
-        for start in range(0, len(body.content), _PIECE):
-            yield body.content[start : start + _PIECE]
+    async def chunks() -> AsyncGenerator[bytes, None]:
+        for start in range(0, len(body.content), _CHUNK_BYTES):
+            yield body.content[start : start + _CHUNK_BYTES]
             await checkpoint()
 
     try:
         if not body.content[-200:].rstrip().endswith(b"--"):
             raise MultiPartException("It ends before its last boundary.")
-        most = {"max_files": _MOST_PARTS, "max_fields": _MOST_PARTS, "max_part_size": _LONGEST_FIELD}
-        return await MultiPartParser(headers, pieces(), **most).parse()
+        bounds = {"max_files": _MAX_PARTS, "max_fields": _MAX_PARTS, "max_part_size": _MAX_FIELD_BYTES}
+        return await MultiPartParser(headers, chunks(), **bounds).parse()
     except (MultiPartException, FormParserError) as error:
         if str(error).startswith(("Too many", "Part exceeded")):
             raise TooLargeError(
-                f"The form is past the limit of {_MOST_PARTS} files, {_MOST_PARTS} other fields, or "
-                f"{_LONGEST_FIELD:,} bytes in a field ({error}). Send each field once, and data as a file."
+                f"The form is past the limit of {_MAX_PARTS} files, {_MAX_PARTS} other fields, or "
+                f"{_MAX_FIELD_BYTES:,} bytes in a field ({error}). Send each field once, and data as a file."
             ) from None
         raise HTTPException(
             400,
@@ -132,13 +132,13 @@ async def parse_form(body: Body, headers: Headers) -> FormData:
         ) from None
 
 
-def _option(name: str, texts: list[str]) -> Any:
-    """The value that the text of a field stands for. Only a list of columns may be repeated."""
+def _parse_option(name: str, texts: list[str]) -> Any:
+    """Convert a form field's text to the option's type. Only a list of columns may be repeated."""
     validator = FileOptions.validators()[name]
     if len(texts) > 1 and not validator.accepts(texts):
         raise InputError(f"{name} is given {len(texts)} times: {show(texts)}. Give it once.")
     text = ",".join(texts)
-    candidates: list[Any] = [text, text.lower(), _TRUTH.get(text.lower(), text)]
+    candidates: list[Any] = [text, text.lower(), _BOOLEANS.get(text.lower(), text)]
     with suppress(ValueError):
         candidates.append(float(text))
     return next(filter(validator.accepts, candidates), text)

@@ -1,4 +1,4 @@
-"""The envelope of an inference request: its JSON, and the bytes of each binary input."""
+"""Parses a KServe V2 (Open Inference Protocol) request: its JSON, and the bytes of each binary input."""
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
@@ -42,7 +42,7 @@ _INPUT: Form = {
     "parameters": Field("How it is sent.", OBJECT, form_schema(_INPUT_PARAMETERS)),
     "data": Field("The values: flat in row-major order, or nested.", schema={"type": "array", "items": {}}),
 }
-_INPUT_NEEDS = ("name", "shape", "datatype")
+_INPUT_REQUIRED = ("name", "shape", "datatype")
 
 _OUTPUT_PARAMETERS: Form = {"binary_data": Field("Send it as bytes after the JSON.", FLAG), "content_type": _IGNORED}
 _OUTPUT: Form = {
@@ -63,7 +63,7 @@ INFER: Form = {
     "inputs": Field(
         "With none, the input is the training data.",
         _TENSORS,
-        _TENSORS.schema() | {"items": form_schema(_INPUT, required=_INPUT_NEEDS)},
+        _TENSORS.schema() | {"items": form_schema(_INPUT, required=_INPUT_REQUIRED)},
     ),
     "outputs": Field(
         "By default, all that the answer has.",
@@ -78,15 +78,15 @@ class Inference:
     id: str | None
     inputs: list[Sent]
     parameters: dict[str, Any]
-    """Those that are fields of the request."""
+    """The parameters that are fields of `POST /predict`."""
     outputs: dict[str, bool]
     """Whether each output that was asked for goes as bytes."""
     binary: bool
-    """The same for all outputs, where none is asked for."""
+    """Whether outputs go as bytes when the request lists none."""
 
 
 def read_request(body: Body, json_length: int | None) -> Inference:
-    """No tensor is built yet, so a false shape costs nothing."""
+    """Validate the request without building any tensor, so that a false shape cannot allocate memory."""
     end = len(body.content) if json_length is None else json_length
     if end > len(body.content):
         raise HTTPException(
@@ -113,11 +113,12 @@ def read_request(body: Body, json_length: int | None) -> Inference:
 def _read_inputs(listed: Collection[dict[str, Any]], rest: memoryview) -> list[Sent]:
     inputs = []
     end = 0
-    for name, tensor in _by_name("input", _INPUT, listed, FIELDS, _INPUT_NEEDS).items():
+    for name, tensor in _by_name("input", _INPUT, listed, FIELDS, _INPUT_REQUIRED).items():
         size = _parameters(name, _INPUT_PARAMETERS, tensor).get("binary_data_size")
         if (size is None) == ("data" not in tensor):
             raise InputError(f"The input {name} needs either data or parameters.binary_data_size. Send one of them.")
-        data = tensor["data"] if size is None else rest[end : (end := end + size)]
+        data = tensor["data"] if size is None else rest[end : end + size]
+        end += size or 0
         inputs.append(Sent(name, tensor["datatype"], tensor["shape"], data))
     if end != len(rest):
         raise HTTPException(
@@ -137,13 +138,13 @@ def _check_sizes(inputs: list[Sent], caps: Caps) -> None:
 
 
 def _by_name(
-    kind: str, form: Form, listed: Collection[dict[str, Any]], known: Collection[str], needs: tuple[str, ...]
+    kind: str, form: Form, listed: Collection[dict[str, Any]], known: Collection[str], required: tuple[str, ...]
 ) -> dict[str, dict[str, Any]]:
     tensors: dict[str, dict[str, Any]] = {}
     for position, entry in enumerate(listed):
         tensor = _read(f"{kind}s[{position}]", form, entry)
-        if absent := [name for name in needs if name not in tensor]:
-            raise InputError(f"{kind}s[{position}] has no {absent[0]}. Each {kind} needs {', '.join(needs)}.")
+        if absent := [name for name in required if name not in tensor]:
+            raise InputError(f"{kind}s[{position}] has no {absent[0]}. Each {kind} needs {', '.join(required)}.")
         if tensor["name"] not in known:
             raise unknown_name(kind, tensor["name"], known)
         if tensors.setdefault(tensor["name"], tensor) is not tensor:

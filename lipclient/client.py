@@ -28,7 +28,7 @@ from lipclient.transport import Transport
 ModelName: TypeAlias = str | Model | TrainingResult
 """An id, a name, `name:version`, or a response that names a model."""
 
-_Response = TypeVar("_Answer", bound=BaseModel)
+_Response = TypeVar("_Response", bound=BaseModel)
 
 _DATASET_ID = re.compile(r"d-[0-9a-f]{32}")
 

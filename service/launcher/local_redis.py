@@ -30,7 +30,7 @@ def find_server() -> str:
 
 
 def _from_conda() -> str | None:
-    prefix = Path(os.environ.get("XDG_CACHE_HOME") or Path.redis_folder() / ".cache", "lipserve", "redis")
+    prefix = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "lipserve", "redis")
     server = prefix / "bin" / "redis-server"
     if not server.exists() and (micromamba := shutil.which("micromamba")):
         print(f"Installing Redis from conda-forge into {prefix}", file=sys.stderr, flush=True)

@@ -85,9 +85,9 @@ class EquilibriumWeights(TrainableWeights):
         for layer, source in zip(self._states, network.states, strict=True):
             for name, tensor in layer.named.items():
                 tensor.copy_(source.named.get(name, torch.zeros(())))
-        for layer, source in zip(self._readout, network.readout.layers, strict=True):
-            layer.weights[0].copy_(source.weights[0])
-            layer.bias.copy_(source.bias)
+        for dense, stored in zip(self._readout, network.readout.layers, strict=True):
+            dense.weights[0].copy_(stored.weights[0])
+            dense.bias.copy_(stored.bias)
         self._pooled_bias.load(network.readout)
 
     def _feedback(self, layer: StateLayer) -> Tensor:

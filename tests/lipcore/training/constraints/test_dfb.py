@@ -9,7 +9,7 @@ cvxpy = pytest.importorskip("cvxpy")
 def problem(seed):
     random = np.random.default_rng(seed)
     coefficients = 1.3 ** np.arange(1 + seed % 3)
-    magnitudes = random.normal(0.5, 0.6, magnitude=(len(coefficients), 4, 5))
+    magnitudes = random.normal(0.5, 0.6, size=(len(coefficients), 4, 5))
     after = random.random((3, 4)) ** 3
     before = random.random((5, 6)) ** 3
     bound = random.uniform(0.1, 0.7) * np.linalg.norm(

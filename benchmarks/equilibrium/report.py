@@ -13,13 +13,25 @@ _INTRODUCTION = """# Equilibrium models against the published figures
 
 <!-- Written by `python -m benchmarks.equilibrium DATA`. -->
 
-[Benchmarks](benchmarks.md#equilibrium-models) gives the data and the method. Accuracies are in percent, as the mean ±
-the standard deviation over the runs.
+This page compares lipserve's [equilibrium models](../how-to/equilibrium.md) with the figures of Tiezzi et al., "Graph
+Neural Networks: A Constraint-Based Formulation", and shows how much accuracy a certificate costs.
+`python -m benchmarks.equilibrium DATA` measures them in about two hours on one thread of the
+[AMD EPYC](index.md#hardware).
 
-- **Usual protocol**: the one epoch with the best mean over the test folds. It reads the test labels, so it is too high.
-  It is here because the published figures for the `tu` sets use it.
-- **By validation**: each run keeps its epoch of lowest validation loss, and the stored model is scored as it is served.
-- **Majority**: always the commonest training class.
+## Method
+
+Each of the ten folds of a [`tu` set](index.md#data) is the test part once. The next fold is the validation part, and
+the other eight are for training, whereas the published runs train on nine. The IMDB graphs have no features, so their
+degrees are used instead. Each `lpgnn` set has one split, and is run with three seeds. The paper does not say which
+sizes of those sets it reports.
+
+All sets share the default options, and "multilayer" means `hidden: [16, 16]`. The defaults and the bounds were chosen
+on validation data. Accuracies are in percent, as the mean ± the standard deviation over the runs.
+
+- **Usual protocol** takes the one epoch with the best mean over the test folds. It reads the test labels, so it is too
+  high. It is here because the published figures for the `tu` sets use it.
+- **By validation** keeps each run's epoch of lowest validation loss, and scores the stored model as it is served.
+- **Majority** always predicts the most common training class.
 """
 
 
@@ -58,11 +70,9 @@ def _pairs(rows: Rows) -> Iterator[tuple[str, str, Rows, Rows]]:
 def _unconstrained(rows: Rows) -> Iterator[list[object]]:
     for dataset, method, free, _ in _pairs(rows):
         published = ""
-        met = ""
         if figure := PUBLISHED.get(dataset, {}).get(method):
             published = f"{figure[0]} ± {figure[1]}"
-            met = "yes" if 100 * _usual(free).mean() >= figure[0] - figure[1] else "**no**"
-        ours = _spread(_usual(free)), met, _spread(_column(free, "accuracy"))
+        ours = _spread(_usual(free)), _spread(_column(free, "accuracy"))
         majority = f"{100 * np.mean(_column(free, 'majority')):.1f}"
         converged = sum(_column(free, "converged"))
         yield [f"`{dataset}`", method, published, *ours, majority, f"{converged} of {len(free)}"]
@@ -86,17 +96,17 @@ def _functions(rows: Rows) -> Iterator[list[object]]:
 
 
 def page(rows: Rows) -> str:
-    free = ["Published", "Usual protocol", "Within one deviation or above", "By validation", "Majority", "Converged"]
+    free = ["Published", "Usual protocol", "By validation", "Majority", "Converged"]
     bound = ["Usual protocol", "Change", "By validation", "Change", "Median radius", "Runs"]
     return (
-        f"{_INTRODUCTION}\n## Unconstrained\n\n`sum` aggregation. The last column counts the runs whose solve "
-        "converged on the test graphs.\n\n"
+        f"{_INTRODUCTION}\n## Unconstrained\n\nThese models use `sum` aggregation. The last column counts the "
+        "runs whose solve converged on the test graphs.\n\n"
         + _table(["Data set", "Method", *free], _unconstrained(rows))
-        + f"\n## With a certificate\n\n`{CERTIFIED['aggregation']}` aggregation, q ≤ 0.7 and a bound of "
-        f"{CERTIFIED['lipschitz_bound']}; for two layers, q ≤ {CERTIFIED_MULTILAYER['contraction']} and a bound of "
-        f"{CERTIFIED_MULTILAYER['lipschitz_bound']}.\nEach change is from the table above. The radius is in raw units: "
-        "the median over the runs of the median over the test nodes or graphs.\n\n"
+        + f"\n## With a certificate\n\nThese models use `{CERTIFIED['aggregation']}` aggregation, q ≤ 0.7 and a "
+        f"bound of {CERTIFIED['lipschitz_bound']}. With two layers, they use q ≤ {CERTIFIED_MULTILAYER['contraction']} "
+        f"and a bound of {CERTIFIED_MULTILAYER['lipschitz_bound']}.\nEach change is from the table above. The radius "
+        "is in raw units, and is the median over the runs of the median over the test nodes or graphs.\n\n"
         + _table(["Data set", "Method", *bound], _certified(rows))
-        + "\n## Constraint functions\n\nUnconstrained LP-GNN, by validation.\n\n"
+        + "\n## Constraint functions\n\nThese are unconstrained LP-GNN models, scored by validation.\n\n"
         + _table(["Data set", *(f"`{name}`" for name in FUNCTIONS)], _functions(rows))
     )

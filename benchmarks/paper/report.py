@@ -81,7 +81,7 @@ def _by_bound(figures: Figures, page: Path) -> str:
     lines["The paper: Facebook, GCN"] = list(PAPER_BY_BOUND)
     image = plot(page, "bound", {"": lines}, BOUNDS, "Lipschitz bound", "Test accuracy, %", log="x")
     table = _table(["Bound", *BOUNDS], [[name, *line] for name, line in lines.items()])
-    return f"Non-negative weights.\n\n{table}\n\n{image}"
+    return f"These models have non-negative weights.\n\n{table}\n\n{image}"
 
 
 def _by_depth(figures: Figures, page: Path) -> str:
@@ -95,15 +95,17 @@ def _by_depth(figures: Figures, page: Path) -> str:
     rows = [[title, *map(float, np.divide(lines["product"], lines["envelope"]))] for title, lines in panels.items()]
     image = plot(page, "depth", panels, DEPTHS, "Layers", "Lipschitz constant", log="y")
     return (
-        "Non-negative ReLU networks of width 16, trained for 100 epochs with no constraint. The table gives the\n"
-        f"product bound divided by the envelope. In the plot, the slope attained hides the envelope where they meet.\n"
+        "These are non-negative ReLU networks of width 16, trained for 100 epochs with no constraint. The table\n"
+        "gives the product bound divided by the envelope bound. In the plot, the attained slope hides the envelope\n"
+        "where they meet.\n"
         f"\n{_table(['Layers', *DEPTHS], rows)}\n\n{image}"
     )
 
 
 def _by_activation(figures: Figures) -> str:
     rows = [[_title(pair), *figures.accuracies(pair, "activation", ACTIVATIONS)] for pair in figures.pairs]
-    return f"Non-negative weights at bound 10.\n\n{_table(['', *(f'`{name}`' for name in ACTIVATIONS)], rows)}"
+    table = _table(["Model", *(f"`{name}`" for name in ACTIVATIONS)], rows)
+    return f"These models have non-negative weights and a bound of 10.\n\n{table}"
 
 
 def _ahead(figures: Figures, pair: Pair) -> str:
@@ -143,10 +145,11 @@ def _defences(figures: Figures, page: Path) -> str:
         parts.append(f"### {_title(pair)}\n\n{table}\n\n{_ahead(figures, pair)}" if rows else "")
     image = plot(page, "defences", panels, BUDGETS, "Budget ε", "Accuracy under attack, %", log="x")
     introduction = f"""\
-One ℓ2 budget on the test nodes, and the `{ATTACK["method"]}` attack with {ATTACK["steps"]} steps. Each cell is
-certified … attacked accuracy; a stronger attack could lower the second. A dash means no certificate, and brackets
-mean smoothing's probabilistic one, node by node. Our models are in bold. Every other defence has its default
-strength. Neither those nor our bounds are tuned for each data set."""
+The test nodes share one ℓ2 budget, and the attack is `{ATTACK["method"]}` with {ATTACK["steps"]} steps. Each cell
+gives the certified accuracy and then the attacked accuracy, which a stronger attack could lower. A dash means that
+there is no certificate, and brackets mark smoothing's probabilistic one, which holds node by node. Our models, which
+train under a tight Lipschitz bound, are in bold. Every other defence has its default strength. Neither those strengths
+nor our bounds are tuned for each data set."""
     return "\n\n".join([introduction, image, *filter(None, parts)])
 
 
@@ -158,12 +161,13 @@ def write_page(figures: Figures, page: Path) -> None:
 <!-- Written by `python -m benchmarks.paper DATA`. -->
 
 These are the experiments of Juvină et al., "Training Graph Neural Networks Subject to a Tight Lipschitz Constraint",
-run with lipserve. Figures are test accuracy in percent, from **{seeds}**, where the paper has 10.
-So differences of a point can be noise.{unfinished}
+run with lipserve. The figures are test accuracies in percent. They are from **{seeds}**, whereas the paper has 10,
+so a difference of a point can be noise.{unfinished}
 
-Our features are another reduction of the same raw data, so bounds and budgets are not the paper's. Unless a section
-says otherwise, inputs are standardised, and models are 16-16 and train for up to 400 epochs. The command, the
-hardware and the data are in [benchmarks](benchmarks.md#the-papers-experiments)."""
+The features are a different reduction of the same raw data, so the bounds and budgets do not match the paper's. Unless
+a section says otherwise, the inputs are standardised, and the models have hidden widths of 16-16 and train for up to
+400 epochs. `python -m benchmarks.paper DATA` measures them, and [how results are measured](index.md) describes the
+data. The figures in the manual are from the AMD EPYC."""
     sections = {
         "Clean accuracy": _clean(figures),
         "Accuracy against the bound": _by_bound(figures, page),

@@ -4,6 +4,7 @@ import re
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 import typer
@@ -19,18 +20,55 @@ from tools.reference import reference_page
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 
 
+SHELL_PAGES = {
+    "docs/how-to/defences.md": "attacked",
+    "docs/how-to/equilibrium.md": "fixed-point",
+    "docs/how-to/training.md": "congestion-hardened",
+    "docs/how-to/unfamiliar.md": "Exit code 8",
+    "docs/how-to/verifying.md": "Signed by",
+    "docs/reference/commands.md": "jams:1*",
+}
+"""The commands of these pages run after those of the quick start, and must print this text."""
+
+PYTHON_PAGES = ["docs/how-to/pyg.md", "docs/reference/library.md", "docs/tutorials/library.md"]
+"""The examples of these pages need no service, and print the statement of a certificate."""
+
+OTHER_PAGES = [
+    "README.md",
+    "docs/how-to/files.md",
+    "docs/how-to/kserve.md",
+    "docs/reference/api.md",
+    "docs/reference/client.md",
+    "docs/reference/storage.md",
+    "docs/start/quickstart.md",
+    "docs/tutorials/grid.md",
+    "docs/tutorials/traffic.md",
+]
+"""Each has a test of its own. Those of files.md and kserve.md are beside the tests of their routes."""
+
+HAS_OWN_ENVIRONMENT = Path(sys.prefix).resolve() == (ROOT / ".venv").resolve()
+"""Otherwise, ./run would install a second environment."""
+
+
+def blocks(page, language):
+    return re.findall(f"```{language}\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
+
+
 def block(page, language):
-    return re.search(f"```{language}\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)[1]
+    return blocks(page, language)[0]
 
 
-def shell(page, stack, folder, *, first=0):
-    """The output of each of a page's commands, run in a stand-in for the checkout."""
-    for name in ("examples", ".venv"):
+def stand_in_for_the_checkout(folder):
+    for name, target in {"examples": ROOT / "examples", ".venv": sys.prefix}.items():
         if not (folder / name).exists():
-            (folder / name).symlink_to(ROOT / name)
-    blocks = re.findall("```sh\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)[first:]
+            (folder / name).symlink_to(target)
+
+
+def shell(page, stack, folder):
+    """The output of each of a page's blocks of commands."""
+    stand_in_for_the_checkout(folder)
     url = str(stack.http.base_url)
-    script = "echo @@@\n".join(blocks).replace("http://127.0.0.1:8000", url)
+    script = "echo @@@\n".join(blocks(page, "sh")).replace("http://127.0.0.1:8000", url)
     variables = clean_environment() | {"LIPSERVE_URL": url}
     variables["PATH"] = f"{Path(sys.executable).parent}:{variables['PATH']}"
     output = subprocess.check_output(["bash", "-ec", script], cwd=folder, env=variables, text=True, timeout=300)
@@ -43,13 +81,16 @@ def verdicts(table):
     return dict(reversed(found))
 
 
-@pytest.fixture
-def _own_environment():
-    if Path(sys.prefix).resolve() != (ROOT / ".venv").resolve():
-        pytest.skip("./run would install a second environment. Use ./run test.")
+@pytest.fixture(scope="module")
+def quick_start(tmp_path_factory):
+    """The service as a reader has it after the quick start, and the output of that page's commands."""
+    folder = tmp_path_factory.mktemp("quick-start")
+    launcher = {"command": [ROOT / "run"]} if HAS_OWN_ENVIRONMENT else {}
+    with running_stack(folder / "data", cwd=folder, **launcher) as stack:
+        yield SimpleNamespace(stack=stack, outputs=shell("docs/start/quickstart.md", stack, folder))
 
 
-@pytest.mark.usefixtures("_own_environment")
+@pytest.mark.skipif(not HAS_OWN_ENVIRONMENT, reason="./run would install a second environment. Use ./run test.")
 def test_the_demo_gives_each_verdict_and_leaves_nothing_behind(tmp_path):
     variables = os.environ | {"TMPDIR": str(tmp_path), "LIPSERVE_REDIS_URL": "unix:///absent", "LIPSERVE_API_KEY": "é"}
     output = subprocess.check_output(block("README.md", "sh").split(), cwd=ROOT, env=variables, text=True, timeout=300)
@@ -57,18 +98,38 @@ def test_the_demo_gives_each_verdict_and_leaves_nothing_behind(tmp_path):
     assert not list(tmp_path.glob("lipserve*"))
 
 
-@pytest.mark.usefixtures("_own_environment")
-def test_the_readme_and_the_pages_that_follow_it_work_after_run(program, tmp_path):
+def test_the_readmes_other_commands_are_those_of_the_quick_start():
+    _, commands = blocks("README.md", "sh")
+    assert set(commands.splitlines()) <= set("".join(blocks("docs/start/quickstart.md", "sh")).splitlines())
+
+
+@pytest.mark.parametrize("page", ["README.md", "docs/start/quickstart.md"])
+def test_the_answer_that_a_page_shows_is_real(page, quick_start):
+    """The digits depend on the machine that trains the model, so they need only be close."""
+    shown = block(page, "text")
+    answer = quick_start.outputs[1]
+    assert verdicts(shown) == verdicts(answer) == {"km1": "within", "km15": "undecided", "km19": "outside"}
+    for node in verdicts(shown):
+        rows = [re.search(rf"^{node} .*", table, re.MULTILINE)[0] for table in (shown, answer)]
+        speeds, real_speeds = ([float(text) for text in re.findall(r"\d+\.\d+", row)] for row in rows)
+        assert speeds and speeds == pytest.approx(real_speeds[: len(speeds)], abs=1.5)
+
+
+@pytest.mark.parametrize("page", SHELL_PAGES)
+def test_a_pages_commands_work_after_the_quick_start(page, quick_start, tmp_path):
+    assert SHELL_PAGES[page] in shell(page, quick_start.stack, tmp_path)[-1]
+    written = re.findall(r"--output (\S+)", "".join(blocks(page, "sh")))
+    assert all((tmp_path / name).exists() for name in written)
+
+
+def test_the_requests_in_the_manual_work(quick_start, program, tmp_path):
     program("curl")
-    with running_stack(tmp_path / "data", command=[ROOT / "run"], cwd=tmp_path) as stack:
-        (readme,) = shell("README.md", stack, tmp_path, first=1)
-        assert verdicts(readme) == {"km1": "within", "km19": "outside"}
-        assert "Signed by" in shell("docs/how-to/verifying.md", stack, tmp_path)[0]
-        assert "jams:1*" in shell("docs/reference/commands.md", stack, tmp_path)[0] and (tmp_path / "jams.csv").exists()
-        answers = shell("docs/reference/api.md", stack, tmp_path)[0].rpartition("\n")[2]
-        request = stack.http.post("/attack", content=block("docs/how-to/attacks.md", "json"))
-        assert stack.finished(request.json()["id"])["status"] == "succeeded"
-        assert stack.http.post("/datasets", content=block("docs/reference/api.md", "json")).status_code == 201
+    stack = quick_start.stack
+    answers = shell("docs/reference/api.md", stack, tmp_path)[0].rpartition("\n")[2]
+    request = stack.http.post("/attack", json=json.loads(block("docs/how-to/attacks.md", "json")) | {"steps": 10})
+    assert stack.finished(request.json()["id"])["status"] == "succeeded"
+    assert stack.http.post("/datasets", content=block("docs/reference/api.md", "json")).status_code == 201
+    assert len(stack.http.post("/predict", content=block("docs/how-to/intervals.md", "json")).json()["verdict"]) == 1
     prediction, end = json.JSONDecoder().raw_decode(answers)
     assert f'"predictions": {json.dumps(prediction["predictions"])}' in (ROOT / "docs/reference/api.md").read_text()
     assert min(prediction["radius"]) > 0
@@ -76,21 +137,8 @@ def test_the_readme_and_the_pages_that_follow_it_work_after_run(program, tmp_pat
 
 
 def test_no_page_has_commands_that_no_test_runs():
-    """The examples of files.md and kserve.md run beside the tests of their routes."""
-    run = {
-        "README",
-        "api",
-        "client",
-        "commands",
-        "pyg",
-        "files",
-        "grid",
-        "kserve",
-        "library",
-        "traffic",
-        "verifying",
-    }
-    assert {page.stem for page in PAGES if re.search("```(sh|python)", page.read_text())} == run
+    pages = {str(page.relative_to(ROOT)) for page in PAGES if re.search("```(sh|python)", page.read_text())}
+    assert pages == {*SHELL_PAGES, *PYTHON_PAGES, *OTHER_PAGES}
 
 
 def test_the_clients_example_runs(stack, monkeypatch, capsys):
@@ -101,11 +149,19 @@ def test_the_clients_example_runs(stack, monkeypatch, capsys):
     assert "change by at most" in capsys.readouterr().out and names["answer"].verdict.shape == (10, 3)
 
 
-@pytest.mark.parametrize("page", ["docs/reference/library.md", "docs/how-to/pyg.md"])
+@pytest.mark.parametrize("page", PYTHON_PAGES)
 def test_a_python_example_runs(page, tmp_path, monkeypatch, capsys):
+    stand_in_for_the_checkout(tmp_path)
     monkeypatch.chdir(tmp_path)
-    exec(block(page, "python"), {})
+    exec("".join(blocks(page, "python")), {})
     assert "change by at most" in capsys.readouterr().out
+
+
+def test_the_example_of_storage_reads_a_model(quick_start, tmp_path, monkeypatch, capsys):
+    (tmp_path / "model.safetensors").write_bytes(quick_start.stack.http.get("/models/highway/weights").content)
+    monkeypatch.chdir(tmp_path)
+    exec(block("docs/reference/storage.md", "python"), {})
+    assert "input_scale" in capsys.readouterr().out
 
 
 def test_the_reference_is_up_to_date():
@@ -133,14 +189,25 @@ def test_every_public_name_and_route_is_listed():
     assert [route for route in routes if route not in (ROOT / "docs/reference/api.md").read_text()] == []
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_links_lead_somewhere(page):
-    for path, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", page.read_text()):
-        text = (page.parent / path if path else page).read_text(errors="replace")
-        headings = [
-            re.sub(r"\W+", "-", title.lower().replace("'", "")) for title in re.findall(r"^#+ (.*)", text, re.MULTILINE)
-        ]
-        assert not anchor or anchor in headings, (path, anchor)
+def test_the_site_builds_in_strict_mode(tmp_path):
+    """That fails for a link or an anchor that leads nowhere, and for a page outside the navigation."""
+    subprocess.run([sys.executable, "-m", "mkdocs", "build", "--strict", "--site-dir", tmp_path], cwd=ROOT, check=True)
+    assert "DFB projection" in (tmp_path / "search/search_index.json").read_text()
+
+
+def test_the_readmes_links_lead_somewhere():
+    for path, anchor in re.findall(r"\]\(([^)#]+)#?([^)]*)\)", (ROOT / "README.md").read_text()):
+        titles = re.findall(r"^#+ (.*)", (ROOT / path).read_text(errors="replace"), re.MULTILINE)
+        assert not anchor or anchor in [re.sub(r"\W+", "-", title.lower()) for title in titles], (path, anchor)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
+def test_the_files_and_the_names_in_them_that_a_page_mentions_exist(page):
+    mention = r"(?:`([\w.]+)` in )?`((?:lipcore|worker|service|lipclient|tools|benchmarks|tests)/[\w/.]*)`"
+    for name, path in re.findall(mention, page.read_text()):
+        assert (ROOT / path).exists(), path
+        for part in name.split(".") if name else ():
+            assert re.search(rf"(class |def |^){part}\b", (ROOT / path).read_text(), re.MULTILINE), (name, path)
 
 
 @pytest.mark.parametrize(("guide", "name"), [("traffic.md", "a7"), ("grid.md", "valley")])

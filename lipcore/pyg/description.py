@@ -125,8 +125,8 @@ def from_state(tensors: Mapping[str, Tensor], description: Description, *, size:
         )
     if len(normalisations) > 1:
         raise InputError(
-            f"{' and '.join(list(normalisations.values())[:2])} combine neighbours in different ways, but a model has one "
-            "operator. Use one kind of layer, with the same arguments."
+            f"{' and '.join(list(normalisations.values())[:2])} combine neighbours in different ways, but a model has "
+            "one operator. Use one kind of layer, with the same arguments."
         )
     return _model(layers, next(iter(normalisations), Normalisation("sym", 0)), description)
 

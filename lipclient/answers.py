@@ -148,7 +148,8 @@ class Trained(Answer):
     epochs: int
     """For an `"auto"` bound, of all the models tried."""
     metrics: dict[str, dict[str, Any] | None]
-    """For `train`, `validation` and `test`: `accuracy`, or `rmse`, `mae` and `per_output`; null if empty."""
+    """For `train`, `validation` and `test`: `accuracy`, or `rmse`, `mae` and `per_output`; null if empty. A
+    forecast also has `mape`, in percent."""
     baselines: dict[str, dict[str, Any]] = {}
     """The same metrics for `node_mean`, `ridge` and, with snapshots, `persistence`."""
     sweep: list[dict[str, Any]]
@@ -220,7 +221,10 @@ class AttackProgress(Answer):
 
 
 class CurveRow(TypedDict, total=False):
-    """Classes have the fields that end in `accuracy`, and numbers those that end in `rmse`."""
+    """Classes have the fields that end in `accuracy`, and numbers those that end in `rmse`.
+
+    With `faulty`, `epsilon` counts broken sensors, and the row also has the two that end in `half_width`.
+    """
 
     epsilon: Required[float]
     certified_accuracy: float | None
@@ -229,6 +233,8 @@ class CurveRow(TypedDict, total=False):
     attacked_rmse: float
     probabilistic_accuracy: float
     target_rate: float
+    certified_half_width: float
+    attacked_half_width: float
     method: Required[str | None]
     certificate_seconds: Required[float]
 
@@ -339,6 +345,11 @@ class Prediction(Answer):
     unfamiliar_nodes: list[Any] | None = None
     """The nodes most to blame, or the few that are odd in an ordinary input, worst first. They are ids, or positions
     where there are no ids. Several snapshots have a list each."""
+    filled: list[bool] | None = None
+    """For a forecast, per row: whether that node's latest reading was missing and was filled in."""
+    suspects: list[int | str] | None = None
+    """For a forecast: the nodes whose own readings disagree with what the others say, worst first. They are ids, or
+    positions where there are no ids. Null if the model cannot tell."""
     scope: str | None
     """What the intervals and the verdict are about."""
     statistical: Statistical | None
@@ -392,6 +403,10 @@ class Certificate(Answer):
     solver_error: float | None
     """That solve's outputs are within this of the true fixed point's, in `output_scale` units."""
     converged: bool | None
+    faults: int | None = None
+    """For a forecast that was trained with `faults`, like the next field: that number."""
+    consensus_bound: float | None = None
+    """The norm of the estimates from other sensors. Each bound is √(the network's bound² + this²)."""
 
 
 class Signature(Answer):

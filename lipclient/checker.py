@@ -129,14 +129,20 @@ class WeightsFile:
         self.unread_bytes = len(self.data)
 
     def take(self, name: str) -> Matrix:
+        shape, entries = self.take_flat(name, "F32", (1, 2))
+        flat = [*map(Fraction, entries)]
+        return [flat[start : start + shape[-1]] for start in range(0, len(flat), shape[-1])]
+
+    def take_flat(self, name: str, dtype: str, dimensions: Collection[int]) -> tuple[list[int], tuple[Any, ...]]:
+        """The shape and the entries of a tensor of `F32` or `I64`."""
         entry = self.tensors.pop(name)
         begin, end = entry["data_offsets"]
         shape = entry["shape"]
-        require(entry["dtype"] == "F32" and len(shape) in (1, 2) and begin >= 0, f"{name} is not a float32 matrix")
-        self.unread_bytes -= 4 * math.prod(map(index, shape))
+        kind = "a float32 matrix" if dtype == "F32" else "a table of int64"
+        require(entry["dtype"] == dtype and len(shape) in dimensions and begin >= 0, f"{name} is not {kind}")
+        self.unread_bytes -= (4 if dtype == "F32" else 8) * math.prod(map(index, shape))
         require(self.unread_bytes >= 0 and min(shape) > 0, f"{name} is empty, or the tensors are larger than the file")
-        flat = [*map(Fraction, struct.unpack(f"<{math.prod(shape)}f", self.data[begin:end]))]
-        return [flat[start : start + shape[-1]] for start in range(0, len(flat), shape[-1])]
+        return shape, struct.unpack(f"<{math.prod(shape)}{'f' if dtype == 'F32' else 'q'}", self.data[begin:end])
 
     def layer(self, prefix: str) -> Layer:
         hops = [k for k in range(129) if f"{prefix}.weight.{k}" in self.tensors]
@@ -241,6 +247,53 @@ def check_equilibrium(
             require(factor * min(part_claims.values()) <= claim, f"the weights give more than {name}_bound")
 
 
+def check_consensus(file: WeightsFile, certificate: Any, claims: dict[str, Fraction]) -> dict[str, Fraction]:
+    """Prove the claims for a forecast that is held to a consensus, given the claims returned for its network.
+
+    The forecast is the network's, clipped to within a margin of two of its linear estimates. It moves no further than
+    the argument that moves most, so its bound is √(L² + ‖E‖²), where the matrix E stacks all estimates. No sensor may
+    be read by two estimates of one node, or by an estimate of itself: that is what makes it survive faults.
+    """
+    shape, weights = file.take_flat("consensus.weights", "F32", (5,))
+    nodes, groups, size, width, steps = shape
+    peers_shape, peers = file.take_flat("consensus.peers", "I64", (3,))
+    _, columns = file.take_flat("consensus.columns", "I64", (1,))
+    require(all(x >= 0 for row in file.take("consensus.margin") for x in row), "consensus.margin is negative")
+    require(groups == 2 * file.options["faults"] == 2 * certificate["faults"], "faults is not that of the weights")
+    fits = peers_shape == shape[:3] and len(set(columns)) == len(columns) == width and min(columns) >= 0
+    require(fits and min(peers) >= 0 and max(peers) < nodes, "consensus.peers or consensus.columns does not fit")
+    for node in range(nodes):
+        read = {node, *peers[node * groups * size : (node + 1) * groups * size]}
+        require(len(read) == 1 + groups * size, f"the groups of node {node} overlap, or hold the node itself")
+    # v > 0 and |E|ᵀ |E| v ≤ n² v prove ‖E‖ ≤ n (Collatz–Wielandt). Every float32 is a whole multiple of 2⁻¹⁴⁹.
+    sizes = [int(math.ldexp(abs(x), 149)) for x in weights]
+    vector = [math.ceil(nonnegative(x) * 2**80) for row in certificate["witness"]["consensus_vector"] for x in row]
+    require(len(vector) == nodes * width and min(vector) > 0, "consensus_vector is not positive, or has another shape")
+    image = [0] * len(vector)
+    block = size * width
+    for group in range(nodes * groups):
+        places = [peer * width + j for peer in peers[group * size : (group + 1) * size] for j in range(width)]
+        rows = [sizes[group * block * steps + step : (group + 1) * block * steps : steps] for step in range(steps)]
+        outputs = [sum(map(mul, row, map(vector.__getitem__, places))) for row in rows]
+        for place, column in zip(places, zip(*rows, strict=True), strict=True):
+            image[place] += sum(map(mul, column, outputs))
+    square = nonnegative(certificate["consensus_bound"]) ** 2
+    proven = all(x <= square * 4**149 * v for x, v in zip(image, vector, strict=True))
+    require(proven, "consensus_vector does not prove consensus_bound")
+    network_claims = claims_of(certificate["witness"]["network"])
+    for name, claim in claims.items():
+        require(network_claims[name] ** 2 + square <= claim**2, f"the network and the consensus give more than {name}")
+    return network_claims
+
+
+def check_correlation_edges(file: WeightsFile, certificate: Any) -> None:
+    """They join the graph's own edges. With weights that are not negative, that is just another graph."""
+    file.take_flat("correlation_edges.neighbours", "I64", (2,))
+    weights = file.take("correlation_edges.weights")
+    holds = certificate["graphs"] == "any" and all(x >= 0 for row in weights for x in row)
+    require(holds, "correlation_edges need a bound for any graph, and weights that are not negative")
+
+
 def check_binding(certificate: Any, content: bytes, file: WeightsFile) -> set[int]:
     """Check that the certificate belongs to this file and has its scales. Returns the trusted input columns."""
     options = file.options
@@ -250,7 +303,7 @@ def check_binding(certificate: Any, content: bytes, file: WeightsFile) -> set[in
     options_digest = hashlib.sha256(file.text.encode()).hexdigest()
     claimed_digest = certificate.get("options_sha256", options_digest)
     require(claimed_digest == options_digest, "the options do not have the hash in options_sha256")
-    known = certificate["format_version"] in (1, 2) and options["format_version"] in (1, 2, 3)
+    known = certificate["format_version"] in (1, 2, 3) and options["format_version"] in (1, 2, 3, 4)
     require(known, "format_version is newer, or not a number")
     later_options = [options.get(name) for name in ("window", "clock", "pooling", "trusted_features")]
     require(options["format_version"] > 1 or not any(later_options), "the weights have options that their format lacks")
@@ -258,14 +311,24 @@ def check_binding(certificate: Any, content: bytes, file: WeightsFile) -> set[in
     features = len(certificate["input_scale"])
     window = options.get("window") or 1
     require(features * index(window) <= len(content), "input_scale is not that of the weights")
-    scale = certificate["input_scale"] * window + [1] * (4 if options.get("clock") else 0)
+    positions = {name: column for column, name in enumerate(options.get("feature_names") or ())}
+
+    def features_in(option: str) -> list[int]:
+        return [positions[feature] if isinstance(feature, str) else feature for feature in options.get(option) or ()]
+
+    is_version_4 = options["format_version"] >= 4
+    known_features = features_in("known_features") if is_version_4 else []
+    future_steps = index(options["horizon"]) if known_features else 0
+    require(len(known_features) * future_steps <= len(content), "input_scale is not that of the weights")
+    readings = [*range(features)] * window + known_features * future_steps
+    clock = options.get("clock")
+    times = 0 if not clock else 11 if is_version_4 and clock.get("weekly") is True else 4
+    scale = [certificate["input_scale"][feature] for feature in readings] + [1] * times
     require(features and [scale] == file.take("input_scale"), "input_scale is not that of the weights")
     require([certificate["output_scale"]] == file.take("output_scale"), "output_scale is not that of the weights")
-    trusted_names = options.get("trusted_features") or ()
-    positions = {name: column for column, name in enumerate(options.get("feature_names") or ())}
-    trusted = {positions[feature] if isinstance(feature, str) else feature for feature in trusted_names}
+    trusted = set(features_in("trusted_features"))
     require(set(certificate.get("trusted_features", ())) == trusted, "trusted_features is not that of the options")
-    return {j for j in range(len(scale)) if j >= features * window or j % features in trusted}
+    return {j for j in range(len(scale)) if j >= len(readings) or readings[j] in trusted}
 
 
 def _check(certificate: Any, content: bytes) -> str:
@@ -297,6 +360,13 @@ def _check(certificate: Any, content: bytes) -> str:
         root = Fraction(math.isqrt(certificate["largest_graph"] * 4**80) + 1, 2**80)
         claims = {name: claim / root for name, claim in claims.items()}
         where += f", in parts of up to {certificate['largest_graph']} nodes"
+    faults = options.get("faults") if options["format_version"] >= 4 else None
+    require((certificate.get("faults") or 0) == (faults or 0), "faults is not that of the weights")
+    if faults:
+        require(not is_equilibrium and not is_sum_pooled, "only a layered forecast has a consensus")
+        claims = check_consensus(file, certificate, claims)
+    if "correlation_edges.weights" in file.tensors and options["format_version"] >= 4:
+        check_correlation_edges(file, certificate)
     check_network = check_equilibrium if is_equilibrium else check_layered
     check_network(file, certificate, trusted, mu, claims)
     unread = [
@@ -305,11 +375,15 @@ def _check(certificate: Any, content: bytes) -> str:
     if options["format_version"] >= 3:
         # A grid's case and the profile of the training inputs only lead to refusals and warnings.
         unread = [name for name in unread if name != "case" and not name.startswith("input_profile.")]
+    if options["format_version"] >= 4:
+        # The bound is about the inputs once any missing ones are filled in, and the band is not certified.
+        unread = [name for name in unread if not name.startswith(("imputer.", "donors.", "band."))]
     require(not unread, f"the weights have tensors that no bound covers: {unread}")
     fixed = f", while the input columns {sorted(trusted)} stay the same" if trusted else ""
+    groups = f" Each node has {2 * faults} estimates from separate groups of other nodes." if faults else ""
     return (
         f"Proven: on {where}, the outputs move by at most {certificate['lipschitz_bound']!r} times the change in the "
-        f"inputs{fixed}. Both are ℓ2 norms, in units of output_scale and input_scale."
+        f"inputs{fixed}. Both are ℓ2 norms, in units of output_scale and input_scale.{groups}"
     )
 
 

@@ -45,8 +45,8 @@ class TrainOptions(TypedDict, total=False):
     name: Annotated[str | None, "The model becomes the next version of this name."]
     promote: Annotated[bool, "Make this version the current one. A name's first version always is."]
     task: Annotated[Literal["node_classification", "node_regression", "graph_classification", "graph_regression", "forecast"] | None, "What to predict. By default it follows from the shape of `y`, and snapshots with no `y` are a forecast."]
-    architecture: Annotated[Literal["gcn", "sage", "poly", "equilibrium"] | None, "`gcn` mixes each node with its neighbours. `sage` weighs the node and its neighbours apart. `poly` has one weight matrix for each of `hops`. `equilibrium` iterates to a fixed point. By default `gcn`; `sage` for graph tasks and snapshots, but `poly` for regression over snapshots."]
-    hops: Annotated[Sequence[int] | None, "For `poly`: the powers of the operator that each layer reads. By default 0, 1 and 2; for regression over snapshots, doubling up to 64."]
+    architecture: Annotated[Literal["gcn", "sage", "poly", "equilibrium"] | None, "`gcn` mixes each node with its neighbours. `sage` weighs the node and its neighbours apart. `poly` has one weight matrix for each of `hops`. `equilibrium` iterates to a fixed point. By default `gcn`; `sage` for graph tasks and snapshots, but `poly` for regression over snapshots and with `faults`."]
+    hops: Annotated[Sequence[int] | None, "For `poly`: the powers of the operator that each layer reads. By default 0, 1 and 2; for regression over snapshots, doubling up to 64; with `faults`, only 0."]
     aggregation: Annotated[Literal["sym", "mean", "sum", "sym_in", "mean_by_count"], "How neighbours are combined. Only with `sym` can a bound hold on every graph. The last two are those of PyTorch Geometric's layers. By default sym."]
     self_loop_weight: Annotated[float | None, "Keep the graph's self-loops, and give each other node one of this weight. By default 1 for `gcn`, and the other architectures drop self-loops."]
     use_edge_weights: Annotated[bool | None, "With false, every edge has weight 1. By default true."]
@@ -60,6 +60,10 @@ class TrainOptions(TypedDict, total=False):
     window: Annotated[int | None, "For `forecast`: the steps that go in. By default 12."]
     horizon: Annotated[int | None, "For `forecast`: the steps that come out. By default 3."]
     target: Annotated[int | str | None, "For `forecast`: the feature to forecast. Required if there are several."]
+    faults: Annotated[int, "For `forecast`: how many broken sensors it is built to survive. Each forecast is then held near estimates from twice that many groups of other sensors. By default 0."]
+    known_features: Annotated[Sequence[int | str] | None, "For `forecast`: features whose future is known, such as a schedule or a weather forecast. The model reads them over the horizon too."]
+    target_range: Annotated[Sequence[float | None] | None, "For `forecast`: the physical range `[low, high]` of the target, with null for an open end. Forecasts and their band stay inside it. By default it has no upper end, and a lower end of 0 if no training value is negative."]
+    holidays: Annotated[Sequence[str] | None, "For `forecast`: dates that count as Sundays. List those to come as well as those in the data."]
     per_node: Annotated[bool | None, "For snapshots: give each node offsets, biases and gains of its own, at no cost to the bound. The model then fits only these nodes. By default true, unless `split` holds nodes out."]
     linear_path: Annotated[bool | None, "For snapshots: add a linear map from all readings to all outputs. The model then fits only this graph. By default, regression has one where distant readings clearly help on the validation snapshots."]
     pooling: Annotated[Literal["mean", "sum"] | None, "For graph tasks: how the nodes' outputs are combined. By default `sum`, whose bound holds only up to the size of the largest training graph."]
@@ -83,15 +87,17 @@ class TrainOptions(TypedDict, total=False):
 
 
 class AttackOptions(TypedDict, total=False):
-    epsilons: Annotated[Sequence[float], "The budgets, in the model's `input_scale` units."]
+    epsilons: Annotated[Sequence[float], "The budgets, in the model's `input_scale` units. Required, unless `faulty` is given. By default ()."]
+    faulty: Annotated[int | None, "Instead of `epsilons`, for numbers: break up to this many sensors. The curve has a row for each count from 1."]
+    faulty_range: Annotated[Sequence[float] | Sequence[Sequence[float] | None] | Mapping[str, Sequence[float]] | None, "With `faulty`: the `[low, high]` that a broken sensor may read, in raw units. One pair, one per feature, or some by name."]
     norm: Annotated[Literal["l2", "linf"], "`l2` is one budget for all attacked nodes together. `linf` limits each reading. By default l2."]
     method: Annotated[Literal["pgd", "apgd", "smooth", "best"], "`best` runs every method with every loss, and keeps the worst case. By default best."]
     loss: Annotated[Literal["ce", "dl", "dlr"] | None, "For `pgd` and `apgd` in classification: cross-entropy, the difference of logits (the default), or its ratio form, which needs three classes."]
     steps: Annotated[int | None, "The steps of each run. By default 100 for `pgd`, 1000 for `apgd` and 300 for `smooth`; `best` gives `apgd` 1000 with `dl` and 100 with the other losses. For snapshots and `equilibrium`, 20 for `pgd` and 40 for the others."]
     restarts: Annotated[int, "The runs of each method. All but the first start at random. By default 1."]
     nodes: Annotated[Literal["train", "validation", "test", "all"] | Sequence[int | str] | None, "The nodes that are scored: a part of the split, or positions and ids. By default the test nodes, or on other data with no split, all that have a label. Where snapshots are split in time, all nodes. For a graph task, graphs."]
-    attacked_nodes: Annotated[Literal["train", "validation", "test", "all"] | Sequence[int | str] | None, "The nodes whose readings may change. By default `nodes`, or all those of the scored graphs."]
-    snapshots: Annotated[Literal["train", "validation", "test", "all"] | Sequence[int | str] | None, "For snapshots: those that are attacked, each with the whole budget. A part of the split, thinned evenly to 512 at most, or positions and timestamps. A forecast is named by the last snapshot of its window. By default the test part."]
+    attacked_nodes: Annotated[Literal["train", "validation", "test", "all"] | Sequence[int | str] | None, "The nodes whose readings may change. By default `nodes`, or all those of the scored graphs. With `faulty`, it is all nodes."]
+    snapshots: Annotated[Literal["train", "validation", "test", "all"] | Sequence[int | str] | None, "For snapshots: those that are attacked, each with the whole budget. A part of the split, thinned evenly to 512 at most (16 with `faulty`), or positions and timestamps. A forecast is named by the last snapshot of its window. By default the test part."]
     target_class: Annotated[int | str | bool | None, "Push nodes into this class, spelt as in `y`, instead of into any wrong one."]
     seed: Annotated[int, "Seeds the random starts. By default 0."]
 
@@ -102,11 +108,13 @@ class Tolerance(TypedDict, total=False):
     l2: Annotated[float | None, "Instead of those two: the ℓ2 norm of all errors together, in `input_scale` units."]
     faulty: Annotated[int | None, "On top of that, up to this many nodes may be anywhere in `faulty_range`."]
     faulty_range: Annotated[Sequence[float] | Sequence[Sequence[float] | None] | Mapping[str, Sequence[float]] | None, "`[low, high]` in raw units: one pair, one per feature, or some by name. It is also the range of a missing reading. A feature with no range does not fail."]
+    reliable: Annotated[Sequence[int | str] | None, "Nodes that are never among the `faulty`: a whole number is a position, and text is an id."]
 
 
 class Question(TypedDict, total=False):
     nodes: Annotated[Sequence[int | str], "The rows to answer with: a whole number is a position, and text is an id. For a graph task, the numbers of graphs. By default, all."]
     snapshot: Annotated[int | str, "One snapshot of the input, or the last of a forecast's window: a position (-1 is the latest) or a timestamp."]
+    future: Annotated[Sequence[Sequence[Sequence[float | None]]], "For a forecast with `known_features`: their values over the horizon, `[horizon, N, K]`. Without it, they are the last `horizon` rows of the input."]
     tolerance: Annotated[Tolerance, "How wrong the readings may be. It gives `lower`, `upper` and `verdict`."]
     limits: Annotated[Mapping[Literal["min", "max", "nodes"], Any], "For regression, with `tolerance`: `min` and `max` in raw units. Each is a number, one per output, some by target name, or `[N, T]`; null is no limit. `nodes` has a `min` or `max` by node id, which replaces the general one for that node."]
     coverage: Annotated[float, "Of the `statistical` band: 0.5, 0.8, 0.9, 0.95 or 0.99. By default 0.9."]

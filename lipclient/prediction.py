@@ -23,6 +23,7 @@ _LIST_FIELDS = (
     "snapshot_times",
     "warnings",
     "unfamiliar_nodes",
+    "suspects",
 )
 
 
@@ -95,6 +96,10 @@ class Prediction:
     """Whether the input is unlike the training data: one flag per snapshot, and None if the model cannot tell."""
     unfamiliar_nodes: list[Any] | None = None
     snapshot_times: list[str] | None = None
+    filled: NDArray[np.bool_] | None = None
+    """For a forecast, per row: whether that node's latest reading was missing and was filled in."""
+    suspects: list[Any] | None = None
+    """For a forecast: the nodes whose own readings disagree with what the others say, worst first."""
     positions: list[int] | None = None
     """The node positions of the rows, if the request selected nodes by position."""
 
@@ -151,7 +156,8 @@ class Prediction:
 
         if axis and shape[0] > 1:
             yield "snapshot", along(0, range(shape[0]))
-        yield "node", along(axis, self.node_ids or self.positions or range(shape[axis]))
+        nodes = self.node_ids or self.positions or range(shape[axis])
+        yield "node", along(axis, nodes)
         if self.timestamps:
             yield "time", along(axis + 1, self.timestamps)
         elif is_regression:
@@ -175,6 +181,10 @@ class Prediction:
                 yield side, np.where(np.isinf(limit), np.array(None), limit)
         if self.unfamiliar is not None and np.any(self.unfamiliar):
             yield "unfamiliar", along(0, self.unfamiliar)
+        if self.filled is not None:
+            suspect = [node in (self.suspects or ()) for node in nodes]
+            if (state := np.select([self.filled, suspect], ["filled", "suspect"], "")).tolist().count("") < len(nodes):
+                yield "sensor", along(axis, state.tolist())
 
 
 def _without_padding(nodes: list[Any]) -> list[Any]:

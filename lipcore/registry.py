@@ -15,6 +15,8 @@ DEFAULT_ARCHITECTURE = "gcn"
 
 ARCHITECTURES: dict[str, "Architecture"] = {}
 DEFENCES: dict[str, "Defence"] = {}
+VARIANTS: dict[str, "Architecture"] = {}
+"""By the option that selects each: an architecture that adds a stage to any of the layered ones."""
 
 
 def architecture_of(options: "Options") -> "Architecture":
@@ -24,4 +26,6 @@ def architecture_of(options: "Options") -> "Architecture":
     """
     if options.defence is not None:
         return DEFENCES[options.defence]
+    if options.faults:
+        return VARIANTS["faults"]
     return ARCHITECTURES[options.architecture or DEFAULT_ARCHITECTURE]

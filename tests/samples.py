@@ -206,6 +206,19 @@ def waves(snapshots=300, nodes=6, minutes=None, seed=0):
     return graph
 
 
+def corridor(snapshots=500, nodes=8, seed=0):
+    """Speeds every 15 minutes on a ring, where jams come and go at all sensors together."""
+    random = np.random.default_rng(seed)
+    demand = np.zeros(snapshots)
+    for step in range(1, snapshots):
+        demand[step] = 0.95 * demand[step - 1] + 0.3 * random.normal()
+    jam = 1 / (1 + np.exp(3 - 4 * (demand + np.sin(np.arange(snapshots) / 6))))
+    speeds = 60 + np.arange(nodes) % 3 - jam[:, None] * (42 + np.arange(nodes) % 4)
+    speeds = speeds + random.normal(size=speeds.shape) * (0.5 + 1.5 * jam[:, None])
+    times = np.datetime64("2024-03-01T00:00") + 15 * np.arange(snapshots)
+    return {"x": speeds[..., None], **ring(nodes), "timestamps": times.astype(str).tolist()}
+
+
 def flows(snapshots=200, nodes=6, seed=0):
     """Two targets of very different sizes, which are nearly linear in the readings of all nodes."""
     random = np.random.default_rng(seed)

@@ -129,6 +129,11 @@ def report(
     del curve["certificate_seconds"]
     emit(curve, job, json=json, csv=csv, output=output)
     clean = " and ".join(f"{name} is {format_number(score)}" for name, score in result.clean.items())
+    if result.options.get("faulty"):
+        return print_err(
+            f"With no errors, the {clean}. epsilon counts broken sensors, and no choice of that many can pass the "
+            "certified score. For the half-widths, each output faces its own worst sensors."
+        )
     return print_err(f"With no errors, the {clean}. No errors of the size epsilon can pass the certified score.")
 
 

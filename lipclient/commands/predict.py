@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, TypedDict
 
@@ -84,8 +83,12 @@ def predict(
         options["limits"] = limits
     with connected(url) as client:
         check_format(json, csv, output)
-        send = partial(client.predict, model, data, edges=edges, grid=grid, reader=reader)  # type: ignore[arg-type]
-        prediction = by_id_or_position(send, options, "nodes")
+
+        def send(reliable: list[int | str] | None, **asked: Any) -> "Prediction":
+            asked |= {} if reliable is None else {"tolerance": tolerance | {"reliable": reliable}}
+            return client.predict(model, data, edges=edges, grid=grid, reader=reader, **asked)  # type: ignore[arg-type]
+
+        prediction = by_id_or_position(send, options | {"reliable": tolerance.get("reliable")}, "nodes", "reliable")
         if check and not prediction.judged.any():
             raise InputError(
                 "--check needs verdicts, and no row has one. Add --tolerance, and for numbers --min, --max or --limits."
@@ -146,6 +149,11 @@ def _legend(prediction: "Prediction") -> Iterator[str]:
             "unfamiliar: the input is unlike the training data, so the model may be far from the truth, whatever its "
             "verdict. The notes give the likely cause."
         )
+    if prediction.filled is not None and prediction.filled.any():
+        yield f"filled ({prediction.filled.sum()}): the sensor's latest reading was missing, and was filled in."
+    if prediction.suspects:
+        listed = ", ".join(map(str, prediction.suspects))
+        yield f"suspect: the readings of {listed} disagree with what the other sensors say."
     if band := prediction.statistical:
         yield (
             f"statistical: not proven. It adds the model's own error, and should hold {band.coverage:.0%} of the true "

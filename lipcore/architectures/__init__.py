@@ -4,12 +4,14 @@ To add one, subclass `Architecture` in a new file, and register it below. The fo
 
 - `base.py`: `Architecture`, the interface.
 - `layered.py`: `gcn`, `sage` and `poly`.
+- `fault_tolerant.py`: any of those three, held to a consensus of other sensors.
 - `equilibrium.py`: the fixed-point network.
 """
 
 from lipcore.architectures.equilibrium import Equilibrium
+from lipcore.architectures.fault_tolerant import FaultTolerant
 from lipcore.architectures.layered import GCN, GraphSAGE, Polynomial
-from lipcore.registry import ARCHITECTURES
+from lipcore.registry import ARCHITECTURES, VARIANTS
 
 ARCHITECTURES.update(
     gcn=GCN(),
@@ -17,3 +19,4 @@ ARCHITECTURES.update(
     poly=Polynomial(),
     equilibrium=Equilibrium(),
 )
+VARIANTS.update(faults=FaultTolerant())

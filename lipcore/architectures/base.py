@@ -84,7 +84,7 @@ class Architecture(ABC):
         return MiniBatchObjective(plan, device)
 
     def training_operator(self, plan: TrainingPlan) -> Operator:
-        return operator_of(plan.options, plan.graph)
+        return operator_of(plan.options, plan.graph, plan.forecast_parts)
 
     @abstractmethod
     def enforce_bound(self, plan: TrainingPlan, network: Network, limit: float | None) -> Network:

@@ -1,12 +1,15 @@
 """Scores perturbations on the served model, computes the certified score, and checks that no attack beats it."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from lipcore.attacks.forecast import ForecastBudgetBounds
 from lipcore.attacks.plan import AttackPlan
 from lipcore.certification.certifier import Evaluation, certifier_for
 from lipcore.certification.robustness.budget import BudgetBounds
@@ -40,7 +43,7 @@ class AttackEvaluator:
     def __init__(self, plan: AttackPlan, example: int, device: torch.device, *, thorough: bool) -> None:
         truth = plan.truth[example]
         labelled = truth != UNLABELLED if plan.model.classes else ~np.isnan(truth).all(axis=1)
-        self._x = plan.x[example]
+        self._x, self._fill = plan.model.impute(plan.sent[example])
         self._perturbable = plan.free[example]
         self._device = device
         self._certifier = certifier_for(plan.model, plan.graph)
@@ -54,7 +57,13 @@ class AttackEvaluator:
         proof = self.clean.evaluation.proof
         self._bounds = None
         if proof is not None:
-            self._bounds = BudgetBounds(
+            bounds: Callable[..., BudgetBounds] = BudgetBounds
+            if plan.model.consensus is not None or self._fill is not None:
+                evaluation = self.clean.evaluation
+                bounds = partial(
+                    ForecastBudgetBounds, certifier=self._certifier, evaluation=evaluation, x=self._x, fill=self._fill
+                )
+            self._bounds = bounds(
                 network=proof.network,
                 operator=proof.operator,
                 outputs=proof.outputs,
@@ -73,7 +82,7 @@ class AttackEvaluator:
         plan = self._plan
         x = self._x.copy()
         x[plan.sources] += delta
-        evaluation = self._certifier.evaluate(x, self._device)
+        evaluation = self._certifier.evaluate(x if self._fill is None else self._fill.apply(x), self._device)
         if not plan.model.classes:
             errors = (self._predictions(evaluation) - plan.truth)[~np.isnan(plan.truth)]
             rmse = safe_norm(errors) / math.sqrt(len(errors))
@@ -134,7 +143,7 @@ class AttackEvaluator:
             return
         before, after = (result.evaluation.values[plan.targets] for result in (self.clean, outcome))
         moved = safe_norm(after - before)
-        allowed = bounds.bound * bounds.length(budget) + safe_norm(bounds.rounding(budget))
+        allowed = bounds.total_bound * bounds.length(budget) + safe_norm(bounds.rounding(budget))
         violations = []
         if certified is not None and (outcome.score < certified if plan.model.classes else outcome.score > certified):
             violations.append(f"reached a score of {outcome.score:.6g}, past the certified {certified:.6g}")
@@ -143,8 +152,11 @@ class AttackEvaluator:
         if plan.model.classes and (inside := (after.argmax(1) != before.argmax(1)) & (bounds.radii > budget)).any():
             violations.append(f"flipped node {plan.targets[inside.argmax()]} inside its radius")
         if violations:
-            raise CertificateError(
-                f"CERTIFICATE BROKEN: at a budget of {budget:g}, an attack {', and '.join(violations)}. "
-                "This is a fault in lipserve. Do not rely on this model's certificate or radii, "
-                "and report it with the model's file."
-            )
+            raise broken_certificate(f"at a budget of {budget:g}, an attack {', and '.join(violations)}")
+
+
+def broken_certificate(how: str) -> CertificateError:
+    return CertificateError(
+        f"CERTIFICATE BROKEN: {how}. This is a fault in lipserve. Do not rely on this model's certificate or radii, "
+        "and report it with the model's file."
+    )

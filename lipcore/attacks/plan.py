@@ -6,9 +6,11 @@ from functools import cached_property
 import numpy as np
 
 from lipcore.errors import InputError, show
+from lipcore.forecasting.imputation import Fill
 from lipcore.graph.arrays import Array, Bools, Ints
 from lipcore.graph.graph import UNLABELLED, Graph, Label, Labels
 from lipcore.graph.splits import PARTS, splits_nodes
+from lipcore.inference.tolerance import AppliedTolerance, Tolerance
 from lipcore.models.examples import Examples, evenly, examples_of
 from lipcore.models.input_layout import find_feature
 from lipcore.models.matching import MatchedInput, match
@@ -24,6 +26,9 @@ _FEWER_STEPS = {"pgd": 20, "apgd": 40, "smooth": 40, "short apgd": 20}
 _MAX_SNAPSHOTS = 512
 _MAX_INPUT_ENTRIES = 2**24
 """The snapshots of a split are subsampled to meet both limits."""
+
+_MAX_FAULT_SNAPSHOTS = 16
+"""In place of the first of those, with `faulty`. Each output then has an attack of its own."""
 
 
 @dataclass(frozen=True)
@@ -68,14 +73,28 @@ class AttackPlan:
         return replace(self, ends=self.ends[rows], truth=self.truth[rows])
 
     @cached_property
+    def sent(self) -> Floats:
+        """The inputs in raw units, [B, N, columns], with NaN for a missing value."""
+        return self.matched.inputs(self.ends)
+
+    @cached_property
+    def imputed(self) -> tuple[Array, Fill | None]:
+        return self.model.impute(self.sent)
+
+    @property
     def x(self) -> Floats:
-        """The inputs in raw units, [B, N, columns], with the training mean for a missing value."""
-        return self.model.input_units.fill(self.matched.inputs(self.ends))
+        """`sent`, with each missing value filled in."""
+        return self.imputed[0]
+
+    @property
+    def uses_forecast_parts(self) -> bool:
+        """Whether a consensus or a fill stands between the readings and the outputs, beside the network."""
+        return self.model.consensus is not None or (self.model.imputer is not None and self.imputed[1] is not None)
 
     @cached_property
     def free(self) -> Bools:
         """A mask of the inputs that are neither missing nor trusted, [B, attacked nodes, columns]."""
-        free: Bools = ~np.isnan(self.matched.inputs(self.ends)[:, self.sources])
+        free: Bools = ~np.isnan(self.sent[:, self.sources])
         free[..., list(self.model.network.trusted)] = False
         return free
 
@@ -100,7 +119,8 @@ def plan_attack(model: Model, graph: Graph, options: AttackOptions) -> AttackPla
         times = scored if isinstance(scored, str) and scored != "all" else default_split
     if scored is None:
         scored = default_split if graph.x.ndim == 2 or splits_nodes(graph) else "all"
-    rows = np.arange(1) if times is None else _select_snapshots(matched, examples, split, times, warnings)
+    most = _MAX_FAULT_SNAPSHOTS if options.faulty else _MAX_SNAPSHOTS
+    rows = np.arange(1) if times is None else _select_snapshots(matched, examples, split, times, most, warnings)
     split = None if split is None else split[rows]
     known = examples.labels.known[rows]
     targets = _select(matched, split, scored, "nodes")
@@ -116,6 +136,9 @@ def plan_attack(model: Model, graph: Graph, options: AttackOptions) -> AttackPla
         raise InputError(f"nodes is {show(scored)}, but {fault} no label in y. Score nodes that have one.")
     rows = rows[known[:, targets].any(axis=1)]
     attacked = options.attacked_nodes
+    if options.faulty:
+        _check_faults(matched, options, warnings)
+        attacked = "all" if attacked is None else attacked
     quick = times is None and not architecture_of(model.options).certifier.iterates
     return AttackPlan(
         matched=matched,
@@ -130,6 +153,17 @@ def plan_attack(model: Model, graph: Graph, options: AttackOptions) -> AttackPla
         runs=_runs(options, len(model.classes or ()), _STEPS if quick else _FEWER_STEPS),
         warnings=tuple(warnings),
     )
+
+
+def _check_faults(matched: MatchedInput, options: AttackOptions, warnings: list[str]) -> None:
+    model = matched.model
+    if model.classes or not model.readout.per_node or not architecture_of(model.options).certifier.feedforward:
+        raise InputError(
+            f"faulty is {options.faulty}, but that attack is for layered models that predict numbers at each node. "
+            "Use epsilons."
+        )
+    tolerance = Tolerance(faulty=options.faulty, faulty_range=options.faulty_range)
+    warnings += AppliedTolerance(tolerance, matched).warnings
 
 
 def _examples(matched: MatchedInput) -> Examples:
@@ -147,7 +181,7 @@ def _examples(matched: MatchedInput) -> Examples:
 
 
 def _select_snapshots(
-    matched: MatchedInput, examples: Examples, split: Array | None, snapshots: Nodes, warnings: list[str]
+    matched: MatchedInput, examples: Examples, split: Array | None, snapshots: Nodes, limit: int, warnings: list[str]
 ) -> Ints:
     """The indices of the examples to attack."""
     if not isinstance(snapshots, str):
@@ -172,7 +206,7 @@ def _select_snapshots(
             raise InputError(
                 f"snapshots lists {len(rows)}, but one attack on this graph takes up to {most}. List fewer."
             )
-    elif len(rows) > (most := min(most, _MAX_SNAPSHOTS)):
+    elif len(rows) > (most := min(most, limit)):
         warnings.append(f'{most} evenly spaced snapshots stand for the {len(rows)} of "{snapshots}".')
     return evenly(rows, most)
 

@@ -12,6 +12,7 @@ import numpy as np
 import torch
 
 from lipcore.attacks.attacker import Attacker
+from lipcore.attacks.broken_sensors import SensorBreaker, aimed_rows
 from lipcore.attacks.evaluation import AttackEvaluator
 from lipcore.attacks.plan import AttackPlan, plan_attack
 from lipcore.attacks.state import AttackState, Finding, Search, identity
@@ -59,6 +60,7 @@ class AttackResult:
         """The perturbation to add to `x`, in raw units, to reproduce that row of the curve.
 
         It is [N, F] for one snapshot, [B, N, F] for the B attacked `snapshots`, and [B, window, N, F] for a forecast.
+        With `known_features`, the `horizon` snapshots after the window follow it.
         """
         plan = self._plan
         layout = self._plan.model.layout
@@ -151,6 +153,8 @@ def _curve_row(budget: float, findings: list[Finding]) -> dict[str, Any]:
         elif name.endswith("rmse"):
             pooled = safe_norm(values * np.sqrt(counts / counts.sum()))
             row[name] = round_up(pooled, 8 * len(values) + 8) if name == "certified_rmse" else pooled
+        elif name.endswith("half_width"):
+            row[name] = float(values.mean())
         else:
             row[name] = float(np.rint(values * counts).sum() / counts.sum())
     method = mode([finding.method for finding in findings if finding.method] or [None])
@@ -176,33 +180,42 @@ def attack(
     torch_device = choose_device(device)
     examples = np.arange(len(plan.ends))
     groups = batches(examples, plan.graph.nodes * model.network.widest)
-    if model.options.defence:  # Its surrogate takes one example at a time.
+    if model.options.defence or options.faulty:  # These take one example at a time.
         groups = list(examples[:, None])
     steps = len(groups) * sum(run.steps + 1 for run in plan.runs) * len(set(options.epsilons) - {0})
+    if options.faulty:
+        steps = len(groups) * options.faulty
     checkpointer = Checkpointer(checkpoints, lambda: identity(plan, groups), torch_device)
     state = AttackState.from_state(saved) if (saved := checkpointer.load()) else AttackState()
     reporter = _ProgressReporter(state, steps, progress)
     checkpoint = partial(checkpointer.offer, state.state)
     thorough = len(examples) <= _MAX_THOROUGH_EXAMPLES
     for group in groups[state.batches_done :]:
-        search = state.search or Search(leaders=[None] * len(group))
-        state.search = search
-        for budget, finding in _attack_batch(
-            plan.only(group), torch_device, reporter, search, checkpoint, thorough=thorough
-        ):
+        if options.faulty:
+            checkpoint()
+            findings = SensorBreaker(plan.only(group), torch_device).findings(partial(reporter.report, steps=1))
+        else:
+            state.search = state.search or Search(leaders=[None] * len(group))
+            findings = _attack_batch(
+                plan.only(group), torch_device, reporter, state.search, checkpoint, thorough=thorough
+            )
+        for budget, finding in findings:
             state.found.setdefault(budget, []).append(finding)
         state.batches_done += 1
         state.search = None
     rows = {budget: _curve_row(budget, findings) for budget, findings in state.found.items()}
     metric = "accuracy" if model.classes else "rmse"
     _make_certificates_monotone(list(rows.values()), metric)
+    warnings = [*plan.warnings, *certifier_for(model, plan.graph).warnings]
+    if options.faulty and (aimed := len(aimed_rows(plan))) < len(plan.targets):
+        warnings.append(f"For the half-widths, {aimed} evenly spaced nodes stand for the {len(plan.targets)} scored.")
     return AttackResult(
         curve=[rows[budget] for budget in options.epsilons],
         clean={metric: rows[0][f"attacked_{metric}"]},
         nodes=plan.matched.rows_as_sent(plan.targets),
         attacked_nodes=plan.matched.as_sent(plan.sources),
         options=plan.options,
-        warnings=[*plan.warnings, *certifier_for(model, plan.graph).warnings],
+        warnings=warnings,
         snapshots=plan.ends if plan.graph.x.ndim == 3 else None,
         _deltas=[np.stack([finding.delta for finding in state.found[budget]]) for budget in options.epsilons],
         _plan=plan,

@@ -64,5 +64,6 @@ class AttackState:
 
 def identity(plan: AttackPlan, batches: list[Ints]) -> str:
     """A hash of all that the result depends on. That includes the runs and batches, which a release may change."""
-    header = ["attack", plan.graph.hash, asdict(plan.options), [asdict(run) for run in plan.runs]]
+    options = {name: value for name, value in asdict(plan.options).items() if value or not name.startswith("faulty")}
+    header = ["attack", plan.graph.hash, options, [asdict(run) for run in plan.runs]]
     return digest(header, np.frombuffer(to_bytes(plan.model), np.uint8), plan.ends, *batches)

@@ -8,6 +8,7 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
+from lipcore.attacks.forecast import forecast_surrogate
 from lipcore.attacks.plan import AttackPlan
 from lipcore.attacks.restricted_network import restricted_network
 from lipcore.models.model import frozen_network
@@ -23,10 +24,12 @@ Surrogate = Callable[[Tensor], Tensor]
 
 
 def basis_of(plan: AttackPlan) -> Tensor | None:
-    return architecture_of(plan.model.options).attack_basis(plan)
+    return None if plan.uses_forecast_parts else architecture_of(plan.model.options).attack_basis(plan)
 
 
 def surrogate_of(plan: AttackPlan, device: torch.device, seed: int, basis: Tensor | None = None) -> Surrogate:
+    if plan.uses_forecast_parts:
+        return forecast_surrogate(plan, device)
     return architecture_of(plan.model.options).surrogate(plan, device, seed, basis)
 
 

@@ -6,8 +6,8 @@ from typing import Any, Literal
 
 from lipcore.models.model import Model
 
-FORMAT_VERSION = 2
-"""A certificate that needs none of the fields of version 2 is written as version 1."""
+FORMAT_VERSION = 3
+"""A certificate is written as the earliest version that has all the fields which it needs."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -55,6 +55,10 @@ class Certificate:
     converged: bool | None = None
     options_sha256: str | None = None
     """The hash of the JSON text under the weights file's metadata key `lipserve`."""
+    faults: int | None = None
+    """For a forecast that is held to a consensus, like the next field: how many broken sensors it was built for."""
+    consensus_bound: float | None = None
+    """The norm of the estimates from other sensors. Each bound is √(the network's bound² + this²)."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -100,9 +104,18 @@ def statement_of(model: Model, certificate: Certificate) -> str:
         f"Both changes are ℓ2 norms over all {rows}, and each feature is "
         "divided by its input_scale. "
         + ("The readings are those of the whole window. " if model.options.window else "")
+        + ("A reading that was filled in counts as a reading. " if model.imputer else "")
+        + (_consensus_statement(certificate.faults) if certificate.faults else "")
         + ("Trusted features and timestamps must not change. " if model.network.trusted else "")
         + "This is for exact arithmetic: served numbers also carry float64 rounding, which each radius and "
         f"interval allows for{solver_note}. "
         "Nothing is promised about edges, or their weights or labels, that change, or about whether "
         "a prediction is right."
+    )
+
+
+def _consensus_statement(faults: int) -> str:
+    return (
+        f"Each forecast stays within a stored margin of the middle two of {2 * faults} estimates, which read separate "
+        "groups of other sensors. "
     )

@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import ClassVar
 
@@ -11,13 +11,14 @@ import torch
 
 from lipcore.certification.certificate import Certificate, Measurement, without_bound
 from lipcore.certification.equilibrium.verified_solve import Solve
+from lipcore.certification.robustness.intervals import OutputBounds, PerturbationSet
 from lipcore.certification.robustness.radius import radii
 from lipcore.certification.rounding.forward import Outputs
 from lipcore.graph.arrays import Array, Bools, Ints
 from lipcore.graph.graph import Graph
 from lipcore.models.model import Model, frozen_network
 from lipcore.networks.layered import LayeredNetwork
-from lipcore.numerics.rounding import Floats
+from lipcore.numerics.rounding import UNIT_ROUNDOFF, Floats, round_up
 from lipcore.operators.base import Operator
 from lipcore.registry import architecture_of
 
@@ -46,6 +47,8 @@ class Evaluation:
     probabilistic_radius: Floats | None = None
     """[rows]. This and `abstained` are for a model that answers by a vote."""
     abstained: Bools | None = None
+    estimates: Floats | None = None
+    """[rows, groups, outputs], for a forecast that is held to a consensus."""
 
     @property
     def classes(self) -> Ints:
@@ -118,6 +121,23 @@ class Certifier(ABC):
     def values(self, x: Array, device: torch.device, operator: Operator | None = None) -> Floats:
         """The outputs alone, for a batch [B, N, columns]."""
         return np.stack([self.evaluate(snapshot, device, operator).values for snapshot in x])
+
+    def output_bounds(self, evaluation: Evaluation, errors: PerturbationSet, *, relax: bool = False) -> OutputBounds:
+        """The bounds on the outputs round an evaluation that has a proof."""
+        proof = evaluation.proof
+        assert proof is not None
+        return OutputBounds(proof.network, proof.operator, proof.outputs, errors, relax=relax)
+
+    def in_target_range(self, outputs: Outputs) -> Outputs:
+        """Outputs at all nodes, clipped as the served ones are, but still in the network's units."""
+        units = self.model.output_units
+        if units.limits is None:
+            return outputs
+        low, high = (units.apply(np.full(outputs.values.shape, end)) for end in units.limits)
+        values = outputs.values.clip(low, high)
+        sizes = np.nan_to_num(np.abs([low, high]), posinf=0).sum(axis=(0, -1))
+        error = replace(outputs.error, at_input=round_up(outputs.error.at_input + 4 * UNIT_ROUNDOFF * sizes, 2))
+        return replace(outputs, values=values, error=error)
 
     @abstractmethod
     def measure(self, x: Array, device: torch.device) -> Measurement:

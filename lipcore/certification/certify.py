@@ -58,9 +58,10 @@ def measure(matched: MatchedInput, device: torch.device) -> Measurement:
     certifier = certifier_for(model, graph)
     if not certifier.certifies:
         return Measurement()
-    if graph.snapshots < model.layout.window:
-        matched.check_window(graph.snapshots - 1)
-    measurement = certifier.measure(model.input_units.fill(matched.inputs(np.array([graph.snapshots - 1]))[0]), device)
+    end = graph.snapshots - 1 - model.layout.future_steps
+    if end + 1 < model.layout.window:
+        matched.check_window(max(end, -1))
+    measurement = certifier.measure(model.impute(matched.inputs(np.array([end]))[0])[0], device)
     return replace(measurement, largest_graph=model.readout.size_limit(graph))
 
 
@@ -80,7 +81,7 @@ def _certificate_without_proof(model: Model, graph_sha256: str | None) -> Certif
     certifier = architecture_of(model.options).certifier
     needs_version_2 = certifier.iterates or trusted or model.nodes or model.options.window or not model.readout.per_node
     return Certificate(
-        format_version=FORMAT_VERSION if needs_version_2 else 1,
+        format_version=FORMAT_VERSION if model.options.faults else 2 if needs_version_2 else 1,
         lipschitz_bound=None,
         attained=None,
         envelope_bound=None,

@@ -1,7 +1,7 @@
 """The certifier of a feedforward network: one that is a stack of graph layers, or can be written as one."""
 
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import cached_property
 
 import torch
 
@@ -9,9 +9,9 @@ from lipcore.certification.certificate import Certificate, Measurement
 from lipcore.certification.certifier import Certifier, Evaluation, Proof
 from lipcore.certification.lipschitz.attained import attained_slope, scaled_input
 from lipcore.certification.lipschitz.bounds import lipschitz_bound_on, network_bounds, witness_of
-from lipcore.certification.rounding.forward import evaluate, run
+from lipcore.certification.rounding.forward import Outputs, evaluate, run
 from lipcore.graph.arrays import Array
-from lipcore.models.model import Model, frozen_network
+from lipcore.models.model import Model, Units, frozen_network
 from lipcore.networks.base import Network
 from lipcore.networks.layered import LayeredNetwork
 from lipcore.numerics.rounding import Floats
@@ -46,10 +46,16 @@ class LayeredCertifier(Certifier):
     def values(self, x: Array, device: torch.device, operator: Operator | None = None) -> Floats:
         return run(self.proof_network, operator or self.operator, self.model.input_units.apply(x), device=device)
 
+    def exact_outputs(self, x: Array, units: Units, device: torch.device) -> Outputs:
+        """The model's outputs with their rounding error, for an input in other `units` than its own."""
+        return evaluate(self.proof_network, self.operator, x, units=units, device=device)
+
     def measure(self, x: Array, device: torch.device) -> Measurement:
+        def exact(point: Array, *, units: Units) -> Outputs:
+            return self.in_target_range(self.exact_outputs(point, units, device))
+
         network = self.proof_network
         x = scaled_input(x, self.model.input_units)
-        exact = partial(evaluate, network, self.operator, device=device)
         attained = attained_slope(network, self.operator, self.graph.edges, x, exact=exact, device=device)
         return Measurement(operator_norm=self.operator.norm, attained=attained)
 

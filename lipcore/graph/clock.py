@@ -1,4 +1,4 @@
-"""Timestamps: their sampling step, the gaps in them, and time-of-day features."""
+"""Timestamps: their sampling step, the gaps in them, and the input columns that tell the time."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -13,8 +13,10 @@ from lipcore.errors import show
 from lipcore.graph.arrays import Bools
 from lipcore.numerics.rounding import Floats
 
-TIME_COLUMNS = 4
 DAY = 86400
+TIME_OF_DAY_COLUMNS = 4
+
+_SUNDAY = 6
 
 _JITTER = 0.25
 """An interval within this fraction of the step counts as one step. That admits months, and daylight saving time."""
@@ -28,6 +30,25 @@ class Clock:
     """The median interval, in seconds."""
     zones: tuple[str, ...]
     """Each UTC offset that occurs, as ±HHMM, or "" for a time without one."""
+    weekly: bool = False
+    """Whether the model reads the day of the week."""
+    holidays: tuple[str, ...] = ()
+    """ISO dates that count as Sundays."""
+
+    @property
+    def columns(self) -> int:
+        return TIME_OF_DAY_COLUMNS + 7 * self.weekly
+
+    def encode(self, timestamps: Sequence[str]) -> Floats:
+        """Return [S, columns] for windows that end at these times: the time of day, and then a one-hot weekday.
+
+        The weekday is that of the first step that is forecast, so that a daily series knows of tomorrow's holiday.
+        """
+        if not self.weekly:
+            return time_of_day(timestamps)
+        days = [(self.after(text, 1) or (text,))[0] for text in timestamps]
+        weekdays = [_SUNDAY if day[:10] in self.holidays else datetime.fromisoformat(day).weekday() for day in days]
+        return np.hstack([time_of_day(timestamps), np.eye(7)[weekdays]])
 
     @classmethod
     def of(cls, timestamps: Sequence[str]) -> Self:
@@ -37,6 +58,11 @@ class Clock:
     def breaks(self, timestamps: Sequence[str]) -> Bools:
         """Return a mask [S] of the timestamps that are not one step after the previous one."""
         return np.array([False, *(abs(gap - self.step) > _JITTER * self.step for gap in _intervals(timestamps))])
+
+    def steps_between(self, timestamps: Sequence[str]) -> list[int | None]:
+        """Return each interval as a whole number of steps from 1 up, or None where it is no such number."""
+        counts = [(gap, max(round(gap / self.step), 1)) for gap in _intervals(timestamps)]
+        return [count if abs(gap - count * self.step) <= _JITTER * self.step else None for gap, count in counts]
 
     def after(self, timestamp: str, steps: int) -> tuple[str, ...] | None:
         """Return the timestamps of the next `steps` steps, or None if they pass the year 9999."""

@@ -61,6 +61,8 @@ def prediction_cost(request: PredictionRequest, answer_bytes: float) -> Predicti
     has_tolerance = request.tolerance is not None
     computed = request.neighbourhood or graph
     run = _snapshot_cost(costs, computed, request).repeated(len(request.ends))
+    if matched.model.imputer is not None:
+        run += Cost(costs.forecast_bytes(graph) * computed.nodes / graph.nodes)
     block_bytes = _block_bytes(costs, computed, request)
     proofs = _proofs(costs, has_tolerance=has_tolerance)
     total = run + costs.operator(graph)

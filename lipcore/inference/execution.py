@@ -9,10 +9,13 @@ import torch
 
 from lipcore.certification.certifier import Evaluation
 from lipcore.certification.equilibrium.verified_solve import Solve
+from lipcore.certification.forecast.fill import fill_map, through_fill
 from lipcore.certification.robustness.explain import rank_nodes
 from lipcore.certification.robustness.intervals import OutputBounds
 from lipcore.errors import InputError
+from lipcore.forecasting.imputation import Fill
 from lipcore.graph.arrays import Array, Bools, Ints
+from lipcore.inference.forecast import Windows, checked_windows
 from lipcore.inference.request import PredictionRequest
 from lipcore.models.examples import batches
 
@@ -24,6 +27,8 @@ class RawOutputs:
     solve: Solve | None
     """The worst of any input."""
     missing_readings: int
+    windows: Windows | None = None
+    """For a forecast that fills in missing readings."""
 
 
 def execute(requests: Sequence[PredictionRequest], device: torch.device) -> RawOutputs:
@@ -32,12 +37,20 @@ def execute(requests: Sequence[PredictionRequest], device: torch.device) -> RawO
     parts: dict[str, list[Array]] = defaultdict(list)
     solves = []
     missing_readings = 0
-    for ends, x in _input_batches(requests):
-        missing = np.zeros(x.shape, bool) if request.matched.graph.missing is None else np.isnan(x)
+    windows = []
+    model = request.matched.model
+    for ends, sent in _input_batches(requests):
+        missing = np.zeros(sent.shape, bool) if request.matched.graph.missing is None else np.isnan(sent)
+        x = sent
+        fill = None
         if request.matched.graph.missing is not None and missing.any():
-            request.applied_tolerance.check_missing(missing, ends.tolist())
-            x = request.matched.model.input_units.fill(x)
+            if model.imputer is None:
+                request.applied_tolerance.check_missing(missing, ends.tolist())
+            x, fill = model.impute(sent)
             missing_readings += int(np.count_nonzero(missing))
+        if model.imputer is not None:
+            # A forecast's request has one input, and only inputs with no missing reading share a batch.
+            windows.append(checked_windows(model, x, missing, fill))
         if request.runs_in_batches:
             for name, array in _run_batch(request, x, device).items():
                 parts[name].append(array)
@@ -46,11 +59,11 @@ def execute(requests: Sequence[PredictionRequest], device: torch.device) -> RawO
             evaluation = request.certifier.evaluate(one, device, request.neighbourhood)
             if evaluation.solve is not None:
                 solves.append(evaluation.solve)
-            for name, array in _bound_one(request, evaluation, one, one_missing).items():
+            for name, array in _bound_one(request, evaluation, one, one_missing, fill).items():
                 parts[name].append(array[None])
     arrays = {name: _joined(batch).take(request.places, 1) for name, batch in parts.items()}
     worst = max(solves, key=lambda solve: (not solve.converged, solve.residual or 0), default=None)
-    return RawOutputs(arrays, worst, missing_readings)
+    return RawOutputs(arrays, worst, missing_readings, windows[0] if windows else None)
 
 
 def _joined(arrays: list[Array]) -> Array:
@@ -70,14 +83,14 @@ def _run_batch(request: PredictionRequest, x: Array, device: torch.device) -> di
     rows = request.operator_rows
     if not request.tolerance:
         return {"scores": request.certifier.values(x, device, request.neighbourhood).take(rows, 1)}
-    proof = request.certifier.evaluate(x, device, request.neighbourhood).proof
-    assert proof is not None
-    errors = request.applied_tolerance.fixed_errors(x.shape[1:])
-    bounds = OutputBounds(proof.network, proof.operator, proof.outputs, errors)
-    return {"scores": proof.outputs.values.take(rows, 1), **_interval(bounds, rows)}
+    evaluation = request.certifier.evaluate(x, device, request.neighbourhood)
+    bounds = request.certifier.output_bounds(evaluation, request.applied_tolerance.fixed_errors(x.shape[1:]))
+    return {"scores": evaluation.values.take(rows, 1), **_interval(bounds, rows)}
 
 
-def _bound_one(request: PredictionRequest, evaluation: Evaluation, x: Array, missing: Bools) -> dict[str, Array]:
+def _bound_one(
+    request: PredictionRequest, evaluation: Evaluation, x: Array, missing: Bools, fill: Fill | None
+) -> dict[str, Array]:
     rows = request.operator_rows
     classifies = bool(request.matched.model.classes)
     proof = evaluation.proof
@@ -89,10 +102,15 @@ def _bound_one(request: PredictionRequest, evaluation: Evaluation, x: Array, mis
         parts["abstained"] = evaluation.abstained[rows]
     if proof is None or not (request.tolerance or request.explain):
         return parts
-    errors = request.applied_tolerance.errors(x, missing)
-    bounds = OutputBounds(proof.network, proof.operator, proof.outputs, errors, relax=request.tighten)
+    model = request.matched.model
+    sent = request.applied_tolerance.errors(
+        x, missing, request.neighbourhood.members if request.neighbourhood else None
+    )
+    errors = sent if fill is None else through_fill(sent, fill, model, x)
+    bounds = request.certifier.output_bounds(evaluation, errors, relax=request.tighten)
     if request.explain:
-        ranked, parts["effects"] = rank_nodes(bounds, rows, classes=classifies)
+        through_fills = None if fill is None else fill_map(sent, errors, fill, model)
+        ranked, parts["effects"] = rank_nodes(bounds, rows, classes=classifies, through_fills=through_fills)
         parts["ranked"] = request.neighbourhood.members[ranked] if request.neighbourhood else ranked
     if request.tolerance:
         parts |= _interval(bounds, rows)

@@ -7,19 +7,19 @@ from lipcore.errors import show
 from lipcore.graph.arrays import Ints
 from lipcore.graph.edges import check_unread_attr
 from lipcore.graph.graph import Graph
+from lipcore.inference.sensors import may_lack, realigned_graph, with_absent_columns
 from lipcore.models.matching import MatchedInput, match
 from lipcore.models.model import Model
 
 
 def match_sent(model: Model, graph: Graph) -> MatchedInput:
     """For a whole graph, whose named columns may be more than the model reads."""
-    matched = match(model, graph, spare_columns=True)
-    return _with_warnings(matched, *_unmatched_columns(model, graph), *_unread_structure(model, graph))
+    return _with_warnings(_match(model, graph), *_unmatched_columns(model, graph), *_unread_structure(model, graph))
 
 
 def match_stored(model: Model, graph: Graph) -> MatchedInput:
     """For a stored data set as it is."""
-    return _with_warnings(match(model, graph, spare_columns=True), *unread_weights(model, graph))
+    return _with_warnings(_match(model, graph), *unread_weights(model, graph))
 
 
 def match_readings(model: Model, graph: Graph, order: Ints, *, stored: Graph) -> MatchedInput:
@@ -28,7 +28,7 @@ def match_readings(model: Model, graph: Graph, order: Ints, *, stored: Graph) ->
     names = model.feature_names or (stored.feature_names if fits else None)
     if stored.case is not None:
         graph = replace(graph, case=stored.case)
-    matched = match(model, graph, order, spare_columns=True, feature_names=names)
+    matched = _match(model, graph, order, names)
     matched = _with_warnings(matched, *unread_weights(model, graph))
     if names is None:
         return _with_warnings(matched, *_unmatched_columns(model, graph))
@@ -39,6 +39,18 @@ def match_readings(model: Model, graph: Graph, order: Ints, *, stored: Graph) ->
             "not the data set's. Send feature_names.",
         )
     return matched
+
+
+def _match(model: Model, graph: Graph, order: Ints | None = None, names: tuple[str, ...] | None = None) -> MatchedInput:
+    warnings = []
+    if absent := may_lack(model, graph.feature_names):
+        graph = with_absent_columns(graph, absent)
+        warnings.append(f"The input lacks the column(s) {show(absent)}, whose readings count as missing.")
+    if (realigned := realigned_graph(model, graph)) is None:
+        return _with_warnings(match(model, graph, order, spare_columns=True, feature_names=names), *warnings)
+    matched = match(model, realigned.graph, spare_columns=True, feature_names=names)
+    sent_rows = realigned.sent_rows if order is None else realigned.sent_rows[order]
+    return _with_warnings(replace(matched, sent_rows=sent_rows), *warnings, *realigned.warnings)
 
 
 def _with_warnings(matched: MatchedInput, *warnings: str) -> MatchedInput:

@@ -79,6 +79,7 @@ def _general(side: str, value: Any, matched: MatchedInput, rows: Ints, warnings:
 
 def _listed_positions(matched: MatchedInput, rows: Ints, warnings: list[str]) -> Ints:
     """The place of each of `rows` in a list that the caller gave by position."""
+    matched.refuse_positions("limits has a list by position", "Give them by id, with limits.nodes.")
     graph = matched.graph
     if graph.reordered_from is None or graph.node_ids is None or not matched.model.readout.per_node:
         return matched.rows_as_sent(rows)

@@ -19,12 +19,13 @@ from lipcore.familiarity.assessment import Assessment, assess, assess_together
 from lipcore.formats.source import GraphSource, read_graph
 from lipcore.graph.arrays import Array, Ints, first
 from lipcore.inference.execution import RawOutputs, execute
+from lipcore.inference.forecast import Windows, latest_missing, missing_note, statistical_widths, suspects
 from lipcore.inference.inputs import match_sent
 from lipcore.inference.request import PredictionRequest
 from lipcore.inference.result import Explanation, Prediction, Statistical
 from lipcore.models.matching import MatchedInput
 from lipcore.models.model import Model
-from lipcore.numerics.rounding import UNIT_ROUNDOFF, Floats
+from lipcore.numerics.rounding import Floats, round_up
 
 VERDICT_SCOPE = (
     "Intervals and verdicts are about this model's output on this graph, for readings within the tolerance. They do "
@@ -38,6 +39,7 @@ def predict(
     *,
     nodes: Sequence[int | str] | Array | None = None,
     snapshot: int | str | None = None,
+    future: Array | Sequence[Any] | None = None,
     tolerance: Mapping[str, Any] | None = None,
     limits: Mapping[str, Any] | None = None,
     coverage: float | None = None,
@@ -52,7 +54,8 @@ def predict(
     matched = match_sent(model, read_graph(data))
     asked = {"tolerance": tolerance, "limits": limits, "coverage": coverage, "explain": explain, "tighten": tighten}
     return run_prediction(
-        PredictionRequest(matched, {"nodes": nodes, "snapshot": snapshot, **asked}), choose_device(device)
+        PredictionRequest(matched, {"nodes": nodes, "snapshot": snapshot, "future": future, **asked}),
+        choose_device(device),
     )
 
 
@@ -64,16 +67,28 @@ def run_predictions(requests: Sequence[PredictionRequest], device: torch.device)
     """Several requests must come from one request's `with_input`, and each must have `can_share_a_batch`."""
     shared = requests[0]
     outputs = execute(requests, device)
-    fields = _in_raw_units(shared, outputs.arrays)
+    fields = _in_raw_units(shared, outputs.arrays, outputs.windows)
     assessments: Sequence[Assessment | None]
     if len(requests) == 1:
         assessments = [assess(shared.matched, shared.ends)]
     else:
         assessments = assess_together([request.matched for request in requests], int(shared.ends[0]))
-    return [
-        _prediction(request, fields if request.stacked else _of_input(fields, place), outputs, assessments[place])
-        for place, request in enumerate(requests)
-    ]
+    predictions = []
+    for place, request in enumerate(requests):
+        own = fields if request.stacked else _of_input(fields, place)
+        if outputs.windows is not None:
+            own |= _sensor_fields(request, outputs.windows, place)
+        predictions.append(_prediction(request, own, outputs, assessments[place]))
+    return predictions
+
+
+def _sensor_fields(request: PredictionRequest, windows: Windows, place: int) -> dict[str, Any]:
+    matched = request.matched
+    ids = matched.graph.node_ids
+    filled = latest_missing(matched.model, windows.missing[place])[request.operator_rows[request.places]]
+    if (nodes := suspects(matched.model, windows.x[place], windows.missing[place])) is None:
+        return {"filled": filled}
+    return {"filled": filled, "suspects": [ids[node] for node in nodes] if ids else matched.as_sent(nodes).tolist()}
 
 
 def _of_input(fields: Mapping[str, Any], place: int) -> dict[str, Any]:
@@ -88,14 +103,14 @@ def _of_input(fields: Mapping[str, Any], place: int) -> dict[str, Any]:
     return own
 
 
-def _in_raw_units(request: PredictionRequest, arrays: dict[str, Array]) -> dict[str, Any]:
+def _in_raw_units(request: PredictionRequest, arrays: dict[str, Array], windows: Windows | None) -> dict[str, Any]:
     """The fields of a `Prediction` that have a row for each node, with the leading axis of inputs."""
     classes = request.matched.model.classes
     fields: dict[str, Any] = {}
     if request.explain:
         fields["explain"] = _explanation(request.matched, arrays.pop("ranked"), arrays.pop("effects"))
     if not classes:
-        return fields | _regression_fields(request, arrays)
+        return fields | _regression_fields(request, arrays, windows)
     return fields | arrays | {"predictions": np.array(classes)[arrays["scores"].argmax(axis=-1)]}
 
 
@@ -109,18 +124,24 @@ def _prediction(
     if assessment is not None:
         warnings[:0] = assessment.warnings
         fields = fields | _familiarity(request, assessment, fields.get("statistical"))
-    if count := outputs.missing_readings:
+    bound = request.bound
+    uncovered = 0
+    if (count := outputs.missing_readings) and outputs.windows is not None:
+        bound = round_up(bound * outputs.windows.fill_norm, 1)
+        uncovered = int(np.count_nonzero(request.applied_tolerance.uncovered(outputs.windows.missing)))
+        warnings.append(missing_note(count, uncovered, has_intervals=request.tolerance is not None))
+    elif count:
         warnings.append(f"{count} missing reading(s) enter as the training mean, and the intervals cover their range.")
     elif (tolerance := request.tolerance) and tolerance.faulty_range is not None and tolerance.faulty is None:
         warnings.append("faulty_range covers nothing: no reading is missing, and faulty is not set.")
     forecast_times = model.clock and times and model.clock.after(times[request.ends[-1]], model.network.outputs)
     return Prediction(
-        lipschitz_bound=finite_or_none(request.bound),
+        lipschitz_bound=finite_or_none(bound),
         classes=model.classes,
         node_ids=request.node_ids,
         solver=solve,
         limits=request.limits,
-        scope=_scope(request) if request.tolerance else None,
+        scope=_scope(request, uncovered) if request.tolerance else None,
         timestamps=forecast_times or None,
         snapshot_times=times if request.stacked else None,
         warnings=(*warnings, *(solve.warnings if solve else ())),
@@ -128,9 +149,18 @@ def _prediction(
     )
 
 
-def _scope(request: PredictionRequest) -> str:
-    trusted = request.applied_tolerance.trusted_features
-    return f"{VERDICT_SCOPE} The trusted feature(s) {show(trusted)} are taken as exact." if trusted else VERDICT_SCOPE
+def _scope(request: PredictionRequest, uncovered: int) -> str:
+    """`uncovered` counts the readings that were filled in and have no `faulty_range`."""
+    scope = VERDICT_SCOPE
+    if trusted := request.applied_tolerance.trusted_features:
+        scope += f" The trusted feature(s) {show(trusted)} are taken as exact."
+    if request.matched.model.imputer is not None:
+        scope += " They hold for this pattern of missing readings: a sensor that goes silent makes another request."
+    if uncovered:
+        scope += (
+            f" {uncovered} missing reading(s) are taken at their filled value, whatever the sensor would have read."
+        )
+    return scope
 
 
 def _familiarity(request: PredictionRequest, assessment: Assessment, band: Statistical | None) -> dict[str, Any]:
@@ -148,7 +178,7 @@ def _familiarity(request: PredictionRequest, assessment: Assessment, band: Stati
     return fields
 
 
-def _regression_fields(request: PredictionRequest, arrays: dict[str, Array]) -> dict[str, Any]:
+def _regression_fields(request: PredictionRequest, arrays: dict[str, Array], windows: Windows | None) -> dict[str, Any]:
     model = request.matched.model
     rows = request.rows[request.places]
     limits = request.limits
@@ -157,10 +187,7 @@ def _regression_fields(request: PredictionRequest, arrays: dict[str, Array]) -> 
     lower = upper = values
     fields: dict[str, Any] = {"predictions": values}
     if request.tolerance:
-        lower, upper = (units.restore(arrays[side]) for side in ("lower", "upper"))
-        rounding = 8 * UNIT_ROUNDOFF * (np.abs(units.offset) + np.maximum(np.abs(lower), np.abs(upper)))
-        lower = lower - rounding
-        upper = upper + rounding
+        lower, upper = units.restore_interval(arrays["lower"], arrays["upper"])
         fields |= {"lower": lower, "upper": upper, "verdict": limits.verdict(lower, upper) if limits else None}
     if not (finite := np.isfinite(lower) & np.isfinite(upper)).all():
         row = request.matched.rows_as_sent(rows)[first(~finite)[-2]]
@@ -169,9 +196,14 @@ def _regression_fields(request: PredictionRequest, arrays: dict[str, Array]) -> 
             "Send x and edge_weight in the units that the model was trained on."
         )
     if (band := model.error_band) and (coverage := request.coverage):
-        width = (band.scale if band.scale.ndim == 1 else band.scale[rows]) * np.array(band.factors[coverage])
-        lower = lower - width
-        upper = upper + width
+        if windows is not None and band.heads is not None:
+            below, above = statistical_widths(model, windows, values, request.operator_rows[request.places], coverage)
+        else:
+            below = above = (band.scale if band.scale.ndim == 1 else band.scale[rows]) * np.array(
+                band.factors[coverage]
+            )
+        lower = units.clip(lower - below)
+        upper = units.clip(upper + above)
         fields["statistical"] = Statistical(
             lower=lower,
             upper=upper,

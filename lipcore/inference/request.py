@@ -11,8 +11,10 @@ from lipcore.certification.robustness.explain import RANKED
 from lipcore.certification.robustness.intervals import TERMS_BUDGET
 from lipcore.certification.robustness.linear_relaxation import pass_work, relaxation_work
 from lipcore.errors import InputError, show
+from lipcore.inference.forecast import request_warnings
 from lipcore.inference.limits import read_limits
 from lipcore.inference.tolerance import AppliedTolerance, Tolerance
+from lipcore.inference.window import find_window, has_whole_window
 from lipcore.models.matching import MatchedInput
 from lipcore.networks.layered import LayeredNetwork
 from lipcore.operators.base import Operator
@@ -52,7 +54,6 @@ class PredictionRequest:
         model = matched.model
         graph = matched.graph
         given = {name: value for name, value in fields.items() if value is not None}
-        self.matched = matched
         selected = matched.select_rows(given.get("nodes"))
         is_sorted = (selected[1:] > selected[:-1]).all()
         self.rows = selected
@@ -67,8 +68,12 @@ class PredictionRequest:
         self.ends = np.arange(graph.snapshots)
         """The last snapshot of each input that is run."""
         if not self.stacked:
-            self.ends = np.array([matched.find_snapshot(given.get("snapshot", -1))])
-            matched.check_window(int(self.ends[0]))
+            matched, end = find_window(matched, given.get("snapshot"), given.get("future"))
+            self.ends = np.array([end])
+        elif "future" in given:
+            raise InputError("future is given, but the model is no forecast. Leave it out.")
+        self._is_as_sent = matched.graph is graph
+        self.matched = matched
         self.tolerance = _read_tolerance(given["tolerance"]) if "tolerance" in given else None
         self.applied_tolerance = AppliedTolerance(self.tolerance, matched)
         self.explain: bool = FLAG.check("explain", given.get("explain", False))
@@ -86,6 +91,7 @@ class PredictionRequest:
         self.limits = None
         if "limits" in given:
             self.limits = read_limits(given["limits"], matched, self.rows[self.places], self.warnings)
+        self.warnings += request_warnings(model, self.tolerance, self.limits)
         self.coverage = self._read_coverage(given.get("coverage"))
         self.neighbourhood = self._find_neighbourhood() if "nodes" in given and is_local(matched) else None
         """The subgraph that is computed, if it is less than the whole."""
@@ -130,11 +136,12 @@ class PredictionRequest:
             and new.feature_names == old.feature_names
             and np.array_equal(matched.order, self.matched.order)
             and not self._by_time
+            and self._is_as_sent
+            and matched.sent_rows is self.matched.sent_rows is None
+            and has_whole_window(matched, int(self.ends[0]))
             and (self.neighbourhood is None or is_local(matched))
         ):
             return None
-        if not self.stacked:
-            matched.check_window(int(self.ends[0]))
         other = copy.copy(self)
         other.matched = matched
         return other

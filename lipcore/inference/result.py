@@ -69,6 +69,10 @@ class Prediction:
 
     They are ids where the graph has ids, and otherwise positions as sent. Several snapshots have a list each.
     """
+    filled: Bools | None = None
+    """For a forecast, [n]: where that node's latest reading was missing and was filled in."""
+    suspects: NodeNames | None = None
+    """For a forecast: the nodes whose own readings disagree with what the others say, worst first."""
     statistical: Statistical | None = None
     explain: Explanation | None = None
     timestamps: tuple[str, ...] | None = None

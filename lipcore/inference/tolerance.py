@@ -1,41 +1,30 @@
 """The `tolerance` of a prediction request, and its conversion to a perturbation set in the network's input units."""
 
 from dataclasses import dataclass
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any
 
 import numpy as np
-from pydantic import Field
 
 from lipcore.certification.robustness.intervals import PerturbationSet
 from lipcore.errors import InputError, show
-from lipcore.graph.arrays import Array, Bools, first
+from lipcore.graph.arrays import Array, Bools, Ints, first
 from lipcore.models.input_layout import find_features
 from lipcore.models.matching import MatchedInput
 from lipcore.numerics.rounding import FLOAT32_MAX, UNIT_ROUNDOFF, Floats, gamma
-from lipcore.options.constraints import Range, items, require
+from lipcore.options.constraints import NodeList, PerFeature, Range, ReadingRange
 from lipcore.options.validation import BaseOptions
 
-_T = TypeVar("_T")
-_ByName = Annotated[dict[str, _T], Field(title="an object of such values by name", fail_fast=True)]
-_PerFeature = _T | Annotated[tuple[_T | None, ...], items()] | _ByName[_T]
-
 _Size = Annotated[float, Range(0, FLOAT32_MAX)]
-_Interval = Annotated[
-    tuple[Annotated[float, Range(-FLOAT32_MAX, FLOAT32_MAX)], ...],
-    items(2),
-    require(lambda ends: len(ends) == 2 and ends[0] <= ends[1]),
-    Field(title="a pair [low, high] of finite numbers with low ≤ high", json_schema_extra={"minItems": 2}),
-]
 
 
 @dataclass(frozen=True, kw_only=True)
 class Tolerance(BaseOptions):
     """Bounds on the errors in the readings, which are the threat model of a prediction's intervals."""
 
-    absolute: _PerFeature[_Size] | None = None
+    absolute: PerFeature[_Size] | None = None
     """Each reading may be off by this much, in raw units: one number, one per feature, or some by name."""
 
-    relative: _PerFeature[_Size] | None = None
+    relative: PerFeature[_Size] | None = None
     """And by this share of its own size, so 0.02 is 2%. It adds to `absolute`."""
 
     l2: _Size | None = None
@@ -44,9 +33,12 @@ class Tolerance(BaseOptions):
     faulty: Annotated[int, Range(0, 2**31)] | None = None
     """On top of that, up to this many nodes may be anywhere in `faulty_range`."""
 
-    faulty_range: _PerFeature[_Interval] | None = None
+    faulty_range: PerFeature[ReadingRange] | None = None
     """`[low, high]` in raw units: one pair, one per feature, or some by name. It is also the range of a missing
     reading. A feature with no range does not fail."""
+
+    reliable: NodeList | None = None
+    """Nodes that are never among the `faulty`: a whole number is a position, and text is an id."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -56,7 +48,7 @@ class Tolerance(BaseOptions):
             raise InputError(
                 f"faulty is {self.faulty}, but there is no faulty_range. Add the [low, high] that a reading can take."
             )
-        if all(value is None for value in vars(self).values()):
+        if all(value is None for name, value in vars(self).items() if name != "reliable"):
             raise InputError("It is empty. Give absolute, relative, l2, or faulty with faulty_range.")
 
 
@@ -77,6 +69,12 @@ class AppliedTolerance:
         self._relative = np.nan_to_num(self._per_column("relative", 1)[0])
         self._low, self._high = self._per_column("faulty_range", 2)
         self._fixed: PerturbationSet | None = None
+        self._reliable = None
+        if tolerance is not None and tolerance.reliable:
+            self._reliable = np.zeros(matched.graph.nodes, bool)
+            self._reliable[matched.select(tolerance.reliable, name="tolerance.reliable")] = True
+            if not tolerance.faulty:
+                self.warnings.append("tolerance.reliable has no effect, since faulty is not set.")
 
     @property
     def trusted_features(self) -> list[int | str]:
@@ -150,9 +148,18 @@ class AppliedTolerance:
             raise InputError(f"{problem} Leave it out of the tolerance. {remedy}")
         self.warnings.append(f"{problem} That entry is not applied. {remedy}")
 
+    @property
+    def faulty_range(self) -> tuple[Floats, Floats]:
+        """Its two ends, [columns] in raw units, with NaN where there is none."""
+        return self._low, self._high
+
+    def uncovered(self, missing: Bools) -> Bools:
+        """The missing readings that `faulty_range` has no range for."""
+        return np.asarray(missing & np.isnan(self._low))
+
     def check_missing(self, missing: Bools, ends: list[int]) -> None:
         """Refuse a missing reading with no range. `missing` is [B, N, columns], for the inputs that end at `ends`."""
-        if not (uncovered := missing & np.isnan(self._low)).any():
+        if not (uncovered := self.uncovered(missing)).any():
             return
         matched = self._matched
         example, node, column = first(uncovered)
@@ -168,14 +175,18 @@ class AppliedTolerance:
             + (remedy if self._perturbable[column] else "That feature is trusted, so it has no range: fill it in.")
         )
 
-    def errors(self, x: Array, missing: Bools) -> PerturbationSet:
+    def errors(self, x: Array, missing: Bools, members: Ints | None = None) -> PerturbationSet:
         """The perturbation set around `x`, which is [N, columns] in raw units, with missing readings imputed.
 
-        With no tolerance, each reading may be off by one unit of `input_scale`.
+        With no tolerance, each reading may be off by one unit of `input_scale`. `members` are the nodes of `x`, if it
+        has only some.
         """
         if self.is_fixed and not missing.any():
             return self.fixed_errors(x.shape)
-        return self._errors(x.astype(np.float64, copy=False), missing)
+        errors = self._errors(x.astype(np.float64, copy=False), missing)
+        if self._reliable is None:
+            return errors
+        return errors.without_faults_at((self._reliable if members is None else self._reliable[members])[:, None])
 
     @property
     def is_fixed(self) -> bool:

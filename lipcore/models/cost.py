@@ -229,6 +229,16 @@ class CostModel:
         backward = 8 * at_once * signal * (len(self.options.layer_hops) + 3)
         return 32 * nodes * sum(self.hidden) + max(forming, nodes * self._box_bytes, backward)
 
+    def forecast_bytes(self, graph: Graph, *, inputs: int = 1) -> float:
+        """For a forecast's fills, consensus and band, on that many inputs. Each missing reading may need a solve."""
+        if self.options.task != "forecast":
+            return 0
+        entries = graph.nodes * self.inputs
+        missing = 0 if graph.missing is None else min(int(graph.missing.sum()) * inputs, entries * inputs)
+        fills = 1500 * missing + 6000 * min(missing, entries) * bool(self.own_nodes)
+        peers = 16 * self.options.faults
+        return fills + graph.nodes * (1500 * graph.features + peers * (500 + 400 * self.outputs))
+
     def training_bytes(self, graph: Graph, *, examples: int) -> float:
         """Beside the gradients: the optimiser's state, and the ridge baselines before or the scoring after."""
         cases = examples * graph.nodes
@@ -236,7 +246,13 @@ class CostModel:
         if self.own_nodes and (side := graph.nodes * max(self.inputs, self.outputs)) <= _WHOLE_RIDGE_SIDE:
             ridge += 80 * side**2
         scoring = cases * self.outputs * (24 if str(self.options.task).endswith("classification") else 64)
-        return 4 * self.stored_bytes + max(ridge, scoring)
+        parts = 0.0
+        if self.options.task == "forecast":
+            # The donors' covariances, the groups' regressions, and the samples that the band is fitted on.
+            parts = self.forecast_bytes(graph, inputs=self._batch_length(graph))
+            parts += self.own_nodes * (10_000 * graph.features + 60_000 * self.options.faults)
+            scoring += min(cases, max(2**17, 128 * graph.nodes)) * (1000 + 100 * self.outputs)
+        return 4 * self.stored_bytes + parts + max(ridge, scoring)
 
     def gradient_bytes(self, graph: Graph, *, share: float = 1, steps: int = 1) -> float:
         """What a backward pass keeps, in float32, for `share` times the graph. One that iterates keeps `steps`."""

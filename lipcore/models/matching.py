@@ -36,9 +36,19 @@ class MatchedInput:
     warnings: tuple[str, ...]
     list_order: tuple[str, ...] | None = None
     """The ids in the order that a list of limits follows, for a caller who sent a table and never saw `graph`."""
+    sent_rows: Ints | None = None
+    """For a forecast whose input lacked sensors or had unknown ones: the position in `graph` of each row that was sent,
+    or −1. The answer then has the rows of `graph`, and a position in the request would be ambiguous."""
+
+    def refuse_positions(self, what: str, remedy: str) -> None:
+        if self.sent_rows is not None:
+            raise InputError(f"{what}, but the input's sensors are not the model's, so positions are unclear. {remedy}")
 
     def select(self, nodes: Sequence[int | str] | Array | None, *, name: str = "nodes") -> Ints:
         """Positions in `graph`, from ids and from positions as sent."""
+        if self.sent_rows is not None and nodes is not None and np.ndim(np.array(nodes, object)) == 1:
+            for position in (node for node in nodes if not isinstance(node, str)):
+                self.refuse_positions(f"{name} has the position {show(position)}", "Give ids, as text.")
         return select_nodes(self.graph, nodes, name=name, order=self.order)
 
     @property

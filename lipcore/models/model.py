@@ -1,20 +1,28 @@
-"""A trained model: f(x) = output_offset + output_scale · net((x − input_offset) / input_scale)."""
+"""A trained model: f(x) = output_offset + output_scale · net((x − input_offset) / input_scale).
 
-from dataclasses import dataclass, field
+A forecast fills in missing readings before that, and may hold the result to its `consensus` and `target_range`.
+"""
+
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 from weakref import WeakKeyDictionary, WeakSet
 
 import numpy as np
 import torch
 
+from lipcore.forecasting.consensus import Consensus
+from lipcore.forecasting.imputation import Fill, Imputer
+from lipcore.forecasting.parts import ForecastParts
+from lipcore.forecasting.quantiles import QuantileHeads
 from lipcore.graph.arrays import Array, Ints
-from lipcore.graph.clock import TIME_COLUMNS, Clock
+from lipcore.graph.clock import Clock
 from lipcore.graph.graph import Graph, Label, digest
-from lipcore.models.input_layout import InputLayout
+from lipcore.models.input_layout import InputLayout, layout_of, target_feature
 from lipcore.models.input_profile import InputProfile
 from lipcore.networks.base import Network
 from lipcore.networks.readouts import Readout, readout_of
-from lipcore.numerics.rounding import Floats
+from lipcore.numerics.rounding import UNIT_ROUNDOFF, Floats
 from lipcore.operators.base import Operator
 from lipcore.operators.cache import operator_for
 from lipcore.options.training import Options
@@ -27,6 +35,8 @@ class Units:
 
     offset: Array
     scale: Array
+    limits: tuple[float, float] | None = None
+    """For outputs: the raw range that they are clipped to. An open end is infinite."""
 
     def apply(self, values: Array) -> Floats:
         """(values − offset) / scale, in float64."""
@@ -35,18 +45,33 @@ class Units:
         return scaled
 
     def at(self, nodes: Ints) -> "Units":
-        return self if self.offset.ndim == 1 else Units(self.offset[nodes], self.scale)
+        return self if self.offset.ndim == 1 else replace(self, offset=self.offset[nodes])
 
     def restore(self, values: Floats) -> Floats:
-        """offset + scale · values. What overflows is not finite."""
+        """offset + scale · values, within `limits`. What overflows is not finite."""
         with np.errstate(over="ignore", invalid="ignore"):
-            raw: Floats = self.offset + self.scale * values
-        return raw
+            return self.clip(self.offset + self.scale * values)
 
-    def fill(self, values: Floats) -> Floats:
-        """With the offset, which is the training mean, for each NaN."""
-        missing = np.isnan(values)
-        return np.where(missing, self.offset, values) if missing.any() else values
+    def restore_interval(self, lower: Floats, upper: Floats) -> tuple[Floats, Floats]:
+        """`restore` of both ends, rounded outward."""
+        lower = self.restore(lower)
+        upper = self.restore(upper)
+        rounding = 8 * UNIT_ROUNDOFF * (np.abs(self.offset) + np.maximum(np.abs(lower), np.abs(upper)))
+        return self.clip(lower - rounding), self.clip(upper + rounding)
+
+    def clip(self, raw: Floats) -> Floats:
+        """An overflow stays as it is, so that it is noticed."""
+        return raw if self.limits is None else np.where(np.isfinite(raw), raw.clip(*self.limits), raw)
+
+    def impute(self, x: Array, imputer: Imputer | None, window: int) -> tuple[Array, Fill | None]:
+        """Raw inputs with each NaN filled in, and the map that did it. With no imputer, a NaN becomes the offset."""
+        missing = np.isnan(x)
+        if not missing.any():
+            return x, None
+        if imputer is None:
+            return np.where(missing, self.offset, x), None
+        fill = imputer.fill_for(missing, self.offset, window)
+        return fill.apply(x), fill
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,6 +83,10 @@ class ErrorBand:
     factors: dict[float, list[float]]
     test_coverage: dict[float, float | None]
     """The share of test labels that the band held."""
+    heads: QuantileHeads | None = None
+    """For a forecast: they multiply `scale`, on each side, by a width that depends on the input."""
+    filled_factors: dict[float, list[float]] | None = None
+    """With `heads`: the factors for a node whose latest reading was filled in."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -99,6 +128,8 @@ class Model:
     """For a model that fits only the nodes that it was trained on, where they have ids."""
     clock: Clock | None = None
     """For a forecast that was trained with timestamps."""
+    forecast_parts: ForecastParts | None = None
+    """For a forecast, unless it was stored in format 3 or earlier."""
     case: Case | None = None
     """For a model that was trained on a grid's file: the case that its answers are about."""
     error_band: ErrorBand | None = None
@@ -108,11 +139,28 @@ class Model:
     file: tuple[str, bytes] | None = field(default=None, init=False, repr=False)
     """Its `function_hash` and bytes when loaded, so that the file's hash outlives changes in how files are written."""
 
-    @property
+    @cached_property
     def layout(self) -> InputLayout:
-        window = self.options.window or 1
-        readings = self.network.inputs - (TIME_COLUMNS if self.clock else 0)
-        return InputLayout(features=readings // window, window=window, clock=self.clock)
+        options = self.options
+        future_columns = len(options.known_features or ()) * (options.horizon or 0)
+        window_columns = self.network.inputs - future_columns - (self.clock.columns if self.clock else 0)
+        return layout_of(options, window_columns // (options.window or 1), self.feature_names, self.clock)
+
+    @cached_property
+    def target_feature(self) -> int:
+        return target_feature(self.options, self.feature_names, self.layout.features)
+
+    @property
+    def imputer(self) -> Imputer | None:
+        return self.forecast_parts.imputer if self.forecast_parts else None
+
+    @property
+    def consensus(self) -> Consensus | None:
+        return self.forecast_parts.consensus if self.forecast_parts else None
+
+    def impute(self, x: Array) -> tuple[Array, Fill | None]:
+        """`x` is raw inputs, [..., N, columns], with NaN for a missing reading."""
+        return self.input_units.impute(x, self.imputer, self.layout.window)
 
     @property
     def nodes(self) -> int | None:
@@ -126,11 +174,24 @@ class Model:
 
     def operator(self, graph: Graph) -> Operator:
         """This model's M on a graph, with its readout."""
-        return operator_of(self.options, graph)
+        return operator_of(self.options, graph, self.forecast_parts)
 
 
-def operator_of(options: Options, graph: Graph) -> Operator:
-    operator = operator_for(graph.edges, options.normalisation, rank=options.svd_rank)
+def output_limits(options: Options) -> tuple[float, float] | None:
+    if options.target_range in (None, (None, None)):
+        return None
+    assert options.target_range is not None
+    low, high = options.target_range
+    return -np.inf if low is None else low, np.inf if high is None else high
+
+
+def operator_of(options: Options, graph: Graph, parts: ForecastParts | None = None) -> Operator:
+    edges = (
+        graph.edges
+        if parts is None or parts.correlation_edges is None
+        else parts.correlation_edges.added_to(graph.edges)
+    )
+    operator = operator_for(edges, options.normalisation, rank=options.svd_rank)
     return readout_of(options).operator(operator, graph)
 
 
@@ -151,6 +212,8 @@ def function_hash(model: Model) -> str:
         header += [options.self_loop_weight, options.use_edge_weights]
     if extras or network.trusted or options.window or options.pooling:
         header += [extras, network.trusted, options.window, options.pooling]
+    if model.forecast_parts is not None:
+        header += [model.forecast_parts.hash, options.target_range, options.known_features, repr(model.clock)]
     return digest(header, *(tensor.detach().numpy() for tensor in network.tensors), *units)
 
 

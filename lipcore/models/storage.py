@@ -16,14 +16,15 @@ import safetensors.numpy
 from lipcore.errors import InputError, show
 from lipcore.graph.arrays import Array
 from lipcore.graph.clock import Clock
+from lipcore.models.forecast_storage import load_forecast_parts, load_quantile_heads
 from lipcore.models.input_profile import MOST_FACTORS, TENSOR_PREFIX, FeatureProfile, InputProfile, NodeProfile
-from lipcore.models.model import ErrorBand, Model, Training, Units, function_hash
+from lipcore.models.model import ErrorBand, Model, Training, Units, function_hash, output_limits
 from lipcore.models.tensor_reader import TensorReader
 from lipcore.options.training import Options
 from lipcore.powerflow.case import Case
 from lipcore.registry import architecture_of
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 METADATA_KEY = "lipserve"
 
 _NAME_LISTS = ("classes", "output_names", "feature_names", "node_ids")
@@ -38,7 +39,10 @@ _SINCE_VERSION_2 = (
     *("pooling", "solver", "constraint_function", "state_learning_rate", "contraction", "message_width"),
     *("solver_steps", "self_loop_weight", "use_edge_weights", "node_ids", "clock", "error_band"),
 )
-"""Version 1 is version 2 with null for each of these."""
+"""A file of version 1 is read with null for each of these."""
+
+_SINCE_VERSION_4 = {"faults": 0, "known_features": None, "target_range": None, "holidays": None}
+"""A file of an earlier version is read with these values."""
 
 
 def save(model: Model, path: str | PathLike[str]) -> None:
@@ -67,6 +71,9 @@ def to_bytes(model: Model) -> bytes:
     tensors |= {name: tensor.numpy() for name, tensor in model.network.named_tensors.items()}
     if band := model.error_band:
         tensors["error_scale"] = band.scale
+        tensors |= band.heads.tensors if band.heads else {}
+    if model.forecast_parts is not None:
+        tensors |= model.forecast_parts.tensors
     if model.case is not None:
         tensors["case"] = np.frombuffer(model.case.to_bytes(), np.uint8)
     if model.input_profile is not None:
@@ -75,16 +82,21 @@ def to_bytes(model: Model) -> bytes:
         "format_version": FORMAT_VERSION,
         **asdict(model.options),
         **{name: getattr(model, name) for name in _NAME_LISTS},
-        "clock": model.clock and asdict(model.clock),
-        "error_band": band
-        and [
-            {"coverage": level, "factors": factors, "test_coverage": band.test_coverage[level]}
-            for level, factors in band.factors.items()
-        ],
+        "clock": model.clock and {name: getattr(model.clock, name) for name in ("step", "zones", "weekly")},
+        "error_band": band and _band_levels(band),
         "training": model.training and asdict(model.training),
     }
     contiguous = {name: np.ascontiguousarray(tensor) for name, tensor in tensors.items()}
     return safetensors.numpy.save(contiguous, {METADATA_KEY: json.dumps(metadata, allow_nan=False)})
+
+
+def _band_levels(band: ErrorBand) -> list[dict[str, Any]]:
+    levels = []
+    for coverage, factors in band.factors.items():
+        levels.append({"coverage": coverage, "factors": factors, "test_coverage": band.test_coverage[coverage]})
+        if band.filled_factors is not None:
+            levels[-1]["filled_factors"] = band.filled_factors[coverage]
+    return levels
 
 
 def metadata_text(content: bytes) -> str:
@@ -111,34 +123,38 @@ def _units(tensors: TensorReader, side: str, width: int) -> Units:
 
 
 def _assemble(arrays: dict[str, Array], metadata: dict[str, Any]) -> Model:
-    if metadata["format_version"] not in (1, 2, FORMAT_VERSION):
+    if metadata["format_version"] not in (1, 2, 3, FORMAT_VERSION):
         raise InputError(
             f"The model has format version {show(metadata['format_version'])}, but this release reads "
             f"versions up to {FORMAT_VERSION}. Upgrade lipserve."
         )
     if metadata["format_version"] == 1:
         metadata = metadata | dict.fromkeys(_SINCE_VERSION_2)
+    if metadata["format_version"] < 4:
+        metadata = metadata | _SINCE_VERSION_4
     options = Options.from_mapping({option.name: metadata[option.name] for option in fields(Options)})
     architecture = architecture_of(options)
     tensors = TensorReader(arrays)
     network = architecture.load_network(tensors, options)
     lists = {name: None if metadata[name] is None else tuple(metadata[name]) for name in _NAME_LISTS}
-    clock = metadata["clock"]
-    levels = metadata["error_band"]
+    output_units = _units(tensors, "output", network.outputs // architecture.rows_per_unit)
     model = Model(
         network=network,
         options=options,
         input_units=_units(tensors, "input", network.inputs),
-        output_units=_units(tensors, "output", network.outputs // architecture.rows_per_unit),
+        output_units=replace(output_units, limits=output_limits(options)),
         classes=lists["classes"],
         output_names=lists["output_names"],
         feature_names=lists["feature_names"],
         node_ids=lists["node_ids"],
-        clock=Clock(float(clock["step"]), tuple(map(str, clock["zones"]))) if clock else None,
+        clock=_clock(metadata["clock"], options) if metadata["clock"] else None,
         case=Case.from_bytes(tensors.left.pop("case").tobytes()) if "case" in tensors.left else None,
-        error_band=_error_band(tensors.row_or_rows("error_scale", network.outputs), levels) if levels else None,
         training=Training(**metadata["training"]) if metadata["training"] else None,
     )
+    if metadata["format_version"] >= 4:
+        model = replace(model, forecast_parts=load_forecast_parts(tensors, model))
+    if metadata["error_band"]:
+        model = replace(model, error_band=_error_band(tensors, model, metadata["error_band"]))
     if metadata["format_version"] >= 3 and any(name.startswith(TENSOR_PREFIX) for name in tensors.left):
         model = replace(model, input_profile=_input_profile(tensors, model.layout.features, model.nodes))
     # A tensor that is not understood would be left out of the bound, so it must not be skipped.
@@ -149,11 +165,25 @@ def _assemble(arrays: dict[str, Array], metadata: dict[str, Any]) -> Model:
     return replace(model, network=network.with_trusted(tuple(np.flatnonzero(trusted).tolist())))
 
 
-def _error_band(scale: Array, levels: list[dict[str, Any]]) -> ErrorBand:
-    factors = {float(row["coverage"]): [float(factor) for factor in row["factors"]] for row in levels}
-    if not all(len(row) == scale.shape[-1] and all(0 <= one < np.inf for one in row) for row in factors.values()):
-        raise ValueError("its error_band lacks a finite factor for each output")
-    return ErrorBand(scale, factors, {float(row["coverage"]): row["test_coverage"] for row in levels})
+def _clock(stored: dict[str, Any], options: Options) -> Clock:
+    holidays = options.holidays or ()
+    return Clock(float(stored["step"]), tuple(map(str, stored["zones"])), stored.get("weekly") is True, holidays)
+
+
+def _error_band(tensors: TensorReader, model: Model, levels: list[dict[str, Any]]) -> ErrorBand:
+    outputs = model.network.outputs
+
+    def factors(name: str) -> dict[float, list[float]]:
+        rows = {float(level["coverage"]): [float(factor) for factor in level[name]] for level in levels}
+        if not all(len(row) == outputs and all(0 <= factor < np.inf for factor in row) for row in rows.values()):
+            raise ValueError("its error_band lacks a finite factor for each output")
+        return rows
+
+    test_coverage = {float(level["coverage"]): level["test_coverage"] for level in levels}
+    band = ErrorBand(tensors.row_or_rows("error_scale", outputs), factors("factors"), test_coverage)
+    if model.forecast_parts is None or "band.standardisation" not in tensors.left:
+        return band
+    return replace(band, heads=load_quantile_heads(tensors, model), filled_factors=factors("filled_factors"))
 
 
 def _input_profile(tensors: TensorReader, width: int, nodes: int | None) -> InputProfile:
@@ -200,6 +230,8 @@ def _check(model: Model, nodes: int | None) -> None:
         raise ValueError("its inputs do not fit its window and clock")
     if {options.window is None, options.target is None, options.horizon != outputs} != {not forecasts}:
         raise ValueError("a forecast, and nothing else, has a window, a target and a horizon of its outputs")
+    if model.forecast_parts is None and any(getattr(options, name) for name in _SINCE_VERSION_4):
+        raise ValueError("it has options of a forecast, but no imputer")
     if (layout.per_column(model.input_units.scale[: layout.features], time=1) != model.input_units.scale).any():
         raise ValueError("its input_scale differs between the steps of its window")
     if options.defence is not None and (nodes or forecasts or options.pooling):

@@ -3,7 +3,7 @@
 import numpy as np
 import torch
 
-from lipcore.graph.arrays import Array
+from lipcore.graph.arrays import Array, Ints
 
 
 class TensorReader:
@@ -28,6 +28,15 @@ class TensorReader:
             raise ValueError(f"{name} is {tensor.dtype} {list(tensor.shape)}, not float32 {list(shape)}")
         if not np.isfinite(tensor).all() or (name.endswith("_scale") and (tensor <= 0).any()):
             raise ValueError(f"{name} has an entry that is not finite, or a scale that is not positive")
+        return tensor.copy()
+
+    def indices(self, name: str, limit: int, *shape: int) -> Ints:
+        """Whole numbers from 0 to just under `limit`."""
+        tensor = self.left.pop(name)
+        if tensor.dtype != np.int64 or tensor.shape != shape or not tensor.size:
+            raise ValueError(f"{name} is {tensor.dtype} {list(tensor.shape)}, not int64 {list(shape)}")
+        if tensor.min() < 0 or tensor.max() >= limit:
+            raise ValueError(f"{name} has an entry outside 0 to {limit - 1}")
         return tensor.copy()
 
     def rows(self, name: str, width: int) -> Array:

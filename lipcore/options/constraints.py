@@ -8,10 +8,12 @@ import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from numbers import Real
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, TypeAlias, TypeVar
 
 import numpy as np
 from pydantic import AfterValidator, BeforeValidator, Field, GetCoreSchemaHandler, GetPydanticSchema, InstanceOf
+
+from lipcore.numerics.rounding import FLOAT32_MAX
 
 JsonObject = InstanceOf[dict[str, Any]]
 
@@ -73,3 +75,17 @@ def _require_real(value: Any) -> Any:
     if isinstance(value, bool) or not isinstance(value, int | float | Real):
         raise ValueError
     return value
+
+
+_T = TypeVar("_T")
+_ByName = Annotated[dict[str, _T], Field(title="an object of such values by name", fail_fast=True)]
+PerFeature: TypeAlias = _T | Annotated[tuple[_T | None, ...], items()] | _ByName[_T]
+
+Reading = Annotated[float, Range(-FLOAT32_MAX, FLOAT32_MAX)]
+ReadingRange = Annotated[
+    tuple[Reading, ...],
+    items(2),
+    require(lambda ends: len(ends) == 2 and ends[0] <= ends[1]),
+    Field(title="a pair [low, high] of finite numbers with low ≤ high", json_schema_extra={"minItems": 2}),
+]
+NodeList = Annotated[tuple[Annotated[int, Range(0, 2**31)] | str, ...], items()]

@@ -1,15 +1,16 @@
 """The training options."""
 
 from dataclasses import dataclass
+from datetime import date
 from typing import Annotated, Literal
 
 from pydantic import Field
 
 from lipcore.errors import InputError, show
 from lipcore.operators.sparse import Normalisation
-from lipcore.options.constraints import Range, items, key_of, one_of
+from lipcore.options.constraints import Range, Reading, items, key_of, one_of, require
 from lipcore.options.validation import BaseOptions
-from lipcore.registry import ARCHITECTURES, DEFAULT_ARCHITECTURE, DEFENCES, architecture_of
+from lipcore.registry import ARCHITECTURES, DEFAULT_ARCHITECTURE, DEFENCES, VARIANTS, architecture_of
 
 BOUND_RANGE = Range(1e-12, 1e12)
 DEFAULT_HIDDEN = (16, 16)
@@ -18,8 +19,19 @@ SNAPSHOT_HIDDEN = (32, 32)
 MOST_HOPS = 512
 """The largest receptive field, in hops. The table from which radii are computed grows with its square."""
 
+MAX_FAULTS = 4
+
 Scale = Literal["raw", "standard"] | Annotated[tuple[Annotated[float, Range(1e-30, 1e30)], ...], items()]
 _Feature = Annotated[int, Range(0, 2**31)] | Annotated[str, Field(title="a name")]
+_Date = Annotated[
+    str, require(lambda text: date.fromisoformat(text).isoformat() == text), Field(title="a date such as 2026-12-25")
+]
+_OpenRange = Annotated[
+    tuple[Reading | None, ...],
+    items(2),
+    require(lambda ends: len(ends) == 2 and (None in ends or ends[0] < ends[1])),
+    Field(title="a pair [low, high] with low < high, and null for an open end", json_schema_extra={"minItems": 2}),
+]
 _TASKS = ("node_classification", "node_regression", "graph_classification", "graph_regression", "forecast")
 
 
@@ -33,11 +45,11 @@ class Options(BaseOptions):
     architecture: Annotated[str, key_of(ARCHITECTURES)] | None = None
     """`gcn` mixes each node with its neighbours. `sage` weighs the node and its neighbours apart. `poly` has one weight
     matrix for each of `hops`. `equilibrium` iterates to a fixed point. By default `gcn`; `sage` for graph tasks and
-    snapshots, but `poly` for regression over snapshots."""
+    snapshots, but `poly` for regression over snapshots and with `faults`."""
 
     hops: Annotated[tuple[Annotated[int, Range(0, 128)], ...], items(32)] | None = None
     """For `poly`: the powers of the operator that each layer reads. By default 0, 1 and 2; for regression over
-    snapshots, doubling up to 64."""
+    snapshots, doubling up to 64; with `faults`, only 0."""
 
     aggregation: Annotated[str, one_of("sym", "mean", "sum", "sym_in", "mean_by_count")] = "sym"
     """How neighbours are combined. Only with `sym` can a bound hold on every graph. The last two are those of PyTorch
@@ -83,6 +95,21 @@ class Options(BaseOptions):
 
     target: _Feature | None = None
     """For `forecast`: the feature to forecast. Required if there are several."""
+
+    faults: Annotated[int, Range(0, MAX_FAULTS)] = 0
+    """For `forecast`: how many broken sensors it is built to survive. Each forecast is then held near estimates from
+    twice that many groups of other sensors."""
+
+    known_features: Annotated[tuple[_Feature, ...], items()] | None = None
+    """For `forecast`: features whose future is known, such as a schedule or a weather forecast. The model reads them
+    over the horizon too."""
+
+    target_range: _OpenRange | None = None
+    """For `forecast`: the physical range `[low, high]` of the target, with null for an open end. Forecasts and their
+    band stay inside it. By default it has no upper end, and a lower end of 0 if no training value is negative."""
+
+    holidays: Annotated[tuple[_Date, ...], items(10_000)] | None = None
+    """For `forecast`: dates that count as Sundays. List those to come as well as those in the data."""
 
     per_node: bool | None = None
     """For snapshots: give each node offsets, biases and gains of its own, at no cost to the bound. The model then fits
@@ -192,6 +219,8 @@ class Options(BaseOptions):
                         f'{name} is {show(value)}, but is for architecture "{owner}". Set that, or leave it out.'
                     )
         architecture.check_options(self)
+        if self.faults:
+            VARIANTS["faults"].check_options(self)
 
     def _check_defence(self) -> None:
         for owner, other in DEFENCES.items():

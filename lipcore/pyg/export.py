@@ -1,15 +1,21 @@
 """Exports a layered model as plain PyTorch Geometric modules."""
 
+import math
 from collections.abc import Callable
 from functools import partial
+from typing import TYPE_CHECKING
 
 import torch
 from torch import nn
 
 from lipcore.errors import InputError
+from lipcore.forecasting.parts import ForecastParts
 from lipcore.models.model import Model
 from lipcore.networks.layered import LayeredNetwork
 from lipcore.registry import architecture_of
+
+if TYPE_CHECKING:
+    from lipcore.pyg.plain import PlainGNN
 
 
 def to_pyg(model: Model) -> nn.Module:
@@ -58,4 +64,25 @@ def to_pyg(model: Model) -> nn.Module:
         "silu": nn.SiLU,
     }
     act = activations.get(network.activation_name, MaxMin)()
-    return PlainGNN(convs, act, buffers, **vars(normalisation), pooling=options.pooling, clock=bool(model.clock)).eval()
+    parts = model.forecast_parts
+    reads_clock = bool(model.clock) and parts is None
+    gnn = PlainGNN(convs, act, buffers, **vars(normalisation), pooling=options.pooling, clock=reads_clock)
+    return (gnn if parts is None else _as_forecast(gnn, model, parts)).eval()
+
+
+def _as_forecast(gnn: "PlainGNN", model: Model, parts: ForecastParts) -> nn.Module:
+    from lipcore.pyg.plain_forecast import PlainForecast
+
+    arrays = {name.replace(".", "_"): array for name, array in parts.tensors.items()}
+    for side, units in (("input", model.input_units), ("output", model.output_units)):
+        arrays |= {f"{side}_offset": units.offset, f"{side}_scale": units.scale}
+    return PlainForecast(
+        gnn,
+        {
+            name: torch.tensor(array, dtype=torch.float64 if array.dtype.kind == "f" else None)
+            for name, array in arrays.items()
+        },
+        known=model.layout.known,
+        clock_columns=model.layout.clock_columns,
+        target_range=model.output_units.limits or (-math.inf, math.inf),
+    )

@@ -39,7 +39,7 @@ _NEGLIGIBLE_ERROR = 0.005
 
 _MAX_STEPS = 12
 _MIN_LAYER_FRACTION = 0.02
-"""Below this fraction of a linear path's norm, the layers' bound is not worth lowering."""
+"""Below this fraction of the norm of a linear path or a consensus, the layers' bound is not worth lowering."""
 
 _VALIDATION_EXAMPLES = 16
 _WARM_START_FRACTION = 0.375
@@ -130,10 +130,11 @@ def _lower_bound_stepwise(
     yield last
     reference = last.score if reference is None else reference
     weights.constrain(None)
-    # These two and `next_bound` are bounds of the layers alone. A linear path adds its norm to them.
+    # These two and `next_bound` are bounds of the layers alone. A linear path or a consensus adds to them.
     good_bound = weights.bound()
     bad_bound = None
-    path_norm = objective.plan.path_norm
+    plan = objective.plan
+    fixed = plan.total_bound(0)
     drop = _relative_drop(objective, last.score, reference)
     if drop > ALLOWED_DROP or not math.isfinite(good_bound):
         return
@@ -145,16 +146,16 @@ def _lower_bound_stepwise(
             next_bound = good_bound / (4 if drop < ALLOWED_DROP / 3 else 2)
         else:
             next_bound = math.sqrt(good_bound * bad_bound)
-        limit = min(float(f"{path_norm + next_bound:.{4 if path_norm else 2}g}"), BOUND_RANGE.high)
-        if limit < max(BOUND_RANGE.low, (1 + _MIN_LAYER_FRACTION) * path_norm):
+        limit = min(float(f"{plan.total_bound(next_bound):.{4 if fixed else 2}g}"), BOUND_RANGE.high)
+        if limit < max(BOUND_RANGE.low, (1 + _MIN_LAYER_FRACTION) * fixed):
             return
         start = weights.snapshot()
         last = train_candidate(limit)
         yield last
         if (drop := _relative_drop(objective, last.score, reference)) <= ALLOWED_DROP:
-            good_bound = limit - path_norm
+            good_bound = plan.network_limit(limit) - plan.path_norm
         else:
-            bad_bound = limit - path_norm
+            bad_bound = plan.network_limit(limit) - plan.path_norm
             weights.restore(start)
 
 

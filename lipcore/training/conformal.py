@@ -28,15 +28,22 @@ def fit_error_band(plan: TrainingPlan, predictions: Floats) -> ErrorBand | None:
     # Each node's RMSE is shrunk toward the pooled one, so that a node with few labels gets no band of zero width.
     node_rmse = np.sqrt((squares + pooled) / (counts + 1) if plan.options.per_node else pooled)
     scale = node_rmse.clip(1e-30, FLOAT32_MAX).astype(np.float32)
-    by_node = plan.graph.x.ndim == 2 or splits_nodes(plan.graph)
-    sample_sizes = (~np.isnan(validation)).any(axis=0 if by_node else 1).sum(axis=0)
-    scores = [column[~np.isnan(column)] for column in (validation / scale).reshape(-1, len(sample_sizes)).T]
-    factors = {}
+    factors = conformal_factors(plan, validation / scale)
     test_coverage = {}
+    for coverage, row in factors.items():
+        covered = (test <= scale * np.array(row))[~np.isnan(test)]
+        test_coverage[coverage] = float(covered.mean()) if len(covered) else None
+    return ErrorBand(scale, factors, test_coverage) if factors else None
+
+
+def conformal_factors(plan: TrainingPlan, scores: Floats) -> dict[float, list[float]]:
+    """Each output's quantile of the held-out `scores`, [examples, N, outputs] with NaN for none, by coverage."""
+    by_node = plan.graph.x.ndim == 2 or splits_nodes(plan.graph)
+    sample_sizes = (~np.isnan(scores)).any(axis=0 if by_node else 1).sum(axis=0)
+    columns = [column[~np.isnan(column)] for column in scores.reshape(-1, len(sample_sizes)).T]
+    factors = {}
     for coverage in COVERAGES if sample_sizes.all() else ():
         if ((levels := coverage * (sample_sizes + 1) / sample_sizes) <= 1).all():
-            pairs = zip(scores, levels, strict=True)
+            pairs = zip(columns, levels, strict=True)
             factors[coverage] = [float(np.quantile(column, level, method="inverted_cdf")) for column, level in pairs]
-            covered = (test <= scale * np.array(factors[coverage]))[~np.isnan(test)]
-            test_coverage[coverage] = float(covered.mean()) if len(covered) else None
-    return ErrorBand(scale, factors, test_coverage) if factors else None
+    return factors

@@ -10,7 +10,7 @@ import torch
 from lipcore.errors import TrainingError
 from lipcore.graph.graph import TRAIN, Graph
 from lipcore.graph.splits import snapshot_split
-from lipcore.models.model import Model
+from lipcore.models.model import Model, output_limits
 from lipcore.networks.base import CPU, Network
 from lipcore.powerflow.case import SCHEDULE, Case
 from lipcore.powerflow.case_changes import same
@@ -31,17 +31,18 @@ _Net = TypeVar("_Net", bound=Network)
 
 def finish(plan: TrainingPlan, hyperparameters: Hyperparameters, network: Network, *, limit: float | None) -> Model:
     folded = fold(plan, network.to(CPU, torch.float64))
-    node_limit = None if limit is None else limit / plan.stretch
+    node_limit = None if limit is None else plan.network_limit(limit) / plan.stretch
     return Model(
         network=plan.architecture.enforce_bound(plan, folded, node_limit),
         options=replace(plan.options, **asdict(hyperparameters), lipschitz_bound=limit),
         input_units=plan.inputs.units,
-        output_units=plan.outputs.units,
+        output_units=replace(plan.outputs.units, limits=output_limits(plan.options)),
         classes=plan.labels.classes,
         output_names=plan.labels.names,
         feature_names=plan.graph.feature_names,
         node_ids=plan.graph.node_ids if plan.options.per_node else None,
         clock=plan.examples.layout.clock,
+        forecast_parts=plan.forecast_parts,
         case=plan.graph.case and _with_unvaried(plan.graph.case, plan.graph),
     )
 

@@ -17,6 +17,9 @@ from lipcore.options.training import Options
 from lipcore.training.bound_search import choose_bound
 from lipcore.training.conformal import fit_error_band
 from lipcore.training.finish import finish
+from lipcore.training.forecasting.band import with_quantile_heads
+from lipcore.training.forecasting.consensus import with_margin
+from lipcore.training.forecasting.parts import with_forecast_parts
 from lipcore.training.linear.regression import regressions, with_linear_path
 from lipcore.training.loop import Report, new_weights, train
 from lipcore.training.metrics import predict_labels, score, score_baselines
@@ -52,6 +55,7 @@ def fit_plan(
     initial_plan: TrainingPlan, *, device: Device, progress: Report | None, checkpoints: Checkpoints | None = None
 ) -> Model:
     """`fit` for a plan that is already checked: fits the baselines, trains, and then measures the model."""
+    initial_plan = with_forecast_parts(initial_plan)
     local, all_nodes = regressions(initial_plan)
     baselines = score_baselines(
         initial_plan, all_nodes if all_nodes is not None and all_nodes.error < local.error else local
@@ -78,11 +82,15 @@ def fit_plan(
         epochs = result.epochs
     device = objective.device
     del objective, checkpointer  # Frees their copies of the inputs.
+    if model.consensus is not None:
+        model = with_margin(model, plan, device)
     measured = asdict(measure(match(model, plan.graph), device))
     operator_norm = measured.pop("operator_norm")
     attained = measured.pop("attained")
     predictions = predict_labels(model, plan, device)
     band = None if model.classes else fit_error_band(plan, predictions)
+    if band is not None and model.forecast_parts is not None:
+        band = with_quantile_heads(band, model, plan, predictions, device)
     warnings = list(plan.warnings)
     if not model.classes and (band is None or DEFAULT_COVERAGE not in band.factors):
         warnings.append(f"The validation part is too small for a statistical band of {DEFAULT_COVERAGE:.0%} coverage.")

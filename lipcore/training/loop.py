@@ -75,7 +75,7 @@ def train(
     """
     plan = objective.plan
     checkpointer = checkpointer or TrainingCheckpointer(objective)
-    weights.constrain(None if limit is None else limit - plan.path_norm)
+    weights.constrain(None if limit is None else plan.network_limit(limit) - plan.path_norm)
     groups = [Group(weights.decayed(), weight_decay=hyperparameters.weight_decay), Group(weights.free())]
     optimiser = Adam(groups, betas=(0.9, 0.99))
     method = plan.options.defence or plan.options.solver or f"{hyperparameters.weights} weights"
@@ -95,7 +95,7 @@ def train(
                     loss=loss,
                     validation_loss=validation_loss,
                     validation_score=score,
-                    lipschitz_bound=min(bound() + plan.path_norm, limit or math.inf),
+                    lipschitz_bound=min(plan.total_bound(bound()), limit or math.inf),
                 )
             )
         if validation_loss < state.lowest:

@@ -59,18 +59,26 @@ def score(plan: TrainingPlan, predictions: Array) -> Metrics:
         else:
             errors = predicted.astype(np.float64) - truth
             names = labels.names or [None] * labels.outputs
+            # A forecast also has the mean absolute percentage error, as is usual for traffic and load.
+            sizes = np.abs(truth) if plan.options.task == "forecast" else None
             per_output = [
-                {"name": target, **_error_metrics(column)} for target, column in zip(names, errors.T, strict=True)
+                {"name": target, **_error_metrics(errors[:, column], None if sizes is None else sizes[:, column])}
+                for column, target in enumerate(names)
             ]
-            metrics[name] = {**counts, **_error_metrics(errors), "per_output": per_output}
+            metrics[name] = {**counts, **_error_metrics(errors, sizes), "per_output": per_output}
     return metrics
 
 
-def _error_metrics(errors: Floats) -> dict[str, float | None]:
+def _error_metrics(errors: Floats, label_sizes: Array | None) -> dict[str, float | None]:
     known = errors[~np.isnan(errors)]
-    if not len(known):
-        return {"rmse": None, "mae": None}
-    return {"rmse": float(np.sqrt(np.mean(known**2))), "mae": float(np.abs(known).mean())}
+    metrics: dict[str, float | None] = {"rmse": None, "mae": None}
+    if len(known):
+        metrics = {"rmse": float(np.sqrt(np.mean(known**2))), "mae": float(np.abs(known).mean())}
+    if label_sizes is not None:
+        counted = (label_sizes > 0) & ~np.isnan(errors)
+        shares = np.abs(errors[counted]) / np.maximum(label_sizes[counted], 1e-30)
+        metrics["mape"] = float(100 * shares.mean()) if len(shares) else None
+    return metrics
 
 
 def score_baselines(plan: TrainingPlan, regression: Regression) -> dict[str, dict[str, Any]]:

@@ -139,6 +139,14 @@ QUESTION: Form = {
         "One snapshot of the input, or the last of a forecast's window: a position (-1 is the latest) or a timestamp.",
         schema={"type": ["integer", "string"]},
     ),
+    "future": Field(
+        "For a forecast with `known_features`: their values over the horizon, `[horizon, N, K]`. Without it, they are "
+        "the last `horizon` rows of the input.",
+        schema={
+            "type": "array",
+            "items": {"type": "array", "items": {"type": "array", "items": {"type": ["number", "null"]}}},
+        },
+    ),
     "tolerance": Field(
         "How wrong the readings may be. It gives `lower`, `upper` and `verdict`.",
         schema={

@@ -30,7 +30,7 @@ _SINGLE = ("dataset", "directed", "snapshot", "coverage", "explain", "tighten")
 PARAMETERS = ("dataset", "directed", *QUESTION, *_NESTED)
 """What may come as a parameter."""
 
-FIELDS = tuple(dict.fromkeys((*READINGS, *OF_EDGES, "nodes", *_SINGLE, *_NESTED_NUMBERS)))
+FIELDS = tuple(dict.fromkeys((*READINGS, *OF_EDGES, "future", "nodes", *_SINGLE, *_NESTED_NUMBERS)))
 """What may come as a tensor."""
 
 AS_LISTS = ("nodes", *(f"tolerance_{part}" for part in TOLERANCE))
@@ -62,7 +62,7 @@ def predict_form(model: str, tensors: Mapping[str, Array], parameters: Mapping[s
 def _from_tensor(name: str, array: Array) -> Any:
     if name in _SINGLE and array.size != 1:
         raise InputError(f"{name} has the shape {list(array.shape)}, but is one value. Send it with the shape [1].")
-    if name in _SINGLE or (name in _NESTED and array.shape in ((), (1,))):
+    if name in _SINGLE or (name in _NESTED and name != "tolerance_reliable" and array.shape in ((), (1,))):
         return array.item()
     return array.tolist() if name in AS_LISTS or not array.ndim else array
 

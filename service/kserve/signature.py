@@ -13,6 +13,7 @@ _TEXT = ("BYTES", [1])
 _TEXTS = ("BYTES", [_ANY])
 
 _SMOOTHING_OUTPUTS: Tensors = {"probabilistic_radius": ("FP64", [_ANY]), "abstained": ("BOOL", [_ANY])}
+_SENSOR_OUTPUTS: Tensors = {"filled": ("BOOL", [_ANY]), "suspects": _TEXTS}
 _SOLVER_OUTPUTS: Tensors = {
     "solver_q": _NUMBER,
     "solver_converged": ("BOOL", [1]),
@@ -33,6 +34,7 @@ def inputs_of(model: Model) -> Tensors:
         "node_ids": ("BYTES", [nodes]),
         "feature_names": ("BYTES", [layout.features]),
         **({"timestamps": ("BYTES", [layout.window])} if model.clock else {}),
+        **({"future": ("FP64", [layout.future_steps, nodes, len(layout.known)])} if layout.known else {}),
         "edge_index": ("INT64", [2, _ANY]),
         "edge_weight": ("FP64", [_ANY]),
         **({"edge_attr": ("FP64", [_ANY, edge_inputs])} if edge_inputs else {}),
@@ -55,6 +57,7 @@ def outputs_of(model: Model) -> Tensors:
             else _regression_outputs(width)
         ),
         **(_error_band_outputs(width) if model.error_band else {}),
+        **(_SENSOR_OUTPUTS if model.imputer else {}),
         **(_SMOOTHING_OUTPUTS if certifier.votes else {}),
         **(_SOLVER_OUTPUTS if certifier.iterates else {}),
         **({"timestamps": ("BYTES", [width])} if model.clock else {}),
@@ -116,6 +119,7 @@ OUTPUTS = (
         _classification_outputs(1, "INT64")
         | _regression_outputs(1)
         | _error_band_outputs(1)
+        | _SENSOR_OUTPUTS
         | _SMOOTHING_OUTPUTS
         | _SOLVER_OUTPUTS
     ),

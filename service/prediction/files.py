@@ -6,12 +6,13 @@ from typing import Any
 
 from lipcore import Graph, InputError, Model
 from lipcore.formats.reading import Reading
+from lipcore.inference.sensors import may_lack
 from lipcore.models.matching import MatchedInput
 from lipcore.options.files import FileOptions
 from service.context import Context
 from service.http.fields import READINGS
 from service.http.uploads import Upload
-from service.prediction.inputs import dataset_for
+from service.prediction.inputs import dataset_for, latest_snapshot
 
 _NOT_INPUT = ("limits", "document")
 _TABLE_OPTIONS = ("separator", "decimal", "encoding")
@@ -31,7 +32,7 @@ def with_input_files(
     model = context.model(model_id)
     stored = None if has_graph else context.graph(dataset_for(context, model_id, form))
     fields, warnings = _input_fields(upload, model, stored)
-    defaults = {"snapshot": -1} if model.options.window and not has_graph else {}
+    defaults = latest_snapshot(model, form) if model.options.window and not has_graph else {}
     return defaults | form | fields, warnings
 
 
@@ -52,7 +53,8 @@ def _input_fields(upload: Upload, model: Model, stored: Graph | None) -> tuple[d
         return {"graph": replace(upload, files=files).graph()}, []
     reading = Reading(FileOptions.from_mapping(upload.options), upload.caps)
     document = read_new_readings(files, reading, stored.node_ids)
-    check_columns(document, model.feature_names)
+    if not may_lack(model, document.get("feature_names")):
+        check_columns(document, model.feature_names)
     fields = {name: document[name] for name in (*READINGS, "reordered_from") if document.get(name) is not None}
     return fields, reading.warnings
 

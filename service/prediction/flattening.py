@@ -14,7 +14,7 @@ def flat_fields(fields: dict[str, Any]) -> Iterator[tuple[str, Any]]:
     for name, value in fields.items():
         if is_dataclass(value):
             yield from ((f"{name}_{part}", inner) for part, inner in vars(value).items())
-        elif name == "unfamiliar_nodes" and value is not None:
+        elif name in ("unfamiliar_nodes", "suspects") and value is not None:
             yield name, _padded(value, by_id=fields["node_ids"] is not None)
         else:
             yield name, value

@@ -3,10 +3,13 @@
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from lipcore import Graph, InputError, Model, read_graph
 from lipcore.errors import show
 from lipcore.graph.nodes import with_readings
 from lipcore.inference.inputs import match_readings, match_sent, match_stored
+from lipcore.inference.sensors import realigned_readings
 from lipcore.models.matching import MatchedInput
 from service.context import Context
 from service.http.fields import READINGS
@@ -15,6 +18,11 @@ from service.http.fields import READINGS
 def dataset_for(context: Context, model_id: str, form: dict[str, Any]) -> str:
     """The data set that the request names, or else the model's own."""
     return form.get("dataset") or context.models.dataset_of(model_id)
+
+
+def latest_snapshot(model: Model, form: dict[str, Any]) -> dict[str, Any]:
+    """The `snapshot` that means the latest. Known features that are not in `future` take the last rows."""
+    return {"snapshot": -1 - (0 if "future" in form else model.layout.future_steps)}
 
 
 def read_input(model: Model, stored: Graph | None, form: dict[str, Any]) -> MatchedInput:
@@ -29,12 +37,18 @@ def read_input(model: Model, stored: Graph | None, form: dict[str, Any]) -> Matc
         return match_stored(model, stored)
     if "x" not in readings:
         raise InputError(f"{next(iter(readings))} describes x, but there is no x. To pick rows, use nodes.")
-    graph, order = with_readings(stored, readings)
-    if (window := model.options.window) and graph.snapshots > window and "snapshot" not in form:
+    realigned = realigned_readings(model, stored, readings)
+    graph, order = (realigned.graph, stored.positions) if realigned else with_readings(stored, readings)
+    ahead = 0 if "future" in form else model.layout.future_steps
+    if (window := model.options.window) and graph.snapshots > window + ahead and "snapshot" not in form:
         raise InputError(
             f"x has {graph.snapshots} snapshots, but the forecast's window is {window}. Send the latest {window}, "
-            "or say where the window ends with snapshot, such as -1."
+            f"or say where the window ends with snapshot, such as {-1 - ahead}."
         )
+    if realigned:
+        matched = match_readings(model, graph, order, stored=stored)
+        rows = np.append(matched.order if matched.sent_rows is None else matched.sent_rows, -1)
+        return replace(matched, sent_rows=rows[realigned.sent_rows], warnings=(*realigned.warnings, *matched.warnings))
     if "reordered_from" in form:
         graph = replace(graph, reordered_from=form["reordered_from"])
     elif stored.reordered_from is not None and stored.node_ids and "node_ids" not in readings:

@@ -24,7 +24,7 @@ from service.http.fields import QUESTION
 from service.http.uploads import Upload
 from service.limits import admission
 from service.prediction.files import with_input_files, with_limit_table
-from service.prediction.inputs import dataset_for, read_input
+from service.prediction.inputs import dataset_for, latest_snapshot, read_input
 from service.prediction.prepared import PreparedRequest
 
 _SMALL_BODY = 2**17
@@ -71,7 +71,7 @@ def _signature(form: dict[str, Any]) -> Hashable | None:
 
     The options are written as JSON, because the `repr` of an array, such as KServe's `limits_max`, drops digits.
     """
-    if "graph" in form or not isinstance(x := form.get("x"), np.ndarray):
+    if "graph" in form or "future" in form or not isinstance(x := form.get("x"), np.ndarray):
         return None
     return x.shape, json.dumps([form.get(name) for name in QUESTION], default=np.ndarray.tolist)
 
@@ -103,7 +103,7 @@ def _prepare_and_run(context: Context, parsed: ParsedRequest, signature: Hashabl
     stored = None if dataset is None else context.graph(dataset)
     matched = read_input(model, stored, form)
     # A request with no input at all means the latest snapshot of the training data.
-    defaults = {} if form.keys() & {"graph", "dataset", "x"} else {"snapshot": -1}
+    defaults = {} if form.keys() & {"graph", "dataset", "x"} else latest_snapshot(model, form)
     options = defaults | {name: form[name] for name in QUESTION if name in form}
     if upload and "limits" in upload.files:
         options["limits"], table_warnings = with_limit_table(options.get("limits"), upload, matched)

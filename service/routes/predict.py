@@ -34,7 +34,7 @@ _QUERY = {
     "dataset": _TEXT,
     "nodes": 'For an npz or a form: `0,17,"north"`. Bare digits are a position.',
     "snapshot": _TEXT,
-    **dict.fromkeys(("tolerance", "limits", "coverage", "explain", "tighten"), _JSON),
+    **dict.fromkeys(("future", "tolerance", "limits", "coverage", "explain", "tighten"), _JSON),
 }
 """The route reads these itself: FastAPI's parameters and dependencies would take as long as a small prediction."""
 
@@ -91,10 +91,12 @@ def _read_form(body: Body, upload: Upload | None, query: dict[str, Any]) -> tupl
     warnings: tuple[str, ...] = ()
     if body.is_npz:
         arrays, warnings = body.arrays()
+        future = {"future": arrays.pop("future")} if "future" in arrays else {}
         readings = {name: arrays[name] for name in READINGS if name in arrays}
         document = readings if "x" in arrays and arrays.keys().isdisjoint(OF_EDGES) else {"graph": arrays}
         if document is readings and (unread := [name for name in arrays if name not in readings]):
             warnings += (f"The npz has no edges, so it is new readings, and {show(unread)} in it are not read.",)
+        document |= future
     elif body.media_type != FORM and (body.content or not query):
         document = body.json_with_readings()
     for name in query:

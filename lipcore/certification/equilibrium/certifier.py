@@ -62,7 +62,7 @@ class EquilibriumCertifier(Certifier):
 
     def measure(self, x: Array, device: torch.device) -> Measurement:
         def exact(point: Array, *, units: Units) -> Outputs:
-            return self._solve(point, units, device)[0]
+            return self.in_target_range(self._solve(point, units, device)[0])
 
         solve = self._solve(x, self.model.input_units, device)[1]
         x = scaled_input(x, self.model.input_units)

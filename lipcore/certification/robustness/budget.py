@@ -51,6 +51,11 @@ class BudgetBounds:
     def bound(self) -> float:
         return lipschitz_bound_on(self.network, self.operator)
 
+    @property
+    def total_bound(self) -> float:
+        """Of the whole model, which for some forecasts is more than its network."""
+        return self.bound
+
     def length(self, budget: float) -> float:
         """The largest ℓ2 norm of a perturbation within the budget."""
         entries = len(self.sources) * (self.network.inputs - len(self.network.trusted))

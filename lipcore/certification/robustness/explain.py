@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from lipcore.certification.robustness.envelope import Envelope
-from lipcore.certification.robustness.intervals import TERMS_BUDGET, OutputBounds, margin_network
+from lipcore.certification.robustness.intervals import TERMS_BUDGET, FillMap, OutputBounds, margin_network
 from lipcore.certification.robustness.radius import MARGIN_FACTOR, margins_by_class
 from lipcore.errors import InputError
 from lipcore.graph.arrays import Ints
@@ -20,7 +20,9 @@ _NO_EFFECT = 1e-100
 
 
 @np.errstate(over="ignore", invalid="ignore", divide="ignore")
-def rank_nodes(bounds: OutputBounds, rows: Ints, *, classes: bool) -> tuple[Ints, Floats]:
+def rank_nodes(
+    bounds: OutputBounds, rows: Ints, *, classes: bool, through_fills: FillMap | None = None
+) -> tuple[Ints, Floats]:
     """The most influential nodes for each of `rows`, and a bound on the effect of perturbing each one alone.
 
     For regression, both arrays are [n, outputs, RANKED], and the effects are in network units. For classification
@@ -35,10 +37,7 @@ def rank_nodes(bounds: OutputBounds, rows: Ints, *, classes: bool) -> tuple[Ints
         raise InputError(
             f"explain covers up to {max_rows} rows on this graph, but {len(rows)} are asked for. Pick some with nodes."
         )
-    per_node = errors.with_all_faulty() if errors.faulty else errors
-    ball = np.full(network.inputs, errors.ball)
-    ball[list(network.trusted)] = 0
-    envelope = Envelope(network, operator, per_node.down + ball, per_node.up + ball)
+    envelope = Envelope(network, operator, *errors.of_single_nodes(network.trusted))
     tail_effect = np.zeros(operator.nodes)
     rates = bounds.outputs.error.by_column
     if rates is not None:
@@ -54,8 +53,9 @@ def rank_nodes(bounds: OutputBounds, rows: Ints, *, classes: bool) -> tuple[Ints
         )
         done = 0
         for terms in class_envelope.terms(rows[positions]):
-            falls, rises = np.split(np.where(terms < _NO_EFFECT, 0, terms) + tail_effect, 2, axis=1)
             batch = slice(done, done + len(terms))
+            own = np.stack(np.split(np.where(terms < _NO_EFFECT, 0, terms) + tail_effect, 2, axis=1))
+            falls, rises = bounds.node_effects(own, rows[positions[batch]], envelope, through_fills or np.asarray)
             done += len(terms)
             sizes = (
                 (falls / margins[batch, :, None].clip(min=_NO_EFFECT)).max(axis=1) if classes else np.fmax(falls, rises)

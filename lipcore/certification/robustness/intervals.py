@@ -11,7 +11,7 @@ rounding error of the float64 forward pass is added last.
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -36,6 +36,9 @@ from lipcore.operators.powers import power_work
 TERMS_BUDGET = 1e10
 """The most multiplications to spend on the envelope's per-node terms. Past it, faults get two looser bounds: an ℓ2 ball
 that contains them, and a box in which every node is faulty."""
+
+FillMap = Callable[[Floats], Floats]
+"""From each node's term, [..., N], to that term plus its share in the terms of the nodes whose readings it fills."""
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -102,6 +105,21 @@ class PerturbationSet:
         up = round_up(self.up + self.fault_up, 1)
         return PerturbationSet(down=down, up=up, ball=self.ball)
 
+    def without_faults_at(self, exempt: Bools) -> "PerturbationSet":
+        """`exempt` broadcasts to [N, columns]."""
+        if not self.faulty:
+            return self
+        return replace(
+            self, fault_down=np.where(exempt, 0, self.fault_down), fault_up=np.where(exempt, 0, self.fault_up)
+        )
+
+    def of_single_nodes(self, trusted: tuple[int, ...]) -> tuple[Floats, Floats]:
+        """How far each input can fall and rise, [N, columns], if all of the perturbation goes to its node."""
+        box = self.with_all_faulty() if self.faulty else self
+        ball = np.full(self.down.shape[-1], self.ball)
+        ball[list(trusted)] = 0
+        return box.down + ball, box.up + ball
+
 
 @dataclass(frozen=True, eq=False)
 class OutputBounds:
@@ -120,6 +138,10 @@ class OutputBounds:
     def of_outputs(self, rows: Ints) -> tuple[Floats, Floats]:
         """The lower and upper bounds [n, outputs] at `rows`, in network units. A bound that overflows is infinite."""
         return self._bounds(self.network, self.outputs.values.take(rows, -2), rows, 1.0)
+
+    def node_effects(self, own: Floats, rows: Ints, alone: Envelope, through_fills: FillMap) -> Floats:
+        """How far each node alone can lower and raise the outputs, [2, n, outputs, N], from the terms of `alone`."""
+        return through_fills(own)
 
     def stable(self, rows: Ints) -> Bools:
         """Whether each row's class is the same under every perturbation, [n].

@@ -31,6 +31,9 @@ _REORDERED_ENTRIES = range(100_000, 5_000_000)
 A smaller graph fits in the cache anyway, and for a larger one the gain is not worth a copy.
 """
 
+_HUBER_WIDTH = 0.3
+"""In standard deviations of the target."""
+
 _GCE_EXPONENT = 0.7
 _CROSS_ENTROPY_WEIGHT = 0.05
 
@@ -46,6 +49,17 @@ def _classification_loss(logits: Tensor, classes: Tensor) -> Tensor:
     log_probability = (_LOGIT_SCALE * logits.T.contiguous()).log_softmax(dim=0).gather(0, classes[None])
     generalised = (1 - (_GCE_EXPONENT * log_probability).exp().mean()) / _GCE_EXPONENT
     return (1 - _CROSS_ENTROPY_WEIGHT) * generalised - _CROSS_ENTROPY_WEIGHT * log_probability.mean()
+
+
+def _mean_error(outputs: Tensor, targets: Tensor, penalty: Callable[[Tensor], Tensor]) -> Tensor:
+    """The mean penalty over the targets that are not NaN."""
+    known = ~targets.isnan()
+    return penalty((outputs - targets.nan_to_num()) * known).sum() / known.sum()
+
+
+def _huber(errors: Tensor) -> Tensor:
+    """It grows only linearly, so that a sudden change which nothing foretold does not blur every other forecast."""
+    return torch.nn.functional.smooth_l1_loss(errors, torch.zeros_like(errors), reduction="none", beta=_HUBER_WIDTH)
 
 
 @dataclass(frozen=True)
@@ -122,7 +136,7 @@ class Objective:
     def _scores(self, loss: Tensor, validation_outputs: Tensor, targets: Tensor) -> Scores:
         validation_loss = self._loss(validation_outputs, targets)
         if not self.classifies:
-            return Scores(loss, validation_loss, validation_loss.sqrt())
+            return Scores(loss, validation_loss, _mean_error(validation_outputs, targets, torch.square).sqrt())
         return Scores(loss, validation_loss, (validation_outputs.argmax(dim=1) == targets).float().mean())
 
     def _forward(self, network: LayeredNetwork) -> tuple[Tensor, Tensor]:
@@ -139,8 +153,7 @@ class Objective:
     def _loss(self, outputs: Tensor, targets: Tensor) -> Tensor:
         if self.classifies:
             return _classification_loss(outputs, targets)
-        known = ~targets.isnan()
-        return ((outputs - targets.nan_to_num()) * known).square().sum() / known.sum()
+        return _mean_error(outputs, targets, _huber if self.plan.options.task == "forecast" else torch.square)
 
 
 class ShuffledObjective(Objective):

@@ -8,18 +8,24 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from lipcore.errors import InputError, show
+from lipcore.forecasting.parts import ForecastParts
 from lipcore.graph.arrays import Array, Bools, Ints
-from lipcore.graph.clock import DAY, Clock
 from lipcore.graph.graph import TEST, TRAIN, VALIDATION, Graph, Labels
 from lipcore.graph.splits import snapshot_split
 from lipcore.models.examples import Examples, examples_of, most_windows
-from lipcore.models.input_layout import InputLayout
+from lipcore.models.input_layout import layout_of
 from lipcore.models.model import Model, operator_of
 from lipcore.networks.readouts import Readout, readout_of
 from lipcore.numerics.rounding import power_up
 from lipcore.operators.base import Operator
 from lipcore.options.training import Options
 from lipcore.registry import DEFENCES, architecture_of
+from lipcore.training.setup.forecast import (
+    check_known_features,
+    clock_for,
+    unlearnable_clock_columns,
+    with_target_range,
+)
 from lipcore.training.setup.scaling import Scaling, fit_scaling, unscaled
 from lipcore.training.setup.task import with_defaults, with_task
 
@@ -34,9 +40,6 @@ _WEIGHT_RANGE = 1e25
 _MAX_PATH_ENTRIES = 2**24
 _MAX_PATH_SIDE = 2048
 """A linear path's norm is proven on its shorter side, at a cost that grows with the cube of that."""
-
-_MIN_DAYS = 2
-"""With less training data, a time of day cannot be told from one event."""
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -60,6 +63,8 @@ class TrainingPlan:
     path_norm: float = 0.0
     remainder: float | None = None
     """For regression, the linear path's residual as a fraction of the targets' standard deviation."""
+    forecast_parts: ForecastParts | None = None
+    """For a forecast, once they are fitted."""
 
     @property
     def graph(self) -> Graph:
@@ -80,6 +85,20 @@ class TrainingPlan:
     @cached_property
     def operator(self) -> Operator:
         return self.architecture.training_operator(self)
+
+    @property
+    def consensus_norm(self) -> float:
+        parts = self.forecast_parts
+        return parts.consensus.norm if parts and parts.consensus else 0.0
+
+    def network_limit(self, limit: float) -> float:
+        """The part of the model's Lipschitz bound that its network may take, beside any consensus."""
+        norm = self.consensus_norm
+        return math.sqrt((limit - norm) * (limit + norm)) if norm else limit
+
+    def total_bound(self, layers_bound: float) -> float:
+        """The model's Lipschitz bound, from that of its layers."""
+        return math.hypot(layers_bound + self.path_norm, self.consensus_norm)
 
     @cached_property
     def steps_per_epoch(self) -> int:
@@ -122,8 +141,9 @@ class TrainingPlan:
         return None if attr is None or scaling is None else scaling.standardise(attr)
 
     def raw_inputs(self, rows: Ints) -> Array:
-        """[B, N, columns], with the training mean for a missing value."""
-        return self.inputs.units.fill(self.examples.inputs(rows))
+        """[B, N, columns], with each missing value filled in."""
+        imputer = self.forecast_parts.imputer if self.forecast_parts else None
+        return self.inputs.units.impute(self.examples.inputs(rows), imputer, self.examples.layout.window)[0]
 
     @property
     def whole_inputs(self) -> Array | None:
@@ -142,15 +162,15 @@ def path_fits(nodes: int, inputs: int, outputs: int) -> bool:
     return nodes**2 * inputs * outputs <= _MAX_PATH_ENTRIES and nodes * min(inputs, outputs) <= _MAX_PATH_SIDE
 
 
-def plan_training(graph: Graph, options: Options) -> TrainingPlan:
-    """Raises `InputError` for data and options that cannot be trained together."""
+def plan_training(graph: Graph, options: Options, *, weekly: bool | None = None) -> TrainingPlan:
+    """Raises `InputError` for data and options that cannot be trained together. `weekly` is for `clock_for`."""
     options = with_task(graph, options)
-    has_clock = options.task == "forecast" and graph.timestamps is not None and graph.snapshots > 1
-    clock = Clock.of(graph.timestamps or ()) if has_clock else None
-    layout = InputLayout(features=graph.features, window=options.window or 1, clock=clock)
-    examples = examples_of(graph, layout, options)
     warnings = list[str]()
+    layout = layout_of(options, graph.features, graph.feature_names, clock_for(graph, options, warnings, weekly=weekly))
+    check_known_features(graph, options, layout)
+    examples = examples_of(graph, layout, options)
     _check_parts(examples, options, warnings)
+    options = with_target_range(graph, options, warnings)
     labels = examples.labels
     training = examples.split == TRAIN
     if labels.classes is not None:
@@ -206,8 +226,9 @@ def _check_parts(examples: Examples, options: Options, warnings: list[str]) -> N
     if TEST not in parts:
         warnings.append("No test node has a label, so there is no test score.")
     if graph.missing is not None:
+        how = "are filled in from other readings" if options.task == "forecast" else "enter as the training mean"
         warnings.append(
-            f"{int(graph.missing.sum())} missing reading(s) enter as the training mean. None is a target, and a node "
+            f"{int(graph.missing.sum())} missing reading(s) {how}. None is a target, and a node "
             "is left out of loss and metrics while its own reading is missing."
         )
     if options.task == "forecast":
@@ -245,11 +266,8 @@ def _scale_inputs(examples: Examples, options: Options, warnings: list[str]) -> 
             f"{len(columns)} feature(s) are constant {where}, so 1 stands in for their deviation: {show(columns)}."
         )
     dead = scaling.constant if graph.x.ndim == 3 else ~(np.fmax.reduce(x[0]) > np.fmin.reduce(x[0]))
-    too_short = layout.clock is not None and layout.clock.step * training.any(axis=1).sum() < _MIN_DAYS * DAY
-    if too_short:
-        warnings.append(f"The training snapshots cover under {_MIN_DAYS} days, so the time of day gets no weight.")
-    daily = layout.clock is not None and layout.clock.step >= DAY
-    return scaling.per_column(layout), layout.per_column(dead, time=too_short or daily)
+    dead_times = unlearnable_clock_columns(graph, layout.clock, warnings)
+    return scaling.per_column(layout), layout.per_column(dead, time=dead_times)
 
 
 def _check_classes(labels: Labels, training: Array, options: Options, warnings: list[str]) -> None:

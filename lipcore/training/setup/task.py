@@ -11,7 +11,7 @@ from lipcore.models.input_layout import find_feature
 from lipcore.options.training import MOST_HOPS, SNAPSHOT_HIDDEN, Options
 from lipcore.registry import architecture_of
 
-_FORECAST_ONLY = ("window", "horizon", "target")
+_FORECAST_ONLY = ("window", "horizon", "target", "faults", "known_features", "target_range", "holidays")
 _SNAPSHOTS_ONLY = ("per_node", "linear_path")
 
 _LONG_RANGE_HOPS = (0, 1, 2, 4, 8, 16, 32, 64)
@@ -39,7 +39,7 @@ def with_task(graph: Graph, options: Options) -> Options:
     chosen: dict[str, Any] = {
         "task": task,
         "architecture": options.architecture
-        or ("gcn" if needs_gcn else "poly" if task == "node_regression" else "sage"),
+        or ("gcn" if needs_gcn else "poly" if task == "node_regression" or options.faults else "sage"),
         "per_node": not splits_nodes(graph) if options.per_node is None else options.per_node,
         "batch_size": options.batch_size or min(_SNAPSHOT_BATCH_SIZE, max(_MAX_BATCH_ROWS // graph.nodes, 1)),
     }
@@ -48,9 +48,10 @@ def with_task(graph: Graph, options: Options) -> Options:
             "linear_path has weights for each node, but per_node is false, as it is by default where split holds "
             "nodes out. Split by snapshot and leave per_node out, or leave linear_path out."
         )
+    if options.faults:
+        _check_peers(graph, options.faults)
     if chosen["architecture"] == "poly":
-        long_range = task == "node_regression" and options.hops is None
-        chosen["hops"] = _long_range_hops(graph, options) if long_range else options.layer_hops
+        chosen["hops"] = options.hops or _default_hops(graph, options, task)
     if task == "forecast":
         chosen |= {"window": options.window or 12, "horizon": options.horizon or 3, "target": _target(graph, options)}
     return replace(options, **chosen)
@@ -83,7 +84,7 @@ def with_defaults(options: Options, defaults: Mapping[str, Any]) -> Options:
 def _refuse(options: Options, names: tuple[str, ...], reason: str) -> None:
     """Raises `InputError` if any of the options `names` is set."""
     for name in names:
-        if (value := getattr(options, name)) is not None and value is not False:
+        if (value := getattr(options, name)) is not None and value is not False and (name, value) != ("faults", 0):
             raise InputError(f"{name} is {show(value)}, and is for {reason} {name} out.")
 
 
@@ -133,6 +134,26 @@ def _target(graph: Graph, options: Options) -> int | str:
         )
     find_feature("target", options.target or 0, graph.feature_names, graph.features)
     return 0 if options.target is None else options.target
+
+
+def _check_peers(graph: Graph, faults: int) -> None:
+    if graph.nodes <= 2 * faults:
+        raise InputError(
+            f"faults is {faults}, which takes at least {2 * faults + 1} sensors, but the graph has {graph.nodes}. "
+            "Lower faults."
+        )
+    if splits_nodes(graph):
+        raise InputError(
+            f"faults is {faults}, which learns from the history of every sensor, but split holds nodes out. "
+            "Split by snapshot, or leave faults out."
+        )
+
+
+def _default_hops(graph: Graph, options: Options, task: str) -> tuple[int, ...]:
+    """With `faults`, the network reads only the node itself, so that a broken neighbour cannot move it."""
+    if task == "node_regression":
+        return _long_range_hops(graph, options)
+    return (0,) if options.faults else options.layer_hops
 
 
 def _long_range_hops(graph: Graph, options: Options) -> tuple[int, ...]:

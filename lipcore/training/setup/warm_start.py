@@ -7,12 +7,13 @@ from typing import Any
 import numpy as np
 
 from lipcore.errors import InputError, show
-from lipcore.graph.arrays import Ints
+from lipcore.graph.arrays import Bools, Ints
 from lipcore.graph.graph import Graph
 from lipcore.models.matching import match
 from lipcore.models.model import Model, Units
 from lipcore.options.training import Options
 from lipcore.registry import DEFENCES
+from lipcore.training.setup.node_changes import node_changes
 from lipcore.training.setup.plan import TrainingPlan, plan_training
 from lipcore.training.setup.scaling import Scaling
 
@@ -28,10 +29,14 @@ _FIXED_OPTIONS = (
     "window",
     "horizon",
     "target",
+    "known_features",
     "pooling",
     "message_width",
 )
-_INHERITED_OPTIONS = ("weights", "input_scale", "output_scale", "trusted_features", "contraction", "solver", "defence")
+_INHERITED_OPTIONS = (
+    *("weights", "input_scale", "output_scale", "trusted_features", "contraction", "solver", "defence"),
+    *("faults", "target_range", "holidays"),
+)
 
 
 def non_default_options(options: Options) -> dict[str, Any]:
@@ -43,7 +48,10 @@ def _merged_options(init: Model, graph: Graph, given: Mapping[str, Any]) -> Opti
     """The model's architecture is fixed. Its bound, units and kind of training stay unless `given` sets others."""
     model_options = asdict(init.options)
     fixed = {name: model_options[name] for name in _FIXED_OPTIONS}
-    fixed |= {"per_node": init.nodes is not None, "linear_path": init.network.has_linear_path}
+    fixed |= {
+        "per_node": init.nodes is not None,
+        "linear_path": init.network.has_linear_path or bool(init.options.linear_path),
+    }
     inherited = list(_INHERITED_OPTIONS)
     if model_options["lipschitz_bound"] is not None:
         inherited.append("lipschitz_bound")
@@ -66,22 +74,35 @@ def _merged_options(init: Model, graph: Graph, given: Mapping[str, Any]) -> Opti
 
 def plan_from(init: Model, graph: Graph, given: Mapping[str, Any]) -> TrainingPlan:
     """The plan for fine-tuning `init`. It keeps the model's offsets, since no bias can absorb an offset times M."""
+    changes = node_changes(init, graph)
+    if changes is not None:
+        init = changes.model
     matched = match(replace(init, training=None), graph)
     if matched.columns is not None:
         raise InputError(f"The features are not in the order of the model in init. Send {show(init.feature_names)}.")
-    plan = plan_training(graph, _merged_options(init, graph, given))
+    plan = plan_training(graph, _merged_options(init, graph, given), weekly=bool(init.clock and init.clock.weekly))
     if plan.examples.layout.clock and not init.clock:
         raise InputError("The data has timestamps, but the model in init reads no time of day. Leave timestamps out.")
     start = _reordered(init, matched.order, _output_order(init, plan))
     input_weights = start.network.input_weights
     unused = np.all([(weight == 0).all(dim=0).numpy() for weight in input_weights], axis=0) if input_weights else False
-    inputs = _with_offset(plan.inputs, start.input_units)
-    outputs = _with_offset(plan.outputs, start.output_units)
-    return replace(plan, start=start, inputs=inputs, outputs=outputs, dead=plan.dead & unused)
+    new_nodes = None if changes is None else changes.new
+    return replace(
+        plan,
+        start=start,
+        inputs=_with_offset(plan.inputs, start.input_units, new_nodes),
+        outputs=_with_offset(plan.outputs, start.output_units, new_nodes),
+        dead=plan.dead & unused,
+        warnings=plan.warnings if changes is None else (changes.warning, *plan.warnings),
+    )
 
 
-def _with_offset(scaling: Scaling, units: Units) -> Scaling:
-    return replace(scaling, units=Units(np.broadcast_to(units.offset, scaling.units.offset.shape), scaling.units.scale))
+def _with_offset(scaling: Scaling, units: Units, new_nodes: Bools | None) -> Scaling:
+    """A new node keeps the mean of its own readings."""
+    offset = np.broadcast_to(units.offset, scaling.units.offset.shape)
+    if new_nodes is not None:
+        offset = np.where(new_nodes[:, None], scaling.units.offset, offset)
+    return replace(scaling, units=Units(offset, scaling.units.scale))
 
 
 def _output_order(init: Model, plan: TrainingPlan) -> list[int]:

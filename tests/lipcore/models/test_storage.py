@@ -50,7 +50,7 @@ def test_changed_weights_do_not_inherit_the_certificate(model):
 @pytest.mark.parametrize(
     ("tensors", "metadata", "words"),
     [
-        ({}, {"format_version": 4}, "Upgrade lipserve"),
+        ({}, {"format_version": 5}, "Upgrade lipserve"),
         ({"linear_path": np.ones(3, np.float32)}, {}, "linear_path"),
         ({"layers.0.weight.2": np.ones((16, 4), np.float32)}, {}, "layers.0.weight.2"),
         ({"layers.0.bias": np.full(16, np.nan, np.float32)}, {}, "not finite"),

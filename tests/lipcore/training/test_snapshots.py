@@ -95,8 +95,7 @@ def test_gaps_and_missing_readings_are_left_out():
     assert "4 window(s) span a gap" in str(model.training.warnings) and "missing" in str(model.training.warnings)
     errors = [speeds[parts["test"] + ahead] - speeds[parts["test"]] for ahead in (1, 2)]
     assert model.training.baselines["persistence"]["test"]["rmse"] == rmse(errors)
-    with pytest.raises(InputError, match="steps of 1800 s"):
-        predict(model, graph, snapshot=100, tolerance={"faulty_range": [0, 99]})
+    assert "lacks 2 poll(s)" in str(predict(model, graph, snapshot=100).warnings)
 
 
 def test_the_time_of_day_is_a_trusted_feature():

@@ -59,7 +59,7 @@ def test_rows_and_their_limits_keep_the_order_in_which_they_were_sent(http):
 def test_a_null_reading_is_a_faulty_sensor(http):
     x = WAVES["x"][-3:].tolist()
     x[2][1][0] = None
-    refused(http.post("/predict", json={"model": "waves", **WINDOW, "x": x}), 422, "snapshot 2, node 1", "faulty_range")
+    assert ask(http, **WINDOW | {"x": x})["filled"] == [node == 1 for node in range(6)]
     answer = ask(http, **WINDOW | {"x": x}, tolerance={"faulty_range": [0, 90]})
     for reading in (0, 45, 90):
         x[2][1][0] = reading

@@ -16,6 +16,9 @@ from worker.storage.perturbations import Perturbations
 
 _NOT_OPTIONS = ("model", "dataset")
 
+_FAULT_SEARCH_BYTES = 2**28
+"""For the readings that are tried against each node, and their gradients."""
+
 
 class AttackJob(JobKind):
     """Its request has `model`, `dataset` and `options`."""
@@ -73,6 +76,9 @@ def check_attack(plan: AttackPlan, limits: Limits) -> float:
     memory += costs.forward(graph).memory + costs.proof_bytes(boxes=True)
     if plan.options.norm == "linf":
         memory += costs.intervals(graph, leaders=1).memory
+    memory += costs.forecast_bytes(graph, inputs=len(plan.ends))
+    if plan.options.faulty:
+        memory += costs.term_bytes(graph, rows=len(plan.targets)) + _FAULT_SEARCH_BYTES
     memory += max(costs.table_block_bytes(graph), JOB_OVERHEAD_BYTES)
     remedy = "List fewer epsilons or snapshots, or use a smaller graph"
     cap(limits, "max_job_memory_bytes").check(memory, "This attack takes about {} bytes of memory", remedy)

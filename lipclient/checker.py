@@ -23,7 +23,7 @@ Matrix = list[list[Fraction]]
 Layer = dict[int, Matrix]
 """The weights W_k, by hop k, of the layer H ↦ Σ_k M^k H W_kᵀ + b."""
 
-SLOPES = {"relu": 1, "leaky_relu": 1, "tanh": 1, "sigmoid": 0.25, "silu": 1.0999, "maxmin": 1}
+SLOPES = {"relu": 1, "leaky_relu": 1, "elu": 1, "tanh": 1, "sigmoid": 0.25, "silu": 1.0999, "maxmin": 1}
 
 
 class RefusedError(Exception):
@@ -180,6 +180,17 @@ def claims_of(document: Any) -> dict[str, Fraction]:
     }
 
 
+def activation_gain(options: Any, witness: Any) -> Fraction:
+    """The product of the Lipschitz constants of the activations. None follows the hidden layers in `linear_layers`."""
+    slope = Fraction(SLOPES[options["activation"]])
+    if (negative_slope := options.get("negative_slope")) is not None:
+        require(options["activation"] in ("leaky_relu", "elu"), "this activation has no negative_slope")
+        slope = max(slope, nonnegative(negative_slope))
+    require(witness["activation_slope"] == slope, f"activation_slope is not {float(slope):g}")
+    linear_layers = {index(position) for position in options.get("linear_layers") or ()}
+    return slope ** len(set(range(len(options["hidden"]))) - linear_layers)
+
+
 def check_layered(
     file: WeightsFile, certificate: Any, trusted: set[int], mu: Fraction, claims: dict[str, Fraction]
 ) -> None:
@@ -187,8 +198,10 @@ def check_layered(
     witness = certificate["witness"]
     layers = [file.layer(f"layers.{depth}") for depth in range(len(options["hidden"]) + 1)]
     layers[0] = {k: zero_columns(w, trusted) for k, w in layers[0].items()}
-    slope = SLOPES[options["activation"]]
-    require(witness["activation_slope"] == slope, f"activation_slope is not {slope}")
+    gain = activation_gain(options, witness)
+    # The pooling commutes with the bounds of layers that read no neighbours, so these may run after it.
+    head = layers[len(layers) - index(options.get("head_layers") or 0) :]
+    require(all(layer.keys() == {0} for layer in head), "a layer after the pooling reads neighbours")
     if options["activation"] == "maxmin" or options["defence"] == "svd":
         require("envelope_bound" not in claims, "the envelope does not hold for maxmin or a low-rank operator")
     for name in {"input_gain", "output_gain"} & file.tensors.keys():
@@ -199,7 +212,7 @@ def check_layered(
         path = zero_columns(path, {j for j in range(len(path[0])) if j % width in trusted})
         path_norm = norm(path, certificate["linear_path_bound"], "linear_path")
         claims = {name: claim - path_norm for name, claim in claims.items()}
-    check_layers(layers, mu, Fraction(slope) ** (len(layers) - 1), witness, claims)
+    check_layers(layers, mu, gain, witness, claims)
 
 
 def check_equilibrium(

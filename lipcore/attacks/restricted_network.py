@@ -33,7 +33,7 @@ def restricted_network(
     device = x.device
     first, *middle, last = network.layers
     propagate = operator.product(device, x.dtype)
-    activation = network.activation.apply
+    first_activation, *later_activations = network.activations
     from_attacked, to_scored = (
         SparseProduct(csr_array(part), symmetric=False, device=device, dtype=x.dtype)
         for part in (operator.matrix[:, sources], operator.matrix[targets])
@@ -53,9 +53,9 @@ def restricted_network(
             if hop in input_layer.weights:
                 hidden = hidden.index_add(0, attacked, perturbation @ input_layer.weights[hop].T)
             hidden = propagate(hidden) if hop else hidden
-        hidden = activation(hidden + clean)
-        for layer in middle:
-            hidden = activation(layer(hidden, propagate))
+        hidden = first_activation.apply(hidden + clean)
+        for layer, activation in zip(middle, later_activations, strict=True):
+            hidden = activation.apply(layer(hidden, propagate))
         outputs = to_scored(last_without_final_hop(hidden, propagate)) + bias
         return torch.addmm(outputs, hidden.index_select(0, scored), last.weights[0].T) if 0 in last.weights else outputs
 

@@ -20,6 +20,7 @@ from lipcore.attacks.surrogate import AttackTensors, Surrogate
 from lipcore.certification.certifier import Evaluation, Uncertified
 from lipcore.defences.base import Defence, FreeWeights, RandomisedObjective
 from lipcore.graph.arrays import Array
+from lipcore.networks.activations import IDENTITY
 from lipcore.networks.layered import LayeredNetwork
 from lipcore.operators.base import Operator
 from lipcore.operators.product import Propagate, SparseProduct
@@ -43,13 +44,11 @@ def gaussian_forward(network: LayeredNetwork, signal: Tensor, product: Propagate
     """Each layer's weights and bias hold the rows for the means, and then those for the variances."""
     assert isinstance(product, SparseProduct)
     mean = variance = signal
-    for layer in network.layers:
+    for layer, activation in zip(network.layers, [*network.activations, IDENTITY], strict=True):
         mean_weight, variance_weight = layer.weights[1].chunk(2)
         mean_bias, variance_bias = layer.bias.chunk(2)
-        mean = linear(mean, mean_weight, mean_bias)
+        mean = activation.apply(linear(mean, mean_weight, mean_bias))
         variance = linear(variance, variance_weight, variance_bias).relu()
-        if layer is not network.layers[-1]:
-            mean = network.activation.apply(mean)
         if layer is network.layers[0]:
             kl_divergence = (mean.square() + variance - (variance + SMALLEST_VARIANCE).log() - 1).sum() / 2
         attention = (-variance).exp()

@@ -58,9 +58,35 @@ def _maxmin(signal: Tensor) -> Tensor:
     return cast("Tensor", _MaxMin.apply(signal))  # type: ignore[no-untyped-call]
 
 
+def _leaky_relu(negative_slope: float) -> Activation:
+    return Activation(
+        apply=partial(functional.leaky_relu, negative_slope=negative_slope), slope=max(1.0, negative_slope)
+    )
+
+
+def _elu(alpha: float) -> Activation:
+    """α (eᶻ − 1) below 0 (Clevert et al., "Fast and Accurate Deep Network Learning by Exponential Linear Units").
+
+    Its first and second derivatives there are α eᶻ ≤ α. The rounding analysis needs a small relative error near 0,
+    which `expm1` has on every device.
+    """
+
+    def apply(signal: Tensor) -> Tensor:
+        return signal.relu() + alpha * signal.clamp(max=0).expm1()
+
+    return Activation(apply=apply, slope=max(1.0, alpha), curvature=alpha)
+
+
+_WITH_NEGATIVE_SLOPE = {"leaky_relu": _leaky_relu, "elu": _elu}
+
+DEFAULT_NEGATIVE_SLOPES = {"leaky_relu": 0.1, "elu": 1.0}
+
+IDENTITY = Activation(apply=lambda signal: signal)
+"""What follows a hidden layer that has no activation."""
+
 ACTIVATIONS = {
     "relu": Activation(apply=torch.relu),
-    "leaky_relu": Activation(apply=partial(functional.leaky_relu, negative_slope=0.1)),
+    **{name: make(DEFAULT_NEGATIVE_SLOPES[name]) for name, make in _WITH_NEGATIVE_SLOPE.items()},
     "tanh": Activation(apply=torch.tanh, curvature=0.77),
     "sigmoid": Activation(apply=torch.sigmoid, slope=0.25, at_zero=0.5, curvature=0.0963),
     "silu": Activation(
@@ -68,6 +94,11 @@ ACTIVATIONS = {
     ),
     "maxmin": Activation(apply=_maxmin, entrywise=False, monotone=False),
 }
+
+
+def activation_of(name: str, negative_slope: float | None = None) -> Activation:
+    """`negative_slope` is the slope just below 0, which for `elu` is α. It must not be negative."""
+    return ACTIVATIONS[name] if negative_slope is None else _WITH_NEGATIVE_SLOPE[name](negative_slope)
 
 
 def _never(signal: Tensor) -> Tensor:

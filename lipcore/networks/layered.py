@@ -6,6 +6,8 @@ H is [N, width] and W_k is [out, in]. See Juvină et al., "Training Graph Neural
 Lipschitz Constraint". A network for one set of nodes may also have a bias per node, gains and a linear path:
 
     net(Z) = output_gain ⊙ layers(input_gain ⊙ Z) + vec(Z) · linear_path
+
+An imported network may have hidden layers with no R after them, and a head of dense layers that runs after the pooling.
 """
 
 from collections.abc import Callable, Iterable, Mapping
@@ -20,7 +22,7 @@ from torch import Tensor
 from lipcore.cache import cached_attribute, memoize
 from lipcore.errors import InputError
 from lipcore.graph.arrays import Ints
-from lipcore.networks.activations import ACTIVATIONS, MAJORANTS, Activation
+from lipcore.networks.activations import IDENTITY, MAJORANTS, Activation, activation_of
 from lipcore.networks.base import CPU, Network, Rescaling
 from lipcore.networks.device_graph import DeviceGraph
 from lipcore.numerics.rounding import Floats
@@ -130,10 +132,27 @@ class LayeredNetwork(Network):
     trusted: tuple[int, ...] = ()
     pooled_bias: Tensor | None = None
     """[outputs], added after a sum over each graph, which has no constant term of its own."""
+    negative_slope: float | None = None
+    linear_layers: tuple[int, ...] = ()
+    """The positions of the hidden layers that no activation follows."""
+    head_layers: int = 0
+    """How many of the last layers run after the pooling, on one row for each graph. They have only hop 0."""
 
     @property
     def activation(self) -> Activation:
-        return ACTIVATIONS.get(self.activation_name) or MAJORANTS[self.activation_name]
+        """To run the network, use `activations`. This one's flags hold for all, as the identity is monotone."""
+        return MAJORANTS.get(self.activation_name) or activation_of(self.activation_name, self.negative_slope)
+
+    @property
+    def activations(self) -> list[Activation]:
+        """What follows each hidden layer."""
+        activation = self.activation
+        return [IDENTITY if position in self.linear_layers else activation for position in range(len(self.layers) - 1)]
+
+    @property
+    def node_layers(self) -> int:
+        """How many layers run before the pooling."""
+        return len(self.layers) - self.head_layers
 
     @property
     def runs(self) -> bool:
@@ -241,13 +260,19 @@ class LayeredNetwork(Network):
 
     def pooled(self, outputs: Tensor, pool: Propagate) -> Tensor:
         """From the outputs at the nodes to the rows of the answer."""
-        return by_node(torch.add, pool(outputs), self.pooled_bias)
+        signal = pool(outputs)
+        for position in range(self.node_layers, len(self.layers)):
+            signal = self.layers[position].combine({0: signal})
+            if position < len(self.layers) - 1:
+                signal = self.activations[position].apply(signal)
+        return by_node(torch.add, signal, self.pooled_bias)
 
     def after_first(self, signal: Tensor, propagate: Propagate) -> Tensor:
-        """The last layer's output, from the first one's."""
-        for layer in self.layers[1:]:
-            signal = layer(self.activation.apply(signal), propagate)
-        return signal
+        """The outputs at the nodes, from the first layer's. With a head, they are the activations that are pooled."""
+        activations = self.activations
+        for layer, activation in zip(self.layers[1 : self.node_layers], activations, strict=False):
+            signal = layer(activation.apply(signal), propagate)
+        return activations[self.node_layers - 1].apply(signal) if self.head_layers else signal
 
     def forward(self, signal: Tensor, graph: DeviceGraph) -> Tensor:
         return self(signal, graph.propagate)
@@ -297,10 +322,15 @@ class LayeredNetwork(Network):
     def structure(self, options: Options) -> tuple[list[Any], list[str]]:
         hops = [list(layer.weights) for layer in self.layers]
         defence = (options.defence, options.smoothing_noise, options.jaccard_threshold, options.svd_rank)
-        return [self.activation_name, hops, options.aggregation, options.self_loops, *defence], list(self.extras)
+        header = [self.activation_name, hops, options.aggregation, options.self_loops, *defence]
+        if self.negative_slope is not None or self.linear_layers or self.head_layers:
+            header.append([self.negative_slope, self.linear_layers, self.head_layers])
+        return header, list(self.extras)
 
     def check(self, *, classifies: bool) -> None:
         if not all(gain is None or (gain.abs() <= 1).all() for gain in (self.input_gain, self.output_gain)):
             raise InputError("The model has a gain outside −1 to 1, so no bound holds. Move that factor into a layer.")
+        if any(max(layer.weights) for layer in self.layers[self.node_layers :]):
+            raise InputError("A layer after the pooling reads neighbours, but a graph has none. Lower head_layers.")
         if classifies and self.output_gain is not None:
             raise InputError("A classifier has an output_gain, so no radius holds. Remove it.")

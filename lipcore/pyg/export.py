@@ -11,6 +11,7 @@ from torch import nn
 from lipcore.errors import InputError
 from lipcore.forecasting.parts import ForecastParts
 from lipcore.models.model import Model
+from lipcore.networks.activations import DEFAULT_NEGATIVE_SLOPES
 from lipcore.networks.layered import LayeredNetwork
 from lipcore.registry import architecture_of
 
@@ -56,9 +57,12 @@ def to_pyg(model: Model) -> nn.Module:
             buffers[f"bias_{index}"] = bias
             bias = torch.zeros(layer.outputs)
         convs.append(conv_of(weights, bias, sage=normalisation.aggregation if as_sage else None))
+    default_slope = DEFAULT_NEGATIVE_SLOPES.get(network.activation_name, 0.0)
+    slope = default_slope if network.negative_slope is None else network.negative_slope
     activations: dict[str, Callable[[], nn.Module]] = {
         "relu": nn.ReLU,
-        "leaky_relu": partial(nn.LeakyReLU, 0.1),
+        "leaky_relu": partial(nn.LeakyReLU, slope),
+        "elu": partial(nn.ELU, slope),
         "tanh": nn.Tanh,
         "sigmoid": nn.Sigmoid,
         "silu": nn.SiLU,
@@ -66,7 +70,16 @@ def to_pyg(model: Model) -> nn.Module:
     act = activations.get(network.activation_name, MaxMin)()
     parts = model.forecast_parts
     reads_clock = bool(model.clock) and parts is None
-    gnn = PlainGNN(convs, act, buffers, **vars(normalisation), pooling=options.pooling, clock=reads_clock)
+    gnn = PlainGNN(
+        convs,
+        act,
+        buffers,
+        **vars(normalisation),
+        pooling=options.pooling,
+        clock=reads_clock,
+        linear_layers=network.linear_layers,
+        head_layers=network.head_layers,
+    )
     return (gnn if parts is None else _as_forecast(gnn, model, parts)).eval()
 
 

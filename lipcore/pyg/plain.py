@@ -70,8 +70,14 @@ class PlainGNN(nn.Module):
         weighted: bool,
         pooling: str | None,
         clock: bool,
+        linear_layers: tuple[int, ...] = (),
+        head_layers: int = 0,
     ) -> None:
-        """`tables` holds the buffers that the model needs: offsets, gains, per-node biases and the linear path."""
+        """`tables` holds the buffers that the model needs: offsets, gains, per-node biases and the linear path.
+
+        No activation follows the layers whose positions are in `linear_layers`. The last `head_layers` run after the
+        pooling, and read no edges.
+        """
         super().__init__()
         self.convs = nn.ModuleList(convs)
         self.act = act
@@ -80,6 +86,8 @@ class PlainGNN(nn.Module):
         self.weighted = weighted
         self.pooling = pooling
         self.clock = clock
+        self.linear_layers = linear_layers
+        self.head_layers = head_layers
         for name, table in tables.items():
             self.register_buffer(name, table)
 
@@ -122,14 +130,18 @@ class PlainGNN(nn.Module):
             edge_weight = like.new_ones(edge_index.shape[1])
         entries = self.operator(edge_index, edge_weight.to(like), len(z))
         h = z * tables.get("input_gain", 1)
+        pool = global_add_pool if self.pooling == "sum" else global_mean_pool
         for index, conv in enumerate(self.convs):
-            h = self.act(h) if index else h
+            if index and index - 1 not in self.linear_layers:
+                h = self.act(h)
+            if index == len(self.convs) - self.head_layers:
+                h = pool(h, batch)
             h = (conv(h, edge_index) if isinstance(conv, SAGEConv) else conv(h, *entries)) + tables.get(
                 f"bias_{index}", 0
             )
         h = h * tables.get("output_gain", 1)
         if "linear_path" in tables:
             h = h + (z.flatten() @ tables["linear_path"]).view_as(h)
-        if self.pooling:
-            h = (global_add_pool if self.pooling == "sum" else global_mean_pool)(h, batch)
+        if self.pooling and not self.head_layers:
+            h = pool(h, batch)
         return (h + tables.get("output_offset", 0)).to(x.dtype if x.is_floating_point() else like.dtype)

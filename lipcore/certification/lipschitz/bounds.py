@@ -12,6 +12,9 @@ the change of each output is at most s^(m−1) times that network's output at |�
 for ReLU with non-negative weights (Juvină et al., "Training Graph Neural Networks Subject to a Tight Lipschitz
 Constraint").
 
+A hidden layer with no activation contributes no factor s. The pooling is linear and has no negative entry, so the
+bounds are the same whether a dense layer runs before it or after it.
+
 Trusted columns are left out. The input and output gains are at most 1 in size, so they raise neither bound. A linear
 path D adds ‖D‖ to both. The bounds hold for the stored weights in exact arithmetic. docs/theory/certificates.md has the
 full proofs.
@@ -70,7 +73,7 @@ def finite_or_none(bound: float | None) -> float | None:
 
 def activation_gain(network: LayeredNetwork) -> float:
     """s^(m−1), the Lipschitz constants of all activations multiplied together and rounded up."""
-    return power_up(network.activation.slope, len(network.layers) - 1)
+    return power_up(network.activation.slope, len(network.layers) - 1 - len(network.linear_layers))
 
 
 @np.errstate(over="ignore", invalid="ignore")

@@ -21,7 +21,7 @@ import torch
 from torch import Tensor
 
 from lipcore.cache import memoize
-from lipcore.certification.rounding.float_error import layer_roundings
+from lipcore.certification.rounding.float_error import ACTIVATION_ROUNDINGS, layer_roundings
 from lipcore.networks.activations import Activation
 from lipcore.networks.base import CPU
 from lipcore.networks.layered import Layer, LayeredNetwork, as_batch, by_node, from_batch
@@ -117,6 +117,12 @@ def max_roundings(network: LayeredNetwork, operator: Operator) -> int:
     return max(layer_roundings(layer, operator) for layer in network.layers) + path_roundings + 16
 
 
+def _pool(signal: Interval, operator: Operator, roundings: int) -> Interval:
+    """`roundings` are those that the signal's radius does not cover yet."""
+    pool = operator.pool(CPU, torch.float64)
+    return Interval(pool(signal.centre), pool(signal.padded(operator.pool_roundings + roundings)))
+
+
 @torch.no_grad()
 def propagate_intervals(
     network: LayeredNetwork, operator: Operator, inputs: Interval, *, steps: Sequence[ActivationStep] | None = None
@@ -132,11 +138,14 @@ def propagate_intervals(
     signal = inputs.scaled(exact.input_gain)
     product = operator.product(CPU, torch.float64)
     magnitude_product = operator.magnitude_product()
+    activations = network.activations
     pre_activations: list[Interval] = []
     for position, (layer, radius_layer) in enumerate(zip(exact.layers, radius_network.layers, strict=True)):
         if position:
             pre_activations.append(signal)
-            signal = steps[position - 1](signal) if steps else activate(network.activation, signal)
+            signal = steps[position - 1](signal) if steps else activate(activations[position - 1], signal)
+        if position == network.node_layers:
+            signal = _pool(signal, operator, ACTIVATION_ROUNDINGS + 4)
         signal = Interval(layer(signal.centre, product), radius_layer(signal.padded(roundings), magnitude_product))
     signal = signal.scaled(exact.output_gain)
     if exact.linear_path is not None and radius_network.linear_path is not None:
@@ -148,9 +157,8 @@ def propagate_intervals(
             )
         )
         signal = Interval(signal.centre + centre, signal.radius + radius)
-    if operator.pooled:
-        pool = operator.pool(CPU, torch.float64)
-        signal = Interval(pool(signal.centre), pool(signal.padded(operator.pool_roundings + 4)))
+    if operator.pooled and not network.head_layers:
+        signal = _pool(signal, operator, 4)
     if (constant := exact.pooled_bias) is not None:
         signal = Interval(signal.centre + constant, signal.radius + gamma(4) * constant.abs())
     return Interval(signal.centre, signal.padded(4)), pre_activations

@@ -50,6 +50,11 @@ class _Relaxation:
         return Interval(self.slope * interval.centre + self.shift, radius)
 
 
+def _steepest(activation: Activation) -> float:
+    """A limit on the slope of the lines. Any slope is sound, but rounding can make a short chord far too steep."""
+    return max(activation.slope, 1.1)
+
+
 def _relax(activation: Activation, interval: Interval, slack: float) -> _Relaxation:
     """The lines are parallel to the chord of R over the interval [low, high].
 
@@ -60,12 +65,13 @@ def _relax(activation: Activation, interval: Interval, slack: float) -> _Relaxat
     high = interval.high
     points = torch.stack([low, high, torch.zeros_like(low).clamp(low, high)])
     values = activation.apply(points)
-    slope = ((values[1] - values[0]) / (high - low)).nan_to_num(0, 0, 0).clamp(-1.1, 1.1)
+    steepest = _steepest(activation)
+    slope = ((values[1] - values[0]) / (high - low)).nan_to_num(0, 0, 0).clamp(-steepest, steepest)
     residuals = values - slope * points
     top = residuals.amax(dim=0)
     bottom = residuals.amin(dim=0)
     half_width = (top - bottom) / 2 + activation.curvature * (high - low) ** 2 / 8
-    rounding = gamma(2 * ACTIVATION_ROUNDINGS) * (values.abs() + 1.1 * points.abs()).amax(dim=0)
+    rounding = gamma(2 * ACTIVATION_ROUNDINGS) * (values.abs() + steepest * points.abs()).amax(dim=0)
     return _Relaxation(slope, (top + bottom) / 2, half_width * (1 + gamma(8)) + rounding + UNDERFLOW_FLOOR, slack)
 
 
@@ -95,7 +101,10 @@ def linear_relaxation_bounds(
     widest = network.widest
     roundings = max_roundings(network, operator) + widest * (max(len(layer.weights) for layer in network.layers) + 1)
     slack = 2 * gamma(len(network.layers) * (roundings + operator.nodes * widest))
-    relaxations = [_relax(network.activation, bounds, slack) for bounds in pre_activations]
+    relaxations = [
+        _relax(activation, bounds, slack)
+        for activation, bounds in zip(network.activations, pre_activations, strict=True)
+    ]
     # `middle` encloses the linearised outputs at the centre. Its radius covers only rounding, which includes that
     # of forming the input interval and of scaling it.
     centre = Interval(interval.centre, slack * interval.radius)
@@ -117,7 +126,7 @@ def _underflow_bound(network: LayeredNetwork, operator: Operator, widths: list[T
     """The most that underflowed coefficients could add to a radius, if every later factor amplified them."""
     growth = power_up(max(operator.norm, 1.0), network.total_hops[-1])
     for layer in network.layers:
-        growth *= 2 * max(sum(weight_norms(layer).values()), 1.0)
+        growth *= max(_steepest(network.activation), 2) * max(sum(weight_norms(layer).values()), 1.0)
     return growth * _TOTAL_UNDERFLOW * (1 + sum(float(width.sum()) for width in widths))
 
 

@@ -24,6 +24,7 @@ import numpy as np
 
 from lipcore.cache import memoize
 from lipcore.certification.lipschitz.bounds import weight_norms
+from lipcore.networks.activations import IDENTITY
 from lipcore.networks.layered import Layer, LayeredNetwork, in_float64
 from lipcore.numerics.rounding import Floats, gamma, round_up
 from lipcore.operators.base import Operator
@@ -126,18 +127,19 @@ def _propagate_norms(
 
     With `constants`, the biases and R(0) are added to the first column.
     """
-    activation = network.activation
     sizes = start
     largest = 0.0
-    for position, layer in enumerate(network.layers):
-        if position and activation.slope != 1:
+    for position, (activation, layer) in enumerate(zip([IDENTITY, *network.activations], network.layers, strict=True)):
+        if activation.slope != 1:
             sizes = round_up(activation.slope * sizes, 1)
+        if constants and position:
+            sizes[:, 0] += activation.at_zero * math.sqrt(layer.inputs)
+        if position == network.node_layers:
+            sizes = operator.pool_magnitudes(sizes)
         norms = weight_norms(layer)
         total = np.zeros(sizes.shape)
         if constants:
             total[:, 0] = np.linalg.norm(in_float64(layer.bias), axis=-1) + _UNDERFLOW_MAGNITUDE
-        if constants and position:
-            sizes[:, 0] += activation.at_zero * math.sqrt(layer.inputs)
         for hop in range(max(norms) + 1):
             if hop:
                 sizes = operator.propagate_magnitudes(sizes)
@@ -149,7 +151,8 @@ def _propagate_norms(
     if (path := network.path_array) is not None:
         sizes = round_up(sizes + memoize(network, "block norms", lambda: _block_norms(path)) @ start, len(path) + 1)
         largest = np.maximum(largest, sizes.max())
-    sizes = operator.pool_magnitudes(sizes)
+    if not network.head_layers:
+        sizes = operator.pool_magnitudes(sizes)
     if constants and network.pooled_bias is not None:
         sizes[:, 0] += round_up(float(np.abs(in_float64(network.pooled_bias)).sum()), network.outputs)
     return sizes, largest

@@ -1,9 +1,9 @@
 """Traffic forecasts when sensors break or die: their errors, their proven intervals, their band and their cost."""
 
 import time
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
+from functools import partial
 from statistics import median
 from typing import Any
 
@@ -133,10 +133,7 @@ def cost_over_bare(trial: Trial) -> str:
     options = replace(model.options, faults=0)
     bare = replace(model, options=options, forecast_parts=None, error_band=replace(model.error_band, heads=None))
     window = trial.window(int(trial.ends[0]))
-    calls: list[Callable[[], object]] = [
-        lambda one=sealed(one): predict(one, window, tolerance={"absolute": 2})  # type: ignore[misc]
-        for one in (model, bare)
-    ]
+    calls = [partial(predict, sealed(one), window, tolerance={"absolute": 2}) for one in (model, bare)]
     times: list[list[float]] = [[], []]
     for _ in range(ROUNDS):
         for taken, call in zip(times, calls, strict=True):

@@ -30,6 +30,9 @@ def write(name: str, steps: list[int]) -> None:
 
 write("speeds.csv", [step for step in range(STEPS) if not 700 <= step < 706])
 write("last-hour.csv", list(range(len(hours) - 26, len(hours) - 14)))
+# In the same hour, the sensor in the middle of the jam is stuck at a free speed.
+speeds[:, 8] = 65
+write("broken-hour.csv", list(range(len(hours) - 26, len(hours) - 14)))
 pairs = [f"{ids[one]},{ids[two]},{2000 * (two - one)}\n" for one in range(SENSORS) for two in range(one + 1, SENSORS)]
 (folder / "distances.csv").write_text("from,to,distance\n" + "".join(pairs))
 bearings = 0.9 * np.sin(np.arange(SENSORS) / 1.8)

@@ -21,11 +21,15 @@ _EXAMPLE_IN_WHEEL = Path(__file__).with_name("example")
 _EXAMPLE = _EXAMPLE_IN_WHEEL if _EXAMPLE_IN_WHEEL.is_dir() else Path(__file__).parents[2] / "examples/traffic"
 
 _STEPS = {
-    "Ten made-up sensors on a highway have recorded speeds for five days. Train a forecast from their files:": (
-        "train --name highway --series speeds.csv --edges distances.csv --nodes sensors.csv --missing-value 0 --bound 2"
+    "Ten made-up sensors on a highway have recorded speeds for five days. Train a forecast to survive a broken one:": (
+        "train --name highway --series speeds.csv --edges distances.csv --nodes sensors.csv --missing-value 0 "
+        "--faults 1 --bound 3"
     ),
-    "Each sensor may be off by 2 mph. Given the last hour, is the forecast above 35 mph all the same?": (
-        "predict highway last-hour.csv --tolerance 2 --min 35 --nodes km1,km15,km19"
+    "Any one sensor may read anything from 0 to 80 mph. Given the last hour, is the forecast above 35 mph?": (
+        "predict highway last-hour.csv --faulty 1 --faulty-range 0,80 --min 35 --nodes km1,km17"
+    ),
+    "Now break one. In this copy of that hour, km17 is stuck at 65 mph. Its jam is still forecast:": (
+        "predict highway broken-hour.csv --tolerance 0 --min 35 --nodes km1,km17"
     ),
 }
 
@@ -49,7 +53,7 @@ def demo(
             if code := root.main([*shlex.split(line), "--url", url], "lipserve", standalone_mode=False):
                 raise typer.Exit(code)
         print_out(
-            "", f"The files are in {_EXAMPLE}.", "For your own, start `lipserve up`, and run the same two commands."
+            "", f"The files are in {_EXAMPLE}.", "For your own, start `lipserve up`, and run the same commands."
         )
         if stay:
             print_out(f"The web console is at {url}. Ctrl-C stops it.")

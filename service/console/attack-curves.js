@@ -20,7 +20,7 @@ function metricOf(result) {
 }
 
 const rowsOf = (result) => result.curve.toSorted((a, b) => a.epsilon - b.epsilon);
-const sizeName = (result) => (result.options.norm === "linf" ? "Error on every reading" : "Total error");
+const sizeName = ({ options }) => (options.faulty ? "Broken sensors" : options.norm === "linf" ? "Error on every reading" : "Total error");
 
 export function curveAxes(result) {
   const { key, title } = metricOf(result);
@@ -70,4 +70,10 @@ export function attackScope(result) {
   );
 }
 
-export const attackCurves = (result) => [curveChart(result, { height: 340 }), curveTable(result), hint(attackScope(result)), notes(result.warnings)];
+/** For broken sensors: how far an output moves on average, when it faces its own worst ones. */
+function halfWidthTable(result) {
+  const cells = rowsOf(result).map((row) => [String(row.epsilon), formatUp(row.certified_half_width), formatNearest(row.attacked_half_width)]);
+  return table("How far a prediction moves", ["Broken sensors", "Proven: at most ±", "Attack reached ±"], cells);
+}
+
+export const attackCurves = (result) => [curveChart(result, { height: 340 }), curveTable(result), result.options.faulty && halfWidthTable(result), hint(attackScope(result)), notes(result.warnings)];

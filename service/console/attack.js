@@ -3,13 +3,14 @@
 import { post } from "./api.js";
 import { inputUnits } from "./certificate.js";
 import { attackCurves, finishedAttacks } from "./attack-curves.js";
-import { card, field, fill, form, h, hint, disclosure, select } from "./dom.js";
+import { card, field, fill, form, h, hint, disclosure, numberInput, select } from "./dom.js";
 import { jobStatus } from "./job.js";
-import { round } from "./format.js";
+import { extent, parseNumberInput, round } from "./format.js";
 import { optionFields, parseOption } from "./options.js";
 import { formatTime } from "./labels.js";
 
 const NORMS = [["linf", "Every reading is off by up to"], ["l2", "All errors together have a total of"]];
+const BROKEN = ["faulty", "Some sensors break"];
 const EFFORTS = [["pgd", "Quick: one attack"], ["best", "Thorough: every attack"]];
 
 /** Sizes of a few percent of the readings' range, in the model's units. */
@@ -24,7 +25,7 @@ function suggestedBudgets({ model, certificate, dataset }, norm) {
 
 export async function attackTab(context, signal) {
   const { model } = context;
-  const [all, options] = await Promise.all([finishedAttacks(signal), optionFields("AttackRequest", ["model", "epsilons", "norm"], { method: "as above" })]);
+  const [all, options] = await Promise.all([finishedAttacks(signal), optionFields("AttackRequest", ["model", "epsilons", "norm", "faulty", "faulty_range"], { method: "as above" })]);
   const jobs = all.filter((job) => job.result.model === model.id);
   const results = h("div");
   const running = h("div");
@@ -44,22 +45,39 @@ export async function attackTab(context, signal) {
 
   const suggested = () => (context.dataset ? suggestedBudgets(context, norm.value) : "0.5, 1, 2");
   // An input follows its `defaultValue` only until the user types in it.
-  const norm = select(NORMS, model.classes ? "l2" : "linf", { onchange: () => (budgets.defaultValue = suggested()) });
+  const canBreak = !model.classes && !model.options.pooling && model.options.architecture !== "equilibrium";
+  const initial = model.options.faults ? "faulty" : model.classes ? "l2" : "linf";
+  const norm = select(canBreak ? [...NORMS, BROKEN] : NORMS, initial, { onchange: arrange });
   const budgets = h("input", { value: suggested(), required: true });
   const effort = select(EFFORTS, "pgd");
+  const faulty = numberInput({ min: 1, max: 8, step: 1, value: model.options.faults || 1, required: true });
+  const readings = extent((context.dataset?.feature_ranges ?? []).flatMap(({ min, max }) => [min, max]));
+  const ends = readings.map((value) => h("input", { value: Number.isFinite(value) ? value : 0 }));
+  const forBudgets = h(
+    "div",
+    field("Sizes to try", budgets, `With commas. ${inputUnits(context)}`),
+    field("Effort", effort, "It only changes how hard the attack tries. The proof is the same."),
+  );
+  const forFaults = h("div", field("Most sensors that break", faulty), field("Lowest that they read", ends[0]), field("Highest that they read", ends[1]));
+
+  function arrange() {
+    budgets.defaultValue = suggested();
+    forBudgets.hidden = norm.value === "faulty";
+    forFaults.hidden = !forBudgets.hidden;
+  }
+
+  function threat() {
+    if (forBudgets.hidden) return { faulty: faulty.valueAsNumber, faulty_range: ends.map((end) => parseNumberInput(end.value, "What a broken sensor reads")) };
+    return { norm: norm.value, method: effort.value, epsilons: parseOption(budgets.value, { type: "array", items: { type: "number" } }) };
+  }
 
   async function send() {
-    const epsilons = parseOption(budgets.value, { type: "array", items: { type: "number" } });
-    const job = await post("attack", { model: model.id, norm: norm.value, method: effort.value, epsilons, ...options.values() });
+    const job = await post("attack", { model: model.id, ...threat(), ...options.values() });
     running.append(jobStatus(job, signal, { onEnd }));
   }
 
-  const fields = [
-    field("Kind of error", norm),
-    field("Sizes to try", budgets, `With commas. ${inputUnits(context)}`),
-    field("Effort", effort, "It only changes how hard the attack tries. The proof is the same."),
-    disclosure("All attack options", options.element),
-  ];
+  arrange();
+  const fields = [field("Kind of error", norm), forBudgets, forFaults, disclosure("All attack options", options.element)];
   const introduction = "lipserve proves a score that no errors of a given size can pass, and then attacks the model to see how close real errors get. The worst case lies between the two.";
   return h("div.columns.lopsided", card("How bad can it get?", h("p", introduction), form("Run the stress test", send, fields), running), card("Proven and attacked", showResults()));
 }

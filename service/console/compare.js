@@ -21,7 +21,7 @@ const ROWS = [
 ];
 
 /** The options in which two stress tests must agree. */
-const SETTING = ["norm", "nodes", "attacked_nodes", "snapshots", "target_class"];
+const SETTING = ["norm", "faulty_range", "nodes", "attacked_nodes", "snapshots", "target_class"];
 
 function same([left, right], part) {
   return JSON.stringify(part(left)) === JSON.stringify(part(right));

@@ -57,8 +57,9 @@ async function trainingForm(dataset) {
   const mixed = dataset.features > 1 || dataset.targets > 1;
   const units = select([["raw", "The data's own units"], ["standard", "Standard deviations"]], mixed ? "standard" : "raw");
   const [past, ahead] = [12, 3].map((value) => numberInput({ min: 1, step: 1, value, required: true }));
+  const faults = numberInput({ min: 0, max: 4, step: 1, value: 0, required: true });
   const target = select(Array.from({ length: Math.min(dataset.features, 1000) }, (_, column) => [column, featureName(dataset, column)]));
-  const ownFields = ["dataset", "graph", "name", "lipschitz_bound", ...(isForecast ? ["window", "horizon", "target"] : [])];
+  const ownFields = ["dataset", "graph", "name", "lipschitz_bound", ...(isForecast ? ["window", "horizon", "target", "faults"] : [])];
   const options = await optionFields("TrainRequest", ownFields, { input_scale: "as above", output_scale: "as above", init: "none", promote: "false", defence: "none" });
 
   async function send() {
@@ -69,7 +70,7 @@ async function trainingForm(dataset) {
       lipschitz_bound: { auto: "auto", fixed: bound.valueAsNumber, none: null }[boundMode.value],
       input_scale: units.value,
       ...(!dataset.classes && { output_scale: units.value }),
-      ...(isForecast && { window: past.valueAsNumber, horizon: ahead.valueAsNumber, target: Number(target.value) }),
+      ...(isForecast && { window: past.valueAsNumber, horizon: ahead.valueAsNumber, target: Number(target.value), faults: faults.valueAsNumber }),
       ...options.values(),
     };
     location.hash = url`#/jobs/${(await post("train", request)).id}`;
@@ -82,6 +83,7 @@ async function trainingForm(dataset) {
     boundField,
     field("Measure errors in", units, "Standard deviations suit columns whose units differ."),
     isForecast && [field("Steps to look back", past, step), field("Steps to forecast", ahead, step), dataset.features > 1 && field("Reading to forecast", target)],
+    isForecast && field("Broken sensors to survive", faults, "With 1 or more, verdicts can stand whatever that many sensors read."),
   ];
   return card("Train a model", form("Start training", send, h("div.fields", fields), disclosure("All training options", options.element)));
 }

@@ -1,7 +1,7 @@
 // The network on a canvas: pan, zoom and pick, by pointer or by keyboard. A node is identified by its index in the drawing.
 
 import { h, newId } from "./dom.js";
-import { BLUE, INK, PURPLE, trace } from "./marks.js";
+import { BLUE, INK, PURPLE, SENSOR_STATES, trace } from "./marks.js";
 import { count, extent, plural } from "./format.js";
 
 const MARGIN = 26;
@@ -22,6 +22,15 @@ export function drawingNote(drawing, dataset) {
     drawing.edges_left_out && `${plural(drawing.edges_left_out, "link")} left out of the picture.`,
     drawing.unplaced && `In the row at the bottom: ${plural(drawing.unplaced, "node")} without coordinates.`,
   ].filter(Boolean).join(" ");
+}
+
+function paintBadge(context, [x, y], size, { colour, sign }) {
+  const centre = [x + size + 5, y - size - 5];
+  trace(context, "circle", ...centre, 8);
+  context.fillStyle = colour;
+  context.fill();
+  Object.assign(context, { font: "bold 12px system-ui, sans-serif", fillStyle: "#fff", textAlign: "center" });
+  context.fillText(sign, centre[0], centre[1] + 4);
 }
 
 /** `describe` gives a node's text. Without `onPick`, the map is only to look at. */
@@ -45,6 +54,7 @@ export function networkMap(drawing, { onPick, describe = (node) => String(drawin
   let frame = 0;
   let redrawTimer = 0;
   let flagged = [];
+  let sensorStates = new Map();
 
   const scale = ({ zoom } = view) => zoom * Math.min((width - 2 * (MARGIN + (width > 500 ? TOOLS : 0))) / (extentX || 1e-3), (height - 2 * MARGIN) / (extentY || 1e-3));
   const onScreen = ([x, y], unit = scale()) => [width / 2 + (x - view.x) * unit, height / 2 - (y - view.y) * unit];
@@ -101,6 +111,7 @@ export function networkMap(drawing, { onPick, describe = (node) => String(drawin
       trace(context, "circle", ...points[node], Math.max(size, 5) + 10);
       context.stroke();
     }
+    for (const [node, state] of sensorStates) if (shown[node]) paintBadge(context, points[node], size, SENSOR_STATES[state]);
     if (shown.filter(Boolean).length <= 30 && drawing.node_ids) {
       Object.assign(context, { font: "11px system-ui, sans-serif", fillStyle: INK, textAlign: "center" });
       points.forEach(([x, y], node) => shown[node] && context.fillText(drawing.node_ids[node].slice(0, 14), x, y + size + 16));
@@ -244,8 +255,9 @@ export function networkMap(drawing, { onPick, describe = (node) => String(drawin
 
   return {
     element,
-    /** `next` has a colour and a shape for each node. The `unfamiliar` nodes get a dashed ring. */
-    colour(next, unfamiliar = []) {
+    /** `next` has a colour and a shape for each node. The `unfamiliar` nodes get a dashed ring, and those in `states` a badge. */
+    colour(next, unfamiliar = [], states = new Map()) {
+      sensorStates = states;
       marks = next;
       flagged = unfamiliar;
       tip.hidden = true;

@@ -68,4 +68,12 @@ export function swatch({ colour, shape }) {
   return canvas;
 }
 
+/** What a forecast says of a sensor. Each is a badge with a sign beside its node, so that no colour is needed. */
+export const SENSOR_STATES = {
+  filled: { colour: INK, sign: "?", text: "no reading, so filled in" },
+  suspect: { colour: RED, sign: "!", text: "disagrees with other sensors" },
+};
+
+export const sensorBadge = (state) => h(`span.badge.${state}`, { "aria-hidden": "true" }, SENSOR_STATES[state].sign);
+
 export const verdictTag = (verdict) => h("span.tag", swatch(VERDICTS[verdict]), VERDICTS[verdict].text);

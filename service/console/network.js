@@ -7,7 +7,7 @@ import { colourings } from "./colouring.js";
 import { detailPanel } from "./detail.js";
 import { button, card, field, fill, form, h, hint, latestOnly, link, newId, errorMessage, select } from "./dom.js";
 import { drawingNote, networkMap } from "./map.js";
-import { PLAIN } from "./marks.js";
+import { PLAIN, SENSOR_STATES, sensorBadge } from "./marks.js";
 import { requestControls } from "./request.js";
 import { worstChecksTable, summary } from "./summary.js";
 import { viewControls } from "./view-controls.js";
@@ -63,16 +63,17 @@ async function explorer(context, dataset, signal) {
     const choicesOffered = colourings(assessment, view);
     const [name, , make] = choicesOffered.find(([option]) => option === preferred) ?? choicesOffered[0];
     const { marks, legend: key } = make();
-    const unfamiliar = assessment.bySnapshot[view.snapshot].unfamiliarNodes;
+    const { unfamiliarNodes: unfamiliar, sensorStates } = assessment.bySnapshot[view.snapshot];
     const unlimited = assessment.hasVerdicts && assessment.worstByOutput[view.output]?.verdict === "none";
     fill(colourBy, choicesOffered.map(([value, title]) => h("option", { value, selected: value === name }, title)));
     fill(
       legend,
       key,
       unfamiliar.length > 0 && h("div.legend", h("span.dashed"), "unfamiliar readings"),
+      [...new Set(sensorStates.values())].map((state) => h("div.legend", sensorBadge(state), SENSOR_STATES[state].text)),
       unlimited && hint(`Enter a limit to get verdicts for ${controls.names[view.output]}.`),
     );
-    map.colour(items.itemOfNode.map((item) => marks[item] ?? PLAIN), unfamiliar);
+    map.colour(items.itemOfNode.map((item) => marks[item] ?? PLAIN), unfamiliar, sensorStates);
   }
 
   function showNode(node) {

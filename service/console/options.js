@@ -15,6 +15,7 @@ export function parseOption(text, schema) {
   if (kinds.some((kind) => kind.enum?.includes(text))) return text;
   if (isNumber(text) && kinds.some((kind) => ["number", "integer"].includes(kind.type))) return Number(text);
   if (/^(true|false)$/.test(text) && kinds.some((kind) => kind.type === "boolean")) return text === "true";
+  if (text === "null" && kinds.some((kind) => kind.type === "null")) return null;
   if (/^".*"$/.test(text) && !list) return text.slice(1, -1);
   if (!list) return text;
   const items = text.replace(/^\[|\]$/g, "").split(",").map((item) => item.trim());

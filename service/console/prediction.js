@@ -1,7 +1,7 @@
 // Matches the rows of a prediction to the nodes of a drawing. An item is a node that is drawn, or for a graph task, a graph.
 
 import { describeLimits } from "./limits.js";
-import { VERDICTS } from "./marks.js";
+import { SENSOR_STATES, VERDICTS } from "./marks.js";
 import { digitsFor, formatDown, interval, formatNearest } from "./format.js";
 
 export class Items {
@@ -39,6 +39,10 @@ export class SnapshotPrediction {
     /** The nodes of the drawing whose readings are unlike their training data. */
     this.unfamiliarNodes = matched.size ? [...nodes.keys()].filter((node) => matched.has(ids?.[node]) || matched.has(nodes[node])) : [];
     this.unfamiliarItems = new Set(this.unfamiliarNodes.map((node) => items.itemOfNode[node]));
+    const suspects = new Set(fields.suspects);
+    const stateOf = (node) => (fields.filled[rows[node]] ? "filled" : suspects.has(ids?.[node] ?? nodes[node]) && "suspect");
+    /** For a forecast, whose items are nodes: a key of `SENSOR_STATES` for each node that has one. */
+    this.sensorStates = new Map(fields.filled ? [...nodes.keys()].map((node) => [node, stateOf(node)]).filter(([, state]) => state) : []);
   }
 
   /** An item's entry in one of the server's arrays. In classification there is no `output`. */
@@ -88,7 +92,7 @@ export class SnapshotPrediction {
 
   describe(item, output) {
     const proven = output == null ? this.radius(item) && `radius ${this.radius(item)}` : this.range(item, output) && `proven ${this.range(item, output)}`;
-    const parts = [this.predicted(item, output), proven, VERDICTS[this.verdict(item, output)]?.text];
+    const parts = [this.predicted(item, output), proven, VERDICTS[this.verdict(item, output)]?.text, SENSOR_STATES[this.sensorStates.get(item)]?.text];
     return `${this.items.name(item)}: ${parts.filter(Boolean).join(" · ")}`;
   }
 

@@ -17,7 +17,8 @@ function outputNames({ model, certificate, dataset }) {
 
 function readingControls(model, dataset, signal, onChange) {
   const { window } = model.options;
-  const last = dataset.snapshots - 1;
+  // Known features are read from the snapshots after the window.
+  const last = dataset.snapshots - 1 - (model.options.known_features?.length ? model.options.horizon : 0);
   const time = h("input", { type: "range", min: Math.min((window ?? 1) - 1, last), max: last, value: last, "aria-label": "Moment", oninput: changed });
   // A data set that the model was not trained on may be a schedule, so all of it is checked by default.
   const every = h("input", { type: "checkbox", checked: last > 0 && !window && dataset.id !== model.dataset, onchange: changed });

@@ -3,7 +3,7 @@
 import { severity } from "./assessment.js";
 import { tally, verdictLegend } from "./colouring.js";
 import { button, h, hint, notes, table } from "./dom.js";
-import { verdictTag } from "./marks.js";
+import { sensorBadge, verdictTag } from "./marks.js";
 import { count, plural } from "./format.js";
 
 const MAX_NAMED = 6;
@@ -14,7 +14,7 @@ function listed(names) {
 }
 
 function warnings({ fields, request }) {
-  const explained = fields.warnings.map((text) => (text.includes("missing reading(s) enter") ? `${text} ${request.missing}` : text));
+  const explained = fields.warnings.map((text) => (/missing reading\(s\) (enter|are filled)/.test(text) ? `${text} ${request.missing}` : text));
   return [...explained, ...request.warnings];
 }
 
@@ -36,6 +36,14 @@ function unfamiliarNodeList({ bySnapshot }) {
   const nodes = new Set(bySnapshot.flatMap(({ fields }) => fields.unfamiliar_nodes ?? []));
   const names = [...nodes].map((node) => (typeof node === "string" ? node : `Node ${node}`));
   return nodes.size > 0 && h("p", h("strong", "Unfamiliar readings at: "), `${listed(names)}.`);
+}
+
+/** The sensors of a forecast that are silent, and those that look broken. */
+function sensorList({ bySnapshot: [{ sensorStates }], items }) {
+  return Object.entries({ suspect: "Look broken: ", filled: "No reading, so filled in: " }).map(([state, title]) => {
+    const names = [...sensorStates].filter(([, own]) => own === state).map(([item]) => items.name(item));
+    return names.length > 0 && h("p.sensors", sensorBadge(state), " ", h("strong", title), `${listed(names)}.`);
+  });
 }
 
 /** What the counts cover, and what they leave out. */
@@ -84,7 +92,7 @@ function undrawn({ items, request, hasVerdicts }) {
 
 /** The verdicts of all snapshots and limited outputs, and every warning of the response. `output` is the one on the map. */
 export function summary(assessment, output) {
-  const verdictParts = [verdicts(assessment, output), undrawn(assessment)];
+  const verdictParts = [verdicts(assessment, output), undrawn(assessment), sensorList(assessment)];
   if (assessment.unfamiliarSnapshots.length) return [unfamiliarNotice(assessment), verdictParts];
   const unfamiliarList = unfamiliarNodeList(assessment);
   return [

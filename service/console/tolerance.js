@@ -45,7 +45,11 @@ export function toleranceControls(context, dataset, onChange) {
   const slider = h("input", { type: "range", min: 0, "aria-label": "Tolerance" });
   const size = h("input", { "aria-label": "Exact tolerance" });
   const kind = select(KINDS, columns.length === 1 ? "absolute" : listed.length ? "relative" : "l2", { "aria-label": "Kind of tolerance" });
-  const broken = h("input", { value: 0, oninput: onChange });
+  const broken = h("input", { value: context.model.options.faults ?? 0, oninput: onChange });
+  const reliable = h("input", { oninput: onChange });
+  // Only a forecast that fills in missing readings has a target range.
+  const fills = Boolean(context.model.options.target_range);
+  const trustFills = h("input", { type: "checkbox", onchange: onChange });
   const units = h("div");
 
   function setSize(value) {
@@ -109,16 +113,24 @@ export function toleranceControls(context, dataset, onChange) {
     let toleranceText = kind.value === "l2" ? `the errors have a total of up to ${amount}` : `${which} off by up to ${kind.value === "absolute" ? `±${amount}` : `${amount}%`}`;
     const range = shared ? `from ${ends(shared).join(" to ")}` : "in the ranges set";
     const faultyRange = shared ? ends(shared) : perColumn(isOn, (column) => ends(column.ends));
+    if (faulty && trustFills.checked) throw new Error("Filled values cannot be trusted while sensors may be broken. Set that number to 0, or clear the box.");
     // A file may have a missing reading, which needs the range. `faulty: 0` says that the range is not sent by mistake.
-    if (faulty || hasMissing) Object.assign(tolerance, { faulty, faulty_range: faultyRange });
+    if (faulty || (hasMissing && !trustFills.checked)) Object.assign(tolerance, { faulty, faulty_range: faultyRange });
     if (faulty) toleranceText += `, and up to ${plural(faulty, "broken sensor")} may read anything ${range}`;
-    return { tolerance, toleranceText, missing: `A missing reading is taken to be anywhere ${range}.` };
+    const spared = reliable.value.split(",").map((name) => name.trim()).filter(Boolean);
+    if (spared.length) tolerance.reliable = spared.map((name) => (!dataset.node_ids && /^\d+$/.test(name) ? Number(name) : name));
+    if (spared.length && faulty) toleranceText += ` (but not ${clipped(spared.join(", "), 80)})`;
+    const missing = trustFills.checked ? "Here that means clearing “Trust filled values”." : `A missing reading is taken to be anywhere ${range}.`;
+    return { tolerance, toleranceText, missing };
   }
 
   const rows = shared ? [["Any", ...shared]] : listed.map((column) => [h("label", column.on, " ", column.name), ...column.ends]);
   const details = disclosure(
     shared ? "Broken sensors" : "Broken sensors, and which readings",
     field("Sensors that may be broken", broken, "A broken or missing reading can be anywhere in its range."),
+    field("Sensors that never break", reliable, "With commas."),
+    fills && h("label", trustFills, " Trust filled values"),
+    fills && hint("The verdicts are then about what was filled in for a missing reading, and not about its whole range."),
     table("Ranges of the readings", ["Reading", "Lowest", "Highest"], rows),
   );
   const exact = columns.filter((column) => !column.open).map(({ name }) => name);

@@ -85,7 +85,7 @@ class _GroupRegression:
         inputs = [plan.standard_inputs(some) for some in batches(rows, plan.graph.nodes * plan.examples.layout.columns)]
         summaries = np.concatenate([some[..., self._columns] @ self._basis for some in inputs]).swapaxes(0, 1)
         targets = plan.outputs.standardise(plan.labels.values[rows]).swapaxes(0, 1).astype(np.float64)
-        usable = (part == plan.examples.split[rows].T) & ~np.isnan(targets).any(axis=-1)
+        usable = np.asarray((plan.examples.split[rows] == part).T & ~np.isnan(targets).any(axis=-1))
         grams = []
         crosses = []
         for nodes in batches(np.arange(plan.graph.nodes), len(rows) * self._peers[0].size):

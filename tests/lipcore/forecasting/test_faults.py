@@ -106,7 +106,7 @@ def test_the_checker_proves_the_certificate_and_no_smaller_claim(model):
     network = certificate.witness["network"]
     without = network | {"lipschitz_bound": min(network.values()), "attained": 0}
     for claims in (without, {"consensus_bound": 0.999 * certificate.consensus_bound}, {"faults": 2}, {"faults": None}):
-        with pytest.raises(RefusedError, match="consensus|faults"):
+        with pytest.raises(RefusedError, match=r"consensus|faults"):
             checked(**claims)
 
 
@@ -116,10 +116,10 @@ def test_the_checker_proves_the_certificate_and_no_smaller_claim(model):
 def test_a_file_that_breaks_a_rule_of_the_proof_is_refused(model, name, change):
     content = edited(model, f"consensus.{name}", change)
     certificate = asdict(certify(model)) | {"weights_sha256": hashlib.sha256(content).hexdigest()}
-    with pytest.raises(RefusedError, match="consensus|groups"):
+    with pytest.raises(RefusedError, match=r"consensus|groups"):
         check(json.dumps(certificate).encode(), content)
     if change is not doubled:
-        with pytest.raises(InputError, match="not a whole lipserve model.*consensus"):
+        with pytest.raises(InputError, match=r"not a whole lipserve model.*consensus"):
             from_bytes(content)
 
 

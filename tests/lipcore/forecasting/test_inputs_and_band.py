@@ -130,7 +130,7 @@ def test_the_band_follows_the_traffic_and_stays_in_the_range(traffic_model):
 
 
 def test_options_and_limits_that_have_no_effect_get_a_warning(traffic_model):
-    assert [warning[:22] for warning in traffic_model.training.warnings][0] == "holidays has no effect"
+    assert traffic_model.training.warnings[0].startswith("holidays has no effect")
     assert "outside target_range" in traffic_model.training.warnings[1]
     answer = predict(traffic_model, DATA, tolerance={"absolute": 100}, limits={"max": 70})
     assert "limits.max has 70, which is not inside" in answer.warnings[-1]

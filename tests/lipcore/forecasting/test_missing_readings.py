@@ -67,7 +67,7 @@ def test_another_sampling_rate_or_a_stub_of_a_window_is_refused(model):
     sent = window(steps=8)
     with pytest.raises(InputError, match="takes steps of 900 s"):
         predict(model, sent | {"x": sent["x"][::2], "timestamps": sent["timestamps"][::2]})
-    with pytest.raises(InputError, match="2 snapshot.s. to read, but its window is 4"):
+    with pytest.raises(InputError, match=r"2 snapshot\(s\) to read, but its window is 4"):
         predict(model, window(steps=2))
 
 

@@ -12,6 +12,7 @@ import numpy as np
 from lipcore.errors import InputError, show
 from lipcore.graph.arrays import Array, first, numbers
 from lipcore.models.matching import MatchedInput
+from lipcore.models.model import Model
 from lipcore.numerics.rounding import FLOAT32_MAX
 
 _SKIPPED = -1
@@ -43,11 +44,15 @@ def find_window(matched: MatchedInput, snapshot: object, future: Any) -> tuple[M
     return _rebuilt(matched, steps, future), layout.window - 1
 
 
+def _known_names(model: Model) -> str:
+    return show(list(model.options.known_features or ()))
+
+
 def _lacks_future(matched: MatchedInput) -> InputError:
     model = matched.model
     layout = model.layout
     return InputError(
-        f"The model reads {show(model.options.known_features)} over its horizon, but the input has no whole window of "
+        f"The model reads {_known_names(model)} over its horizon, but the input has no whole window of "
         f"{layout.window} with {layout.future_steps} snapshot(s) after it. Send future as "
         f"[{layout.future_steps}, {matched.graph.nodes}, {len(layout.known)}], or add those rows to the table."
     )
@@ -93,7 +98,7 @@ def _with_future_rows(matched: MatchedInput, end: int, *, is_padded: bool) -> Ma
     last = graph.timestamps[end] if graph.timestamps else f"snapshot {end}"
     warning = (
         f"The window ends at {last}. The {layout.future_steps} snapshot(s) after it are the forecast's own steps, so "
-        f"only {show(model.options.known_features)} are read from them, and not their readings of the target."
+        f"only {_known_names(model)} are read from them, and not their readings of the target."
     )
     return replace(matched, warnings=(*matched.warnings, warning))
 
@@ -134,7 +139,7 @@ def _read_future(matched: MatchedInput, future: Any) -> Array:
     if values.shape != shape:
         raise InputError(
             f"future has the shape {list(values.shape)}, but must be {list(shape)}: for each step of the horizon and "
-            f"each row of x, the features {show(model.options.known_features)}."
+            f"each row of x, the features {_known_names(model)}."
         )
     if (wrong := ~(np.abs(values) <= FLOAT32_MAX) & ~nulls).any():
         place = first(wrong)

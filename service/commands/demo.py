@@ -52,9 +52,7 @@ def demo(
             print_out("", *wrapped(introduction), "", f"$ lipserve {line}")
             if code := root.main([*shlex.split(line), "--url", url], "lipserve", standalone_mode=False):
                 raise typer.Exit(code)
-        print_out(
-            "", f"The files are in {_EXAMPLE}.", "For your own, start `lipserve up`, and run the same commands."
-        )
+        print_out("", f"The files are in {_EXAMPLE}.", "For your own, start `lipserve up`, and run the same commands.")
         if stay:
             print_out(f"The web console is at {url}. Ctrl-C stops it.")
             with suppress(KeyboardInterrupt):

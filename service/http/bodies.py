@@ -17,6 +17,7 @@ from lipcore.errors import InputError, show
 from lipcore.formats.npz import read_arrays
 from lipcore.graph.arrays import MOST_AXES, Array
 from lipcore.graph.caps import Caps
+from lipcore.graph.document import FIELDS
 from service.context import TeamContext
 from service.http.garbage_collection import full_collections_postponed
 from service.http.parsing import parse_json
@@ -64,8 +65,9 @@ class Body:
         """No JSON starts as a zip file does, so a missing Content-Type does no harm."""
         return self.media_type == NPZ or self.content.startswith(b"PK")
 
-    def arrays(self) -> tuple[dict[str, Array], tuple[str, ...]]:
-        arrays, warnings = read_arrays(self.content, limit=self.caps)
+    def arrays(self, *others: str) -> tuple[dict[str, Array], tuple[str, ...]]:
+        """The fields of a graph and `others` from an npz, and a warning about any array that is neither."""
+        arrays, warnings = read_arrays(self.content, limit=self.caps, names=(*FIELDS, *others))
         self.caps.check_document(arrays)
         return arrays, warnings
 

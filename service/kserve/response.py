@@ -16,9 +16,10 @@ BINARY = "application/octet-stream"
 
 def respond(request: Inference, fields: dict[str, Any], *, name: str, version: int | None) -> Response:
     present = {key: value for key, value in flat_fields(fields) if value is not None and key != "model"}
-    if (nodes := present.get("unfamiliar_nodes")) is not None and nodes.dtype.kind == "i":
-        # An output has one datatype, whether or not the graph of a request has ids.
-        present["unfamiliar_nodes"] = np.where(nodes < 0, "", nodes.astype(str))
+    for key in ("unfamiliar_nodes", "suspects"):
+        if (nodes := present.get(key)) is not None and nodes.dtype.kind == "i":
+            # An output has one datatype, whether or not the graph of a request has ids.
+            present[key] = np.where(nodes < 0, "", nodes.astype(str))
     outputs = []
     pieces = []
     for key, binary in (request.outputs or dict.fromkeys(present, request.binary)).items():

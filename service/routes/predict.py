@@ -90,7 +90,7 @@ def _read_form(body: Body, upload: Upload | None, query: dict[str, Any]) -> tupl
     document: dict[str, Any] = {}
     warnings: tuple[str, ...] = ()
     if body.is_npz:
-        arrays, warnings = body.arrays()
+        arrays, warnings = body.arrays("future")
         future = {"future": arrays.pop("future")} if "future" in arrays else {}
         readings = {name: arrays[name] for name in READINGS if name in arrays}
         document = readings if "x" in arrays and arrays.keys().isdisjoint(OF_EDGES) else {"graph": arrays}

@@ -21,6 +21,7 @@ PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 
 
 SHELL_PAGES = {
+    "docs/how-to/broken-sensors.md": "3 outside",
     "docs/how-to/defences.md": "attacked",
     "docs/how-to/equilibrium.md": "fixed-point",
     "docs/how-to/training.md": "congestion-hardened",
@@ -91,10 +92,12 @@ def quick_start(tmp_path_factory):
 
 
 @pytest.mark.skipif(not HAS_OWN_ENVIRONMENT, reason="./run would install a second environment. Use ./run test.")
-def test_the_demo_gives_each_verdict_and_leaves_nothing_behind(tmp_path):
+def test_the_demos_verdicts_survive_a_broken_sensor_and_it_leaves_nothing_behind(tmp_path):
     variables = os.environ | {"TMPDIR": str(tmp_path), "LIPSERVE_REDIS_URL": "unix:///absent", "LIPSERVE_API_KEY": "é"}
     output = subprocess.check_output(block("README.md", "sh").split(), cwd=ROOT, env=variables, text=True, timeout=300)
-    assert verdicts(output) == {"km1": "within", "km15": "undecided", "km19": "outside"}
+    any_fault, stuck = output.split("$ lipserve predict")[1:]
+    assert verdicts(any_fault) == verdicts(stuck) == {"km1": "within", "km17": "outside"}
+    assert re.search(r"^km17 .* suspect", stuck, re.MULTILINE)
     assert not list(tmp_path.glob("lipserve*"))
 
 

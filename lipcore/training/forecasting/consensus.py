@@ -35,7 +35,7 @@ _MARGINS = np.concatenate([[0], np.geomspace(0.05, 20, 24)])
 
 _PRICES = (0.01, 0.02, 0.04, 0.08, 0.16, 0.32)
 _FLOORS = (0.1, 0.2, 0.3, 0.45, 0.7, 1.0, 1.5)
-_ALLOWED_LOSS = 0.005
+_ALLOWED_LOSS = 0.02
 """The share of the best validation RMSE that is given up for a smaller margin."""
 
 
@@ -126,7 +126,7 @@ class _GroupRegression:
 
 
 def with_margin(model: Model, plan: TrainingPlan, device: torch.device) -> Model:
-    """The model with the narrowest margin that costs hardly any accuracy on the validation part.
+    """The model with the narrowest margin that costs little accuracy on the validation part.
 
     Each candidate gives a node the margin that minimises its training error plus a price for the margin, but at least a
     floor. So a node whose peers say little about it gets a large margin, and with that a wide interval.

@@ -28,9 +28,8 @@ def clock_for(graph: Graph, options: Options, warnings: list[str], *, weekly: bo
     """`weekly` is given for a warm start, whose inputs must stay as they are."""
     if options.task != "forecast" or graph.timestamps is None or graph.snapshots < 2:
         if options.holidays:
-            raise InputError(
-                f"holidays is {show(options.holidays)}, but the data has no timestamps. Add them, or leave it out."
-            )
+            dates = show(list(options.holidays))
+            raise InputError(f"holidays is {dates}, but the data has no timestamps. Add them, or leave it out.")
         return None
     clock = Clock.of(graph.timestamps)
     days = _training_days(graph, clock)
@@ -62,7 +61,8 @@ def check_known_features(graph: Graph, options: Options, layout: InputLayout) ->
             "Leave it out of known_features."
         )
     if len(set(layout.known)) < len(layout.known):
-        raise InputError(f"known_features is {show(options.known_features)}, which has a feature twice. List it once.")
+        listed = show(list(options.known_features or ()))
+        raise InputError(f"known_features is {listed}, which has a feature twice. List it once.")
 
 
 def with_target_range(graph: Graph, options: Options, warnings: list[str]) -> Options:

@@ -14,7 +14,7 @@ DATA = corridor(snapshots=300)
 
 def test_the_map_marks_a_dead_and_a_suspect_sensor(console, http):
     dataset = http.post("/datasets", json=DATA | {"x": DATA["x"].tolist()}).json()["id"]
-    console.open(f"datasets/{dataset}")
+    console.open(f"data/{dataset}")
     console.field("Sensitivity to bad readings").select_option("none")
     console.field("Broken sensors to survive").fill("1")
     console.unfold("All training options")

@@ -2,6 +2,7 @@
 
 import io
 import json
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -55,7 +56,9 @@ def test_a_table_with_a_skipped_poll_an_absent_sensor_and_a_new_one(http, client
 def test_a_prepared_request_is_not_reused_for_a_skipped_poll_or_other_sensors(http):
     whole = {"x": X.tolist(), "timestamps": TIMES, "node_ids": IDS, "tolerance": {"absolute": 1}}
     assert ask(http, **whole) == ask(http, **whole)
-    assert "lacks 1 poll(s)" in str(ask(http, **whole | {"timestamps": [DATA["timestamps"][-6], *TIMES[:1], *TIMES[2:]]}))
+    assert "lacks 1 poll(s)" in str(
+        ask(http, **whole | {"timestamps": [DATA["timestamps"][-6], *TIMES[:1], *TIMES[2:]]})
+    )
     assert ask(http, **whole | {"node_ids": [*IDS[:-1], "other"]})["filled"][-1]
     assert not ask(http, **whole)["warnings"]
 
@@ -82,14 +85,15 @@ def test_the_future_comes_as_json_in_an_npz_or_as_the_last_rows_of_a_table(http,
     times = DATA["timestamps"][-6:]
     window = {"x": both[:4], "timestamps": times[:4]}
     expected = ask(http, "rainy", **window | {"x": both[:4].tolist()}, future=RAIN[-2:].tolist())["predictions"]
-    assert http.post("/predict?model=rainy", content=npz(**window, future=RAIN[-2:])).json()["predictions"] == expected
+    post = partial(http.post, "/predict?model=rainy", headers={"Content-Type": "application/x-npz"})
+    assert post(content=npz(**window, future=RAIN[-2:])).json()["predictions"] == expected
     assert client.predict("rainy", window, future=RAIN[-2:]).predictions.tolist() == expected
     assert ask(http, "rainy")["predictions"] == expected
     rows = pd.MultiIndex.from_product([times, IDS], names=["time", "sensor"])
     table = pd.DataFrame(both.reshape(-1, 2), rows, ["speed", "rain"])
     table.loc[times[4:], "speed"] = np.nan
     np.testing.assert_allclose(client.predict("rainy", table.to_csv().encode()).predictions, expected)
-    refused(http.post("/predict?model=rainy", content=npz(**window)), 422, "Send future as [2, 8, 1]")
+    refused(post(content=npz(**window)), 422, "Send future as [2, 8, 1]")
     request = {"model": "corridor", "future": RAIN[-2:].tolist()}
     refused(http.post("/predict", json=request), 422, "no known_features")
 

@@ -21,7 +21,7 @@ PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 
 
 SHELL_PAGES = {
-    "docs/how-to/broken-sensors.md": "3 outside",
+    "docs/how-to/broken-sensors.md": "outside  ",
     "docs/how-to/defences.md": "attacked",
     "docs/how-to/equilibrium.md": "fixed-point",
     "docs/how-to/training.md": "congestion-hardened",
@@ -215,7 +215,11 @@ def test_the_files_and_the_names_in_them_that_a_page_mentions_exist(page):
 
 @pytest.mark.parametrize(("guide", "name"), [("traffic.md", "a7"), ("grid.md", "valley")])
 def test_a_guide_leads_to_the_verdicts_that_it_shows(guide, name, stack, tmp_path):
-    answer = verdicts(shell(f"docs/tutorials/{guide}", stack, tmp_path)[1])
+    outputs = shell(f"docs/tutorials/{guide}", stack, tmp_path)
+    answer = verdicts(outputs[1])
+    if name == "a7":
+        stuck, lost = outputs[2:4]
+        assert verdicts(stuck) == verdicts(lost) == answer and " suspect" in stuck and " filled" in lost
     model = stack.http.get(f"/models/{name}").json()
     assert model["metrics"]["test"]["rmse"] < min(one["test"]["rmse"] for one in model["baselines"].values())
     shown = re.findall(r"^\| `(\w+)` \| `(\w+)` \|", (ROOT / "docs/tutorials" / guide).read_text(), re.MULTILINE)

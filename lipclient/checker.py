@@ -182,6 +182,8 @@ def claims_of(document: Any) -> dict[str, Fraction]:
 
 def activation_gain(options: Any, witness: Any) -> Fraction:
     """The product of the Lipschitz constants of the activations. None follows the hidden layers in `linear_layers`."""
+    later_options = [options.get(name) is not None for name in ("negative_slope", "linear_layers", "head_layers")]
+    require(options["format_version"] > 3 or not any(later_options), "the weights have options that their format lacks")
     slope = Fraction(SLOPES[options["activation"]])
     if (negative_slope := options.get("negative_slope")) is not None:
         require(options["activation"] in ("leaky_relu", "elu"), "this activation has no negative_slope")

@@ -53,7 +53,8 @@ class Architecture(ABC):
 
     def allowed_options(self, options: Options) -> Mapping[str, tuple[object, ...]]:
         """The options that it restricts, each with its allowed values."""
-        return {"weights": ("signed", None), "defence": (None,), "linear_path": (False, None)}
+        unused = dict.fromkeys(("defence", "linear_layers", "head_layers"), (None,))
+        return {"weights": ("signed", None), **unused, "linear_path": (False, None)}
 
     def check_options(self, options: Options) -> None:
         for name, allowed in self.allowed_options(options).items():

@@ -16,7 +16,7 @@ from lipcore.certification.layered import LayeredCertifier
 from lipcore.certification.lipschitz.bounds import network_bounds
 from lipcore.models.tensor_reader import TensorReader
 from lipcore.networks.base import Network
-from lipcore.networks.layered import Layer, LayeredNetwork
+from lipcore.networks.layered import Layer, LayeredNetwork, layer_settings
 from lipcore.networks.readouts import readout_of
 from lipcore.options.training import Options
 from lipcore.training.constraints.base import TrainableWeights
@@ -84,9 +84,8 @@ class Layered(Architecture):
             nodes = tensors.nodes or len(tensors.left["linear_path"]) // tensors.inputs
             tensors.nodes = nodes
             extras["linear_path"] = tensors.weights("linear_path", nodes * tensors.inputs, nodes * tensors.outputs)
-        return LayeredNetwork(
-            tuple(layers), options.activation, **extras, pooled_bias=load_pooled_bias(tensors, options)
-        )
+        extras["pooled_bias"] = load_pooled_bias(tensors, options)
+        return LayeredNetwork(tuple(layers), options.activation, **extras, **layer_settings(options))
 
     def attack_basis(self, plan: AttackPlan) -> Tensor | None:
         return layered_basis(plan)

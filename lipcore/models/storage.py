@@ -44,6 +44,9 @@ _SINCE_VERSION_2 = (
 _SINCE_VERSION_4 = {"faults": 0, "known_features": None, "target_range": None, "holidays": None}
 """A file of an earlier version is read with these values."""
 
+_LAYER_SETTINGS = ("negative_slope", "linear_layers", "head_layers")
+"""These options are null too before version 4."""
+
 
 def save(model: Model, path: str | PathLike[str]) -> None:
     """Write a model. An existing file is replaced whole or not at all."""
@@ -131,7 +134,7 @@ def _assemble(arrays: dict[str, Array], metadata: dict[str, Any]) -> Model:
     if metadata["format_version"] == 1:
         metadata = metadata | dict.fromkeys(_SINCE_VERSION_2)
     if metadata["format_version"] < 4:
-        metadata = metadata | _SINCE_VERSION_4
+        metadata = metadata | _SINCE_VERSION_4 | dict.fromkeys(_LAYER_SETTINGS)
     options = Options.from_mapping({option.name: metadata[option.name] for option in fields(Options)})
     architecture = architecture_of(options)
     tensors = TensorReader(arrays)

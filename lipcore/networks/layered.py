@@ -334,3 +334,12 @@ class LayeredNetwork(Network):
             raise InputError("A layer after the pooling reads neighbours, but a graph has none. Lower head_layers.")
         if classifies and self.output_gain is not None:
             raise InputError("A classifier has an output_gain, so no radius holds. Remove it.")
+
+
+def layer_settings(options: Options) -> dict[str, Any]:
+    """The fields of `LayeredNetwork` that are options of the same name."""
+    return {
+        "negative_slope": options.negative_slope,
+        "linear_layers": options.linear_layers or (),
+        "head_layers": options.head_layers or 0,
+    }

@@ -32,6 +32,7 @@ _OpenRange = Annotated[
     require(lambda ends: len(ends) == 2 and (None in ends or ends[0] < ends[1])),
     Field(title="a pair [low, high] with low < high, and null for an open end", json_schema_extra={"minItems": 2}),
 ]
+_ACTIVATIONS = ("relu", "leaky_relu", "elu", "tanh", "sigmoid", "silu", "maxmin")
 _TASKS = ("node_classification", "node_regression", "graph_classification", "graph_regression", "forecast")
 
 
@@ -66,9 +67,19 @@ class Options(BaseOptions):
     """The widths of the hidden layers; `[]` is a one-layer model. By default 16-16, 64-64-64 for orthogonal weights, or
     32-32 for mini-batches. For `equilibrium`: the size of each layer of states, by default `[10]`."""
 
-    activation: Annotated[str, one_of("relu", "leaky_relu", "tanh", "sigmoid", "silu", "maxmin")] | None = None
+    activation: Annotated[str, one_of(*_ACTIVATIONS)] | None = None
     """By default `relu`, or `maxmin` for orthogonal weights. `maxmin` needs even widths and, under a bound, orthogonal
     weights."""
+
+    negative_slope: Annotated[float, Range(0, 1000)] | None = None
+    """For `leaky_relu`: its slope below 0, by default 0.1. For `elu`: its α, by default 1."""
+
+    linear_layers: Annotated[tuple[Annotated[int, Range(0, 63)], ...], items(64)] | None = None
+    """The positions in `hidden`, from 0, of layers that no activation follows, as in some imported models."""
+
+    head_layers: Annotated[int, Range(1, 64)] | None = None
+    """For graph tasks: how many of the last layers run after the pooling. It needs `pooling`, `hidden`, and the
+    architecture `sage` or `poly`. By default the pooling comes last."""
 
     lipschitz_bound: Annotated[float, BOUND_RANGE] | Literal["auto", None] = "auto"
     """The largest ℓ2 gain from input to output. `"auto"` picks it on the validation nodes. With null there is no
@@ -187,6 +198,7 @@ class Options(BaseOptions):
         self._check_architecture()
         self._check_hops()
         self._check_weights()
+        self._check_layers()
         self._check_defence()
 
     @property
@@ -250,6 +262,24 @@ class Options(BaseOptions):
             )
         object.__setattr__(self, "hops", tuple(sorted(self.hops)))
         object.__setattr__(self, "architecture", "poly")
+
+    def _check_layers(self) -> None:
+        if self.negative_slope is not None and self.activation not in ("leaky_relu", "elu"):
+            raise InputError(
+                f'negative_slope is for activation "leaky_relu" or "elu", but activation is {show(self.activation)}. '
+                "Set one of those, or leave negative_slope out."
+            )
+        depth = len(self.hidden or ())
+        if (linear := self.linear_layers) and (max(linear) >= depth or len(set(linear)) < len(linear)):
+            raise InputError(
+                f"linear_layers is {list(linear)}, but must list different positions in hidden, which is "
+                f"{show(self.hidden)}. Give hidden, and count from 0."
+            )
+        if self.head_layers and not (self.head_layers <= depth and self.pooling and 0 in self.layer_hops):
+            raise InputError(
+                f"head_layers is {self.head_layers}, which needs at least as many layers in hidden, a pooling, and "
+                'architecture "sage", or "poly" with hop 0. Set those, or leave head_layers out.'
+            )
 
     def _check_weights(self) -> None:
         if self.weights == "orthogonal" and not self.self_loops:

@@ -10,9 +10,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from lipcore.networks.activations import ACTIVATIONS
+from lipcore.networks.activations import activation_of
 from lipcore.networks.base import Network
-from lipcore.networks.layered import Layer, LayeredNetwork
+from lipcore.networks.layered import Layer, LayeredNetwork, layer_settings
 from lipcore.numerics.adam import Adam
 from lipcore.training.setup.hyperparameters import Hyperparameters
 from lipcore.training.setup.plan import TrainingPlan
@@ -104,9 +104,10 @@ class LayeredWeights(TrainableWeights):
         self.shapes = [(plan.options.rows_per_unit * outputs, inputs) for inputs, outputs in pairwise(widths)]
         self.biases = torch.zeros(sum(rows for rows, _ in self.shapes), device=device, requires_grad=True)
         self.operator_norm = plan.operator.norm / plan.operator_gain
-        self.activation_gain: float = (
-            ACTIVATIONS[hyperparameters.activation].slope ** len(hyperparameters.hidden) * plan.pooling_factor
-        )
+        self._settings = layer_settings(plan.options)
+        slope = activation_of(hyperparameters.activation, plan.options.negative_slope).slope
+        activated_layers = len(hyperparameters.hidden) - len(plan.options.linear_layers or ())
+        self.activation_gain: float = slope**activated_layers * plan.pooling_factor
         """The Lipschitz constant of all activations and the pooling together."""
         self.generator = torch.Generator().manual_seed(plan.options.seed)
         self.dead = plan.dead
@@ -121,7 +122,8 @@ class LayeredWeights(TrainableWeights):
                 name: torch.ones(nodes, n, device=device, requires_grad=True) for name, n in gain_widths.items()
             }
         self._pooled_bias = PooledBias(plan, device)
-        self._absent_hops: set[tuple[int, int]] = set()
+        head = range(len(self.shapes) - (plan.options.head_layers or 0), len(self.shapes))
+        self._absent_hops = {(position, hop) for position in head for hop in self.hops if hop}
         self._linear_path = None
         if plan.path is not None:
             input_spread, output_spread = (
@@ -207,7 +209,9 @@ class LayeredWeights(TrainableWeights):
         gains = self._gains
         trusted = tuple(np.flatnonzero(self.trusted).tolist())
         extras = gains.get("input_gain"), gains.get("output_gain"), self._linear_path
-        return LayeredNetwork(layers, self.hyperparameters.activation, *extras, trusted, self._pooled_bias.value())
+        return LayeredNetwork(
+            layers, self.hyperparameters.activation, *extras, trusted, self._pooled_bias.value(), **self._settings
+        )
 
     @torch.no_grad()
     def step(self, optimiser: Adam) -> None:

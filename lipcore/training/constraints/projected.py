@@ -40,6 +40,8 @@ class ProjectedWeights(LayeredWeights):
         self._signed = hyperparameters.weights == "signed"
         initial = torch.cat([self._initial_weights(position).flatten() for position in range(len(self.shapes))])
         self._layer_views(initial.numpy())[0][:, :, self.dead] = 0
+        for position, hop in self._absent_hops:
+            self._layer_views(initial.numpy())[position][self.hops.index(hop)] = 0
         if plan.path is not None or plan.options.task == "graph_regression":
             # The output layer starts near zero, so that epoch 0 is as good as the linear path or the mean.
             self._layer_views(initial.numpy())[-1] *= _SMALL_INIT

@@ -34,7 +34,7 @@ class FusedPass:
         """A layer that widens is left to autograd, where it can propagate first, on the narrower side."""
         return (
             network.activation_name in ("relu", "maxmin")
-            and not network.extras
+            and not (network.extras or network.linear_layers or network.head_layers)
             and all(layer.bias.ndim == 1 and len(layer.weights) == len(self._hops) for layer in network.layers)
             and all(layer.inputs >= layer.outputs for layer in network.layers[1:])
             and len(network.layers) > 1

@@ -10,7 +10,8 @@ import torch
 
 ACTIVATIONS = {
     "relu": lambda h: h.clamp(min=0),
-    "leaky_relu": lambda h: torch.maximum(h, 0.1 * h),
+    "leaky_relu": lambda h, slope=0.1: torch.where(h > 0, h, slope * h),
+    "elu": lambda h, slope=1.0: torch.nn.functional.elu(h, slope),
     "tanh": torch.tanh,
     "sigmoid": torch.sigmoid,
     "silu": lambda h: h * torch.sigmoid(h),
@@ -63,6 +64,9 @@ class Dense:
 
     def net(self, signal):
         outputs = self.equilibrium(signal) if "states.0.out" in self.tensors else self.layered(signal)
+        return outputs if self.options.get("head_layers") else self.pool(outputs)
+
+    def pool(self, outputs):
         if not self.options.get("pooling"):
             return outputs
         members = torch.nn.functional.one_hot(torch.tensor(self.document.get("graph_index", [0] * len(self.operator))))
@@ -121,10 +125,18 @@ class Dense:
         return self.tensors.get("output_gain", 1) * self.layers(self.tensors.get("input_gain", 1) * signal) + straight
 
     def layers(self, signal):
-        for layer in range(len(self.options["hidden"]) + 1):
-            if layer:
-                signal = ACTIVATIONS[self.options["activation"]](signal)
-            terms = [self.operator.matrix_power(hop) @ signal @ w.T for hop, w in self.weights(layer).items()]
+        depth = len(self.options["hidden"]) + 1
+        head = depth - (self.options.get("head_layers") or 0)
+        slope = [] if self.options.get("negative_slope") is None else [self.options["negative_slope"]]
+        for layer in range(depth):
+            if layer and layer - 1 not in (self.options.get("linear_layers") or ()):
+                signal = ACTIVATIONS[self.options["activation"]](signal, *slope)
+            if layer == head:
+                signal = self.pool(signal)
+            terms = [
+                (self.operator.matrix_power(hop) @ signal if hop else signal) @ w.T
+                for hop, w in self.weights(layer).items()
+            ]
             signal = sum(terms) + self.tensors[f"layers.{layer}.bias"]
         return signal
 

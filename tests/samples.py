@@ -12,7 +12,7 @@ import torch
 from lipcore import Model, Options
 from lipcore.models.model import Units
 from lipcore.networks.equilibrium import EquilibriumNetwork, StateLayer
-from lipcore.networks.layered import Layer, LayeredNetwork
+from lipcore.networks.layered import Layer, LayeredNetwork, layer_settings
 from tests.oracle import dense_operator
 
 ROOT = Path(__file__).parent.parent
@@ -70,7 +70,7 @@ def model_of(layers, *, offset=0.0, scale=1.0, classify=True, **options):
     inputs = np.ones(built[0].inputs, np.float32)
     outputs = np.ones(built[-1].outputs, np.float32)
     return Model(
-        network=LayeredNetwork(built, options.activation),
+        network=LayeredNetwork(built, options.activation, **layer_settings(options)),
         options=options,
         input_units=Units(inputs * np.float32(offset), inputs * np.float32(scale)),
         output_units=Units(0 * outputs, outputs),

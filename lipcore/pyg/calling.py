@@ -37,7 +37,8 @@ def call_module(module: nn.Module, data: Any, *, edge_weight: bool) -> Tensor:
     """Return the module's output for a copy of `data`.
 
     A `forward` with one parameter gets the whole `Data`. Any other gets `x`, the edges, and each attribute for which it
-    has a parameter. If `edge_weight` is false, the parameters `edge_weight` and `edge_attr` get None.
+    has a parameter. Without `data.batch`, a parameter `batch` gets one graph.
+    If `edge_weight` is false, the parameters `edge_weight` and `edge_attr` get None.
     """
     data = copy.copy(data)
     for name, value in data.to_dict().items():
@@ -57,12 +58,12 @@ def call_module(module: nn.Module, data: Any, *, edge_weight: bool) -> Tensor:
     except Exception as error:
         raise InputError(
             f"The module failed on a graph with {data.x.shape[1]} features ({error!r:.200}). Its forward must take "
-            "(x, edge_index), with or without edge_weight, or one Data of which it reads only x, the edges and their "
-            "weights. Pass data if it has other features, an adj_t, or an edge_attr with a second axis."
+            "(x, edge_index), with or without edge_weight and batch, or one Data of which it reads only "
+            "those. Pass data if it has other features, an adj_t, or an edge_attr with a second axis."
         ) from error
     if not isinstance(result, Tensor):
         raise InputError(
-            f"The module returns a {type(result).__name__}, but must return one tensor, with a row per node."
+            f"The module returns a {type(result).__name__}, but must return one tensor, with a row per node or graph."
         )
     return result
 
@@ -75,6 +76,9 @@ def _keyword_arguments(parameters: list[inspect.Parameter], data: Any, *, edge_w
     attributes = data.to_dict()
     defaults = {parameter.name: parameter.default for parameter in parameters[2:]}
     keywords = {name: attributes[name] for name in defaults if name in attributes}
+    for name in defaults.keys() - keywords.keys():
+        if name.startswith("batch") and name != "batch_size":
+            keywords[name] = attributes.get("batch", torch.zeros(len(data.x), dtype=torch.long))
     weights = [name for name in defaults if name in WEIGHT_NAMES]
     for name in weights:
         keywords[name] = attributes.get(name) if edge_weight else None

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
 from lipcore.certification.certifier import certifier_for
 from lipcore.errors import InputError
@@ -23,13 +24,24 @@ _COMPARED_FIELDS = ("x", "edge_index", "adj_t", "adj", "edge_weight", "directed"
 """The attributes of a `Data` that a layered model reads."""
 
 _PROBE_HINT = (
-    "It may have a skip connection, a pooling or a step after its last layer, or it may change the edges or their "
-    "weights inside forward. Work those out beforehand, and pass them as data.edge_index and data.edge_weight."
+    "It may have a skip connection, a pooling other than a mean or a sum, or a step after its last layer, or it "
+    "may change the edges or their weights inside forward. Work those out beforehand, and pass them as "
+    "data.edge_index and data.edge_weight."
 )
 
 
 def is_close(actual: Tensor, expected: Tensor) -> bool:
     return actual.shape == expected.shape and bool((actual - expected).abs().max() <= _TOLERANCE * expected.abs().max())
+
+
+def output_forms(values: Tensor, *, classifies: bool) -> list[Tensor]:
+    """What a module may return for the outputs [rows, width], with the axes of size 1 removed."""
+    forms = [values]
+    if classifies and values.shape[1] == 1:
+        forms += [values.sigmoid(), functional.logsigmoid(values)]
+    elif classifies:
+        forms += [values.log_softmax(dim=1), values.softmax(dim=1)]
+    return [form.squeeze() for form in forms]
 
 
 def check_on_probes(model: Model, module: nn.Module, probes: list[Any], *, edge_weight: bool) -> None:
@@ -49,7 +61,7 @@ def check_on_data(model: Model, module: nn.Module, data: Any, *, edge_weight: bo
         return all(_agrees(model, candidate, sample, edge_weight=edge_weight) for sample in (data, randomised))
 
     if not agrees(without_caches(module)):
-        raise InputError(f"The imported layers do not give the module's outputs on data. {_likely_causes(data)}")
+        raise InputError(f"The imported layers do not give the module's outputs on data. {_likely_causes(model, data)}")
     if any(getattr(layer, "cached", False) for layer in module.modules()) and not agrees(evaluation_copy(module)):
         raise InputError(
             "A convolution has cached=True and holds other edges or weights than those of data, so the module ignores "
@@ -73,7 +85,7 @@ def _check_weights_are_named(model: Model, data: Any) -> None:
 
 def _agrees(model: Model, module: nn.Module, data: Any, *, edge_weight: bool) -> bool:
     """Compare the outputs, and also each convolution's aggregation, since a large bias can hide an error in that."""
-    graph = graph_of(data)
+    graph = graph_of(model, data)
     agreements: list[bool] = []
     convolutions: list[Any] = [layer for layer in module.modules() if hasattr(layer, "propagate")]
     compare = partial(_compare_aggregation, model, graph, agreements)
@@ -82,12 +94,10 @@ def _agrees(model: Model, module: nn.Module, data: Any, *, edge_weight: bool) ->
     for hook in hooks:
         hook.remove()
     model_output = torch.from_numpy(certifier_for(model, graph).evaluate(graph.x, CPU).values)
-    forms = (
-        [model_output, model_output.log_softmax(dim=1), model_output.softmax(dim=1)]
-        if model.classes
-        else [model_output, model_output.squeeze(1)]
-    )
-    return all(agreements) and any(is_close(form, module_output) for form in forms)
+    forms = output_forms(model_output, classifies=bool(model.classes))
+    if len(model.classes or ()) == 2 and not model_output[:, 0].any():
+        forms += output_forms(model_output[:, 1:], classifies=True)
+    return all(agreements) and any(is_close(form, module_output.squeeze()) for form in forms)
 
 
 def _compare_aggregation(
@@ -104,15 +114,16 @@ def _compare_aggregation(
     agreements.append(bool(((output - product(features)).abs() <= allowed).all()))
 
 
-def graph_of(data: Any) -> Graph:
+def graph_of(model: Model, data: Any) -> Graph:
     """Return the part of a `Data` that an imported model reads."""
     attributes = data.to_dict()
-    return read_data({name: attributes[name] for name in _COMPARED_FIELDS if name in attributes})
+    names = _COMPARED_FIELDS if model.readout.per_node else (*_COMPARED_FIELDS, "batch")
+    return read_data({name: attributes[name] for name in names if name in attributes})
 
 
-def _likely_causes(data: Any) -> str:
+def _likely_causes(model: Model, data: Any) -> str:
     causes = []
-    if warnings := graph_of(data).warnings:
+    if warnings := graph_of(model, data).warnings:
         causes.append(
             f"{' '.join(warnings)} PyG counts every listed edge, so coalesce the edges and remove those of weight 0."
         )
@@ -122,6 +133,10 @@ def _likely_causes(data: Any) -> str:
         causes.append("If the module is used with no weights, pass edge_weight=False.")
     if "adj_t" in data:
         causes.append("PyG treats the self-loops and the values of an adj_t in its own way, so use edge_index instead.")
-    if others := sorted(set(data.keys()) - {"x", "y", "edge_index", "adj_t", "edge_weight", "edge_attr"}):
+    if not model.readout.per_node and data.batch is not None:
+        causes.append("The module must pool each graph of data.batch apart from the others.")
+    if others := sorted(
+        set(data.keys()) - {"x", "y", "edge_index", "adj_t", "edge_weight", "edge_attr", "batch", "ptr"}
+    ):
         causes.append(f"The result must not depend on data's other attributes ({', '.join(others)}).")
     return " ".join(causes) or _PROBE_HINT

@@ -13,15 +13,21 @@ from torch.overrides import TorchFunctionMode
 
 from lipcore.errors import InputError
 from lipcore.familiarity.fitting import fit_input_profile
-from lipcore.formats.pyg import read_adj_t
+from lipcore.formats.pyg import Data, read_adj_t
 from lipcore.models.model import Model
-from lipcore.networks.activations import ACTIVATIONS
 from lipcore.pyg.calling import call_module, without_caches
-from lipcore.pyg.comparison import check_on_data, check_on_probes, graph_of, is_close
-from lipcore.pyg.description import ACTIVATION_NAMES, ARGUMENTS, Description, from_state
+from lipcore.pyg.comparison import check_on_data, check_on_probes, graph_of
+from lipcore.pyg.description import ACTIVATION_NAMES, ARGUMENTS, POOLINGS, Description, from_state
+from lipcore.pyg.steps import ActivationKey, Gap, Steps, final_steps, marker, steps_between
 
-_PARAMETERLESS = ("Dropout", "Identity", "ReLU", "LeakyReLU", "Tanh", "Sigmoid", "SiLU", "Softmax", "LogSoftmax")
+_PARAMETERLESS = (
+    *("Dropout", "Identity", "Flatten", "ReLU", "LeakyReLU", "ELU", "Tanh", "Sigmoid", "SiLU"),
+    *("Softmax", "LogSoftmax", "LogSigmoid", "MeanAggregation", "SumAggregation"),
+)
 """Modules that are not traced as layers. Like plain functions, they are identified by their effect on the values."""
+
+_PROBE_BATCH = torch.tensor([0] * 12 + [1] * 4)
+"""The graph of each node of a probe."""
 
 _PROBE_SCALES = ((1.0, 1.0), (100.0, 1.0), (1.0, 1e-3), (1.0, 1e3))
 """The scales of the features and of the edge weights on each probe graph. The extremes reveal a clamp."""
@@ -35,20 +41,21 @@ class _Call:
     layer: nn.Module
     input: Tensor
     weighted: bool
-    functions: list[str]
-    """The names of the torch functions that ran since the previous layer."""
+    gap: Gap
+    """What ran since the previous layer."""
     output: Tensor
 
 
 class _Trace(TorchFunctionMode):
     def __init__(self) -> None:
         self.calls: list[_Call] = []
-        self.functions: list[str] = []
+        self.gap = Gap()
+        """What ran since the latest layer."""
         self._depth = 0
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         if not self._depth and not (name := getattr(func, "__name__", "__")).startswith("__get"):
-            self.functions.append(name)
+            self.gap.record(name, args, kwargs or {})
         return func(*args, **(kwargs or {}))
 
     def enter(self, name: str, layer: nn.Module, args: Any, kwargs: Any) -> None:
@@ -64,13 +71,15 @@ class _Trace(TorchFunctionMode):
         x = next(iter(arguments.values()))
         x = x[0] if isinstance(x, tuple) else x
         weighted = kind in ("GCNConv", "GraphConv") and _has_weights(arguments)
-        self.calls.append(_Call(name, layer, x.clone(), weighted, self.functions, x))
-        self.functions = []
+        self.calls.append(_Call(name, layer, x.clone(), weighted, self.gap, x))
+        self.gap = Gap()
 
-    def leave(self, layer: nn.Module, args: Any, output: Tensor) -> None:
+    def leave(self, layer: nn.Module, args: Any, output: Tensor) -> Tensor:
         if self._depth == 1:
-            self.calls[-1].output = output.clone()
+            self.calls[-1].output = marker(output)
+            output = marker(output)
         self._depth -= 1
+        return output
 
 
 def _has_weights(arguments: dict[str, Any]) -> bool:
@@ -84,21 +93,25 @@ def from_pyg(
     module: nn.Module,
     data: Any = None,
     *,
-    task: str = "node_classification",
+    task: str | None = None,
     classes: Sequence[int | str] | None = None,
     feature_names: Sequence[str] | None = None,
     edge_weight: bool | None = None,
 ) -> Model:
-    """Import a module that is called as `module(x, edge_index[, edge_weight])` or `module(data)`.
+    """Import a module that is called as `module(x, edge_index[, edge_weight][, batch])` or `module(data)`.
 
-    The outputs are compared in evaluation mode on probe graphs, and on `data` as it is if that is given. A last softmax
-    is left out, so the scores are logits. Set `edge_weight` to false for a module that is used with no weights.
-    The model keeps a profile of `data.x`, by which it flags unfamiliar input.
+    The outputs are compared in evaluation mode on probe graphs, and on `data` as it is if that is given. By default the
+    module is a classifier, of graphs if it pools and otherwise of nodes. A last softmax is left out, so the scores are
+    logits. One logit z, with or without a last sigmoid, gives the scores 0 and z. Set `edge_weight` to false for a
+    module that is used with no weights. The model keeps a profile of `data.x`, by which it flags unfamiliar input.
     """
     if any(map(nn.parameter.is_lazy, module.parameters())):
         raise InputError("The module has weights with no shape yet. Train it, or load its state_dict, first.")
-    if data is not None and not isinstance(getattr(data, "x", None), Tensor):
-        raise InputError(f"data is a {type(data).__name__} with no tensor x. Pass a PyG Data, or leave it out.")
+    if data is not None and not (isinstance(data, Data) and isinstance(getattr(data, "x", None), Tensor)):
+        raise InputError(
+            f"data is a {type(data).__name__}, but must be a PyG Data with a tensor x. For many graphs, pass "
+            "Batch.from_data_list(graphs). You can also leave it out."
+        )
     uncached = without_caches(module)
     features = (
         next((weight.shape[1] for weight in uncached.parameters() if weight.ndim == 2), 1)
@@ -107,10 +120,18 @@ def from_pyg(
     )
     with_weights = edge_weight is not False
     probes = [_probe(features, *scales, like=data, weighted=with_weights) for scales in _PROBE_SCALES]
-    calls = _trace(uncached, partial(call_module, uncached, probes[0], edge_weight=with_weights))
+    trace, result = _trace(uncached, partial(call_module, uncached, probes[0], edge_weight=with_weights))
+    calls = trace.calls
+    if result.numel() == calls[-1].output.shape[-1]:
+        # The module pools all that it is given, so it is for one graph at a time.
+        for probe in probes:
+            probe.batch = torch.zeros_like(_PROBE_BATCH)
+    steps = _steps(trace, result, probes[0].batch)
+    activation, negative_slope = _only_activation(steps)
     description = Description(
-        layers=tuple(map(_layer_description, calls)),
-        activation=_activation(calls),
+        layers=tuple(entry for call, after in zip(calls, steps, strict=True) for entry in _entries(call, after)),
+        activation=activation,
+        negative_slope=negative_slope,
         edge_weight=edge_weight if any(call.weighted for call in calls) else False,
         task=task,
         classes=None if classes is None else tuple(classes),
@@ -125,30 +146,45 @@ def from_pyg(
     check_on_probes(model, module, probes, edge_weight=with_weights)
     if data is None:
         return model
+    if task is None and calls[-1].output.shape[-1] == 1:
+        _check_two_classes(data)
     check_on_data(model, module, data, edge_weight=with_weights)
-    return replace(model, input_profile=fit_input_profile(model, graph_of(data)))
+    return replace(model, input_profile=fit_input_profile(model, graph_of(model, data)))
+
+
+def _check_two_classes(data: Any) -> None:
+    """One output may be a logit or a regression target, and only the labels can tell."""
+    y = data.y
+    if isinstance(y, Tensor) and y.is_floating_point() and not set(y.nan_to_num().unique().tolist()) <= {-1, 0, 1}:
+        raise InputError(
+            "The module has one output, which by default is the logit of two classes, but data.y holds other numbers "
+            'than 0 and 1. Set task, for example to "node_regression" or "graph_regression".'
+        )
 
 
 def _probe(features: int, feature_scale: float, weight_scale: float, *, like: Any, weighted: bool) -> Any:
-    """Return a random directed graph with a hub, self-loops, a node with no incoming edge and an isolated node.
+    """Return a batch of two directed graphs, with a hub, self-loops, a node with no incoming edge and an isolated node.
 
     It has an `adj_t` if the `Data` in `like` has one, and an `edge_attr` of the same width. An `edge_attr` of one
     column repeats the weights. A wider one is unrelated to them, so a module that reads it fails the comparison.
     """
-    from torch_geometric.data import Data
+    import torch_geometric.data
 
+    nodes = len(_PROBE_BATCH)
     generator = torch.Generator().manual_seed(0)
     linked = torch.rand(12, 12, generator=generator) < 0.3
     linked[:, 0] = True
     linked[1, 1] = True
     linked[:, 10:] = False
     linked[11] = False
+    linked = torch.block_diag(linked, torch.ones(4, 4, dtype=torch.bool).triu(1))
     has_adj_t = getattr(like, "adj_t", None) is not None
     if has_adj_t:
         linked.fill_diagonal_(False)  # GCNConv adds a second self-loop to one in a sparse matrix.
     index = linked.nonzero().T
     weight = weight_scale * (0.2 + 2 * torch.rand(index.shape[1], generator=generator))
-    probe = Data(x=feature_scale * torch.randn(12, features, generator=generator), edge_index=index)
+    x = feature_scale * torch.randn(nodes, features, generator=generator)
+    probe = torch_geometric.data.Data(x=x, edge_index=index, batch=_PROBE_BATCH, num_graphs=2)
     attr = getattr(like, "edge_attr", None)
     width = attr.shape[1:] if isinstance(attr, Tensor) else torch.Size()
     if width.numel() != 1:
@@ -159,7 +195,7 @@ def _probe(features: int, feature_scale: float, weight_scale: float, *, like: An
         probe.edge_weight = weight
     if has_adj_t:
         has_values = weighted and bool((read_adj_t(like.adj_t)[1] != 1).any())
-        matrix = torch.zeros(12, 12)
+        matrix = torch.zeros(nodes, nodes)
         matrix[index[1], index[0]] = weight if has_values else 1
         probe.adj_t = matrix.to_sparse_csr()
         if like.edge_index is None:
@@ -167,7 +203,8 @@ def _probe(features: int, feature_scale: float, weight_scale: float, *, like: An
     return probe
 
 
-def _trace(module: nn.Module, run: Callable[[], Tensor]) -> list[_Call]:
+def _trace(module: nn.Module, run: Callable[[], Tensor]) -> tuple[_Trace, Tensor]:
+    """Run the module with a `marker` in place of each layer's output. Returns the trace and the module's result."""
     trace = _Trace()
     hooks = []
     for name, layer in module.named_modules():
@@ -176,33 +213,40 @@ def _trace(module: nn.Module, run: Callable[[], Tensor]) -> list[_Call]:
             hooks.append(layer.register_forward_pre_hook(partial(trace.enter, name), with_kwargs=True))
             hooks.append(layer.register_forward_hook(trace.leave))
     with trace:
-        run()
+        result = run()
     for hook in hooks:
         hook.remove()
     if not trace.calls:
         raise InputError(f"The module runs no layer that lipserve knows. Use {', '.join(ARGUMENTS)}.")
-    return trace.calls
+    return trace, result
 
 
-def _layer_description(call: _Call) -> dict[str, Any]:
-    kind = type(call.layer).__name__
-    return {"type": kind, "name": call.name, **{name: getattr(call.layer, name) for name in ARGUMENTS[kind]}}
-
-
-def _activation(calls: list[_Call]) -> str:
-    """Identify the activation, by comparing each layer's output with the next layer's input."""
-    possible = list(ACTIVATION_NAMES)
-    for before, after in pairwise(calls):
-        if isinstance(after.layer, nn.BatchNorm1d):
-            fits = is_close(before.output, after.input)
-            wanted = "nothing, since a batch norm can only come straight after a layer"
-        else:
-            wanted = f"{' or '.join(possible)} (leaky_relu with slope 0.1), the same in each place"
-            possible = [name for name in possible if is_close(ACTIVATIONS[name].apply(before.output), after.input)]
-            fits = bool(possible)
-        if not fits:
+def _steps(trace: _Trace, result: Tensor, batch: Tensor) -> list[Steps]:
+    """What follows each call, found by comparing its output with the next layer's input or the module's result."""
+    steps = []
+    for before, after in pairwise(trace.calls):
+        if (between := steps_between(before.output, after.gap, after.input, batch)) is None:
+            functions = ", ".join(dict.fromkeys(after.gap.functions)) or "nothing but takes another tensor"
             raise InputError(
-                f"Between '{before.name}' and '{after.name}' it runs {', '.join(after.functions) or 'nothing'}, "
-                f"which lipserve cannot bound. There it needs {wanted}."
+                f"Between '{before.name}' and '{after.name}' it runs {functions}, "
+                f"which lipserve cannot bound. There it can have one of {', '.join(ACTIVATION_NAMES)}, and a "
+                f"{' or '.join(POOLINGS)}, but no skip connection."
             )
-    return possible[0]
+        steps.append(between)
+    return [*steps, final_steps(trace.calls[-1].output, trace.gap, result, batch)]
+
+
+def _only_activation(steps: list[Steps]) -> ActivationKey:
+    used = list(dict.fromkeys(key for step in steps for key in (step.before, step.after) if key))
+    if len(used) > 1:
+        names = (name if slope is None else f"{name} with slope {slope:g}" for name, slope in used)
+        raise InputError(f"The module runs {' and '.join(names)}, but a model has one activation. Use one of them.")
+    return used[0] if used else ("relu", None)
+
+
+def _entries(call: _Call, after: Steps) -> list[dict[str, Any]]:
+    """The entries of a description for one layer, and for the pooling if that follows it."""
+    kind = type(call.layer).__name__
+    arguments = {name: getattr(call.layer, name) for name in ARGUMENTS[kind]}
+    layer = {"type": kind, "name": call.name, "activation": bool(after.before), **arguments}
+    return [layer, {"type": after.pooling, "activation": bool(after.after)}] if after.pooling else [layer]

@@ -126,11 +126,12 @@ def test_a_module_that_takes_data_has_cached_its_graph_and_ends_in_a_softmax():
         (lambda: pair(pyg.SAGEConv, normalize=True), "normalize of the SAGEConv"),
         (lambda: pair(pyg.GCNConv, flow="target_to_source"), "flow of"),
         (lambda: pair(pyg.GCNConv, act=functional.gelu), "runs gelu"),
-        (lambda: pair(pyg.GCNConv, act=nn.ELU()), "is a ELU"),
+        (lambda: pair(pyg.GCNConv, act=nn.PReLU()), "is a PReLU"),
+        (lambda: pair(pyg.GCNConv, act=nn.LeakyReLU(-0.2)), "negative_slope of leaky_relu is -0.2"),
+        (lambda: pair(pyg.GCNConv, act=nn.ELU(-1)), "alpha of elu is -1"),
         (lambda: pair(pyg.GCNConv, act=functional.relu6), "do not give the module's outputs"),
         (lambda: Stack(pyg.GCNConv(3, 4), pyg.GCNConv(4, 2), end=torch.tanh), "do not give the module's outputs"),
         (lambda: Stack(pyg.GCNConv(3, 4), pyg.SAGEConv(4, 2)), "GCNConv 'first' and SAGEConv 'second'"),
-        (lambda: Stack(pyg.GCNConv(3, 4), pyg.GCNConv(4, 1)), "node_regression"),
         (lambda: pair(pyg.GCNConv, improved=True), "Set edge_weight"),
         (lambda: OtherName(pyg.GCNConv(3, 4), pyg.GCNConv(4, 2)), "forward takes 'w'"),
         (lambda: pyg.GCN(-1, 4, 2), "no shape yet"),
@@ -150,6 +151,7 @@ def test_repeated_edges_are_not_passed_over():
 
 
 GCN_LAYERS = [{"type": "GCNConv", "name": f"convs.{at}"} for at in range(3)]
+POOL = {"type": "global_add_pool"}
 
 
 @pytest.mark.parametrize(
@@ -177,6 +179,12 @@ def test_a_state_dict_with_a_description(name, description):
         ({"model": "GCN", "classes": [1, 1]}, "different classes"),
         ({"model": "GCN", "classes": [1, "a"]}, "mixed kinds"),
         ({"model": "GCN", "feature_names": ["a"]}, "3 inputs"),
+        ({"model": "GCN", "negative_slope": 0.2}, "negative_slope is for"),
+        ({"model": "GCN", "activation": "elu", "negative_slope": -1}, "negative_slope is -1"),
+        ({"model": "GCN", "task": "graph_regression"}, "no pooling"),
+        ({"layers": [*GCN_LAYERS, POOL], "task": "node_regression"}, "Add .activation.: true or false"),
+        ({"layers": [POOL, *GCN_LAYERS]}, "only after a layer"),
+        ({"layers": [GCN_LAYERS[0] | {"activation": True}, POOL, *GCN_LAYERS[1:]]}, "after the pooling"),
         ({"layers": GCN_LAYERS[:2]}, "convs.2.bias"),
         ({"layers": GCN_LAYERS[::-1]}, "in the order that they run"),
         ({"layers": [{"type": "GATConv", "name": "convs.0"}]}, "'convs.0' is a 'GATConv'"),

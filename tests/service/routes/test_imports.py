@@ -6,12 +6,12 @@ import safetensors.numpy
 import safetensors.torch
 import torch
 from fastapi.testclient import TestClient
-from torch_geometric.nn import GCN, GraphSAGE
+from torch_geometric.nn import GCN, GCNConv, GraphSAGE, Linear, global_add_pool
 
 from lipclient import checker
 from lipcore.models.storage import metadata_text
 from service.app import create_app
-from tests.samples import communities, roads
+from tests.samples import communities, molecules, roads
 from tests.servers import refused, train
 from worker.config.settings import Settings
 
@@ -55,6 +55,32 @@ def test_a_pyg_model_is_imported_certified_hardened_and_attacked(stack, http, st
     assert (later["options"]["lipschitz_bound"], later["options"]["input_scale"]) == (2, "standard")
     job = http.post("/attack", json={"model": "theirs", "epsilons": [1], "steps": 2, "method": "pgd"}).json()
     assert stack.finished(job["id"])["result"]["nodes"] == 90
+
+
+def test_a_graph_classifier_with_a_steep_activation_and_a_head(elsewhere):
+    torch.manual_seed(0)
+    parts = torch.nn.ModuleDict({"conv": GCNConv(2, 4), "hidden": Linear(4, 3), "out": Linear(3, 1)})
+    layers = [
+        {"type": "GCNConv", "name": "conv", "activation": True},
+        {"type": "global_add_pool"},
+        *({"type": "Linear", "name": name} for name in ("hidden", "out")),
+    ]
+    graph = molecules(6)
+    form = {
+        "description": json.dumps({"layers": layers, "activation": "elu", "negative_slope": 2.5}),
+        "dataset": elsewhere.post("/datasets", json=graph).json()["id"],
+    }
+    model = elsewhere.post("/models", files={"weights": safetensors.torch.save(parts.state_dict())}, data=form).json()
+    edges = torch.tensor(graph["edges"]).T
+    act = torch.nn.ELU(2.5)
+    hidden = act(parts["conv"](torch.tensor(graph["x"]), torch.cat([edges, edges.flip(0)], dim=1)))
+    logits = parts["out"](act(parts["hidden"](global_add_pool(hidden, torch.tensor(graph["graph_index"])))))
+    answer = elsewhere.post("/predict", json={"model": model["id"]}).json()
+    np.testing.assert_allclose(np.diff(answer["scores"]), logits.detach(), atol=1e-5)
+    assert min(answer["radius"]) > 0
+    certificate = elsewhere.get(f"/certificate/{model['id']}")
+    assert certificate.json()["witness"]["activation_slope"] == 2.5
+    assert checker.check(certificate.content, elsewhere.get(f"/models/{model['id']}/weights").content)
 
 
 def test_weights_in_a_data_sets_edge_attr_are_not_dropped_in_silence(elsewhere, state):

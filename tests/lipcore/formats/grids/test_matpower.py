@@ -65,11 +65,8 @@ def test_other_ways_to_write_a_case(case):
 @pytest.mark.parametrize(
     ("case", "words"),
     [
-        (CASE + "[PD, QD] = idx_bus;\nmpc.bus(:, [PD QD]) = mpc.bus(:, [PD QD]) / 1e3;\n", ["line 25", "savecase"]),
-        (CASE + "mpc = scale_load(2, mpc);\n", ["line 24", "never run"]),
-        (CASE.replace("= 100;", "= 50/3;"), ["line 4", "50/3"]),
-        (CASE.replace("0.25", "1/4"), ["line 19", "'1/4'"]),
-        (CASE.replace("0 1;\n];", "0 1;\n] * 2;"), ["line 16", "never run"]),
+        (CASE + "mpc = scale_load(2, mpc);\n", ["line 24", "'scale_load'", "never run", "savecase"]),
+        (CASE.replace("0.25", "1/x"), ["line 19", "'x'"]),
         (CASE[: CASE.index("20 7  0")], ["line 16", "never closed"]),
         (CASE.replace("7  99", "7  98"), ["line 21", "bus 98"]),
         (CASE.replace("99 4", "20 4"), ["line 9", "its own"]),

@@ -113,11 +113,7 @@ def from_pyg(
             "Batch.from_data_list(graphs). You can also leave it out."
         )
     uncached = without_caches(module)
-    features = (
-        next((weight.shape[1] for weight in uncached.parameters() if weight.ndim == 2), 1)
-        if data is None
-        else data.x.shape[1]
-    )
+    features = _feature_count(uncached, data)
     with_weights = edge_weight is not False
     probes = [_probe(features, *scales, like=data, weighted=with_weights) for scales in _PROBE_SCALES]
     trace, result = _trace(uncached, partial(call_module, uncached, probes[0], edge_weight=with_weights))
@@ -150,6 +146,12 @@ def from_pyg(
         _check_two_classes(data)
     check_on_data(model, module, data, edge_weight=with_weights)
     return replace(model, input_profile=fit_input_profile(model, graph_of(model, data)))
+
+
+def _feature_count(module: nn.Module, data: Any) -> int:
+    if data is None:
+        return next((weight.shape[1] for weight in module.parameters() if weight.ndim == 2), 1)
+    return int(data.x.shape[1])
 
 
 def _check_two_classes(data: Any) -> None:

@@ -104,7 +104,7 @@ class LayeredWeights(TrainableWeights):
         self.shapes = [(plan.options.rows_per_unit * outputs, inputs) for inputs, outputs in pairwise(widths)]
         self.biases = torch.zeros(sum(rows for rows, _ in self.shapes), device=device, requires_grad=True)
         self.operator_norm = plan.operator.norm / plan.operator_gain
-        self._settings = layer_settings(plan.options)
+        self._layer_settings = layer_settings(plan.options)
         slope = activation_of(hyperparameters.activation, plan.options.negative_slope).slope
         activated_layers = len(hyperparameters.hidden) - len(plan.options.linear_layers or ())
         self.activation_gain: float = slope**activated_layers * plan.pooling_factor
@@ -210,7 +210,7 @@ class LayeredWeights(TrainableWeights):
         trusted = tuple(np.flatnonzero(self.trusted).tolist())
         extras = gains.get("input_gain"), gains.get("output_gain"), self._linear_path
         return LayeredNetwork(
-            layers, self.hyperparameters.activation, *extras, trusted, self._pooled_bias.value(), **self._settings
+            layers, self.hyperparameters.activation, *extras, trusted, self._pooled_bias.value(), **self._layer_settings
         )
 
     @torch.no_grad()

@@ -322,7 +322,7 @@ class LayeredNetwork(Network):
     def structure(self, options: Options) -> tuple[list[Any], list[str]]:
         hops = [list(layer.weights) for layer in self.layers]
         defence = (options.defence, options.smoothing_noise, options.jaccard_threshold, options.svd_rank)
-        header = [self.activation_name, hops, options.aggregation, options.self_loops, *defence]
+        header: list[Any] = [self.activation_name, hops, options.aggregation, options.self_loops, *defence]
         if self.negative_slope is not None or self.linear_layers or self.head_layers:
             header.append([self.negative_slope, self.linear_layers, self.head_layers])
         return header, list(self.extras)

@@ -172,7 +172,7 @@ class ExpressionReader:
             return scalar(NAMED_NUMBERS[name])
         if name not in FUNCTIONS or not has_arguments:
             raise NotDataError(f"calls {show(name)}" if has_arguments else f"uses {show(name)}, which has no value")
-        arguments = []
+        arguments: list[Matrix] = []
         while self.accept("," if arguments else "("):
             arguments.append(self._enclosed())
         self.expect(")")

@@ -11,6 +11,8 @@ scenarios.py        seeded loads, dispatch and outages to train on
 linear.py           the linear path of one topology, with its intervals and its norm
 proof.py            the physical proof: `prove`, its guards, reasons and warnings
 fixed_point.py      its enclosure of a solution, by Brouwer's theorem
+slicing.py          a second attempt near voltage collapse, in slices of the tolerance
+slab.py             the range of linear functions over one slice
 remainder.py        the nonlinear terms of the equations, and their range over a box
 inverse.py          an approximate inverse of the Jacobian, with a bound on its error
 sparsity.py         assembly of sparse matrices with a fixed structure

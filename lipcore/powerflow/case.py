@@ -82,7 +82,7 @@ class Branch:
     closed: tuple[bool, bool]
     """Whether each end is closed. Out of service, neither is. A line with one closed end draws charging current."""
     circuit: Circuit | None
-    """None if no π model is exact, as for three windings, or for a pandapower branch that is out or open."""
+    """None if no π model is exact, as for three windings, or for a pandapower branch that is out."""
     rating_mva: float | None = None
     parameters: Parameters = field(default_factory=dict)
     """The branch's columns in a pandapower file."""

@@ -33,7 +33,7 @@ def dc_states(topology: Topology, sides: Floats) -> Floats:
     shifted = np.bincount(system.near, susceptances * np.concatenate([system.shift, -system.shift]), nodes)
     powers = sides[:, :nodes] / system.row_scale[:nodes] + shifted - system.shunt.real * ~system.is_slack
     try:
-        angles = factorise(matrix).solve(powers.T).T
+        angles: Floats = factorise(matrix.astype(np.float64)).solve(powers.T).T
     except np.linalg.LinAlgError:
         angles = np.full(powers.shape, np.nan)
     return np.where(system.is_given, sides, np.concatenate([angles, np.ones(angles.shape)], axis=1))

@@ -12,17 +12,21 @@ If |η| ≤ κ, and σ stays in its assumed range over the box
     A d_c ± (|A Z| (τ + κ) + |A Z B| σ_r)
 
 then it maps the convex, compact set {e − B Δσ + η : |e| ≤ τ, |Δσ| ≤ σ_r, |η| ≤ κ} into itself, and has a fixed point.
+Where e is also held to a slab, the range of A Z e over that smaller set takes the place of ± |A Z| τ.
 """
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from lipcore.numerics.rounding import Floats, gamma, round_up
 from lipcore.powerflow.inverse import Inverse
 from lipcore.powerflow.operating_point import OperatingPoint
 from lipcore.powerflow.remainder import Box, Remainder
-from lipcore.powerflow.sparsity import equal_rows
+from lipcore.powerflow.slab import Slab
+from lipcore.powerflow.sparsity import equal_rows, times
 from lipcore.powerflow.topology import mva_interval
 
 _MAX_ITERATIONS = 200
@@ -58,7 +62,7 @@ class _FixedPoint:
 class Encloser:
     """Holds the dense products for one point and tolerance [N, 3]. The point's given entries must be the inputs'."""
 
-    def __init__(self, point: OperatingPoint, x: Floats, tolerance: Floats) -> None:
+    def __init__(self, point: OperatingPoint, x: Floats, tolerance: Floats, slab: Slab | None = None) -> None:
         self._point = point
         self._system = system = point.system
         self._remainder = Remainder(point)
@@ -78,33 +82,38 @@ class Encloser:
             np.concatenate([turned.real, turned.imag]), np.tile(system.end_columns, (2, 1)), 2 * system.nodes
         )
         self._sum_length = 2 * system.nodes + 16
-        self._store_gains(self._propagate_tolerance())
+        transposed = self._propagate_tolerance()
+        if slab:
+            self._linear = Box(*slab.ranges(times(self._remainder.box_map, transposed.T), self._tolerance))
+            self._linear_flows = Box(*slab.ranges(times(self._flow_map, transposed.T), self._tolerance))
+        self._store_gains(transposed)
 
     def _propagate_tolerance(self) -> Floats:
         """Compute |A Z| τ, |A Z| 1, and the flows' and the reactive injections' linear spreads. Return Zᵀ."""
         point = self._point
         system = self._system
         regulated_ends = np.flatnonzero(system.is_regulated[system.near])
-        reactive_map = system.incidence[:, regulated_ends] @ equal_rows(
+        by_node = system.incidence[:, regulated_ends] @ equal_rows(
             point.end_derivatives.imag[regulated_ends], system.end_columns[regulated_ends], 2 * system.nodes
         )
-        reactive_map = reactive_map.tocsr()[system.is_regulated]
+        reactive_map = by_node.tocsr()[system.is_regulated]
         transposed = np.empty((self._inverse.size,) * 2)
         weights = np.stack([self._tolerance, np.ones(self._inverse.size)], axis=1)
         sums = np.zeros((self._remainder.rows, 2))
-        self._flow_spread = np.zeros(2 * len(system.near))
+        flow_spread = np.zeros(2 * len(system.near))
         self.reactive_spread = np.zeros(np.count_nonzero(system.is_regulated))
         """How far the tolerance moves each regulated node's reactive injection, to first order and in per unit."""
         for columns, block in self._inverse.blocks():
             transposed[columns] = block.T
-            sums += _absolute(self._remainder.box_map @ block) @ weights[columns]
+            sums += _absolute(times(self._remainder.box_map, block)) @ weights[columns]
             tolerance = self._tolerance[columns]
             if tolerance.any():
                 uncertain = block.compress(tolerance > 0, axis=1)
-                self._flow_spread += _absolute(self._flow_map @ uncertain) @ tolerance[tolerance > 0]
+                flow_spread += _absolute(self._flow_map @ uncertain) @ tolerance[tolerance > 0]
                 self.reactive_spread += _absolute(reactive_map @ uncertain) @ tolerance[tolerance > 0]
-        self._spread, self._row_sums = round_up(sums.T, self._sum_length)
-        self._flow_spread = round_up(self._flow_spread, self._sum_length)
+        spread, self._row_sums = round_up(sums.T, self._sum_length)
+        self._linear = Box(np.zeros(len(spread)), spread)
+        self._linear_flows = Box(np.zeros(len(flow_spread)), round_up(flow_spread, self._sum_length))
         return transposed
 
     def _store_gains(self, transposed: Floats) -> None:
@@ -125,10 +134,11 @@ class Encloser:
             total += block @ narrow[position * width : (position + 1) * width]
         return total * (1 + 2 * (min(width, len(radius)) + 4) * _FLOAT32_ROUNDOFF) + _FLOAT32_FLOOR
 
-    def enclose(self, *, with_tolerance: bool) -> Enclosure | None:
-        """Return the enclosure for the whole tolerance or for none. None means that the iteration found no box."""
+    def enclose(self, *, with_tolerance: bool = True) -> Enclosure | None:
+        """Return the enclosure for the tolerance, or for none. None means that the iteration found no box."""
         share = float(with_tolerance)
-        sigma = self._remainder.range_over(-share * self._spread, share * self._spread)
+        centre = self._remainder.box_map @ self._point.factors.solve(self._mismatch) + share * self._linear.centre
+        sigma = self._remainder.range_over(centre - share * self._linear.radius, centre + share * self._linear.radius)
         for _ in range(_MAX_ITERATIONS):
             if sigma is None:
                 break
@@ -155,7 +165,7 @@ class Encloser:
         reach = reach + allowance * self._inverse.reach(np.ones(self._inverse.size))
         rounding = allowance * self._row_sums + point.relative_error * reach * remainder.row_sizes
         nonlinear = self._times_gains(sigma.radius) + rounding
-        box = Box(remainder.box_map @ change, share * self._spread + nonlinear)
+        box = Box(remainder.box_map @ change + share * self._linear.centre, share * self._linear.radius + nonlinear)
         return _FixedPoint(sigma, change, box, nonlinear, float(reach))
 
     def _voltage_bounds(self, image: _FixedPoint, share: float) -> tuple[Floats, Floats]:
@@ -188,12 +198,14 @@ class Encloser:
         powers = point.powers * self._turn
         cosines, sines = image.sigma.centre.reshape(2, -1)[:, pair]
         centre = powers + mutual * (cosines + np.where(system.near <= system.far, 1j, -1j) * sines)
-        centres = np.stack([centre.real, centre.imag]) + (self._flow_map @ image.change).reshape(2, -1)
+        moved = self._flow_map @ image.change + share * self._linear_flows.centre
+        centres = np.stack([centre.real, centre.imag]) + moved.reshape(2, -1)
         cosines, sines = image.sigma.radius.reshape(2, -1)[:, pair]
         along = image.nonlinear[remainder.gaps][pair] / 2 + cosines
         across = image.nonlinear[remainder.deltas][pair] + sines
         mutual_parts = np.abs([mutual.real, mutual.imag])
-        radii = share * self._flow_spread.reshape(2, -1) + mutual_parts * along + mutual_parts[::-1] * across
+        radii = share * self._linear_flows.radius.reshape(2, -1)
+        radii += mutual_parts * along + mutual_parts[::-1] * across
         radii += np.abs([powers.real, powers.imag]) * image.nonlinear[remainder.alphas][system.near]
         terms = 1 + (4 + 4 / point.magnitudes.min()) * image.reach + 2 * _largest(image.sigma)
         radii = round_up(radii + point.relative_error * system.end_size * point.term_size * terms, 16)
@@ -202,8 +214,9 @@ class Encloser:
         return mva_interval(flows, half_widths)
 
 
-def _absolute(values: Floats) -> Floats:
-    return np.abs(values, out=values)
+def _absolute(values: NDArray[Any]) -> NDArray[Any]:
+    np.abs(values, out=values)
+    return values
 
 
 def _largest(box: Box) -> float:

@@ -11,6 +11,7 @@ import numpy as np
 
 from lipcore.numerics.rounding import Floats, round_up
 from lipcore.powerflow.operating_point import OperatingPoint
+from lipcore.powerflow.sparsity import times
 
 BLOCK_ENTRIES = 2**17
 """The entries in one block of columns. Products with such a block stay in the processor's cache."""
@@ -33,7 +34,7 @@ class Inverse:
             width = columns.stop - start
             solved = self._point.factors.solve(np.eye(self.size, width, -start, order="F"))
             block = np.ascontiguousarray(solved)
-            residual = self._point.jacobian @ block
+            residual = times(self._point.jacobian, block)
             residual[columns] -= np.eye(width)
             self._largest[columns] = np.abs(solved, out=solved).max(axis=0)
             self._residuals[columns] = np.abs(residual, out=residual).max(axis=0)

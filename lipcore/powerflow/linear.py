@@ -16,7 +16,7 @@ from lipcore.numerics.rounding import UNIT_ROUNDOFF, Floats, gamma, round_up
 from lipcore.powerflow.inverse import Inverse
 from lipcore.powerflow.newton import find_point
 from lipcore.powerflow.operating_point import OperatingPoint
-from lipcore.powerflow.sparsity import equal_rows
+from lipcore.powerflow.sparsity import equal_rows, times
 from lipcore.powerflow.system import Ints
 from lipcore.powerflow.topology import Topology
 
@@ -106,7 +106,7 @@ class LinearPath:
     def rows(self, outputs: Ints) -> Floats:
         """Return rows [K, N, 3] of D, as computed. `outputs` count through the flattened voltages, then the flows."""
         sides = self._output_map[np.asarray(outputs)].toarray().T
-        adjoints = self._point.factors.solve(sides, "T")
+        adjoints = self._point.solve_transposed(sides)
         _check_solves(self._point.jacobian.T @ adjoints - sides, adjoints, 1)
         return np.asarray(self._system.input_map.T @ adjoints).T.reshape(len(outputs), *self.schedule.shape)
 
@@ -149,7 +149,7 @@ class LinearPath:
         total = np.zeros((len(weights), len(self._centre)))
         row_sums = np.zeros(len(self._centre))
         for columns, block in inverse.blocks():
-            outputs = self._output_map @ block
+            outputs = times(self._output_map, block)
             total += weights[:, columns] @ measure(outputs).T
             row_sums += np.abs(outputs, out=outputs) @ np.ones(outputs.shape[1])
         reach = inverse.reach(extent)[:, None]

@@ -20,7 +20,7 @@ _CHORD_ENTRIES = 2**15
 def solve(topology: Topology, x: Floats, guess: Floats | None = None) -> Floats | None:
     """Return the voltages [N, 2] for the inputs [N, 3], or None if no power flow is found."""
     point = find_point(topology, x, guess)
-    return point and point.voltages
+    return None if point is None else point.voltages
 
 
 def find_point(topology: Topology, x: Floats, guess: Floats | None = None) -> OperatingPoint | None:

@@ -60,6 +60,9 @@ class OperatingPoint:
         """The sparse LU factors of the Jacobian. It raises `LinAlgError` if that is singular."""
         return factorise(self.jacobian)
 
+    def solve_transposed(self, sides: Floats) -> Floats:
+        return self.factors.solve(sides, "T")  # type: ignore[call-overload, no-any-return]
+
     @cached_property
     def determinant_sign(self) -> int:
         factors = self.factors

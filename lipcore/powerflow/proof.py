@@ -9,6 +9,7 @@ from lipcore.numerics.rounding import Floats
 from lipcore.powerflow.fixed_point import Encloser, Enclosure
 from lipcore.powerflow.newton import find_point, has_normal_sign
 from lipcore.powerflow.operating_point import OperatingPoint
+from lipcore.powerflow.slicing import enclose_in_slices, find_strain
 from lipcore.powerflow.system import PowerSystem
 from lipcore.powerflow.topology import Topology
 
@@ -18,8 +19,8 @@ MAX_BRANCHES = 5000
 
 ASSUMPTIONS = (
     "The case's impedances are taken as exact, and one slack takes up every imbalance. Generators' reactive limits, "
-    "tap control and generator outages are left out. A proof shows that a solution lies within its bounds, not that "
-    "there is no other."
+    "tap control and generator outages are left out. Ratings limit MVA, not current. A proof shows that a solution "
+    "lies within its bounds, not that there is no other."
 )
 
 _MAX_NAMED = 10
@@ -54,6 +55,7 @@ def refusal(system: PowerSystem) -> str | None:
     return None
 
 
+@np.errstate(all="ignore")
 def prove(topology: Topology, x: Floats, tolerance: Floats, guess: Floats | None = None) -> Proof:
     """Bound a solution of the AC equations for every input within `tolerance` of `x`. Both are [N, 3].
 
@@ -62,8 +64,8 @@ def prove(topology: Topology, x: Floats, tolerance: Floats, guess: Floats | None
     system = topology.system
     x = np.asarray(x, np.float64)
     tolerance = np.broadcast_to(np.asarray(tolerance, np.float64), x.shape)
-    if not (tolerance >= 0).all():
-        raise InputError("A tolerance is negative or not a number, but must be at least 0. Correct it.")
+    if not ((tolerance >= 0) & np.isfinite(tolerance)).all():
+        raise InputError("A tolerance is negative or not finite, but must be a number from 0 up. Correct it.")
     topology.require_connected()
     proof = Proof(system.case.hash)
     if reason := refusal(system):
@@ -80,19 +82,28 @@ def prove(topology: Topology, x: Floats, tolerance: Floats, guess: Floats | None
             reason="The power flow that was found may be a low-voltage solution: the determinant of its Jacobian does "
             "not have the sign that it has at a flat start.",
         )
-    with np.errstate(all="ignore"):
-        encloser = Encloser(point, x, _shared_setpoints(system, tolerance))
-        at_readings = encloser.enclose(with_tolerance=False)
-        within_tolerance = at_readings and encloser.enclose(with_tolerance=True)
-    if at_readings is None:
-        reason = "The Jacobian is too near singular for a proof, even with no tolerance. The grid may be near collapse."
-    elif within_tolerance is None:
-        reason = (
-            "No bounds were found that hold over the whole tolerance. The grid may be near voltage collapse within "
-            "it, though this does not show that. A smaller tolerance may be proven."
-        )
+    tolerance = _shared_setpoints(system, tolerance)
+    encloser = Encloser(point, x, tolerance)
     warnings = _reactive_warnings(point, x, tolerance, encloser.reactive_spread)
-    return replace(proof, within_tolerance=within_tolerance, at_readings=at_readings, reason=reason, warnings=warnings)
+    proof = replace(proof, at_readings=encloser.enclose(with_tolerance=False), warnings=warnings)
+    if proof.at_readings is None:
+        return replace(proof, reason="The Jacobian is too near singular for a proof, even with no tolerance.")
+    if enclosure := encloser.enclose():
+        return replace(proof, within_tolerance=enclosure)
+    strain = find_strain(point, x, tolerance)
+    if strain is None:
+        return replace(
+            proof,
+            reason="Newton's method found no power flow at a corner of the tolerance, so the voltage may collapse "
+            "within it. A smaller tolerance may be proven.",
+        )
+    if enclosure := enclose_in_slices(point, x, tolerance, strain):
+        return replace(proof, within_tolerance=enclosure)
+    return replace(
+        proof,
+        reason="No bounds were found that hold over the whole tolerance, which does not show that a limit is broken. "
+        "A smaller tolerance may be proven.",
+    )
 
 
 def _conflicting_setpoints(system: PowerSystem, x: Floats) -> str | None:
@@ -119,7 +130,7 @@ def _reactive_warnings(point: OperatingPoint, x: Floats, tolerance: Floats, spre
     base = system.case.base_mva
 
     def by_node(values: Floats) -> Floats:
-        return np.bincount(system.node_of_bus, values)[system.is_regulated]
+        return np.asarray(np.bincount(system.node_of_bus, values), np.float64)[system.is_regulated]
 
     # At a regulated node, `q_mvar` is the injection of everything but its generators.
     output = point.injections.imag[system.is_regulated] * base - by_node(x[:, 1])

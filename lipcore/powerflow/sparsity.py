@@ -1,5 +1,7 @@
 """Fast assembly of sparse matrices whose structure stays the same from one call to the next."""
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
@@ -29,3 +31,8 @@ def equal_rows(values: Floats, columns: NDArray[np.int64], width: int) -> "spars
     """Return the matrix whose row i has `values[i]` at `columns[i]`. Both are [rows, entries in a row]."""
     starts = np.arange(len(values) + 1, dtype=np.int32) * values.shape[1]
     return sparse.csr_array((values.ravel(), columns.ravel().astype(np.int32), starts), shape=(len(values), width))
+
+
+def times(matrix: "sparse.csr_array[Any] | sparse.csc_array[Any]", dense: NDArray[Any]) -> NDArray[Any]:
+    """Return the dense product. SciPy's type hints cannot tell that it is dense."""
+    return np.asarray(matrix @ dense)

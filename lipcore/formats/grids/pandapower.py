@@ -119,8 +119,11 @@ def _add_branch(element: Element, grid: Grid, bus_kv: dict[int, float], opened: 
         grid.open_branches += 1
         if not all(element.limit(column) in grid.buses for column in columns):
             return
+        if in_service and len(opened) == 1:
+            circuit = _line_circuit(element, grid, bus_kv, hertz)
     elif element.table == "line":
-        circuit = _add_line(element, grid, bus_kv, hertz)
+        circuit = _line_circuit(element, grid, bus_kv, hertz)
+        grid.connect(element.bus("from_bus", grid), element.bus("to_bus", grid), complex(circuit.r, circuit.x))
     elif element.table == "impedance":
         circuit = _add_impedance(element, grid)
     else:
@@ -138,14 +141,12 @@ def _add_branch(element: Element, grid: Grid, bus_kv: dict[int, float], opened: 
         )
 
 
-def _add_line(line: Element, grid: Grid, bus_kv: dict[int, float], hertz: float) -> Circuit:
-    """Add a line, and return its π model in per unit."""
+def _line_circuit(line: Element, grid: Grid, bus_kv: dict[int, float], hertz: float) -> Circuit:
+    """Return a line's π model in per unit."""
     from_bus = line.bus("from_bus", grid)
-    to_bus = line.bus("to_bus", grid)
     per_km = complex(line.number("r_ohm_per_km"), line.number("x_ohm_per_km"))
     ohms = per_km * line.number("length_km") / line.positive("parallel", 1)
     impedance = ohms * grid.base_mva / bus_kv[from_bus] ** 2
-    grid.connect(from_bus, to_bus, impedance)
     scale = line.number("length_km") * line.positive("parallel", 1) * bus_kv[from_bus] ** 2 / grid.base_mva
     return Circuit(
         r=impedance.real,

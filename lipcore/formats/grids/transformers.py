@@ -44,15 +44,16 @@ def add_transformer(
         rating = element.positive("sn_hv_mva")
         impedances = _three_windings(element)
         shifts = {side: element.number(f"shift_{side}_degree", 0) for side in ("mv", "lv")}
-    legs = []
+    windings = []
     for side, impedance in impedances.items():
         bus = element.bus(f"{side}_bus", grid)
         tap = _tap(element, "tap", side) * _tap(element, "tap2", side)
         ratio = tap * cmath.rect(element.positive(f"vn_{side}_kv") / bus_kv[bus], -math.radians(shifts.get(side, 0)))
         if element.flag("tap_at_star_point"):
             impedance /= abs(tap) ** 2
-        if bus not in opened and grid.buses[bus].in_service:
-            legs.append(_Leg(bus, impedance * grid.base_mva, ratio))
+        if grid.buses[bus].in_service:
+            windings.append(_Leg(bus, impedance * grid.base_mva, ratio))
+    legs = [leg for leg in windings if leg.bus not in opened]
     loss = element.number("pfe_kw", 0) / 1000
     total = element.number("i0_percent", 0) / 100 * rating
     magnetising = complex(loss, -math.sqrt(max(total**2 - loss**2, 0))) * parallel / grid.base_mva
@@ -64,7 +65,7 @@ def add_transformer(
             to_ground = magnetising + sum(1 / impedance for impedance in rest)
             series = first.impedance + second.impedance + first.impedance * second.impedance * to_ground
             grid.connect(first.bus, second.bus, series, ratios=(first.ratio, second.ratio))
-    return _circuit(legs[0], legs[1], magnetising) if len(legs) == len(impedances) == 2 else None
+    return _circuit(windings[0], windings[1], magnetising) if legs and len(windings) == len(impedances) == 2 else None
 
 
 def _circuit(high: _Leg, low: _Leg, magnetising: complex) -> Circuit | None:

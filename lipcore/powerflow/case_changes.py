@@ -62,9 +62,7 @@ def changes_between(old: Case, new: Case) -> Changes:
     changes.network.extend(f"bus {show(name)} is new" for name in new.live_buses if name not in old.live_buses)
     for before, after in _paired_branches(old, new):
         if before and after and sum(after.closed) >= sum(before.closed):
-            # A case stored by an earlier release has no circuit for a branch with one open end, only its parameters.
-            skip = vars(after.circuit) if after.circuit and not before.circuit and not all(after.closed) else ()
-            changes.compare(branch_name(after), _values(before), _values(after), skip)
+            changes.compare(branch_name(after), _values(before), _values(after))
         elif before:
             changes.outages.append(f"{branch_name(before)} is out")
         elif after:

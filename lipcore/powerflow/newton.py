@@ -1,5 +1,7 @@
 """The AC power flow by Newton's method, in polar coordinates and with sparse factors."""
 
+from weakref import WeakKeyDictionary
+
 import numpy as np
 from scipy import sparse
 
@@ -16,6 +18,8 @@ _DIVERGED = 1e3
 _CHORD_ENTRIES = 2**15
 """The branch ends times the snapshots of one batch, which keeps it in the processor's cache."""
 
+_FLAT_SIGNS: WeakKeyDictionary[Topology, int] = WeakKeyDictionary()
+
 
 def solve(topology: Topology, x: Floats, guess: Floats | None = None) -> Floats | None:
     """Return the voltages [N, 2] for the inputs [N, 3], or None if no power flow is found."""
@@ -26,44 +30,55 @@ def solve(topology: Topology, x: Floats, guess: Floats | None = None) -> Floats 
 def find_point(topology: Topology, x: Floats, guess: Floats | None = None) -> OperatingPoint | None:
     """Try Newton's method from the voltages `guess`, then from the DC power flow, then from a flat start.
 
-    A guess only saves time: where it leads to a solution that does not look normal, it is dropped.
+    The first solution that looks normal is returned, or else any that was found without the guess.
     """
     topology.require_connected()
     system = topology.system
     sides = system.right_sides(x)
-    if guess is not None:
-        point = _newton(topology, sides, system.state_of(guess))
-        if point and _is_lightly_strained(point) and has_normal_sign(point):
-            return point
-    point = _newton(topology, sides, dc_states(topology, sides[None])[0])
-    return point or _newton(topology, sides, _flat_start(topology, sides))
+    if guess is not None and (point := _newton(topology, sides, system.state_of(guess))) and _looks_normal(point):
+        return point
+    first = _newton(topology, sides, _dc_start(topology, sides))
+    if first and _looks_normal(first):
+        return first
+    second = _newton(topology, sides, _flat_start(topology, sides))
+    return second if second and _looks_normal(second) else first or second
 
 
 def has_normal_sign(point: OperatingPoint) -> bool:
     """Whether det J has the sign that it has at a flat start. It changes on the way to a low-voltage solution."""
+    topology = point.topology
     try:
-        flat = OperatingPoint(point.topology, _flat_start(point.topology, point.state))
-        return point.determinant_sign == flat.determinant_sign
+        if topology not in _FLAT_SIGNS:
+            given = topology.system.right_sides(topology.system.schedule)
+            _FLAT_SIGNS[topology] = OperatingPoint(topology, _flat_start(topology, given)).determinant_sign
+        return point.determinant_sign == _FLAT_SIGNS[topology]
     except np.linalg.LinAlgError:
         return False
 
 
-def _is_lightly_strained(point: OperatingPoint) -> bool:
-    """Whether no magnitude is below 0.5 pu, and no branch has more than 90° across it."""
+def _looks_normal(point: OperatingPoint) -> bool:
+    """Whether no magnitude is below 0.5 pu, no branch has more than 90° across it, and det J has its normal sign."""
     system = point.system
     from_nodes, to_nodes = system.near.reshape(2, -1)
     across = (point.state[from_nodes] - point.state[to_nodes] - system.shift)[point.topology.joins]
-    return bool(point.magnitudes.min() > 0.5 and np.abs(across).max(initial=0) < np.pi / 2)
+    return bool(point.magnitudes.min() > 0.5 and np.abs(across).max(initial=0) < np.pi / 2) and has_normal_sign(point)
 
 
-def _flat_start(topology: Topology, given: Floats) -> Floats:
-    """Return magnitudes of 1 pu and the angles at no load, with the given entries of a state or right-hand side."""
+def _dc_start(topology: Topology, sides: Floats) -> Floats:
     system = topology.system
-    sides = np.where(system.is_given, given, 0)
-    slack_angles = sides[: system.nodes][system.is_slack]
+    angles = dc_states(topology, sides[None])[0, : system.nodes]
+    return np.where(system.is_given, sides, np.concatenate([angles, system.no_load_magnitudes]))
+
+
+def _flat_start(topology: Topology, sides: Floats) -> Floats:
+    """Return the angles and magnitudes at no load."""
+    system = topology.system
+    given = np.where(system.is_given, sides, 0)
+    slack_angles = given[: system.nodes][system.is_slack]
     if system.shift.any() or np.ptp(slack_angles):
-        return np.asarray(dc_states(topology, sides[None])[0])
-    return np.where(system.is_given, given, np.repeat([slack_angles[0], 1.0], system.nodes))
+        return _dc_start(topology, given)
+    state = np.concatenate([np.full(system.nodes, slack_angles[0]), system.no_load_magnitudes])
+    return np.where(system.is_given, given, state)
 
 
 @np.errstate(all="ignore")

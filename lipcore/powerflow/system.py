@@ -19,10 +19,11 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
+from scipy.sparse.linalg import spsolve
 
 from lipcore.errors import InputError, show
 from lipcore.numerics.rounding import Floats
-from lipcore.powerflow.case import SCHEDULE, Branch, Case
+from lipcore.powerflow.case import SCHEDULE, Branch, Case, Circuit
 from lipcore.powerflow.sparsity import Pattern, equal_rows
 
 Ints = NDArray[np.int64]
@@ -30,6 +31,7 @@ Bools = NDArray[np.bool_]
 Complexes = NDArray[np.complex128]
 
 _BUS_TYPES = ("PQ", "PV", "slack")
+_WIRE = Circuit(r=0.0, x=0.0)
 
 
 class PowerSystem:
@@ -57,7 +59,7 @@ class PowerSystem:
         self.ratings = _limits([branch.rating_mva for branch in branches], math.inf)
         self.joins: Bools = np.array([all(branch.closed) for branch in branches], bool)
         """Whether each branch is closed at both ends."""
-        unmodelled = (branch.id for branch in energised if not (_is_tie(branch) or _has_impedance(branch)))
+        unmodelled = (branch.id for branch in energised if _is_unmodelled(branch))
         self.left_out = (*dict.fromkeys(unmodelled), *(device.id for device in case.devices))
         """The elements in service that the equations leave out."""
 
@@ -163,6 +165,18 @@ class PowerSystem:
         distinct, pair_of_end = np.unique(keys, return_inverse=True)
         return np.stack(np.divmod(distinct, self.nodes)), pair_of_end
 
+    @cached_property
+    def no_load_magnitudes(self) -> Floats:
+        """[n]: the case's set-points, spread over the PQ nodes as at no load. Every node must reach a slack bus.
+
+        This is where Newton's method starts. From 1 pu it can diverge, if a short branch leads to a generator.
+        """
+        weights = np.abs(self.mutual) * ~self.is_regulated[self.near]
+        diagonal = np.bincount(self.near, weights * np.concatenate([1 / self.tap, self.tap]), self.nodes)
+        coupling = sparse.csc_array((weights, (self.near, self.far)), shape=(self.nodes,) * 2)
+        matrix = sparse.diags_array(diagonal + self.is_regulated, format="csc") - coupling
+        return np.asarray(spsolve(matrix.tocsc(), self.schedule[self.leader, 2]), np.float64).reshape(-1)
+
     @property
     def nbytes(self) -> int:
         """An estimate of the memory that this holds, with its case."""
@@ -211,10 +225,12 @@ def _has_impedance(branch: Branch) -> bool:
 
 def _is_tie(branch: Branch) -> bool:
     """Whether a branch only makes two buses one. Its flow is not determined, so it must have no rating."""
-    circuit = branch.circuit
-    if circuit is None or _has_impedance(branch) or not all(branch.closed) or branch.rating_mva is not None:
-        return False
-    return circuit.tap == 1 and not (circuit.charging or circuit.g or circuit.shift_degree)
+    return branch.circuit == _WIRE and all(branch.closed) and branch.rating_mva is None
+
+
+def _is_unmodelled(branch: Branch) -> bool:
+    is_dead_end = branch.circuit == _WIRE and not all(branch.closed)
+    return not (_has_impedance(branch) or _is_tie(branch) or is_dead_end)
 
 
 def _limits(values: list[float | None], absent: float) -> Floats:

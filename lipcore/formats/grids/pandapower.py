@@ -134,6 +134,11 @@ def _add_branch(element: Element, grid: Grid, bus_kv: dict[int, float], opened: 
     else:
         rating = element.limit("sn_mva")
     rating *= element.number("parallel", 1) * element.number("df", 1)
+    if (percent := element.limit("max_loading_percent")) > 0:
+        rating *= percent / 100
+    # pandapower keeps a line to a bus that is out of service, for its charging current, but no other branch.
+    if element.table == "trafo" and not all(grid.buses[bus].in_service or bus in opened for bus in buses):
+        in_service = False
     for from_bus, to_bus in combinations(buses, 2):
         closed = in_service and from_bus not in opened, in_service and to_bus not in opened
         grid.add_case_branch(

@@ -51,7 +51,7 @@ def add_transformer(
         ratio = tap * cmath.rect(element.positive(f"vn_{side}_kv") / bus_kv[bus], -math.radians(shifts.get(side, 0)))
         if element.flag("tap_at_star_point"):
             impedance /= abs(tap) ** 2
-        if grid.buses[bus].in_service:
+        if grid.buses[bus].in_service or bus in opened:
             windings.append(_Leg(bus, impedance * grid.base_mva, ratio))
     legs = [leg for leg in windings if leg.bus not in opened]
     loss = element.number("pfe_kw", 0) / 1000

@@ -23,6 +23,7 @@ _LISTS = {list, tuple}
 _MAX_NORMALISED_LENGTH = 1000
 _BLOCK = 2**16
 _OBJECT_BLOCK = 2**13
+_SIDE_BY_SIDE = 2**10
 
 
 def place(name: str, index: Sequence[Any]) -> str:
@@ -33,6 +34,16 @@ def place(name: str, index: Sequence[Any]) -> str:
 def first(mask: Bools) -> tuple[int, ...]:
     """Return the index of the first true entry."""
     return tuple(int(position) for position in np.unravel_index(int(mask.argmax()), mask.shape))
+
+
+def reduce_columns(function: np.ufunc, values: Array) -> Array:
+    """Reduce all axes but the last. numpy is slow on short rows, so many rows are laid side by side first."""
+    rows = values.reshape(-1, values.shape[-1])
+    count = max(_SIDE_BY_SIDE // rows.shape[1], 1)
+    if whole := len(rows) // count * count:
+        reduced = function.reduce(rows[:whole].reshape(-1, count * rows.shape[1]))
+        rows = np.concatenate([reduced.reshape(count, -1), rows[whole:]])
+    return np.asarray(function.reduce(rows))
 
 
 def _in_blocks(items: Sequence[Any] | Array) -> Iterable[Any]:
@@ -131,9 +142,14 @@ def check_finite(values: Array, describe: Callable[[tuple[int, ...]], str], *, r
 
 def narrowest_float(values: Array) -> Array:
     """Return float32 values if that is lossless, and otherwise float64, so that equal numbers hash equally."""
-    single = values.astype(np.float32, copy=False)
-    result = single if values.dtype == np.float32 or ((single == values) | np.isnan(values)).all() else values
+    result = values
+    if values.dtype != np.float32 and _fits_float32(values.flat[:_OBJECT_BLOCK]) and _fits_float32(values):
+        result = values.astype(np.float32)
     return np.ascontiguousarray(result + 0)  # Adding zero turns −0.0 into 0.0.
+
+
+def _fits_float32(values: Array) -> bool:
+    return bool(((values.astype(np.float32) == values) | np.isnan(values)).all())
 
 
 def finite_copy(values: Array) -> Array | None:
@@ -151,11 +167,11 @@ def finite_copy(values: Array) -> Array | None:
     return result.reshape(values.shape)
 
 
-def wholes(name: str, value: Any) -> Ints:
+def wholes(name: str, value: Any, *, copy: bool = True) -> Ints:
     """Return the entries as int64. 3.0 is accepted; 3.5 and None are not."""
     array = as_array(name, value)
     if array.dtype.kind in "iu" and (not array.size or array.max() <= LARGEST_WHOLE):
-        return array.astype(np.int64)
+        return array.astype(np.int64, copy=copy)
     floats, _ = numbers(name, array)
     wrong = ~(np.abs(floats) <= LARGEST_WHOLE) | (floats != np.rint(floats))
     if wrong.any():
@@ -198,7 +214,11 @@ def texts(name: str, value: Any, *, count: int | None, of: str) -> tuple[str, ..
     """Validate a list of `count` distinct names. `of` says what they name, for messages."""
     array = as_array(name, value)
     check_shape(name, array, (array.size if count is None else count,), f"one entry per {of}")
-    result = tuple(as_text(f"{name}[{position}]", item) for position, item in enumerate(array.tolist()))
+    result = tuple(array.tolist())
+    if set(map(type, result)) != {str} or not "".join(result).isprintable():
+        result = tuple(as_text(f"{name}[{position}]", item) for position, item in enumerate(result))
+    if len(set(result)) == len(result):
+        return result
     seen: dict[str, int] = {}
     for position, text in enumerate(result):
         if seen.setdefault(text, position) != position:

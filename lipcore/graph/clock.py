@@ -78,11 +78,12 @@ def _intervals(timestamps: Sequence[str]) -> list[float]:
 
 
 def zones_of(timestamps: Sequence[str]) -> tuple[str, ...]:
-    return tuple(sorted({datetime.fromisoformat(text).strftime("%z") for text in timestamps}))
+    by_offset = {moment.utcoffset(): moment for moment in map(datetime.fromisoformat, timestamps)}
+    return tuple(sorted(moment.strftime("%z") for moment in by_offset.values()))
 
 
 def gap_warnings(timestamps: Sequence[str]) -> list[str]:
-    if len(timestamps) < 2:
+    if len(set(_intervals(timestamps))) < 2:
         return []
     clock = Clock.of(timestamps)
     if not len(gaps := np.flatnonzero(clock.breaks(timestamps))):

@@ -46,11 +46,11 @@ def read_edges(
     weights = _read_weights(weight, listed, describe)
     attr = _read_attr(document["edge_attr"], listed) if "edge_attr" in document else None
 
-    keys = index[0] * nodes + index[1] if directed else np.minimum(*index) * nodes + np.maximum(*index)
+    keys = edge_keys(index, nodes, directed=directed)
     if attr is None and (weights == weights[:1]).all():
         # With equal weights only the keys need sorting, which is several times faster than an argsort.
         keys.sort()
-        keys = keys[np.diff(keys, prepend=-1) > 0]
+        keys = np.delete(keys, np.flatnonzero(keys[1:] == keys[:-1]))
         weights = weights[: len(keys)].copy()
     else:
         kept = _coalesce(keys, weights, attr, directed=directed, describe=describe)
@@ -66,8 +66,20 @@ def read_edges(
         weights = weights[nonzero]
         attr = None if attr is None else attr[nonzero]
     ends = np.empty((2, len(keys)), np.int64)
-    np.divmod(keys, nodes, out=(ends[0], ends[1]))
+    np.floor_divide(keys, nodes, out=ends[0])
+    np.subtract(keys, np.multiply(ends[0], nodes, out=ends[1]), out=ends[1])
     return Edges(nodes, ends, weights, attr, directed)
+
+
+def edge_keys(index: Ints, nodes: int, *, directed: bool) -> Ints:
+    """Return source · N + target for each edge [2, E]. Without a direction, the lower end is the source."""
+    if directed:
+        return np.asarray(index[0] * nodes + index[1])
+    keys: Ints = np.minimum(*index)
+    keys *= nodes - 1
+    keys += index[0]
+    keys += index[1]
+    return keys
 
 
 def check_unread_attr(edges: Edges, *, weighted: bool, imported: bool) -> list[str]:
@@ -108,7 +120,7 @@ def _read_index(value: Any, nodes: int) -> Ints:
             f"edge_index has the shape {list(array.shape)}, but must be [2, E]: a row of sources and a row "
             "of targets. For a list of [source, target] pairs, use the field edges."
         )
-    index = wholes("edge_index", array)
+    index = wholes("edge_index", array, copy=False)
     _check_range("edge_index", index, nodes)
     return index
 
@@ -153,10 +165,9 @@ def _read_pairs(
 
 
 def _check_range(name: str, ends: Ints, nodes: int) -> None:
-    outside = (ends < 0) | (ends >= nodes)
-    if not outside.any():
+    if ends.min() >= 0 and ends.max() < nodes:
         return
-    index = first(outside)
+    index = first((ends < 0) | (ends >= nodes))
     if ends.min() >= 1 and ends.max() == nodes:
         remedy = "The nodes look numbered from 1: subtract 1 from every entry."
     else:

@@ -61,6 +61,8 @@ def with_flag_names(text: str) -> str:
             return flag(f"no_{name}")
         return flag(name) if value in (None, "true") else f"{flag(name)} {value}"
 
+    for name in Tolerance.__annotations__:
+        text = re.sub(rf"\btolerance\.{name}\b", flag("tolerance" if name == "absolute" else name), text)
     text = re.sub(r"GET /(models|jobs|datasets)(?= lists)", r"`lipserve \1`", text)
     return " ".join([_SETTING.sub(to_flag, text), *(hint for phrase, hint in _HINTS.items() if phrase in text)])
 

@@ -174,9 +174,15 @@ def match(
                 "Send timestamps: ISO 8601, one per snapshot."
             )
         if unseen := set(zones_of(graph.timestamps[-1:])) - set(model.clock.zones):
+            sent, trained = (
+                " and ".join(
+                    f"at UTC{zone[:3]}:{zone[3:5]}" if zone else "in local time, with no zone" for zone in zones
+                )
+                for zones in (unseen, model.clock.zones)
+            )
             warnings.append(
-                f"timestamps has the offset {show(unseen.pop() or None)}, and the training data had "
-                f"{show([zone or None for zone in model.clock.zones])}. The time of day is read as it is written."
+                f"The timestamps are {sent}, but those of the training data were {trained}. The time of day is read "
+                "as it is written, so write them by the same clock."
             )
     return MatchedInput(model=model, graph=graph, order=order, columns=columns, warnings=tuple(warnings))
 

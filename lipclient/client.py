@@ -4,7 +4,7 @@ import io
 import json
 import re
 import uuid
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import nullcontext
 from os import PathLike
 from typing import Any, Self, TypeAlias, TypeVar, Unpack
@@ -64,7 +64,7 @@ class Client:
         self,
         graph: Graph | None = None,
         *,
-        series: "Table | None" = None,
+        series: "Table | Sequence[Table] | None" = None,
         nodes: "Table | None" = None,
         edges: "Table | None" = None,
         grid: File | None = None,
@@ -80,7 +80,7 @@ class Client:
         if isinstance(graph, str | PathLike | bytes):
             body = {"content": payloads.read_file(graph)}
             if not payloads.is_document(body["content"]):
-                raise InputError("The file is not an npz or JSON. Give a table as series, nodes or edges.")
+                raise InputError("The file is not an npz or JSON graph. Give it as series, nodes or edges.")
         elif graph is not None:
             document = payloads.document_of(graph)
             body = payloads.npz_body(document) or payloads.json_body(document)

@@ -3,11 +3,12 @@
 import csv
 import io
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol, TypeAlias
+from zipfile import BadZipFile, ZipFile
 
 import numpy as np
 from numpy.typing import NDArray
@@ -71,9 +72,13 @@ def json_body(value: Any) -> Request:
 
 
 def is_document(content: bytes) -> bool:
-    """Whether it is an npz or JSON, and so not a table. A workbook is a zip file too."""
+    """Whether it is an npz or JSON, and so not a table. A workbook, a zip of tables and an npz of PeMS are not."""
     if content.startswith(b"PK"):
-        return b"[Content_Types].xml" not in content and b"opendocument" not in content[:200]
+        try:
+            names = set(ZipFile(io.BytesIO(content)).namelist())
+        except (BadZipFile, ValueError, NotImplementedError):
+            return True  # The server says what is wrong with it.
+        return "x.npy" in names or ("data.npy" not in names and all(name.endswith(".npy") for name in names))
     return content[:200].lstrip(b"\xef\xbb\xbf\xff\xfe\0 \t\r\n").startswith(b"{")
 
 
@@ -81,6 +86,11 @@ def document_of(graph: Mapping[str, Any] | Data) -> dict[str, Any]:
     """A graph document, with numpy arrays for all values that are rectangular and of one type."""
     if isinstance(graph, Mapping):
         given = {name: value for name, value in graph.items() if value is not None}
+        if str(given.get("_module")).startswith("pandapower"):
+            raise InputError(
+                "This is a pandapower network, which describes a grid, and is neither a graph nor readings. Give the "
+                "file as grid: --grid FILE in a command, or grid= in Python."
+            )
         if unknown := [name for name in given if name not in GRAPH_FIELDS]:
             raise InputError(f"The graph has the unknown field {unknown[0]!r}. Use {', '.join(GRAPH_FIELDS)}.")
     elif hasattr(graph, "to_dict") and not hasattr(graph, "iloc"):
@@ -113,16 +123,23 @@ def npz_body(document: Mapping[str, Any]) -> Request | None:
     return {"content": file.getvalue(), "headers": {"Content-Type": NPZ}}
 
 
-def form_body(tables: Mapping[str, "Table | None"], options: Mapping[str, Any]) -> Request:
-    files = {}
-    fields = {name: _form_field(value) for name, value in options.items() if value is not None}
-    for name, table in tables.items():
-        if table is not None:
-            files[name] = (
-                name,
-                read_file(table) if isinstance(table, str | PathLike | bytes) else _encode_table(name, table),
-            )
+def form_body(tables: Mapping[str, "Table | Sequence[Table] | None"], options: Mapping[str, Any]) -> Request:
+    """A list of tables becomes several files of one field."""
+    fields = {name: _form_field(name, value) for name, value in options.items() if value is not None}
+    files = [
+        (name, _form_file(name, table))
+        for name, given in tables.items()
+        if given is not None
+        for table in (given if name == "series" and isinstance(given, list | tuple) else [given])
+    ]
     return {"files": files, "data": fields}
+
+
+def _form_file(name: str, table: Any) -> tuple[str, bytes]:
+    """The file's name, by which errors tell several files apart, and its content."""
+    if isinstance(table, str | PathLike):
+        return Path(table).name.encode(errors="replace").decode(), read_file(table)
+    return name, table if isinstance(table, bytes) else _encode_table(name, table)
 
 
 def _with_edge_index(attributes: Mapping[str, Any]) -> dict[str, Any]:
@@ -146,8 +163,11 @@ def _with_edge_index(attributes: Mapping[str, Any]) -> dict[str, Any]:
     return stored
 
 
-def _form_field(value: Any) -> str:
-    return ",".join(map(str, value)) if isinstance(value, list | tuple) else str(value)
+def _form_field(name: str, value: Any) -> str | list[str]:
+    if not isinstance(value, list | tuple | np.ndarray):
+        return str(value)
+    # A comma in a marker is decimal, so each marker has a field of its own.
+    return list(map(str, value)) if name == "missing_value" else ",".join(map(str, value))
 
 
 def _iso_timestamp(timestamp: Any) -> Any:

@@ -1,5 +1,7 @@
 """`lipserve datasets`, and the files that a data set is made from."""
 
+import glob
+import re
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -23,7 +25,7 @@ app = collection(
     "id created nodes edges features snapshots",
 )
 
-_TABLES = (".csv", ".tsv", ".txt", ".parquet", ".m", ".xlsx")
+_TABLES = (".csv", ".tsv", ".txt", ".parquet", ".m", ".xlsx", ".xls", ".ods", ".gz", ".zip", ".h5", ".hdf5")
 
 READER_SECTION = "Reading the files (guessed unless given)"
 
@@ -31,7 +33,13 @@ GraphArgument = Annotated[
     list[str] | None,
     typer.Argument(metavar="[data]", help="Instead of tables: an npz or JSON graph, or a data set's id."),
 ]
-Series = Annotated[Path | None, typer.Option(help="Readings over time, in CSV or Parquet: wide or long.")]
+Series = Annotated[
+    list[Path] | None,
+    typer.Option(
+        help="Readings over time, wide or long: CSV, Parquet, Excel, HDF5 or npz. For several files, repeat it or "
+        "give a pattern in quotes, such as 'days/*.csv'."
+    ),
+]
 Nodes = Annotated[Path | None, typer.Option(help="A row per node. Beside --series, only ids and coordinates.")]
 Edges = Annotated[Path | None, typer.Option(help="An edge list, a distance list or an adjacency matrix.")]
 Grid = Annotated[Path | None, typer.Option(help="Instead of --edges: a MATPOWER case or a pandapower file.")]
@@ -43,7 +51,7 @@ def graph_argument(arguments: list[str] | None) -> str | None:
     if arguments and (len(arguments) > 1 or Path(arguments[0]).suffix.lower() in _TABLES):
         raise InputError(
             f"Say what each of {', '.join(arguments)} is, with --series (readings over time), --nodes (a row per "
-            "node), --edges or --grid before it."
+            "node), --edges or --grid before it. For several files of one series, put a pattern in quotes."
         )
     return arguments[0] if arguments else None
 
@@ -51,7 +59,18 @@ def graph_argument(arguments: list[str] | None) -> str | None:
 def upload_dataset(client: "Client", data: str | None, files: dict[str, Any], reader: dict[str, Any]) -> "Dataset":
     if not data and not any(files.values()):
         raise InputError("There is no data. Give --series or --nodes, with --edges or --grid; or an npz.")
+    series = [path for pattern in files.get("series") or () for path in _matching_files(pattern)]
+    files = files | {"series": series or None}
     return client.upload(data, **files, **reader)
+
+
+def _matching_files(pattern: Path) -> list[Path]:
+    """The files that a pattern matches, with day2 before day10. Any other path stands for itself."""
+    if pattern.exists():
+        return [pattern]
+    matches = glob.glob(str(pattern.expanduser()))  # noqa: PTH207  `Path.glob` takes no absolute pattern.
+    matches.sort(key=lambda name: re.sub("[0-9]+", lambda digits: digits[0].zfill(20), name))
+    return list(map(Path, matches)) or [pattern]
 
 
 @app.command(cls=SectionedCommand)

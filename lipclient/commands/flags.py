@@ -51,8 +51,8 @@ def with_flags(
 ) -> Callable[[Command], Command]:
     """Gives a command a flag for each key of a TypedDict. Those that are set arrive as the dict `into`.
 
-    Repeats of a flag with NAME=VALUE pairs are merged. For other flags the last value is used, with a note. Flags that
-    decide a verdict set `last_wins=False`, which makes such a repeat an error.
+    Repeats of `--missing-value`, and of a flag with NAME=VALUE pairs, are merged. For other flags the last value is
+    used, with a note. Flags that decide a verdict set `last_wins=False`, which makes such a repeat an error.
     """
     hints = {name: get_args(hint) for name, hint in declared.__annotations__.items() if name not in skip}
     names = {name: aliases.get(name, [flag(name)]) for name in hints}
@@ -100,6 +100,8 @@ def _merge_repeats(texts: Sequence[str] | bool, value_type: Any, name: str, *, l
     values = [_value(text, value_type, name) for text in texts]
     if all(value == values[-1] for value in values):
         return values[-1]
+    if name == "--missing-value":
+        return [marker for value in values for marker in (value if isinstance(value, list) else [value])]
     if all(isinstance(value, dict) for value in values):
         merged = {key: entry for value in values for key, entry in value.items()}
         if len(merged) == sum(map(len, values)):

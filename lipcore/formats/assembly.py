@@ -10,14 +10,14 @@ from lipcore.formats.grids.grid import Grid
 from lipcore.formats.grids.matpower import read_matpower
 from lipcore.formats.grids.pandapower import read_pandapower
 from lipcore.formats.node_data import NodeData, similar_id_hint
-from lipcore.formats.reading import ReadContext
+from lipcore.formats.opening import Series, grid_text, interpret_series, open_series, read_table
+from lipcore.formats.plausibility import warn_of_readings
+from lipcore.formats.reading import ReadContext, marker_number
 from lipcore.formats.tables.cells import as_id
-from lipcore.formats.tables.delimited import read_delimited
-from lipcore.formats.tables.edge_list import endpoint_columns
+from lipcore.formats.tables.edge_columns import ids_in_edges
 from lipcore.formats.tables.edges import read_edges
+from lipcore.formats.tables.id_columns import OtherFiles
 from lipcore.formats.tables.nodes import read_node_order, read_nodes
-from lipcore.formats.tables.parquet import MAGIC, read_parquet
-from lipcore.formats.tables.series import read_series, warn_of_zeros
 from lipcore.formats.tables.table import Table
 from lipcore.graph.document import from_document
 from lipcore.graph.graph import Graph
@@ -35,14 +35,14 @@ def assemble(files: Mapping[str, bytes], context: ReadContext) -> Graph:
         )
     if not {"series", "nodes", "grid"} & set(files):
         raise InputError("There is no file of readings. Send series or nodes, with edges; or send grid.")
-    if unread := context.options.unread(set(files)):
-        context.warn(f"Option(s) that none of these files reads are ignored: {', '.join(unread)}.")
     with explaining_guesses(context):
         document = _document_from_grid(files, context) if "grid" in files else _document_from_tables(files, context)
+    context.warn_of_unread_options(set(files))
     context.caps.check_document(document)
     reordered_from = document.pop("reordered_from", None)
     case = document.pop("case", None)
-    graph = replace(from_document(document, warnings=tuple(context.warnings)), reordered_from=reordered_from, case=case)
+    graph = from_document(document, warnings=tuple(context.warnings))
+    graph = replace(graph, reordered_from=reordered_from, case=case, file_options=context.file_options())
     if not (isolated := isolated_nodes(graph)):
         return graph
     return replace(graph, warnings=(*graph.warnings, f"{len(isolated)} node(s) have no neighbour: {show(isolated)}."))
@@ -59,23 +59,19 @@ def explaining_guesses(context: ReadContext) -> Iterator[None]:
         raise type(error)(f"{error} Guessed so far: {' '.join(context.guesses)}") from None
 
 
-def read_table(files: Mapping[str, bytes], file: str, context: ReadContext) -> Table:
-    """Parse one file as Parquet or CSV. `skip_rows` applies only to the file that holds the features."""
-    if files[file].startswith(MAGIC):
-        return read_parquet(file, files[file], context)
-    has_readings = file == ("series" if "series" in files else "nodes")
-    return read_delimited(file, files[file], context, context.options.skip_rows if has_readings else None)
-
-
 def _document_from_tables(files: Mapping[str, bytes], context: ReadContext) -> dict[str, Any]:
+    # The readings are opened first, since they have the first claim to the option `sheet`.
+    series = open_series(files["series"], context) if "series" in files else []
+    nodes = read_table(files, "nodes", context) if "nodes" in files else None
     edges = read_table(files, "edges", context) if "edges" in files else None
-    if "series" not in files:
-        node_data = read_nodes(read_table(files, "nodes", context), context)
-    elif "nodes" in files:
-        listed, pos = read_node_order(read_table(files, "nodes", context), context)
-        node_data = _align_to(
-            read_series(read_table(files, "series", context), context, set(listed)), listed, "nodes", context
-        )
+    others = ids_in_edges(edges)
+    if nodes is None:
+        node_data = interpret_series(series, context, others)
+    elif not series:
+        node_data = read_nodes(nodes, context, others)
+    else:
+        listed, pos = read_node_order(nodes, context, others if others.ends else _ids_in_header(series))
+        node_data = _align_to(interpret_series(series, context, OtherFiles(set(listed))), listed, "nodes", context)
         if pos is None:
             context.warn("Beside series, nodes gives only the ids and their order.")
         else:
@@ -86,26 +82,22 @@ def _document_from_tables(files: Mapping[str, bytes], context: ReadContext) -> d
             )
         if absent := _not_in(listed, node_data.ids):
             context.warn(f"{len(absent)} id(s) in nodes have no readings, and are left out: {show(absent)}.")
-    else:
-        node_data = read_series(read_table(files, "series", context), context, _candidate_ids(edges))
-    if "series" in files:
-        warn_of_zeros(node_data, context)
+    warn_of_readings(node_data, "series" if series else "nodes", context)
     if edges is None:
         return node_data.document() | {"edge_index": []}
     return node_data.document() | read_edges(edges, node_data, context)
 
 
-def _candidate_ids(edges: Table | None) -> set[str]:
-    """Return the strings that may be node ids in an edge table whose layout is not yet known."""
-    if edges is None:
-        return set()
-    names = {as_id(text) for column in range(min(edges.width, 2)) for text in edges.distinct(column)[0]}
-    return names - {"", *(edges.first_row[column] for column in endpoint_columns(edges))}
+def _ids_in_header(series: Series) -> OtherFiles:
+    """Return what the first row of a series, if it is wide, shows of the node ids."""
+    table = series[0][1]
+    names = set(map(as_id, table.first_row[1:])) if isinstance(table, Table) else set()
+    is_header = isinstance(table, Table) and 0 < len(names) == table.width - 1
+    return OtherFiles(ends=[names, names] if is_header else ())
 
 
 def _document_from_grid(files: Mapping[str, bytes], context: ReadContext) -> dict[str, Any]:
-    context.check_memory("grid", len(files["grid"]) * _GRID_GROWTH)
-    text = context.decode("grid", files["grid"])
+    text = grid_text(files["grid"], context, _GRID_GROWTH)
     grid = (read_pandapower if text.lstrip().startswith("{") else read_matpower)(text, context)
     if not any(grid.in_service):
         raise InputError("grid has no bus in service. Send a grid with at least one.")
@@ -114,7 +106,10 @@ def _document_from_grid(files: Mapping[str, bytes], context: ReadContext) -> dic
             raise InputError("target names columns of series, but there is only a grid. Send series with it.")
         ids = _bus_ids(grid, None, context)
         return grid.snapshot(ids, context).document() | grid.edges(context) | {"case": grid.as_case(ids, context)}
-    node_data = read_series(read_table(files, "series", context), context, {*grid.ids, *(grid.names or ())})
+    others = OtherFiles({*grid.ids, *(grid.names or ())})
+    node_data = interpret_series(open_series(files["series"], context), context, others)
+    node_data.refuse_unread(others.ids)
+    warn_of_readings(node_data, "series", context, zeros=False)
     ids = _bus_ids(grid, node_data.ids, context)
     live = [name for name, in_service in zip(ids, grid.in_service, strict=True) if in_service]
     node_data = _align_to(node_data, ids if node_data.ids else live, "grid", context).ordered(live)
@@ -123,7 +118,7 @@ def _document_from_grid(files: Mapping[str, bytes], context: ReadContext) -> dic
             f"{len(absent)} bus(es) of grid have no readings in series: {show(absent)}. Give every bus in service "
             "its readings: 0 where nothing is connected, or empty cells where they are not known."
         )
-    if context.options.missing_value == 0:
+    if 0 in map(marker_number, context.markers):
         context.warn("With missing_value=0, a bus with no injection has no readings. For a grid, leave it out.")
     return node_data.document() | grid.edges(context) | {"case": grid.as_case(ids, context)}
 

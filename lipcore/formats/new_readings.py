@@ -5,11 +5,13 @@ from dataclasses import replace
 from typing import Any
 
 from lipcore.errors import InputError, show
-from lipcore.formats.assembly import explaining_guesses, read_table
+from lipcore.formats.assembly import explaining_guesses
 from lipcore.formats.node_data import NodeData
+from lipcore.formats.opening import interpret_series, open_series, read_table
+from lipcore.formats.plausibility import warn_of_readings
 from lipcore.formats.reading import ReadContext
+from lipcore.formats.tables.id_columns import OtherFiles
 from lipcore.formats.tables.nodes import read_nodes
-from lipcore.formats.tables.series import read_series, warn_of_zeros
 
 
 def read_new_readings(files: Mapping[str, bytes], context: ReadContext, ids: Sequence[str] | None) -> dict[str, Any]:
@@ -19,14 +21,15 @@ def read_new_readings(files: Mapping[str, bytes], context: ReadContext, ids: Seq
             f"The form has the files {show(sorted(files))}, but new readings are one file. Send it as readings, "
             "or send a whole graph with edges or grid."
         )
-    if unread := context.options.unread(set(files)):
-        context.warn(f"Option(s) that none of these files reads are ignored: {', '.join(unread)}.")
+    others = OtherFiles(set(ids or ()))
     with explaining_guesses(context):
         if "series" in files:
-            node_data = read_series(read_table(files, "series", context), context, set(ids or ()))
-            warn_of_zeros(node_data, context)
+            node_data = interpret_series(open_series(files["series"], context), context, others)
+            node_data.refuse_unread(ids or ())
         else:
-            node_data = read_nodes(read_table(files, "nodes", context), context, known=set(ids or ()))
+            node_data = read_nodes(read_table(files, "nodes", context), context, others, needs_labels=False)
+    warn_of_readings(node_data, next(iter(files)), context)
+    context.warn_of_unread_options(set(files))
     if node_data.ids is not None and ids is None:
         node_data = _by_position(node_data, context)
     document = node_data.document()

@@ -1,12 +1,14 @@
 """The node features and labels that a table gives, before they are joined to the edges."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 
-from lipcore.errors import show
+from lipcore.errors import InputError, show
+from lipcore.formats.tables.text_arrays import IdIndex
 from lipcore.graph.arrays import Array
 from lipcore.graph.graph import Label
 
@@ -23,6 +25,8 @@ class NodeData:
     classes: list[Label] | None = None
     fields: dict[str, Any] = field(default_factory=dict)
     """Further fields of the graph document, such as `timestamps`."""
+    unread: dict[str, str] = field(default_factory=dict)
+    """The columns of a wide table that hold only text, each with the error to give if it turns out to be a sensor."""
 
     def __len__(self) -> int:
         return int(self.x.shape[-2])
@@ -30,6 +34,17 @@ class NodeData:
     @property
     def listed_count(self) -> int:
         return len(self.listed) if self.listed else len(self)
+
+    @cached_property
+    def index(self) -> IdIndex:
+        """The position of each id. Nodes without ids may be numbered from 0 or from 1, so it then has 0 to N."""
+        return IdIndex(self.ids or list(map(str, range(len(self) + 1))))
+
+    def refuse_unread(self, sensors: Iterable[str]) -> None:
+        """Refuse the series if it has only text, such as "offline", for one of these sensors."""
+        for name in sensors if self.unread else ():
+            if name in self.unread:
+                raise InputError(self.unread[name])
 
     def named(self, ids: list[str]) -> Self:
         return replace(self, ids=ids, listed=ids)
@@ -45,7 +60,9 @@ class NodeData:
     def document(self) -> dict[str, Any]:
         y = self.y
         if y is not None and self.classes is not None:
-            y = np.array([*self.classes, None], object)[np.nan_to_num(y[..., 0], nan=-1).astype(np.int64)]
+            codes = np.nan_to_num(y[..., 0], nan=-1).astype(np.int64)
+            is_numeric = codes.min() >= 0 and not isinstance(self.classes[0], str)
+            y = (np.array(self.classes) if is_numeric else np.array([*self.classes, None], object))[codes]
         return {"x": self.x, "missing": np.isnan(self.x), "node_ids": self.ids, "y": y, **self.fields}
 
 

@@ -8,6 +8,7 @@ import tokenize
 import zipfile
 import zlib
 from collections.abc import Collection
+from contextlib import nullcontext
 from pathlib import Path
 from typing import IO
 
@@ -37,7 +38,7 @@ _MAX_AXES = 64
 _MEMBER_SIGNATURE = b"PK\x01\x02"
 _ZERO_COPY_BYTES = 2**18
 
-_CORRUPTION_ERRORS = (
+CORRUPTION_ERRORS = (
     *(zipfile.BadZipFile, zlib.error, EOFError, OSError, NotImplementedError, RuntimeError),
     *(ValueError, TypeError, LookupError, SyntaxError, OverflowError, tokenize.TokenError),
 )
@@ -46,18 +47,34 @@ _CORRUPTION_ERRORS = (
 class _UploadedZip(io.BytesIO):
     """An uploaded zip file that refuses too many directory entries before `zipfile` makes an object for each."""
 
-    def __init__(self, content: bytes) -> None:
+    def __init__(self, content: bytes, kind: str, members: str) -> None:
         super().__init__(content)
+        self._nouns = kind, members
         self.listing = True
         self._max_members = _MAX_MEMBERS + len(content) // 2**12
 
     def read(self, size: int | None = -1, /) -> bytes:
         piece = super().read(size)
         if self.listing and (listed := piece.count(_MEMBER_SIGNATURE)) > self._max_members:
-            raise InputError(
-                f"The npz lists {listed:,} arrays, past the limit of {_MAX_MEMBERS:,}. Send only the graph's."
-            )
+            kind, members = self._nouns
+            raise InputError(f"The {kind} lists {listed:,} {members}, past the limit of {_MAX_MEMBERS:,}. Send fewer.")
         return piece
+
+
+def open_zip(content: bytes, kind: str, members: str) -> zipfile.ZipFile:
+    """Open an uploaded zip file. An error calls it `kind`, and its entries `members`."""
+    file = _UploadedZip(content, kind, members)
+    archive = zipfile.ZipFile(file)
+    file.listing = False
+    return archive
+
+
+def wrap_npy(content: bytes) -> bytes:
+    """Return an `.npy` file as an npz with the one array `data`."""
+    file = io.BytesIO()
+    with zipfile.ZipFile(file, "w") as archive:
+        archive.writestr("data.npy", content)
+    return file.getvalue()
 
 
 def read_arrays(
@@ -65,15 +82,13 @@ def read_arrays(
 ) -> tuple[dict[str, Array], tuple[str, ...]]:
     """Return the arrays called `names`, and a warning about any others. `limit` caps their unpacked bytes."""
     caps = Caps.of(limit)
-    with _UploadedZip(source) if isinstance(source, bytes) else source.open("rb") as file:
+    with nullcontext(source) if isinstance(source, bytes) else source.open("rb") as file:
         try:
-            with zipfile.ZipFile(file) as archive:
-                if isinstance(file, _UploadedZip):
-                    file.listing = False
+            with open_zip(file, "npz", "arrays") if isinstance(file, bytes) else zipfile.ZipFile(file) as archive:
                 return _read_archive(archive, caps, names, source if isinstance(source, bytes) else None)
         except InputError:
             raise
-        except _CORRUPTION_ERRORS as error:
+        except CORRUPTION_ERRORS as error:
             raise InputError(
                 f"This is not a whole .npz file ({str(error)[:120]}). Write it with numpy.savez, and send "
                 "its bytes unchanged (with curl, --data-binary)."

@@ -2,20 +2,34 @@
 
 import codecs
 import json
-from dataclasses import dataclass, field
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
 
+import numpy as np
 from charset_normalizer import from_bytes
 
 from lipcore.errors import InputError, show
+from lipcore.formats.tables.cells import normalise_number
 from lipcore.graph.caps import Caps
+from lipcore.graph.graph import Graph
 from lipcore.options.files import FileOptions
 
+Marker = float | str
+"""What a file writes for a missing reading."""
+
 _BINARY_SIGNATURES = {
-    b"PK\x03\x04": "a zip archive, such as an Excel workbook or an npz",
+    b"PK\x03\x04": "a zip archive or a workbook",
     b"\xd0\xcf\x11\xe0": "an Excel workbook",
-    b"\x1f\x8b": "packed with gzip",
+    b"BZh91AY": "packed with bzip2",
+    b"\xfd7zXZ": "packed with xz",
+    b"7z\xbc\xaf": "packed with 7-Zip",
+    b"\x28\xb5\x2f\xfd": "packed with Zstandard",
     b"\x89HDF": "an HDF5 file",
     b"\x93NUMPY": "a numpy array",
+    b"\x80\x02": "a pickle",
+    b"\x80\x03": "a pickle",
     b"MATLAB ": "a MATLAB .mat file",
     b"%PDF-": "a PDF",
     b"\x80\x04": "a pickle",
@@ -31,6 +45,13 @@ _HOST_NAME_CODECS = ("punycode", "idna")
 """These codecs are refused: they are not for files, and take quadratic time."""
 
 
+_KEPT_AS_GIVEN = (
+    *("missing_value", "time_zone", "time_unit", "day_first", "merge_times", "layout", "series_header"),
+    *("skip_rows", "separator", "decimal", "encoding"),
+)
+"""A model remembers these options. It also remembers columns, by name, and some guesses."""
+
+
 @dataclass(frozen=True)
 class ReadContext:
     """The reader options and size limits of one call, and the warnings that it has collected."""
@@ -39,6 +60,57 @@ class ReadContext:
     caps: Caps
     warnings: list[str] = field(default_factory=list)
     guesses: list[str] = field(default_factory=list)
+    remembered: FileOptions = field(default_factory=FileOptions)
+    """How a model's training files were read. It applies where neither `options` nor the file says otherwise."""
+    decided: dict[str, Any] = field(default_factory=dict)
+    sheets_used: set[str] = field(default_factory=set)
+    """The options, such as `sheet`, that have named something in a file."""
+
+    @classmethod
+    def of(cls, options: Mapping[str, Any], caps: Caps, remembered: Mapping[str, Any] | None = None) -> Self:
+        """Validate the options of a request, and the `file_options` of a model."""
+        return cls(FileOptions.from_mapping(options), caps, remembered=FileOptions.from_mapping(remembered or {}))
+
+    @property
+    def markers(self) -> tuple[Marker, ...]:
+        """What stands for a missing reading."""
+        given = self.options.missing_value
+        markers = self.remembered.missing_value if given is None else given
+        return markers if isinstance(markers, tuple) else () if markers is None else (markers,)
+
+    def note_marker(self, file: str, marker: Marker, count: int) -> None:
+        """Warn of a marker that is given but not found, and of one that is found but was not given."""
+        if self.options.missing_value is not None and not count:
+            self.warn(f"No reading in {file} is the missing_value, {marker!r}.")
+        elif self.options.missing_value is None and count:
+            self.warn(f"As in training, {marker} means a missing reading. {file} has it {count} time(s).")
+
+    def remember(self, **options: Any) -> None:
+        """Record how the readings were read, as the options that would say so."""
+        self.decided.update(options)
+
+    def file_options(self) -> dict[str, Any]:
+        """Return, as JSON values, the options with which later files of the same kind are read."""
+        given = {name: getattr(self.options, name) for name in _KEPT_AS_GIVEN}
+        options = {name: value for name, value in given.items() if value is not None} | self.decided
+        validators = FileOptions.validators()
+        return {
+            name: list(value) if isinstance(value, tuple) else value
+            for name, value in sorted(options.items())
+            if validators[name].accepts(value)
+        }
+
+    def warn_of_unread_options(self, files: set[str]) -> None:
+        """Warn of the options that none of these files has read."""
+        unread = self.options.unread(files)
+        sheets = ("sheet", "nodes_sheet", "edges_sheet")
+        unread += [name for name in sheets if getattr(self.options, name) and name not in {*unread, *self.sheets_used}]
+        if unread:
+            self.warn(f"Option(s) that none of these files reads are ignored: {', '.join(unread)}.")
+
+    def scratch(self) -> Self:
+        """Return a copy for a trial, whose warnings and decisions are not kept."""
+        return replace(self, warnings=[], guesses=[], decided={})
 
     def guess(self, text: str, remedy: str) -> None:
         """Record a guess that affects how the rest is read. It becomes a warning, and is added to any later error."""
@@ -62,46 +134,71 @@ class ReadContext:
         self.check_memory(file, cells * _CELL_BYTES + texts * _TEXT_BYTES + width * _COLUMN_BYTES)
 
     def decode(self, file: str, content: bytes) -> str:
-        """Return the text of a file, with \\n line endings. Every text format is decoded here."""
+        """Return the text of a file, with \\n line endings."""
+        return self.as_utf8(file, content).decode()
+
+    def as_utf8(self, file: str, content: bytes) -> bytes:
+        """Return the text of a file in UTF-8, with \\n line endings. Every text format is decoded here."""
         for signature, kind in _BINARY_SIGNATURES.items():
             if content.startswith(signature):
-                wanted = "a MATPOWER .m case or pandapower JSON" if file == "grid" else "CSV or Parquet"
+                wanted = "a MATPOWER .m case or pandapower JSON" if file == "grid" else "a table, such as CSV"
                 raise InputError(f"{file} is {kind}, but must be {wanted}. Save it in that form.")
-        encoding = self.options.encoding
-        text = _decode_as(file, content, encoding) if encoding else self._decode_default(file, content)
-        text = text.replace("\r\n", "\n").replace("\r", "\n")
-        if (position := text.find("\0")) >= 0:
-            row = text.count("\n", 0, position) + 1
+        if self.options.encoding:
+            content = _transcode(file, content, self.options.encoding)
+        elif not content.isascii() or b"\0" in content[:4]:
+            content = self._transcode_default(file, content)
+        if b"\r" in content:
+            content = content.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+        if (position := content.find(b"\0")) >= 0:
+            row = content.count(b"\n", 0, position) + 1
             raise InputError(f"{file}, row {row} holds a NUL character, so it is not plain text. Save it as UTF-8.")
-        if not text.strip():
+        if not content or content.isspace():
             raise InputError(f"{file} is empty. Export it again.")
-        return text
+        return content
 
-    def _decode_default(self, file: str, content: bytes) -> str:
-        """Decode Unicode or Windows-1252.
+    def _transcode_default(self, file: str, content: bytes) -> bytes:
+        """Decode Unicode, or else the encoding of the training files or Windows-1252.
 
         `chunk_size=0` turns off charset-normalizer's language statistics, which misread short tables of ids.
         Without them it cannot tell the byte order of UTF-16 that has no byte-order mark, so `json` names the UTF.
         """
         encodings = [json.detect_encoding(content).removesuffix("-sig"), "cp1252"]
         match = from_bytes(content, cp_isolation=encodings, steps=1, chunk_size=0, preemptive_behaviour=False).best()
+        if self.remembered.encoding and (match is None or match.encoding == "cp1252"):
+            return _transcode(file, content, self.remembered.encoding)
         if match is None:
             raise InputError(f"{file} is neither Unicode text nor cp1252. Save it as UTF-8, or set encoding.")
         if match.encoding == "cp1252":
             self.warn(f"{file} is not UTF-8, and is read as Windows-1252. If names look wrong, set encoding.")
-        return str(match)
+        return str(match).encode()
 
 
-def _decode_as(file: str, content: bytes, encoding: str) -> str:
+def _transcode(file: str, content: bytes, encoding: str) -> bytes:
     try:
         if codecs.lookup(encoding).name in _HOST_NAME_CODECS:
             raise LookupError(encoding)
-        return content.decode(encoding).removeprefix("\N{BYTE ORDER MARK}")
+        return content.decode(encoding).removeprefix("\N{BYTE ORDER MARK}").encode()
     except LookupError:
         raise InputError(f"encoding is {show(encoding)}, which is not known. Use a name such as cp1251.") from None
     except UnicodeError:
         raise InputError(f"{file} is not {encoding} text. Correct encoding, or leave it out for UTF-8.") from None
 
 
-Reading = ReadContext
-"""The name that service/prediction/files.py imports."""
+def marker_number(marker: Marker) -> float:
+    """Return the number that a marker stands for, or NaN. A comma in it is decimal."""
+    try:
+        return float(normalise_number(str(marker)).replace(",", "."))
+    except ValueError:
+        return math.nan
+
+
+def marker_warnings(file_options: Mapping[str, Any] | None, graph: Graph) -> list[str]:
+    """Warn of readings in arrays that equal a marker of the training files. Only in a file does it mean "missing"."""
+    given = (file_options or {}).get("missing_value", [])
+    present = True if graph.missing is None else ~graph.missing
+    return [
+        f"{count} reading(s) in x are {marker}, which meant a missing reading in the training files. Outside a file "
+        "they are taken as real. If they are missing, send null."
+        for marker in (given if isinstance(given, list) else [given])
+        if (count := np.count_nonzero(present & (graph.x == np.float64(marker_number(marker)))))
+    ]

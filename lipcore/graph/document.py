@@ -62,10 +62,14 @@ def from_document(document: Mapping[str, Any], *, edges: Edges | None = None, wa
     """
     for name in document:
         if name not in FIELDS:
+            refuse_pandapower(document)
             raise unknown_name("graph field", name, FIELDS)
     document = {name: value for name, value in document.items() if value is not None}
     if "x" not in document:
-        raise InputError("The graph has no x. Send the readings as x, with one row per node.")
+        raise InputError(
+            "The graph has no x. Send the readings as x, with one row per node. An npz of readings alone, such as one "
+            "of PeMS, is sent as series, beside a file of edges."
+        )
     notes = list(warnings)
     x = as_array("x", document["x"])
     if x.ndim not in (2, 3) or not x.size:
@@ -108,6 +112,15 @@ def from_document(document: Mapping[str, Any], *, edges: Edges | None = None, wa
         pos=read_pos(document["pos"], nodes, notes) if "pos" in document else None,
         warnings=tuple(notes),
     )
+
+
+def refuse_pandapower(document: Mapping[str, Any]) -> None:
+    """Say where a pandapower file goes, if that is what a document with unknown fields is."""
+    if isinstance(module := document.get("_module"), str) and module.startswith("pandapower"):
+        raise InputError(
+            "This is a pandapower network, which describes a grid, and is neither a graph nor readings. Send the file "
+            "as grid (with curl, -F grid=@FILE)."
+        )
 
 
 def _read_features(

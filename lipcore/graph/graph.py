@@ -101,6 +101,8 @@ class Graph:
     """
     case: Case | None = None
     """The power-flow case, if the graph was read from a grid file. It is hashed separately."""
+    file_options: dict[str, Any] | None = None
+    """How the readings were read, if they came from files. A model keeps this for new readings. It is not hashed."""
 
     @property
     def nodes(self) -> int:

@@ -132,6 +132,8 @@ class Model:
     """For a forecast, unless it was stored in format 3 or earlier."""
     case: Case | None = None
     """For a model that was trained on a grid's file: the case that its answers are about."""
+    file_options: dict[str, Any] | None = None
+    """How its training files were read. `read_files` and the service apply that to new readings."""
     error_band: ErrorBand | None = None
     input_profile: InputProfile | None = None
     """What the training inputs were like. No output or bound depends on it, so `function_hash` leaves it out."""

@@ -20,6 +20,7 @@ from lipcore.models.forecast_storage import load_forecast_parts, load_quantile_h
 from lipcore.models.input_profile import MOST_FACTORS, TENSOR_PREFIX, FeatureProfile, InputProfile, NodeProfile
 from lipcore.models.model import ErrorBand, Model, Training, Units, function_hash, output_limits
 from lipcore.models.tensor_reader import TensorReader
+from lipcore.options.files import FileOptions
 from lipcore.options.training import Options
 from lipcore.powerflow.case import Case
 from lipcore.registry import architecture_of
@@ -88,6 +89,7 @@ def to_bytes(model: Model) -> bytes:
         "clock": model.clock and {name: getattr(model.clock, name) for name in ("step", "zones", "weekly")},
         "error_band": band and _band_levels(band),
         "training": model.training and asdict(model.training),
+        "file_options": model.file_options,
     }
     contiguous = {name: np.ascontiguousarray(tensor) for name, tensor in tensors.items()}
     return safetensors.numpy.save(contiguous, {METADATA_KEY: json.dumps(metadata, allow_nan=False)})
@@ -141,6 +143,8 @@ def _assemble(arrays: dict[str, Array], metadata: dict[str, Any]) -> Model:
     network = architecture.load_network(tensors, options)
     lists = {name: None if metadata[name] is None else tuple(metadata[name]) for name in _NAME_LISTS}
     output_units = _units(tensors, "output", network.outputs // architecture.rows_per_unit)
+    if file_options := metadata.get("file_options"):
+        FileOptions.from_mapping(file_options)
     model = Model(
         network=network,
         options=options,
@@ -150,6 +154,7 @@ def _assemble(arrays: dict[str, Array], metadata: dict[str, Any]) -> Model:
         output_names=lists["output_names"],
         feature_names=lists["feature_names"],
         node_ids=lists["node_ids"],
+        file_options=file_options or None,
         clock=_clock(metadata["clock"], options) if metadata["clock"] else None,
         case=Case.from_bytes(tensors.left.pop("case").tobytes()) if "case" in tensors.left else None,
         training=Training(**metadata["training"]) if metadata["training"] else None,

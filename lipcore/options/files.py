@@ -11,9 +11,10 @@ from lipcore.options.constraints import Range, items, matching, one_of, validate
 from lipcore.options.validation import BaseOptions
 
 FILES = {
-    "series": "Readings over time, in CSV or Parquet: wide (a column per sensor) or long (a row per time and sensor).",
+    "series": "Readings over time: wide (a column per sensor) or long (a row per time and sensor). CSV, Parquet, "
+    "Excel, HDF5 or npz, perhaps in gzip or zip. Several files, such as one per day, are joined.",
     "nodes": "A table with a row per node. Beside `series`, it gives only the ids, their order and any coordinates.",
-    "edges": "An edge list, a distance list or an adjacency matrix, in CSV or Parquet.",
+    "edges": "An edge list, a distance list or an adjacency matrix, in any format that `series` may have.",
     "grid": "Instead of `edges` and `nodes`: a MATPOWER case or a pandapower JSON file.",
 }
 
@@ -36,6 +37,8 @@ _Columns = Annotated[
     Field(title="columns by name or number, as a list or with commas between them"),
 ]
 _MissingValue = Annotated[float, Range(-1e39, 1e39)] | Annotated[str, matching(r".{1,200}", "a text")]
+_MissingValues = _MissingValue | Annotated[tuple[_MissingValue, ...], items(20)]
+_Sheet = Annotated[str, matching(r".{1,200}", "a sheet's name")]
 _TimeUnit = Annotated[str, one_of("step", "s", "ms", "us", "ns", "spreadsheet", "digits")]
 _TimeZone = Annotated[str, matching(r"[A-Za-z0-9_+/-]{1,64}", "a zone's name, such as Europe/Paris")]
 _Separator = Annotated[str, one_of("comma", "semicolon", "tab", "pipe", "space")]
@@ -55,8 +58,18 @@ class FileOptions(BaseOptions):
     ignore: _Columns | None = _applies_to("series", "nodes")
     """Columns of the readings to leave out."""
 
-    missing_value: _MissingValue | None = _applies_to("series", "nodes")
-    """What stands for a missing reading or numeric target, besides an empty cell and NA."""
+    missing_value: _MissingValues | None = _applies_to("series", "nodes")
+    """What stands for a missing reading or numeric target, besides an empty cell and NA. For several, give a list,
+    or repeat the field or the flag."""
+
+    sheet: _Sheet | None = _applies_to("series", "nodes", "edges")
+    """The sheet of a workbook to read, or the table in an HDF5 file, an npz or a zip. By default, the one that fits."""
+
+    nodes_sheet: _Sheet | None = _applies_to("nodes")
+    """The same for `nodes` alone."""
+
+    edges_sheet: _Sheet | None = _applies_to("edges")
+    """The same for `edges` alone."""
 
     layout: Annotated[str, one_of("wide", "long")] | None = _applies_to("series")
     """The layout of `series`."""
@@ -65,7 +78,7 @@ class FileOptions(BaseOptions):
     """The column of ids in a long series, or else in `nodes`."""
 
     time_column: _Columns | None = _applies_to("series")
-    """The column of times, or the column of dates and then that of the time of day."""
+    """The column of times, or the column of dates and then that of the time of day or of the hour."""
 
     time_unit: _TimeUnit | None = _applies_to("series")
     """What a number in the time column is: a count that only gives the order, Unix time in that unit, a spreadsheet's
@@ -87,7 +100,8 @@ class FileOptions(BaseOptions):
     """A distance d becomes the weight exp(−(d/σ)²), and weights under 0.1 are left out."""
 
     distance_scale: Annotated[float, Range(1e-30, 1e30)] | None = _applies_to("edges")
-    """σ, in the unit of the distances. By default, their standard deviation."""
+    """σ, in the unit of the distances. By default, their standard deviation, and a sensor that this would isolate
+    keeps its nearest edge."""
 
     merge_edges: Annotated[str, one_of("max", "min", "mean", "sum", "first", "last")] | None = _applies_to("edges")
     """How to merge the values of an edge that is listed more than once. By default they must be equal."""

@@ -3,6 +3,7 @@
 import asyncio
 import io
 import json
+import re
 import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, nullcontext, suppress
@@ -40,6 +41,9 @@ _PARSING_MEMORY = MemoryGate(small=2**26)
 
 _STALL_SECONDS = 120.0
 _MIN_BYTES_PER_SECOND = 4096
+
+_PACKED_PART = re.compile(rb"\r\n\r\n(?:PAR1|PK|\x1f\x8b|\x89HDF|\xd0\xcf)")
+"""The start of a file in a form that may unpack to far more: Parquet, zip, gzip, HDF5 or Excel."""
 
 _GROWTH = 20
 """About how many times its size a body takes while it is read."""
@@ -230,7 +234,7 @@ async def _chunks(request: Request) -> AsyncIterator[bytes]:
 def _parsing_bytes(body: Body) -> int:
     """The memory to reserve. The unpacked size of a compressed file is not known yet, so the limit is assumed."""
     content = body.content
-    packed = (body.is_npz and content[8:10] != b"\0\0") or (body.media_type == FORM and b"PAR1" in content)
+    packed = (body.is_npz and content[8:10] != b"\0\0") or (body.media_type == FORM and _PACKED_PART.search(content))
     return max(_GROWTH * len(content), min(3 * int(body.caps.unpacked.most), 1000 * len(content)) if packed else 0)
 
 

@@ -11,7 +11,7 @@ from starlette.datastructures import QueryParams
 
 from lipcore import AttackOptions, InputError, Options
 from lipcore.errors import show, unknown_name
-from lipcore.graph.document import FIELDS
+from lipcore.graph.document import FIELDS, refuse_pandapower
 from lipcore.inference.tolerance import Tolerance
 from lipcore.options.constraints import matching
 from lipcore.options.files import FILES, FileOptions
@@ -203,6 +203,7 @@ def read_form(form: Form, document: Mapping[str, Any]) -> dict[str, Any]:
         if name not in form:
             if name in GRAPH and "graph" in form:
                 raise InputError(f"{name} is a field of a graph. Put it inside graph, beside x.")
+            refuse_pandapower(document)
             raise unknown_name("field", name, form)
         validator = form[name].validator
         if value is not None or form[name].option:

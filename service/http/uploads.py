@@ -1,12 +1,13 @@
 """Reads multipart forms, and turns the uploaded files into a validated graph or model."""
 
 import json
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
 from anyio.lowlevel import checkpoint
+from anyio.to_thread import run_sync
 from fastapi import HTTPException
 from python_multipart.exceptions import FormParserError
 from starlette.datastructures import FormData, Headers
@@ -14,6 +15,7 @@ from starlette.formparsers import MultiPartException, MultiPartParser
 
 from lipcore import Graph, InputError, Model, read_files
 from lipcore.errors import TooLargeError, show, unknown_name
+from lipcore.formats.containers.archives import Part, bundle
 from lipcore.graph.caps import Caps
 from lipcore.models.storage import from_bytes, metadata_text, to_bytes
 from lipcore.options.files import FileOptions
@@ -26,6 +28,7 @@ from service.limits.caps import cap
 from worker.config.limits import Limits
 
 _BOOLEANS = {"true": True, "yes": True, "on": True, "1": True, "false": False, "no": False, "off": False, "0": False}
+_REPEATABLE_FILES = ("series", "readings")
 _MAX_PARTS = 200
 _MAX_FIELD_BYTES = 2**20
 _CHUNK_BYTES = 2**18
@@ -36,18 +39,20 @@ _HEADER_GROWTH = 64
 @dataclass(frozen=True)
 class Upload:
     files: dict[str, bytes]
+    """Several files of one series stand here as one zip."""
     options: dict[str, Any]
     caps: Caps
 
-    def graph(self) -> Graph:
-        return read_files(**self.files, limit=self.caps, **self.options)
+    def graph(self, remembered: Mapping[str, Any] | None = None) -> Graph:
+        """`remembered` is the `file_options` of the model that the readings are for."""
+        return read_files(**self.files, limit=self.caps, remembered=remembered, **self.options)
 
 
 async def read_upload(body: Body, headers: Headers, known: Form = UPLOAD) -> Upload:
     """Read a form. Empty fields count as absent, because a browser sends one for each input left blank."""
     file_names = [name for name, field in known.items() if not field.option]
     form = await parse_form(body, headers)
-    files: dict[str, bytes] = {}
+    files: dict[str, list[Part]] = {}
     texts: dict[str, list[str]] = {}
     try:
         for name, value in form.multi_items():
@@ -68,13 +73,15 @@ async def read_upload(body: Body, headers: Headers, known: Form = UPLOAD) -> Upl
                     f"{unknown_name('file', name, file_names)} JSON or an npz is sent as the whole body (with curl, "
                     "--data-binary @FILE)."
                 )
-            elif name in files:
+            elif name in files and name not in _REPEATABLE_FILES:
                 raise InputError(f"The form has two files as {name}. Join them into one.")
             elif (content := await value.read()) or value.filename:
-                files[name] = content
+                files.setdefault(name, []).append(Part(value.filename or "", content))
     finally:
         await form.close()
-    return Upload(files, {name: _parse_option(name, values) for name, values in texts.items()}, body.caps)
+    options = {name: _parse_option(name, values) for name, values in texts.items()}
+    contents = {name: await run_sync(bundle, parts) if parts[1:] else parts[0].content for name, parts in files.items()}
+    return Upload(contents, options, body.caps)
 
 
 def read_description(content: bytes, limits: Limits) -> Any:
@@ -123,7 +130,8 @@ async def parse_form(body: Body, headers: Headers) -> FormData:
         if str(error).startswith(("Too many", "Part exceeded")):
             raise TooLargeError(
                 f"The form is past the limit of {_MAX_PARTS} files, {_MAX_PARTS} other fields, or "
-                f"{_MAX_FIELD_BYTES:,} bytes in a field ({error}). Send each field once, and data as a file."
+                f"{_MAX_FIELD_BYTES:,} bytes in a field ({error}). Send each field once, data as a file, and "
+                "more files of a series as one zip."
             ) from None
         raise HTTPException(
             400,
@@ -133,8 +141,10 @@ async def parse_form(body: Body, headers: Headers) -> FormData:
 
 
 def _parse_option(name: str, texts: list[str]) -> Any:
-    """Convert a form field's text to the option's type. Only a list of columns may be repeated."""
+    """Convert a form field's text to the option's type. Only a list of columns or of markers may be repeated."""
     validator = FileOptions.validators()[name]
+    if name == "missing_value" and len(texts) > 1:
+        return texts  # A comma in a marker is decimal, so they are not joined.
     if len(texts) > 1 and not validator.accepts(texts):
         raise InputError(f"{name} is given {len(texts)} times: {show(texts)}. Give it once.")
     text = ",".join(texts)

@@ -5,17 +5,16 @@ from dataclasses import replace
 from typing import Any
 
 from lipcore import Graph, InputError, Model
-from lipcore.formats.reading import Reading
+from lipcore.formats.reading import ReadContext
 from lipcore.inference.sensors import may_lack
 from lipcore.models.matching import MatchedInput
-from lipcore.options.files import FileOptions
 from service.context import Context
 from service.http.fields import READINGS
 from service.http.uploads import Upload
 from service.prediction.inputs import dataset_for, latest_snapshot
 
 _NOT_INPUT = ("limits", "document")
-_TABLE_OPTIONS = ("separator", "decimal", "encoding")
+_TABLE_OPTIONS = ("separator", "decimal", "encoding", "sheet")
 
 
 def with_input_files(
@@ -50,8 +49,8 @@ def _input_fields(upload: Upload, model: Model, stored: Graph | None) -> tuple[d
         over_time = stored.x.ndim == 3 if stored else bool("grid" in files or model.options.window or model.nodes)
         files["series" if over_time else "nodes"] = files.pop("readings")
     if stored is None:
-        return {"graph": replace(upload, files=files).graph()}, []
-    reading = Reading(FileOptions.from_mapping(upload.options), upload.caps)
+        return {"graph": replace(upload, files=files).graph(model.file_options)}, []
+    reading = ReadContext.of(upload.options, upload.caps, model.file_options)
     document = read_new_readings(files, reading, stored.node_ids)
     if not may_lack(model, document.get("feature_names")):
         check_columns(document, model.feature_names)
@@ -61,7 +60,8 @@ def _input_fields(upload: Upload, model: Model, stored: Graph | None) -> tuple[d
 
 def with_limit_table(limits: object, upload: Upload, matched: MatchedInput) -> tuple[object, list[str]]:
     """`limits` with the form's table as its `nodes`, and warnings about how that table was read."""
-    from lipcore.formats.assembly import explaining_guesses, read_table  # It loads pandas.
+    from lipcore.formats.assembly import explaining_guesses  # It loads pandas.
+    from lipcore.formats.opening import read_table
     from lipcore.formats.tables.limits import read_limit_table
 
     limits = {} if limits is None else limits
@@ -69,7 +69,7 @@ def with_limit_table(limits: object, upload: Upload, matched: MatchedInput) -> t
         return limits, []
     if limits.get("nodes") is not None:
         raise InputError("The request has both limits.nodes and a file of limits. Send only one of them.")
-    reading = Reading(FileOptions.from_mapping(upload.options), upload.caps)
+    reading = ReadContext.of(upload.options, upload.caps)
     with explaining_guesses(reading):
         table = read_table(upload.files, "limits", reading)
         targets = matched.model.output_names or ()

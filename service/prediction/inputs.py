@@ -7,6 +7,7 @@ import numpy as np
 
 from lipcore import Graph, InputError, Model, read_graph
 from lipcore.errors import show
+from lipcore.formats.reading import marker_warnings
 from lipcore.graph.nodes import with_readings
 from lipcore.inference.inputs import match_readings, match_sent, match_stored
 from lipcore.inference.sensors import realigned_readings
@@ -39,6 +40,8 @@ def read_input(model: Model, stored: Graph | None, form: dict[str, Any]) -> Matc
         raise InputError(f"{next(iter(readings))} describes x, but there is no x. To pick rows, use nodes.")
     realigned = realigned_readings(model, stored, readings)
     graph, order = (realigned.graph, stored.positions) if realigned else with_readings(stored, readings)
+    if "missing" not in readings and (warnings := marker_warnings(model.file_options, graph)):
+        graph = replace(graph, warnings=(*graph.warnings, *warnings))
     ahead = 0 if "future" in form else model.layout.future_steps
     if (window := model.options.window) and graph.snapshots > window + ahead and "snapshot" not in form:
         raise InputError(

@@ -11,7 +11,7 @@ from lipcore.graph.graph import digest
 from lipcore.graph.summary import summarise
 from worker.errors import StorageError
 from worker.storage.content_store import ContentStore
-from worker.storage.folder import DataFolder
+from worker.storage.folder import DataFolder, read_record
 
 
 class Datasets(ContentStore):
@@ -31,6 +31,10 @@ class Datasets(ContentStore):
                     self.place(draft, identifier)
         if graph.pos is not None:
             self._place_coordinates(identifier, graph.pos)
+        # Like the coordinates, these are no part of the id, and the latest upload's are kept.
+        if graph.file_options is not None and graph.file_options != self._file_options(identifier):
+            with self.folder.locked():
+                self.folder.write_record(self._file_options_path(identifier), graph.file_options)
         return self.record(identifier) | summary
 
     def _id_of(self, graph: Graph) -> str:
@@ -38,6 +42,14 @@ class Datasets(ContentStore):
 
     def record(self, identifier: str) -> dict[str, Any]:
         return super().record(identifier) | {"coordinates": self._coordinates_path(identifier).exists()}
+
+    def _file_options_path(self, identifier: str) -> Path:
+        return self.path(identifier).with_name("file_options.json")
+
+    def _file_options(self, identifier: str) -> dict[str, Any]:
+        """How the data set's files were read, which a model that is trained on it remembers."""
+        path = self._file_options_path(identifier)
+        return read_record(path) if path.exists() else {}
 
     def _coordinates_path(self, identifier: str) -> Path:
         return self.path(identifier).with_name("pos.safetensors")
@@ -67,4 +79,5 @@ class Datasets(ContentStore):
             raise self.missing(identifier) from None
         except InputError as error:
             raise StorageError(f"The data set {identifier} cannot be read. {error}") from None
+        graph = replace(graph, file_options=self._file_options(identifier) or None)
         return replace(graph, reordered_from=()) if self.record(identifier).get("reordered") else graph

@@ -17,7 +17,11 @@ OTHER_DATE = re.compile(
     rf"\d{{8}}[T ]\d|(?:[a-z]+,? )?(?:{_DAY}[ -]?{_MONTH}[ ,-]*\d\d|{_MONTH}[ -]{_DAY}[ ,-]+\d\d)|\d{{4}}-\d\d$",
     re.ASCII | re.IGNORECASE,
 )
-CLOCK = re.compile(r"(\d\d?):(\d\d)(?::(\d\d))?(?:\.\d+)? ?([ap]m)?(?:Z|[+-]\d\d:?\d\d)?", re.ASCII | re.IGNORECASE)
+CLOCK = re.compile(
+    r"\d\d?:\d\d(?::\d\d)?(?:\.\d+)? ?(?:[ap]m)?(?:Z|[+-]\d\d:?\d\d| ?(?-i:[A-Z]{2,3}[TZ]|UTC))?",
+    re.ASCII | re.IGNORECASE,
+)
+MIDNIGHT = re.compile(r"[ T,_]{1,3}(?:00?:00(?::00)?(?:\.0+)?|12:00(?::00)? ?am)$", re.IGNORECASE)
 
 _NUMBER = re.compile(r"[-+]?(?:[.,]?\d[\d.,' ’]*(?:e[-+]?\d+)?|inf|infinity)", re.ASCII)
 _MAX_CELL_LENGTH = 100
@@ -43,7 +47,7 @@ def cell_kind(text: str) -> int:
 
 def as_id(text: str) -> str:
     """Normalise a node id. Ids are text, so 007 is not 7, but 773869.0 and 7.73869e+05 both become 773869."""
-    if len(text) <= _MAX_CELL_LENGTH and _INTEGER_AS_FLOAT.fullmatch(text):
+    if not text.isdigit() and len(text) <= _MAX_CELL_LENGTH and _INTEGER_AS_FLOAT.fullmatch(text):
         number = Decimal(text.replace(",", "."))
         if number == int(number):
             return str(int(number))
@@ -57,3 +61,16 @@ def is_integer(text: str) -> bool:
 def normalise_name(name: str) -> str:
     """Return a column name in lower case, without punctuation or a unit in brackets."""
     return re.sub(r"[\W_]+", "", re.split(r"[(\[]", name, maxsplit=1)[0].casefold())
+
+
+def words_of(name: str) -> list[str]:
+    """Split a column name into lower-case words and numbers: `fromBus_1` gives from, bus and 1."""
+    return re.findall(r"[^\W\d_]+|\d+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name[:_MAX_CELL_LENGTH]).casefold())
+
+
+def natural_key(name: str) -> tuple[list[tuple[int, str]], str]:
+    """Return a key for natural sorting, which puts s2 before s10."""
+    parts = re.split(r"([0-9]+)", name)
+    return [
+        (len(part.lstrip("0")), part.lstrip("0")) if index % 2 else (0, part) for index, part in enumerate(parts)
+    ], name

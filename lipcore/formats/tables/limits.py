@@ -9,7 +9,8 @@ import numpy as np
 from lipcore.errors import InputError, show
 from lipcore.formats.reading import ReadContext
 from lipcore.formats.tables.cells import normalise_name
-from lipcore.formats.tables.nodes import ID_NAMES, column_of_ids, unique_ids
+from lipcore.formats.tables.id_columns import ID_NAMES
+from lipcore.formats.tables.nodes import column_of_ids, unique_ids
 from lipcore.formats.tables.numbers import read_numbers
 from lipcore.formats.tables.table import Table
 

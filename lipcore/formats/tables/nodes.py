@@ -8,41 +8,40 @@ from lipcore.errors import InputError
 from lipcore.formats.node_data import NodeData
 from lipcore.formats.reading import ReadContext
 from lipcore.formats.tables.cells import TEXT, as_id, normalise_name
-from lipcore.formats.tables.coordinates import read_coordinates
+from lipcore.formats.tables.coordinates import guess_coordinates, read_coordinates
+from lipcore.formats.tables.id_columns import ID_NAMES, OtherFiles, match_id_column
 from lipcore.formats.tables.table import Table
 from lipcore.formats.tables.values import LABEL_NAMES, kept_columns, named_targets, read_values, row_numbers
 from lipcore.graph.arrays import Array, first
 from lipcore.graph.graph import TEST, TRAIN, UNUSED, VALIDATION
-
-_NODE_WORDS = ("sensor", "node", "bus", "station", "detector", "meter", "site", "device", "vertex", "location")
-ID_NAMES = (
-    *(word + ending for ending in ("id", "", "i", "no", "number") for word in _NODE_WORDS),
-    "id",
-    *(f"{word}name" for word in _NODE_WORDS),
-)
 
 _TOTALS = ("total", "totals", "grandtotal", "sum", "average", "mean")
 _SPLIT_CODES = {"train": TRAIN, "training": TRAIN, "val": VALIDATION, "valid": VALIDATION, "validation": VALIDATION}
 _SPLIT_CODES |= {"test": TEST, "": UNUSED, **{str(part): part for part in (TRAIN, VALIDATION, TEST, UNUSED)}}
 
 
-def read_nodes(table: Table, context: ReadContext, *, known: Collection[str] | None = None) -> NodeData:
-    """Read each node's features and label. For a prediction, which needs no label, `known` is the graph's ids."""
+def read_nodes(table: Table, context: ReadContext, others: OtherFiles, *, needs_labels: bool = True) -> NodeData:
+    """Read each node's features and label."""
     table = _with_header(table, context)
     columns = kept_columns(table, context)
     targets = named_targets(table, context)
     if context.options.id_column:
         id_column: int | None = table.find("id_column", context.options.id_column)
-    elif (id_column := column_of_ids(known, table, columns) if known else None) is None:
-        id_column = _guess_id_column(table, sorted({*columns} - {*targets}), context)
-    ids = None if id_column is None else unique_ids(table, id_column)
+    elif table.names and (recalled := table.recall(context.remembered.id_column)):
+        id_column = recalled[0]
+    elif not others.is_complete or (id_column := column_of_ids(others.ids, table, columns)) is None:
+        id_column = _choose_id_column(table, sorted({*columns} - {*targets}), context, others)
+    ids = None
+    if id_column is not None:
+        ids = unique_ids(table, id_column)
+        context.remember(id_column=table.spelling([id_column])[0])
     columns = [column for column in columns if column != id_column]
     # Beside x, y is a coordinate.
     likely = [name for name in LABEL_NAMES if name != "y" or not table.columns_named(["x"], columns)]
     if not targets and len(labels := table.columns_named(likely, columns)) == 1:
         targets = labels
         context.guess(f"In nodes, {table.describe_column(targets[0])} is read as the target.", "set target")
-    elif known is None and not targets:
+    elif needs_labels and not targets:
         context.warn("No column of nodes is read as a label. To train on this data set, set target.")
     split = None
     for column in table.columns_named(["split"], {*columns} - {*targets})[:1]:
@@ -58,10 +57,10 @@ def read_nodes(table: Table, context: ReadContext, *, known: Collection[str] | N
     return NodeData(values.cells[:, :count], ids, ids, y, values.classes, fields)
 
 
-def read_node_order(table: Table, context: ReadContext) -> tuple[list[str], Array | None]:
+def read_node_order(table: Table, context: ReadContext, others: OtherFiles) -> tuple[list[str], Array | None]:
     """Read only the node ids and their coordinates. The ids may be in one column or in one row."""
     if len(table) == 1 and table.width > 1 and not context.options.nodes_header:
-        table = Table.of(table.file, table.texts, table.codes.T, table.rows.repeat(table.width), table.separator)
+        table = Table.of(table.origin, table.cells, table.rows.repeat(table.width))
         return unique_ids(table, 0), None
     table = _with_header(table, context)
     requested = (
@@ -69,14 +68,15 @@ def read_node_order(table: Table, context: ReadContext) -> tuple[list[str], Arra
         if context.options.id_column
         else []
     )
-    column = requested[0] if requested else _guess_id_column(table, list(range(table.width)), context)
+    column = requested[0] if requested else _choose_id_column(table, list(range(table.width)), context, others)
     if column is None:
         raise InputError("Beside series, nodes must list the ids, but it has no such column. Name one sensor_id.")
-    return unique_ids(table, column), read_coordinates(table, range(table.width), context)
+    rest = [other for other in range(table.width) if other != column]
+    return unique_ids(table, column), (read_coordinates if table.names else guess_coordinates)(table, rest, context)
 
 
 def _with_header(table: Table, context: ReadContext) -> Table:
-    header = True if table.separator is None else context.options.nodes_header
+    header = table.stated_header(context.options.nodes_header)
     if header is None:
         named = any(normalise_name(cell) in (*ID_NAMES, "name") for cell in table.first_row)
         header = named or table.has_text_above_values()
@@ -93,26 +93,30 @@ def column_of_ids(known: Collection[str], table: Table, columns: list[int]) -> i
     candidates = [
         column
         for column in columns
-        if any(as_id(table.texts[code]) in known for code in table.codes[:5, column])
+        if any(as_id(table.cell(row, column)) in known for row in range(min(len(table), 5)))
         and 2 * len({as_id(text) for text in table.distinct(column)[0]}.intersection(known)) > len(table)
     ]
     return candidates[0] if len(candidates) == 1 else None
 
 
-def _guess_id_column(table: Table, columns: list[int], context: ReadContext) -> int | None:
-    if named := table.columns_named(ID_NAMES, columns):
-        if len(named) > 1:
-            context.guess(f"In nodes, {table.describe_column(named[0])} is read as the ids.", "set id_column")
-        return named[0]
+def _choose_id_column(table: Table, columns: list[int], context: ReadContext, others: OtherFiles) -> int | None:
+    def names_each_row(column: int) -> bool:
+        return table.could_be_ids(column) and table.is_unique(column)
+
+    named = table.columns_named(ID_NAMES, columns)
     index = row_numbers(table, columns)
     first_column = [column for column in columns if column not in index][:1]
     text_columns = [column for column in first_column if table.kind(column) == TEXT]
-    for column in (*table.columns_named(["name"], columns), *text_columns, *index, *first_column):
-        if table.could_be_ids(column) and len(table.distinct(column)[0]) == len(table):
-            context.guess(f"In nodes, {table.describe_column(column)} is read as the ids.", "set id_column")
-            return column
-    context.warn("No column of nodes is read as ids, so its rows are the nodes in order. To name one, set id_column.")
-    return None
+    likely = filter(names_each_row, (*table.columns_named(["name"], columns), *text_columns, *index, *first_column))
+    guess = named[0] if named else next(likely, None)
+    column = match_id_column(table, guess, columns, names_each_row, others)
+    if column is None:
+        context.warn(
+            "No column of nodes is read as ids, so its rows are the nodes in order. To name one, set id_column."
+        )
+    elif [column] != named:
+        context.guess(f"In nodes, {table.describe_column(column)} is read as the ids.", "set id_column")
+    return column
 
 
 def unique_ids(table: Table, column: int) -> list[str]:

@@ -1,21 +1,21 @@
 """Parses a Parquet file into a `Table` in batches, so that a small compressed file cannot exhaust the memory."""
 
-from collections import defaultdict
-from itertools import count
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 
 from lipcore.errors import InputError, TooLargeError, show
 from lipcore.formats.reading import ReadContext
 from lipcore.formats.tables.parquet_pages import footer_size, page_sizes
-from lipcore.formats.tables.table import Table, intern_strings
+from lipcore.formats.tables.table import Origin, Table
+from lipcore.formats.tables.text_arrays import to_texts
 
 MAGIC = b"PAR1"
 
 _CELL_BYTES = 8
-_TEXT_BYTES = 32
-"""The bytes that each cell, and each distinct value, count against the limit on the unpacked size."""
+"""The bytes that each cell counts against the limit on the unpacked size, besides its text."""
 
 _FOOTER_GROWTH = 256
 """An upper estimate of the memory that one byte of the footer takes once it is parsed."""
@@ -26,11 +26,6 @@ _MAX_CHUNKS = 2**18
 
 
 def read_parquet(file: str, content: bytes, context: ReadContext) -> Table:
-    try:
-        import pyarrow as pa
-        import pyarrow.parquet as pq
-    except ImportError:
-        raise InputError(f"{file} is Parquet, which needs pyarrow. Install pyarrow, or save it as CSV.") from None
     context.check_memory(file, footer_size(content) * _FOOTER_GROWTH)
     try:
         return _read(file, content, pq.ParquetFile(pa.BufferReader(content)), context)
@@ -55,38 +50,30 @@ def _read(file: str, content: bytes, source: Any, context: ReadContext) -> Table
     longest = _longest_row(content, source, what, context)
     batch_size = int(min(max(context.caps.unpacked.most / longest, 1), _MAX_BATCH_SIZE))
 
-    lookup: dict[str, int] = defaultdict(count().__next__)
-    names = ["" if name.startswith("__index_level_") else name for name in schema.names]
-    parts = [np.array([[lookup[name] for name in names]], np.int32)]
+    columns = [[to_texts(["" if name.startswith("__index_level_") else name])] for name in schema.names]
     size = 0
     rows_read = 0
-    for batch in source.iter_batches(batch_size, use_threads=False):
+    for batches, batch in enumerate(source.iter_batches(batch_size, use_threads=False)):
         rows_read += len(batch)
-        columns = []
-        if max(len(parts) - 1, rows // batch_size) * len(schema) > _MAX_CHUNKS:
+        if max(batches, rows // batch_size) * len(schema) > _MAX_CHUNKS:
             raise TooLargeError(
                 f"{file} has pages of up to {longest:,} bytes, so its {rows:,} rows would be read in more than "
                 f"{_MAX_CHUNKS:,} pieces. Write it with pages of the usual size, or send fewer rows."
             )
-        for column in batch.columns:
-            # A number gets the shortest spelling that gives it back, as in a CSV file of the same table.
-            cells = column.cast("large_string").fill_null("")
-            encoded = cells.dictionary_encode()
-            size += cells.nbytes
-            context.check_size(size + len(lookup) * _TEXT_BYTES, what)
-            context.check_table(file, cells=rows_read * len(schema), texts=len(lookup) + len(encoded.dictionary))
-            dictionary_codes = np.array([lookup[text] for text in encoded.dictionary.to_pylist()], np.int32)
-            columns.append(dictionary_codes[encoded.indices.to_numpy()])
-        parts.append(np.column_stack(columns))
-    texts, interned = intern_strings(lookup)
+        context.check_table(file, cells=rows_read * len(schema))
+        for chunks, column in zip(columns, batch.columns, strict=True):
+            chunks.append(to_texts(column))
+            chunks[-1].validate(full=True)
+            size += chunks[-1].nbytes
+            context.check_size(size, what)
+    if not columns:
+        raise InputError(f"{file} has no columns. Export it again.")
     # pandas writes a frame's index after its columns.
     index = (schema.pandas_metadata or {}).get("index_columns", [])
     is_index = set(schema.names).intersection(name for name in index if isinstance(name, str))
     order = np.argsort([name not in is_index for name in schema.names], kind="stable")
-    codes = interned[np.concatenate(parts)[:, order]]
-    if not codes.size:
-        raise InputError(f"{file} has no columns. Export it again.")
-    return Table.of(file, texts, codes, np.arange(len(codes)), None)
+    cells = pa.concat_arrays([chunk for column in order for chunk in columns[column]])
+    return Table.of(Origin(file, context, has_header=True, typed=True), cells, np.arange(rows_read + 1))
 
 
 def _longest_row(content: bytes, source: Any, what: str, context: ReadContext) -> int:

@@ -4,7 +4,6 @@ A wide table has one row per time and one column per node. A long table has one 
 """
 
 import re
-from collections.abc import Collection
 from typing import Any
 
 import numpy as np
@@ -14,10 +13,12 @@ from lipcore.errors import InputError, show
 from lipcore.formats.node_data import NodeData
 from lipcore.formats.reading import ReadContext
 from lipcore.formats.tables import layout
-from lipcore.formats.tables.cells import NUMBER, TIME, as_id, cell_kind
-from lipcore.formats.tables.duplicates import find_conflict, merge
+from lipcore.formats.tables.cells import NUMBER, TEXT, TIME, as_id, cell_kind, natural_key
+from lipcore.formats.tables.duplicates import find_conflict, first_of_each, merge
+from lipcore.formats.tables.id_columns import OtherFiles, counts_rows
 from lipcore.formats.tables.numbers import read_numbers
 from lipcore.formats.tables.table import Table
+from lipcore.formats.tables.time_columns import time_columns as find_time_columns
 from lipcore.formats.tables.times import Times, read_times
 from lipcore.formats.tables.values import (
     check_names,
@@ -27,29 +28,50 @@ from lipcore.formats.tables.values import (
     read_values,
     row_numbers,
 )
-from lipcore.graph.arrays import Array, Ints
+from lipcore.graph.arrays import Array, Ints, first
 
 _NUMBER_BYTES = 8
 _MAX_PAIRS_PER_ROW = 50
 """A large long table is refused if it has more (time, node) pairs than this for each of its rows."""
 
-_POWER_FLOW_NAME = re.compile(r"^[pq][dg]?$|(?<![a-z])([mk]w|[mk]var|pu|injections?)(?![a-z])", re.IGNORECASE)
 
-
-def read_series(table: Table, context: ReadContext, known: Collection[str]) -> NodeData:
-    """Read a wide or a long table. `known` holds the node ids that other files use."""
-    table = layout.with_header(table, context, known)
+def read_series(table: Table, context: ReadContext, others: OtherFiles) -> NodeData:
+    """Read a wide or a long table."""
+    table = layout.with_header(table, context, others.ids)
+    if not len(table):
+        raise InputError("series has a header but no readings. Export it again, or set series_header=false.")
     columns = kept_columns(table, context)
-    times = layout.time_columns(table, columns, context, known)
+    times = find_time_columns(table, columns, context, others.ids)
     columns = [column for column in columns if column not in times]
-    if (id_column := layout.id_column(table, columns, times, context)) is None:
+    id_column = layout.id_column(table, columns, times, context, others)
+    columns = [column for column in columns if column != id_column]
+    if times:
+        context.remember(time_column=table.spelling(times))
+        columns = _without_counters(table, columns, context, others)
+    if id_column is None:
         return _read_wide(table, columns, times or layout.index_column(table, columns), context)
-    return _read_long(table, [column for column in columns if column != id_column], times, id_column, context)
+    context.remember(id_column=table.spelling([id_column])[0])
+    return _read_long(table, columns, times, id_column, context)
+
+
+def _without_counters(table: Table, columns: list[int], context: ReadContext, others: OtherFiles) -> list[int]:
+    """Leave out the columns that only number the rows, such as a database's key."""
+    spared = {*table.recall(context.options.target), *row_numbers(table, columns)} if len(table) > 1 else set(columns)
+    counters = [
+        column
+        for column in columns
+        if column not in spared and table.name(column) not in others.ids and table.names and counts_rows(table, column)
+    ]
+    if not counters or len(counters) == len(columns):
+        return columns
+    names = show([table.name(column) for column in counters])
+    context.warn(f"In series, the column(s) {names} only number the rows, and are left out. To keep one, rename it.")
+    return [column for column in columns if column not in counters]
 
 
 def _read_wide(table: Table, columns: list[int], time_columns: list[int], context: ReadContext) -> NodeData:
-    columns = [column for column in columns if column not in time_columns]
-    columns = numeric_columns(table, columns, context, keep_empty=True)
+    offered = [column for column in columns if column not in time_columns]
+    columns = numeric_columns(table, offered, context, keep_empty=True)
     ids = None
     if table.names:
         ids = [as_id(table.names[column]) for column in columns]
@@ -61,17 +83,26 @@ def _read_wide(table: Table, columns: list[int], time_columns: list[int], contex
                 "are forecast. Leave target out, or if the table is long, set id_column."
             )
         context.warn(f"A wide series has one feature. It is named {show(target[0])}, and is what a forecast predicts.")
-    cells = read_numbers(table, columns, context, missing=context.options.missing_value)
+    cells = read_numbers(table, columns, context, readings=True)
     if time_columns:
         times = read_times(table, time_columns, np.zeros(len(table), np.int64), context)
         _, cells = _merge_duplicates(table, times.snapshot, cells, time_columns[0], context)
     else:
         times = _in_file_order(np.arange(len(table)), context)
-        if empty := int(table.rows[-1] - table.rows[0]) + 1 - len(table):
+        if empty := int((np.diff(table.rows) - 1).clip(min=0).sum()):
             context.warn(f"{empty} empty row(s) of series are left out. If one is a snapshot, write NA in its cells.")
-    return NodeData(
-        cells[..., None], ids, ids, fields={"timestamps": times.timestamps, "feature_names": target or None}
-    )
+    fields = {"timestamps": times.timestamps, "feature_names": target or None}
+    worded = [column for column in sorted(set(offered) - set(columns)) if table.kind(column) == TEXT]
+    unread = {as_id(table.name(column)): _only_text_error(table, column) for column in worded}
+    return NodeData(cells[..., None], ids, ids, fields=fields, unread=unread)
+
+
+def _only_text_error(table: Table, column: int) -> str:
+    (row,) = first(table.kinds[:, column] == TEXT)
+    text = table.cell(row, column)
+    setting = f"missing_value={text}" if re.fullmatch(r"\w{1,40}", text) else "missing_value to it"
+    complaint = f"and this sensor's column has no number at all. If that means a missing reading, set {setting}."
+    return str(table.cell_error(row, column, complaint))
 
 
 def _read_long(
@@ -103,39 +134,35 @@ def _read_long(
             "would be missing. Round the times so that the sensors share them, or set id_column or layout."
         )
     keys = times.snapshot * len(listed) + sensor
+    kept = listed if _keeps_order(times.snapshot, keys) else None
     named_by = time_columns[0] if time_columns else id_column
     keys, cells = _merge_duplicates(table, keys, values.cells, named_by, context, classes=values.classes is not None)
-    dense = np.full((shape[0] * shape[1], shape[2]), np.nan)
-    dense[keys] = cells
-    if absent := len(dense) - len(keys):
+    dense = cells
+    if absent := shape[0] * shape[1] - len(keys):
+        dense = np.full((shape[0] * shape[1], shape[2]), np.nan)
+        dense[keys] = cells
         context.warn(f"series has no row for {absent} of its {len(dense)} pairs of time and sensor. They are missing.")
 
     count = len(values.feature_names)
     fields: dict[str, Any] = {"timestamps": times.timestamps, "feature_names": values.feature_names}
     if targets and values.classes is None:
         fields["target_names"] = values.target_names
-    x, y = np.split(dense.reshape(shape), [count], axis=-1)
     # Sorted, so that the order of the rows does not change the data set.
-    order = sorted(range(len(listed)), key=lambda position: _natural_key(listed[position]))
+    order = sorted(range(len(listed)), key=lambda position: natural_key(listed[position]))
     ids = [listed[position] for position in order]
-    kept = listed if _keeps_order(times.snapshot, sensor) else None
+    dense = dense.reshape(shape)
     if listed != ids:
+        dense = dense.take(order, axis=1)
         fields["reordered_from"] = tuple(kept or ())
-    return NodeData(x[:, order], ids, kept, y[:, order] if targets else None, values.classes, fields)
+    x, y = np.split(dense, [count], axis=-1)
+    return NodeData(x, ids, kept, y if targets else None, values.classes, fields)
 
 
-def _natural_key(name: str) -> tuple[list[tuple[int, str]], str]:
-    """Return a key for natural sorting, which puts s2 before s10."""
-    parts = re.split(r"([0-9]+)", name)
-    return [
-        (len(part.lstrip("0")), part.lstrip("0")) if index % 2 else (0, part) for index, part in enumerate(parts)
-    ], name
-
-
-def _keeps_order(snapshot: Ints, sensor: Ints) -> bool:
+def _keeps_order(snapshot: Ints, keys: Ints) -> bool:
     """Return whether every snapshot lists the nodes in the order of their first appearance."""
-    rows = pd.DataFrame({"snapshot": snapshot, "sensor": sensor}).drop_duplicates()
-    return not (rows.groupby("snapshot")["sensor"].diff() < 0).any()
+    _, firsts = first_of_each(keys)
+    falls = np.flatnonzero(firsts[1:] < firsts[:-1])
+    return not (snapshot[firsts[falls]] == snapshot[firsts[falls + 1]]).any()
 
 
 def _in_file_order(snapshot: Ints, context: ReadContext) -> Times:
@@ -166,15 +193,21 @@ def _merge_duplicates(
 
     With `classes`, the last column holds class indexes, which are never averaged.
     """
-    distinct, firsts = np.unique(keys, return_index=True)
+    distinct, firsts = first_of_each(keys)
     if len(distinct) == len(keys):
-        return distinct, cells[firsts]
-    reduction = context.options.merge_times
-    if reduction is None and (rows := find_conflict(keys, cells)):
+        return distinct, cells if distinct is keys else cells.take(firsts, axis=0)
+    reduction = context.options.merge_times or context.remembered.merge_times
+    # One of several files may lack a column that another has.
+    compared = (
+        np.where(np.isnan(cells), pd.DataFrame(cells).groupby(keys).transform("first"), cells)
+        if table.origin.parts
+        else cells
+    )
+    if reduction is None and (rows := find_conflict(keys, compared)):
         raise table.cell_error(
             rows[1],
             column,
-            f"the same time as in row {table.rows[rows[0]]}, with other readings. If the clocks were set back, set "
+            f"the same time as in {table.describe_row(rows[0])}, with other readings. If the clocks were set back, set "
             "time_zone. Otherwise remove one row, or set merge_times to first, last or mean.",
         )
     outcome = f"are merged by their {reduction}" if reduction else "have the same readings, and count once"
@@ -183,18 +216,3 @@ def _merge_duplicates(
     if classes and reduction == "mean":
         merged[:, -1:] = merge(keys, cells[:, -1:], "first")[1]
     return distinct, merged
-
-
-def warn_of_zeros(node_data: NodeData, context: ReadContext) -> None:
-    """Warn of zeros that may come from a dead sensor. Signed, binary and power-flow features are exempt."""
-    if any(map(_POWER_FLOW_NAME.search, node_data.fields.get("feature_names") or ())):
-        return
-    x = node_data.x
-    suspect = ~(x < 0).any(axis=(0, 1)) & ((x > 0) & (x != 1)).any(axis=(0, 1))
-    zeros = x[..., suspect] == 0
-    if not (count := np.count_nonzero(zeros)):
-        return
-    advice = "If 0 means a dead sensor, set missing_value=0."
-    if len(x) > 1 and (zeros == zeros[0]).all():
-        advice = "Each is 0 throughout, as at a bus with no injection. If those sensors are dead, empty their cells."
-    context.warn(f"{count} reading(s) in series are 0, and are kept. {advice}")

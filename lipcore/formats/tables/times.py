@@ -2,18 +2,20 @@
 
 import re
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
-from datetime import UTC, datetime, timedelta, timezone
-from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
+from datetime import UTC, datetime, timedelta
+from zoneinfo import ZoneInfo
 
 import numpy as np
 import pandas as pd
 
 from lipcore.errors import InputError, show
 from lipcore.formats.reading import ReadContext
-from lipcore.formats.tables.cells import CLOCK, DIGIT_DATE, NUMBER, OTHER_DATE, as_id, normalise_name
+from lipcore.formats.tables.cells import CLOCK, DIGIT_DATE, MIDNIGHT, NUMBER, OTHER_DATE, as_id, normalise_name
 from lipcore.formats.tables.numbers import read_numbers
 from lipcore.formats.tables.table import Table
+from lipcore.formats.tables.zones import ABBREVIATION, UnknownZoneError, in_named_zone, with_fixed_offset, zone_of
 from lipcore.graph.arrays import Array, Ints, first
 
 _PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
@@ -35,14 +37,10 @@ class Times:
 
 
 def read_times(table: Table, columns: Sequence[int], sensor: Ints, context: ReadContext) -> Times:
-    """Parse one column of times, or a column of dates and one of times of day. `sensor` is each row's node index."""
-    texts, inverse = table.distinct(columns[0])
-    if len(columns) > 1:
-        clocks, clock = table.distinct(columns[1])
-        pairs, inverse = np.unique(inverse * len(clocks) + clock, return_inverse=True)
-        texts = [f"{texts[pair // len(clocks)]} {clocks[pair % len(clocks)]}" for pair in pairs]
-        if (wrong := np.array([not CLOCK.fullmatch(text) for text in clocks])[clock]).any():
-            raise table.cell_error(first(wrong)[0], columns[1], "but must be a time of day such as 08:05. Correct it.")
+    """Parse one column of times, or one of dates and those of the time of day. `sensor` is each row's node index."""
+    texts, inverse = table.distinct(columns[0]) if len(columns) == 1 else _joined(table, columns, context)
+    zone = zone_of(context)
+    remembered = context.remembered
 
     def make_error(position: int, complaint: str) -> InputError:
         return table.cell_error(first(inverse == position)[0], columns[0], complaint)
@@ -52,7 +50,10 @@ def read_times(table: Table, columns: Sequence[int], sensor: Ints, context: Read
         values[inverse] = read_numbers(table, columns, context)[:, 0]
         if np.isnan(values).any():
             raise make_error(first(np.isnan(values))[0], _NOT_A_TIME)
-        unit = context.options.time_unit or _guess_unit(table, columns[0], texts, values, context)
+        unit = context.options.time_unit
+        if unit is None and table.recall(remembered.time_column) == columns:
+            unit = remembered.time_unit
+        unit = unit or _guess_unit(table, columns[0], texts, values, context)
         if unit == "step":
             return _steps(table, values, inverse, context)
         moments = _parse_all(
@@ -62,18 +63,57 @@ def read_times(table: Table, columns: Sequence[int], sensor: Ints, context: Read
         return _times_of_day(table, texts, inverse, make_error, context)
     else:
         day_first = _is_day_first(table, texts, make_error, context)
-        moments = _parse_all(lambda position: _from_text(texts[position], day_first), len(texts), make_error)
+        moments = _parse_all(lambda position: _from_text(texts[position], day_first, zone), len(texts), make_error)
 
-    if context.options.time_zone:
-        moments, inverse = _localise(moments, inverse, sensor, context.options.time_zone, make_error)
+    if zone:
+        moments, inverse = _localise(moments, inverse, sensor, zone, make_error)
     if (differs := np.array([(moment.tzinfo is None) != (moments[0].tzinfo is None) for moment in moments])).any():
         raise make_error(
             first(differs)[0], f"unlike {show(texts[0])}. Give all times a UTC offset or none, or set time_zone."
         )
-    ordered = sorted({moments[position] for position in np.unique(inverse)})
+    ordered = sorted({moments[position] for position in np.flatnonzero(np.bincount(inverse)).tolist()})
     position_of = {moment: position for position, moment in enumerate(ordered)}
     snapshot = np.array([position_of.get(moment, -1) for moment in moments])[inverse]
     return Times(snapshot, [moment.isoformat() for moment in ordered])
+
+
+def _joined(table: Table, columns: Sequence[int], context: ReadContext) -> tuple[list[str], Ints]:
+    """Do what `Table.distinct` does for a date with a time of day, or with an hour number and perhaps a minute.
+
+    Hour h is h:00, so hours from 1 to 24 give the end of each hour, and hours from 0 to 23 its start.
+    """
+    texts, inverse = table.distinct(columns[0])
+    if table.kind(columns[0]) == NUMBER:
+        texts = list(map(_date_of_number, texts))
+        context.guess(
+            f"The date {table.cell(0, columns[0])} in {table.file} is read as {texts[0]}.", "write it in full"
+        )
+    texts = [MIDNIGHT.sub("", text) + " " for text in texts]
+    for position, column in enumerate(columns[1:], 1):
+        parts, part = table.distinct(column)
+        if len(columns) == 3:
+            parts = [f"{as_id(text):0>2}" + (":" if position == 1 else "") for text in parts]
+            wrong = [not re.fullmatch(r"[0-5]\d:?", text) for text in parts]
+        else:
+            parts = [f"{as_id(text)}:00" if re.fullmatch(r"[01]?\d|2[0-4]", as_id(text)) else text for text in parts]
+            wrong = [not CLOCK.fullmatch(text) for text in parts]
+        if any(wrong):
+            complaint = "but must be a time of day such as 08:05, or the number of an hour or minute. Correct it."
+            raise table.cell_error(first(np.array(wrong)[part])[0], column, complaint)
+        inverse, pairs = pd.factorize(inverse * len(parts) + part)
+        texts = [texts[pair // len(parts)] + parts[pair % len(parts)] for pair in pairs.tolist()]
+    return texts, inverse
+
+
+def _date_of_number(text: str) -> str:
+    """Write 20250513, 250513 or a spreadsheet's day number as an ISO date. Anything else stays as it is."""
+    digits = as_id(text)
+    if not re.fullmatch("[0-9]{5,6}|[0-9]{8}", digits):
+        return text
+    if len(digits) == 5:
+        return (_SPREADSHEET_EPOCH + timedelta(int(digits))).date().isoformat()
+    year = digits[:-4] if len(digits) == 8 else datetime.strptime(digits[:2], "%y").year
+    return f"{year}-{digits[-4:-2]}-{digits[-2:]}"
 
 
 def _parse_all(parse: Callable[[int], datetime], count: int, make_error: _MakeError) -> list[datetime]:
@@ -81,6 +121,8 @@ def _parse_all(parse: Callable[[int], datetime], count: int, make_error: _MakeEr
     for position in range(count):
         try:
             moments.append(parse(position))
+        except UnknownZoneError as error:
+            raise make_error(position, str(error)) from None
         except (ValueError, OverflowError, OSError):
             raise make_error(position, _NOT_A_TIME) from None
     return moments
@@ -133,7 +175,9 @@ def _steps(table: Table, values: Array, inverse: Ints, context: ReadContext) -> 
 
 
 def _times_of_day(table: Table, texts: list[str], inverse: Ints, make_error: _MakeError, context: ReadContext) -> Times:
-    moments = _parse_all(lambda position: _from_text(f"2000-01-01 {texts[position]}", False), len(texts), make_error)
+    moments = _parse_all(
+        lambda position: _from_text(f"2000-01-01 {texts[position]}", False, None), len(texts), make_error
+    )
     seconds = np.array([(moment.replace(tzinfo=None) - datetime(2000, 1, 1)).total_seconds() for moment in moments])
     if (falls := np.diff(seconds) < 0).any():
         raise make_error(
@@ -147,7 +191,9 @@ def _is_day_first(table: Table, texts: list[str], make_error: _MakeError, contex
     """Decide whether dates that end in the year start with the day. Ambiguous dates are refused."""
     if context.options.day_first is not None:
         return context.options.day_first
-    dates = {index: date for index, text in enumerate(texts) if (date := DIGIT_DATE.match(text)) and len(date[1]) < 4}
+    dates = {
+        index: date for index, text in enumerate(texts) if not text[:4].isdigit() and (date := DIGIT_DATE.match(text))
+    }
     if not dates:
         return False
     days = [position for position, date in dates.items() if int(date[1]) > 12]
@@ -157,22 +203,31 @@ def _is_day_first(table: Table, texts: list[str], make_error: _MakeError, contex
             months[0], f"with the month first, but {show(texts[days[0]])} has the day first. Use one order."
         )
     position, date = next(iter(dates.items()))
+    if not days and not months and context.remembered.day_first is not None:
+        return context.remembered.day_first
     if not days and not months and date[2] != ".":
         raise make_error(
             position, "and no date shows whether the day or the month comes first. Set day_first to true or false."
         )
     order = "month, day, year" if months else "day, month, year"
     context.guess(f"Dates in {table.file} such as {date[0]} are read as {order}.", "set day_first")
+    context.remember(day_first=not months)
     return not months
 
 
-def _from_text(text: str, day_first: bool) -> datetime:
+def _from_text(text: str, day_first: bool, zone: ZoneInfo | None) -> datetime:
+    if not text[-1:].isdigit() and (named := ABBREVIATION.search(text[:100])) and named.end() == len(text):
+        return in_named_zone(_from_text(text[: named.start()], day_first, zone), named[1], zone)
+    if len(text) >= 16 and text[4] == text[7] == "-":
+        with suppress(ValueError):
+            return datetime.fromisoformat(text)
     if date := DIGIT_DATE.match(text):
         left, _, middle, right = date.groups()
         year, month, day = (
             (left, middle, right) if len(left) == 4 else (right, middle, left) if day_first else (right, left, middle)
         )
         clock = text[date.end() :].lstrip(" T,_") or "00:00"
+        clock = f"0{clock}" if clock[1:2] == ":" else clock
         text = f"{year if len(year) == 4 else datetime.strptime(year, '%y').year}-{month:0>2}-{day:0>2} {clock}"
         if re.fullmatch(r"24:00(:00)?", clock):
             return datetime.fromisoformat(text[:10]) + timedelta(days=1)
@@ -185,36 +240,27 @@ def _from_text(text: str, day_first: bool) -> datetime:
         if len(text) > 100 or (date and ":" not in text) or re.search(r"[\d ](?!UTC|GMT|[AP]M)[A-Z]{2,5}$", text):
             raise
     moment = pd.Timestamp(text).to_pydatetime(warn=False)
-    return _with_fixed_offset(moment) if moment.tzinfo else moment
-
-
-def _with_fixed_offset(moment: datetime) -> datetime:
-    """Replace a time's zone with its UTC offset, since Python compares two times in one zone by the wall clock."""
-    return moment.replace(tzinfo=timezone(moment.utcoffset() or timedelta()), fold=0)
+    return with_fixed_offset(moment) if moment.tzinfo else moment
 
 
 def _localise(
-    moments: list[datetime], inverse: Ints, sensor: Ints, name: str, make_error: _MakeError
+    moments: list[datetime], inverse: Ints, sensor: Ints, zone: ZoneInfo, make_error: _MakeError
 ) -> tuple[list[datetime], Ints]:
     """Localise the times to a zone, and resolve the hour that repeats when daylight saving time ends.
 
     Returns all times with fold=0 followed by all with fold=1, and each row's index in that list. A node's second row at
     a repeated time gets the later one.
     """
-    try:
-        zone = ZoneInfo(name)
-    except (ZoneInfoNotFoundError, ValueError, OSError):
-        raise InputError(f"time_zone is {show(name)}, which is not known. Use a name such as Europe/Paris.") from None
 
     def local(position: int, fold: int) -> datetime:
         moment = moments[position]
-        return _with_fixed_offset(moment.astimezone(zone) if moment.tzinfo else moment.replace(tzinfo=zone, fold=fold))
+        return with_fixed_offset(moment.astimezone(zone) if moment.tzinfo else moment.replace(tzinfo=zone, fold=fold))
 
     earlier = _parse_all(lambda position: local(position, 0), len(moments), make_error)
     later = _parse_all(lambda position: local(position, 1), len(moments), make_error)
     for position, (first_fold, second_fold) in enumerate(zip(earlier, later, strict=True)):
         if second_fold < first_fold:
-            raise make_error(position, f"a time that the clocks of {name} skip. Correct it, or time_zone.")
+            raise make_error(position, f"a time that the clocks of {zone.key} skip. Correct it, or time_zone.")
     newest_first = earlier[inverse[0]] > earlier[inverse[-1]]
     repeated = pd.DataFrame({"time": inverse, "sensor": sensor}).duplicated(keep="last" if newest_first else "first")
     return earlier + later, inverse + len(moments) * repeated.to_numpy()

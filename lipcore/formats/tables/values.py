@@ -31,7 +31,13 @@ class Values:
 def kept_columns(table: Table, context: ReadContext) -> list[int]:
     """Return all columns except those in `ignore` and those with neither a name nor a value."""
     ignored = {table.find("ignore", name) for name in context.options.ignore or ()}
-    unnamed = {column for column, name in enumerate(table.names or ()) if not name and not table.codes[:, column].any()}
+    if ignored:
+        context.remember(ignore=table.spelling(sorted(ignored)))
+    elif context.options.ignore is None:
+        ignored = set(table.recall(context.remembered.ignore))
+    unnamed = {
+        column for column, name in enumerate(table.names or ()) if not name and not table.filled[:, column].any()
+    }
     return sorted(set(range(table.width)) - ignored - unnamed)
 
 
@@ -45,10 +51,11 @@ def numeric_columns(
 ) -> list[int]:
     """Return the columns that hold readings, and warn about the others."""
     index = row_numbers(table, columns)
-    kinds = table.text_kinds[table.codes[:, columns]]
+    kinds = table.kinds[:, columns]
     wanted = (kinds == NUMBER).any(axis=0) | (keep_empty & (kinds == BLANK).all(axis=0))
-    if isinstance(missing := context.options.missing_value, str) and keep_empty and missing in table.texts:
-        wanted |= (table.codes[:, columns] == table.texts.index(missing)).any(axis=0)
+    if keep_empty and context.markers:
+        for position in np.flatnonzero(~wanted).tolist():
+            wanted[position] = not set(context.markers).isdisjoint(table.distinct(columns[position])[0])
     kept = [column for column, keep in zip(columns, wanted, strict=True) if keep and column not in index]
     if others := sorted(set(columns) - set(kept)):
         if not kept:
@@ -90,7 +97,7 @@ def read_values(table: Table, columns: Sequence[int], targets: Sequence[int], co
     check_names(table, [*features, *targets], names)
     classes = _read_classes(table, targets, context)
     numeric = features if classes else [*features, *targets]
-    cells = read_numbers(table, numeric, context, missing=context.options.missing_value)
+    cells = read_numbers(table, numeric, context, readings=True)
     if classes:
         cells = np.column_stack([cells, classes[1]])
     return Values(cells, names[: len(features)], names[len(features) :], classes and classes[0])

@@ -92,7 +92,6 @@ def test_damage_and_any_options_give_a_graph_or_an_input_error(kind):
 
 
 def test_damaged_parquet_gives_a_graph_or_an_input_error():
-    pytest.importorskip("pyarrow")
     chance = random.Random(0)
     outcomes = set()
     content = parquet(pd.read_csv(io.StringIO(LONG), parse_dates=["time"]), compression=None)

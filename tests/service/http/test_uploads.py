@@ -73,7 +73,7 @@ def test_a_bad_form_is_explained(http, options, files, words):
 
 
 def test_a_broken_form_is_explained(http):
-    refused(http.post("/datasets", files=[("series", b"a\n1"), ("series", b"a\n2")]), 422, "two files")
+    refused(http.post("/datasets", files=[("nodes", b"a\n1"), ("nodes", b"a\n2")]), 422, "two files")
     request = http.build_request("POST", "/datasets", files={"series": WIDE.encode(), "edges": EDGES.encode()})
     content = request.read()
     kind = request.headers["content-type"]

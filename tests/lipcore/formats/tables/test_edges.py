@@ -83,12 +83,13 @@ def test_a_file_that_is_plainly_directed():
 
 @pytest.mark.parametrize("options", [{}, {"edge_values": "distance", "directed": True}])
 def test_a_distance_list_with_no_header_zero_distances_and_one_way_pairs(options):
-    distances = {("a", "b"): 300, ("a", "a"): 0, ("b", "a"): 450, ("b", "c"): 0, ("c", "d"): 900, ("d", "e"): 2500}
+    distances = {("a", "b"): 300, ("a", "a"): 0, ("b", "a"): 450, ("b", "c"): 0, ("c", "e"): 900, ("d", "e"): 2500}
+    distances["b", "d"] = 700
     edges = "".join(f"{one},{other},{distance}\n" for (one, other), distance in distances.items())
     scale = np.std(list(distances.values()))
     expected = {pair: np.exp(-((distance / scale) ** 2)) for pair, distance in distances.items() if pair != ("d", "e")}
     graph = read(series=FIVE, edges=edges, **options)
-    assert weights(graph) == pytest.approx(expected) and said(graph, "1 of 6", "distance_scale")
+    assert weights(graph) == pytest.approx(expected) and said(graph, "1 of 7", "distance_scale")
 
 
 def test_distances_by_name_by_scale_and_in_a_matrix():

@@ -1,5 +1,4 @@
 import io
-import sys
 
 import numpy as np
 import pandas as pd
@@ -7,8 +6,6 @@ import pytest
 
 from lipcore.errors import TooLargeError
 from tests.files import EDGES, LONG, MATRIX, WIDE, parquet, read, refusal
-
-pytest.importorskip("pyarrow")
 
 
 def frame(text, **options):
@@ -32,13 +29,11 @@ def test_float_ids_and_zones():
     assert graph.timestamps == ("2024-10-27T02:00:00+02:00", "2024-10-27T02:00:00+01:00")
 
 
-def test_faults_are_named(monkeypatch):
+def test_faults_are_named():
     content = parquet(pd.DataFrame({"a": [1, np.inf]}))
     refusal("row 2, column 'a'", "finite", series=content)
     refusal("not a whole Parquet file", series=content[:-20])
     refusal("'a'", "lists", series=parquet(pd.DataFrame({"a": [[1, 2]]})))
-    monkeypatch.setitem(sys.modules, "pyarrow", None)
-    refusal("Install pyarrow", series=content)
 
 
 @pytest.mark.parametrize("column", [np.zeros(500_000), pd.Categorical(["x" * 50_000] * 5000)], ids=["rows", "text"])

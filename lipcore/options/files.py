@@ -78,7 +78,8 @@ class FileOptions(BaseOptions):
     """The column of ids in a long series, or else in `nodes`."""
 
     time_column: _Columns | None = _applies_to("series")
-    """The column of times, or the column of dates and then that of the time of day or of the hour."""
+    """The column of times. Or several, in this order: a date, or a year, month and day; a time of day, or an hour and
+    perhaps a minute; a zone's abbreviation."""
 
     time_unit: _TimeUnit | None = _applies_to("series")
     """What a number in the time column is: a count that only gives the order, Unix time in that unit, a spreadsheet's

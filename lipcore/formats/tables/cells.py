@@ -17,11 +17,10 @@ OTHER_DATE = re.compile(
     rf"\d{{8}}[T ]\d|(?:[a-z]+,? )?(?:{_DAY}[ -]?{_MONTH}[ ,-]*\d\d|{_MONTH}[ -]{_DAY}[ ,-]+\d\d)|\d{{4}}-\d\d$",
     re.ASCII | re.IGNORECASE,
 )
+_CLOCK = r"\d\d?:\d\d(?::\d\d)?(?:\.\d+)? ?(?:[ap]m)?"
 CLOCK = re.compile(
-    r"\d\d?:\d\d(?::\d\d)?(?:\.\d+)? ?(?:[ap]m)?(?:Z|[+-]\d\d:?\d\d| ?(?-i:[A-Z]{2,3}[TZ]|UTC))?",
-    re.ASCII | re.IGNORECASE,
+    rf"{_CLOCK}(?: [-–] {_CLOCK})?(?:Z|[+-]\d\d:?\d\d| ?(?-i:[A-Z]{{2,3}}[TZ]|UTC))?", re.ASCII | re.IGNORECASE
 )
-MIDNIGHT = re.compile(r"[ T,_]{1,3}(?:00?:00(?::00)?(?:\.0+)?|12:00(?::00)? ?am)$", re.IGNORECASE)
 
 _NUMBER = re.compile(r"[-+]?(?:[.,]?\d[\d.,' ’]*(?:e[-+]?\d+)?|inf|infinity)", re.ASCII)
 _MAX_CELL_LENGTH = 100

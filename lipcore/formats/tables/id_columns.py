@@ -18,7 +18,10 @@ ID_NAMES = (
 MAX_CANDIDATES = 30
 """Ids are looked for in this many columns, from the left."""
 
-_KEY_WORDS = ("id", "name", "no", "nr", "key", "code", "fid", "objectid", "index", "idx", "row", "record", "counter")
+_KEY_WORDS = (
+    *("id", "fid", "uid", "osmid", "objectid", "name", "key", "code"),
+    *("no", "nr", "index", "idx", "row", "record", "counter"),
+)
 _MIN_COUNTED_ROWS = 4
 
 

@@ -95,6 +95,9 @@ def id_column(
 
     chosen = match_id_column(table, guess, columns, could_be_sensors, others)
     if chosen is not None and [chosen] != table.columns_named(ID_NAMES, columns):
+        header = set(map(as_id, table.names or ()))
+        if not options.layout and header and others.fit(header) > others.fit(set(table.sample(chosen))):
+            return None
         context.guess(
             f"series is read as a long table with the ids in {table.describe_column(chosen)}.",
             "set id_column or layout",

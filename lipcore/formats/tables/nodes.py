@@ -7,7 +7,7 @@ import numpy as np
 from lipcore.errors import InputError
 from lipcore.formats.node_data import NodeData
 from lipcore.formats.reading import ReadContext
-from lipcore.formats.tables.cells import TEXT, as_id, normalise_name
+from lipcore.formats.tables.cells import TEXT, as_id, normalise_name, words_of
 from lipcore.formats.tables.coordinates import guess_coordinates, read_coordinates
 from lipcore.formats.tables.id_columns import ID_NAMES, OtherFiles, match_id_column
 from lipcore.formats.tables.table import Table
@@ -78,7 +78,9 @@ def read_node_order(table: Table, context: ReadContext, others: OtherFiles) -> t
 def _with_header(table: Table, context: ReadContext) -> Table:
     header = table.stated_header(context.options.nodes_header)
     if header is None:
-        named = any(normalise_name(cell) in (*ID_NAMES, "name") for cell in table.first_row)
+        named = any(
+            normalise_name(cell) in (*ID_NAMES, "name") or words_of(cell)[1:] == ["id"] for cell in table.first_row
+        )
         header = named or table.has_text_above_values()
         if not header:
             context.warn("The first row of nodes is read as a node. If it names the columns, set nodes_header=true.")

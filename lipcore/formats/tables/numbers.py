@@ -95,10 +95,8 @@ def read_numbers(
     if (unread := np.isnan(values) & ~absent).any():
         complaint = f"but numbers here have a decimal {mark}. Write them all in one way, or set decimal."
         refuse(unread & (cells.kinds == NUMBER), complaint)
-        remedy = "empty it or set missing_value to it" if readings else "empty it"
-        refuse(
-            unread, f"but must be a number. Correct it, {remedy} if it is missing, or remove a row of units or totals."
-        )
+        remedy = "set missing_value to it if it is missing, add its column to ignore" if readings else "empty it"
+        refuse(unread, f"but must be a number. Correct it, {remedy}, or remove a row of units or totals.")
     values[absent] = np.nan
     if finite:
         wrong = (values > FLOAT32_MAX) | (values < -FLOAT32_MAX)

@@ -64,6 +64,7 @@ def _without_counters(table: Table, columns: list[int], context: ReadContext, ot
     ]
     if not counters or len(counters) == len(columns):
         return columns
+    context.remember(ignore=(*context.decided.get("ignore", ()), *table.spelling(counters)))
     names = show([table.name(column) for column in counters])
     context.warn(f"In series, the column(s) {names} only number the rows, and are left out. To keep one, rename it.")
     return [column for column in columns if column not in counters]
@@ -208,7 +209,8 @@ def _merge_duplicates(
             rows[1],
             column,
             f"the same time as in {table.describe_row(rows[0])}, with other readings. If the clocks were set back, set "
-            "time_zone. Otherwise remove one row, or set merge_times to first, last or mean.",
+            "time_zone, and if the time is in several columns, set time_column. Otherwise remove one row, or set "
+            "merge_times to first, last or mean.",
         )
     outcome = f"are merged by their {reduction}" if reduction else "have the same readings, and count once"
     context.warn(f"{len(keys) - len(distinct)} row(s) of series repeat an earlier time. They {outcome}.")

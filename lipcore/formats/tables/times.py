@@ -12,16 +12,24 @@ import pandas as pd
 
 from lipcore.errors import InputError, show
 from lipcore.formats.reading import ReadContext
-from lipcore.formats.tables.cells import CLOCK, DIGIT_DATE, MIDNIGHT, NUMBER, OTHER_DATE, as_id, normalise_name
+from lipcore.formats.tables.cells import CLOCK, DIGIT_DATE, NUMBER, OTHER_DATE, as_id, normalise_name
 from lipcore.formats.tables.numbers import read_numbers
 from lipcore.formats.tables.table import Table
-from lipcore.formats.tables.zones import ABBREVIATION, UnknownZoneError, in_named_zone, with_fixed_offset, zone_of
+from lipcore.formats.tables.time_parts import SPREADSHEET_EPOCH, time_texts
+from lipcore.formats.tables.zones import (
+    ABBREVIATION,
+    UnknownZoneError,
+    in_named_zone,
+    with_fixed_offset,
+    with_iso_offset,
+    zone_of,
+)
 from lipcore.graph.arrays import Array, Ints, first
 
 _PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 _LIKELY_SECONDS = (3e8, 5e9)
 _LIKELY_DAYS = (20_000, 80_000)
-_SPREADSHEET_EPOCH = datetime(1899, 12, 30)
+_MAX_LENGTH = 100
 _DIGITS = re.compile(r"((?:19|20)\d\d(?:0[1-9]|1[0-2])(?:0[1-9]|[12]\d|3[01]))((?:\d\d){0,3})")
 _STEP_NAMES = ("step", "timestep", "snapshot", "index", "sample", "period")
 _NOT_A_TIME = "but must be a time such as 2024-03-01 08:05. Correct it, or remove a row that holds no readings."
@@ -37,13 +45,14 @@ class Times:
 
 
 def read_times(table: Table, columns: Sequence[int], sensor: Ints, context: ReadContext) -> Times:
-    """Parse one column of times, or one of dates and those of the time of day. `sensor` is each row's node index."""
-    texts, inverse = table.distinct(columns[0]) if len(columns) == 1 else _joined(table, columns, context)
+    """Parse the columns that together give the time. `sensor` is each row's node index."""
+    texts, inverse = time_texts(table, columns, context)
     zone = zone_of(context)
     remembered = context.remembered
 
     def make_error(position: int, complaint: str) -> InputError:
-        return table.cell_error(first(inverse == position)[0], columns[0], complaint)
+        joined = f"which gives {show(texts[position])} with the cells beside it, " * (len(columns) > 1)
+        return table.cell_error(first(inverse == position)[0], columns[0], joined + complaint)
 
     if len(columns) == 1 and table.kind(columns[0]) == NUMBER:
         values = np.empty(len(texts))
@@ -75,45 +84,6 @@ def read_times(table: Table, columns: Sequence[int], sensor: Ints, context: Read
     position_of = {moment: position for position, moment in enumerate(ordered)}
     snapshot = np.array([position_of.get(moment, -1) for moment in moments])[inverse]
     return Times(snapshot, [moment.isoformat() for moment in ordered])
-
-
-def _joined(table: Table, columns: Sequence[int], context: ReadContext) -> tuple[list[str], Ints]:
-    """Do what `Table.distinct` does for a date with a time of day, or with an hour number and perhaps a minute.
-
-    Hour h is h:00, so hours from 1 to 24 give the end of each hour, and hours from 0 to 23 its start.
-    """
-    texts, inverse = table.distinct(columns[0])
-    if table.kind(columns[0]) == NUMBER:
-        texts = list(map(_date_of_number, texts))
-        context.guess(
-            f"The date {table.cell(0, columns[0])} in {table.file} is read as {texts[0]}.", "write it in full"
-        )
-    texts = [MIDNIGHT.sub("", text) + " " for text in texts]
-    for position, column in enumerate(columns[1:], 1):
-        parts, part = table.distinct(column)
-        if len(columns) == 3:
-            parts = [f"{as_id(text):0>2}" + (":" if position == 1 else "") for text in parts]
-            wrong = [not re.fullmatch(r"[0-5]\d:?", text) for text in parts]
-        else:
-            parts = [f"{as_id(text)}:00" if re.fullmatch(r"[01]?\d|2[0-4]", as_id(text)) else text for text in parts]
-            wrong = [not CLOCK.fullmatch(text) for text in parts]
-        if any(wrong):
-            complaint = "but must be a time of day such as 08:05, or the number of an hour or minute. Correct it."
-            raise table.cell_error(first(np.array(wrong)[part])[0], column, complaint)
-        inverse, pairs = pd.factorize(inverse * len(parts) + part)
-        texts = [texts[pair // len(parts)] + parts[pair % len(parts)] for pair in pairs.tolist()]
-    return texts, inverse
-
-
-def _date_of_number(text: str) -> str:
-    """Write 20250513, 250513 or a spreadsheet's day number as an ISO date. Anything else stays as it is."""
-    digits = as_id(text)
-    if not re.fullmatch("[0-9]{5,6}|[0-9]{8}", digits):
-        return text
-    if len(digits) == 5:
-        return (_SPREADSHEET_EPOCH + timedelta(int(digits))).date().isoformat()
-    year = digits[:-4] if len(digits) == 8 else datetime.strptime(digits[:2], "%y").year
-    return f"{year}-{digits[-4:-2]}-{digits[-2:]}"
 
 
 def _parse_all(parse: Callable[[int], datetime], count: int, make_error: _MakeError) -> list[datetime]:
@@ -156,7 +126,7 @@ def _guess_unit(table: Table, column: int, texts: list[str], values: Array, cont
 
 def _from_number(text: str, value: float, unit: str) -> datetime:
     if unit == "spreadsheet":
-        return _SPREADSHEET_EPOCH + timedelta(seconds=round(value * 86_400))
+        return SPREADSHEET_EPOCH + timedelta(seconds=round(value * 86_400))
     if unit != "digits":
         return datetime.fromtimestamp(value / _PER_SECOND[unit], UTC)
     digits = as_id(text)
@@ -216,11 +186,14 @@ def _is_day_first(table: Table, texts: list[str], make_error: _MakeError, contex
 
 
 def _from_text(text: str, day_first: bool, zone: ZoneInfo | None) -> datetime:
-    if not text[-1:].isdigit() and (named := ABBREVIATION.search(text[:100])) and named.end() == len(text):
-        return in_named_zone(_from_text(text[: named.start()], day_first, zone), named[1], zone)
+    if len(text) > _MAX_LENGTH:
+        raise ValueError(text)
     if len(text) >= 16 and text[4] == text[7] == "-":
         with suppress(ValueError):
             return datetime.fromisoformat(text)
+    text = with_iso_offset(text)
+    if named := ABBREVIATION.search(text):
+        return in_named_zone(_from_text(text[: named.start()] + text[named.end() :], day_first, zone), named[1], zone)
     if date := DIGIT_DATE.match(text):
         left, _, middle, right = date.groups()
         year, month, day = (
@@ -237,7 +210,7 @@ def _from_text(text: str, day_first: bool, zone: ZoneInfo | None) -> datetime:
         return datetime.fromisoformat(text)
     except ValueError:
         # pandas would drop what it cannot place, and read a zone's letters as this machine's zone.
-        if len(text) > 100 or (date and ":" not in text) or re.search(r"[\d ](?!UTC|GMT|[AP]M)[A-Z]{2,5}$", text):
+        if (date and ":" not in text) or re.search(r"[\d ](?!UTC|GMT|[AP]M)[A-Z]{2,5}$", text):
             raise
     moment = pd.Timestamp(text).to_pydatetime(warn=False)
     return with_fixed_offset(moment) if moment.tzinfo else moment

@@ -7,7 +7,8 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 from lipcore.errors import InputError, show
 from lipcore.formats.reading import ReadContext
 
-ABBREVIATION = re.compile(r"(?:(?<=\d)|(?<=[AaPp][Mm])) ?\(?(?![AP]M)([A-Z]{3,5})\)?$")
+ABBREVIATION = re.compile(r"(?:(?<=\d)|(?<=[AaPp][Mm])) ?\(?(?![AP]M)([A-Z]{3,5})\)?(?=(?<=[A-Z]) \d{4}$|$)")
+_FROM_GREENWICH = re.compile(r" ?\(?(?:UTC|GMT) ?([+-])(\d\d?):?(\d\d)?\b\)?")
 
 _NAMES_BY_HOURS = {
     -10: "HST",
@@ -32,7 +33,7 @@ _NAMES_BY_HOURS = {
 }
 """CST, IST and AST are left out, since each is in wide use for several offsets."""
 
-_OFFSETS = {name: timedelta(hours=hours) for hours, names in _NAMES_BY_HOURS.items() for name in names.split()}
+OFFSETS = {name: timedelta(hours=hours) for hours, names in _NAMES_BY_HOURS.items() for name in names.split()}
 
 
 class UnknownZoneError(Exception):
@@ -53,6 +54,11 @@ def with_fixed_offset(moment: datetime) -> datetime:
     return moment.replace(tzinfo=timezone(moment.utcoffset() or timedelta()), fold=0)
 
 
+def with_iso_offset(text: str) -> str:
+    """Write GMT+2 as +02:00. pandas would give it the opposite sign, as POSIX does."""
+    return _FROM_GREENWICH.sub(lambda offset: f"{offset[1]}{offset[2]:0>2}:{offset[3] or '00'}", text)
+
+
 def in_named_zone(moment: datetime, abbreviation: str, zone: ZoneInfo | None) -> datetime:
     """Give a time the offset that an abbreviation has in `zone`, or else the one that it usually has."""
     if moment.tzinfo:
@@ -60,9 +66,9 @@ def in_named_zone(moment: datetime, abbreviation: str, zone: ZoneInfo | None) ->
     for fold in (0, 1) if zone else ():
         if (local := moment.replace(tzinfo=zone, fold=fold)).tzname() == abbreviation:
             return with_fixed_offset(local)
-    if abbreviation not in _OFFSETS:
+    if abbreviation not in OFFSETS:
         raise UnknownZoneError(
             f"but {abbreviation} does not name one time zone. Set time_zone to a zone that uses it at that time, such "
             "as America/Chicago for CST, or write the offset, as in -06:00."
         )
-    return moment.replace(tzinfo=timezone(_OFFSETS[abbreviation]))
+    return moment.replace(tzinfo=timezone(OFFSETS[abbreviation]))

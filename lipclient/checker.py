@@ -3,17 +3,18 @@
     python checker.py CERTIFICATE WEIGHTS
 
 This file stands alone: it needs Python 3.11 and nothing else. It exits 0 if the bound is proven, and 1 with the reason
-if not. The witness and the one floating-point step are only hints, so a wrong one can cause a refusal but never a
-false proof. M is the graph's operator, μ ≥ ‖M‖, and matrices are lists of rows, [out, in].
+if not. The witness and the floating-point factorisations are only hints, so a wrong one can cause a refusal
+but never a false proof. M is the graph's operator, μ ≥ ‖M‖, and matrices are lists of rows, [out, in].
 """
 
 import base64
+import cmath
 import hashlib
 import json
 import math
 import struct
 import sys
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
 from fractions import Fraction
 from operator import index, mul
 from pathlib import Path
@@ -22,6 +23,8 @@ from typing import Any
 Matrix = list[list[Fraction]]
 Layer = dict[int, Matrix]
 """The weights W_k, by hop k, of the layer H ↦ Σ_k M^k H W_kᵀ + b."""
+
+SparseRows = list[dict[int, float]]
 
 SLOPES = {"relu": 1, "leaky_relu": 1, "elu": 1, "tanh": 1, "sigmoid": 0.25, "silu": 1.0999, "maxmin": 1}
 
@@ -86,6 +89,10 @@ def zero_columns(matrix: Matrix, columns: Collection[int]) -> Matrix:
     return [[Fraction() if j in columns else x for j, x in enumerate(row)] for row in matrix]
 
 
+def root_above(square: Fraction | int) -> Fraction:
+    return Fraction(math.isqrt(math.ceil(square * 4**80)) + 1, 2**80)
+
+
 def norm(matrix: Matrix, claim: Any, name: str) -> Fraction:
     """Prove the claimed bound ‖W‖₂ ≤ n on the spectral norm, and return n.
 
@@ -143,6 +150,10 @@ class WeightsFile:
         self.unread_bytes -= (4 if dtype == "F32" else 8) * math.prod(map(index, shape))
         require(self.unread_bytes >= 0 and min(shape) > 0, f"{name} is empty, or the tensors are larger than the file")
         return shape, struct.unpack(f"<{math.prod(shape)}{'f' if dtype == 'F32' else 'q'}", self.data[begin:end])
+
+    def take_case(self) -> bytes:
+        begin, end = self.tensors.pop("case")["data_offsets"]
+        return self.data[begin:end]
 
     def layer(self, prefix: str) -> Layer:
         hops = [k for k in range(129) if f"{prefix}.weight.{k}" in self.tensors]
@@ -309,6 +320,181 @@ def check_correlation_edges(file: WeightsFile, certificate: Any) -> None:
     require(holds, "correlation_edges need a bound for any graph, and weights that are not negative")
 
 
+# The linear path of a power grid
+
+
+def leading_buses(buses: dict[str, Any], branches: list[Any]) -> dict[str, str]:
+    """Buses that closed switches join are one node. Its leader is its first slack bus, or else its first PV bus."""
+    groups = {name: [name] for name in buses}
+    for branch in branches:
+        circuit = branch["circuit"] or {}
+        is_switch = circuit.get("tap") == 1 and not any(value for name, value in circuit.items() if name != "tap")
+        if is_switch and all(branch["closed"]) and branch["rating_mva"] is None:
+            first, second = (groups[end] for end in branch["ends"])
+            if first is not second:
+                first += second
+                groups.update(dict.fromkeys(second, first))
+    ranks = {name: (("slack", "PV", "PQ").index(bus["type"]), place) for place, (name, bus) in enumerate(buses.items())}
+    return {name: min(group, key=ranks.__getitem__) for name, group in groups.items()}
+
+
+def admittances(case: Any, outages: list[str]) -> Iterator[tuple[str, str, complex]]:
+    """The terms (i, k, Y_ik) of the bus admittance matrix, from MATPOWER's branch model and the shunts."""
+    for bus in case["buses"]:
+        if bus["in_service"]:
+            yield bus["id"], bus["id"], complex(bus["shunt_mw"], bus["shunt_mvar"]) / case["base_mva"]
+    for branch in case["branches"]:
+        circuit = branch["circuit"]
+        if not circuit or not (circuit["r"] or circuit["x"]) or branch["id"] in outages:
+            continue
+        series = 1 / complex(circuit["r"], circuit["x"])
+        half = complex(circuit["g"], circuit["charging"]) / 2
+        ratios = (cmath.rect(circuit["tap"], math.radians(circuit["shift_degree"])), 1)
+        own = series + half if all(branch["closed"]) else half + half * series / (series + half)
+        for near, far in ((0, 1), (1, 0)):
+            if branch["closed"][near]:
+                yield branch["ends"][near], branch["ends"][near], own / abs(ratios[near]) ** 2
+            if all(branch["closed"]):
+                yield branch["ends"][near], branch["ends"][far], -series / (ratios[near].conjugate() * ratios[far])
+
+
+def linearise(case: Any, certificate: Any, input_scale: list[float]) -> tuple[SparseRows, list[float], list[float]]:
+    """The Jacobian J at the witness's point, and the diagonals of W and O in the linear path O J⁻¹ W.
+
+    Node k has the unknowns 2k and 2k + 1, its angle and magnitude. Its two equations give P and Q, each divided by the
+    node's absolute admittances, or else give that unknown. The point must solve them at the case's schedule.
+    """
+    buses = {bus["id"]: bus for bus in case["buses"] if bus["in_service"]}
+    require(len(buses) <= 6000, "the grid is larger than any that has a certificate")
+    point = dict(zip(buses, certificate["witness"]["operating_point"], strict=True))
+    require(all(0.1 < vm < 3 and abs(va) < 720 for vm, va in point.values()), "operating_point is out of range")
+    level = float(nonnegative(certificate["witness"]["load_level"]))
+    leader = leading_buses(buses, case["branches"])
+    members: dict[str, list[Any]] = {name: [] for name in leader.values()}
+    for name, bus in buses.items():
+        members[leader[name]].append(bus)
+    first = {name: 2 * node for node, name in enumerate(members)}
+    terms: dict[str, list[tuple[str, complex]]] = {name: [] for name in members}
+    for near, far, admittance in admittances(case, certificate["outages"]):
+        terms[leader[near]].append((leader[far], admittance))
+    rows: SparseRows = []
+    weights = []
+    gains = []
+    for name, group in members.items():
+        bus = buses[name]
+        vm, va = point[name]
+        size = math.fsum(abs(admittance) for _, admittance in terms[name]) or 1.0
+        mismatch = -level * sum(complex(one["p_mw"], one["q_mvar"]) for one in group) / case["base_mva"] / size
+        slopes: dict[int, complex] = {}
+        for far, admittance in terms[name]:
+            far_vm, far_va = point[far]
+            power = cmath.rect(vm * far_vm, math.radians(va - far_va)) * admittance.conjugate() / size
+            mismatch += power
+            columns = (first[name], first[far], first[name] + 1, first[far] + 1)
+            for column, slope in zip(columns, (1j * power, -1j * power, power / vm, power / far_vm), strict=True):
+                slopes[column] = slopes.get(column, 0) + slope
+        per_unit = math.sqrt(len(group)) / case["base_mva"] / size
+        is_slack = bus["type"] == "slack"
+        is_pq = bus["type"] == "PQ"
+        rows.append({first[name]: 1.0} if is_slack else {column: x.real for column, x in slopes.items()})
+        rows.append({column: x.imag for column, x in slopes.items()} if is_pq else {first[name] + 1: 1.0})
+        weights += [
+            0 if is_slack else input_scale[0] * per_unit,
+            input_scale[1] * per_unit if is_pq else input_scale[2],
+        ]
+        vm_scale, va_scale = (scale / math.sqrt(len(group)) for scale in certificate["output_scale"])
+        gains += [0 if is_slack else math.degrees(1) / va_scale, 1 / vm_scale]
+        errors = [va - bus["slack_angle_degree"] if is_slack else mismatch.real]
+        errors.append(mismatch.imag if is_pq else vm - bus["vm_setpoint_pu"])
+        require(all(abs(error) < 1e-11 for error in errors), f"operating_point is no power flow at the bus {name!r}")
+    return rows, weights, gains
+
+
+def inverse_columns(matrix: SparseRows) -> Iterator[list[float]]:
+    """The columns of an approximate inverse, by sparse Gaussian elimination. They are only a hint."""
+    rows = [dict(row) for row in matrix]
+    holders: dict[int, set[int]] = {column: set() for column in range(len(rows))}
+    for position, row in enumerate(rows):
+        for column in row:
+            holders[column].add(position)
+    eliminations = []
+    pivots = []
+    while holders:
+        column = min(holders, key=lambda column: len(holders[column]))
+        entries = {position: rows[position].pop(column) for position in holders.pop(column)}
+        pivot = max(entries, key=lambda position: abs(entries[position]))
+        diagonal = entries.pop(pivot)
+        pivots.append((column, pivot, diagonal))
+        eliminations += [(position, pivot, entry / diagonal) for position, entry in entries.items()]
+        require(len(eliminations) < 10**6, "the grid is denser than any real one")
+        for other, x in rows[pivot].items():
+            holders[other] = (holders[other] - {pivot}).union(entries)
+            for position, entry in entries.items():
+                rows[position][other] = rows[position].get(other, 0) - entry / diagonal * x
+    for unit in range(len(rows)):
+        side = [float(position == unit) for position in range(len(rows))]
+        for position, pivot, factor in eliminations:
+            side[position] -= factor * side[pivot]
+        solution = [0.0] * len(rows)
+        for column, pivot, diagonal in reversed(pivots):
+            known = sum(map(mul, rows[pivot].values(), map(solution.__getitem__, rows[pivot])))
+            solution[column] = (side[pivot] - known) / diagonal
+        yield solution
+
+
+def check_inverse_norm(jacobian: SparseRows, weights: list[float], gains: list[float], claim: Fraction) -> None:
+    """Prove ‖O J⁻¹ W‖ ≤ `claim`, for every J whose rows are within 2⁻⁴⁰ of these, which covers the rounding of any.
+
+    For any X, with R = I − J X and ‖R‖ < 1, the norm is at most ‖O X W‖ + ‖O X‖ ‖R W‖ / (1 − ‖R‖). J and X are held as
+    whole multiples of 2⁻⁶⁰. All norms but the first are Frobenius norms, and so is that one on a large grid.
+    """
+    one = 2**60
+    size = len(jacobian)
+    rows = [(list(row), [round(x * one) for x in row.values()]) for row in jacobian]
+    outputs = [Fraction(gain * (1 + 2**-40)) for gain in gains]
+    unit = math.lcm(*(gain.denominator for gain in outputs))
+    whole_gains = [int(gain * unit) for gain in outputs]
+    squares = dict.fromkeys(("X", "XW", "R", "RW", "OX", "OXW"), Fraction())
+    path = []
+    for column, (hint, rough_weight) in enumerate(zip(inverse_columns(jacobian), weights, strict=True)):
+        weight = Fraction(rough_weight * (1 + 2**-40))
+        x = [round(entry * one) for entry in hint]
+        residual = [sum(map(mul, values, map(x.__getitem__, places))) for places, values in rows]
+        residual[column] -= one * one
+        image = list(map(mul, whole_gains, x))
+        for name, vector, scale in (("X", x, one), ("R", residual, one * one), ("OX", image, one * unit)):
+            square = Fraction(sum(map(mul, vector, vector)), scale * scale)
+            squares[name] += square
+            squares[f"{name}W"] += square * weight * weight
+        if size <= 1000 and weight:
+            share = weight * 2**40 / (one * unit * claim)
+            path.append([Fraction(entry * share.numerator // share.denominator, 2**40) for entry in image])
+    norms = {name: root_above(square) for name, square in squares.items()}
+    rounding = root_above(size) / 2**40
+    contraction = norms["R"] + rounding * norms["X"]
+    require(contraction < 1, "the grid's Jacobian is too near singular")
+    allowed = claim - norms["OX"] * (norms["RW"] + rounding * norms["XW"]) / (1 - contraction)
+    if norms["OXW"] > allowed:
+        require(path and allowed > claim / 2, "the norm of the grid's linear path is not at most linear_path_bound")
+        norm(path, float(allowed / claim) - (size + 1) / 2**40, "the grid's linear path, as a share of its bound,")
+
+
+def check_power_flow(file: WeightsFile, certificate: Any, trusted: set[int]) -> Fraction:
+    """Prove and return the bound on the linear path of a `power_flow` model, on the certificate's topology."""
+    content = file.take_case()
+    case = parse(content)
+    require(hashlib.sha256(content).hexdigest() == certificate["case_sha256"], "the case has another hash")
+    require(case["format_version"] == 1, "the case's format_version is newer")
+    known = {branch["id"] for branch in case["branches"]}
+    require(type(certificate["outages"]) is list and known >= {*certificate["outages"]}, "outages are not branches")
+    require(file.options["aggregation"] == "sym" and certificate["graphs"] == 1, "graphs is not 1")
+    file.take_flat("branch_readout", "F32", (3,))  # It gives the branch flows, and the bound is on the voltages.
+    input_scale = [0 if column in trusted else certificate["input_scale"][column] for column in range(3)]
+    claim = nonnegative(certificate["linear_path_bound"])
+    check_inverse_norm(*linearise(case, certificate, input_scale), claim)
+    return claim
+
+
 def check_binding(certificate: Any, content: bytes, file: WeightsFile) -> set[int]:
     """Check that the certificate belongs to this file and has its scales. Returns the trusted input columns."""
     options = file.options
@@ -372,7 +558,7 @@ def _check(certificate: Any, content: bytes) -> str:
     if is_sum_pooled:
         # A sum over n nodes stretches a change by at most √n, and a mean by at most 1.
         require(certificate["largest_graph"] >= 1, "largest_graph is under 1")
-        root = Fraction(math.isqrt(certificate["largest_graph"] * 4**80) + 1, 2**80)
+        root = root_above(index(certificate["largest_graph"]))
         claims = {name: claim / root for name, claim in claims.items()}
         where += f", in parts of up to {certificate['largest_graph']} nodes"
     faults = options.get("faults") if options["format_version"] >= 4 else None
@@ -382,6 +568,19 @@ def _check(certificate: Any, content: bytes) -> str:
         claims = check_consensus(file, certificate, claims)
     if "correlation_edges.weights" in file.tensors and options["format_version"] >= 4:
         check_correlation_edges(file, certificate)
+    is_grid = options.get("task") == "power_flow"
+    require(
+        is_grid or certificate.get("case_sha256") is certificate.get("outages") is None, "the model has no topology"
+    )
+    if is_grid:
+        require(not (is_equilibrium or faults or is_sum_pooled), "a power_flow model has a plain layered network")
+        path_norm = check_power_flow(file, certificate, trusted)
+        claims = {name: claim - path_norm for name, claim in claims.items()}
+        out = f"the branches {certificate['outages']}" if certificate["outages"] else "no branch"
+        share = f"{certificate['witness']['load_level']:g} times its schedule"
+        where = (
+            f"the case {certificate['case_sha256']} with {out} out, linearised at the witness's solution for {share}"
+        )
     check_network = check_equilibrium if is_equilibrium else check_layered
     check_network(file, certificate, trusted, mu, claims)
     unread = [

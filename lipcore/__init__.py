@@ -12,6 +12,7 @@ from lipcore.errors import CertificateError, InputError, LipcoreError, TrainingE
 from lipcore.formats.files import read_files
 from lipcore.formats.source import read_graph
 from lipcore.graph.graph import Graph
+from lipcore.inference.grid.contingencies import ContingencyProgress, ContingencyResult, contingencies
 from lipcore.inference.predict import predict
 from lipcore.inference.result import Prediction
 from lipcore.models.model import Model
@@ -31,6 +32,8 @@ __all__ = [
     "Certificate",
     "CertificateError",
     "Checkpoints",
+    "ContingencyProgress",
+    "ContingencyResult",
     "Graph",
     "InputError",
     "LipcoreError",
@@ -41,6 +44,7 @@ __all__ = [
     "TrainingError",
     "attack",
     "certify",
+    "contingencies",
     "fit",
     "from_pyg",
     "load",

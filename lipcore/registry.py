@@ -16,7 +16,7 @@ DEFAULT_ARCHITECTURE = "gcn"
 ARCHITECTURES: dict[str, "Architecture"] = {}
 DEFENCES: dict[str, "Defence"] = {}
 VARIANTS: dict[str, "Architecture"] = {}
-"""By the option that selects each: an architecture that adds a stage to any of the layered ones."""
+"""By the option or the task that selects each: an architecture that adds a stage to any of the layered ones."""
 
 
 def architecture_of(options: "Options") -> "Architecture":
@@ -24,6 +24,8 @@ def architecture_of(options: "Options") -> "Architecture":
 
     A defence is a layered architecture with some of its parts replaced, so it takes the architecture's place here.
     """
+    if options.task == "power_flow":
+        return VARIANTS["power_flow"]
     if options.defence is not None:
         return DEFENCES[options.defence]
     if options.faults:

@@ -12,7 +12,7 @@ from lipcore.attacks.surrogate import Surrogate, batched_surrogate
 from lipcore.certification.certifier import Certifier
 from lipcore.errors import InputError, show
 from lipcore.models.cost import CostModel
-from lipcore.models.model import operator_of
+from lipcore.models.model import Model, operator_of
 from lipcore.models.tensor_reader import TensorReader
 from lipcore.networks.base import Network
 from lipcore.operators.base import Operator
@@ -99,6 +99,9 @@ class Architecture(ABC):
     @abstractmethod
     def load_network(self, tensors: TensorReader, options: Options) -> Network:
         """The reverse of `Network.named_tensors`. It raises `ValueError` or `KeyError` for a damaged file."""
+
+    def check_model(self, model: Model) -> None:  # noqa: B027
+        """Raise `ValueError` if the parts of a loaded model do not fit together."""
 
     # Attacks
 

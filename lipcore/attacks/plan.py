@@ -15,6 +15,7 @@ from lipcore.models.examples import Examples, evenly, examples_of
 from lipcore.models.input_layout import find_feature
 from lipcore.models.matching import MatchedInput, match
 from lipcore.models.model import Model
+from lipcore.models.power_flow import refuse_power_flow
 from lipcore.numerics.rounding import Floats
 from lipcore.options.attack import AttackOptions, Nodes
 from lipcore.registry import architecture_of
@@ -101,6 +102,9 @@ class AttackPlan:
 
 def plan_attack(model: Model, graph: Graph, options: AttackOptions) -> AttackPlan:
     """Raises `InputError` for a model, data and options that do not fit together."""
+    refuse_power_flow(
+        model, "has no labels to attack it on. For the worst that errors can do to the grid itself, use prove."
+    )
     trained_on = model.training is not None and model.training.data_hash == graph.hash
     matched = match(model, graph)
     has_split = trained_on or graph.split is not None

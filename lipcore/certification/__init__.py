@@ -7,6 +7,7 @@
     lipschitz/        bounds on the Lipschitz constant, for the whole network and for each node
     robustness/       the certified radius (radius.py), certified intervals and collective certificates
     equilibrium/      the contraction proof and the certifier of fixed-point networks
+    power_flow/       a `power_flow` model on one topology: its outputs, its intervals and its certificate
     rounding/         the float64 forward pass, and the bound on its rounding error
 
 The package uses this notation:

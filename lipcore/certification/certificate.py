@@ -59,6 +59,10 @@ class Certificate:
     """For a forecast that is held to a consensus, like the next field: how many broken sensors it was built for."""
     consensus_bound: float | None = None
     """The norm of the estimates from other sensors. Each bound is √(the network's bound² + this²)."""
+    case_sha256: str | None = None
+    """For a `power_flow` model, like the next field: the hash of its case."""
+    outages: tuple[str, ...] | None = None
+    """The topology that the bound is for: the branches that are out."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -70,6 +74,8 @@ class Measurement:
     """This and `operator_norm` are None for a defence that has no certificate."""
     largest_graph: int | None = None
     """For `sum` pooling, in nodes."""
+    outages: tuple[str, ...] | None = None
+    """For a `power_flow` model: the branches that are out."""
     row_sum: float | None = None
     """This and the later fields are for an equilibrium network."""
     residual: float | None = None
@@ -85,6 +91,8 @@ def statement_of(model: Model, certificate: Certificate) -> str:
     """What the certificate guarantees, in words. The bound is rounded up to six digits."""
     if (bound := certificate.lipschitz_bound) is None:
         return "Nothing is promised: the bound on these weights is too large to write down."
+    if certificate.case_sha256 is not None:
+        return _topology_statement(certificate, bound)
     where = "any one graph" if model.readout.per_node else "any set of graphs"
     where += f" of the model's {model.nodes} nodes" if model.nodes else ""
     where += f" of up to {certificate.largest_graph} nodes each," if certificate.largest_graph else ""
@@ -111,6 +119,18 @@ def statement_of(model: Model, certificate: Certificate) -> str:
         f"interval allows for{solver_note}. "
         "Nothing is promised about edges, or their weights or labels, that change, or about whether "
         "a prediction is right."
+    )
+
+
+def _topology_statement(certificate: Certificate, bound: float) -> str:
+    outages = f"the branch(es) {', '.join(certificate.outages)}" if certificate.outages else "no branch"
+    return (
+        f"On the case {certificate.case_sha256} with {outages} out, if the readings change by d, then the predicted "
+        "voltage magnitudes and angles, each divided by its output_scale, change by at most "
+        f"{Context(prec=6, rounding=ROUND_CEILING).create_decimal(bound):g} × d. Both changes are ℓ2 norms over all "
+        "buses, and each feature is divided by its input_scale. Trusted features must not change. This is for exact "
+        "arithmetic: served numbers also carry float64 rounding, which each interval allows for. Each topology has a "
+        "bound of its own. Nothing is promised here about the real power flow: for that, ask for the physical proof."
     )
 
 

@@ -2,6 +2,7 @@
 
 import hashlib
 import math
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -15,19 +16,29 @@ from lipcore.errors import InputError
 from lipcore.formats.source import GraphSource, read_graph
 from lipcore.models.matching import MatchedInput, match
 from lipcore.models.model import Model, frozen_network, function_hash, graph_hash
+from lipcore.models.power_flow import check_same_grid, is_power_flow, read_outages, require_power_flow
 from lipcore.models.storage import metadata_text, to_bytes
 from lipcore.numerics.rounding import round_up
 from lipcore.operators.pooling import pooling_norm
 from lipcore.registry import architecture_of
 
 
-def certify(model: Model, data: GraphSource | None = None, *, device: Device = "auto") -> Certificate:
+def certify(
+    model: Model, data: GraphSource | None = None, *, outages: Sequence[str] | None = None, device: Device = "auto"
+) -> Certificate:
     """Prove a bound from the model's weights, for `data`.
 
     Without `data`, the operator's norm and the attained slope are those recorded for the training graph. For a model
-    with no such record, the bound is for operators with a norm of at most 1.
+    with no such record, the bound is for operators with a norm of at most 1. That of a `power_flow` model is
+    for its own case, with the branches in `outages` out.
     """
     training = model.training
+    if outages:
+        require_power_flow(model, "outages")
+    if is_power_flow(model):
+        if data is not None:
+            check_same_grid(model, read_graph(data))
+        return _certify(model, Measurement(operator_norm=1.0, outages=read_outages(outages)), None)
     if data is not None:
         matched = match(model, read_graph(data))
         return _certify(model, measure(matched, choose_device(device)), graph_hash(model, matched.graph))
@@ -81,7 +92,7 @@ def _certificate_without_proof(model: Model, graph_sha256: str | None) -> Certif
     certifier = architecture_of(model.options).certifier
     needs_version_2 = certifier.iterates or trusted or model.nodes or model.options.window or not model.readout.per_node
     return Certificate(
-        format_version=FORMAT_VERSION if model.options.faults else 2 if needs_version_2 else 1,
+        format_version=FORMAT_VERSION if model.options.faults or is_power_flow(model) else 2 if needs_version_2 else 1,
         lipschitz_bound=None,
         attained=None,
         envelope_bound=None,

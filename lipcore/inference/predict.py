@@ -16,15 +16,18 @@ from lipcore.certification.lipschitz.bounds import finite_or_none
 from lipcore.device import Device, choose_device
 from lipcore.errors import InputError, show
 from lipcore.familiarity.assessment import Assessment, assess, assess_together
-from lipcore.formats.source import GraphSource, read_graph
+from lipcore.formats.source import read_graph
 from lipcore.graph.arrays import Array, Ints, first
 from lipcore.inference.execution import RawOutputs, execute
 from lipcore.inference.forecast import Windows, latest_missing, missing_note, statistical_widths, suspects
+from lipcore.inference.grid.predict import GridPrediction
+from lipcore.inference.grid.source import GridSource, read_grid_input
 from lipcore.inference.inputs import match_sent
 from lipcore.inference.request import PredictionRequest
 from lipcore.inference.result import Explanation, Prediction, Statistical
 from lipcore.models.matching import MatchedInput
 from lipcore.models.model import Model
+from lipcore.models.power_flow import is_power_flow
 from lipcore.numerics.rounding import Floats, round_up
 
 VERDICT_SCOPE = (
@@ -35,7 +38,7 @@ VERDICT_SCOPE = (
 
 def predict(
     model: Model,
-    data: GraphSource,
+    data: GridSource | None = None,
     *,
     nodes: Sequence[int | str] | Array | None = None,
     snapshot: int | str | None = None,
@@ -45,18 +48,21 @@ def predict(
     coverage: float | None = None,
     explain: bool = False,
     tighten: bool | None = None,
+    outages: Sequence[str] | None = None,
+    prove: bool = False,
     device: Device = "auto",
 ) -> Prediction:
     """Run a model on a graph with its features. A forecast reads the latest window.
 
-    Each option is the field of `POST /predict` with that name.
+    A `power_flow` model also takes a table of readings, or no `data` for its case's own schedule. Each option is the
+    field of `POST /predict` with that name.
     """
-    matched = match_sent(model, read_graph(data))
     asked = {"tolerance": tolerance, "limits": limits, "coverage": coverage, "explain": explain, "tighten": tighten}
-    return run_prediction(
-        PredictionRequest(matched, {"nodes": nodes, "snapshot": snapshot, "future": future, **asked}),
-        choose_device(device),
-    )
+    fields = {"nodes": nodes, "snapshot": snapshot, "future": future, "outages": outages, "prove": prove, **asked}
+    if is_power_flow(model):
+        return GridPrediction(read_grid_input(model, data), fields).run()
+    matched = match_sent(model, read_graph(data))  # type: ignore[arg-type]
+    return run_prediction(PredictionRequest(matched, fields), choose_device(device))
 
 
 def run_prediction(request: PredictionRequest, device: torch.device) -> Prediction:

@@ -1,7 +1,7 @@
 """A prediction request: the fields of `POST /predict`, checked against a model and its input."""
 
 import copy
-from collections.abc import Mapping
+from collections.abc import Mapping, Sized
 from typing import Any, Self
 
 import numpy as np
@@ -16,6 +16,8 @@ from lipcore.inference.limits import read_limits
 from lipcore.inference.tolerance import AppliedTolerance, Tolerance
 from lipcore.inference.window import find_window, has_whole_window
 from lipcore.models.matching import MatchedInput
+from lipcore.models.model import Model
+from lipcore.models.power_flow import require_power_flow
 from lipcore.networks.layered import LayeredNetwork
 from lipcore.operators.base import Operator
 from lipcore.operators.neighbourhood import Neighbourhood, neighbourhood
@@ -54,6 +56,9 @@ class PredictionRequest:
         model = matched.model
         graph = matched.graph
         given = {name: value for name, value in fields.items() if value is not None}
+        for name in ("outages", "prove"):
+            if (value := given.get(name, False)) is not False and not (isinstance(value, Sized) and not len(value)):
+                require_power_flow(model, name)
         selected = matched.select_rows(given.get("nodes"))
         is_sorted = (selected[1:] > selected[:-1]).all()
         self.rows = selected
@@ -74,7 +79,7 @@ class PredictionRequest:
             raise InputError("future is given, but the model is no forecast. Leave it out.")
         self._is_as_sent = matched.graph is graph
         self.matched = matched
-        self.tolerance = _read_tolerance(given["tolerance"]) if "tolerance" in given else None
+        self.tolerance = read_tolerance(given["tolerance"]) if "tolerance" in given else None
         self.applied_tolerance = AppliedTolerance(self.tolerance, matched)
         self.explain: bool = FLAG.check("explain", given.get("explain", False))
         self.certifier = certifier_for(model, graph)
@@ -92,7 +97,7 @@ class PredictionRequest:
         if "limits" in given:
             self.limits = read_limits(given["limits"], matched, self.rows[self.places], self.warnings)
         self.warnings += request_warnings(model, self.tolerance, self.limits)
-        self.coverage = self._read_coverage(given.get("coverage"))
+        self.coverage = read_coverage(model, given.get("coverage"))
         self.neighbourhood = self._find_neighbourhood() if "nodes" in given and is_local(matched) else None
         """The subgraph that is computed, if it is less than the whole."""
         self.operator_rows = np.searchsorted(self.neighbourhood.members, self.rows) if self.neighbourhood else self.rows
@@ -171,19 +176,6 @@ class PredictionRequest:
                 f"the input has {len(self.ends)}. Pick one with snapshot, or send fewer."
             )
 
-    def _read_coverage(self, coverage: object) -> float | None:
-        band = self.matched.model.error_band
-        levels = list(band.factors) if band else []
-        if coverage is None:
-            return DEFAULT_COVERAGE if DEFAULT_COVERAGE in levels else None
-        if not isinstance(coverage, float) or coverage not in levels:
-            offer = f"a band for {levels}. Use one of those" if levels else "no statistical band. Leave coverage out"
-            raise InputError(
-                f"coverage is {show(coverage)}, but the model has {offer}. A band is for numbers, and a higher "
-                "coverage takes more validation data."
-            )
-        return coverage
-
     def _read_tighten(self, tighten: bool | None) -> bool:
         """Whether to use linear relaxation. The default ignores `nodes`, so selecting rows never changes intervals."""
         model = self.matched.model
@@ -203,7 +195,21 @@ class PredictionRequest:
         return bool(np.isfinite(row_work))
 
 
-def _read_tolerance(value: Any) -> Tolerance:
+def read_coverage(model: Model, coverage: object) -> float | None:
+    band = model.error_band
+    levels = list(band.factors) if band else []
+    if coverage is None:
+        return DEFAULT_COVERAGE if DEFAULT_COVERAGE in levels else None
+    if not isinstance(coverage, float) or coverage not in levels:
+        offer = f"a band for {levels}. Use one of those" if levels else "no statistical band. Leave coverage out"
+        raise InputError(
+            f"coverage is {show(coverage)}, but the model has {offer}. A band is for numbers, and a higher "
+            "coverage takes more validation data."
+        )
+    return coverage
+
+
+def read_tolerance(value: Any) -> Tolerance:
     fields = OBJECT.check("tolerance", dict(value) if isinstance(value, Mapping) else value)
     try:
         return Tolerance.from_mapping(fields)

@@ -6,6 +6,7 @@ from lipcore.certification.equilibrium.verified_solve import Solve
 from lipcore.familiarity.assessment import NodeNames
 from lipcore.graph.arrays import Array, Bools, Ints
 from lipcore.graph.graph import Label
+from lipcore.inference.grid.results import Branches, FromCase, Physical
 from lipcore.inference.limits import Limits
 from lipcore.numerics.rounding import Floats
 
@@ -81,4 +82,11 @@ class Prediction:
     """For several snapshots with timestamps: the time of each."""
     solver: Solve | None = None
     """For an equilibrium: how the solve went, in the snapshot where it went worst."""
+    outages: tuple[str, ...] | None = None
+    """For a `power_flow` model, like the next four: the topology of this answer, as the branches that are out."""
+    case_sha256: str | None = None
+    from_case: FromCase | None = None
+    branches: Branches | None = None
+    physical: Physical | None = None
+    """With `prove`: the bounds on the AC solution itself, or why there are none."""
     warnings: tuple[str, ...] = ()

@@ -135,6 +135,8 @@ class Model:
     file_options: dict[str, Any] | None = None
     """How its training files were read. `read_files` and the service apply that to new readings."""
     error_band: ErrorBand | None = None
+    branch_error_band: ErrorBand | None = None
+    """For a `power_flow` model: that of each branch's MVA, with a `scale` of [B, 1]."""
     input_profile: InputProfile | None = None
     """What the training inputs were like. No output or bound depends on it, so `function_hash` leaves it out."""
     training: Training | None = None
@@ -214,6 +216,8 @@ def function_hash(model: Model) -> str:
         header += [options.self_loop_weight, options.use_edge_weights]
     if extras or network.trusted or options.window or options.pooling:
         header += [extras, network.trusted, options.window, options.pooling]
+    if options.task == "power_flow" and model.case is not None:
+        header += [model.case.hash]
     if model.forecast_parts is not None:
         header += [model.forecast_parts.hash, options.target_range, options.known_features, repr(model.clock)]
     return digest(header, *(tensor.detach().numpy() for tensor in network.tensors), *units)

@@ -6,6 +6,7 @@ from lipcore.graph.arrays import Ints
 from lipcore.graph.splits import PARTS, splits_nodes
 from lipcore.models.examples import examples_of
 from lipcore.models.model import Model
+from lipcore.models.power_flow import refuse_power_flow
 
 
 def split_of(model: Model, data: GraphSource) -> dict[str, Ints]:
@@ -13,6 +14,7 @@ def split_of(model: Model, data: GraphSource) -> dict[str, Ints]:
 
     A forecast is listed by the last snapshot of its window. `data` must be what the model was trained on.
     """
+    refuse_power_flow(model, "is trained on scenarios, so it has no split. Its metrics list their outages.")
     graph = read_graph(data)
     if model.training is None or graph.hash != model.training.data_hash:
         raise InputError("The split is that of the model's training data, but this data differs. Pass that data.")

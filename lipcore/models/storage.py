@@ -76,6 +76,8 @@ def to_bytes(model: Model) -> bytes:
     if band := model.error_band:
         tensors["error_scale"] = band.scale
         tensors |= band.heads.tensors if band.heads else {}
+    if branch_band := model.branch_error_band:
+        tensors["branch_error_scale"] = branch_band.scale
     if model.forecast_parts is not None:
         tensors |= model.forecast_parts.tensors
     if model.case is not None:
@@ -88,6 +90,7 @@ def to_bytes(model: Model) -> bytes:
         **{name: getattr(model, name) for name in _NAME_LISTS},
         "clock": model.clock and {name: getattr(model.clock, name) for name in ("step", "zones", "weekly")},
         "error_band": band and _band_levels(band),
+        **({"branch_error_band": _band_levels(branch_band)} if branch_band else {}),
         "training": model.training and asdict(model.training),
         "file_options": model.file_options,
     }
@@ -137,6 +140,7 @@ def _assemble(arrays: dict[str, Array], metadata: dict[str, Any]) -> Model:
         metadata = metadata | dict.fromkeys(_SINCE_VERSION_2)
     if metadata["format_version"] < 4:
         metadata = metadata | _SINCE_VERSION_4 | dict.fromkeys(_LAYER_SETTINGS)
+    metadata = dict.fromkeys(Options.SCENARIO_OPTIONS) | metadata
     options = Options.from_mapping({option.name: metadata[option.name] for option in fields(Options)})
     architecture = architecture_of(options)
     tensors = TensorReader(arrays)
@@ -163,12 +167,16 @@ def _assemble(arrays: dict[str, Array], metadata: dict[str, Any]) -> Model:
         model = replace(model, forecast_parts=load_forecast_parts(tensors, model))
     if metadata["error_band"]:
         model = replace(model, error_band=_error_band(tensors, model, metadata["error_band"]))
+    if options.task == "power_flow" and (levels := metadata.get("branch_error_band")):
+        scale = tensors.take("branch_error_scale", len(tensors.left["branch_error_scale"]), 1)
+        model = replace(model, branch_error_band=_plain_band(scale, levels))
     if metadata["format_version"] >= 3 and any(name.startswith(TENSOR_PREFIX) for name in tensors.left):
         model = replace(model, input_profile=_input_profile(tensors, model.layout.features, model.nodes))
     # A tensor that is not understood would be left out of the bound, so it must not be skipped.
     if tensors.left:
         raise ValueError(f"it has the unknown tensors {show(sorted(tensors.left))}")
     _check(model, tensors.nodes)
+    architecture.check_model(model)
     trusted = model.layout.trusted_columns(options.trusted_features, model.feature_names)
     return replace(model, network=network.with_trusted(tuple(np.flatnonzero(trusted).tolist())))
 
@@ -178,20 +186,25 @@ def _clock(stored: dict[str, Any], options: Options) -> Clock:
     return Clock(float(stored["step"]), tuple(map(str, stored["zones"])), stored.get("weekly") is True, holidays)
 
 
+def _band_factors(levels: list[dict[str, Any]], name: str, outputs: int) -> dict[float, list[float]]:
+    rows = {float(level["coverage"]): [float(factor) for factor in level[name]] for level in levels}
+    if not all(len(row) == outputs and all(0 <= factor < np.inf for factor in row) for row in rows.values()):
+        raise ValueError("its error_band lacks a finite factor for each output")
+    return rows
+
+
+def _plain_band(scale: Array, levels: list[dict[str, Any]]) -> ErrorBand:
+    test_coverage = {float(level["coverage"]): level["test_coverage"] for level in levels}
+    return ErrorBand(scale, _band_factors(levels, "factors", scale.shape[-1]), test_coverage)
+
+
 def _error_band(tensors: TensorReader, model: Model, levels: list[dict[str, Any]]) -> ErrorBand:
     outputs = model.network.outputs
-
-    def factors(name: str) -> dict[float, list[float]]:
-        rows = {float(level["coverage"]): [float(factor) for factor in level[name]] for level in levels}
-        if not all(len(row) == outputs and all(0 <= factor < np.inf for factor in row) for row in rows.values()):
-            raise ValueError("its error_band lacks a finite factor for each output")
-        return rows
-
-    test_coverage = {float(level["coverage"]): level["test_coverage"] for level in levels}
-    band = ErrorBand(tensors.row_or_rows("error_scale", outputs), factors("factors"), test_coverage)
+    band = _plain_band(tensors.row_or_rows("error_scale", outputs), levels)
     if model.forecast_parts is None or "band.standardisation" not in tensors.left:
         return band
-    return replace(band, heads=load_quantile_heads(tensors, model), filled_factors=factors("filled_factors"))
+    filled_factors = _band_factors(levels, "filled_factors", outputs)
+    return replace(band, heads=load_quantile_heads(tensors, model), filled_factors=filled_factors)
 
 
 def _input_profile(tensors: TensorReader, width: int, nodes: int | None) -> InputProfile:

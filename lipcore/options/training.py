@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from datetime import date
-from typing import Annotated, Literal
+from typing import Annotated, ClassVar, Literal
 
 from pydantic import Field
 
@@ -33,15 +33,29 @@ _OpenRange = Annotated[
     Field(title="a pair [low, high] with low < high, and null for an open end", json_schema_extra={"minItems": 2}),
 ]
 _ACTIVATIONS = ("relu", "leaky_relu", "elu", "tanh", "sigmoid", "silu", "maxmin")
-_TASKS = ("node_classification", "node_regression", "graph_classification", "graph_regression", "forecast")
+_LoadRange = Annotated[
+    tuple[Annotated[float, Range(0, 10)], ...],
+    items(2),
+    require(lambda ends: len(ends) == 2 and ends[0] <= ends[1]),
+    Field(title="a pair [low, high] of factors from 0 to 10, with low ≤ high", json_schema_extra={"minItems": 2}),
+]
+_TASKS = (
+    *("node_classification", "node_regression", "graph_classification", "graph_regression", "forecast"),
+    "power_flow",
+)
 
 
 @dataclass(frozen=True, kw_only=True)
 class Options(BaseOptions):
     """How to train. None leaves a choice to lipcore, and a trained model's options have those choices filled in."""
 
+    SCENARIO_OPTIONS: ClassVar = (
+        *("scenarios", "training_outages", "load_range", "load_noise", "dispatch_noise", "setpoint_noise"),
+    )
+
     task: Annotated[str, one_of(*_TASKS)] | None = None
-    """What to predict. By default it follows from the shape of `y`, and snapshots with no `y` are a forecast."""
+    """What to predict. By default it follows from the shape of `y`. With no `y`, a grid is a `power_flow`, and other
+    snapshots are a forecast."""
 
     architecture: Annotated[str, key_of(ARCHITECTURES)] | None = None
     """`gcn` mixes each node with its neighbours. `sage` weighs the node and its neighbours apart. `poly` has one weight
@@ -121,6 +135,25 @@ class Options(BaseOptions):
 
     holidays: Annotated[tuple[_Date, ...], items(10_000)] | None = None
     """For `forecast`: dates that count as Sundays. List those to come as well as those in the data."""
+
+    scenarios: Annotated[int, Range(50, 1_000_000)] | None = None
+    """For `power_flow`: about how many power flows are drawn and solved. By default 3200, or 1600 from 500 buses on."""
+
+    training_outages: Annotated[int, Range(0, 10_000)] | None = None
+    """For `power_flow`: the most outages that scenarios are drawn for. A fifth are double, and three in ten are held
+    out. By default 200, or 100 from 500 buses on."""
+
+    load_range: _LoadRange | None = None
+    """For `power_flow` with no history: the range of a scenario's factor on all injections. By default 0.7 to 1.1."""
+
+    load_noise: Annotated[float, Range(0, 1)] | None = None
+    """For `power_flow`: each load varies by up to this share more. By default 0.1."""
+
+    dispatch_noise: Annotated[float, Range(0, 1)] | None = None
+    """For `power_flow`: each generator's output varies by up to this share more. By default 0.1."""
+
+    setpoint_noise: Annotated[float, Range(0, 0.2)] | None = None
+    """For `power_flow`: each voltage set-point varies by up to this many pu. By default 0.005."""
 
     per_node: bool | None = None
     """For snapshots: give each node offsets, biases and gains of its own, at no cost to the bound. The model then fits
@@ -230,6 +263,8 @@ class Options(BaseOptions):
                     raise InputError(
                         f'{name} is {show(value)}, but is for architecture "{owner}". Set that, or leave it out.'
                     )
+        if self.task == "power_flow":
+            VARIANTS["power_flow"].check_options(self)
         architecture.check_options(self)
         if self.faults:
             VARIANTS["faults"].check_options(self)

@@ -11,6 +11,7 @@ from torch import nn
 from lipcore.errors import InputError
 from lipcore.forecasting.parts import ForecastParts
 from lipcore.models.model import Model
+from lipcore.models.power_flow import refuse_power_flow
 from lipcore.networks.activations import DEFAULT_NEGATIVE_SLOPES
 from lipcore.networks.layered import LayeredNetwork
 from lipcore.registry import architecture_of
@@ -29,6 +30,7 @@ def to_pyg(model: Model) -> nn.Module:
 
     options = model.options
     normalisation = model.options.normalisation
+    refuse_power_flow(model, "solves the equations of each topology, which PyG cannot do. Use lipcore.predict.")
     if not architecture_of(options).exports_to_pyg:
         kind = options.defence or options.architecture
         raise InputError(f'"{kind}" is not a plain stack of layers, so PyG has no modules for it. Use lipcore.predict.')

@@ -8,6 +8,7 @@
 - `bound_search.py`: chooses the bound for `lipschitz_bound: "auto"`.
 - `finish.py`: rounds the trained weights to float32, and proves that they meet the bound.
 - `linear/`: ridge regression, as a baseline and as a model's linear path.
+- `power_flow/`: trains from a grid's case alone, on scenarios with outages.
 - `metrics.py` and `conformal.py`: accuracy or RMSE, and the conformal error band.
 - `resume.py`: what a checkpoint holds.
 - `cuda/`: experimental CUDA kernels, off by default.

@@ -7,6 +7,7 @@ counts snapshots (Angelopoulos et al., "Conformal Risk Control"). If the split h
 
 import numpy as np
 
+from lipcore.graph.arrays import Array
 from lipcore.graph.graph import TEST, TRAIN, VALIDATION
 from lipcore.graph.splits import splits_nodes
 from lipcore.models.model import ErrorBand
@@ -18,9 +19,13 @@ COVERAGES = (0.5, 0.8, 0.9, 0.95, 0.99)
 
 def fit_error_band(plan: TrainingPlan, predictions: Floats) -> ErrorBand | None:
     """The band for each of `COVERAGES` that the validation set is large enough for, or None if there is none."""
-    errors = np.abs(predictions - plan.labels.values)
+    return error_band(plan, np.abs(predictions - plan.labels.values), plan.examples.split)
+
+
+def error_band(plan: TrainingPlan, errors: Floats, split: Array) -> ErrorBand | None:
+    """From absolute errors [examples, rows, outputs], with NaN for none, and the split of each example and row."""
     training, validation, test = (
-        np.where(plan.examples.split[..., None] == part, errors, np.nan) for part in (TRAIN, VALIDATION, TEST)
+        np.where(split[..., None] == part, errors, np.nan) for part in (TRAIN, VALIDATION, TEST)
     )
     squares = np.nansum(training**2, axis=0)
     counts = (~np.isnan(training)).sum(axis=0)

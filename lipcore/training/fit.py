@@ -10,6 +10,7 @@ from lipcore.checkpoints import Checkpoints
 from lipcore.device import Device, choose_device
 from lipcore.familiarity.fitting import fit_input_profile
 from lipcore.formats.source import GraphSource, read_graph
+from lipcore.graph.graph import Graph
 from lipcore.inference.request import DEFAULT_COVERAGE
 from lipcore.models.matching import match
 from lipcore.models.model import Model, Training, function_hash, graph_hash
@@ -23,6 +24,8 @@ from lipcore.training.forecasting.parts import with_forecast_parts
 from lipcore.training.linear.regression import regressions, with_linear_path
 from lipcore.training.loop import Report, new_weights, train
 from lipcore.training.metrics import predict_labels, score, score_baselines
+from lipcore.training.power_flow.fit import fit_power_flow
+from lipcore.training.power_flow.plan import PowerFlowPlan, is_power_flow_task, plan_power_flow
 from lipcore.training.resume import TrainingCheckpointer
 from lipcore.training.setup.hyperparameters import hyperparameters_for
 from lipcore.training.setup.plan import TrainingPlan, plan_training
@@ -47,14 +50,24 @@ def fit(
     """
     graph = read_graph(data)
     options = options or Options()
-    plan = plan_training(graph, options) if init is None else plan_from(init, graph, non_default_options(options))
+    plan = plan_task(graph, options) if init is None else plan_from(init, graph, non_default_options(options))
     return fit_plan(plan, device=device, progress=progress, checkpoints=checkpoints)
 
 
+def plan_task(graph: Graph, options: Options) -> TrainingPlan | PowerFlowPlan:
+    return plan_power_flow(graph, options) if is_power_flow_task(graph, options) else plan_training(graph, options)
+
+
 def fit_plan(
-    initial_plan: TrainingPlan, *, device: Device, progress: Report | None, checkpoints: Checkpoints | None = None
+    initial_plan: TrainingPlan | PowerFlowPlan,
+    *,
+    device: Device,
+    progress: Report | None,
+    checkpoints: Checkpoints | None = None,
 ) -> Model:
     """`fit` for a plan that is already checked: fits the baselines, trains, and then measures the model."""
+    if isinstance(initial_plan, PowerFlowPlan):
+        return fit_power_flow(initial_plan, device=device, progress=progress, checkpoints=checkpoints)
     initial_plan = with_forecast_parts(initial_plan)
     local, all_nodes = regressions(initial_plan)
     baselines = score_baselines(

@@ -62,14 +62,14 @@ def score(plan: TrainingPlan, predictions: Array) -> Metrics:
             # A forecast also has the mean absolute percentage error, as is usual for traffic and load.
             sizes = np.abs(truth) if plan.options.task == "forecast" else None
             per_output = [
-                {"name": target, **_error_metrics(errors[:, column], None if sizes is None else sizes[:, column])}
+                {"name": target, **error_metrics(errors[:, column], None if sizes is None else sizes[:, column])}
                 for column, target in enumerate(names)
             ]
-            metrics[name] = {**counts, **_error_metrics(errors, sizes), "per_output": per_output}
+            metrics[name] = {**counts, **error_metrics(errors, sizes), "per_output": per_output}
     return metrics
 
 
-def _error_metrics(errors: Floats, label_sizes: Array | None) -> dict[str, float | None]:
+def error_metrics(errors: Floats, label_sizes: Array | None = None) -> dict[str, float | None]:
     known = errors[~np.isnan(errors)]
     metrics: dict[str, float | None] = {"rmse": None, "mae": None}
     if len(known):

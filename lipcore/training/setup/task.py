@@ -27,6 +27,7 @@ _GRAPH_BATCHES_PER_EPOCH = 50
 def with_task(graph: Graph, options: Options) -> Options:
     """Fills in every default except `Hyperparameters`, a defence's options, and a `linear_path` left to validation."""
     task = _find_task(graph, options.task)
+    _refuse(options, Options.SCENARIO_OPTIONS, f'the task "power_flow", but the task is "{task}". Leave')
     if task != "forecast":
         _refuse(options, _FORECAST_ONLY, f'a forecast, but the task is "{task}". Set task to "forecast", or leave')
     if not task.startswith("graph"):

@@ -11,6 +11,7 @@ from lipcore.graph.arrays import Bools, Ints
 from lipcore.graph.graph import Graph
 from lipcore.models.matching import match
 from lipcore.models.model import Model, Units
+from lipcore.models.power_flow import refuse_power_flow
 from lipcore.options.training import Options
 from lipcore.registry import DEFENCES
 from lipcore.training.setup.node_changes import node_changes
@@ -77,6 +78,7 @@ def _merged_options(init: Model, graph: Graph, given: Mapping[str, Any]) -> Opti
 
 def plan_from(init: Model, graph: Graph, given: Mapping[str, Any]) -> TrainingPlan:
     """The plan for fine-tuning `init`. It keeps the model's offsets, since no bias can absorb an offset times M."""
+    refuse_power_flow(init, "is trained anew from its case, so training cannot go on from one. Leave init out.")
     changes = node_changes(init, graph)
     if changes is not None:
         init = changes.model

@@ -4,9 +4,12 @@ import time
 from typing import Any
 
 from lipcore import Graph, InputError, Model, Options, read_graph
-from lipcore.training.fit import fit_plan
+from lipcore.models.power_flow import FEATURES, TARGETS
+from lipcore.registry import architecture_of
+from lipcore.training.fit import fit_plan, plan_task
+from lipcore.training.power_flow.plan import PowerFlowPlan
 from lipcore.training.setup.hyperparameters import hyperparameters_for
-from lipcore.training.setup.plan import TrainingPlan, plan_training
+from lipcore.training.setup.plan import TrainingPlan
 from lipcore.training.setup.warm_start import plan_from
 from worker.config.limits import Limits
 from worker.costs import cap, check_model
@@ -63,12 +66,14 @@ class TrainingJob(JobKind):
         return models.result(job, name=request["name"], promote=request["promote"])
 
 
-def _training_plan(graph: Graph, options: dict[str, Any], init: Model | None) -> TrainingPlan:
-    return plan_from(init, graph, options) if init else plan_training(graph, Options.from_mapping(options))
+def _training_plan(graph: Graph, options: dict[str, Any], init: Model | None) -> TrainingPlan | PowerFlowPlan:
+    return plan_from(init, graph, options) if init else plan_task(graph, Options.from_mapping(options))
 
 
-def check_training(plan: TrainingPlan, limits: Limits) -> float:
+def check_training(plan: TrainingPlan | PowerFlowPlan, limits: Limits) -> float:
     """Refuse a job that is past the limits. Returns the estimate of its peak memory, in bytes."""
+    if isinstance(plan, PowerFlowPlan):
+        return _check_power_flow(plan, limits)
     options = plan.options
     graph = plan.graph
     costs = plan.architecture.cost_model(
@@ -86,5 +91,23 @@ def check_training(plan: TrainingPlan, limits: Limits) -> float:
     memory += (costs.operator(graph) + costs.forward(graph) + costs.bounds()).memory
     memory += JOB_OVERHEAD_BYTES + 8 * graph.x.size + costs.training_bytes(graph, examples=len(plan.examples.ends))
     remedy = "Use fewer or narrower hidden layers, a smaller batch_size or window, or a smaller graph"
+    cap(limits, "max_job_memory_bytes").check(memory, "Training this model takes about {} bytes of memory", remedy)
+    return memory
+
+
+def _check_power_flow(plan: PowerFlowPlan, limits: Limits) -> float:
+    options = plan.options
+    costs = architecture_of(options).cost_model(
+        options=options,
+        hidden=options.hidden or (),
+        inputs=len(FEATURES),
+        outputs=len(TARGETS),
+        own_nodes=plan.graph.nodes,
+        path=False,
+    )
+    check_model(costs, limits)
+    batch = min(options.batch_size or 1, options.scenarios or 1)
+    memory = JOB_OVERHEAD_BYTES + plan.memory + costs.gradient_bytes(plan.graph, share=2 * batch, steps=2)
+    remedy = "Ask for fewer scenarios or training_outages, or for narrower hidden layers"
     cap(limits, "max_job_memory_bytes").check(memory, "Training this model takes about {} bytes of memory", remedy)
     return memory

@@ -3,6 +3,7 @@
 - `client.py` has `Client`. It sends through `transport.py`, and waits for jobs with `waiting.py` and `progress.py`.
 - `payloads.py` and `predict_request.py` encode request bodies. `options.py` is generated, and types their options.
 - `answers.py` has the response schemas, and `prediction.py` a prediction as numpy arrays. `errors.py` has the errors.
+- `grid_answers.py` and `grid_prediction.py` have the parts of those two that are about a power grid.
 - `checker.py` verifies a certificate offline, and `dsse.py` its signature.
 - `cli.py` and `commands/` are the command line.
 
@@ -28,6 +29,7 @@ from lipclient.errors import (
 if TYPE_CHECKING:
     from lipclient.answers import AttackResult, Certificate, Dataset, Job, Model, TrainingResult
     from lipclient.client import Client
+    from lipclient.grid_answers import ContingencyResult
     from lipclient.prediction import Prediction
 else:
 
@@ -44,6 +46,7 @@ __all__ = [
     "Certificate",
     "Client",
     "ConflictError",
+    "ContingencyResult",
     "Dataset",
     "InputError",
     "Job",

@@ -5,6 +5,8 @@ from typing import Any, Generic, Literal, Required, TypeVar
 from pydantic import BaseModel, ConfigDict, Field
 from typing_extensions import TypedDict
 
+from lipclient.grid_answers import Branches, ContingencyProgress, ContingencyResult, FromCase, Physical
+
 Label = bool | int | str
 Status = Literal["queued", "running", "succeeded", "failed", "cancelled"]
 
@@ -151,7 +153,8 @@ class Trained(Answer):
     """For `train`, `validation` and `test`: `accuracy`, or `rmse`, `mae` and `per_output`; null if empty. A
     forecast also has `mape`, in percent."""
     baselines: dict[str, dict[str, Any]] = {}
-    """The same metrics for `node_mean`, `ridge` and, with snapshots, `persistence`."""
+    """The same metrics for `node_mean`, `ridge` and, with snapshots, `persistence`. A `power_flow` model has
+    `linear_path` and `dc_power_flow`."""
     sweep: list[dict[str, Any]]
     """Each model that an `"auto"` bound tried."""
     warnings: list[str]
@@ -259,13 +262,13 @@ class AttackResult(Answer):
 
 class Job(Answer):
     id: str
-    kind: Literal["train", "attack"]
+    kind: Literal["train", "attack", "contingencies"]
     status: Status
     attempts: int
     request: dict[str, Any]
-    progress: Progress | AttackProgress | None
+    progress: Progress | AttackProgress | ContingencyProgress | None
     error: str | None
-    result: TrainingResult | AttackResult | None
+    result: TrainingResult | AttackResult | ContingencyResult | None
     created: str
     started: str | None
     finished: str | None
@@ -359,6 +362,13 @@ class Prediction(Answer):
     snapshot_times: list[str] | None
     """For several snapshots with timestamps: the time of each."""
     solver: Solve | None
+    outages: list[str] | None = None
+    """For a `power_flow` model, like the next four: the topology of this answer, as the branches that are out."""
+    case_sha256: str | None = None
+    from_case: FromCase | None = None
+    branches: Branches | None = None
+    physical: Physical | None = None
+    """With `prove`."""
     warnings: list[str]
 
 
@@ -407,6 +417,10 @@ class Certificate(Answer):
     """For a forecast that was trained with `faults`, like the next field: that number."""
     consensus_bound: float | None = None
     """The norm of the estimates from other sensors. Each bound is √(the network's bound² + this²)."""
+    case_sha256: str | None = None
+    """For a `power_flow` model, like the next field: the hash of its case."""
+    outages: list[str] | None = None
+    """The topology that the bound is for: the branches that are out."""
 
 
 class Signature(Answer):

@@ -10,7 +10,7 @@ from typing import Any
 import typer
 from typer.core import TyperGroup
 
-from lipclient.commands import certificates, datasets, jobs, models, predict
+from lipclient.commands import certificates, contingencies, datasets, jobs, models, predict
 from lipclient.commands.flags import SectionedCommand
 
 ENTRY_POINT_GROUP = "lipserve.commands"
@@ -57,7 +57,14 @@ app = typer.Typer(
     context_settings={"max_content_width": 120, "help_option_names": ["--help", "-h"]},
 )
 
-for command in (jobs.train, predict.predict, certificates.certificate, certificates.verify, jobs.attack):
+for command in (
+    jobs.train,
+    predict.predict,
+    contingencies.contingencies,
+    certificates.certificate,
+    certificates.verify,
+    jobs.attack,
+):
     app.command(cls=SectionedCommand)(command)
 app.add_typer(jobs.app, name="jobs")
 app.add_typer(models.app, name="models")

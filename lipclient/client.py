@@ -18,7 +18,8 @@ from pydantic import BaseModel, ValidationError
 from lipclient import answers, payloads, waiting
 from lipclient.answers import AttackResult, Certificate, Dataset, Job, Model, TrainingResult
 from lipclient.errors import InputError, LipserveError
-from lipclient.options import AttackOptions, Question, ReaderOptions, TrainOptions
+from lipclient.grid_answers import ContingencyResult
+from lipclient.options import AttackOptions, ContingencyOptions, Question, ReaderOptions, TrainOptions
 from lipclient.payloads import NPZ, File, Graph, Table
 from lipclient.predict_request import prediction_request
 from lipclient.prediction import Prediction
@@ -145,11 +146,7 @@ class Client:
         New readings are on the model's graph, or on that of `dataset`, `edges` or `grid`. `reader` is for tables.
         `limits["nodes"]` is a mapping by id, or a table as a file or a frame.
         """
-        fields = {"model": _id(model), "dataset": dataset and _id(dataset), **options}
-        if dataset is None and (stored := dataset_id(data)):
-            fields["dataset"] = stored
-            data = None
-        request = prediction_request(fields, data, {"edges": edges, "grid": grid}, reader or {})
+        request = _input_request(model, data, dataset, {"edges": edges, "grid": grid}, reader, options)
         request["headers"] = {"Accept": NPZ, **request.get("headers", {})}
         response = self._transport.send("POST", "/predict", **request)
         nodes = json.loads(payloads.as_json(options.get("nodes")))
@@ -159,12 +156,47 @@ class Client:
         except (ValueError, LookupError, EOFError, BadZipFile) as error:
             raise self._invalid_response(error) from None
 
-    def certificate(self, model: ModelName) -> Certificate:
-        return self._request(Certificate, "GET", _path("certificate", model))
+    def start_contingencies(
+        self,
+        model: ModelName,
+        data: "Dataset | Graph | Table | ArrayLike | None" = None,
+        *,
+        dataset: Dataset | str | None = None,
+        grid: File | None = None,
+        reader: ReaderOptions | None = None,
+        **options: Unpack[ContingencyOptions],
+    ) -> Job:
+        """Check a grid's limits under each outage. `data` is as for `predict`; by default, the case's schedule."""
+        request = _input_request(model, data, dataset, {"edges": None, "grid": grid}, reader, options)
+        request["headers"] = {"Idempotency-Key": uuid.uuid4().hex, **request.get("headers", {})}
+        return self._request(Job, "POST", "/contingencies", **request)
 
-    def signed_certificate(self, model: ModelName) -> bytes:
+    def contingencies(
+        self,
+        model: ModelName,
+        data: "Dataset | Graph | Table | ArrayLike | None" = None,
+        *,
+        dataset: Dataset | str | None = None,
+        grid: File | None = None,
+        reader: ReaderOptions | None = None,
+        progress: bool | waiting.Report = True,
+        timeout: float | None = None,
+        **options: Unpack[ContingencyOptions],
+    ) -> ContingencyResult:
+        """`start_contingencies`, and then `wait`."""
+        job = self.start_contingencies(model, data, dataset=dataset, grid=grid, reader=reader, **options)
+        result = self.wait(job, progress=progress, timeout=timeout).result
+        assert isinstance(result, ContingencyResult)
+        return result
+
+    def certificate(self, model: ModelName, *, outages: Sequence[str] | None = None) -> Certificate:
+        """That of a `power_flow` model is for the topology with `outages` out."""
+        return self._request(Certificate, "GET", _path("certificate", model), params=_topology(outages))
+
+    def signed_certificate(self, model: ModelName, *, outages: Sequence[str] | None = None) -> bytes:
         """The DSSE envelope. `lipserve verify` takes this, `weights` and `signing_keys` as its three files."""
-        return self._transport.send("GET", _path("certificate", model), params={"format": "dsse"}).content
+        query = {"format": "dsse", **_topology(outages)}
+        return self._transport.send("GET", _path("certificate", model), params=query).content
 
     def weights(self, model: ModelName) -> bytes:
         return self._transport.send("GET", f"{_path('models', model)}/weights").content
@@ -253,6 +285,25 @@ class Client:
     def _invalid_response(self, error: Exception) -> LipserveError:
         reason = " ".join(str(error).split())[:120]
         return LipserveError(f"The answer from {self.url} is not lipserve's ({reason}). Check the address.")
+
+
+def _input_request(
+    model: ModelName,
+    data: Any,
+    dataset: Dataset | str | None,
+    graph_files: Mapping[str, "Table | None"],
+    reader: ReaderOptions | None,
+    options: Mapping[str, Any],
+) -> payloads.Request:
+    fields = {"model": _id(model), "dataset": dataset and _id(dataset), **options}
+    if dataset is None and (stored := dataset_id(data)):
+        fields["dataset"] = stored
+        data = None
+    return prediction_request(fields, data, graph_files, reader or {})
+
+
+def _topology(outages: Sequence[str] | None) -> dict[str, str]:
+    return {} if outages is None else {"outages": outages if isinstance(outages, str) else payloads.as_json(outages)}
 
 
 def _id(resource: str | Dataset | Job | Model | TrainingResult) -> str:

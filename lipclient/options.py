@@ -128,7 +128,19 @@ class Question(TypedDict, total=False):
     snapshot: Annotated[int | str, "One snapshot of the input, or the last of a forecast's window: a position (-1 is the latest) or a timestamp."]
     future: Annotated[Sequence[Sequence[Sequence[float | None]]], "For a forecast with `known_features`: their values over the horizon, `[horizon, N, K]`. Without it, they are the last `horizon` rows of the input."]
     tolerance: Annotated[Tolerance, "How wrong the readings may be. It gives `lower`, `upper` and `verdict`."]
-    limits: Annotated[Mapping[Literal["min", "max", "nodes"], Any], "For regression, with `tolerance`: `min` and `max` in raw units. Each is a number, one per output, some by target name, or `[N, T]`; null is no limit. `nodes` has a `min` or `max` by node id, which replaces the general one for that node."]
+    limits: Annotated[Mapping[Literal["min", "max", "nodes", "branches"], Any], "For regression, with `tolerance`: `min` and `max` in raw units. Each is a number, one per output, some by target name, or `[N, T]`; null is no limit. `nodes` has a `min` or `max` by node id, which replaces the general one for that node. For a `power_flow` model, `branches` has a `max` in MVA by branch id, and each limit replaces that same limit of the case."]
     coverage: Annotated[float, "Of the `statistical` band: 0.5, 0.8, 0.9, 0.95 or 0.99. By default 0.9."]
     explain: Annotated[bool, "Rank the five nodes whose errors matter most to each output."]
     tighten: Annotated[bool, "Spend a backward pass per output on narrower intervals. By default, on small graphs except for forecasts."]
+    outages: Annotated[Sequence[str], "For a `power_flow` model: the ids of the branches that are out."]
+    prove: Annotated[bool, "For a `power_flow` model: also bound the AC power flow itself, in `physical`."]
+
+
+class ContingencyOptions(TypedDict, total=False):
+    contingencies: Annotated[Literal["n-1"] | Sequence[Sequence[str]], "`n-1`, the default, takes out each branch in turn. Or list the contingencies, each a list of branch ids."]
+    outages: Annotated[Sequence[str], "The ids of the branches that are out in every row, beside its contingency."]
+    prove: Annotated[bool, "By default, a status rests on the physical proof. If false, on the model's estimate."]
+    snapshot: Annotated[int | str, "One snapshot of the input: a position (-1 is the latest) or a timestamp. By default, all."]
+    tolerance: Annotated[Tolerance, "How wrong the readings may be. By default they are exact."]
+    limits: Annotated[Mapping[Literal["min", "max", "nodes", "branches"], Any], "As in a prediction. Each replaces that same limit of the case."]
+    coverage: Annotated[float, "Of the statistical band in an estimate. By default 0.99."]

@@ -1,4 +1,4 @@
-"""Encodes the request of `POST /predict` as a multipart form, an npz or JSON, according to its input."""
+"""Encodes the request of `POST /predict` or `/contingencies` as a form, an npz or JSON, according to its input."""
 
 import json
 from collections.abc import Mapping

@@ -8,6 +8,9 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from lipclient.errors import InputError
+from lipclient.grid_prediction import Branches, FromCase, Physical, branch_columns, grid_fields, physical_columns
+
 if TYPE_CHECKING:
     import pandas as pd
 
@@ -24,6 +27,7 @@ _LIST_FIELDS = (
     "warnings",
     "unfamiliar_nodes",
     "suspects",
+    "outages",
 )
 
 
@@ -100,6 +104,12 @@ class Prediction:
     """For a forecast, per row: whether that node's latest reading was missing and was filled in."""
     suspects: list[Any] | None = None
     """For a forecast: the nodes whose own readings disagree with what the others say, worst first."""
+    outages: list[str] | None = None
+    """For a `power_flow` model, like the next four: the branches that are out in this answer."""
+    case_sha256: str | None = None
+    from_case: FromCase | None = None
+    branches: Branches | None = None
+    physical: Physical | None = None
     positions: list[int] | None = None
     """The node positions of the rows, if the request selected nodes by position."""
 
@@ -123,7 +133,7 @@ class Prediction:
             values[name] = kind(**part) if any(value is not None for value in part.values()) else None
         if (abstained := values["abstained"]) is not None:
             values["predictions"] = np.where(abstained, np.array(None), values["predictions"])
-        return cls(**values)
+        return cls(**values | grid_fields(flat))
 
     @property
     def judged(self) -> NDArray[np.bool_]:
@@ -139,6 +149,12 @@ class Prediction:
             name: np.broadcast_to(column, self.predictions.shape).ravel().tolist()
             for name, column in self._named_columns()
         }
+
+    def branch_columns(self) -> dict[str, list[Any]]:
+        """For a `power_flow` model: a table with a row for each branch."""
+        if self.branches is None:
+            raise InputError("Only a power_flow model answers for branches. Train one on a grid file alone.")
+        return branch_columns(self.branches, self.physical)
 
     def to_frame(self) -> "pd.DataFrame":
         import pandas as pd
@@ -171,6 +187,8 @@ class Prediction:
         if band := self.statistical:
             named |= {f"statistical_{part}": getattr(band, part) for part in ("lower", "upper", "verdict")}
         yield from ((name, column) for name, column in named.items() if column is not None)
+        if self.physical:
+            yield from physical_columns(self.physical).items()
         if explanation := self.explain:
             ranked = (explanation.nodes if explanation.node_ids is None else explanation.node_ids).astype(object)
             ranked[explanation.effects <= 0] = None

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from lipclient.answers import AttackProgress, Progress
+from lipclient.grid_answers import ContingencyProgress
 from lipclient.waiting import Report
 
 
@@ -21,7 +22,7 @@ def progress_bar() -> Iterator[Report]:
     with progress.Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
         task = bar.add_task("Waiting for a worker", total=None)
 
-        def report(event: Progress | AttackProgress) -> None:
+        def report(event: Progress | AttackProgress | ContingencyProgress) -> None:
             if isinstance(event, Progress):
                 done = event.epoch
                 total = event.epochs
@@ -29,7 +30,7 @@ def progress_bar() -> Iterator[Report]:
             else:
                 done = event.step
                 total = event.steps
-                detail = f"budget {event.epsilon:g}"
+                detail = f"budget {event.epsilon:g}" if isinstance(event, AttackProgress) else f"row {done} of {total}"
             # A full bar would stop the clock, but another stage may follow.
             bar.update(task, completed=done, total=total + 1, description=f"{event.stage}: {detail}")
 

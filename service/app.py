@@ -19,6 +19,7 @@ from service.routes import (
     attack,
     certificates,
     console,
+    contingencies,
     datasets,
     health,
     imports,
@@ -71,6 +72,7 @@ def create_app(settings: Settings | None = None) -> FastAPI:
         # The route for predictions makes these two checks itself, in a fraction of the time.
         checks = [] if module is predict else [Depends(authorized_context), Depends(_refuse_unknown_query)]
         app.include_router(module.router, dependencies=checks)
+    app.include_router(contingencies.router)  # It checks its own query string.
     app.include_router(console.router)
     answer_with_problems(app)
     app.add_middleware(RequestLogging)

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Annotated, Any
 
@@ -38,11 +39,19 @@ class Submission:
 
     async def queue(self, kind: JobKind, fields: Form, body: Body) -> Document:
         """Check the body against `fields`, have `kind` plan the job, and queue it. Returns the job."""
-        job = await self.context.store(lambda: self._queue(kind, fields, body.job_request()))
+        context = self.context
+        document = await context.store(body.job_request)
+        return await self.queue_planned(
+            kind, document, lambda: kind.plan(read_form(fields, document), context, context.settings)
+        )
+
+    async def queue_planned(self, kind: JobKind, document: Document, plan: Callable[[], Document]) -> Document:
+        """Queue the request that `plan` returns. `document` is JSON that is the same whenever the request is."""
+        job = await self.context.store(lambda: self._queue(kind, document, plan))
         self.response.headers["Location"] = f"/jobs/{job['id']}"
         return job
 
-    def _queue(self, kind: JobKind, fields: Form, document: Document) -> Document:
+    def _queue(self, kind: JobKind, document: Document, plan: Callable[[], Document]) -> Document:
         context = self.context
         fingerprint = self.key and _fingerprint(kind.name, document)
         if self.key:
@@ -50,13 +59,14 @@ class Submission:
                 if job := self._replayed_job(fingerprint):
                     return job
         _check_queue_length(context, context.jobs.waiting())
-        request = kind.plan(read_form(fields, document), context, context.settings)
+        request = plan()
         with context.folder.locked():
             # Another request may have come first, or deleted what this one needs.
             if job := self._replayed_job(fingerprint):
                 return job
             _check_queue_length(context, context.jobs.waiting())
-            context.datasets.record(request["dataset"])
+            if "dataset" in request:
+                context.datasets.record(request["dataset"])
             if "model" in request:
                 context.models.record(request["model"])
             notes = {"request_id": logs.request_id.get(), "idempotency": self.key, "fingerprint": fingerprint}

@@ -10,6 +10,7 @@ from service.http.fields import (
     OF_EDGES,
     QUESTION,
     READINGS,
+    SCREENING,
     TOLERANCE,
     TRAIN,
     UPLOAD,
@@ -30,7 +31,7 @@ from typing import Annotated, Any, Literal, TypedDict
 _SCALAR_TYPES = {"integer": "int", "number": "float", "string": "str", "boolean": "bool", "null": "None"}
 _TYPE_OVERRIDES = {
     "tolerance": "Tolerance",
-    "limits": 'Mapping[Literal["min", "max", "nodes"], Any]',
+    "limits": 'Mapping[Literal["min", "max", "nodes", "branches"], Any]',
     "coverage": "float",
 }
 
@@ -75,6 +76,7 @@ def client_types() -> str:
         "AttackOptions": ATTACK_OPTIONS,
         "Tolerance": TOLERANCE,
         "Question": QUESTION,
+        "ContingencyOptions": SCREENING,
     }
     groups = {"GRAPH_FIELDS": list(GRAPH), "READINGS": READINGS, "OF_EDGES": OF_EDGES}
     lists = "".join(f"{name} = {json.dumps(fields)}\n" for name, fields in groups.items())

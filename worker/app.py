@@ -22,7 +22,8 @@ from redis import RedisError
 from worker.config.settings import Settings, read_settings
 from worker.devices import find_device
 from worker.errors import StartError
-from worker.jobs.broker import TASK, Broker
+from worker.jobs.broker import ASSIST_TASK, TASK, Broker
+from worker.jobs.lease import Lease
 from worker.jobs.maintenance import Maintenance, every_second
 from worker.jobs.store import JobStore
 from worker.jobs.supervisor import Supervisor
@@ -61,6 +62,9 @@ def run_worker(settings: Settings) -> None:
             signal.signal(signal.SIGTERM, previous_handler)
             terminated.clear()
 
+    def assist(job: str, attempt: int) -> None:
+        supervisor.assist(Lease(job, attempt))
+
     def on_logging(**_: Any) -> None:
         log_as_json("worker", settings.log_level)
         get_multiprocessing_logger().propagate = True
@@ -80,6 +84,7 @@ def run_worker(settings: Settings) -> None:
         stop_maintenance.set()
 
     broker.celery.task(name=TASK, shared=False)(run)
+    broker.celery.task(name=ASSIST_TASK, shared=False)(assist)
     signals.setup_logging.connect(on_logging)
     signals.worker_process_init.connect(on_child_start)
     signals.worker_process_shutdown.connect(on_child_end)

@@ -17,17 +17,21 @@ def certificate(
     save: Annotated[
         Path | None, typer.Option(help="A folder for the signed certificate, the weights and the public keys.")
     ] = None,
+    outages: Annotated[
+        list[str] | None, typer.Option(metavar="A,B,…", help="For a power_flow model: the branches that are out.")
+    ] = None,
     json: AsJson = False,
     url: Url = None,
 ) -> None:
     """Say what is proven about a model, and what is not."""
+    branches = [name.strip() for text in outages for name in text.split(",")] if outages else None
     with connected(url) as client:
-        result = client.certificate(model)
+        result = client.certificate(model, outages=branches)
         show(result, summaries.describe_certificate(result), json=json)
         if save:
             # By id, since the name may be promoted in between.
             files = {
-                save / "certificate.json": client.signed_certificate(result.model),
+                save / "certificate.json": client.signed_certificate(result.model, outages=branches),
                 save / "model.safetensors": client.weights(result.model),
                 save / "keys.json": client.signing_keys(),
             }

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from lipclient.commands import summaries
+from lipclient.commands import grids, summaries
 from lipclient.commands.datasets import (
     READER_SECTION,
     Edges,
@@ -43,6 +43,9 @@ app = collection(
     "id kind status created about",
 )
 
+MOST_ROWS = 30
+"""Of a contingency analysis, on the terminal."""
+
 _Id = Annotated[str, typer.Argument(help="As in `lipserve jobs`.")]
 _ALIASES = {"target": ["--forecast"], "lipschitz_bound": ["--lipschitz-bound", "--bound"]}
 
@@ -67,7 +70,8 @@ def train(
 
     For example: lipserve train --name roads --series speeds.csv --edges distances.csv
 
-    Readings over time give a forecast. With --target, those columns are predicted from the others.
+    Readings over time give a forecast. With --target, those columns are predicted from the others. A --grid alone
+    gives a power_flow model.
     """
     files = {"series": series, "nodes": nodes, "edges": edges, "grid": grid}
     if "target" in reader and (options.get("task") == "forecast" or options.keys() & {"window", "horizon"}):
@@ -115,16 +119,35 @@ def attack(
 
 
 def report(
-    job: "Job", *, json: bool, csv: bool = False, output: Path | None = None, already_warned: list[str] | None = None
+    job: "Job",
+    *,
+    json: bool,
+    csv: bool = False,
+    output: Path | None = None,
+    already_warned: list[str] | None = None,
+    top: int = MOST_ROWS,
 ) -> None:
     """Print a job's result, or its id if it has none yet. The JSON form is always the whole job."""
-    from lipclient import TrainingResult
+    from lipclient import ContingencyResult, TrainingResult
 
     if (result := job.result) is None:
         return show(job, [job.id], json=json)
     warn(text for text in result.warnings if text not in (already_warned or ()))
     if isinstance(result, TrainingResult):
         return show(job, summaries.describe_model(result, result.model), json=json)
+    if isinstance(result, ContingencyResult):
+        rows = result.rows or []
+        for_terminal = not (json or csv or output)
+        emit(
+            grids.terminal_rows(rows[:top]) if for_terminal else result.columns(),
+            job,
+            json=json,
+            csv=csv,
+            output=output,
+        )
+        if for_terminal and len(rows) > top:
+            print_err(f"These are the worst {top} of {len(rows):,} rows. For all of them, use --csv or --output.")
+        return print_err("", *summaries.wrapped(*grids.contingency_legend(result)))
     curve = columns_of(result.curve)
     del curve["certificate_seconds"]
     emit(curve, job, json=json, csv=csv, output=output)
@@ -152,7 +175,7 @@ def show_job(job: _Id, json: AsJson = False, url: Url = None) -> None:
 def wait_for_job(
     job: _Id, timeout: Timeout = None, output: Output = None, json: AsJson = False, csv: AsCsv = False, url: Url = None
 ) -> None:
-    """Wait for a job's result. --csv and --output are for an attack's curve."""
+    """Wait for a job's result. --csv and --output are for an attack's curve or a grid's contingencies."""
     with connected(url) as client:
         check_format(json, csv, output)
         record = client.job(job)

@@ -21,6 +21,8 @@ Columns = Mapping[str, Sequence[Any]]
 _ROUNDING = {
     **dict.fromkeys(("lower", "radius", "probabilistic_radius", "statistical_lower"), ROUND_FLOOR),
     **dict.fromkeys(("certified_accuracy", "probabilistic_accuracy"), ROUND_FLOOR),
+    **dict.fromkeys(("physical_lower", "margin"), ROUND_FLOOR),
+    "physical_upper": ROUND_CEILING,
     **dict.fromkeys(("upper", "statistical_upper", "lipschitz_bound", "certified_rmse"), ROUND_CEILING),
 }
 """Proven bounds are rounded outward, so that the printed value still holds."""

@@ -1,30 +1,34 @@
 """`lipserve predict`."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, TypedDict
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from lipclient.commands import grids
 from lipclient.commands.datasets import READER_SECTION
 from lipclient.commands.flags import with_flags
-from lipclient.commands.output import AsCsv, AsJson, Output, check_format, emit, format_number, print_err
+from lipclient.commands.limits import QUESTION_SECTION, LimitTable, limit_fields, with_limit_flags
+from lipclient.commands.output import (
+    AsCsv,
+    AsJson,
+    Output,
+    check_format,
+    emit,
+    format_number,
+    print_err,
+    print_out,
+    table,
+)
 from lipclient.commands.remote import CHECK_FAILED, UNFAMILIAR, ModelName, Url, by_id_or_position, connected, warn
 from lipclient.commands.summaries import wrapped
 from lipclient.errors import InputError
-from lipclient.options import Question, ReaderOptions, Tolerance
+from lipclient.options import Question, ReaderOptions
 
 if TYPE_CHECKING:
     from lipclient import Prediction
-
-_Limit = float | Sequence[float | None] | Mapping[str, float]
-
-
-class _Limits(TypedDict, total=False):
-    min: Annotated[_Limit, "The least that an output should be: one number, one per output, or some by name."]
-    max: Annotated[_Limit, "The most that it should be."]
-
 
 _VERDICTS = {
     "within": "the prediction meets the limits, whatever the errors within the tolerance",
@@ -33,23 +37,18 @@ _VERDICTS = {
     "undecided": "not proven either way",
 }
 
-_LIMIT_TABLE = typer.Option(
-    "--limits",
-    help="A table of limits by node: a column of ids, and min, max or the like of vm_pu_min. They replace --min and "
-    "--max for those nodes.",
-    rich_help_panel="The question",
-)
 _CHECK = typer.Option(
     "--check", help="Exit 7 unless every verdict is within or stable, and else 8 if the input is unfamiliar."
 )
 _ALLOW_UNFAMILIAR = typer.Option("--allow-unfamiliar", help="With --check, exit 0 for unfamiliar input too.")
-_ALIASES = {"absolute": ["--tolerance", "--absolute"]}
+_BRANCHES = typer.Option(
+    "--branches", help="For a power_flow model: give the table of branches, and not that of buses."
+)
 
 
 @with_flags("reader", ReaderOptions, READER_SECTION, last_wins=False)
-@with_flags("options", Question, "The question", skip=["tolerance", "limits"], last_wins=False)
-@with_flags("limits", _Limits, "The question", last_wins=False)
-@with_flags("tolerance", Tolerance, "How wrong the readings may be", aliases=_ALIASES, last_wins=False)
+@with_flags("options", Question, QUESTION_SECTION, skip=["tolerance", "limits"], last_wins=False)
+@with_limit_flags
 def predict(
     model: ModelName,
     data: Annotated[
@@ -63,7 +62,8 @@ def predict(
     limits: dict[str, Any],
     options: dict[str, Any],
     reader: dict[str, Any],
-    limit_table: Annotated[Path | None, _LIMIT_TABLE] = None,
+    limit_table: LimitTable = None,
+    branches: Annotated[bool, _BRANCHES] = False,
     check: Annotated[bool, _CHECK] = False,
     allow_unfamiliar: Annotated[bool, _ALLOW_UNFAMILIAR] = False,
     output: Output = None,
@@ -75,12 +75,7 @@ def predict(
 
     For example: lipserve predict roads last-hour.csv --tolerance 2 --min 35
     """
-    if limit_table is not None:
-        limits["nodes"] = limit_table
-    if tolerance:
-        options["tolerance"] = tolerance
-    if limits:
-        options["limits"] = limits
+    options |= limit_fields(tolerance, limits, limit_table)
     with connected(url) as client:
         check_format(json, csv, output)
 
@@ -89,17 +84,29 @@ def predict(
             return client.predict(model, data, edges=edges, grid=grid, reader=reader, **asked)  # type: ignore[arg-type]
 
         prediction = by_id_or_position(send, options | {"reliable": tolerance.get("reliable")}, "nodes", "reliable")
-        if check and not prediction.judged.any():
+        if check and not (prediction.judged.any() or grids.has_ratings(prediction)):
             raise InputError(
                 "--check needs verdicts, and no row has one. Add --tolerance, and for numbers --min, --max or --limits."
             )
         warn(prediction.warnings)
-        document = {name: value for name, value in vars(prediction).items() if name != "positions"}
-        columns = prediction.columns() if csv or output else _terminal_columns(prediction)
+        document = grids.with_api_names(
+            {name: value for name, value in vars(prediction).items() if name != "positions"}
+        )
+        for_terminal = not (json or csv or output)
+        if branches:
+            columns = grids.terminal_branches(prediction) if for_terminal else prediction.branch_columns()
+        else:
+            columns = _terminal_columns(prediction) if for_terminal else prediction.columns()
         emit(columns, document, json=json, csv=csv, output=output)
-    if not (json or csv or output):
+        if for_terminal and prediction.branches and not branches:
+            print_out("", *table(grids.terminal_branches(prediction)).splitlines())
+    if for_terminal:
         print_err("", *wrapped(*_legend(prediction)))
+    if prediction.branches:
+        print_err(*wrapped(*grids.prediction_legend(prediction)))
     if check and prediction.verdict is not None and not set(prediction.verdict.flat) <= {"within", "stable"}:
+        raise typer.Exit(CHECK_FAILED)
+    if check and prediction.branches and not grids.passes(prediction):
         raise typer.Exit(CHECK_FAILED)
     if check and _unfamiliar_snapshots(prediction) and not allow_unfamiliar:
         print_err("lipserve: The input is unlike the training data. To pass it all the same, add --allow-unfamiliar.")
@@ -121,8 +128,9 @@ def _terminal_columns(prediction: "Prediction") -> dict[str, list[Any]]:
         ]
         columns.pop("statistical_verdict", None)
     if prediction.limits:
-        verdicts = zip(columns["verdict"], prediction.judged.flat, strict=True)
-        columns["verdict"] = [verdict if has_limit else "no limit" for verdict, has_limit in verdicts]
+        for name in columns.keys() & {"verdict", "physical_verdict"}:
+            verdicts = zip(columns[name], prediction.judged.flat, strict=True)
+            columns[name] = [verdict if has_limit else "no limit" for verdict, has_limit in verdicts]
         for side in ("min", "max"):
             # A limit that is the same in every row is the one on the command line.
             if len(set(columns[side])) < 2:

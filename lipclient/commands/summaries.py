@@ -13,6 +13,8 @@ _BASELINES = {
     "persistence": "repeating the last value",
     "node_mean": "each node's usual value",
     "ridge": "a linear fit",
+    "linear_path": "the linear path alone",
+    "dc_power_flow": "a DC power flow",
 }
 _MAX_COLUMNS = 8
 _MAX_CLASSES = 20
@@ -60,7 +62,10 @@ def describe_model(model: "Trained", identifier: str) -> Iterator[str]:
         scored = {"this model": model.metrics, **baselines}
         rows = [{f"on {split} data": name, **_scores(metrics.get(split) or {})} for name, metrics in scored.items()]
         yield from ("", *table(columns_of(rows)).splitlines())
-    yield from _advice(model)
+    if options.get("task") == "power_flow":
+        yield from ("", f"To check every single outage: lipserve contingencies {model.name or identifier}")
+    else:
+        yield from _advice(model)
     if model.name and model.current is False:
         remedy = f"lipserve models promote {model.name}:{model.version}"
         yield from ("", f"{model.name} alone means another version. To change that: {remedy}")

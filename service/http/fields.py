@@ -129,6 +129,9 @@ _LIMITS: dict[str, Any] = {
     "additionalProperties": False,
 }
 
+_RATING = {"type": "object", "properties": {"max": {"type": ["number", "null"]}}, "additionalProperties": False}
+_BRANCHES = {"type": "array", "items": {"type": "string"}}
+
 QUESTION: Form = {
     "nodes": Field(
         "The rows to answer with: a whole number is a position, and text is an id. For a graph task, "
@@ -158,12 +161,14 @@ QUESTION: Form = {
     "limits": Field(
         "For regression, with `tolerance`: `min` and `max` in raw units. Each is a number, one per output, some by "
         "target name, or `[N, T]`; null is no limit. `nodes` has a `min` or `max` by node id, which replaces the "
-        "general one for that node.",
+        "general one for that node. For a `power_flow` model, `branches` has a `max` in MVA by branch id, and each "
+        "limit replaces that same limit of the case.",
         schema={
             **_LIMITS,
             "properties": {
                 **_LIMITS["properties"],
                 "nodes": {"type": ["object", "null"], "additionalProperties": _LIMITS},
+                "branches": {"type": ["object", "null"], "additionalProperties": _RATING},
             },
         },
     ),
@@ -175,6 +180,8 @@ QUESTION: Form = {
         "Spend a backward pass per output on narrower intervals. By default, on small graphs except for forecasts.",
         FLAG,
     ),
+    "outages": Field("For a `power_flow` model: the ids of the branches that are out.", schema=_BRANCHES),
+    "prove": Field("For a `power_flow` model: also bound the AC power flow itself, in `physical`.", FLAG),
 }
 
 PREDICT: Form = {
@@ -187,6 +194,35 @@ PREDICT: Form = {
     ),
     "node_ids": Field("The id of each row of `x`, if the rows are in another order.", schema=_ARRAY),
     **QUESTION,
+}
+
+SCREENING: Form = {
+    "contingencies": Field(
+        "`n-1`, the default, takes out each branch in turn. Or list the contingencies, each a list of branch ids.",
+        schema={"anyOf": [{"const": "n-1"}, {"type": "array", "items": _BRANCHES}]},
+    ),
+    "outages": Field("The ids of the branches that are out in every row, beside its contingency.", schema=_BRANCHES),
+    "prove": Field("By default, a status rests on the physical proof. If false, on the model's estimate.", FLAG),
+    "snapshot": Field(
+        "One snapshot of the input: a position (-1 is the latest) or a timestamp. By default, all.",
+        schema=QUESTION["snapshot"].schema,
+    ),
+    "tolerance": Field(
+        "How wrong the readings may be. By default they are exact.", schema=QUESTION["tolerance"].schema
+    ),
+    "limits": Field("As in a prediction. Each replaces that same limit of the case.", schema=QUESTION["limits"].schema),
+    "coverage": Field("Of the statistical band in an estimate. By default 0.99.", schema=QUESTION["coverage"].schema),
+}
+
+CONTINGENCIES: Form = {
+    "model": PREDICT["model"],
+    "graph": Field("The readings, as a whole graph with the edges of the model's case.", OBJECT, _GRAPH),
+    "dataset": Field("Instead of `graph`: a stored one. By default, the schedule of the model's case.", _DATASET),
+    **{name: PREDICT[name] for name in READINGS},
+    "x": Field(
+        "New readings, `[N, F]` or `[S, N, F]`. Columns and buses that they lack are as in the case.", schema=_ARRAY
+    ),
+    **SCREENING,
 }
 
 ATTACK: Form = {
@@ -239,6 +275,13 @@ def read_query_nodes(values: list[str]) -> list[int | str]:
         if not nodes:
             raise InputError(f"nodes is {show(value)}, but must list positions or ids, such as nodes=0,17.")
     return nodes
+
+
+def read_query_branches(text: str) -> Any:
+    """Parse a JSON list, or a list such as `17,line 3`. Bare digits are an id, since a branch has no position."""
+    if text.lstrip().startswith(("[", "null")):
+        return read_query_value(text)
+    return [name.strip().strip('"') for name in text.split(",")]
 
 
 def read_query_value(text: str | None) -> Any:

@@ -4,7 +4,7 @@ from typing import Any
 
 from lipclient import answers
 from service.http.bodies import FORM, NPZ
-from service.http.fields import ATTACK, GRAPH, IMPORT, NEW_FILES, PREDICT, TRAIN, UPLOAD, form_schema
+from service.http.fields import ATTACK, CONTINGENCIES, GRAPH, IMPORT, NEW_FILES, PREDICT, TRAIN, UPLOAD, form_schema
 from service.http.problems import MEDIA_TYPE
 from service.kserve.request import INFER
 from service.kserve.response import BINARY
@@ -21,6 +21,9 @@ _EXAMPLES: dict[str, dict[str, Any]] = {
     "/datasets": {"Ten sensors on a road": _ROAD},
     "/train": {"A graph inline": {"name": "road", "graph": _ROAD, "lipschitz_bound": 0.5, "epochs": 200}},
     "/attack": {"Three budgets": {"model": "road", "epsilons": [10, 30, 100], "nodes": "all", "steps": 50}},
+    "/contingencies": {
+        "N-1 at the case's schedule": {"model": "grid", "tolerance": {"relative": {"p_mw": 0.02, "q_mvar": 0.02}}}
+    },
     "/predict": {
         "The training data": {"model": "road", "nodes": ["a", "j"]},
         "New readings": {"model": "road", "x": [[60, 8]] * 7 + [[20, 45]] * 3},
@@ -51,6 +54,7 @@ def complete(document: dict[str, Any]) -> None:
         "TrainRequest": form_schema(TRAIN),
         "PredictRequest": form_schema(PREDICT, required=("model",)),
         "AttackRequest": form_schema(ATTACK, required=("model", "epsilons")),
+        "ContingenciesRequest": form_schema(CONTINGENCIES, required=("model",)),
         "InferRequest": form_schema(INFER),
         "Problem": answers.Problem.model_json_schema(),
     }
@@ -58,7 +62,7 @@ def complete(document: dict[str, Any]) -> None:
         name = "Graph" if path == "/datasets" else f"{path[1:].title()}Request"
         examples = {title: {"value": value} for title, value in _EXAMPLES[path].items()}
         content: dict[str, Any] = {"application/json": {"schema": _reference(name), "examples": examples}}
-        if path in ("/datasets", "/predict"):
+        if path in ("/datasets", "/predict", "/contingencies"):
             content[NPZ] = {"schema": {"type": "string", "format": "binary"}}
             content[FORM] = {"schema": _reference("Files" if path == "/datasets" else "NewFiles")}
         document["paths"][path]["post"]["requestBody"] = {"required": True, "content": content}

@@ -14,6 +14,11 @@ def render_json(value: Any) -> bytes:
     return _dump(_with_fragments(value))
 
 
+def fields_of(record: Any) -> dict[str, Any]:
+    """A dataclass's fields by their names in the API, where `from_` is `from`."""
+    return {name.removesuffix("_"): value for name, value in vars(record).items()}
+
+
 def _dump(value: Any) -> bytes:
     return orjson.dumps(value, default=np.ndarray.tolist, option=orjson.OPT_SERIALIZE_NUMPY)
 
@@ -29,7 +34,7 @@ def _with_fragments(value: Any) -> Any:
         if 0 < size <= _SLICE and isinstance(value[0], dict):
             return [_with_fragments(item) for item in value]
     else:
-        return _with_fragments(vars(value)) if is_dataclass(value) else value
+        return _with_fragments(fields_of(value)) if is_dataclass(value) else value
     if size <= _SLICE:
         return value
     if not (rows := _SLICE * len(value) // size):

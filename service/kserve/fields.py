@@ -12,28 +12,29 @@ from service.http.fields import (
     READINGS,
     TOLERANCE,
     read_form,
+    read_query_branches,
     read_query_nodes,
     read_query_value,
 )
 
 _NESTED = {
     f"{group}_{part}": (group, part)
-    for group, parts in (("tolerance", TOLERANCE), ("limits", ("min", "max", "nodes")))
+    for group, parts in (("tolerance", TOLERANCE), ("limits", ("min", "max", "nodes", "branches")))
     for part in parts
 }
 """The protocol has no objects, so `tolerance.l2` is spelt `tolerance_l2`."""
 
-_NESTED_NUMBERS = [name for name in _NESTED if name != "limits_nodes"]
+_NESTED_NUMBERS = [name for name in _NESTED if name not in ("limits_nodes", "limits_branches")]
 
-_SINGLE = ("dataset", "directed", "snapshot", "coverage", "explain", "tighten")
+_SINGLE = ("dataset", "directed", "snapshot", "coverage", "explain", "tighten", "prove")
 
 PARAMETERS = ("dataset", "directed", *QUESTION, *_NESTED)
 """What may come as a parameter."""
 
-FIELDS = tuple(dict.fromkeys((*READINGS, *OF_EDGES, "future", "nodes", *_SINGLE, *_NESTED_NUMBERS)))
+FIELDS = tuple(dict.fromkeys((*READINGS, *OF_EDGES, "future", "nodes", "outages", *_SINGLE, *_NESTED_NUMBERS)))
 """What may come as a tensor."""
 
-AS_LISTS = ("nodes", *(f"tolerance_{part}" for part in TOLERANCE))
+AS_LISTS = ("nodes", "outages", *(f"tolerance_{part}" for part in TOLERANCE))
 """The tensors that become Python lists."""
 
 
@@ -71,4 +72,6 @@ def _from_parameter(name: str, value: Any) -> Any:
     """A parameter is a number, a flag or text, so text is read as in the query string of POST /predict."""
     if name == "nodes":
         return read_query_nodes([value]) if isinstance(value, str) else [value] if isinstance(value, int) else value
+    if name == "outages" and isinstance(value, str):
+        return read_query_branches(value)
     return read_query_value(value) if isinstance(value, str) and name != "dataset" else value

@@ -1,6 +1,7 @@
 """The tensors that a model takes and gives, for one snapshot. An axis of −1 may have any length."""
 
 from lipcore import Model
+from lipcore.models.power_flow import is_power_flow
 from lipcore.registry import architecture_of
 from service.kserve.tensors import output_tensor
 
@@ -21,6 +22,21 @@ _SOLVER_OUTPUTS: Tensors = {
     "solver_residual": _NUMBER,
     "solver_error": _NUMBER,
 }
+_BRANCH_OUTPUTS: Tensors = {
+    **dict.fromkeys(("ids", "from", "to", "verdict"), _TEXTS),
+    **dict.fromkeys(("rating", "mva", "loading", "lower", "upper"), ("FP64", [_ANY])),
+    "in_service": ("BOOL", [_ANY]),
+}
+_GRID_INPUTS: Tensors = {"outages": _TEXTS, "prove": ("BOOL", [1])}
+_GRID_OUTPUTS: Tensors = {
+    **dict.fromkeys(("outages", "from_case_features", "from_case_buses", "branches_statistical_verdict"), _TEXTS),
+    **{f"{prefix}branches_{name}": kind for prefix in ("", "physical_") for name, kind in _BRANCH_OUTPUTS.items()},
+    **dict.fromkeys(("branches_statistical_lower", "branches_statistical_upper"), ("FP64", [_ANY])),
+    **dict.fromkeys(("case_sha256", "physical_case_sha256", "physical_reason", "physical_scope"), _TEXT),
+    **dict.fromkeys(("physical_solution", "physical_lower", "physical_upper"), ("FP64", [_ANY, 2])),
+    "physical_verdict": ("BYTES", [_ANY, 2]),
+    "physical_proven": ("BOOL", [1]),
+}
 
 
 def inputs_of(model: Model) -> Tensors:
@@ -35,8 +51,11 @@ def inputs_of(model: Model) -> Tensors:
         "feature_names": ("BYTES", [layout.features]),
         **({"timestamps": ("BYTES", [layout.window])} if model.clock else {}),
         **({"future": ("FP64", [layout.future_steps, nodes, len(layout.known)])} if layout.known else {}),
-        "edge_index": ("INT64", [2, _ANY]),
-        "edge_weight": ("FP64", [_ANY]),
+        **(
+            _GRID_INPUTS
+            if is_power_flow(model)
+            else {"edge_index": ("INT64", [2, _ANY]), "edge_weight": ("FP64", [_ANY])}
+        ),
         **({"edge_attr": ("FP64", [_ANY, edge_inputs])} if edge_inputs else {}),
         **({} if model.readout.per_node else {"graph_index": ("INT64", [nodes])}),
         "nodes": ("INT64", [_ANY]),
@@ -58,6 +77,7 @@ def outputs_of(model: Model) -> Tensors:
         ),
         **(_error_band_outputs(width) if model.error_band else {}),
         **(_SENSOR_OUTPUTS if model.imputer else {}),
+        **(_GRID_OUTPUTS if is_power_flow(model) else {}),
         **(_SMOOTHING_OUTPUTS if certifier.votes else {}),
         **(_SOLVER_OUTPUTS if certifier.iterates else {}),
         **({"timestamps": ("BYTES", [width])} if model.clock else {}),
@@ -122,7 +142,8 @@ OUTPUTS = (
         | _SENSOR_OUTPUTS
         | _SMOOTHING_OUTPUTS
         | _SOLVER_OUTPUTS
+        | _GRID_OUTPUTS
     ),
-    *("timestamps", "snapshot_times"),
+    *("timestamps", "snapshot_times", "physical_proven_snapshots"),
 )
 """The names of the outputs of all kinds of model."""

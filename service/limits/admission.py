@@ -8,6 +8,8 @@ from typing import Any
 from lipcore import Graph, Model
 from lipcore.certification.certifier import certifier_for
 from lipcore.inference.cost import answer_size, prediction_cost, preparation_cost
+from lipcore.inference.grid.predict import GridPrediction
+from lipcore.inference.grid.readings import GridInput
 from lipcore.inference.request import PredictionRequest
 from lipcore.models.cost import Cost, CostModel
 from lipcore.models.matching import MatchedInput
@@ -17,7 +19,7 @@ from worker.costs import cap, check_cost, check_model
 from worker.jobs.kinds.attack import check_attack
 from worker.jobs.kinds.train import check_training
 
-__all__ = ["check_attack", "check_training", "importing", "predicting"]
+__all__ = ["check_attack", "check_training", "importing", "predicting", "predicting_grid"]
 
 _COMPUTE_MEMORY = MemoryGate(small=2**28)
 
@@ -75,6 +77,17 @@ def predicting(matched: MatchedInput, options: Mapping[str, Any], limits: Limits
     check_cost(cost.peak, "This prediction", _CHEAPER_PREDICTION, limits)
     with _reserved_memory(cost.working_bytes + answer_bytes, limits):
         yield CheckedRequest(request, cost.is_quick, max(preparation.memory, cost.peak.memory + answer_bytes))
+
+
+@contextmanager
+def predicting_grid(grid_input: GridInput, options: Mapping[str, Any], limits: Limits) -> Iterator[GridPrediction]:
+    """The same for a `power_flow` model, whose request takes little to make."""
+    request = GridPrediction(grid_input, options)
+    remedy = "Send fewer snapshots, or use POST /contingencies"
+    cap(limits, "max_document_bytes").check(request.answer_bytes, "The answer takes about {} bytes", remedy)
+    check_cost(request.cost, "This prediction", remedy, limits)
+    with _reserved_memory(request.cost.memory, limits):
+        yield request
 
 
 @contextmanager

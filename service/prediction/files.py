@@ -17,12 +17,16 @@ _NOT_INPUT = ("limits", "document")
 _TABLE_OPTIONS = ("separator", "decimal", "encoding", "sheet")
 
 
+def input_files(upload: Upload) -> dict[str, bytes]:
+    return {name: content for name, content in upload.files.items() if name not in _NOT_INPUT}
+
+
 def with_input_files(
     context: Context, model_id: str, form: dict[str, Any], upload: Upload
 ) -> tuple[dict[str, Any], list[str]]:
     """The form with the fields that the uploaded files stand for, and warnings about how they were read."""
     if upload.files and upload.files.keys() <= set(_NOT_INPUT):
-        return form, _unread_options(upload)
+        return form, unread_options(upload)
     if given := [name for name in ("graph", *READINGS) if name in form]:
         raise InputError(f"The form has a file of readings or a grid, and {given[0]} in document. Send the input once.")
     has_graph = bool(upload.files.keys() & {"edges", "grid"})
@@ -42,7 +46,7 @@ def _input_fields(upload: Upload, model: Model, stored: Graph | None) -> tuple[d
     """
     from lipcore.formats.new_readings import check_columns, read_new_readings  # It loads pandas.
 
-    files = {name: content for name, content in upload.files.items() if name not in _NOT_INPUT}
+    files = input_files(upload)
     if "readings" in files:
         if files.keys() & {"series", "nodes"}:
             raise InputError("The form has readings beside series or nodes. Send the readings once.")
@@ -77,7 +81,7 @@ def with_limit_table(limits: object, upload: Upload, matched: MatchedInput) -> t
     return {**limits, "nodes": nodes}, reading.warnings
 
 
-def _unread_options(upload: Upload) -> list[str]:
+def unread_options(upload: Upload) -> list[str]:
     """A warning about the file options of a form that has no table of readings."""
     read = _TABLE_OPTIONS if "limits" in upload.files else ()
     unread = [name for name in upload.options if name not in read]

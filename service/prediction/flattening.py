@@ -7,13 +7,14 @@ from typing import Any
 import numpy as np
 
 from lipcore.graph.arrays import Array
+from service.http.rendering import fields_of
 
 
 def flat_fields(fields: dict[str, Any]) -> Iterator[tuple[str, Any]]:
     """`statistical.lower` becomes `statistical_lower`."""
     for name, value in fields.items():
         if is_dataclass(value):
-            yield from ((f"{name}_{part}", inner) for part, inner in vars(value).items())
+            yield from flat_fields({f"{name}_{part}": inner for part, inner in fields_of(value).items()})
         elif name in ("unfamiliar_nodes", "suspects") and value is not None:
             yield name, _padded(value, by_id=fields["node_ids"] is not None)
         else:

@@ -13,10 +13,11 @@ from typing import Any
 import numpy as np
 from fastapi import Response
 
-from lipcore.errors import show
+from lipcore.errors import InputError, show
 from lipcore.inference.predict import run_prediction
 from lipcore.inference.result import Prediction
 from lipcore.models.matching import MatchedInput
+from lipcore.models.power_flow import is_power_flow
 from lipcore.networks.base import CPU
 from service.context import Context
 from service.http.bodies import FORM, Body
@@ -24,6 +25,7 @@ from service.http.fields import QUESTION
 from service.http.uploads import Upload
 from service.limits import admission
 from service.prediction.files import with_input_files, with_limit_table
+from service.prediction.grid import read_grid_request
 from service.prediction.inputs import dataset_for, latest_snapshot, read_input
 from service.prediction.prepared import PreparedRequest
 
@@ -79,7 +81,10 @@ def _signature(form: dict[str, Any]) -> Hashable | None:
 async def _run_prepared(context: Context, form: dict[str, Any], signature: Hashable) -> _Outcome | None:
     """None on a cache miss. The readings are checked as usual, and the cost is that of the cached request."""
     model_id = context.models.resolve(form["model"])
-    dataset = dataset_for(context, model_id, form)
+    try:
+        dataset = dataset_for(context, model_id, form)
+    except InputError:  # A `power_flow` model needs none, and any other gets this error later.
+        return None
     prepared = context.loaded.prepared.find((context.models, model_id, dataset, signature))
     if prepared is None or not context.datasets.has(dataset):
         return None
@@ -95,6 +100,10 @@ def _prepare_and_run(context: Context, parsed: ParsedRequest, signature: Hashabl
     upload = parsed.upload
     model_id = context.models.resolve(form["model"])
     model = context.profiled_model(model_id)
+    if is_power_flow(model):
+        grid_input, form = read_grid_request(context, model, form, upload)
+        with admission.predicting_grid(grid_input, form, context.settings) as request:
+            return _Outcome(model_id, grid_input.matched, request.run())
     warnings: list[str] = []
     if upload:
         form, warnings = with_input_files(context, model_id, form, upload)

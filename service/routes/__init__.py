@@ -3,6 +3,7 @@
 datasets.py      /datasets; views.py has the drawing and the readings that the console shows
 train.py         POST /train
 attack.py        POST /attack, and its perturbations
+contingencies.py POST /contingencies
 jobs.py          /jobs, with server-sent events
 models.py        /models; imports.py has POST /models
 predict.py       POST /predict

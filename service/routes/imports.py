@@ -81,7 +81,7 @@ def _store(context: Context, form: dict[str, Any]) -> dict[str, Any]:
     record: dict[str, Any] = summary(model, certificate, dataset) | {"imported": True}
     if graph is not None:
         record["warnings"] = [*record["warnings"], *unread_weights(model, graph)]
-    if dataset is None and isinstance(certificate.graphs, float):
+    if dataset is None and isinstance(certificate.graphs, float) and certificate.case_sha256 is None:
         covers_undirected = model.options.aggregation == "sym_in" and certificate.row_sum is None
         warning = (
             f"With no dataset, the certificate covers only operators with a norm of at most {certificate.graphs:g}"

@@ -25,7 +25,12 @@ def list_jobs(
     limit: Limit = DEFAULT_LIMIT,
     cursor: Annotated[int | None, Query(ge=1, le=2**53, description="As in a page's `next`.")] = None,
 ) -> Any:
+    """A contingency analysis is listed without its input and its rows, which `GET /jobs/{id}` has."""
     jobs, following = context.jobs.page(limit, cursor)
+    for job in jobs:
+        if job["kind"] == "contingencies":
+            job["request"].pop("input", None)
+            job["result"] = job["result"] and job["result"] | {"rows": None}
     return page("/jobs", jobs, limit, following)
 
 

@@ -4,6 +4,7 @@ import pytest
 from fastapi.testclient import TestClient
 
 from service.app import create_app
+from tests.grids import QUICK, case_file
 from tests.samples import roads
 from tests.servers import running_redis, train
 from worker.config.settings import Settings
@@ -22,6 +23,13 @@ def dataset(http):
 @pytest.fixture(scope="session")
 def trained(stack, dataset):
     return train(stack, name="roads", dataset=dataset, lipschitz_bound=5, input_scale="standard", epochs=150)
+
+
+@pytest.fixture(scope="session")
+def grid(stack, http):
+    """The name of a `power_flow` model."""
+    dataset = http.post("/datasets", files={"grid": case_file()}).json()["id"]
+    return train(stack, name="grid", dataset=dataset, **QUICK)["name"]
 
 
 @pytest.fixture

@@ -8,6 +8,7 @@ lease.py        the lease, which lets exactly one worker run the job, and why Ce
 supervisor.py   claims the job, starts its process and renews its lease
 fork_server.py  forks that process from one that has already imported torch
 runner.py       the job's process
+parts.py        spreads the independent parts of a job over all workers
 progress.py     sends progress to Redis
 maintenance.py  queues interrupted jobs again, and deletes old ones
 """

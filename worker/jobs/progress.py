@@ -7,7 +7,7 @@ from dataclasses import asdict
 
 from redis import RedisError
 
-from lipcore import AttackProgress, Progress
+from lipcore import AttackProgress, ContingencyProgress, Progress
 from worker.jobs.lease import Lease
 from worker.jobs.store import JobStore
 
@@ -23,9 +23,9 @@ class ProgressReporter:
         self._device = device
         self._due = 0.0
         self._stage = ""
-        self._unsent: Progress | AttackProgress | None = None
+        self._unsent: Progress | AttackProgress | ContingencyProgress | None = None
 
-    def __call__(self, progress: Progress | AttackProgress) -> None:
+    def __call__(self, progress: Progress | AttackProgress | ContingencyProgress) -> None:
         self._unsent = progress
         is_new_stage = progress.stage != self._stage
         self._stage = progress.stage

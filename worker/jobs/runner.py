@@ -61,6 +61,18 @@ def run_job(
             wait_for_redis(lambda: jobs.succeed(lease, result))
 
 
+def assist_job(folder: DataFolder, jobs: JobStore, lease: Lease) -> None:
+    """Do parts of a job that another worker holds. That worker meets any failure itself, and reports it."""
+    logs.job_id.set(lease.job)
+    try:
+        team = jobs.origin(lease.job).team
+        job = jobs.of_team(team).get(lease.job)
+        log.info("This worker assists attempt %d.", lease.attempt)
+        JOB_KINDS[job["kind"]].assist(job["request"], folder.team(team), jobs, lease)
+    except Exception as error:
+        log.warning("This worker stops assisting: %s", _failure_message(error))
+
+
 def _failure_message(error: Exception) -> str:
     if isinstance(error, CertificateError):
         log.critical("%s", error)
@@ -79,7 +91,7 @@ def _failure_message(error: Exception) -> str:
 
 
 def main(line: str) -> int:
-    """Run the job of the lease in `line`, and return the exit code."""
+    """Run the job of the lease in `line`, or assist with it, and return the exit code."""
     stopping = threading.Event()
     signal.signal(signal.SIGTERM, lambda *_: stopping.set())
     with suppress(OSError):  # When memory runs out, the kernel should end this process before Redis or the API.
@@ -91,8 +103,14 @@ def main(line: str) -> int:
     logs.log_as_json("job", settings.log_level)
     folder = DataFolder(settings.data_dir)
     torch.set_num_threads(settings.compute_threads)
+    jobs = JobStore(settings, folder)
+    order = json.loads(line)
+    lease = Lease(order["job"], order["attempt"])
     try:
-        run_job(settings, folder, JobStore(settings, folder), Lease(**json.loads(line)), stopping)
+        if order.get("assist"):
+            assist_job(folder, jobs, lease)
+        else:
+            run_job(settings, folder, jobs, lease, stopping)
     except JobInterrupted:
         return os.EX_TEMPFAIL
     return os.EX_OK

@@ -85,6 +85,14 @@ function actions.report(attempt, progress)
   return 1
 end
 
+function actions.holds(attempt) return has_lease(attempt) and 1 or 0 end
+
+-- Counts from 1 in each attempt. See parts.py.
+function actions.draw_part(attempt)
+  if not has_lease(attempt) then return 0 end
+  return redis.call('HINCRBY', job, 'parts of attempt ' .. attempt, 1)
+end
+
 function actions.begin_publishing(attempt, lease)
   if not has_lease(attempt) then return 0 end
   redis.call('HSET', job, 'publishing', attempt)

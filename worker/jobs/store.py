@@ -205,6 +205,15 @@ class JobStore:
         """Extend the lease to `lease_seconds` from now."""
         return bool(self._transition("renew", lease.job, lease.attempt, self.lease_seconds))
 
+    def holds(self, lease: Lease) -> bool:
+        """Whether the lease still stands. It is not extended."""
+        return bool(self._transition("holds", lease.job, lease.attempt))
+
+    def draw_part(self, lease: Lease) -> int | None:
+        """The next number from 0 that this attempt has not given out, or None if the lease is lost."""
+        drawn = self._transition("draw_part", lease.job, lease.attempt)
+        return drawn - 1 if drawn else None
+
     def report(self, lease: Lease, progress: dict[str, Any]) -> bool:
         return bool(self._transition("report", lease.job, lease.attempt, json.dumps(progress, allow_nan=False)))
 

@@ -11,6 +11,7 @@ import os
 import signal
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import asdict
 
 from redis import RedisError
@@ -58,6 +59,18 @@ class Supervisor:
                         log.warning("Attempt %d stopped: %s", lease.attempt, crash or "it was handed back.")
         except RedisError as error:
             log.warning("Redis failed, so the job is left to maintenance: %s", error)
+        if not self._stopping():
+            self.prepare()
+
+    def assist(self, lease: Lease) -> None:
+        """Do parts of another worker's job, for as long as its `lease` stands. Nothing is lost if this ends early."""
+        logs.job_id.set(lease.job)
+        with suppress(RedisError):
+            if not self._stopping() and self._jobs.holds(lease):
+                with self._forks.fork(json.dumps(asdict(lease) | {"assist": True})) as process:
+                    while not process.wait(_RENEW_SECONDS):
+                        if self._stopping() or self._exceeded_limit(process, 0) or not self._jobs.holds(lease):
+                            break
         if not self._stopping():
             self.prepare()
 

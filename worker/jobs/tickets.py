@@ -103,4 +103,5 @@ class Tickets:
     def _remove_files(self, job: str) -> None:
         with self._folder.locked():
             (self._root / f"{job}.json").unlink(missing_ok=True)
-        self._folder.checkpoint_path(job).unlink(missing_ok=True)
+        for path in self._folder.checkpoint_files(job):
+            path.unlink(missing_ok=True)

@@ -92,6 +92,10 @@ class DataFolder:
     def checkpoint_path(self, job: str) -> Path:
         return self.root / "checkpoints" / f"{job}.state"
 
+    def checkpoint_files(self, job: str) -> list[Path]:
+        """The job's checkpoint, and the parts of it that are done."""
+        return list((self.root / "checkpoints").glob(f"{job}.*"))
+
     def check_free_space(self, size: int = 0) -> None:
         """Raise ENOSPC if writing `size` bytes would use the reserve that Redis and the small records need."""
         disk = shutil.disk_usage(self.root)

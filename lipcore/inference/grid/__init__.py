@@ -6,6 +6,7 @@
 readings.py       completes the readings from the model's case, and refuses another grid
 tables.py         reads a table of readings, which may leave out columns and buses
 source.py         what the library takes as an input
+stored_input.py   an input as JSON, for a job
 limits.py         the case's voltage limits and ratings, with those that a request replaces
 request.py        the checked fields of a request
 results.py        what a prediction has for a grid: its branches, and the physical proof

@@ -51,7 +51,7 @@ class ContingencyProgress:
 @dataclass(frozen=True, kw_only=True, eq=False)
 class ContingencyResult:
     rows: list[Row]
-    """Worst first. docs/reference/api.md describes their fields."""
+    """Worst first. docs/reference/grids.md describes their fields."""
     counts: dict[str, int]
     """How many rows have each status."""
     prove: bool
@@ -62,9 +62,18 @@ class ContingencyResult:
 
 
 @dataclass(frozen=True)
-class _Part:
+class Part:
     contingencies: range
     snapshots: range
+
+    @property
+    def name(self) -> str:
+        """It says which rows the part has, so a stored one is never taken for another."""
+        return "-".join(str(end) for rows in (self.contingencies, self.snapshots) for end in (rows.start, rows.stop))
+
+    @property
+    def row_count(self) -> int:
+        return len(self.contingencies) * len(self.snapshots)
 
 
 class Screening:
@@ -89,7 +98,7 @@ class Screening:
         self.row_count = len(self.outages) * len(self.request.x)
 
     @cached_property
-    def parts(self) -> list[_Part]:
+    def parts(self) -> list[Part]:
         size = len(self.request.system.bus_ids) / 100
         per_topology = 0.0 if self.request.prove else 0.005 + 0.005 * size**2
         per_row = 0.003 + 0.004 * size**2 if self.request.prove or not self.request.is_box else 0.0003 * size
@@ -97,20 +106,17 @@ class Screening:
         at_once = max(min(int(1 / per_row), snapshots, _MOST_SNAPSHOTS_AT_ONCE), 1)
         topologies = max(int(1 / (per_topology + at_once * per_row)), 1)
         return [
-            _Part(
+            Part(
                 range(first, min(first + topologies, len(self.outages))), range(start, min(start + at_once, snapshots))
             )
             for first in range(0, len(self.outages), topologies)
             for start in range(0, snapshots, at_once)
         ]
 
-    def rows_in(self, part: int) -> int:
-        return len(self.parts[part].contingencies) * len(self.parts[part].snapshots)
-
-    def run_part(self, part: int, on_case: Callable[[int], None]) -> list[Row]:
+    def run_part(self, part: Part, on_case: Callable[[int], None]) -> list[Row]:
         """`on_case` is told how many more rows are done. An exception from it ends the work."""
-        snapshots = np.array(self.parts[part].snapshots)
-        topologies = (Topology(self.request.system, self.outages[case]) for case in self.parts[part].contingencies)
+        snapshots = np.array(part.snapshots)
+        topologies = (Topology(self.request.system, self.outages[case]) for case in part.contingencies)
         return [row for topology in topologies for row in self._judge.rows(topology, snapshots, on_case)]
 
     def progress(self, done: int) -> ContingencyProgress:
@@ -122,7 +128,7 @@ class Screening:
         request = self.request
         ranked = sorted(rows, key=_severity)
         counts = Counter(row["status"] for row in ranked)
-        warnings = list(request.warnings)
+        warnings = [*request.warnings, *request.input.graph.warnings]
         if not request.prove and request.assessment:
             warnings[:0] = request.assessment.warnings
         if noted := [row for row in ranked if row["warnings"]]:
@@ -180,4 +186,4 @@ def contingencies(
         if progress:
             progress(screening.progress(done))
 
-    return screening.result(row for part in range(len(screening.parts)) for row in screening.run_part(part, on_case))
+    return screening.result(row for part in screening.parts for row in screening.run_part(part, on_case))

@@ -51,7 +51,7 @@ class GridPrediction(GridRequest):
         sweeps = (not self.is_box) * 3 + self.explain + 2 * (self.prove and not self.obstacle(0))
         network = 8 * buses * sum(self.model.options.hidden or (1,)) * self.model.network.widest
         each = sweeps * sweep + network * (1 + buses * self.tighten) + 5e6 * bool(self.tolerance or self.prove)
-        memory = min(32 * buses * outputs, 2**30) * bool(self.tolerance or sweeps) + 100 * outputs * len(self.x)
+        memory = self.sweep_bytes * bool(self.tolerance or sweeps) + 100 * outputs * len(self.x)
         return Cost(memory + self.answer_bytes, sweep * bool(self.tolerance) + each * len(self.x))
 
     def run(self) -> Prediction:

@@ -16,7 +16,7 @@ from lipcore.models.matching import MatchedInput
 from lipcore.models.model import Model
 from lipcore.models.power_flow import FEATURES, bus_positions, check_same_grid, schedule_graph, system_of
 from lipcore.numerics.rounding import Floats
-from lipcore.powerflow.case import SCHEDULE, Case
+from lipcore.powerflow.case import SCHEDULE
 
 _INJECTIONS = ("p_mw", "q_mvar")
 
@@ -76,22 +76,22 @@ def from_readings(
 
 def from_graph(model: Model, graph: Graph) -> GridInput:
     """For a whole graph or a data set, whose grid must be the model's."""
+    return _completed(model, graph, (), schedule_of(model, graph))
+
+
+def schedule_of(model: Model, graph: Graph) -> GridInput:
+    """The schedule of the graph's case, or of the model's if it has none. Its grid must be the model's."""
     warnings = check_same_grid(model, graph)
-    base = None if graph.case is None else _with_schedule_of(model, graph.case)
-    completed = _completed(model, graph, (), base)
-    matched = completed.matched
-    return replace(completed, matched=replace(matched, warnings=(*warnings, *matched.warnings)))
-
-
-def _with_schedule_of(model: Model, case: Case) -> GridInput:
     own = own_schedule(model)
     x = own.graph.x.copy()
-    x[:, :3] = [[getattr(case.live_buses[bus], name) for name in SCHEDULE] for bus in own.graph.node_ids or ()]
-    return replace(own, matched=replace(own.matched, graph=replace(own.graph, x=x)))
+    if case := graph.case:
+        x[:, :3] = [[getattr(case.live_buses[bus], name) for name in SCHEDULE] for bus in own.graph.node_ids or ()]
+    return replace(own, matched=replace(own.matched, graph=replace(own.graph, x=x), warnings=tuple(warnings)))
 
 
 def _completed(model: Model, sent: Graph, unread: Sequence[str], base: GridInput | None) -> GridInput:
-    whole = (base or own_schedule(model)).graph
+    base = base or own_schedule(model)
+    whole = base.graph
     buses = bus_positions(whole, sent)
     names = _feature_names(sent)
     read = [name for name in names if name in FEATURES]
@@ -119,7 +119,8 @@ def _completed(model: Model, sent: Graph, unread: Sequence[str], base: GridInput
         buses=tuple((whole.node_ids or ())[bus] for bus in absent),
     )
     order = buses if is_whole and (buses != whole.positions).any() else graph.positions
-    matched = MatchedInput(model=model, graph=graph, order=order, columns=None, warnings=(*warnings, *from_case.notes))
+    notes = (*base.matched.warnings, *warnings, *from_case.notes)
+    matched = MatchedInput(model=model, graph=graph, order=order, columns=None, warnings=notes)
     return GridInput(matched=matched, from_case=from_case, sent_features=names)
 
 

@@ -94,6 +94,12 @@ class GridRequest:
         """Whether the tolerance is `absolute` and `relative` alone."""
         return self.tolerance is None or not (self.tolerance.l2 or self.tolerance.faulty)
 
+    @property
+    def sweep_bytes(self) -> int:
+        """An estimate of the memory for one pass through an inverse Jacobian, which a large grid does in blocks."""
+        buses = len(self.system.bus_ids)
+        return min(32 * buses * (2 * buses + 4 * len(self.system.branch_ids)), 2**30)
+
     @cached_property
     def assessment(self) -> Assessment | None:
         """Whether the readings are like the scenarios of training."""

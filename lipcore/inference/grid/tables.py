@@ -9,7 +9,7 @@ from lipcore.formats.reading import ReadContext
 from lipcore.formats.tables import layout
 from lipcore.formats.tables.series import read_series
 from lipcore.formats.tables.values import kept_columns, row_numbers
-from lipcore.inference.grid.readings import GridInput, from_graph, from_readings, own_schedule
+from lipcore.inference.grid.readings import GridInput, from_readings, own_schedule, schedule_of
 from lipcore.models.model import Model
 from lipcore.models.power_flow import FEATURES
 
@@ -17,25 +17,27 @@ _READINGS = ("readings", "series", "nodes")
 _NO_TIMES = "No column of series is read as the time"
 
 
-def from_files(model: Model, files: Mapping[str, bytes], context: ReadContext) -> GridInput:
-    """`files` has one table of readings, a `grid` whose schedule stands in for the case's, or both."""
+def from_files(
+    model: Model, files: Mapping[str, bytes], context: ReadContext, base: GridInput | None = None
+) -> GridInput:
+    """`files` has one table of readings, a `grid` whose schedule stands in for that of `base`, or both."""
     tables = [name for name in files if name in _READINGS]
     if len(tables) > 1 or files.keys() - {*_READINGS, "grid"}:
         raise InputError(
             f"The form has the files {show(sorted(files))}, but a power_flow model takes one table as readings, and "
             "holds its own edges. List the branches that are out in outages."
         )
-    base = None
     if "grid" in files:
-        # The options for the table are not the grid's, and so are no cause for a warning there.
-        base = from_graph(model, assemble({"grid": files["grid"]}, replace(context, warnings=[], guesses=[])))
-    if not tables:
-        return _with_notes(base or own_schedule(model), ())
-    if unread := context.options.unread({"series", *files.keys() & {"grid"}}):
+        # The grid reader's own warnings are about making a data set, and are left out.
+        base = schedule_of(model, assemble({"grid": files["grid"]}, replace(context, warnings=[], guesses=[])))
+    if unread := context.options.unread({"grid" if name == "grid" else "series" for name in files}):
         context.warn(f"Option(s) that none of these files reads are ignored: {', '.join(unread)}.")
-    with explaining_guesses(context):
-        grid_input = _from_table(model, files[tables[0]], context, base)
-    return _with_notes(grid_input, (*(base.matched.warnings if base else ()), *context.warnings))
+    grid_input = base or own_schedule(model)
+    if tables:
+        with explaining_guesses(context):
+            grid_input = _from_table(model, files[tables[0]], context, base)
+    matched = grid_input.matched
+    return replace(grid_input, matched=replace(matched, warnings=(*context.warnings, *matched.warnings)))
 
 
 def _from_table(model: Model, content: bytes, context: ReadContext, base: GridInput | None) -> GridInput:
@@ -76,10 +78,3 @@ def _from_table(model: Model, content: bytes, context: ReadContext, base: GridIn
     grid_input = from_readings(model, document, unread=unread, base=base)
     matched = grid_input.matched
     return replace(grid_input, matched=replace(matched, graph=replace(matched.graph, reordered_from=())))
-
-
-def _with_notes(grid_input: GridInput, notes: tuple[str, ...]) -> GridInput:
-    """The grid reader's own warnings are about making a data set, and are left out."""
-    matched = grid_input.matched
-    graph = matched.graph if notes else replace(matched.graph, warnings=())
-    return replace(grid_input, matched=replace(matched, graph=graph, warnings=(*notes, *matched.warnings)))

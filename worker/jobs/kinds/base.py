@@ -60,10 +60,13 @@ class JobKind(ABC):
     def plan(self, form: dict[str, Any], catalog: Catalog, limits: Limits) -> dict[str, Any]:
         """In the API: turn the body's fields into the job's request, or refuse what would fail or cost too much.
 
-        The request is stored as JSON, so `run` must also read those of earlier releases. It has the id of a `dataset`,
-        and may have that of a `model`. Neither can be deleted until the job has ended.
+        The request is stored as JSON, so `run` must also read those of earlier releases. It may have the id of a
+        `dataset` and that of a `model`. Neither can be deleted until the job has ended.
         """
 
     @abstractmethod
     def run(self, request: dict[str, Any], attempt: Attempt) -> dict[str, Any] | None:
         """In the job's own process: do the work. Returns the job's result, or None if the lease was lost."""
+
+    def assist(self, request: dict[str, Any], folder: DataFolder, jobs: JobStore, lease: Lease) -> None:  # noqa: B027
+        """In another worker, if `run` has invited it: do some of the job's parts. See `worker/jobs/parts.py`."""

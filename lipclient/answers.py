@@ -103,6 +103,8 @@ class Dataset(Answer):
     """The first 100 of them: ids, or positions where there are no ids."""
     coordinates: bool = False
     """Whether this or another upload of it said where the nodes are."""
+    case_sha256: str | None = None
+    """For a grid file: the hash of its power-flow case, which each physical proof names."""
     warnings: list[str]
     """With every guess that was made about the files."""
 

@@ -129,6 +129,8 @@ class ContingencyResult(_Part):
     """One for each contingency and snapshot, worst first. It is null in a list of jobs."""
     counts: dict[RowStatus, int]
     prove: bool
+    coverage: float | None
+    """Of the statistical band in each estimate."""
     case_sha256: str
     scope: str
     """What a status means, and what the equations leave out."""

@@ -22,7 +22,7 @@ class ReaderOptions(TypedDict, total=False):
     edges_sheet: Annotated[str, "The same for `edges` alone."]
     layout: Annotated[Literal["wide", "long"], "The layout of `series`."]
     id_column: Annotated[str, "The column of ids in a long series, or else in `nodes`."]
-    time_column: Annotated[str | Sequence[str], "The column of times, or the column of dates and then that of the time of day or of the hour."]
+    time_column: Annotated[str | Sequence[str], "The column of times. Or several, in this order: a date, or a year, month and day; a time of day, or an hour and perhaps a minute; a zone's abbreviation."]
     time_unit: Annotated[Literal["step", "s", "ms", "us", "ns", "spreadsheet", "digits"], "What a number in the time column is: a count that only gives the order, Unix time in that unit, a spreadsheet's day number, or the digits of a date, as in 202403010805."]
     day_first: Annotated[bool, "True if 01/03/2024 is in March, false if it is in January."]
     time_zone: Annotated[str, "The zone of the clock. With it, the hour that a clock change repeats is read as two, in the file's order."]

@@ -72,7 +72,7 @@ def create_app(settings: Settings | None = None) -> FastAPI:
         # The route for predictions makes these two checks itself, in a fraction of the time.
         checks = [] if module is predict else [Depends(authorized_context), Depends(_refuse_unknown_query)]
         app.include_router(module.router, dependencies=checks)
-    app.include_router(contingencies.router)  # It checks its own query string.
+    app.include_router(contingencies.router)  # Its routes check their own query strings.
     app.include_router(console.router)
     answer_with_problems(app)
     app.add_middleware(RequestLogging)

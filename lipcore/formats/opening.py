@@ -56,16 +56,23 @@ def open_series(content: bytes, context: ReadContext) -> Series:
 
 def interpret_series(series: Series, context: ReadContext, others: OtherFiles) -> NodeData:
     """Join the files of a series, and read them."""
+    if (table := joined_table(series, context, others)) is None:
+        return as_series([parsed for _, parsed in series if not isinstance(parsed, Table)], context)
+    return read_series(table, context, others)
+
+
+def joined_table(series: Series, context: ReadContext, others: OtherFiles) -> Table | None:
+    """The files of a series as one table, or None if they are arrays."""
     tables = [(name, parsed) for name, parsed in series if isinstance(parsed, Table)]
     if not tables:
-        return as_series([parsed for _, parsed in series if not isinstance(parsed, Table)], context)
+        return None
     if len(tables) < len(series):
         raise InputError("The files of series are partly tables and partly arrays. Send only files of one kind.")
     if len(tables) == 1:
-        return read_series(tables[0][1], context, others)
+        return tables[0][1]
     headed = [(name, with_header(table, context, others.ids)) for name, table in tables]
     context.warn(f"series is joined from {len(tables)} files, from {tables[0][0]} to {tables[-1][0]}.")
-    return read_series(stack("series", headed), context, others)
+    return stack("series", headed)
 
 
 def _only_part(content: bytes, choice: Choice) -> bytes:

@@ -33,6 +33,7 @@ export function certificateSummary({ model, certificate }) {
 }
 
 function graphScope({ certificate }) {
+  if (certificate.case_sha256) return "It holds on the intact grid of the model's case. Each outage has a certificate of its own.";
   if (certificate.graphs === "any") return `It holds on any network${certificate.nodes ? ` of these ${count(certificate.nodes)} nodes` : ""}, while that network stays the same.`;
   const datasetClause = certificate.graph_sha256 ? "on the model's own data set, and " : "";
   return `It holds ${datasetClause}on networks that meet the conditions of the exact statement.`;
@@ -57,7 +58,7 @@ export function limitations({ certificate, dataset }) {
   const trusted = certificate.trusted_features.map((column) => nameOf(dataset, column));
   const items = [
     "That a prediction is right. A steady model can be steadily wrong, also if it learned from wrong labels.",
-    "Anything about a network that changes, such as a closed road or a line that is out.",
+    certificate.case_sha256 ? "Anything about the real power flow. The contingency analysis proves that." : "Anything about a network that changes, such as a closed road or a line that is out.",
     `Anything about wrong timestamps${trusted.length ? `, or errors in the trusted readings: ${listed(trusted)}` : ""}.`,
     "The test scores and the statistical band. They are measured, not proven.",
   ];
@@ -71,6 +72,7 @@ export function hashes({ model, certificate }) {
     ["Weights, SHA-256", certificate.weights_sha256],
     ["Options, SHA-256", certificate.options_sha256],
     ["Network, SHA-256", certificate.graph_sha256],
+    ["Case, SHA-256", certificate.case_sha256],
   ];
   return facts(pairs.map(([term, value]) => [term, value && h("code", value)]));
 }

@@ -40,7 +40,7 @@ function byClass(prediction) {
 }
 
 /** With `capped`, the top twentieth share one colour, so that a few huge values do not flatten the rest. */
-function byValue(values, format, capped) {
+export function byValue(values, format, capped) {
   const [min, highest] = extent(values);
   const cap = capped ? Float64Array.from(values).sort()[Math.floor(0.95 * values.length)] : highest;
   const mark = (value) => RAMP[Math.round((RAMP.length - 1) * Math.min((value - min) / (cap - min) || 0, 1))];

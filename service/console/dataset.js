@@ -9,6 +9,8 @@ import { latestWarnings } from "./upload.js";
 import { dataTime, describeData, duration, featureName } from "./labels.js";
 
 const MAX_ROWS = 12;
+const SCENARIO_OPTIONS = ["scenarios", "training_outages", "load_range", "load_noise", "dispatch_noise", "setpoint_noise"];
+const POWER_FLOW_OPTIONS = [...SCENARIO_OPTIONS, "promote", "hidden", "hops", "lipschitz_bound", "epochs", "seed"];
 
 function datasetSummary(dataset) {
   const { time, classes } = dataset;
@@ -59,7 +61,7 @@ async function trainingForm(dataset) {
   const [past, ahead] = [12, 3].map((value) => numberInput({ min: 1, step: 1, value, required: true }));
   const faults = numberInput({ min: 0, max: 4, step: 1, value: 0, required: true });
   const target = select(Array.from({ length: Math.min(dataset.features, 1000) }, (_, column) => [column, featureName(dataset, column)]));
-  const ownFields = ["dataset", "graph", "name", "lipschitz_bound", ...(isForecast ? ["window", "horizon", "target", "faults"] : [])];
+  const ownFields = ["dataset", "graph", "name", "lipschitz_bound", ...SCENARIO_OPTIONS, ...(isForecast ? ["window", "horizon", "target", "faults"] : [])];
   const options = await optionFields("TrainRequest", ownFields, { input_scale: "as above", output_scale: "as above", init: "none", promote: "false", defence: "none" });
 
   async function send() {
@@ -88,8 +90,23 @@ async function trainingForm(dataset) {
   return card("Train a model", form("Start training", send, h("div.fields", fields), disclosure("All training options", options.element)));
 }
 
+async function powerFlowForm(dataset) {
+  const name = h("input", { placeholder: "such as grid" });
+  const options = await optionFields("TrainRequest", (option) => !POWER_FLOW_OPTIONS.includes(option), { promote: "false" });
+
+  async function send() {
+    const request = { dataset: dataset.id, name: name.value.trim() || null, task: "power_flow", ...options.values() };
+    location.hash = url`#/jobs/${(await post("train", request)).id}`;
+  }
+
+  const about = hint(`It learns from power flows that are solved round ${dataset.snapshots > 1 ? "these readings" : "the case's schedule"}, with branches out. It can then check every outage.`);
+  const fields = h("div.fields", field("Name of the grid", name, "Letters, digits, dots and dashes."));
+  return card("Train a power-flow model", form("Train on the case", send, about, fields, disclosure("Options for the scenarios and the network", options.element)));
+}
+
 export async function datasetPage(signal, id) {
   const dataset = await get(url`datasets/${id}`, signal);
-  const training = await trainingForm(dataset);
+  const isCaseAlone = dataset.case_sha256 && dataset.snapshots === 1 && !dataset.targets;
+  const training = [!isCaseAlone && (await trainingForm(dataset)), dataset.case_sha256 && (await powerFlowForm(dataset))];
   return [heading("Your data", [describeData(dataset), " · ", h("code", dataset.id)]), h("div.columns", datasetSummary(dataset), preview(dataset, signal)), training];
 }

@@ -4,7 +4,7 @@ import { url, list } from "./api.js";
 import { button, card, fill, h, heading, link, table } from "./dom.js";
 import { statusTag } from "./job.js";
 import { count, formatUp } from "./format.js";
-import { describeData, modelName, formatTime, score, shortId, taskName } from "./labels.js";
+import { JOB_NAMES, describeData, modelName, formatTime, score, shortId, taskName } from "./labels.js";
 
 const STEPS = [
   ["Upload", "Your readings and your network, as CSV files or a grid case."],
@@ -30,7 +30,7 @@ const modelRow = (model) => [
 ];
 const dataRow = (dataset) => [link(url`#/data/${dataset.id}`, shortId(dataset.id)), describeData(dataset), formatTime(dataset.created)];
 const jobRow = (job) => [
-  link(url`#/jobs/${job.id}`, job.kind === "train" ? `Train ${job.request.name ?? ""}` : "Stress test"),
+  link(url`#/jobs/${job.id}`, job.kind === "train" ? `Train ${job.request.name ?? ""}` : JOB_NAMES[job.kind]),
   statusTag(job.status),
   formatTime(job.created),
 ];

@@ -3,11 +3,12 @@
 import { url, events, get, post } from "./api.js";
 import { chart } from "./charts.js";
 import { attackCurves } from "./attack-curves.js";
+import { contingencyResults } from "./contingency-table.js";
 import { button, card, facts, fill, guarded, h, heading, hint, link, notes, errorMessage } from "./dom.js";
 import { BLUE, GREEN, ORANGE } from "./marks.js";
 import { count, extent, formatNearest, formatUp } from "./format.js";
 import { headline } from "./scores.js";
-import { modelName, formatTime } from "./labels.js";
+import { JOB_NAMES, modelName, formatTime } from "./labels.js";
 
 const STATES = { queued: "Waiting for a worker", running: "Running", succeeded: "Finished", failed: "Failed", cancelled: "Cancelled" };
 const REDRAW_MILLISECONDS = 600;
@@ -31,7 +32,7 @@ export function jobStatus(job, signal, { onProgress, onEnd }) {
       if (event.progress) {
         const { epoch, epochs, step, steps, epsilon } = event.progress;
         bar.value = (epoch ?? step) / (epochs || steps || 1);
-        const where = epochs == null ? `error size ${epsilon}` : `round ${count(epoch)} of at most ${count(epochs)}`;
+        const where = epochs != null ? `round ${count(epoch)} of at most ${count(epochs)}` : epsilon != null ? `error size ${epsilon}` : `row ${count(step)} of ${count(steps)}`;
         fill(stage, `${event.progress.stage}: ${where}`);
         onProgress?.(event.progress);
       }
@@ -80,6 +81,7 @@ function trainingCurves() {
   }
 
   function add(progress) {
+    if (progress.stage === "solving scenarios") return;
     const last = reports.at(-1);
     if (last && last.stage !== progress.stage) {
       start = last.round + 1;
@@ -111,14 +113,16 @@ export async function jobPage(signal, id) {
   const outcome = h("div");
   const curves = trainingCurves();
 
-  function onEnd({ result, request }) {
+  async function onEnd(ended) {
+    const { result, request } = ended;
     curves.latest.remove();
     if (!result) fill(outcome, isTraining && link(url`#/data/${request.dataset}`, "Back to the data", ".button"));
     else if (isTraining) fill(outcome, trained(result));
+    else if (job.kind === "contingencies") fill(outcome, await contingencyResults(ended, signal), link(url`#/models/${result.model}`, "Open the model", ".button"));
     else fill(outcome, card("Result", attackCurves(result), link(url`#/models/${result.model}`, "Open the model", ".button")));
   }
 
   const status = jobStatus(job, signal, { onProgress: isTraining ? curves.add : null, onEnd });
-  const title = isTraining ? `Training ${job.request.name ?? "a model"}` : "Stress test";
+  const title = isTraining ? `Training ${job.request.name ?? "a model"}` : JOB_NAMES[job.kind];
   return [heading(title, `Started ${formatTime(job.created)}. It goes on if you leave this page.`), card(null, status, curves.latest), outcome, curves.element];
 }

@@ -4,6 +4,7 @@
 // The tabs of a model: network.js, certificate.js, scores.js and attack.js. They share model-context.js and attack-curves.js.
 // In the network tab, request.js (with tolerance.js and limits.js) builds a request, and prediction.js and assessment.js
 // read the response. map.js, colouring.js, view-controls.js, summary.js and detail.js show it.
+// A power_flow model has the tab contingencies.js, whose result contingency-table.js and grid-view.js show.
 // Shared by all: api.js, key.js, dom.js, charts.js, marks.js, options.js, file-picker.js, format.js and labels.js.
 
 import { comparePage } from "./compare.js";

@@ -33,8 +33,11 @@ function paintBadge(context, [x, y], size, { colour, sign }) {
   context.fillText(sign, centre[0], centre[1] + 4);
 }
 
-/** `describe` gives a node's text. Without `onPick`, the map is only to look at. */
-export function networkMap(drawing, { onPick, describe = (node) => String(drawing.node_ids?.[node] ?? drawing.nodes[node]) } = {}) {
+/**
+ * `describe` gives a node's text, and `label` its name on the map. Without `onPick`, the map is only to look at.
+ * `paintLinks(context, points)` draws in place of the plain edges, each time that the colours change.
+ */
+export function networkMap(drawing, { onPick, paintLinks, label = (node) => drawing.node_ids[node].slice(0, 14), describe = (node) => String(drawing.node_ids?.[node] ?? drawing.nodes[node]) } = {}) {
   const { pos, edge_index: [sources, targets] } = drawing;
   const [extentX, extentY] = [0, 1].map((axis) => extent(pos.map((point) => point[axis]))[1]);
   const keys = h("span.unseen", { id: newId() }, `${onPick ? "Arrow keys pick the next node in that direction, and Page Up and Page Down go through all" : "Arrow keys move the view"}. Plus and minus zoom, and 0 shows all.`);
@@ -90,7 +93,8 @@ export function networkMap(drawing, { onPick, describe = (node) => String(drawin
     const points = pos.map((point) => onScreen(point, unit));
     const shown = points.map((point) => inView(point, -size));
     const viewKey = String([view.x, view.y, view.zoom, cachedImage.width, cachedImage.height]);
-    if (viewKey !== edgesViewKey) paintEdges(points, shown);
+    if (paintLinks) paintLinks(cleared(edges), points);
+    else if (viewKey !== edgesViewKey) paintEdges(points, shown);
     edgesViewKey = viewKey;
     context.drawImage(edges, 0, 0, width, height);
     context.strokeStyle = "rgba(23,33,43,0.55)";
@@ -114,7 +118,7 @@ export function networkMap(drawing, { onPick, describe = (node) => String(drawin
     for (const [node, state] of sensorStates) if (shown[node]) paintBadge(context, points[node], size, SENSOR_STATES[state]);
     if (shown.filter(Boolean).length <= 30 && drawing.node_ids) {
       Object.assign(context, { font: "11px system-ui, sans-serif", fillStyle: INK, textAlign: "center" });
-      points.forEach(([x, y], node) => shown[node] && context.fillText(drawing.node_ids[node].slice(0, 14), x, y + size + 16));
+      points.forEach(([x, y], node) => shown[node] && context.fillText(label(node), x, y + size + 16));
     }
     cachedView = { ...view };
   }

@@ -38,6 +38,19 @@ export const VERDICTS = {
   outside: { colour: RED, shape: "square", text: "Proven outside", severity: 4, onTop: true },
 };
 
+/** The statuses of a contingency, from the worst. */
+export const STATUSES = {
+  unsolved: { colour: INK, shape: "diamond", text: "Unsolved" },
+  violated: { colour: RED, shape: "square", text: "Violated" },
+  islanded: { colour: PURPLE, shape: "wedge", text: "Islanded" },
+  undecided: { colour: ORANGE, shape: "triangle", text: "Undecided" },
+  secure: { colour: BLUE, shape: "circle", text: "Secure" },
+};
+
+/** An estimate of `secure` never has the colour of a proof. */
+export const statusMark = ({ status, proven }) => (status === "secure" && !proven ? PLAIN : STATUSES[status]);
+export const statusText = ({ status, proven }) => (["secure", "violated"].includes(status) ? `${proven ? "Proven" : "Estimated"} ${status}` : STATUSES[status].text);
+
 const CATEGORIES = [BLUE, ORANGE, GREEN, "#cc79a7", "#56b4e9", "#d55e00", INK];
 
 export const categoryMark = (index) => ({ colour: CATEGORIES[index % 7], shape: Object.keys(SHAPES)[index % 5] });

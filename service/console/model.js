@@ -3,12 +3,13 @@
 import { url, post } from "./api.js";
 import { attackTab } from "./attack.js";
 import { certificateTab, certificateSummary } from "./certificate.js";
+import { contingenciesTab } from "./contingencies.js";
 import { button, fill, guarded, h, heading, hint, link, errorMessage } from "./dom.js";
 import { networkTab } from "./network.js";
 import { attachToReport } from "./report.js";
 import { accuracyTab } from "./scores.js";
 import { loadModelContext } from "./model-context.js";
-import { modelName, taskName } from "./labels.js";
+import { isPowerFlow, modelName, taskName } from "./labels.js";
 
 const TABS = [
   ["network", "Network", networkTab],
@@ -16,12 +17,14 @@ const TABS = [
   ["accuracy", "Accuracy", accuracyTab],
   ["attack", "Stress test", attackTab],
 ];
+const GRID_TABS = [["contingencies", "Contingencies", contingenciesTab], ...TABS.filter(([name]) => ["certificate", "accuracy"].includes(name))];
 
 export async function modelPage(signal, reference, first) {
   const context = await loadModelContext(reference, signal);
   const { model, certificate } = context;
-  const panes = TABS.map(() => h("div", { hidden: true }));
-  const links = TABS.map(([name, title], index) => {
+  const tabs = isPowerFlow(model) ? GRID_TABS : TABS;
+  const panes = tabs.map(() => h("div", { hidden: true }));
+  const links = tabs.map(([name, title], index) => {
     const onclick = (event) => {
       event.preventDefault();
       history.replaceState(null, "", event.currentTarget.href);
@@ -39,13 +42,13 @@ export async function modelPage(signal, reference, first) {
     if (pane.firstChild && !pane.firstChild.matches(".problem")) return;
     fill(pane, hint("Loading…"));
     try {
-      fill(pane, await TABS[chosen][2](context, signal));
+      fill(pane, await tabs[chosen][2](context, signal));
     } catch (error) {
       fill(pane, errorMessage(error));
     }
   }
 
-  open(Math.max(TABS.findIndex(([name]) => name === first), 0));
+  open(Math.max(tabs.findIndex(([name]) => name === first), 0));
   const certified = certificate.lipschitz_bound != null;
   const subtitle = [h("span.chip", taskName(model)), model.imported && h("span.chip", "Imported"), certified && h("strong", "Proven: "), certificateSummary(context)];
   const output = h("div");

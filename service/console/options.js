@@ -29,11 +29,12 @@ function control(schema, defaultText = schema.default ?? "automatic") {
   return select([["", `(${defaultText})`], ...values.filter((value) => value != null).map((value) => [value, String(value)])]);
 }
 
-/** The fields of the schema `name`, apart from `skipped`. `texts()` and `values()` give those that are filled in. */
+/** The fields of the schema `name`, apart from `skipped`, which is a list or a test. `texts()` and `values()` give those that are filled in. */
 export async function optionFields(name, skipped, defaults = {}) {
   schemas ??= (await get("openapi.json")).components.schemas;
   const known = schemas[name].properties;
-  const names = Object.keys(known).filter((option) => !skipped.includes(option) && known[option].format !== "binary");
+  const isSkipped = Array.isArray(skipped) ? (option) => skipped.includes(option) : skipped;
+  const names = Object.keys(known).filter((option) => !isSkipped(option) && known[option].format !== "binary");
   const controls = names.map((option) => [option, control(known[option], defaults[option])]);
   const texts = () => controls.map(([option, input]) => [option, input.value.trim()]).filter(([, text]) => text);
   const fields = controls.map(([option, input]) => field(h("code", option), input, withCode(known[option].description)));

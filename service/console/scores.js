@@ -4,9 +4,9 @@ import { chart } from "./charts.js";
 import { card, facts, h, hint, disclosure, notes, table } from "./dom.js";
 import { BLUE, GREEN, GREY, INK } from "./marks.js";
 import { formatNearest, percent, formatUp } from "./format.js";
-import { clipped, score, scoreName } from "./labels.js";
+import { clipped, isPowerFlow, score, scoreName } from "./labels.js";
 
-const BASELINES = { persistence: "Repeat the last value", node_mean: "Always the usual value", ridge: "Linear fit (ridge)" };
+const BASELINES = { persistence: "Repeat the last value", node_mean: "Always the usual value", ridge: "Linear fit (ridge)", linear_path: "The linear path alone", dc_power_flow: "DC power flow" };
 
 const comparableScore = (model, metrics) => (model.classes ? metrics?.accuracy : -(metrics?.rmse ?? NaN));
 
@@ -97,6 +97,6 @@ export function accuracyTab({ model }) {
       disclosure("On each part of the data", table("Scores by part", ["Data", scoreName(model)], parts.map(([part, name]) => [name, score(model, model.metrics[part])]))),
       disclosure("Options as used", facts(options.map(([name, value]) => [h("code", name), JSON.stringify(value)]))),
     ),
-    card("Accuracy against bound", model.sweep.length ? sweep(model) : hint("No other bound was tried for this model. Train with “Choose for me” to see what each bound costs in accuracy.")),
+    card("Accuracy against bound", model.sweep.length ? sweep(model) : hint(isPowerFlow(model) ? "The grid's equations set most of this model's bound, so no other was tried. Its test data has outages that it was not trained on." : "No other bound was tried for this model. Train with “Choose for me” to see what each bound costs in accuracy.")),
   );
 }

@@ -9,7 +9,7 @@ const FILES = {
   series: ["Readings over time", "A column per sensor, or a row per time and sensor: CSV, Excel, Parquet, HDF5 or npz, also zipped. Choose several files to join them."],
   edges: ["Connections", "Rows of from, to and a weight or a distance; or a matrix."],
   nodes: ["Table of sensors", "Optional: ids with latitude and longitude, for the map. With no readings over time, a row of features and a label per node."],
-  grid: ["Power grid case", "MATPOWER or pandapower, in place of the connections and the table."],
+  grid: ["Power grid case", "MATPOWER or pandapower, in place of the connections and the table. It is enough alone."],
 };
 
 /** The warnings of the latest upload. A stored data set keeps those of its first. */

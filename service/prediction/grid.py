@@ -6,7 +6,6 @@ from typing import Any
 from lipcore import InputError, Model, read_graph
 from lipcore.formats.reading import ReadContext
 from lipcore.inference.grid.readings import GridInput, from_graph, from_readings, own_schedule, schedule_of
-from lipcore.options.files import FileOptions
 from service.context import Context
 from service.http.fields import READINGS
 from service.http.uploads import Upload
@@ -39,7 +38,7 @@ def _read_input(context: Context, model: Model, form: dict[str, Any], upload: Up
             raise InputError(f"The form has a file of readings or a grid, and {given[0]} too. Send the input once.")
         if stored and "grid" in files:
             raise InputError("The request has both dataset and a grid. Send only one of them.")
-        reading = ReadContext(FileOptions.from_mapping(upload.options), upload.caps)
+        reading = ReadContext.of(upload.options, upload.caps, model.file_options)
         return from_files(model, files, reading, schedule_of(model, stored) if stored else None)
     if "graph" in form:
         if readings:

@@ -1,19 +1,22 @@
-"""The route that queues the contingency analysis of a grid."""
+"""The routes that queue the contingency analysis of a grid, and download its rows."""
 
 import hashlib
 from typing import Any
 
-from fastapi import APIRouter, Request
+from fastapi import APIRouter, Request, Response
 
 from lipclient import answers
+from lipclient.commands.output import as_csv
+from lipclient.grid_answers import ContingencyResult
 from lipcore.models.power_flow import require_power_flow
-from service.context import Context
+from service.context import Context, TeamContext
 from service.http.bodies import FORM, Body, UploadBody
-from service.http.fields import CONTINGENCIES, NEW_FILES, SCREENING
+from service.http.fields import CONTINGENCIES, NEW_FILES, SCREENING, check_query
 from service.http.input_forms import InputForm
 from service.http.uploads import Upload, read_upload
 from service.prediction.grid import read_grid_request
 from service.submitting import SubmissionDependency
+from worker.errors import ConflictError
 from worker.jobs.kinds.contingencies import ContingencyJob
 
 _INPUT = InputForm(CONTINGENCIES)
@@ -34,6 +37,19 @@ async def contingencies(submission: SubmissionDependency, body: UploadBody, requ
     upload = await read_upload(body, request.headers, NEW_FILES) if body.media_type == FORM else None
     identity = await context.store(lambda: _identity(body, upload, query))
     return await submission.queue_planned(ContingencyJob(), identity, lambda: _plan(context, body, upload, query))
+
+
+@router.get("/jobs/{id}/rows", response_class=Response, responses={200: {"content": {"text/csv": {}}}})
+def get_rows(id: str, context: TeamContext, request: Request) -> Response:
+    """The rows of a contingency analysis as CSV, with the columns of `lipserve contingencies --csv`."""
+    check_query(request.query_params, ())
+    job = context.tickets.get(id)
+    if job["kind"] != ContingencyJob.name or job["status"] != "succeeded":
+        raise ConflictError(f"The job {id} has no rows. Only one from POST /contingencies that succeeded has them.")
+    text = as_csv(ContingencyResult.model_validate(job["result"]).columns())
+    # Without a byte order mark, a spreadsheet reads UTF-8 as another encoding.
+    content = text.encode("utf-8" if text.isascii() else "utf-8-sig")
+    return Response(content, media_type="text/csv", headers={"Content-Disposition": f'attachment; filename="{id}.csv"'})
 
 
 def _identity(body: Body, upload: Upload | None, query: dict[str, Any]) -> dict[str, Any]:

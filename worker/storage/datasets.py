@@ -22,6 +22,8 @@ class Datasets(ContentStore):
         """Store a graph, unless it is there already. The record returned has this upload's warnings."""
         identifier = self._id_of(graph)
         summary = summarise(graph) | {"warnings": list(graph.warnings)}
+        if graph.case is not None:
+            summary["case_sha256"] = graph.case.hash
         if graph.reordered_from is not None:
             summary["reordered"] = True
         if not self.has(identifier):

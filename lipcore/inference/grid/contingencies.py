@@ -55,6 +55,8 @@ class ContingencyResult:
     counts: dict[str, int]
     """How many rows have each status."""
     prove: bool
+    coverage: float | None
+    """Of the statistical band in each estimate."""
     case_sha256: str
     scope: str
     from_case: FromCase
@@ -141,6 +143,7 @@ class Screening:
             rows=ranked,
             counts={status: counts[status] for status in _RANKS},
             prove=request.prove,
+            coverage=request.coverage,
             case_sha256=request.system.case.hash,
             scope=f"{scope}{exact}{request.exact_features} {ASSUMPTIONS}",
             from_case=request.input.from_case,

@@ -10,7 +10,6 @@ from lipcore.formats.source import GraphSource, read_graph
 from lipcore.graph.caps import Caps
 from lipcore.inference.grid.readings import GridInput, from_graph, from_readings, own_schedule
 from lipcore.models.model import Model
-from lipcore.options.files import FileOptions
 
 GridSource = GraphSource | bytes
 """A graph, a mapping with `x` and no edges, or a table of readings as a path or as bytes."""
@@ -25,7 +24,7 @@ def read_grid_input(model: Model, data: GridSource | None) -> GridInput:
         from lipcore.inference.grid.tables import from_files  # It loads pandas.
 
         content = data if isinstance(data, bytes) else Path(data).read_bytes()
-        return from_files(model, {"readings": content}, ReadContext(FileOptions(), Caps.of(DEFAULT_LIMIT)))
+        return from_files(model, {"readings": content}, ReadContext.of({}, Caps.of(DEFAULT_LIMIT), model.file_options))
     if isinstance(data, Mapping) and data.keys().isdisjoint(("edge_index", "edges")):
         return from_readings(model, data)
     return from_graph(model, read_graph(data))

@@ -1,4 +1,4 @@
-"""A `GridInput` as JSON, which a job keeps in its request."""
+"""A `GridInput` as JSON, which a job keeps in its request. The job's tolerance names its features."""
 
 from dataclasses import asdict, replace
 from typing import Any
@@ -23,7 +23,6 @@ def to_document(grid_input: GridInput) -> dict[str, Any]:
         "timestamps": graph.timestamps,
         "order": grid_input.matched.order.tolist(),
         "reordered": graph.reordered_from is not None,
-        "sent_features": grid_input.sent_features,
         "from_case": asdict(grid_input.from_case),
         "warnings": [*grid_input.matched.warnings, *graph.warnings],
     }
@@ -46,5 +45,4 @@ def from_stored(model: Model, document: dict[str, Any]) -> GridInput:
     return GridInput(
         matched=MatchedInput(model=model, graph=graph, order=order, columns=None, warnings=tuple(document["warnings"])),
         from_case=FromCase(**{name: tuple(names) for name, names in document["from_case"].items()}),
-        sent_features=tuple(document["sent_features"]),
     )

@@ -74,6 +74,7 @@ def fit_power_flow(
         warnings=[*plan.warnings, *scores.warnings],
         baselines=scores.baselines,
     )
+    model = replace(model, file_options=plan.graph.file_options or None)
     return replace(model, error_band=scores.band, branch_error_band=scores.branch_band, training=training)
 
 

@@ -11,6 +11,7 @@ from lipcore import InputError
 from lipcore.errors import TooLargeError
 from lipcore.inference.grid.contingencies import Screening
 from lipcore.inference.grid.readings import GridInput, from_graph, own_schedule
+from lipcore.inference.grid.request import by_name
 from lipcore.inference.grid.rows import Row
 from lipcore.inference.grid.stored_input import from_stored, to_document
 from worker.config.limits import Limits
@@ -58,6 +59,8 @@ class ContingencyJob(JobKind):
         else:
             grid_input = own_schedule(model)
         _check_screening(Screening(grid_input, options), limits)
+        if "tolerance" in options:
+            options["tolerance"] = by_name(options["tolerance"], grid_input)
         return request | {"options": _as_plain_json(options)}
 
     def run(self, request: dict[str, Any], attempt: Attempt) -> dict[str, Any] | None:

@@ -3,6 +3,7 @@
 import codecs
 import json
 import math
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
@@ -20,20 +21,18 @@ Marker = float | str
 """What a file writes for a missing reading."""
 
 _BINARY_SIGNATURES = {
-    b"PK\x03\x04": "a zip archive or a workbook",
-    b"\xd0\xcf\x11\xe0": "an Excel workbook",
-    b"BZh91AY": "packed with bzip2",
-    b"\xfd7zXZ": "packed with xz",
-    b"7z\xbc\xaf": "packed with 7-Zip",
-    b"\x28\xb5\x2f\xfd": "packed with Zstandard",
-    b"\x89HDF": "an HDF5 file",
-    b"\x93NUMPY": "a numpy array",
-    b"\x80\x02": "a pickle",
-    b"\x80\x03": "a pickle",
-    b"MATLAB ": "a MATLAB .mat file",
-    b"%PDF-": "a PDF",
-    b"\x80\x04": "a pickle",
-    b"\x80\x05": "a pickle",
+    rb"PK\x03\x04": "a zip archive or a workbook",
+    rb"\xd0\xcf\x11\xe0": "an Excel workbook",
+    rb"BZh\d1AY": "packed with bzip2",
+    rb"\xfd7zXZ": "packed with xz",
+    rb"7z\xbc\xaf": "packed with 7-Zip",
+    rb"\x28\xb5\x2f\xfd": "packed with Zstandard",
+    rb"(?s).{257}ustar[\0 ]": "a tar archive",
+    rb"\x89HDF": "an HDF5 file",
+    rb"\x93NUMPY": "a numpy array",
+    rb"\x80[\x02-\x05]": "a pickle",
+    rb"MATLAB \d": "a MATLAB .mat file",
+    rb"%PDF-": "a PDF",
 }
 
 _CELL_BYTES = 56
@@ -140,7 +139,7 @@ class ReadContext:
     def as_utf8(self, file: str, content: bytes) -> bytes:
         """Return the text of a file in UTF-8, with \\n line endings. Every text format is decoded here."""
         for signature, kind in _BINARY_SIGNATURES.items():
-            if content.startswith(signature):
+            if re.match(signature, content):
                 wanted = "a MATPOWER .m case or pandapower JSON" if file == "grid" else "a table, such as CSV"
                 raise InputError(f"{file} is {kind}, but must be {wanted}. Save it in that form.")
         if self.options.encoding:

@@ -18,7 +18,7 @@ NOT_INSTALLED = 3
 TOO_LARGE = 4
 
 _Item = tuple[dict[str, Any], bytes]
-_ATTRIBUTES = ("pandas_type", "kind", "name", "tz", "encoding", "value_type", "transposed")
+_ATTRIBUTES = ("pandas_type", "kind", "name", "tz", "encoding", "value_type")
 
 
 def _sheets(content: bytes, limit: float) -> Iterator[_Item]:
@@ -72,7 +72,12 @@ def _datasets(content: bytes, limit: float) -> Iterator[_Item]:
                 continue
             if math.prod(node.shape) * max(node.dtype.itemsize, 4) > limit:
                 raise MemoryError
-            array = np.asarray(node[()], "S" if node.dtype.kind == "O" else node.dtype)
+            if node.id.get_type().get_class() == h5py.h5t.BITFIELD:
+                # PyTables stores true and false so, and h5py converts a bit field to nothing.
+                array = np.empty(node.shape, node.dtype)
+                node.id.read(h5py.h5s.ALL, h5py.h5s.ALL, array, node.id.get_type())
+            else:
+                array = np.asarray(node[()], "S" if node.dtype.kind == "O" else node.dtype)
             yield item | {"dtype": array.dtype.str, "shape": array.shape}, array.tobytes()
 
 

@@ -87,7 +87,7 @@ def guess_columns(table: Table, named: list[int], ids: IdIndex, context: ReadCon
     chosen = ", ".join(table.describe_column(column) for column in (*ends, *value))
     if ends != usual:
         context.guess(f"Of edges, only {chosen} are read: the first two hold the nodes' ids.", "set edge_columns")
-    elif (index and not named) or len(others) > len(value):
+    elif len(others) > len(value) or (not named and (index or columns_of_ids(table, value, ids))):
         context.warn(f"Of edges, only {chosen} are read. To choose others, set edge_columns.")
     return [*ends, *value]
 
@@ -123,8 +123,10 @@ def _ends_by_values(table: Table, columns: list[int], ids: IdIndex) -> list[int]
     if not table.names:
         # Numbers come after the ends, so only the edges' own numbers can stand before them.
         pairs = [pair for pair in pairs if all(table.is_unique(c) for c in candidates if c < pair[0])]
-    # A column of ones after two others is their weight.
-    pairs = pairs[:1] + [pair for pair in pairs[1:] if set(table.sample(pair[1])) != {"1"}]
+    if pairs and not _names_edges(table, pairs[0][0]):
+        # After two columns of ids, numbers that are all among the lowest ids are counts, such as those of lanes.
+        counts = set(map(str, range(1, max(min(len(ids), SAMPLE_ROWS) // 3, 1) + 1)))
+        pairs = pairs[:1] + [pair for pair in pairs[1:] if not counts.issuperset(table.sample(pair[1]))]
     pairs = [*twins, *(pair for pair in pairs if pair not in twins and pair[::-1] not in twins)]
     if len(pairs) < 2:
         return list(pairs[0]) if pairs else []

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from lipcore.errors import InputError
-from lipcore.formats.tables.cells import NUMBER, normalise_name, words_of
+from lipcore.formats.tables.cells import NUMBER, is_integer, normalise_name, words_of
 from lipcore.formats.tables.table import Table
 
 _NODE_WORDS = ("sensor", "node", "bus", "station", "detector", "meter", "site", "device", "vertex", "location")
@@ -22,7 +22,7 @@ _KEY_WORDS = (
     *("id", "fid", "uid", "osmid", "objectid", "name", "key", "code"),
     *("no", "nr", "index", "idx", "row", "record", "counter"),
 )
-_MIN_COUNTED_ROWS = 4
+_MIN_COUNTED_ROWS = 3
 
 
 @dataclass(frozen=True)
@@ -34,6 +34,10 @@ class OtherFiles:
     """A sample of each column of an edge list that may be its source or its target."""
     is_complete: bool = True
     """Whether `ids` is a list of all the nodes. From an edge table it is not, and may hold other values."""
+
+    def __bool__(self) -> bool:
+        """Whether they show enough to choose a column by."""
+        return len(self.ends) > 1 or (bool(self.ids) and self.is_complete)
 
     def fit(self, ids: Collection[str]) -> float:
         """Return the share of the edges' ends that these ids include, or else the share of them that is known."""
@@ -48,20 +52,24 @@ def is_named_as_key(table: Table, column: int) -> bool:
     return bool(words) and (words[-1] in _KEY_WORDS or words[1:] == ["number"])
 
 
-def counts_rows(table: Table, column: int) -> bool:
-    """Return whether a column only numbers the rows: it is named as a key, or is the first and counts from 0 or 1."""
+def counts_rows(table: Table, column: int, times: list[int]) -> bool:
+    """Return whether a column only numbers the rows of a series.
+
+    It is then an id that never repeats, or else a key or the first column that rises by one from row to row.
+    """
     is_key = is_named_as_key(table, column)
     if not (is_key or column == 0) or table.kind(column) != NUMBER or not table.could_be_ids(column):
         return False
-    if not is_key:
-        sample = table.sample(column)
-        counts = [list(map(str, range(start, start + len(sample)))) for start in (0, 1)]
-        return len(sample) >= _MIN_COUNTED_ROWS and sample in counts
-    if not table.is_unique(column):
+    # The count may start again in each of several files.
+    length = table.origin.parts[1][0] if table.origin.parts else 0
+    if not any(len(table.column(time)[:length].unique()) > 1 for time in times):
+        length = len(table)
+    sample = table.sample(column)[:length]
+    if is_key and words_of(table.name(column))[-1].endswith("id"):
+        return len(set(sample)) == len(sample) and len(table.column(column)[:length].unique()) == length
+    if len(sample) < _MIN_COUNTED_ROWS or not is_integer(sample[0]):
         return False
-    # A few readings, such as those of the gas NO, may all differ by chance.
-    keys = table.sample(column)
-    return words_of(table.name(column))[-1] == "id" or keys == sorted(keys, key=lambda key: (len(key), key))
+    return sample == [str(int(sample[0]) + row) for row in range(len(sample))]
 
 
 def match_id_column(
@@ -71,7 +79,7 @@ def match_id_column(
 
     A name such as `sensor_id` decides between columns that fit. Two different ones that fit equally are refused.
     """
-    if not (len(others.ends) > 1 or (others.ids and others.is_complete)):
+    if not others:
         return guess
     columns = [column for column in columns[:MAX_CANDIDATES] if column != guess and table.filled[:, column].all()]
     if not any(map(table.could_be_ids, columns)):

@@ -79,10 +79,15 @@ def id_column(
     time_count = table.count_distinct(times) if times else 0
     if 1 < time_count == len(table):
         index = row_numbers(table, columns)
-        columns = [column for column in columns if column not in index or not table.is_unique(column)]
+        counters = [column for column in index if table.is_unique(column) or counts_rows(table, column, times)]
+        columns = [column for column in columns if column not in counters]
     elif time_count > 1:
-        columns = [column for column in columns if not counts_rows(table, column)]
-    if (guess := _guess_id_column(table, columns, times, time_count, context)) is None:
+        columns = [column for column in columns if not counts_rows(table, column, times)]
+    header_fit = others.fit(set(map(as_id, table.names))) if table.names else 0
+    guess = _guess_id_column(table, columns, times, time_count, context)
+    if guess is None and others and table.names and not header_fit:
+        guess = next((column for column in columns[:1] if others.fit(set(table.sample(column))) == 1), None)
+    if guess is None:
         return None
 
     def could_be_sensors(column: int) -> bool:
@@ -95,8 +100,7 @@ def id_column(
 
     chosen = match_id_column(table, guess, columns, could_be_sensors, others)
     if chosen is not None and [chosen] != table.columns_named(ID_NAMES, columns):
-        header = set(map(as_id, table.names or ()))
-        if not options.layout and header and others.fit(header) > others.fit(set(table.sample(chosen))):
+        if not options.layout and header_fit > others.fit(set(table.sample(chosen))):
             return None
         context.guess(
             f"series is read as a long table with the ids in {table.describe_column(chosen)}.",

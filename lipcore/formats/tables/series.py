@@ -47,20 +47,24 @@ def read_series(table: Table, context: ReadContext, others: OtherFiles) -> NodeD
     columns = [column for column in columns if column != id_column]
     if times:
         context.remember(time_column=table.spelling(times))
-        columns = _without_counters(table, columns, context, others)
+        columns = _without_counters(table, columns, times, context, others)
     if id_column is None:
         return _read_wide(table, columns, times or layout.index_column(table, columns), context)
     context.remember(id_column=table.spelling([id_column])[0])
     return _read_long(table, columns, times, id_column, context)
 
 
-def _without_counters(table: Table, columns: list[int], context: ReadContext, others: OtherFiles) -> list[int]:
+def _without_counters(
+    table: Table, columns: list[int], times: list[int], context: ReadContext, others: OtherFiles
+) -> list[int]:
     """Leave out the columns that only number the rows, such as a database's key."""
-    spared = {*table.recall(context.options.target), *row_numbers(table, columns)} if len(table) > 1 else set(columns)
+    if len(table) < 2 or not table.names:
+        return columns
+    spared = {*table.recall(context.options.target), *row_numbers(table, columns)}
     counters = [
         column
         for column in columns
-        if column not in spared and table.name(column) not in others.ids and table.names and counts_rows(table, column)
+        if column not in spared and table.name(column) not in others.ids and counts_rows(table, column, times)
     ]
     if not counters or len(counters) == len(columns):
         return columns

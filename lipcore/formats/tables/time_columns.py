@@ -13,9 +13,10 @@ from lipcore.formats.tables.table import Table
 from lipcore.formats.tables.time_parts import MIDNIGHT, NO_DATE
 from lipcore.formats.tables.zones import OFFSETS
 
+_PART_NAMES = ("period", "interval", "minute", "hour", "day")
 TIME_NAMES = (
     *("timestamp", "datetime", "time", "date", "ts", "epoch", "unixtime", "zeit", "datum", "fecha"),
-    *("timestep", "step", "snapshot", "t", "sample", "period", "interval", "minute", "hour", "day"),
+    *("timestep", "step", "snapshot", "t", "sample", *_PART_NAMES),
 )
 _DATE_NAMES = ("date", "datum", "fecha", "yyyymmdd", "day", "tag")
 _YEAR_MONTH_DAY_NAMES = (
@@ -56,7 +57,7 @@ def time_columns(table: Table, columns: list[int], context: ReadContext, known: 
     chosen = datetimes[:1] or dates[:1] + clocks[:1] or named[:1]
     if len(chosen) < 2 and (date := _date_columns(table, [*datetimes, *dates], columns, named)):
         within_day = clocks[:1] or _hour_columns(table, date, columns, known)
-        if within_day and not _is_daily(table, date, columns):
+        if within_day and not _is_reading(table, within_day[0], date, columns, known):
             chosen = date + within_day
         elif len(date) > 1:
             chosen = date
@@ -90,7 +91,9 @@ def _date_columns(table: Table, dated: list[int], columns: list[int], named: lis
             return [column]
     parts = [column for names in _YEAR_MONTH_DAY_NAMES for column in table.columns_named(names, columns)[:1]]
     # Beside a Unix time or a step, they are features.
-    has_other_time = any(table.kind(column) == NUMBER and table.count_distinct([column]) > 60 for column in named)
+    has_other_time = any(
+        table.kind(column) == NUMBER and normalise_name(table.name(column)) not in _PART_NAMES for column in named
+    )
     is_date = len(parts) == 3 and len(as_id(table.cell(0, parts[0]))) == 4 and table.kind(parts[1]) == NUMBER
     return parts if is_date and not dated and not has_other_time else []
 
@@ -102,10 +105,21 @@ def _has_only_days(table: Table, column: int) -> bool:
     return all(":" not in text or MIDNIGHT.search(text) for text in table.distinct(column)[0])
 
 
-def _is_daily(table: Table, date: list[int], columns: list[int]) -> bool:
-    """Return whether the date alone tells a sensor's rows apart. An hour beside it is then a reading."""
-    key = [*date, *table.columns_named(ID_NAMES, columns)[:1]]
-    return table.count_distinct(date) > 2 and table.count_distinct(key) == len(table)
+def _is_reading(table: Table, hour: int, date: list[int], columns: list[int], known: Collection[str]) -> bool:
+    """Return whether an hour is a reading, such as that of the day's peak, and no part of the time.
+
+    The date alone then tells a sensor's rows apart, in a file that is not just one poll.
+    """
+    sensors = table.columns_named(ID_NAMES, columns) or [
+        column
+        for column in columns[:MAX_CANDIDATES]
+        if column != hour and table.name(column) not in known and all(text in known for text in table.sample(column))
+    ]
+    if table.count_distinct([*date, *sensors[:1]]) < len(table):
+        return False
+    days = table.count_distinct(date)
+    repeats_midnight = ":" in table.cell(0, date[0]) and table.distinct(hour)[0] == ["0"]
+    return days > 2 or table.count_distinct([*date, hour]) > days or repeats_midnight
 
 
 def _hour_columns(table: Table, date: list[int], columns: list[int], known: Collection[str]) -> list[int]:

@@ -149,6 +149,8 @@ class Trained(Answer):
     lipschitz_bound: float | None
     """The proven bound, or null if the model has no certificate."""
     classes: list[Label] | None
+    file_options: dict[str, Any] = {}
+    """How its training files were read. New files are read so too, unless the request says otherwise."""
     epochs: int
     """For an `"auto"` bound, of all the models tried."""
     metrics: dict[str, dict[str, Any] | None]

@@ -71,4 +71,5 @@ def test_the_servers_remedies_are_spelt_as_flags():
     assert with_flag_names("If 0 is dead, set missing_value=0.") == "If 0 is dead, set --missing-value 0."
     assert with_flag_names("Or set series_header=false.") == "Or set --no-series-header."
     assert with_flag_names("If not, set day_first.") == "If not, set --day-first or --no-day-first."
+    assert with_flag_names("Set tolerance.faulty_range or tolerance.absolute.") == "Set --faulty-range or --tolerance."
     assert with_flag_names("The column 'id_column' of node_ids.") == "The column 'id_column' of node_ids."

@@ -8,7 +8,7 @@ from functools import partial
 import numpy as np
 import pytest
 
-from benchmarks import accuracy, attack, depth, end_to_end, faults, grid, harden, karate, load, resume, traffic
+from benchmarks import accuracy, attack, depth, end_to_end, faults, grid, harden, karate, load, reading, resume, traffic
 from benchmarks.equilibrium import __main__ as equilibrium
 from benchmarks.equilibrium import cells as equilibrium_cells
 from benchmarks.paper import __main__ as paper
@@ -46,6 +46,12 @@ def test_a_benchmark_prints_its_table(module, small, rows, tmp_path, monkeypatch
     table = [line for line in capsys.readouterr().out.splitlines() if line.startswith("|")]
     assert len(table) == 2 + rows and len({line.count("|") for line in table}) == 1
     assert "nan" not in "".join(table)
+
+
+def test_the_benchmark_of_reading_prints_a_row_for_each_shape(monkeypatch, capsys):
+    monkeypatch.setattr(sys, "argv", ["benchmark", "--scales", "0.001", "--repeats", "1"])
+    reading.main()
+    assert [line.split()[1] for line in capsys.readouterr().out.splitlines()[-3:]] == list(reading.SHAPES)
 
 
 def test_many_clients_predict_with_no_error_while_a_job_trains(tmp_path, monkeypatch, capsys):

@@ -183,5 +183,6 @@ def summary(model: Model, certificate: Certificate, dataset: str | None) -> dict
         "options": asdict(model.options),
         "lipschitz_bound": certificate.lipschitz_bound,
         "classes": model.classes,
+        "file_options": model.file_options or {},
         **{name: getattr(model.training, name, default) for name, default in defaults.items()},
     }

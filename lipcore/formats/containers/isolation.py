@@ -1,12 +1,13 @@
 """Runs the parsers of workbooks and HDF5 files in a process of their own.
 
-Both are native code that allocates whatever a file asks for, and aborts the process where that fails. One stray cell in
-the far corner of a sheet is enough, and so is a damaged HDF5 header.
+Both are native code that may allocate whatever a file asks for, and aborts the process where that fails. One stray
+cell in the far corner of a sheet is enough, and so is a damaged HDF5 header.
 """
 
 import io
 import json
 import os
+import re
 import subprocess
 import sys
 from typing import Any
@@ -16,6 +17,7 @@ from lipcore.formats.containers import extract
 from lipcore.formats.reading import ReadContext
 
 _KINDS = {"workbook": ("an Excel workbook", "python-calamine"), "hdf5": ("an HDF5 file", "h5py")}
+_OUT_OF_MEMORY = re.compile(rb"memory allocation of|Cell limit exceeded")
 _BASE_MEMORY = 2**29
 _MEMORY_PER_UNPACKED_BYTE = 8
 _MAX_MEMORY = 2**40
@@ -38,7 +40,7 @@ def extract_items(kind: str, file: str, content: bytes, context: ReadContext) ->
     )
     if process.returncode == extract.NOT_INSTALLED:
         raise InputError(f"{file} is {noun}, which needs {package}. Install {package}, or save it as CSV.")
-    if process.returncode == extract.TOO_LARGE or b"memory allocation of" in process.stderr:
+    if process.returncode == extract.TOO_LARGE or _OUT_OF_MEMORY.search(process.stderr):
         raise TooLargeError(
             f"{file}, once unpacked, is past the limit of {unpacked.most:,.0f} bytes, or takes over {memory:,} to "
             f"read. Send less data, clear any stray cell far from the table, or raise {unpacked.setting}."

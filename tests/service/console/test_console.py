@@ -107,6 +107,22 @@ def test_los_angeles_from_its_files_to_a_report(console, http, real_data, tmp_pa
     assert console.printed_pages() == {1}
 
 
+def test_several_files_and_markers_are_uploaded_together(console, tmp_path):
+    days = [tmp_path / "day10.csv", tmp_path / "day9.csv"]
+    days[0].write_text("time;a;b\n2024-03-10;61,5;-99,9\n")
+    days[1].write_text("time;a;b\n2024-03-09;255;40,5\n")
+    console.open()
+    console.press("Upload your files")
+    console.field("Readings over time").set_input_files(days)
+    console.sees("2 files, from day9.csv to day10.csv")
+    console.field("Value that means “no reading”").fill("-99,9")
+    console.press("Add another value")
+    console.field("Value 2 that means “no reading”").fill("255")
+    console.press("Upload")
+    console.sees("2 nodes, 2 snapshots")
+    assert console.rows("Columns") == [["Reading 1", "40.5", "61.5", "2"]]
+
+
 def test_a_refusal_is_shown_and_a_running_job_can_be_cancelled(console, stack, dataset):
     console.refusal = 422
     console.open(f"data/{dataset}")

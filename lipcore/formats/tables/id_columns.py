@@ -16,7 +16,7 @@ ID_NAMES = (
     *(f"{word}name" for word in _NODE_WORDS),
 )
 MAX_CANDIDATES = 30
-"""Ids are looked for in this many columns, from the left."""
+"""Ids, keys and times are looked for in this many columns, from the left."""
 
 _KEY_WORDS = (
     *("id", "fid", "uid", "osmid", "objectid", "name", "key", "code"),
@@ -57,7 +57,7 @@ def counts_rows(table: Table, column: int, times: list[int]) -> bool:
 
     It is then an id that never repeats, or else a key or the first column that rises by one from row to row.
     """
-    is_key = is_named_as_key(table, column)
+    is_key = column < MAX_CANDIDATES and is_named_as_key(table, column)
     if not (is_key or column == 0) or table.kind(column) != NUMBER or not table.could_be_ids(column):
         return False
     # The count may start again in each of several files.

@@ -47,7 +47,8 @@ def time_columns(table: Table, columns: list[int], context: ReadContext, known: 
         return recalled
     named = table.columns_named(TIME_NAMES, columns)
     likely = (table.kinds[:100] == TIME).any(axis=0)
-    timed = [column for column in dict.fromkeys([*named, *columns]) if likely[column] and table.kind(column) == TIME]
+    candidates = [column for column in dict.fromkeys([*named, *columns]) if likely[column]]
+    timed = [column for column in candidates[:MAX_CANDIDATES] if table.kind(column) == TIME]
     samples = {column: _last_time(table, column) for column in timed}
     if len(timed) > 1:
         samples = {column: NO_DATE.sub("", text) for column, text in samples.items()}

@@ -594,10 +594,12 @@ def _check(certificate: Any, content: bytes) -> str:
         unread = [name for name in unread if not name.startswith(("imputer.", "donors.", "band."))]
     require(not unread, f"the weights have tensors that no bound covers: {unread}")
     fixed = f", while the input columns {sorted(trusted)} stay the same" if trusted else ""
+    has_imputer = "imputer.max_age" in file.tensors
+    filled = " A reading that was filled in counts as an input." if has_imputer else ""
     groups = f" Each node has {2 * faults} estimates from separate groups of other nodes." if faults else ""
     return (
         f"Proven: on {where}, the outputs move by at most {certificate['lipschitz_bound']!r} times the change in the "
-        f"inputs{fixed}. Both are ℓ2 norms, in units of output_scale and input_scale.{groups}"
+        f"inputs{fixed}. Both are ℓ2 norms, in units of output_scale and input_scale.{filled}{groups}"
     )
 
 

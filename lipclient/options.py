@@ -126,7 +126,7 @@ class Tolerance(TypedDict, total=False):
 class Question(TypedDict, total=False):
     nodes: Annotated[Sequence[int | str], "The rows to answer with: a whole number is a position, and text is an id. For a graph task, the numbers of graphs. By default, all."]
     snapshot: Annotated[int | str, "One snapshot of the input, or the last of a forecast's window: a position (-1 is the latest) or a timestamp."]
-    future: Annotated[Sequence[Sequence[Sequence[float | None]]], "For a forecast with `known_features`: their values over the horizon, `[horizon, N, K]`. Without it, they are the last `horizon` rows of the input."]
+    future: Annotated[Sequence[Sequence[Sequence[float | None]]], "For a forecast with `known_features`: their values over the horizon, `[horizon, N, K]`, with the nodes in the order of the input and the features in that of `known_features`. Without it, they are the last `horizon` rows of the input."]
     tolerance: Annotated[Tolerance, "How wrong the readings may be. It gives `lower`, `upper` and `verdict`."]
     limits: Annotated[Mapping[Literal["min", "max", "nodes", "branches"], Any], "For regression, with `tolerance`: `min` and `max` in raw units. Each is a number, one per output, some by target name, or `[N, T]`; null is no limit. `nodes` has a `min` or `max` by node id, which replaces the general one for that node. For a `power_flow` model, `branches` has a `max` in MVA by branch id, and each limit replaces that same limit of the case."]
     coverage: Annotated[float, "Of the `statistical` band: 0.5, 0.8, 0.9, 0.95 or 0.99. By default 0.9."]

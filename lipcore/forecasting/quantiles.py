@@ -93,4 +93,4 @@ class QuantileHeads:
         for position, (weight, bias) in enumerate(zip(self.weights, self.biases, strict=True)):
             signal = (np.maximum(signal, 0) if position else signal) @ weight + bias
         widths: Floats = np.exp(signal.clip(-8, 8), dtype=np.float64)
-        return widths.reshape(*features.shape[:-1], 2, -1)
+        return widths.reshape(*features.shape[:-1], 2, widths.shape[-1] // 2)

@@ -25,15 +25,19 @@ class Windows:
     missing: Bools
     fill_norm: float
     """The Lipschitz constant of filling them in."""
+    at_mean: int
+    """How many of them had no reading to be filled from, and so are the training mean."""
 
 
 def checked_windows(model: Model, x: Array, missing: Bools, fill: Fill | None) -> Windows:
-    if fill is not None and missing[..., model.layout.steps_of(model.target_feature)].all():
+    if fill is None:
+        return Windows(x, missing, fill_norm=1.0, at_mean=0)
+    if missing[..., model.layout.steps_of(model.target_feature)].all():
         raise InputError(
             "Every reading of the target in the window is missing, so a forecast would only be the training mean. "
             "Send a window that has some."
         )
-    return Windows(x, missing, 1.0 if fill is None else fill.norm)
+    return Windows(x, missing, fill_norm=fill.norm, at_mean=int(np.count_nonzero(~fill.weights.any(axis=1))))
 
 
 def statistical_widths(model: Model, windows: Windows, forecast: Floats, rows: Ints, coverage: float) -> Floats:
@@ -113,14 +117,16 @@ def request_warnings(model: Model, tolerance: Tolerance | None, limits: Limits |
                 )
 
 
-def missing_note(count: int, uncovered: int, *, has_intervals: bool) -> str:
+def missing_note(count: int, at_mean: int, uncovered: int, *, has_intervals: bool) -> str:
     """For the warnings. `uncovered` of the `count` missing readings have no `faulty_range`."""
     note = f"{count} missing reading(s) are filled in from the sensor's other readings and from other sensors."
+    if at_mean:
+        note += f" {at_mean} of them have no reading to be filled from, and enter as the training mean."
     if not has_intervals:
         return note
     if not uncovered:
         return f"{note} The intervals cover their whole faulty_range."
     return (
-        f"{note} For {uncovered} of them, the intervals and verdicts are about the filled value, and not about what "
+        f"{note} For {uncovered} reading(s), the intervals and verdicts are about the filled value, and not about what "
         "the sensor would have read. To cover that, send tolerance.faulty_range."
     )

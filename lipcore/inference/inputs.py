@@ -47,10 +47,12 @@ def _match(model: Model, graph: Graph, order: Ints | None = None, names: tuple[s
         graph = with_absent_columns(graph, absent)
         warnings.append(f"The input lacks the column(s) {show(absent)}, whose readings count as missing.")
     if (realigned := realigned_graph(model, graph)) is None:
-        return _with_warnings(match(model, graph, order, spare_columns=True, feature_names=names), *warnings)
-    matched = match(model, realigned.graph, spare_columns=True, feature_names=names)
-    sent_rows = realigned.sent_rows if order is None else realigned.sent_rows[order]
-    return _with_warnings(replace(matched, sent_rows=sent_rows), *warnings, *realigned.warnings)
+        matched = match(model, graph, order, spare_columns=True, feature_names=names)
+    else:
+        matched = match(model, realigned.graph, spare_columns=True, feature_names=names)
+        matched = replace(matched, sent_rows=realigned.sent_rows if order is None else realigned.sent_rows[order])
+        warnings += realigned.warnings
+    return _with_warnings(replace(matched, absent_columns=tuple(absent)) if absent else matched, *warnings)
 
 
 def _with_warnings(matched: MatchedInput, *warnings: str) -> MatchedInput:

@@ -80,19 +80,10 @@ def _general(side: str, value: Any, matched: MatchedInput, rows: Ints, warnings:
 def _listed_positions(matched: MatchedInput, rows: Ints, warnings: list[str]) -> Ints:
     """The place of each of `rows` in a list that the caller gave by position."""
     matched.refuse_positions("limits has a list by position", "Give them by id, with limits.nodes.")
-    graph = matched.graph
-    if graph.reordered_from is None or graph.node_ids is None or not matched.model.readout.per_node:
-        return matched.rows_as_sent(rows)
-    listed = matched.list_order or [graph.node_ids[node] for node in matched.order]
-    place = {node: position for position, node in enumerate(listed)}
-    warning = (
-        "limits has a list by position, but the rows of the table were reordered when it was read. The list is "
-        f"applied to the ids in the order {show(list(listed[:7]))}. Check the limits in the answer, or give them "
-        "by id with limits.nodes."
-    )
-    if warning not in warnings:
-        warnings.append(warning)
-    return np.array([place[graph.node_ids[row]] for row in rows], np.int64)
+    if not matched.model.readout.per_node:
+        return rows
+    remedy = "Check the limits in the answer, or give them by id with limits.nodes."
+    return np.argsort(matched.listed_nodes("limits", remedy, warnings))[rows]
 
 
 def _apply_node_limits(by_node: object, sides: dict[str, Floats], matched: MatchedInput, rows: Ints) -> None:

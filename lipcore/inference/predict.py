@@ -135,7 +135,9 @@ def _prediction(
     if (count := outputs.missing_readings) and outputs.windows is not None:
         bound = round_up(bound * outputs.windows.fill_norm, 1)
         uncovered = int(np.count_nonzero(request.applied_tolerance.uncovered(outputs.windows.missing)))
-        warnings.append(missing_note(count, uncovered, has_intervals=request.tolerance is not None))
+        warnings.append(
+            missing_note(count, outputs.windows.at_mean, uncovered, has_intervals=request.tolerance is not None)
+        )
     elif count:
         warnings.append(f"{count} missing reading(s) enter as the training mean, and the intervals cover their range.")
     elif (tolerance := request.tolerance) and tolerance.faulty_range is not None and tolerance.faulty is None:
@@ -161,7 +163,10 @@ def _scope(request: PredictionRequest, uncovered: int) -> str:
     if trusted := request.applied_tolerance.trusted_features:
         scope += f" The trusted feature(s) {show(trusted)} are taken as exact."
     if request.matched.model.imputer is not None:
-        scope += " They hold for this pattern of missing readings: a sensor that goes silent makes another request."
+        scope += (
+            " They hold for this pattern of missing readings: a sensor that goes silent, or sends the missing_value, "
+            "makes another request."
+        )
     if uncovered:
         scope += (
             f" {uncovered} missing reading(s) are taken at their filled value, whatever the sensor would have read."

@@ -84,6 +84,7 @@ def _on_sensors(sent: Graph, rows: Ints, ids: tuple[str, ...], edges: Edges) -> 
         feature_names=sent.feature_names,
         timestamps=sent.timestamps,
         warnings=sent.warnings,
+        reordered_from=sent.reordered_from,
     )
     return Realigned(graph, rows, tuple(warnings))
 

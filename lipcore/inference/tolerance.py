@@ -73,8 +73,22 @@ class AppliedTolerance:
         if tolerance is not None and tolerance.reliable:
             self._reliable = np.zeros(matched.graph.nodes, bool)
             self._reliable[matched.select(tolerance.reliable, name="tolerance.reliable")] = True
+            self._check_reliable_positions([node for node in tolerance.reliable if not isinstance(node, str)])
             if not tolerance.faulty:
                 self.warnings.append("tolerance.reliable has no effect, since faulty is not set.")
+
+    def _check_reliable_positions(self, positions: list[int]) -> None:
+        """Warn where a position may not be the node that was meant, since the answer would not show it."""
+        graph = self._matched.graph
+        if not positions or graph.node_ids is None:
+            return
+        ids = [graph.node_ids[node] for node in self._matched.order[positions]]
+        pairs = zip(map(str, positions), ids, strict=True)
+        if graph.reordered_from is not None or any(text in graph.position_of and text != node for text, node in pairs):
+            self.warnings.append(
+                f"In tolerance.reliable, {show(positions)} are read as positions, which are the nodes {show(ids)}. "
+                "To mean ids, put them in quotes."
+            )
 
     @property
     def trusted_features(self) -> list[int | str]:
@@ -118,6 +132,13 @@ class AppliedTolerance:
         expected = matched.model.layout.features
         sent = matched.graph.features
         columns = np.arange(expected) if matched.columns is None else matched.columns
+        if absent := matched.absent_columns:
+            if len(entries) != sent - len(absent):
+                raise InputError(
+                    f"tolerance.{name} has {len(entries)} entries, but x has {sent - len(absent)} feature(s) and lacks "
+                    f"{show(list(absent))}, so it is unclear which entry is for which. Give it by name."
+                )
+            entries = [*entries, *[None] * len(absent)]
         if len(entries) == sent:
             return [entries[column] for column in columns]
         if len(entries) != expected:

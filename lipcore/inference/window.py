@@ -111,10 +111,10 @@ def _rebuilt(matched: MatchedInput, steps: list[int], future: Any) -> MatchedInp
     if graph.missing is not None:
         x[graph.missing.reshape(shape)[steps]] = np.nan
     x[np.array(steps) == _SKIPPED] = np.nan
+    warnings = list(matched.warnings)
     if future is not None:
         known = list(layout.known) if matched.columns is None else matched.columns[list(layout.known)]
-        x[layout.window :, :, known] = _read_future(matched, future)
-    warnings = matched.warnings
+        x[layout.window :, :, known] = _read_future(matched, future, warnings)
     times = None
     if layout.clock and graph.timestamps:
         last = datetime.fromisoformat(graph.timestamps[steps[layout.window - 1]])
@@ -124,16 +124,18 @@ def _rebuilt(matched: MatchedInput, steps: list[int], future: Any) -> MatchedInp
             raise InputError(f"timestamps ends at {last.isoformat()}, too near the end of the calendar.") from None
         times = tuple(moment.isoformat() for moment in due)
         if skipped := [time for time, step in zip(times[: layout.window], steps, strict=False) if step == _SKIPPED]:
-            warnings += (f"The input lacks {len(skipped)} poll(s), whose readings count as missing: {show(skipped)}.",)
+            warnings.append(
+                f"The input lacks {len(skipped)} poll(s), whose readings count as missing: {show(skipped)}."
+            )
     missing = np.isnan(x)
     graph = replace(graph, x=np.nan_to_num(x), missing=missing, timestamps=times, labels=None, split=None)
-    return replace(matched, graph=graph, warnings=warnings)
+    return replace(matched, graph=graph, warnings=tuple(warnings))
 
 
-def _read_future(matched: MatchedInput, future: Any) -> Array:
+def _read_future(matched: MatchedInput, future: Any, warnings: list[str]) -> Array:
     """[horizon, N, K] in the order of the matched graph, with NaN for null."""
     model = matched.model
-    rows = matched.order if matched.sent_rows is None else matched.sent_rows
+    rows = matched.listed_nodes("future", "To be sure, give it as the last rows of the table instead.", warnings)
     values, nulls = numbers("future", future)
     shape = (model.layout.future_steps, len(rows), len(model.layout.known))
     if values.shape != shape:

@@ -35,14 +35,31 @@ class MatchedInput:
     """The graph's column for each of the model's features, if they differ."""
     warnings: tuple[str, ...]
     list_order: tuple[str, ...] | None = None
-    """The ids in the order that a list of limits follows, for a caller who sent a table and never saw `graph`."""
+    """The ids in the order that a list by position follows, for a caller who sent a table and never saw `graph`."""
     sent_rows: Ints | None = None
     """For a forecast whose input lacked sensors or had unknown ones: the position in `graph` of each row that was sent,
     or −1. The answer then has the rows of `graph`, and a position in the request would be ambiguous."""
+    absent_columns: tuple[str, ...] = ()
+    """For a forecast: the features that the input lacked. They are the last columns of `graph`, and all missing."""
 
     def refuse_positions(self, what: str, remedy: str) -> None:
         if self.sent_rows is not None:
             raise InputError(f"{what}, but the input's sensors are not the model's, so positions are unclear. {remedy}")
+
+    def listed_nodes(self, name: str, remedy: str, warnings: list[str]) -> Ints:
+        """The position in `graph` of each entry of the caller's list `name`, or −1 for a sensor that it lacks."""
+        graph = self.graph
+        positions = self.order if self.sent_rows is None else self.sent_rows
+        if graph.reordered_from is None or graph.node_ids is None:
+            return positions
+        listed = self.list_order or [graph.node_ids[node] for node in positions if node >= 0]
+        warning = (
+            f"{name} has a list by position, but the rows of the table were reordered when it was read. The list is "
+            f"applied to the ids in the order {show(list(listed[:7]))}. {remedy}"
+        )
+        if warning not in warnings:
+            warnings.append(warning)
+        return np.array([graph.position_of.get(node, -1) for node in listed]) if self.list_order else positions
 
     def select(self, nodes: Sequence[int | str] | Array | None, *, name: str = "nodes") -> Ints:
         """Positions in `graph`, from ids and from positions as sent."""

@@ -143,8 +143,9 @@ QUESTION: Form = {
         schema={"type": ["integer", "string"]},
     ),
     "future": Field(
-        "For a forecast with `known_features`: their values over the horizon, `[horizon, N, K]`. Without it, they are "
-        "the last `horizon` rows of the input.",
+        "For a forecast with `known_features`: their values over the horizon, `[horizon, N, K]`, with the nodes in the "
+        "order of the input and the features in that of `known_features`. Without it, they are the last `horizon` "
+        "rows of the input.",
         schema={
             "type": "array",
             "items": {"type": "array", "items": {"type": "array", "items": {"type": ["number", "null"]}}},

@@ -48,10 +48,6 @@ def read_input(model: Model, stored: Graph | None, form: dict[str, Any]) -> Matc
             f"x has {graph.snapshots} snapshots, but the forecast's window is {window}. Send the latest {window}, "
             f"or say where the window ends with snapshot, such as {-1 - ahead}."
         )
-    if realigned:
-        matched = match_readings(model, graph, order, stored=stored)
-        rows = np.append(matched.order if matched.sent_rows is None else matched.sent_rows, -1)
-        return replace(matched, sent_rows=rows[realigned.sent_rows], warnings=(*realigned.warnings, *matched.warnings))
     if "reordered_from" in form:
         graph = replace(graph, reordered_from=form["reordered_from"])
     elif stored.reordered_from is not None and stored.node_ids and "node_ids" not in readings:
@@ -61,4 +57,8 @@ def read_input(model: Model, stored: Graph | None, form: dict[str, Any]) -> Matc
         )
         graph = replace(graph, warnings=(*graph.warnings, warning))
     matched = match_readings(model, graph, order, stored=stored)
+    if realigned:
+        rows = np.append(matched.order if matched.sent_rows is None else matched.sent_rows, -1)
+        warnings = (*realigned.warnings, *matched.warnings)
+        matched = replace(matched, sent_rows=rows[realigned.sent_rows], warnings=warnings)
     return replace(matched, list_order=graph.reordered_from) if graph.reordered_from else matched

@@ -7,6 +7,8 @@ holds no answers.
 
 import asyncio
 
+import numpy as np
+
 from lipcore import Graph
 from lipcore.inference.predict import run_prediction, run_predictions
 from lipcore.inference.request import PredictionRequest
@@ -21,7 +23,7 @@ class PreparedRequest:
     def __init__(self, graph: Graph, request: PredictionRequest) -> None:
         # The stored graph's history and labels are left out, since they may be large.
         self.graph = Graph(
-            request.matched.graph.x,
+            np.zeros((graph.nodes, graph.features), np.float32),
             graph.edges,
             graph_index=graph.graph_index,
             node_ids=graph.node_ids,

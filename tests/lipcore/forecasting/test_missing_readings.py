@@ -1,5 +1,7 @@
 """Dead sensors, skipped polls, absent columns and unknown sensors, as a forecast's user meets them."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
@@ -84,6 +86,38 @@ def test_an_unknown_sensor_is_left_out_with_a_warning(model):
             predict(model, graph, **ambiguous)
     with pytest.raises(InputError, match="Spell the ids as they were in training"):
         predict(model, sent | {"node_ids": [name.upper() for name in sent["node_ids"]]})
+
+
+@pytest.mark.parametrize("tolerance", [None, {"absolute": 1}, {"faulty": 1, "faulty_range": [0, 80]}])
+@pytest.mark.parametrize("dead", [[], [3]])
+def test_a_request_for_no_nodes_has_no_rows(model, tolerance, dead):
+    robust = random_forecast(np.random.default_rng(0), nodes=8, hops=(0, 1))
+    for one in (model, robust):
+        answer = predict(one, blanked(window(), -1, dead), nodes=[], tolerance=tolerance, explain=bool(dead))
+        assert answer.predictions.shape == (0, 2) and answer.filled.shape == (0,)
+
+
+def test_a_tolerance_by_position_is_never_shifted_by_an_absent_column():
+    random = np.random.default_rng(0)
+    model = replace(random_forecast(random, features=3), feature_names=("speed", "flow", "occupancy"))
+    sent = request_of(random.normal(size=(WINDOW, 6, 2))) | {"feature_names": ["occupancy", "speed"]}
+    listed = predict(model, sent, tolerance={"absolute": [0.1, 2], "faulty_range": [[0, 1], [0, 80]], "faulty": 1})
+    named = {"absolute": {"occupancy": 0.1, "speed": 2}, "faulty_range": {"occupancy": [0, 1], "speed": [0, 80]}}
+    np.testing.assert_array_equal(listed.upper, predict(model, sent, tolerance=named | {"faulty": 1}).upper)
+    assert "18 of them have no reading to be filled from, and enter as the training mean" in listed.warnings[-1]
+    with pytest.raises(InputError, match=r"has 3 entries, but x has 2 feature\(s\) and lacks \['flow'\]"):
+        predict(model, sent, tolerance={"absolute": [0.1, 50, 2]})
+
+
+def test_a_reliable_position_that_is_also_another_nodes_id_gets_a_warning():
+    random = np.random.default_rng(0)
+    ids = tuple("123456")
+    model = replace(random_forecast(random), node_ids=ids)
+    sent = request_of(random.normal(size=(WINDOW, 6, 1))) | {"node_ids": ids}
+    by_position, by_id = (
+        predict(model, sent, tolerance={"faulty": 1, "faulty_range": [0, 9], "reliable": [node]}) for node in (3, "3")
+    )
+    assert "[3] are read as positions, which are the nodes ['4']" in by_position.warnings[0] and not by_id.warnings
 
 
 def test_a_sensor_that_disagrees_is_the_first_suspect(model):

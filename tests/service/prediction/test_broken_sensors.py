@@ -10,7 +10,7 @@ import pytest
 
 from lipclient import Client
 from lipclient.checker import check
-from tests.samples import corridor, npz
+from tests.samples import corridor, npz, ring
 from tests.servers import refused, train
 
 DATA = corridor(snapshots=300)
@@ -104,5 +104,25 @@ def test_the_attack_and_the_certificate_of_a_model_with_faults(http, client):
     assert 0 < row["attacked_half_width"] <= row["certified_half_width"]
     delta = np.load(io.BytesIO(http.get(f"/jobs/{job.id}/perturbations").content))["delta"]
     assert delta.shape == (1, 1, 4, 8, 1) and np.count_nonzero(delta.any(axis=2)) == 1
-    assert "2 estimates" in check(client.signed_certificate("corridor"), client.weights("corridor"))
+    proven = check(client.signed_certificate("corridor"), client.weights("corridor"))
+    assert "2 estimates" in proven and "filled in counts as an input" in proven
     assert json.loads(http.get("/certificate/corridor").text)["faults"] == 1
+
+
+@pytest.mark.parametrize("ids", [IDS[:-1], [*IDS, "new"]])
+def test_a_request_can_be_repeated_on_a_data_set_with_other_sensors(http, ids):
+    x = np.resize(X, (4, len(ids), 1)).tolist()
+    graph = {"x": x, "timestamps": TIMES, **ring(len(ids)), "node_ids": ids}
+    request = {"dataset": http.post("/datasets", json=graph).json()["id"], "x": x, "timestamps": TIMES}
+    assert ask(http, **request) == ask(http, **request)
+
+
+@pytest.mark.parametrize("ids", [IDS[::-1], ["new", *IDS[:0:-1]]])
+def test_the_future_follows_the_order_of_a_long_table(http, client, ids):
+    x = np.concatenate([X, RAIN[-4:]], axis=-1)
+    table = pd.DataFrame(x.reshape(-1, 2), pd.MultiIndex.from_product([TIMES, ids], names=["time", "sensor"]))
+    answer = client.predict("rainy", table.to_csv(header=["speed", "rain"]).encode(), future=RAIN[:2])
+    expected = ask(http, "rainy", x=x.tolist(), timestamps=TIMES, node_ids=ids, future=RAIN[:2].tolist())
+    by_id = dict(zip(expected["node_ids"], expected["predictions"], strict=True))
+    np.testing.assert_allclose(answer.predictions, [by_id[node] for node in answer.node_ids])
+    assert any(warning.startswith("future has a list by position") for warning in answer.warnings)

@@ -1,12 +1,16 @@
 """Every set of broken sensors, on small graphs, against a reference that shares no code with the model."""
 
+import json
+from dataclasses import asdict, replace
 from itertools import combinations
 
 import numpy as np
 import pytest
 import torch
 
+from lipclient.checker import check
 from lipcore import certify, predict
+from lipcore.models.storage import to_bytes
 from tests.forecasts import HORIZON, WINDOW, DenseForecast, random_forecast, request_of
 
 RANGE = [-6, 9]
@@ -135,6 +139,36 @@ def test_the_intervals_of_a_linear_model_are_reached(faults):
     assert answer.lower.shape == (6, HORIZON)
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_two_broken_neighbours_move_the_network_and_two_estimates_at_once(seed):
+    """Steep estimates leave the forecast free to follow the network, but only once two of them are broken."""
+    random = np.random.default_rng(seed)
+    model = random_forecast(random, faults=2, hops=(0, 1), hidden=(), correlated=True)
+    consensus = replace(model.consensus, weights=20 * model.consensus.weights, margin=0 * model.consensus.margin)
+    model = replace(model, forecast_parts=replace(model.forecast_parts, consensus=consensus))
+    readings = model.layout.as_readings(model.input_units.offset).astype(float)
+    answer = predict(model, request_of(readings), tolerance={"faulty": 2, "faulty_range": [-60, 90]})
+    broken = np.array([np.isin(range(6), pair) for pair in combinations(range(6), 2)])[:, None, :, None]
+    ends = (np.where(broken, end, readings) for end in (-60, 90))
+    assert_inside(answer, *reached(DenseForecast.of(model), readings, *ends, random))
+
+
+def test_the_answers_bound_covers_a_fill_that_magnifies_its_donors():
+    random = np.random.default_rng(0)
+    model = random_forecast(random, faults=0, hidden=())
+    donors = replace(model.imputer.donors, cross_covariance=50 * model.imputer.donors.cross_covariance)
+    model = replace(model, forecast_parts=replace(model.forecast_parts, imputer=replace(model.imputer, donors=donors)))
+    oracle = DenseForecast.of(model)
+    readings = random.normal(size=(WINDOW, 6, 1))
+    whole = predict(model, request_of(readings))
+    readings[:, 0] = np.nan
+    steps = np.eye(readings.size).reshape(-1, *readings.shape) * model.input_units.scale[0]
+    moved = oracle.filled(torch.tensor(np.nan_to_num(readings) + steps), np.isnan(readings))
+    changes = (oracle.from_filled(moved) - oracle(readings)) / model.output_units.scale
+    slope = np.linalg.norm(changes.reshape(len(steps), -1), 2)
+    assert whole.lipschitz_bound < slope <= predict(model, request_of(readings)).lipschitz_bound
+
+
 def test_as_many_faults_as_it_was_built_for_cannot_take_a_forecast_far():
     random = np.random.default_rng(0)
     model = random_forecast(random, faults=2)
@@ -154,3 +188,4 @@ def test_the_certificate_bounds_the_jacobian_of_the_whole_forecast(seed):
     slope = np.linalg.norm((changes / model.output_units.scale / 1e-6).reshape(len(steps), -1), 2)
     assert max(slope, certificate.attained) <= certificate.lipschitz_bound
     assert certificate.faults == (model.options.faults or None)
+    assert "Proven" in check(json.dumps(asdict(certificate)).encode(), to_bytes(model))

@@ -110,7 +110,8 @@ class ForecastBudgetBounds(BudgetBounds):
     def rounding(self, budget: float) -> Floats:
         """An interval at a budget of 0 is all rounding. That grows with the input, and so with the budget."""
         growth = 1 + self.length(budget)
-        return round_up(super().rounding(budget) + growth * self._interval_moves(1e-100).sum(axis=1), 4)
+        total: Floats = super().rounding(budget) + growth * self._interval_moves(1e-100).sum(axis=1)
+        return round_up(total, 4)
 
     @np.errstate(over="ignore", invalid="ignore")
     def largest_rmse(self, errors: Floats, scale: Floats, budget: float) -> float:

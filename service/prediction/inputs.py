@@ -59,6 +59,6 @@ def read_input(model: Model, stored: Graph | None, form: dict[str, Any]) -> Matc
     matched = match_readings(model, graph, order, stored=stored)
     if realigned:
         rows = np.append(matched.order if matched.sent_rows is None else matched.sent_rows, -1)
-        warnings = (*realigned.warnings, *matched.warnings)
-        matched = replace(matched, sent_rows=rows[realigned.sent_rows], warnings=warnings)
+        notes = (*realigned.warnings, *matched.warnings)
+        matched = replace(matched, sent_rows=rows[realigned.sent_rows], warnings=notes)
     return replace(matched, list_order=graph.reordered_from) if graph.reordered_from else matched

@@ -27,7 +27,7 @@ from lipclient.errors import (
 )
 
 if TYPE_CHECKING:
-    from lipclient.answers import AttackResult, Certificate, Dataset, Job, Model, TrainingResult
+    from lipclient.answers import AttackResult, Certificate, Dataset, EvaluationResult, Job, Model, TrainingResult
     from lipclient.client import Client
     from lipclient.grid_answers import ContingencyResult
     from lipclient.prediction import Prediction
@@ -48,6 +48,7 @@ __all__ = [
     "ConflictError",
     "ContingencyResult",
     "Dataset",
+    "EvaluationResult",
     "InputError",
     "Job",
     "JobError",

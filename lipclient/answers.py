@@ -141,6 +141,43 @@ class Readings(Answer):
     """The class or the numbers of the node, or of its graph."""
 
 
+class Promotion(Answer):
+    """Whether a version became the current one, and why."""
+
+    promoted: bool
+    reason: str
+    previous_version: int | None
+    """With `previous_model`: the one that was current, if any."""
+    previous_model: str | None
+    changes: list[str]
+    """How its requests or answers differ from that version's."""
+    dataset: str | None = None
+    """For `if_better`, like the rest: the data that the two were compared on."""
+    labels: int = 0
+    """How many of its labels neither had seen."""
+    metrics: dict[str, Any] | None = None
+    """With `previous_metrics`: on those labels, as in an evaluation."""
+    previous_metrics: dict[str, Any] | None = None
+
+
+class PromotionRecord(Answer):
+    time: str
+    version: int
+    model: str
+    previous_version: int | None
+    how: Literal["train", "if_better", "import", "promote", "rollback"]
+    by: str | None
+    """The id of the API key that asked for it, or null where no keys were in use."""
+    job: str | None
+    reason: str | None
+    """For `if_better`."""
+
+
+class Promotions(Answer):
+    items: list[PromotionRecord]
+    """Newest first."""
+
+
 class Trained(Answer):
     dataset: str | None
     """Null for a model that was imported without one."""
@@ -166,6 +203,8 @@ class Trained(Answer):
     version: int | None
     current: bool | None
     """Whether the name alone means this version."""
+    promotion: Promotion | None = None
+    """Only in the answer to a request that asked for one."""
 
 
 class Version(Answer):
@@ -227,6 +266,17 @@ class AttackProgress(Answer):
     device: str | None = None
 
 
+class EvaluationProgress(Answer):
+    stage: str
+    """The model or the baseline that is running."""
+    step: int
+    steps: int
+    device: str | None = None
+
+
+AnyProgress = Progress | AttackProgress | ContingencyProgress | EvaluationProgress
+
+
 class CurveRow(TypedDict, total=False):
     """Classes have the fields that end in `accuracy`, and numbers those that end in `rmse`.
 
@@ -264,15 +314,77 @@ class AttackResult(Answer):
     device: str
 
 
+class Scores(Answer):
+    """How one model or baseline did in an evaluation."""
+
+    model: str
+    """The model's id, or the baseline's name."""
+    name: str
+    """As the request had it."""
+    metrics: dict[str, Any]
+    """`labels`, with `accuracy`, or with `rmse`, `mae`, `mape` in percent, and `per_output` by step or target."""
+    coverage: float | None
+    """The share of labels in the statistical band, or null where there is none."""
+    per_node: list[dict[str, Any]]
+    """The same figures for each `node`, or graph, that has a label: an id, or a position where there are no ids."""
+    per_hour: list[dict[str, Any]] | None
+    """And for each `hour` of the day, if the data has timestamps."""
+    alarms: dict[str, int] | None
+    """With `limits`: the `hits`, `misses` and `false_alarms` of the prediction."""
+    verdicts: dict[str, Any] | None
+    """With `tolerance`: the count of each verdict, the share `decided`, and for numbers `within_but_broken`."""
+    seen: float | None
+    """The share of these labels that it was trained or validated on, or null if that cannot be told."""
+
+
+class EvaluationResult(Answer):
+    dataset: str
+    task: str
+    start: int | str
+    """With `end`: the time of the first and of the last label, or a position where there are no times."""
+    end: int | str
+    nominal_coverage: float | None
+    """What the statistical band aims at."""
+    models: list[Scores]
+    """In the order of the request."""
+    baselines: dict[str, Scores]
+    series: bool
+    """Whether `GET /jobs/{id}/series` has the predictions."""
+    warnings: list[str]
+    seconds: float
+    device: str
+
+
+class OutputSeries(Answer):
+    """Each list has an entry for each of `times`, with null where there is no value."""
+
+    name: str
+    """The step or the target."""
+    times: list[int | str]
+    """Of the labels: timestamps, or else positions."""
+    truth: list[float | None]
+    predictions: list[list[float | None]]
+    """A list for each model, like the two ends of the statistical band."""
+    lower: list[list[float | None]]
+    upper: list[list[float | None]]
+
+
+class Series(Answer):
+    """Of a forecast it has the first and the last step. A long period is thinned evenly."""
+
+    node: int | str
+    outputs: list[OutputSeries]
+
+
 class Job(Answer):
     id: str
-    kind: Literal["train", "attack", "contingencies"]
+    kind: Literal["train", "attack", "contingencies", "evaluate"]
     status: Status
     attempts: int
     request: dict[str, Any]
-    progress: Progress | AttackProgress | ContingencyProgress | None
+    progress: AnyProgress | None
     error: str | None
-    result: TrainingResult | AttackResult | ContingencyResult | None
+    result: TrainingResult | AttackResult | ContingencyResult | EvaluationResult | None
     created: str
     started: str | None
     finished: str | None

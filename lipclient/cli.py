@@ -10,7 +10,7 @@ from typing import Any
 import typer
 from typer.core import TyperGroup
 
-from lipclient.commands import certificates, contingencies, datasets, jobs, models, predict
+from lipclient.commands import certificates, contingencies, datasets, evaluate, jobs, models, predict
 from lipclient.commands.flags import SectionedCommand
 
 ENTRY_POINT_GROUP = "lipserve.commands"
@@ -61,6 +61,7 @@ for command in (
     jobs.train,
     predict.predict,
     contingencies.contingencies,
+    evaluate.evaluate,
     certificates.certificate,
     certificates.verify,
     jobs.attack,

@@ -16,10 +16,17 @@ from numpy.typing import ArrayLike, NDArray
 from pydantic import BaseModel, ValidationError
 
 from lipclient import answers, payloads, waiting
-from lipclient.answers import AttackResult, Certificate, Dataset, Job, Model, TrainingResult
+from lipclient.answers import AttackResult, Certificate, Dataset, EvaluationResult, Job, Model, TrainingResult
 from lipclient.errors import InputError, LipserveError
 from lipclient.grid_answers import ContingencyResult
-from lipclient.options import AttackOptions, ContingencyOptions, Question, ReaderOptions, TrainOptions
+from lipclient.options import (
+    AttackOptions,
+    ContingencyOptions,
+    EvaluationOptions,
+    Question,
+    ReaderOptions,
+    TrainOptions,
+)
 from lipclient.payloads import NPZ, File, Graph, Table
 from lipclient.predict_request import prediction_request
 from lipclient.prediction import Prediction
@@ -69,9 +76,13 @@ class Client:
         nodes: "Table | None" = None,
         edges: "Table | None" = None,
         grid: File | None = None,
+        like: ModelName | None = None,
         **options: Unpack[ReaderOptions],
     ) -> Dataset:
-        """Store a graph, or the tables that make one. The result's `warnings` list every guess about the files."""
+        """Store a graph, or the tables that make one. The result's `warnings` list every guess about the files.
+
+        With `like`, the tables are read as that model's training files were.
+        """
         body = payloads.form_body({"series": series, "nodes": nodes, "edges": edges, "grid": grid}, options)
         if (graph is None) != bool(body["files"]) or (graph is not None and options):
             raise InputError(
@@ -85,7 +96,7 @@ class Client:
         elif graph is not None:
             document = payloads.document_of(graph)
             body = payloads.npz_body(document) or payloads.json_body(document)
-        return self._request(Dataset, "POST", "/datasets", **body)
+        return self._request(Dataset, "POST", "/datasets", params={"like": _id(like)} if like else {}, **body)
 
     def start_training(self, data: Dataset | Graph | None = None, **options: Unpack[TrainOptions]) -> Job:
         """`data` is a data set or its id, or a graph to upload first. With `init`, it may be left out."""
@@ -122,6 +133,32 @@ class Client:
         result = self.wait(self.start_attack(model, data, **options), progress=progress, timeout=timeout).result
         assert isinstance(result, AttackResult)
         return result
+
+    def start_evaluation(
+        self, models: ModelName | Sequence[ModelName], data: Dataset | Graph, **options: Unpack[EvaluationOptions]
+    ) -> Job:
+        """`data` is a data set or its id, or a graph to upload first."""
+        listed = [models] if isinstance(models, str | BaseModel) else models
+        fields = {"models": list(map(_id, listed)), "dataset": self._ensure_uploaded(data)}
+        return self._submit("/evaluate", {**fields, **options})
+
+    def evaluate(
+        self,
+        models: ModelName | Sequence[ModelName],
+        data: Dataset | Graph,
+        *,
+        progress: bool | waiting.Report = True,
+        timeout: float | None = None,
+        **options: Unpack[EvaluationOptions],
+    ) -> EvaluationResult:
+        """`start_evaluation`, and then `wait`."""
+        result = self.wait(self.start_evaluation(models, data, **options), progress=progress, timeout=timeout).result
+        assert isinstance(result, EvaluationResult)
+        return result
+
+    def series(self, job: Job | str, node: int | str) -> answers.Series:
+        """An evaluation's predictions for one node over time, beside the truth."""
+        return self._request(answers.Series, "GET", f"{_path('jobs', job)}/series", params={"node": node})
 
     def wait(self, job: Job | str, *, progress: bool | waiting.Report = True, timeout: float | None = None) -> Job:
         """Return the job once it has succeeded. `progress` is a callback, or whether to draw a bar on a terminal."""
@@ -228,6 +265,14 @@ class Client:
 
     def promote(self, model: ModelName) -> Model:
         return self._request(Model, "POST", f"{_path('models', model)}/promote")
+
+    def roll_back(self, model: ModelName) -> Model:
+        """Undo the name's latest promotion. Returns the version that is current again."""
+        return self._request(Model, "POST", f"{_path('models', model)}/rollback", repeatable=False)
+
+    def promotions(self, model: ModelName) -> list[answers.PromotionRecord]:
+        """Who made which version of this name current, and when. Newest first."""
+        return self._request(answers.Promotions, "GET", f"{_path('models', model)}/promotions").items
 
     def delete_model(self, model: ModelName) -> None:
         self._transport.send("DELETE", _path("models", model), repeatable=False)

@@ -46,7 +46,7 @@ class ReaderOptions(TypedDict, total=False):
 class TrainOptions(TypedDict, total=False):
     init: Annotated[str, "A model to start from. It keeps its shape, and by default its data, bound and scales."]
     name: Annotated[str | None, "The model becomes the next version of this name."]
-    promote: Annotated[bool, "Make this version the current one. A name's first version always is."]
+    promote: Annotated[bool | Literal["if_better"], "Make this version the current one. A name's first version always is. `if_better` does so only if it answers the same requests as the current one, and scores better on labels that neither has seen."]
     task: Annotated[Literal["node_classification", "node_regression", "graph_classification", "graph_regression", "forecast", "power_flow"] | None, "What to predict. By default it follows from the shape of `y`. With no `y`, a grid is a `power_flow`, and other snapshots are a forecast."]
     architecture: Annotated[Literal["gcn", "sage", "poly", "equilibrium"] | None, "`gcn` mixes each node with its neighbours. `sage` weighs the node and its neighbours apart. `poly` has one weight matrix for each of `hops`. `equilibrium` iterates to a fixed point. By default `gcn`; `sage` for graph tasks and snapshots, but `poly` for regression over snapshots and with `faults`."]
     hops: Annotated[Sequence[int] | None, "For `poly`: the powers of the operator that each layer reads. By default 0, 1 and 2; for regression over snapshots, doubling up to 64; with `faults`, only 0."]
@@ -144,3 +144,11 @@ class ContingencyOptions(TypedDict, total=False):
     tolerance: Annotated[Tolerance, "How wrong the readings may be. By default they are exact."]
     limits: Annotated[Mapping[Literal["min", "max", "nodes", "branches"], Any], "As in a prediction. Each replaces that same limit of the case."]
     coverage: Annotated[float, "Of the statistical band in an estimate. By default 0.99."]
+
+
+class EvaluationOptions(TypedDict, total=False):
+    start: Annotated[int | str, "The time of the first label to score: ISO 8601, or a snapshot's position. Earlier readings still fill the windows."]
+    end: Annotated[int | str, "The time of the last label to score. A date alone includes that whole day."]
+    tolerance: Annotated[Tolerance, "As in `POST /predict`. It gives the `verdicts`."]
+    limits: Annotated[Mapping[Literal["min", "max", "nodes", "branches"], Any], "As in `POST /predict`, but needs no tolerance. It gives `alarms`."]
+    coverage: Annotated[float, "Of the `statistical` band: 0.5, 0.8, 0.9, 0.95 or 0.99. By default 0.9."]

@@ -4,8 +4,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from lipclient.answers import AttackProgress, Progress
-from lipclient.grid_answers import ContingencyProgress
+from lipclient.answers import AnyProgress, AttackProgress, Progress
 from lipclient.waiting import Report
 
 
@@ -22,7 +21,7 @@ def progress_bar() -> Iterator[Report]:
     with progress.Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
         task = bar.add_task("Waiting for a worker", total=None)
 
-        def report(event: Progress | AttackProgress | ContingencyProgress) -> None:
+        def report(event: AnyProgress) -> None:
             if isinstance(event, Progress):
                 done = event.epoch
                 total = event.epochs
@@ -30,7 +29,7 @@ def progress_bar() -> Iterator[Report]:
             else:
                 done = event.step
                 total = event.steps
-                detail = f"budget {event.epsilon:g}" if isinstance(event, AttackProgress) else f"row {done} of {total}"
+                detail = f"budget {event.epsilon:g}" if isinstance(event, AttackProgress) else f"{done} of {total}"
             # A full bar would stop the clock, but another stage may follow.
             bar.update(task, completed=done, total=total + 1, description=f"{event.stage}: {detail}")
 

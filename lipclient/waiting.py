@@ -8,19 +8,18 @@ from contextlib import suppress
 import httpx
 from pydantic import TypeAdapter
 
-from lipclient.answers import AttackProgress, Job, Progress
+from lipclient.answers import AnyProgress, Job
 from lipclient.errors import JobError, UnavailableError, WaitTimeoutError
-from lipclient.grid_answers import ContingencyProgress
 from lipclient.transport import Transport
 
-Report = Callable[[Progress | AttackProgress | ContingencyProgress], object]
+Report = Callable[[AnyProgress], object]
 
 MAX_OUTAGE_SECONDS = 120.0
 """How long the service may be unreachable before the wait fails."""
 
 _READ_TIMEOUT_SECONDS = 5.0
 _PAUSE_SECONDS = 0.2
-_EVENT = TypeAdapter(dict[str, Progress | AttackProgress | ContingencyProgress | str])
+_EVENT = TypeAdapter(dict[str, AnyProgress | str])
 
 
 def wait(transport: Transport, job: Job, fetch: Callable[[], Job], report: Report, timeout: float | None) -> Job:
@@ -58,7 +57,7 @@ def wait(transport: Transport, job: Job, fetch: Callable[[], Job], report: Repor
 
 def _events(
     transport: Transport, job: str, last_event_id: str, read_timeout: float
-) -> Iterator[tuple[str, Progress | AttackProgress | ContingencyProgress | None]]:
+) -> Iterator[tuple[str, AnyProgress | None]]:
     """Each event's id and progress, until the stream ends, breaks or times out."""
     request = transport.http.stream(
         "GET", f"/jobs/{job}/events", headers={"Last-Event-ID": last_event_id}, timeout=read_timeout

@@ -9,6 +9,7 @@ from lipcore.certification.certificate import Certificate
 from lipcore.certification.certify import certify
 from lipcore.checkpoints import Checkpoints
 from lipcore.errors import CertificateError, InputError, LipcoreError, TrainingError
+from lipcore.evaluation.run import Evaluation, EvaluationProgress, evaluate
 from lipcore.formats.files import read_files
 from lipcore.formats.source import read_graph
 from lipcore.graph.graph import Graph
@@ -34,6 +35,8 @@ __all__ = [
     "Checkpoints",
     "ContingencyProgress",
     "ContingencyResult",
+    "Evaluation",
+    "EvaluationProgress",
     "Graph",
     "InputError",
     "LipcoreError",
@@ -45,6 +48,7 @@ __all__ = [
     "attack",
     "certify",
     "contingencies",
+    "evaluate",
     "fit",
     "from_pyg",
     "load",

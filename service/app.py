@@ -21,6 +21,7 @@ from service.routes import (
     console,
     contingencies,
     datasets,
+    evaluate,
     health,
     imports,
     jobs,
@@ -68,7 +69,20 @@ def create_app(settings: Settings | None = None) -> FastAPI:
         swagger_ui_parameters={"validatorUrl": None},
         generate_unique_id_function=lambda route: route.name,
     )
-    for module in (datasets, views, train, attack, jobs, predict, certificates, models, imports, kserve, health):
+    for module in (
+        datasets,
+        views,
+        train,
+        attack,
+        evaluate,
+        jobs,
+        predict,
+        certificates,
+        models,
+        imports,
+        kserve,
+        health,
+    ):
         # The route for predictions makes these two checks itself, in a fraction of the time.
         checks = [] if module is predict else [Depends(authorized_context), Depends(_refuse_unknown_query)]
         app.include_router(module.router, dependencies=checks)

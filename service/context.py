@@ -125,3 +125,12 @@ async def authorized_context(request: Request) -> Context:
 
 
 TeamContext = Annotated[Context, Depends(authorized_context)]
+
+
+async def _caller(request: Request, _: TeamContext) -> str | None:
+    key: str | None = request.state.logged.get("key")
+    return key
+
+
+Caller = Annotated[str | None, Depends(_caller)]
+"""The id of the request's API key, or None where no keys are in use."""

@@ -11,7 +11,7 @@ from fastapi import Depends, Header, Response
 
 from lipcore import InputError
 from lipcore.errors import show
-from service.context import Context, TeamContext
+from service.context import Caller, Context, TeamContext
 from service.http.bodies import Body
 from service.http.fields import Form, read_form
 from worker import logs
@@ -36,6 +36,7 @@ class Submission:
     context: Context
     key: str | None
     response: Response
+    caller: str | None
 
     async def queue(self, kind: JobKind, fields: Form, body: Body) -> Document:
         """Check the body against `fields`, have `kind` plan the job, and queue it. Returns the job."""
@@ -60,6 +61,7 @@ class Submission:
                     return job
         _check_queue_length(context, context.jobs.waiting())
         request = plan()
+        request |= {"by": self.caller} if self.caller else {}
         with context.folder.locked():
             # Another request may have come first, or deleted what this one needs.
             if job := self._replayed_job(fingerprint):
@@ -67,8 +69,8 @@ class Submission:
             _check_queue_length(context, context.jobs.waiting())
             if "dataset" in request:
                 context.datasets.record(request["dataset"])
-            if "model" in request:
-                context.models.record(request["model"])
+            for model in [request["model"]] if "model" in request else request.get("models", ()):
+                context.models.record(model)
             notes = {"request_id": logs.request_id.get(), "idempotency": self.key, "fingerprint": fingerprint}
             job = context.tickets.create(kind.name, request, **notes)
         context.broker.send(job["id"])
@@ -105,10 +107,10 @@ def _check_queue_length(context: Context, waiting: int) -> None:
         )
 
 
-def _submission(context: TeamContext, response: Response, key: _Key = None) -> Submission:
+def _submission(context: TeamContext, response: Response, caller: Caller, key: _Key = None) -> Submission:
     """Calls Redis before the body is read, so that a client does not upload a graph only to get a 503."""
     context.jobs.waiting()
-    return Submission(context, key, response)
+    return Submission(context, key, response, caller)
 
 
 SubmissionDependency = Annotated[Submission, Depends(_submission)]

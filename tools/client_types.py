@@ -6,6 +6,7 @@ from typing import Any
 
 from service.http.fields import (
     ATTACK_OPTIONS,
+    EVALUATION_OPTIONS,
     GRAPH,
     OF_EDGES,
     QUESTION,
@@ -77,6 +78,7 @@ def client_types() -> str:
         "Tolerance": TOLERANCE,
         "Question": QUESTION,
         "ContingencyOptions": SCREENING,
+        "EvaluationOptions": EVALUATION_OPTIONS,
     }
     groups = {"GRAPH_FIELDS": list(GRAPH), "READINGS": READINGS, "OF_EDGES": OF_EDGES}
     lists = "".join(f"{name} = {json.dumps(fields)}\n" for name, fields in groups.items())

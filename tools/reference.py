@@ -10,7 +10,7 @@ from lipcore.options.files import FileOptions
 from lipcore.options.validation import BaseOptions, allowed_values
 from lipcore.pyg.description import Description
 from service.app import create_app
-from service.http.fields import ATTACK, GRAPH, IMPORT, NEW_FILES, PREDICT, TRAIN, Form
+from service.http.fields import ATTACK, EVALUATE, GRAPH, IMPORT, NEW_FILES, PREDICT, TRAIN, Form
 from tools.client_types import client_types
 from worker.config.settings import Settings
 
@@ -56,6 +56,7 @@ def reference_page() -> str:
         "Tolerance": _options(Tolerance),
         "POST /attack": "These fields, and the attack options below.\n\n" + _fields(ATTACK),
         "Attack options": _options(AttackOptions),
+        "POST /evaluate": _fields(EVALUATE),
         "POST /models": _fields(IMPORT),
         "Descriptions": _options(Description),
         "Settings": _table(("Variable", "Default", "Meaning"), *settings),

@@ -25,7 +25,7 @@ app = collection(
     "id created nodes edges features snapshots",
 )
 
-_TABLES = (".csv", ".tsv", ".txt", ".parquet", ".m", ".xlsx", ".xls", ".ods", ".gz", ".zip", ".h5", ".hdf5")
+TABLES = (".csv", ".tsv", ".txt", ".parquet", ".m", ".xlsx", ".xls", ".ods", ".gz", ".zip", ".h5", ".hdf5")
 
 READER_SECTION = "Reading the files (guessed unless given)"
 
@@ -48,7 +48,7 @@ _Id = Annotated[str, typer.Argument(help="As in `lipserve datasets`.")]
 
 def graph_argument(arguments: list[str] | None) -> str | None:
     """The one positional argument. More are accepted only so that the error can name the flags to use."""
-    if arguments and (len(arguments) > 1 or Path(arguments[0]).suffix.lower() in _TABLES):
+    if arguments and (len(arguments) > 1 or Path(arguments[0]).suffix.lower() in TABLES):
         raise InputError(
             f"Say what each of {', '.join(arguments)} is, with --series (readings over time), --nodes (a row per "
             "node), --edges or --grid before it. For several files of one series, put a pattern in quotes."

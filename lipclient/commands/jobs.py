@@ -31,6 +31,7 @@ from lipclient.commands.output import (
     show,
 )
 from lipclient.commands.remote import ModelName, Timeout, Url, Wait, by_id_or_position, connected, follow, warn
+from lipclient.commands.scores import By, check_grouping, report_evaluation
 from lipclient.options import AttackOptions, ReaderOptions, TrainOptions
 
 if TYPE_CHECKING:
@@ -39,7 +40,15 @@ if TYPE_CHECKING:
 app = collection(
     "List, follow, cancel and delete jobs.",
     lambda client: client.jobs(),
-    lambda job: vars(job) | {"about": job.request.get("name") or job.request.get("model")},
+    lambda job: (
+        vars(job)
+        | {
+            "about": job.request.get("name")
+            or job.request.get("model")
+            or " ".join(job.request.get("names", ()))
+            or None
+        }
+    ),
     "id kind status created about",
 )
 
@@ -48,10 +57,16 @@ MOST_ROWS = 30
 
 _Id = Annotated[str, typer.Argument(help="As in `lipserve jobs`.")]
 _ALIASES = {"target": ["--forecast"], "lipschitz_bound": ["--lipschitz-bound", "--bound"]}
+_PROMOTE = typer.Option("--promote/--no-promote", help="Make this version the current one.", show_default=False)
+_PROMOTE_IF_BETTER = typer.Option(
+    "--promote-if-better",
+    help="Do so only if it answers the same requests as the current one, and scores better on labels that neither has "
+    "seen.",
+)
 
 
 @with_flags("reader", ReaderOptions, READER_SECTION)
-@with_flags("options", TrainOptions, "Training (chosen unless given)", aliases=_ALIASES)
+@with_flags("options", TrainOptions, "Training (chosen unless given)", aliases=_ALIASES, skip=["promote"])
 def train(
     data: GraphArgument = None,
     *,
@@ -61,6 +76,8 @@ def train(
     grid: Grid = None,
     reader: dict[str, Any],
     options: dict[str, Any],
+    promote: Annotated[bool | None, _PROMOTE] = None,
+    promote_if_better: Annotated[bool, _PROMOTE_IF_BETTER] = False,
     wait: Wait = True,
     timeout: Timeout = None,
     json: AsJson = False,
@@ -74,6 +91,10 @@ def train(
     gives a power_flow model.
     """
     files = {"series": series, "nodes": nodes, "edges": edges, "grid": grid}
+    if promote_if_better and promote is not None:
+        raise typer.BadParameter("It does not go with --promote or --no-promote.", param_hint="--promote-if-better")
+    if promote_if_better or promote is not None:
+        options["promote"] = "if_better" if promote_if_better else promote
     if "target" in reader and (options.get("task") == "forecast" or options.keys() & {"window", "horizon"}):
         options.setdefault("target", reader.pop("target"))
     with connected(url) as client:
@@ -126,9 +147,10 @@ def report(
     output: Path | None = None,
     already_warned: list[str] | None = None,
     top: int = MOST_ROWS,
+    by: str | None = None,
 ) -> None:
     """Print a job's result, or its id if it has none yet. The JSON form is always the whole job."""
-    from lipclient import ContingencyResult, TrainingResult
+    from lipclient import ContingencyResult, EvaluationResult, TrainingResult
 
     if (result := job.result) is None:
         return show(job, [job.id], json=json)
@@ -148,6 +170,8 @@ def report(
         if for_terminal and len(rows) > top:
             print_err(f"These are the worst {top} of {len(rows):,} rows. For all of them, use --csv or --output.")
         return print_err("", *summaries.wrapped(*grids.contingency_legend(result)))
+    if isinstance(result, EvaluationResult):
+        return report_evaluation(job, result, by, json=json, csv=csv, output=output)
     curve = columns_of(result.curve)
     del curve["certificate_seconds"]
     emit(curve, job, json=json, csv=csv, output=output)
@@ -173,15 +197,24 @@ def show_job(job: _Id, json: AsJson = False, url: Url = None) -> None:
 
 @app.command("wait")
 def wait_for_job(
-    job: _Id, timeout: Timeout = None, output: Output = None, json: AsJson = False, csv: AsCsv = False, url: Url = None
+    job: _Id,
+    timeout: Timeout = None,
+    by: By = None,
+    output: Output = None,
+    json: AsJson = False,
+    csv: AsCsv = False,
+    url: Url = None,
 ) -> None:
-    """Wait for a job's result. --csv and --output are for an attack's curve or a grid's contingencies."""
+    """Wait for a job's result. --csv and --output are for a result that is a table, and --by for an evaluation."""
+    check_grouping(by)
     with connected(url) as client:
         check_format(json, csv, output)
         record = client.job(job)
         if record.kind == "train" and (csv or output):
             raise typer.BadParameter(f"The job {job} trains a model, so it has no table. Use --json.")
-        report(follow(client, record, timeout), json=json, csv=csv, output=output)
+        if by and record.kind != "evaluate":
+            raise typer.BadParameter(f"The job {job} is no evaluation, so it has no such scores.", param_hint="--by")
+        report(follow(client, record, timeout), json=json, csv=csv, output=output, by=by)
 
 
 @app.command()

@@ -7,7 +7,7 @@ import typer
 
 from lipclient.commands import summaries
 from lipclient.commands.listing import collection
-from lipclient.commands.output import AsJson, print_err, show
+from lipclient.commands.output import AsCsv, AsJson, columns_of, emit, print_err, show
 from lipclient.commands.remote import ModelName, Url, connected, warn
 
 if TYPE_CHECKING:
@@ -21,7 +21,7 @@ def _row(model: "Model") -> dict[str, Any]:
 
 
 app = collection(
-    "List, show, promote, import and delete models. A star marks the version that a name means.",
+    "List, show, promote, roll back, import and delete models. A star marks the version that a name means.",
     lambda client: client.models(),
     _row,
     "name id task lipschitz_bound test_accuracy test_rmse",
@@ -43,6 +43,25 @@ def promote(model: ModelName, json: AsJson = False, url: Url = None) -> None:
     with connected(url) as client:
         record = client.promote(model)
         show(record, [f"{record.name} now means version {record.version}."], json=json)
+        warn(record.warnings[-1:] if record.promotion and record.promotion.changes else ())
+
+
+@app.command()
+def rollback(model: ModelName, json: AsJson = False, url: Url = None) -> None:
+    """Undo a name's latest promotion."""
+    with connected(url) as client:
+        record = client.roll_back(model)
+        show(record, [f"{record.name} means version {record.version} again."], json=json)
+        warn(record.warnings[-1:] if record.promotion and record.promotion.changes else ())
+
+
+@app.command()
+def history(model: ModelName, json: AsJson = False, csv: AsCsv = False, url: Url = None) -> None:
+    """Say who made which version of a name current, and when."""
+    with connected(url) as client:
+        entries = client.promotions(model)
+        columns = columns_of(map(vars, entries), "time", "version", "previous_version", "how", "by", "model")
+        emit(columns, entries, json=json, csv=csv)
 
 
 @app.command()

@@ -66,6 +66,8 @@ def describe_model(model: "Trained", identifier: str) -> Iterator[str]:
         yield from ("", f"To check every single outage: lipserve contingencies {model.name or identifier}")
     else:
         yield from _advice(model)
+    if (promotion := model.promotion) and (promotion.dataset or not promotion.promoted):
+        yield from wrapped("", f"{'Promoted' if promotion.promoted else 'Not promoted'}. {promotion.reason}")
     if model.name and model.current is False:
         remedy = f"lipserve models promote {model.name}:{model.version}"
         yield from ("", f"{model.name} alone means another version. To change that: {remedy}")

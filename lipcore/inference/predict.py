@@ -88,6 +88,12 @@ def run_predictions(requests: Sequence[PredictionRequest], device: torch.device)
     return predictions
 
 
+def run_batch(request: PredictionRequest, device: torch.device) -> dict[str, Any]:
+    """Only the fields that have a row for each node, with a leading axis for `request.ends`. They make one batch."""
+    outputs = execute([request], device)
+    return _in_raw_units(request, outputs.arrays, outputs.windows)
+
+
 def _sensor_fields(request: PredictionRequest, windows: Windows, place: int) -> dict[str, Any]:
     matched = request.matched
     ids = matched.graph.node_ids

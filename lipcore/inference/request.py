@@ -11,6 +11,7 @@ from lipcore.certification.robustness.explain import RANKED
 from lipcore.certification.robustness.intervals import TERMS_BUDGET
 from lipcore.certification.robustness.linear_relaxation import pass_work, relaxation_work
 from lipcore.errors import InputError, show
+from lipcore.graph.arrays import Ints
 from lipcore.inference.forecast import request_warnings
 from lipcore.inference.limits import read_limits
 from lipcore.inference.tolerance import AppliedTolerance, Tolerance
@@ -149,6 +150,12 @@ class PredictionRequest:
             return None
         other = copy.copy(self)
         other.matched = matched
+        return other
+
+    def at(self, ends: Ints) -> Self:
+        """A copy for the inputs that end at these snapshots of the same graph. Each must have a whole window."""
+        other = copy.copy(self)
+        other.ends = ends
         return other
 
     def _find_neighbourhood(self) -> Neighbourhood | None:

@@ -20,6 +20,7 @@ from lipcore.graph.clock import Clock
 from lipcore.graph.graph import Graph, Label, digest
 from lipcore.models.input_layout import InputLayout, layout_of, target_feature
 from lipcore.models.input_profile import InputProfile
+from lipcore.models.seen import UNKNOWN, SeenLabels
 from lipcore.networks.base import Network
 from lipcore.networks.readouts import Readout, readout_of
 from lipcore.numerics.rounding import UNIT_ROUNDOFF, Floats
@@ -110,6 +111,8 @@ class Training:
     """The same metrics for each simple alternative."""
     measured: dict[str, Any] = field(default_factory=dict)
     """What else the certificate needs to know of the training graph."""
+    seen: tuple[SeenLabels, ...] | None = None
+    """The labels that it, or a model that it started from, has seen. None for a file of version 3 or earlier."""
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -176,9 +179,23 @@ class Model:
     def readout(self) -> Readout:
         return readout_of(self.options)
 
+    @property
+    def seen_labels(self) -> tuple[SeenLabels, ...]:
+        if self.training is None:
+            return (UNKNOWN,)
+        return self.training.seen or (SeenLabels(data_hash=self.training.data_hash, seed=self.options.seed),)
+
     def operator(self, graph: Graph) -> Operator:
         """This model's M on a graph, with its readout."""
         return operator_of(self.options, graph, self.forecast_parts)
+
+
+def with_seen_labels(model: Model, graph: Graph) -> Model:
+    """For a model whose file has no record of the labels that it has seen: with that, if `graph` is its own data."""
+    training = model.training
+    if training is None or training.seen is not None or training.data_hash != graph.hash:
+        return model
+    return replace(model, training=replace(training, seen=(SeenLabels.of(graph, model.readout, model.options.seed),)))
 
 
 def output_limits(options: Options) -> tuple[float, float] | None:

@@ -19,6 +19,7 @@ from lipcore.graph.clock import Clock
 from lipcore.models.forecast_storage import load_forecast_parts, load_quantile_heads
 from lipcore.models.input_profile import MOST_FACTORS, TENSOR_PREFIX, FeatureProfile, InputProfile, NodeProfile
 from lipcore.models.model import ErrorBand, Model, Training, Units, function_hash, output_limits
+from lipcore.models.seen import SeenLabels
 from lipcore.models.tensor_reader import TensorReader
 from lipcore.options.files import FileOptions
 from lipcore.options.training import Options
@@ -161,7 +162,7 @@ def _assemble(arrays: dict[str, Array], metadata: dict[str, Any]) -> Model:
         file_options=file_options or None,
         clock=_clock(metadata["clock"], options) if metadata["clock"] else None,
         case=Case.from_bytes(tensors.left.pop("case").tobytes()) if "case" in tensors.left else None,
-        training=Training(**metadata["training"]) if metadata["training"] else None,
+        training=_training(metadata["training"]) if metadata["training"] else None,
     )
     if metadata["format_version"] >= 4:
         model = replace(model, forecast_parts=load_forecast_parts(tensors, model))
@@ -179,6 +180,11 @@ def _assemble(arrays: dict[str, Array], metadata: dict[str, Any]) -> Model:
     architecture.check_model(model)
     trusted = model.layout.trusted_columns(options.trusted_features, model.feature_names)
     return replace(model, network=network.with_trusted(tuple(np.flatnonzero(trusted).tolist())))
+
+
+def _training(stored: dict[str, Any]) -> Training:
+    seen = stored.get("seen")
+    return replace(Training(**stored), seen=None if seen is None else tuple(map(SeenLabels.from_json, seen)))
 
 
 def _clock(stored: dict[str, Any], options: Options) -> Clock:

@@ -13,7 +13,8 @@ from lipcore.formats.source import GraphSource, read_graph
 from lipcore.graph.graph import Graph
 from lipcore.inference.request import DEFAULT_COVERAGE
 from lipcore.models.matching import match
-from lipcore.models.model import Model, Training, function_hash, graph_hash
+from lipcore.models.model import Model, Training, function_hash, graph_hash, with_seen_labels
+from lipcore.models.seen import SeenLabels, joined
 from lipcore.options.training import Options
 from lipcore.training.bound_search import choose_bound
 from lipcore.training.conformal import fit_error_band
@@ -121,6 +122,12 @@ def fit_plan(
         warnings=warnings,
         baselines=baselines,
         measured={name: value for name, value in measured.items() if value is not None},
+        seen=_seen_labels(plan),
     )
     model = replace(model, error_band=band, training=training)
     return replace(model, input_profile=fit_input_profile(model, plan.graph))
+
+
+def _seen_labels(plan: TrainingPlan) -> tuple[SeenLabels, ...]:
+    inherited = () if plan.start is None else with_seen_labels(plan.start, plan.graph).seen_labels
+    return joined(inherited, SeenLabels.of(plan.graph, plan.readout, plan.options.seed))

@@ -7,8 +7,8 @@ import numpy as np
 import torch
 
 from lipcore.certification.certifier import certifier_for
-from lipcore.graph.arrays import Array, Ints
-from lipcore.graph.graph import TRAIN, UNLABELLED
+from lipcore.graph.arrays import Array, Bools, Ints
+from lipcore.graph.graph import TRAIN, UNLABELLED, Labels
 from lipcore.graph.splits import PARTS
 from lipcore.models.examples import batches
 from lipcore.models.input_layout import find_feature
@@ -90,19 +90,17 @@ def score_baselines(plan: TrainingPlan, regression: Regression) -> dict[str, dic
         fitted = regression(rows)
         return fitted.argmax(axis=-1) if labels.classes else outputs.units.offset + outputs.deviation * fitted
 
-    node_mean = np.broadcast_to(_node_mean(plan), labels.values.shape)
+    usual = np.broadcast_to(node_mean(labels, plan.examples.split == TRAIN), labels.values.shape)
     baselines: dict[str, dict[str, Any]] = {}
     if plan.graph.x.ndim == 3:
-        baselines["persistence"] = score(plan, _persistence(plan, node_mean))
-    baselines["node_mean"] = score(plan, node_mean)
+        baselines["persistence"] = score(plan, _persistence(plan, usual))
+    baselines["node_mean"] = score(plan, usual)
     baselines["ridge"] = {"inputs": regression.name, **score(plan, _map_examples(plan, ridge, 2 * len(plan.dead)))}
     return baselines
 
 
-def _node_mean(plan: TrainingPlan) -> Array:
+def node_mean(labels: Labels, training: Bools) -> Array:
     """Each node's training mean or most common class. A node with no training label gets that of all nodes."""
-    labels = plan.labels
-    training = plan.examples.split == TRAIN
     if labels.classes:
         counts = np.zeros((training.shape[1], labels.outputs))
         np.add.at(counts, (np.nonzero(training)[1], labels.values[training]), 1)
@@ -115,7 +113,7 @@ def _node_mean(plan: TrainingPlan) -> Array:
     )
 
 
-def _persistence(plan: TrainingPlan, node_mean: Array) -> Array:
+def _persistence(plan: TrainingPlan, usual: Array) -> Array:
     """The latest reading of a forecast's target. For other tasks, the node's latest earlier label."""
     graph = plan.graph
     values = plan.labels.values
@@ -125,4 +123,4 @@ def _persistence(plan: TrainingPlan, node_mean: Array) -> Array:
     known = values != UNLABELLED if plan.labels.classes else ~np.isnan(values)
     times = np.arange(1, len(values) + 1).reshape(-1, *[1] * (values.ndim - 1))
     latest = np.maximum.accumulate(np.concatenate([np.zeros_like(known[:1]), known * times])[:-1], axis=0)
-    return np.asarray(np.take_along_axis(np.concatenate([node_mean[:1], values]), latest, axis=0))
+    return np.asarray(np.take_along_axis(np.concatenate([usual[:1], values]), latest, axis=0))

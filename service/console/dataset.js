@@ -51,6 +51,7 @@ function preview(dataset, signal) {
 async function trainingForm(dataset) {
   const isForecast = dataset.snapshots > 1 && !dataset.classes && !dataset.targets;
   const name = h("input", { placeholder: "such as highway" });
+  const promote = select([["false", "Keep the current one"], ["if_better", "Replace it if this one is better"], ["true", "Always replace it"]], "false");
   const bound = numberInput({ min: 0, value: 2 });
   const boundField = field("Largest factor", bound, "The total change in the answers stays under this many times the total error in the readings.");
   const boundModes = [["auto", "Choose for me"], ["fixed", "Set a limit (quicker)"], ["none", "No limit"]];
@@ -61,14 +62,15 @@ async function trainingForm(dataset) {
   const [past, ahead] = [12, 3].map((value) => numberInput({ min: 1, step: 1, value, required: true }));
   const faults = numberInput({ min: 0, max: 4, step: 1, value: 0, required: true });
   const target = select(Array.from({ length: Math.min(dataset.features, 1000) }, (_, column) => [column, featureName(dataset, column)]));
-  const ownFields = ["dataset", "graph", "name", "lipschitz_bound", ...SCENARIO_OPTIONS, ...(isForecast ? ["window", "horizon", "target", "faults"] : [])];
-  const options = await optionFields("TrainRequest", ownFields, { input_scale: "as above", output_scale: "as above", init: "none", promote: "false", defence: "none" });
+  const ownFields = ["dataset", "graph", "name", "promote", "lipschitz_bound", ...SCENARIO_OPTIONS, ...(isForecast ? ["window", "horizon", "target", "faults"] : [])];
+  const options = await optionFields("TrainRequest", ownFields, { input_scale: "as above", output_scale: "as above", init: "none", defence: "none" });
 
   async function send() {
     if (boundMode.value === "fixed" && !bound.value) throw new Error("The largest factor is empty. Enter a number, such as 2.");
     const request = {
       dataset: dataset.id,
       name: name.value.trim() || null,
+      promote: { true: true, false: false }[promote.value] ?? promote.value,
       lipschitz_bound: { auto: "auto", fixed: bound.valueAsNumber, none: null }[boundMode.value],
       input_scale: units.value,
       ...(!dataset.classes && { output_scale: units.value }),
@@ -81,6 +83,7 @@ async function trainingForm(dataset) {
   const step = dataset.time?.step_seconds && `A step is ${duration(dataset.time.step_seconds)}.`;
   const fields = [
     field("Name", name, "Letters, digits, dots and dashes."),
+    field("Earlier version of that name", promote, "Programs that ask for the name get its current version."),
     field("Sensitivity to bad readings", boundMode, "A lower limit gives narrower proven ranges, and may cost accuracy. “Choose for me” tries several."),
     boundField,
     field("Measure errors in", units, "Standard deviations suit columns whose units differ."),

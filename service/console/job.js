@@ -3,6 +3,7 @@
 import { url, events, get, post } from "./api.js";
 import { chart } from "./charts.js";
 import { attackCurves } from "./attack-curves.js";
+import { backtestResult } from "./backtest-result.js";
 import { contingencyResults } from "./contingency-table.js";
 import { button, card, facts, fill, guarded, h, heading, hint, link, notes, errorMessage } from "./dom.js";
 import { BLUE, GREEN, ORANGE } from "./marks.js";
@@ -32,7 +33,7 @@ export function jobStatus(job, signal, { onProgress, onEnd }) {
       if (event.progress) {
         const { epoch, epochs, step, steps, epsilon } = event.progress;
         bar.value = (epoch ?? step) / (epochs || steps || 1);
-        const where = epochs != null ? `round ${count(epoch)} of at most ${count(epochs)}` : epsilon != null ? `error size ${epsilon}` : `row ${count(step)} of ${count(steps)}`;
+        const where = epochs != null ? `round ${count(epoch)} of at most ${count(epochs)}` : epsilon != null ? `error size ${epsilon}` : `${job.kind === "contingencies" ? "row" : "step"} ${count(step)} of ${count(steps)}`;
         fill(stage, `${event.progress.stage}: ${where}`);
         onProgress?.(event.progress);
       }
@@ -104,7 +105,9 @@ function trainingCurves() {
 
 function trained(result) {
   const open = link(url`#/models/${result.model}`, "Open the model", ".button.primary");
-  return card(`${modelName(result)} is ready`, headline(result), notes(result.warnings), h("div.actions", open));
+  const { promotion } = result;
+  const outcome = promotion && h("p.note", h("strong", promotion.promoted ? "It is now the current version. " : "It was not made current. "), promotion.reason);
+  return card(`${modelName(result)} is ready`, headline(result), outcome, notes(result.warnings), h("div.actions", open));
 }
 
 export async function jobPage(signal, id) {
@@ -119,6 +122,7 @@ export async function jobPage(signal, id) {
     if (!result) fill(outcome, isTraining && link(url`#/data/${request.dataset}`, "Back to the data", ".button"));
     else if (isTraining) fill(outcome, trained(result));
     else if (job.kind === "contingencies") fill(outcome, await contingencyResults(ended, signal), link(url`#/models/${result.model}`, "Open the model", ".button"));
+    else if (job.kind === "evaluate") fill(outcome, backtestResult(ended, signal));
     else fill(outcome, card("Result", attackCurves(result), link(url`#/models/${result.model}`, "Open the model", ".button")));
   }
 

@@ -12,7 +12,7 @@ const TASKS = {
 };
 
 export const GRID_COLUMNS = { feature_names: ["p_mw", "q_mvar", "vm_setpoint_pu", "is_pq", "is_pv", "is_slack"], target_names: ["vm_pu", "va_degree"] };
-export const JOB_NAMES = { attack: "Stress test", contingencies: "Contingencies" };
+export const JOB_NAMES = { evaluate: "Back-test", attack: "Stress test", contingencies: "Contingencies" };
 
 export const shortId = (id) => id.slice(0, 10);
 export const modelName = (model) => (model.name ? `${model.name}:${model.version}` : shortId(model.id ?? model.model));

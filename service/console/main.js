@@ -1,12 +1,13 @@
 // The console's router. It shows the page that the address names. A page is a function from its path's parts to its content.
 //
-// Pages: home.js, upload.js, dataset.js, job.js, model.js, compare.js and report.js.
-// The tabs of a model: network.js, certificate.js, scores.js and attack.js. They share model-context.js and attack-curves.js.
+// Pages: home.js, upload.js, dataset.js, job.js, model.js, compare.js, backtest.js and report.js. A job shows backtest-result.js.
+// The tabs of a model: network.js, certificate.js, scores.js, attack.js and versions.js. They share model-context.js and attack-curves.js.
 // In the network tab, request.js (with tolerance.js and limits.js) builds a request, and prediction.js and assessment.js
 // read the response. map.js, colouring.js, view-controls.js, summary.js and detail.js show it.
 // A power_flow model has the tab contingencies.js, whose result contingency-table.js and grid-view.js show.
 // Shared by all: api.js, key.js, dom.js, charts.js, marks.js, options.js, file-picker.js, format.js and labels.js.
 
+import { backtestPage } from "./backtest.js";
 import { comparePage } from "./compare.js";
 import { datasetPage } from "./dataset.js";
 import { button, fill, h, heading, link, errorMessage } from "./dom.js";
@@ -24,6 +25,7 @@ const PAGES = new Map([
   ["jobs", jobPage],
   ["models", modelPage],
   ["compare", comparePage],
+  ["backtest", backtestPage],
   ["report", reportPage],
 ]);
 

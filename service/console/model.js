@@ -9,6 +9,7 @@ import { networkTab } from "./network.js";
 import { attachToReport } from "./report.js";
 import { accuracyTab } from "./scores.js";
 import { loadModelContext } from "./model-context.js";
+import { promotionNote, versionsTab } from "./versions.js";
 import { isPowerFlow, modelName, taskName } from "./labels.js";
 
 const TABS = [
@@ -16,8 +17,9 @@ const TABS = [
   ["certificate", "Certificate", certificateTab],
   ["accuracy", "Accuracy", accuracyTab],
   ["attack", "Stress test", attackTab],
+  ["versions", "Versions", versionsTab],
 ];
-const GRID_TABS = [["contingencies", "Contingencies", contingenciesTab], ...TABS.filter(([name]) => ["certificate", "accuracy"].includes(name))];
+const GRID_TABS = [["contingencies", "Contingencies", contingenciesTab], ...TABS.filter(([name]) => ["certificate", "accuracy", "versions"].includes(name))];
 
 export async function modelPage(signal, reference, first) {
   const context = await loadModelContext(reference, signal);
@@ -53,13 +55,16 @@ export async function modelPage(signal, reference, first) {
   const subtitle = [h("span.chip", taskName(model)), model.imported && h("span.chip", "Imported"), certified && h("strong", "Proven: "), certificateSummary(context)];
   const output = h("div");
   const promote = guarded(output, async () => {
-    await post(url`models/${modelName(model)}/promote`);
-    fill(output, h("p.note", { role: "status" }, `Programs that ask for ${model.name} now get this version.`));
+    fill(output, promotionNote(await post(url`models/${modelName(model)}/promote`)));
+    const versions = tabs.findIndex(([name]) => name === "versions");
+    fill(panes[versions]);
+    if (!panes[versions].hidden) await open(versions);
   });
   const actions = [
     model.current === false && button("Make current", promote),
     model.dataset && link(url`#/data/${model.dataset}`, "Data", ".button"),
     link(url`#/compare/${model.id}`, "Compare", ".button"),
+    link(url`#/backtest/${model.id}`, "Back-test", ".button"),
     h("a.button", { href: url`#/report/${model.id}`, onclick: () => attachToReport(context.assessment) }, "Report"),
   ];
   return [heading(modelName(model), subtitle, actions), output, h("nav.tabs", { "aria-label": "Views of the model" }, links), panes];

@@ -6,7 +6,7 @@ import { BLUE, GREEN, GREY, INK } from "./marks.js";
 import { formatNearest, percent, formatUp } from "./format.js";
 import { clipped, isPowerFlow, score, scoreName } from "./labels.js";
 
-const BASELINES = { persistence: "Repeat the last value", node_mean: "Always the usual value", ridge: "Linear fit (ridge)", linear_path: "The linear path alone", dc_power_flow: "DC power flow" };
+export const BASELINES = { persistence: "Repeat the last value", node_mean: "Always the usual value", ridge: "Linear fit (ridge)", linear_path: "The linear path alone", dc_power_flow: "DC power flow" };
 
 const comparableScore = (model, metrics) => (model.classes ? metrics?.accuracy : -(metrics?.rmse ?? NaN));
 

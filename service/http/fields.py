@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Collection, Mapping
-from dataclasses import MISSING, dataclass, fields
+from dataclasses import MISSING, dataclass, fields, replace
 from typing import Annotated, Any
 
 from fastapi import Path
@@ -11,9 +11,10 @@ from starlette.datastructures import QueryParams
 
 from lipcore import AttackOptions, InputError, Options
 from lipcore.errors import show, unknown_name
+from lipcore.evaluation.plan import MOST_MODELS
 from lipcore.graph.document import FIELDS, refuse_pandapower
 from lipcore.inference.tolerance import Tolerance
-from lipcore.options.constraints import matching
+from lipcore.options.constraints import items, matching, one_of
 from lipcore.options.files import FILES, FileOptions
 from lipcore.options.validation import FLAG, OBJECT, BaseOptions, Validator
 from lipcore.pyg.description import Description
@@ -44,7 +45,8 @@ Reference = Annotated[str, Path(description="An id, a name (its current version)
 _ARRAY = {"type": "array", "items": {}}
 _FILE = {"type": "string", "format": "binary"}
 _GRAPH = {"$ref": "#/components/schemas/Graph"}
-_MODEL = Validator(Annotated[str, matching(r".{1,200}", "an id, a name, or name:version")])
+_Model = Annotated[str, matching(r".{1,200}", "an id, a name, or name:version")]
+_MODEL = Validator(_Model)
 _DATASET = Validator(Annotated[str, matching(r".{1,200}", "the id that POST /datasets gave")])
 _Name = Annotated[str, matching(NAME_PATTERN, "up to 64 of A-Z, a-z, 0-9, '.', '_' and '-', from a letter or digit")]
 
@@ -98,7 +100,11 @@ TRAIN: Form = {
     "graph": Field("Instead of `dataset`: a graph, which is stored as a data set.", OBJECT, _GRAPH),
     "init": Field("A model to start from. It keeps its shape, and by default its data, bound and scales.", _MODEL),
     "name": Field("The model becomes the next version of this name.", Validator(_Name | None)),
-    "promote": Field("Make this version the current one. A name's first version always is.", FLAG),
+    "promote": Field(
+        "Make this version the current one. A name's first version always is. `if_better` does so only if it answers "
+        "the same requests as the current one, and scores better on labels that neither has seen.",
+        Validator(bool | Annotated[str, one_of("if_better")]),
+    ),
     **OPTIONS,
 }
 
@@ -111,7 +117,7 @@ IMPORT: Form = {
     ),
     "dataset": Field("The graph to certify it on, and the default input of its predictions and attacks.", _DATASET),
     "name": TRAIN["name"],
-    "promote": TRAIN["promote"],
+    "promote": Field("Make this version the current one. A name's first version always is.", FLAG),
 }
 
 READINGS = ("x", "node_ids", "feature_names", "missing", "timestamps")
@@ -230,6 +236,31 @@ ATTACK: Form = {
     "model": PREDICT["model"],
     "dataset": Field("The id of a labelled data set. By default, the model's training data.", _DATASET),
     **ATTACK_OPTIONS,
+}
+
+_MOMENT = {"type": ["integer", "string"]}
+
+EVALUATION_OPTIONS: Form = {
+    "start": Field(
+        "The time of the first label to score: ISO 8601, or a snapshot's position. Earlier readings still fill the "
+        "windows.",
+        schema=_MOMENT,
+    ),
+    "end": Field("The time of the last label to score. A date alone includes that whole day.", schema=_MOMENT),
+    "tolerance": replace(QUESTION["tolerance"], description="As in `POST /predict`. It gives the `verdicts`."),
+    "limits": replace(
+        QUESTION["limits"], description="As in `POST /predict`, but needs no tolerance. It gives `alarms`."
+    ),
+    "coverage": QUESTION["coverage"],
+}
+
+EVALUATE: Form = {
+    "models": Field(
+        "The models to score, each an id, a name, or `name:version`. They must have the same task.",
+        Validator(Annotated[tuple[_Model, ...], items(MOST_MODELS)]),
+    ),
+    "dataset": Field("The id of the data set whose labels they are scored on.", _DATASET),
+    **EVALUATION_OPTIONS,
 }
 
 

@@ -4,7 +4,18 @@ from typing import Any
 
 from lipclient import answers
 from service.http.bodies import FORM, NPZ
-from service.http.fields import ATTACK, CONTINGENCIES, GRAPH, IMPORT, NEW_FILES, PREDICT, TRAIN, UPLOAD, form_schema
+from service.http.fields import (
+    ATTACK,
+    CONTINGENCIES,
+    EVALUATE,
+    GRAPH,
+    IMPORT,
+    NEW_FILES,
+    PREDICT,
+    TRAIN,
+    UPLOAD,
+    form_schema,
+)
 from service.http.problems import MEDIA_TYPE
 from service.kserve.request import INFER
 from service.kserve.response import BINARY
@@ -24,6 +35,7 @@ _EXAMPLES: dict[str, dict[str, Any]] = {
     "/contingencies": {
         "N-1 at the case's schedule": {"model": "grid", "tolerance": {"relative": {"p_mw": 0.02, "q_mvar": 0.02}}}
     },
+    "/evaluate": {"Two versions": {"models": ["road:1", "road:2"], "dataset": "d-0123456789abcdef0123456789abcdef"}},
     "/predict": {
         "The training data": {"model": "road", "nodes": ["a", "j"]},
         "New readings": {"model": "road", "x": [[60, 8]] * 7 + [[20, 45]] * 3},
@@ -55,6 +67,7 @@ def complete(document: dict[str, Any]) -> None:
         "PredictRequest": form_schema(PREDICT, required=("model",)),
         "AttackRequest": form_schema(ATTACK, required=("model", "epsilons")),
         "ContingenciesRequest": form_schema(CONTINGENCIES, required=("model",)),
+        "EvaluateRequest": form_schema(EVALUATE, required=("models", "dataset")),
         "InferRequest": form_schema(INFER),
         "Problem": answers.Problem.model_json_schema(),
     }

@@ -4,6 +4,7 @@ datasets.py      /datasets; views.py has the drawing and the readings that the c
 train.py         POST /train
 attack.py        POST /attack, and its perturbations
 contingencies.py POST /contingencies
+evaluate.py      POST /evaluate, and its series
 jobs.py          /jobs, with server-sent events
 models.py        /models; imports.py has POST /models
 predict.py       POST /predict

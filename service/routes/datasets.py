@@ -1,10 +1,11 @@
 """Stored graphs."""
 
-from typing import Any
+from typing import Annotated, Any
 
-from fastapi import APIRouter, Request, Response
+from fastapi import APIRouter, Query, Request, Response
 
 from lipclient import answers
+from lipcore import InputError
 from lipcore.graph.document import from_document
 from lipcore.graph.summary import summarise
 from service.context import TeamContext
@@ -13,17 +14,24 @@ from service.http.paging import DEFAULT_LIMIT, Cursor, Limit, page_of_records
 from service.http.uploads import read_upload
 from worker.errors import ConflictError
 
+_Like = Annotated[str | None, Query(description="A model. The files are read as its training files were.")]
+
 router = APIRouter(tags=["data sets"])
 
 
 @router.post("/datasets", status_code=201, response_model=answers.Dataset)
-async def upload_dataset(body: UploadBody, request: Request, response: Response, context: TeamContext) -> Any:
+async def upload_dataset(
+    body: UploadBody, request: Request, response: Response, context: TeamContext, like: _Like = None
+) -> Any:
     """Check and store a graph, sent as JSON, as an npz with the same names, or as a form with your own files."""
     upload = await read_upload(body, request.headers) if body.media_type == FORM else None
 
     def store() -> dict[str, Any]:
         if upload:
-            return context.datasets.add(upload.graph())
+            remembered = None if like is None else context.model(context.models.resolve(like)).file_options
+            return context.datasets.add(upload.graph(remembered))
+        if like is not None:
+            raise InputError("like says how to read files, but the body is JSON or an npz. Leave like out.")
         document, warnings = body.arrays() if body.is_npz else (body.json(), ())
         return context.datasets.add(from_document(document, warnings=warnings))
 

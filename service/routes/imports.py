@@ -10,11 +10,12 @@ from lipclient import answers
 from lipcore import InputError
 from lipcore.errors import unknown_name
 from lipcore.inference.inputs import unread_weights
-from service.context import Context, TeamContext
+from service.context import Caller, Context, TeamContext
 from service.http.bodies import FORM, Body, UploadBody
 from service.http.fields import IMPORT, read_form, read_query_value
 from service.http.uploads import parse_form, read_description, read_model
 from service.limits import admission
+from worker.promotion import plain_promotion, with_promotion
 from worker.storage.models import summary
 
 _Field = Annotated[str | None, Query(description="For a body that is the file itself: the form's field of this name.")]
@@ -28,6 +29,7 @@ async def import_model(
     request: Request,
     response: Response,
     context: TeamContext,
+    caller: Caller,
     description: _Field = None,
     dataset: _Field = None,
     name: _Field = None,
@@ -37,7 +39,7 @@ async def import_model(
     query = {"description": description, "dataset": dataset, "name": name, "promote": promote}
     parts = [(key, text.encode()) for key, text in query.items() if text is not None]
     parts += await _form_parts(body, request.headers) if body.media_type == FORM else [("weights", body.content)]
-    described = await context.store(lambda: _store(context, _read_parts(parts, context)))
+    described = await context.store(lambda: _store(context, _read_parts(parts, context), caller))
     response.headers["Location"] = f"/models/{described['id']}"
     return described
 
@@ -70,7 +72,7 @@ def _read_parts(parts: list[tuple[str, bytes]], context: Context) -> dict[str, A
     return form
 
 
-def _store(context: Context, form: dict[str, Any]) -> dict[str, Any]:
+def _store(context: Context, form: dict[str, Any], caller: str | None) -> dict[str, Any]:
     name, promote = context.models.read_naming(form)
     dataset = form.get("dataset")
     content = form["weights"]
@@ -97,7 +99,10 @@ def _store(context: Context, form: dict[str, Any]) -> dict[str, Any]:
         raise InputError(
             f"The file's record of its training is damaged ({str(error)[:120]}). Send the file as lipserve wrote it."
         ) from None
-    stored = context.models.describe(context.models.add(model, record, name=name, promote=promote))
+    previous = context.models.names.current(name) if name else None
+    stored = context.models.describe(context.models.add(model, record, name=name, promote=bool(promote), by=caller))
+    if promote:
+        stored = with_promotion(stored, plain_promotion(context, previous, stored["id"]))
     if dataset not in (None, stored["dataset"]):
         stored["warnings"].append(f"This model was already here, and keeps its data set {stored['dataset']}.")
     return stored

@@ -10,9 +10,10 @@ from fastapi.responses import StreamingResponse
 
 from lipclient import answers
 from lipcore import split_of
-from service.context import TeamContext
+from service.context import Caller, TeamContext
 from service.http.fields import Reference
 from service.http.paging import DEFAULT_LIMIT, Cursor, Limit, page_of_records
+from worker.promotion import plain_promotion, with_promotion
 
 _BINARY = "application/octet-stream"
 
@@ -55,9 +56,23 @@ def get_split(model: Reference, context: TeamContext) -> Any:
 
 
 @router.post("/models/{model}/promote", response_model=answers.Model)
-def promote_model(model: Reference, context: TeamContext) -> Any:
-    """Make this version the one that its name means."""
-    return context.models.promote(model)
+def promote_model(model: Reference, context: TeamContext, caller: Caller) -> Any:
+    """Make this version the one that its name means. A warning says if that changes the inputs or the outputs."""
+    record, previous = context.models.promote(model, by=caller)
+    return with_promotion(record, plain_promotion(context, previous, record["id"]))
+
+
+@router.post("/models/{model}/rollback", response_model=answers.Model)
+def roll_back_model(model: Reference, context: TeamContext, caller: Caller) -> Any:
+    """Undo the name's latest promotion, and then the one before. With `name:version`, only if that is current."""
+    record, previous = context.models.roll_back(model, by=caller)
+    return with_promotion(record, plain_promotion(context, previous, record["id"]))
+
+
+@router.get("/models/{model}/promotions", response_model=answers.Promotions)
+def list_promotions(model: Reference, context: TeamContext) -> Any:
+    """Who made which version of this name current, and when."""
+    return {"items": context.models.history(model)[::-1]}
 
 
 @router.delete("/models/{model}", status_code=204)

@@ -24,6 +24,7 @@ SHELL_PAGES = {
     "docs/how-to/broken-sensors.md": "outside  ",
     "docs/how-to/defences.md": "attacked",
     "docs/how-to/equilibrium.md": "fixed-point",
+    "docs/how-to/evaluate.md": "previous_version",
     "docs/how-to/training.md": "congestion-hardened",
     "docs/how-to/unfamiliar.md": "Exit code 8",
     "docs/how-to/verifying.md": "Signed by",

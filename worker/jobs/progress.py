@@ -7,9 +7,11 @@ from dataclasses import asdict
 
 from redis import RedisError
 
-from lipcore import AttackProgress, ContingencyProgress, Progress
+from lipcore import AttackProgress, ContingencyProgress, EvaluationProgress, Progress
 from worker.jobs.lease import Lease
 from worker.jobs.store import JobStore
+
+AnyProgress = Progress | AttackProgress | ContingencyProgress | EvaluationProgress
 
 _REPORT_SECONDS = 0.2
 
@@ -23,9 +25,9 @@ class ProgressReporter:
         self._device = device
         self._due = 0.0
         self._stage = ""
-        self._unsent: Progress | AttackProgress | ContingencyProgress | None = None
+        self._unsent: AnyProgress | None = None
 
-    def __call__(self, progress: Progress | AttackProgress | ContingencyProgress) -> None:
+    def __call__(self, progress: AnyProgress) -> None:
         self._unsent = progress
         is_new_stage = progress.stage != self._stage
         self._stage = progress.stage

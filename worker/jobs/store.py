@@ -166,7 +166,8 @@ class JobStore:
         """The queued and running jobs whose request has this `dataset` or `model`."""
         pipeline = self.redis.pipeline().zrange(self.prefix + "queued", 0, -1).zrange(self.prefix + "leases", 0, -1)
         active = self._existing([job for part in pipeline.execute() for job in part])
-        return [job["id"] for job in active if job["request"].get(field) == identifier]
+        requests = {job["id"]: job["request"] for job in active}
+        return [job for job, sent in requests.items() if identifier in (sent.get(field), *sent.get(f"{field}s", ()))]
 
     def _existing(self, jobs: list[str]) -> list[dict[str, Any]]:
         existing = []

@@ -6,6 +6,8 @@ datasets.py       graphs
 models.py         models
 names.py          model names and their versions
 perturbations.py  the results of attacks
+series.py         the predictions that evaluations kept
+catalog.py        models and data sets as objects
 checkpoints.py    the state of running jobs
 backup.py         backups, and the integrity check
 """

@@ -1,8 +1,9 @@
 """Stored models, and their publication by a job."""
 
 import hashlib
+import json
 from collections.abc import Callable
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -13,7 +14,10 @@ from worker.errors import ConflictError, StorageError
 from worker.storage.content_store import ContentStore
 from worker.storage.datasets import Datasets
 from worker.storage.folder import DataFolder, read_record
-from worker.storage.names import Names
+from worker.storage.names import Cause, Names, Version
+
+Decision = Callable[[Version | None, str], dict[str, Any] | None]
+"""From a name's current version and a new model's id, to the `promotion` of a job's result."""
 
 
 class Models(ContentStore):
@@ -28,14 +32,16 @@ class Models(ContentStore):
             raise self.missing(reference)
         return identifier
 
-    def read_naming(self, form: dict[str, Any]) -> tuple[str | None, bool]:
+    def read_naming(self, form: dict[str, Any]) -> tuple[str | None, bool | str]:
         """The `name` and `promote` of a request that stores a model, once they are checked."""
         name = form.get("name")
         promote = form.get("promote", False)
         if name is not None and self.is_id(name):
             raise InputError(f"name is '{name}', which has the form of a model's id. Choose another name.")
         if promote and name is None:
-            raise InputError("promote is true, but there is no name to promote the model under. Add a name.")
+            raise InputError(
+                f"promote is {json.dumps(promote)}, but there is no name to promote the model under. Add a name."
+            )
         return name, promote
 
     def dataset_of(self, identifier: str) -> str:
@@ -85,7 +91,7 @@ class Models(ContentStore):
                     self.place(draft, identifier)
                     self.folder.write_record(self.receipt_path(job), {"model": identifier, **record, **extra})
 
-    def add(self, model: Model, record: dict[str, Any], *, name: str | None, promote: bool) -> str:
+    def add(self, model: Model, record: dict[str, Any], *, name: str | None, promote: bool, by: str | None) -> str:
         """Store an imported model, and give the reference that means it. Sending it again changes nothing."""
         content = to_bytes(model)
         identifier = self.id_for(hashlib.sha256(content).hexdigest())
@@ -99,20 +105,32 @@ class Models(ContentStore):
                 self.place(draft, identifier)
                 if name is None:
                     return identifier
-                version, _ = self.names.add(name, identifier, job=f"import of {identifier}", promote=promote)
+                cause = Cause("import", by)
+                version = self.names.add(name, identifier, job=f"import of {identifier}", promote=promote, cause=cause)
                 if promote:
-                    self.names.promote(name, version)
+                    self.names.promote(name, version, cause)
                 return f"{name}:{version}"
 
-    def result(self, job: str, *, name: str | None, promote: bool) -> dict[str, Any]:
-        """A published job's result, after giving its model the name. Calling it again changes nothing."""
+    def result(self, job: str, *, name: str | None, decide: Decision, cause: Cause) -> dict[str, Any]:
+        """A published job's result, after giving its model the name. Calling it again changes nothing.
+
+        `decide` may take long, so it runs without the lock, and again if the current version has changed meanwhile.
+        """
+        receipt = read_record(self.receipt_path(job))
+        model = receipt["model"]
+        while name is not None and self.has(model) and self.names.added_by(name, job) is None:
+            previous = self.names.current(name)
+            promotion = decide(previous, model)
+            with self.folder.locked():
+                if self.has(model) and self.names.current(name) == previous and self.names.added_by(name, job) is None:
+                    self.folder.write_record(self.receipt_path(job), receipt | {"promotion": promotion})
+                    promote = promotion is not None and promotion["promoted"]
+                    reason = promotion["reason"] if promotion and cause.how == "if_better" else None
+                    self.names.add(name, model, job=job, promote=promote, cause=replace(cause, reason=reason))
         with self.folder.locked():
-            receipt = read_record(self.receipt_path(job))
-            version = None
-            current = None
-            if name is not None and self.has(receipt["model"]):
-                version, current = self.names.add(name, receipt["model"], job=job, promote=promote)
-        return receipt | {"name": name, "version": version, "current": current}
+            version = None if name is None else self.names.added_by(name, job)
+            current = None if name is None or version is None else self.names.current(name) == Version(version, model)
+            return read_record(self.receipt_path(job)) | {"name": name, "version": version, "current": current}
 
     def _labels(self, reference: str) -> tuple[str, list[dict[str, Any]], list[dict[str, Any]]]:
         """The model's id, all its versions, and those of them that the reference means."""
@@ -135,16 +153,39 @@ class Models(ContentStore):
         labels = self.names.by_model()
         return [_named(record, labels.get(record["id"], []), labels.get(record["id"], [])) for record in self.records()]
 
-    def promote(self, reference: str) -> dict[str, Any]:
+    def _one_name(self, reference: str) -> tuple[str, list[dict[str, Any]]]:
+        """The name that a reference is about, and the versions of it that the reference means."""
+        _, _, selected = self._labels(reference)
+        names = sorted({label["name"] for label in selected})
+        if not names:
+            raise ConflictError(f"The model {reference} has no name to be promoted under. Train with a name.")
+        if len(names) > 1:
+            raise ConflictError(f"The model {reference} has the names {names}. Give it as name:version.")
+        return names[0], selected
+
+    def promote(self, reference: str, *, by: str | None) -> tuple[dict[str, Any], Version | None]:
+        """The model's record, and the version that was current."""
         with self.folder.locked():
-            _, _, selected = self._labels(reference)
-            names = sorted({label["name"] for label in selected})
-            if not names:
-                raise ConflictError(f"The model {reference} has no name to be promoted under. Train with a name.")
-            if len(names) > 1:
-                raise ConflictError(f"The model {reference} has the names {names}. Promote it as name:version.")
-            self.names.promote(names[0], selected[-1]["version"])
-            return self.describe(names[0])
+            name, selected = self._one_name(reference)
+            previous = self.names.current(name)
+            self.names.promote(name, selected[-1]["version"], Cause("promote", by))
+            return self.describe(name), previous
+
+    def roll_back(self, reference: str, *, by: str | None) -> tuple[dict[str, Any], Version | None]:
+        """Like `promote`, for the version before the current one. The reference must mean the current one."""
+        with self.folder.locked():
+            name, selected = self._one_name(reference)
+            if not any(label["current"] for label in selected):
+                raise ConflictError(
+                    f"{reference} is not the current version of '{name}', so it cannot be rolled back. Give the name "
+                    "alone to go back from whichever is."
+                )
+            previous = self.names.current(name)
+            self.names.promote(name, self.names.rollback_target(name), Cause("rollback", by))
+            return self.describe(name), previous
+
+    def history(self, reference: str) -> list[dict[str, Any]]:
+        return self.names.history(self._one_name(reference)[0])
 
     def delete(self, reference: str, *, users: Callable[[str], list[str]]) -> None:
         """Drop the versions that the reference means, and the model itself if no other version is it.

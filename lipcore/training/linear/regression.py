@@ -3,16 +3,19 @@
 The second can also become the model's linear path, a dense skip connection from all inputs to all outputs.
 """
 
+import copy
 from abc import ABC, abstractmethod
 from dataclasses import replace
+from typing import Self
 
 import numpy as np
 import torch
+from scipy import sparse
 
 from lipcore.errors import InputError
 from lipcore.graph.arrays import Array, Ints
 from lipcore.graph.graph import TRAIN
-from lipcore.models.examples import batches, evenly
+from lipcore.models.examples import Examples, batches, evenly
 from lipcore.models.model import Units
 from lipcore.networks.base import CPU
 from lipcore.numerics.norms import spectral_norm
@@ -58,6 +61,12 @@ class Regression(ABC):
         ]
         self.error = float(np.sqrt(np.nanmean(np.concatenate(squares))))
 
+    def on(self, examples: Examples) -> Self:
+        """The same fitted regression, for the inputs of other data."""
+        other = copy.copy(self)
+        other.plan = replace(self.plan, examples=examples)
+        return other
+
     @abstractmethod
     def _design(self, rows: Ints, kept: Ints) -> Floats:
         """The design matrix for the samples `kept` of the examples `rows`."""
@@ -88,12 +97,15 @@ class LocalRegression(Regression):
     name = "each node's readings and its neighbours', with shared weights"
 
     def __init__(self, plan: TrainingPlan) -> None:
-        operator = operator_for(plan.graph.edges, Normalisation("sym", None))
-        assert isinstance(operator, SparseOperator)
-        self._matrix = operator.matrix
         if not plan.readout.per_node:
             self.name = f"the {plan.options.pooling} over each graph of its nodes' readings and their neighbours'"
         super().__init__(plan, samples=plan.examples.split.shape[1], width=2 * plan.examples.layout.columns)
+
+    @property
+    def _matrix(self) -> sparse.csr_array:
+        operator = operator_for(self.plan.graph.edges, Normalisation("sym", None))
+        assert isinstance(operator, SparseOperator)
+        return operator.matrix
 
     def _design(self, rows: Ints, kept: Ints) -> Floats:
         examples, nodes = np.divmod(kept, self.plan.examples.split.shape[1])

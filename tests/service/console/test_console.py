@@ -271,7 +271,7 @@ def test_the_sweep_and_a_comparison(console, stack, http, dataset):
     console.sees("different units")
     console.open("models/console-pair:2")
     console.press("Make current")
-    console.sees("now get this version")
+    console.sees("now get version")
     assert http.get("/models/console-pair").json()["version"] == 2
 
 

@@ -2,31 +2,18 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import Any, ClassVar, Protocol
+from typing import Any, ClassVar
 
-from lipcore import Graph, Model
 from worker.config.limits import Limits
 from worker.jobs.lease import Lease
 from worker.jobs.progress import ProgressReporter
 from worker.jobs.store import JobStore, wait_for_redis
+from worker.storage.catalog import Catalog as Catalog
 from worker.storage.checkpoints import CheckpointFile
-from worker.storage.datasets import Datasets
 from worker.storage.folder import DataFolder
-from worker.storage.models import Models
 
 JOB_OVERHEAD_BYTES = 2**26
 """The memory for the samples and batches of a fixed size that any job works on."""
-
-
-class Catalog(Protocol):
-    """One team's stored models and data sets. The API's implementation loads them through its cache."""
-
-    models: Models
-    datasets: Datasets
-
-    def model(self, identifier: str) -> Model: ...
-
-    def graph(self, dataset: str) -> Graph: ...
 
 
 @dataclass(frozen=True)
@@ -61,7 +48,8 @@ class JobKind(ABC):
         """In the API: turn the body's fields into the job's request, or refuse what would fail or cost too much.
 
         The request is stored as JSON, so `run` must also read those of earlier releases. It may have the id of a
-        `dataset` and that of a `model`. Neither can be deleted until the job has ended.
+        `dataset`, and that of a `model` or several as `models`. None can be deleted until the job has ended. Where keys
+        are in use, the service adds the id of the caller's as `by`.
         """
 
     @abstractmethod

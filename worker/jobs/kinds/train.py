@@ -1,6 +1,7 @@
 """The training job: POST /train."""
 
 import time
+from functools import partial
 from typing import Any
 
 from lipcore import Graph, InputError, Model, Options, read_graph
@@ -14,8 +15,11 @@ from lipcore.training.setup.warm_start import plan_from
 from worker.config.limits import Limits
 from worker.costs import cap, check_model
 from worker.jobs.kinds.base import JOB_OVERHEAD_BYTES, Attempt, Catalog, JobKind
+from worker.promotion import Promotion, plain_promotion, promotion_if_better, with_promotion
+from worker.storage.catalog import JobCatalog, recorded_model
 from worker.storage.datasets import Datasets
 from worker.storage.models import Models
+from worker.storage.names import Cause, Version
 
 _NOT_OPTIONS = ("dataset", "graph", "init", "name", "promote")
 
@@ -55,7 +59,7 @@ class TrainingJob(JobKind):
             graph = Datasets(attempt.folder).load(request["dataset"])
             device = attempt.device
             started = time.perf_counter()
-            init = models.load(request["model"]) if "model" in request else None
+            init = recorded_model(JobCatalog(attempt.folder), request["model"]) if "model" in request else None
             plan = _training_plan(graph, request["options"], init)
             model = fit_plan(plan, device=device, progress=attempt.reporter, checkpoints=attempt.checkpoints)
             seconds = attempt.checkpoints.earlier_seconds + time.perf_counter() - started
@@ -63,7 +67,17 @@ class TrainingJob(JobKind):
                 return None
             extra = {"seconds": seconds, "device": device, "init": request.get("model")}
             models.publish(model, job=job, dataset=request["dataset"], extra=extra)
-        return models.result(job, name=request["name"], promote=request["promote"])
+        decide = partial(_promotion, request, attempt)
+        cause = Cause("if_better" if request["promote"] == "if_better" else "train", request.get("by"), job)
+        result = models.result(job, name=request["name"], decide=decide, cause=cause)
+        return with_promotion(result, result.get("promotion"))
+
+
+def _promotion(request: dict[str, Any], attempt: Attempt, previous: Version | None, model: str) -> Promotion | None:
+    catalog = JobCatalog(attempt.folder)
+    if request["promote"] == "if_better":
+        return promotion_if_better(catalog, previous, model, request["dataset"], attempt.device)
+    return plain_promotion(catalog, previous, model) if request["promote"] else None
 
 
 def _training_plan(graph: Graph, options: dict[str, Any], init: Model | None) -> TrainingPlan | PowerFlowPlan:

@@ -31,7 +31,10 @@ from lipcore.powerflow.topology import mva_interval
 
 _MAX_ITERATIONS = 200
 _INFLATION = 0.01
-"""The share by which the range of σ is widened in each iteration, so that the next one can fall inside it."""
+"""The share by which the range of σ is widened in each iteration, so that the next one can fall inside it.
+
+With no tolerance the range is as narrow as rounding, and is doubled instead.
+"""
 _FLOAT32_ROUNDOFF = 2.0**-24
 _FLOAT32_FLOOR = 1e-30
 
@@ -90,13 +93,8 @@ class Encloser:
 
     def _propagate_tolerance(self) -> Floats:
         """Compute |A Z| τ, |A Z| 1, and the flows' and the reactive injections' linear spreads. Return Zᵀ."""
-        point = self._point
         system = self._system
-        regulated_ends = np.flatnonzero(system.is_regulated[system.near])
-        by_node = system.incidence[:, regulated_ends] @ equal_rows(
-            point.end_derivatives.imag[regulated_ends], system.end_columns[regulated_ends], 2 * system.nodes
-        )
-        reactive_map = by_node.tocsr()[system.is_regulated]
+        reactive_map = system.reactive_pattern.fill(self._point.end_derivatives.imag.ravel())
         transposed = np.empty((self._inverse.size,) * 2)
         weights = np.stack([self._tolerance, np.ones(self._inverse.size)], axis=1)
         sums = np.zeros((self._remainder.rows, 2))
@@ -122,7 +120,8 @@ class Encloser:
         width = self._inverse.block_width
         self._gains = []
         for start in range(0, by_term.shape[0], width):
-            block = np.ascontiguousarray((by_term[start : start + width] @ transposed).T)
+            terms = by_term if by_term.shape[0] <= width else by_term[start : start + width]
+            block = np.ascontiguousarray((terms @ transposed).T)
             self._gains.append(_absolute((self._remainder.box_map @ block).astype(np.float32)))
 
     def _times_gains(self, radius: Floats) -> Floats:
@@ -139,10 +138,11 @@ class Encloser:
         share = float(with_tolerance)
         centre = self._remainder.box_map @ self._point.factors.solve(self._mismatch) + share * self._linear.centre
         sigma = self._remainder.range_over(centre - share * self._linear.radius, centre + share * self._linear.radius)
+        inflation = _INFLATION if with_tolerance else 1.0
         for _ in range(_MAX_ITERATIONS):
             if sigma is None:
                 break
-            assumed = Box(sigma.centre, sigma.radius * (1 + _INFLATION))
+            assumed = Box(sigma.centre, sigma.radius * (1 + inflation))
             image = self._image(assumed, share)
             radius = round_up(image.box.radius + gamma(2) * np.abs(image.box.centre), 4)
             found = self._remainder.range_over(image.box.centre - radius, image.box.centre + radius)

@@ -14,6 +14,8 @@ _MAX_STEPS = 20
 _MAX_CHORD_STEPS = 40
 _MISMATCH = 1e-14
 """The largest mismatch of a solution, relative to the admittances at its node. Rounding leaves about 1e-16."""
+_REUSE_FACTORS = 1e-6
+"""Below this mismatch the Jacobian hardly changes, so a step takes the factors of the one before."""
 _DIVERGED = 1e3
 _CHORD_ENTRIES = 2**15
 """The branch ends times the snapshots of one batch, which keeps it in the processor's cache."""
@@ -84,19 +86,22 @@ def _flat_start(topology: Topology, sides: Floats) -> Floats:
 @np.errstate(all="ignore")
 def _newton(topology: Topology, sides: Floats, state: Floats) -> OperatingPoint | None:
     system = topology.system
+    factors = None
     for _ in range(_MAX_STEPS):
         point = OperatingPoint(topology, np.where(system.is_given, sides, state))
         mismatch = sides - point.left_sides
         size = np.abs(mismatch).max()
         if not (size < _DIVERGED and point.magnitudes.min() > 0):
             return None
+        is_solved = size < _MISMATCH * point.term_size
         try:
-            step = point.factors.solve(mismatch)
+            if is_solved or factors is None or size > _REUSE_FACTORS:
+                factors = point.factors
         except np.linalg.LinAlgError:
             return None
-        if size < _MISMATCH * point.term_size:
+        if is_solved:
             return point
-        state = point.state + step
+        state = point.state + factors.solve(mismatch)
     return None
 
 

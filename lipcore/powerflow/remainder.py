@@ -20,7 +20,6 @@ from scipy import sparse
 
 from lipcore.numerics.rounding import Floats, gamma
 from lipcore.powerflow.operating_point import OperatingPoint
-from lipcore.powerflow.sparsity import equal_rows
 
 _MAX_ANGLE = 1.5
 """In radians. Below π/2, sin δ is monotone."""
@@ -58,11 +57,11 @@ class Remainder:
         single = np.concatenate([to_alpha, np.ones(nodes)])
         values = np.concatenate([signs, signs * to_alpha[self._pairs.T]])
         columns = np.concatenate([self._pairs.T, nodes + self._pairs.T])
-        parts = [
-            equal_rows(values, columns, 2 * nodes),
-            equal_rows(single[:, None], np.roll(np.arange(2 * nodes), nodes)[:, None], 2 * nodes),
-        ]
-        self.box_map: sparse.csr_array[np.float64] = sparse.vstack(parts, format="csr")
+        starts = np.concatenate([np.arange(0, values.size, 2), values.size + np.arange(2 * nodes + 1)])
+        columns = np.append(columns, np.roll(np.arange(2 * nodes), nodes))
+        self.box_map: sparse.csr_array[np.float64] = sparse.csr_array(
+            (np.append(values, single), columns, starts), shape=(self.rows, 2 * nodes)
+        )
         """A: from the change of the state to the rows of a box."""
         self.row_sizes: Floats = np.concatenate([np.abs(values).sum(axis=1), single])
 

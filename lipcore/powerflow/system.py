@@ -166,6 +166,14 @@ class PowerSystem:
         return np.stack(np.divmod(distinct, self.nodes)), pair_of_end
 
     @cached_property
+    def reactive_pattern(self) -> Pattern:
+        """Sums the derivatives [2B, 4] of the ends' powers at each regulated node."""
+        rows = (np.cumsum(self.is_regulated) - 1)[self.near]
+        weights = np.repeat(self.is_regulated[self.near], 4).astype(np.float64)
+        shape = int(self.is_regulated.sum()), 2 * self.nodes
+        return Pattern(np.repeat(rows, 4), self.end_columns.ravel(), weights, shape)
+
+    @cached_property
     def no_load_magnitudes(self) -> Floats:
         """[n]: the case's set-points, spread over the PQ nodes as at no load. Every node must reach a slack bus.
 

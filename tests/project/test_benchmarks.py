@@ -15,7 +15,7 @@ from benchmarks.paper import __main__ as paper
 from benchmarks.paper import cells
 from lipcore import Options
 from lipcore.certification.robustness import collective
-from tests.samples import communities, flows, molecules, npz, waves
+from tests.samples import ROOT, communities, flows, molecules, npz, waves
 
 
 @pytest.fixture(autouse=True)
@@ -117,6 +117,22 @@ def test_the_grid_benchmark(tmp_path, monkeypatch, capsys):
     grid.main()
     *_, ours, ridge = (line.split(" | ") for line in capsys.readouterr().out.splitlines())
     assert 1 <= float(ours[5]) <= float(ours[6]) and float(ridge[1]) > 0
+
+
+@pytest.mark.filterwarnings("ignore:::pandapower")
+def test_the_search_of_true_solutions_notices_a_wrong_proof(monkeypatch, capsys):
+    from benchmarks import contingencies, true_solutions  # They load pandapower.
+
+    monkeypatch.setattr(contingencies, "CASES", {"Region": "region.m"})
+    monkeypatch.setattr(contingencies, "PROOFS", [("Region", 0.02, 1, 20)])
+    contingencies.measure_proof(ROOT / "examples/grid")
+    row = capsys.readouterr().out.splitlines()[-1].split(" | ")
+    assert row[2:6] == ["11", "11", "0", "8"] and row[7:9] == ["0", "0"] and 1 < float(row[9]) < 1.1
+    prove = true_solutions.prove
+    monkeypatch.setattr(true_solutions, "prove", lambda topology, x, box, guess: prove(topology, x, box / 2, guess))
+    with pytest.raises(SystemExit, match="outside their proven bounds"):
+        contingencies.measure_proof(ROOT / "examples/grid")
+    assert capsys.readouterr().out.splitlines()[-1].split(" | ")[8] == "1"
 
 
 def test_the_equilibrium_benchmark_makes_its_page(tmp_path, monkeypatch):

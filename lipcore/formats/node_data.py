@@ -9,7 +9,7 @@ import numpy as np
 
 from lipcore.errors import InputError, show
 from lipcore.formats.tables.text_arrays import IdIndex
-from lipcore.graph.arrays import Array
+from lipcore.graph.arrays import Array, normalised
 from lipcore.graph.graph import Label
 
 
@@ -66,10 +66,18 @@ class NodeData:
         return {"x": self.x, "missing": np.isnan(self.x), "node_ids": self.ids, "y": y, **self.fields}
 
 
+def similar_ids(names: Iterable[str], ids: Sequence[str]) -> dict[str, str]:
+    """Return those of `names` that differ from an id only in case, leading zeros or punctuation around it."""
+
+    def bare(text: str) -> str:
+        return normalised("NFKC", text).casefold().strip(".,;:'\"*").lstrip("0")
+
+    id_of = {bare(other): other for other in reversed(ids)}
+    return {name: id_of[bare(name)] for name in names if bare(name) in id_of}
+
+
 def similar_id_hint(name: str, ids: Sequence[str]) -> str:
-    """Return a hint for an unknown id: an id that differs only in case or leading zeros, or else some valid ids."""
-    bare = name.casefold().lstrip("0")
-    for other in ids:
-        if other.casefold().lstrip("0") == bare:
-            return f"Ids are matched as text, so it is not {show(other)}."
+    """Return a hint for an unknown id: a similar one, or else some valid ids."""
+    if similar := similar_ids([name], ids):
+        return f"Ids are matched as text, so it is not {show(similar[name])}."
     return f"The ids there are {show(list(ids[:7]))}."

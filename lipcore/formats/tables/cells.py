@@ -32,9 +32,15 @@ def normalise_number(text: str) -> str:
     return (text if text.isascii() else unicodedata.normalize("NFKC", text).replace("−", "-")).lower()
 
 
+def plain_spaces(text: str) -> str:
+    """Replace the no-break spaces that web pages and recent locales write in a time."""
+    return text.replace("\N{NO-BREAK SPACE}", " ").replace("\N{NARROW NO-BREAK SPACE}", " ")
+
+
 def cell_kind(text: str) -> int:
     if len(text) > _MAX_CELL_LENGTH:
         return TEXT
+    text = plain_spaces(text)
     if DIGIT_DATE.match(text):
         return TIME
     if _NUMBER.fullmatch(normalised := normalise_number(text)) or normalised in BOOLEANS:

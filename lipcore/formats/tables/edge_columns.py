@@ -100,8 +100,9 @@ def _value_column(table: Table, columns: list[int], ends: list[int], context: Re
         return named[:1]
     numeric = [column for column in columns if table.kind(column) == NUMBER]
     for column in numeric:
-        is_key = is_named_as_key(table, column) or _names_edges(table, column)
-        is_key = (is_key or (column < min(ends) and table.is_unique(column))) and table.could_be_ids(column)
+        is_named = is_named_as_key(table, column) or _names_edges(table, column)
+        is_first = column < min(ends) and table.is_unique(column)
+        is_key = (is_named and is_first) or ((is_named or is_first) and table.could_be_ids(column))
         has_lists = any(";" in cell or "|" in cell for cell in table.sample(column))
         if not is_key and not has_lists:
             return [column]

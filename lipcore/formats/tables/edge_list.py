@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from lipcore.errors import InputError, show
-from lipcore.formats.node_data import NodeData, similar_id_hint
+from lipcore.formats.node_data import NodeData, similar_id_hint, similar_ids
 from lipcore.formats.reading import ReadContext
 from lipcore.formats.tables.cells import NUMBER, TEXT, as_id, is_integer
 from lipcore.formats.tables.edge_columns import DISTANCE_NAMES, WEIGHT_NAMES, endpoint_columns, guess_columns
@@ -125,6 +125,11 @@ def leave_out_unknown(
     ids = node_data.ids or []
     unlisted = np.setdiff1d(np.arange(len(ids)), found)
     if distances and not len(unlisted):
+        for name, other in similar_ids(unknown, ids).items():
+            raise InputError(
+                f"edges has both {show(other)} and {show(name)}, which has no readings. Ids are matched as text, so "
+                "if they are one sensor, write them alike. Otherwise remove the edges of the second."
+            )
         context.warn(
             f"edges has distances for every sensor, and for {len(unknown)} more id(s) without readings, which are left "
             f"out: {show(list(unknown))}."

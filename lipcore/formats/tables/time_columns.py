@@ -7,7 +7,7 @@ import numpy as np
 
 from lipcore.errors import InputError
 from lipcore.formats.reading import ReadContext
-from lipcore.formats.tables.cells import CLOCK, NUMBER, TEXT, TIME, as_id, normalise_name
+from lipcore.formats.tables.cells import CLOCK, NUMBER, TEXT, TIME, as_id, normalise_name, plain_spaces, words_of
 from lipcore.formats.tables.id_columns import ID_NAMES, MAX_CANDIDATES
 from lipcore.formats.tables.table import Table
 from lipcore.formats.tables.time_parts import MIDNIGHT, NO_DATE
@@ -18,7 +18,7 @@ TIME_NAMES = (
     *("timestamp", "datetime", "time", "date", "ts", "epoch", "unixtime", "zeit", "datum", "fecha"),
     *("timestep", "step", "snapshot", "t", "sample", *_PART_NAMES),
 )
-_DATE_NAMES = ("date", "datum", "fecha", "yyyymmdd", "day", "tag")
+_DATE_WORDS = {"date", "datum", "fecha", "yyyymmdd", "day", "tag"}
 _YEAR_MONTH_DAY_NAMES = (
     ("year", "yr", "jahr", "année", "año"),
     ("month", "mo", "monat", "mois", "mes"),
@@ -82,28 +82,35 @@ def _still_fit(table: Table, recalled: list[int], count: int, columns: list[int]
 
 
 def _last_time(table: Table, column: int) -> str:
-    return table.cell(int(np.flatnonzero(table.kinds[:, column] == TIME)[-1]), column)
+    return plain_spaces(table.cell(int(np.flatnonzero(table.kinds[:, column] == TIME)[-1]), column))
 
 
 def _date_columns(table: Table, dated: list[int], columns: list[int], named: list[int]) -> list[int]:
     """Return the column of dates without a time of day, or those of the year, the month and the day, or none."""
-    for column in [*dated, *table.columns_named(_DATE_NAMES, columns)][:1]:
-        if _has_only_days(table, column):
-            return [column]
+    if dated:
+        return dated[:1] if _has_only_days(table, dated[0]) else []
+    date = [
+        column
+        for column in columns[:MAX_CANDIDATES]
+        if not _DATE_WORDS.isdisjoint(words_of(table.name(column))) and _has_only_days(table, column)
+    ][:1]
     parts = [column for names in _YEAR_MONTH_DAY_NAMES for column in table.columns_named(names, columns)[:1]]
-    # Beside a Unix time or a step, they are features.
-    has_other_time = any(
-        table.kind(column) == NUMBER and normalise_name(table.name(column)) not in _PART_NAMES for column in named
-    )
-    is_date = len(parts) == 3 and len(as_id(table.cell(0, parts[0]))) == 4 and table.kind(parts[1]) == NUMBER
-    return parts if is_date and not dated and not has_other_time else []
+    if len(parts) == 3 and len(as_id(table.cell(0, parts[0]))) == 4 and table.kind(parts[1]) == NUMBER:
+        date = date or parts
+    # Beside a Unix time or a step, these are features.
+    return [] if any(_is_whole_time(table, column) for column in named if column not in date) else date
+
+
+def _is_whole_time(table: Table, column: int) -> bool:
+    is_part = normalise_name(table.name(column)) in (*_PART_NAMES, *_HOUR_NAMES) and len(table.cell(0, column)) <= 4
+    return table.kind(column) == NUMBER and not is_part
 
 
 def _has_only_days(table: Table, column: int) -> bool:
     """Return whether a column holds dates without a time of day, or all at midnight."""
     if table.kind(column) != TIME:
         return all(len(text) in (5, 6, 8) and text.isdecimal() for text in table.sample(column))
-    return all(":" not in text or MIDNIGHT.search(text) for text in table.distinct(column)[0])
+    return all(":" not in text or MIDNIGHT.search(plain_spaces(text)) for text in table.distinct(column)[0])
 
 
 def _is_reading(table: Table, hour: int, date: list[int], columns: list[int], known: Collection[str]) -> bool:

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from lipcore.formats.reading import ReadContext
-from lipcore.formats.tables.cells import CLOCK, NUMBER, as_id
+from lipcore.formats.tables.cells import CLOCK, NUMBER, as_id, plain_spaces
 from lipcore.formats.tables.table import Table
 from lipcore.graph.arrays import Ints, first
 
@@ -84,7 +84,7 @@ def _at_time_of_day(date: str, clock: str) -> str:
 
 def _starts_of_periods(table: Table, column: int, context: ReadContext) -> list[str]:
     """Return a column's distinct texts, in which a period such as 07:00 - 08:00 has become its start."""
-    texts = table.distinct(column)[0]
+    texts = list(map(plain_spaces, table.distinct(column)[0]))
     if _are_periods_without_spaces(texts):
         starts = [text.rpartition("-")[0] for text in texts]
     elif _PERIOD.fullmatch(texts[0]):

@@ -31,6 +31,7 @@ _LIKELY_SECONDS = (3e8, 5e9)
 _LIKELY_DAYS = (20_000, 80_000)
 _MAX_LENGTH = 100
 _DIGITS = re.compile(r"((?:19|20)\d\d(?:0[1-9]|1[0-2])(?:0[1-9]|[12]\d|3[01]))((?:\d\d){0,3})")
+_END_OF_DAY = re.compile(r"(?<=[ T,_])24:00(?::00(?:\.0+)?)?(?![:.\d])")
 _STEP_NAMES = ("step", "timestep", "snapshot", "index", "sample", "period")
 _NOT_A_TIME = "but must be a time such as 2024-03-01 08:05. Correct it, or remove a row that holds no readings."
 
@@ -192,6 +193,8 @@ def _from_text(text: str, day_first: bool, zone: ZoneInfo | None) -> datetime:
         with suppress(ValueError):
             return datetime.fromisoformat(text)
     text = with_iso_offset(text)
+    if (start_of_day := _END_OF_DAY.sub("00:00", text)) != text:
+        return _from_text(start_of_day, day_first, zone) + timedelta(days=1)
     if named := ABBREVIATION.search(text):
         return in_named_zone(_from_text(text[: named.start()] + text[named.end() :], day_first, zone), named[1], zone)
     if date := DIGIT_DATE.match(text):
@@ -202,8 +205,6 @@ def _from_text(text: str, day_first: bool, zone: ZoneInfo | None) -> datetime:
         clock = text[date.end() :].lstrip(" T,_") or "00:00"
         clock = f"0{clock}" if clock[1:2] == ":" else clock
         text = f"{year if len(year) == 4 else datetime.strptime(year, '%y').year}-{month:0>2}-{day:0>2} {clock}"
-        if re.fullmatch(r"24:00(:00)?", clock):
-            return datetime.fromisoformat(text[:10]) + timedelta(days=1)
     elif not OTHER_DATE.match(text):
         raise ValueError(text)
     try:

@@ -32,4 +32,5 @@ def test_distances_may_cover_more_sensors_than_the_readings():
 
 def test_other_ids_are_an_error_where_a_sensor_is_not_found_or_the_values_are_weights():
     refusal("'D'", "'d' has none", series=FOUR, edges=NEAR.replace(",d,", ",D,"))
+    refusal("both 'a' and 'A'", series=FOUR, edges=NEAR + "A,c,70\n")
     refusal("'far'", "no readings", series=FOUR, edges=NEAR.replace("distance", "weight") + "d,far,70\n")

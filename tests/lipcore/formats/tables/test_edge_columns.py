@@ -21,6 +21,10 @@ def test_the_name_of_a_line_is_neither_an_end_nor_a_weight(header, name):
     assert weights(read(nodes=BUSES, edges=lines(header, name + ",{a},{b}"))) == UNWEIGHTED
 
 
+def test_the_name_of_a_line_may_look_like_a_fraction():
+    assert weights(read(nodes=BUSES, edges=lines("name,bus0,bus1", "2.{n},{a},{b}"))) == UNWEIGHTED
+
+
 @pytest.mark.parametrize("header", ["from,to,id", "bus0,bus1,line", "p,q,line_no", "u,v,osmid"])
 def test_the_name_of_a_line_may_come_last(header):
     graph = read(nodes=BUSES, edges=lines(header, "{a},{b},{n}"))

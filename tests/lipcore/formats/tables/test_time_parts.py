@@ -15,6 +15,9 @@ def wide(header, *times):
     "cells",
     [
         ("Datum,Stunde", "30.04.2024,23", "30.04.2024,24", "01.05.2024,1"),
+        ("Date,Hour", "30 Apr 2024,23", "30 Apr 2024,24", "1 May 2024,1"),
+        ("Report Date,Ends", "45412,23:00", "45413,00:00", "45413,01:00"),
+        ("Date,Time", "4/30/2024,11:00\u202fPM", "5/1/2024,12:00\u202fAM", "5/1/2024,1:00\u202fAM"),
         ("hour,day", "23,20240430", "0,20240501", "1,20240501"),
         ("Datum,Std", "240430,23", "240430,24", "240501,01"),
         ("Date,Trading period", "4/30/2024,23", "4/30/2024,24", "5/1/2024,1"),
@@ -52,6 +55,7 @@ def test_the_zone_of_a_date_at_midnight_is_kept():
     [
         ("date,site,hour,peak\n" + "".join(f"2024-04-0{day},a,{day + 6},5\n" for day in (1, 2, 3)), ("hour", "peak")),
         ("time,site,hour,flow\n2024-04-01 00:00,a,0,5\n2024-04-01 00:00,b,0,6\n", ("hour", "flow")),
+        ("time,site,date,hour\n1711929600,a,20240401,0\n1711933200,a,20240401,1\n", ("date", "hour")),
         ("ts,site,year,month,day\n1711929600,a,2024,4,1\n1711933200,a,2024,4,1\n", ("year", "month", "day")),
     ],
 )

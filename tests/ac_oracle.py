@@ -146,6 +146,27 @@ def worst_corners(oracle, x, tolerance, start=None):
     return x + np.concatenate([signs, -signs]) * tolerance * (1 - 1e-12)
 
 
+def box(x, share, setpoint=0.0):
+    return np.abs(x) * [share, share, 0] + [0, 0, setpoint] * (x[:, 2:] > 0)
+
+
+def assert_inside(enclosure, voltages, mva):
+    assert ((enclosure.lower <= voltages) & (voltages <= enclosure.upper)).all()
+    assert ((enclosure.mva_lower <= mva) & (mva <= enclosure.mva_upper)).all()
+
+
+def attack(enclosure, oracle, x, tolerance, start):
+    """Check the worst corners and random points. Return the widths of voltages, angles and flows over their spreads."""
+    inside = x + tolerance * np.random.default_rng(0).uniform(-1, 1, (10, *x.shape))
+    solutions = [oracle.solve(point, start) for point in [*worst_corners(oracle, x, tolerance, start), *inside]]
+    voltages = np.array([voltages for voltages, _ in solutions])
+    mva = apparent(np.array([flows for _, flows in solutions]))
+    voltages[:, 0, 1] = oracle.tables.slack_degree
+    assert_inside(enclosure, voltages, mva)
+    widths = np.append((enclosure.upper - enclosure.lower).sum(axis=0), sum(enclosure.mva_upper - enclosure.mva_lower))
+    return widths / np.append(np.ptp(voltages, axis=0).sum(axis=0), np.ptp(mva, axis=0).sum()).clip(min=1e-300)
+
+
 def _two_port(row, number, maths):
     _, _, r, x, b, ratio, angle = row
     series = 1 / number(r, x)

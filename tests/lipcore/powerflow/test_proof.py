@@ -1,134 +1,24 @@
-"""The physical proof against true solutions, which come from the oracle's own equations."""
+"""The proof's guards, reasons and warnings."""
 
-from dataclasses import replace
 from pathlib import Path
 
-import mpmath
 import numpy as np
 import pytest
 
 from lipcore import InputError
 from lipcore.powerflow import proof as proof_module
-from lipcore.powerflow.fixed_point import Encloser
-from lipcore.powerflow.newton import find_point
 from lipcore.powerflow.operating_point import OperatingPoint
 from lipcore.powerflow.proof import prove
 from lipcore.powerflow.topology import Topology
-from tests.ac_oracle import Oracle, Tables, apparent, random_grid, two_buses, worst_corners
+from tests.ac_oracle import Oracle, Tables, box, random_grid, two_buses
 from tests.files import FEEDER, network
 
 
-def box(x, share, setpoint=0.0):
-    return np.abs(x) * [share, share, 0] + [0, 0, setpoint] * (x[:, 2:] > 0)
-
-
-def assert_inside(enclosure, voltages, mva):
-    assert ((enclosure.lower <= voltages) & (voltages <= enclosure.upper)).all()
-    assert ((enclosure.mva_lower <= mva) & (mva <= enclosure.mva_upper)).all()
-
-
-def attack(enclosure, oracle, x, tolerance, start):
-    """Check the worst corners and random points. Return the widths of voltages, angles and flows over their spreads."""
-    inside = x + tolerance * np.random.default_rng(0).uniform(-1, 1, (10, *x.shape))
-    solutions = [oracle.solve(point, start) for point in [*worst_corners(oracle, x, tolerance, start), *inside]]
-    voltages = np.array([voltages for voltages, _ in solutions])
-    mva = apparent(np.array([flows for _, flows in solutions]))
-    voltages[:, 0, 1] = oracle.tables.slack_degree
-    assert_inside(enclosure, voltages, mva)
-    widths = np.append((enclosure.upper - enclosure.lower).sum(axis=0), sum(enclosure.mva_upper - enclosure.mva_lower))
-    return widths / np.append(np.ptp(voltages, axis=0).sum(axis=0), np.ptp(mva, axis=0).sum())
-
-
-@pytest.mark.parametrize("seed", range(8))
-@pytest.mark.parametrize(("share", "setpoint", "looseness"), [(0.02, 0, 1.05), (0.25, 0, 1.6), (0.02, 0.01, 1.6)])
-def test_true_solutions_stay_inside_tight_bounds(topology_of, seed, share, setpoint, looseness):
-    tables = random_grid(seed)
-    outages = [(), ("1",), ("4", "10"), ("8",)][seed % 4]
-    x = tables.schedule
-    tolerance = box(x, share, setpoint)
-    proof = prove(topology_of(tables, *outages), x, tolerance)
-    assert proof.reason is None
-    assert attack(proof.within_tolerance, Oracle(tables, outages), x, tolerance, proof.voltages).max() < looseness
-
-
-@pytest.mark.parametrize("seed", range(6))
-def test_one_wide_reading_leaves_no_slack_to_hide_in(topology_of, seed):
-    """The ends of one interval are nearly attained, so each nonlinear term must be right."""
-    tables = random_grid(seed, buses=5)
-    x = tables.schedule
-    tolerance = np.zeros(x.shape)
-    tolerance[[(4, 0), (2, 0), (0, 2)][seed % 3]] = [25, 40, 0.03][seed % 3]
-    proof = prove(topology_of(tables), x, tolerance)
-    attack(proof.within_tolerance, Oracle(tables), x, tolerance, proof.voltages)
-
-
-@pytest.mark.parametrize("seed", range(6))
-@pytest.mark.parametrize("share", [0, 1e-13])
-def test_the_exact_solution_is_inside_bounds_as_narrow_as_rounding(topology_of, seed, share):
-    tables = random_grid(seed, buses=6)
-    if seed % 2:
-        tables.branch[1, 2:4] = 1e-7, 1e-6
-        tables = replace(tables, slack_degree=170.0)
-    x = tables.schedule
-    tolerance = box(x, share, share)
-    proof = prove(topology_of(tables, "1"), x, tolerance)
-    enclosure = proof.within_tolerance
-    with mpmath.workdps(50):
-        corner = x + tolerance * mpmath.mpf(-1) ** seed
-        voltages, _, mva = Oracle(tables, ["1"]).solve_exactly(corner, proof.voltages)
-    voltages[0, 1] = tables.slack_degree
-    assert_inside(enclosure, voltages, mva)
-    assert (enclosure.upper - enclosure.lower).max() < (1e-3 if seed % 2 else 1e-8)
-
-
-@pytest.mark.parametrize("fault", ["guess", "inverse"])
-def test_no_bound_rests_on_the_guess_or_on_the_inverse(topology_of, fault):
-    tables = random_grid(1)
-    topology = topology_of(tables)
-    x = tables.schedule
-    solution = find_point(topology, x)
-    noise = np.random.default_rng(0).normal(size=solution.state.shape) * ~topology.system.is_given
-    point = OperatingPoint(topology, solution.state + (fault == "guess") * 3e-3 * noise)
-    if fault == "inverse":
-        point.factors = OperatingPoint(topology, solution.state + 1e-5 * noise).factors
-    tolerance = box(x, 1e-4)
-    attack(Encloser(point, x, tolerance).enclose(), Oracle(tables), x, tolerance, solution.voltages)
-
-
-def test_a_useless_inverse_proves_nothing(topology_of):
-    tables = random_grid(1)
-    point = find_point(topology_of(tables), tables.schedule)
-    point.factors = find_point(topology_of(tables, "2"), tables.schedule).factors
-    with np.errstate(all="ignore"):
-        assert Encloser(point, tables.schedule, box(tables.schedule, 0)).enclose() is None
-
-
-@pytest.mark.parametrize("error", [0.5, 5, 9, 9.9, 9.999, 10.001, 11, 1e3, 1e300])
-def test_the_proof_reaches_almost_to_the_collapse_and_never_past_it(topology_of, error):
-    """The load is 90 MW. At P pu, sin 2θ = −P and v = cos θ, so there is no solution above 100 MW."""
-    tables = two_buses(90)
-    proof = prove(topology_of(tables), tables.schedule, np.array([[0, 0, 0], [error, 0, 0]]))
-    assert proof.at_readings is not None
-    if error > 10:
-        assert proof.within_tolerance is None and "voltage may collapse" in proof.reason
-    elif error <= 9 or proof.within_tolerance:
-        angles = -np.arcsin(np.linspace(90 - error, 90 + error, 41) / 100) / 2
-        voltages = np.column_stack([np.cos(angles), np.degrees(angles)])
-        enclosure = proof.within_tolerance
-        assert ((enclosure.lower[1] <= voltages) & (voltages <= enclosure.upper[1])).all()
-        assert enclosure.mva_lower[0] <= -200 * np.sin(angles[0]) < -200 * np.sin(angles[-1]) <= enclosure.mva_upper[0]
-
-
-@pytest.mark.parametrize(("seed", "load"), [(0, 3.0), (2, 3.0), (5, 3.0)])
-def test_slices_prove_what_one_box_cannot(topology_of, seed, load):
-    tables = random_grid(seed, load=load)
-    topology = topology_of(tables)
-    x = tables.schedule
-    point = find_point(topology, x)
-    tolerance = next(
-        box(x, share) for share in 0.02 * 1.1 ** np.arange(50) if not Encloser(point, x, box(x, share)).enclose()
-    )
-    attack(prove(topology, x, tolerance).within_tolerance, Oracle(tables), x, tolerance, point.voltages)
+def test_the_sign_of_the_determinant(topology_of):
+    topology = topology_of(random_grid(0))
+    points = [OperatingPoint(topology, state) for state in np.random.default_rng(0).uniform(0.1, 4, (40, 16))]
+    signs = [np.linalg.slogdet(point.jacobian.toarray())[0] for point in points]
+    assert [point.determinant_sign for point in points] == signs and set(signs) == {-1, 1}
 
 
 def test_a_guess_at_the_low_voltage_solution_is_dropped(topology_of):

@@ -19,8 +19,8 @@ MAX_BRANCHES = 5000
 
 ASSUMPTIONS = (
     "The case's impedances are taken as exact, and one slack takes up every imbalance. Generators' reactive limits, "
-    "tap control and generator outages are left out. Ratings limit MVA, not current. A proof shows that a solution "
-    "lies within its bounds, not that there is no other."
+    "tap control and generator outages are left out. Ratings limit MVA, not current, and limits on angle differences "
+    "are not checked. A proof shows that a solution lies within its bounds, not that there is no other."
 )
 
 _MAX_NAMED = 10
@@ -88,22 +88,23 @@ def prove(topology: Topology, x: Floats, tolerance: Floats, guess: Floats | None
     proof = replace(proof, at_readings=encloser.enclose(with_tolerance=False), warnings=warnings)
     if proof.at_readings is None:
         return replace(proof, reason="The Jacobian is too near singular for a proof, even with no tolerance.")
-    if enclosure := encloser.enclose():
-        return replace(proof, within_tolerance=enclosure)
-    strain = find_strain(point, x, tolerance)
-    if strain is None:
+    enclosure = encloser.enclose()
+    if enclosure is None:
+        strain = find_strain(point, x, tolerance)
+        if strain is None:
+            return replace(
+                proof,
+                reason="Newton's method found no power flow at a corner of the tolerance, so the voltage may collapse "
+                "within it. A smaller tolerance may be proven.",
+            )
+        enclosure = enclose_in_slices(point, x, tolerance, strain)
+    if enclosure is None:
         return replace(
             proof,
-            reason="Newton's method found no power flow at a corner of the tolerance, so the voltage may collapse "
-            "within it. A smaller tolerance may be proven.",
+            reason="No bounds were found that hold over the whole tolerance, which does not show that a limit is "
+            "broken. A smaller tolerance may be proven.",
         )
-    if enclosure := enclose_in_slices(point, x, tolerance, strain):
-        return replace(proof, within_tolerance=enclosure)
-    return replace(
-        proof,
-        reason="No bounds were found that hold over the whole tolerance, which does not show that a limit is broken. "
-        "A smaller tolerance may be proven.",
-    )
+    return replace(proof, within_tolerance=enclosure, warnings=warnings + _current_warnings(system, enclosure))
 
 
 def _conflicting_setpoints(system: PowerSystem, x: Floats) -> str | None:
@@ -156,6 +157,19 @@ def _reactive_warnings(point: OperatingPoint, x: Floats, tolerance: Floats, spre
                 f"proof assumes: {_listed(names)}."
             )
     return tuple(warnings)
+
+
+def _current_warnings(system: PowerSystem, enclosure: Enclosure) -> tuple[str, ...]:
+    """pandapower rates a branch by its current, and below 1 pu the same MVA takes more of that."""
+    lowest = enclosure.lower[system.branch_ends, 0].min(axis=0)
+    at_risk = (system.ratings * lowest < enclosure.mva_upper) & (enclosure.mva_upper <= system.ratings)
+    names = [system.branch_ids[position] for position in np.flatnonzero(at_risk)]
+    if not (names := [name for name in names if name.startswith(("line ", "trafo "))]):
+        return ()
+    return (
+        f"{len(names)} branch(es) stay within their ratings in MVA, but their voltage is below 1 pu, so they may pass "
+        f"their rated current: {_listed(names)}.",
+    )
 
 
 def _listed(names: list[str]) -> str:

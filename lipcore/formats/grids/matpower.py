@@ -1,6 +1,7 @@
 """Reads a MATPOWER case file, in case format 1 or 2."""
 
 import cmath
+import hashlib
 import math
 from collections.abc import Mapping
 
@@ -28,6 +29,8 @@ _OPTIONAL_COLUMNS = {
 """These columns may be infinite, and are NaN where a row is too short to have them."""
 
 _DCLINE_COLUMNS = "fbus tbus status Pf Pt Qf Qt Vf Vt Pmin Pmax QminF QmaxF QminT QmaxT loss0 loss1"
+_EXTENSION_TABLES = ("convdc", "dcconv", "storage", "switch", "buslink")
+"""Other programs add these to a case, for converters, storage, switches and three-phase feeders."""
 
 _Row = tuple[str, dict[str, float]]
 """A row's location, for messages, and its values by column name."""
@@ -92,6 +95,13 @@ def read_matpower(text: str, context: ReadContext) -> Grid:
             parameters: Parameters = {name: cell if math.isfinite(cell) else str(cell) for name, cell in named if cell}
             if "status" in parameters:
                 grid.devices.append(Device(id=f"dcline {position}", parameters=parameters))
+    for name in _EXTENSION_TABLES:
+        table = constants.get(name, Constant())
+        rows = [] if table.fault else table.rows(f"mpc.{name}")
+        if rows or table.fault:
+            context.warn(f"The table mpc.{name} of grid is not read, and adds no edge and no power.")
+            content = hashlib.sha256(repr([cells for _, cells in rows]).encode()).hexdigest()[:16]
+            grid.devices.append(Device(id=f"the table mpc.{name}", parameters={"content": content}))
     return grid
 
 

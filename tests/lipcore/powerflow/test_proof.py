@@ -11,7 +11,7 @@ from lipcore.powerflow.operating_point import OperatingPoint
 from lipcore.powerflow.proof import prove
 from lipcore.powerflow.topology import Topology
 from tests.ac_oracle import Oracle, Tables, box, random_grid, two_buses
-from tests.files import FEEDER, network
+from tests.files import FEEDER, line, network
 
 
 def test_the_sign_of_the_determinant(topology_of):
@@ -85,6 +85,17 @@ def test_a_reactive_limit_gets_a_warning(topology_of, limit, words):
     assert [words in warning and f"'1' ({output:.1f} Mvar" in warning for warning in warnings] == [True] * bool(words)
 
 
+@pytest.mark.parametrize(("share", "warnings"), [(1.05, 0), (0.98, 1), (0.8, 0)])
+def test_a_line_within_its_mva_but_over_its_current_gets_a_warning(topology_of, share, warnings):
+    tables = FEEDER | {"ext_grid": {0: {"bus": 4, "vm_pu": 0.92}}}
+    topology = topology_of(network(**tables))
+    proof = prove(topology, topology.system.schedule, 0.0)
+    current_ka = proof.at_readings.mva_upper[0] / (np.sqrt(3) * 20 * proof.voltages[1, 0])
+    rated = topology_of(network(**tables | {"line": {0: line(2, 9, max_i_ka=share * current_ka)}}))
+    found = prove(rated, rated.system.schedule, 0.0).warnings
+    assert [warning.endswith("rated current: line 0.") for warning in found] == [True] * warnings
+
+
 def test_a_large_grid_is_refused_before_any_work(topology_of, monkeypatch):
     monkeypatch.setattr(proof_module, "MAX_BUSES", 7)
     tables = random_grid(0)
@@ -96,10 +107,11 @@ def test_a_large_grid_is_refused_before_any_work(topology_of, monkeypatch):
     ("grid", "named"),
     [
         (two_buses(50).text() + "mpc.dcline = [1 2 1 10 9];", "dcline 1"),
+        (two_buses(50).text() + "mpc.convdc = [1 2 1 1 -60];", "the table mpc.convdc"),
         (network(**FEEDER, motor={3: {"bus": 9}}), "motor 3"),
         (network(**FEEDER, future_device={0: {"bus": 9}}), "the table 'future_device'"),
     ],
-    ids=["dcline", "motor", "unknown"],
+    ids=["dcline", "converter", "motor", "unknown"],
 )
 def test_an_element_that_is_left_out_is_named(topology_of, grid, named):
     topology = topology_of(grid)

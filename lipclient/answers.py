@@ -335,6 +335,8 @@ class Scores(Answer):
     """With `tolerance`: the count of each verdict, the share `decided`, and for numbers `within_but_broken`."""
     seen: float | None
     """The share of these labels that it was trained or validated on, or null if that cannot be told."""
+    branches: "Scores | None" = None
+    """For a `power_flow` model: the same for each branch's MVA, against its rating. Its `node` is a branch's id."""
 
 
 class EvaluationResult(Answer):

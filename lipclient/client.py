@@ -28,7 +28,7 @@ from lipclient.options import (
     TrainOptions,
 )
 from lipclient.payloads import NPZ, File, Graph, Table
-from lipclient.predict_request import prediction_request
+from lipclient.predict_request import prediction_request, split_off_limit_table
 from lipclient.prediction import Prediction
 from lipclient.progress import progress_bar
 from lipclient.transport import Transport
@@ -137,10 +137,14 @@ class Client:
     def start_evaluation(
         self, models: ModelName | Sequence[ModelName], data: Dataset | Graph, **options: Unpack[EvaluationOptions]
     ) -> Job:
-        """`data` is a data set or its id, or a graph to upload first."""
+        """`data` is a data set or its id, or a graph to upload first. `limits["nodes"]` may be a table."""
         listed = [models] if isinstance(models, str | BaseModel) else models
         fields = {"models": list(map(_id, listed)), "dataset": self._ensure_uploaded(data)}
-        return self._submit("/evaluate", {**fields, **options})
+        fields, table = split_off_limit_table({**fields, **options})
+        if table is None:
+            return self._submit("/evaluate", fields)
+        body = payloads.form_body({"document": payloads.as_json(fields).encode(), "limits": table}, {})
+        return self._request(Job, "POST", "/evaluate", headers={"Idempotency-Key": uuid.uuid4().hex}, **body)
 
     def evaluate(
         self,

@@ -18,7 +18,7 @@ def prediction_request(
     fields: Mapping[str, Any], data: Any, graph_files: Mapping[str, "Table | None"], reader: Mapping[str, Any]
 ) -> Request:
     """Tables go as a form and arrays as an npz, with `fields` in the query string. The rest is JSON."""
-    fields, limit_table = _split_off_limit_table({name: value for name, value in fields.items() if value is not None})
+    fields, limit_table = split_off_limit_table({name: value for name, value in fields.items() if value is not None})
     if isinstance(data, str | PathLike):
         data = payloads.read_file(data)
     is_table = payloads.is_frame(data) or (isinstance(data, bytes) and not payloads.is_document(data))
@@ -38,7 +38,7 @@ def prediction_request(
     return form | {"params": request.get("params", {})}
 
 
-def _split_off_limit_table(fields: dict[str, Any]) -> tuple[dict[str, Any], "Table | None"]:
+def split_off_limit_table(fields: dict[str, Any]) -> tuple[dict[str, Any], "Table | None"]:
     """`limits["nodes"]` may be a file or a frame, which the server reads."""
     limits = fields.get("limits")
     table = limits.get("nodes") if isinstance(limits, Mapping) else None

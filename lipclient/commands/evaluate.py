@@ -9,7 +9,7 @@ from lipclient.commands import summaries
 from lipclient.commands.datasets import READER_SECTION, TABLES, Edges, Grid, Nodes, Series, upload_dataset
 from lipclient.commands.flags import with_flags
 from lipclient.commands.jobs import report
-from lipclient.commands.limits import QUESTION_SECTION, limit_fields, with_limit_flags
+from lipclient.commands.limits import QUESTION_SECTION, LimitTable, limit_fields, with_limit_flags
 from lipclient.commands.output import AsCsv, AsJson, Output, check_format, print_err
 from lipclient.commands.remote import Timeout, Url, Wait, by_id_or_position, connected, follow, warn
 from lipclient.commands.scores import By, check_grouping
@@ -44,6 +44,7 @@ def evaluate(
     limits: dict[str, Any],
     options: dict[str, Any],
     reader: dict[str, Any],
+    limit_table: LimitTable = None,
     by: By = None,
     wait: Wait = True,
     timeout: Timeout = None,
@@ -67,7 +68,7 @@ def evaluate(
 
         def start(reliable: list[int | str] | None) -> "Job":
             errors = tolerance if reliable is None else tolerance | {"reliable": reliable}
-            return client.start_evaluation(models, stored, **options | limit_fields(errors, limits, None))
+            return client.start_evaluation(models, stored, **options | limit_fields(errors, limits, limit_table))
 
         job = by_id_or_position(start, {"reliable": tolerance.get("reliable")}, "reliable")
         print_err(f"Evaluating in the job {job.id}.")
@@ -94,8 +95,9 @@ def _stored(client: "Client", model: str, data: str | None, files: dict[str, Any
             raise InputError(f"{model} has no data set of its own. Give the data after the models.")
         return record.dataset
     own = client.dataset(record.dataset) if record.dataset else None
+    is_series = record.options.get("task") == "power_flow" or bool(own and own.snapshots > 1)
     if data and Path(data).suffix.lower() in TABLES and not (files["series"] or files["nodes"]):
-        files = files | ({"series": [Path(data)]} if own and own.snapshots > 1 else {"nodes": Path(data)})
+        files = files | ({"series": [Path(data)]} if is_series else {"nodes": Path(data)})
         data = None
     if not data and own and own.target_names and record.options.get("task") == "node_regression":
         reader = {"target": own.target_names} | reader

@@ -28,7 +28,11 @@ def check_grouping(by: str | None) -> None:
 def report_evaluation(
     job: "Job", result: "EvaluationResult", by: str | None, *, json: bool, csv: bool, output: Path | None
 ) -> None:
-    rows = [row for scores in (*result.models, *result.baselines.values()) for row in _rows(scores, by, result.task)]
+    rows: list[dict[str, Any]] = []
+    for scores in (*result.models, *result.baselines.values()):
+        rows += _rows(scores, by, result.task)
+        if scores.branches is not None:
+            rows += ({"model": scores.name, "target": "mva"} | row for row in _rows(scores.branches, by, result.task))
     columns = {name: cells for name, cells in columns_of(rows).items() if any(cell is not None for cell in cells)}
     if by == "hour" and "hour" not in columns:
         print_err("Note: The data has no timestamps, so there are no scores by hour.")
@@ -47,7 +51,11 @@ def _rows(scores: "Scores", by: str | None, task: str) -> Iterator[dict[str, Any
     elif by in ("step", "target") and outputs:
         yield from (name | {by: row.pop("target")} | row for row in _by_target({"per_output": outputs}))
     else:
-        shown = {key: value for key, value in scores.metrics.items() if key not in ("nodes", "graphs", "snapshots")}
+        shown = {
+            key: value
+            for key, value in scores.metrics.items()
+            if key not in ("nodes", "graphs", "branches", "snapshots")
+        }
         if task == "forecast" or len(outputs) < 2:
             shown.pop("per_output", None)
         totals = {"seen": scores.seen, **(scores.alarms or {}), "decided": (scores.verdicts or {}).get("decided")}
@@ -77,4 +85,4 @@ def _legend(result: "EvaluationResult", columns: dict[str, Any]) -> Iterator[str
     }
     yield from (f"{name}: {meaning}" for name, meaning in meanings.items() if name in columns)
     if "target" in columns and columns.keys() & {"hits", "decided"}:
-        yield "The alarms and verdicts are counted over all targets together."
+        yield "The alarms and verdicts of a node's targets are counted together."

@@ -64,11 +64,25 @@ def class_indices(classes: Sequence[Label], labels: ScoredLabels) -> Floats:
 
 
 class ModelContender(Contender):
+    coverage: float | None = None
+    """That of its statistical band."""
+
+    def __init__(self, name: str, matched: MatchedInput, labels: ScoredLabels, record: Sequence[SeenLabels]) -> None:
+        super().__init__(name, labels, record)
+        self.matched = matched
+
+    @abstractmethod
+    def memory(self, batch: Ints) -> float:
+        """An estimate of the peak for a batch of examples, in bytes."""
+
+
+class GraphContender(ModelContender):
+    """For every task but `power_flow`."""
+
     def __init__(self, name: str, matched: MatchedInput, labels: ScoredLabels, fields: Mapping[str, Any]) -> None:
         """`fields` may have the `tolerance` and `coverage` of a prediction."""
         model = matched.model
-        super().__init__(name, labels, model.seen_labels)
-        self.matched = matched
+        super().__init__(name, matched, labels, model.seen_labels)
         self.warnings = list(matched.warnings)
         self._rows = answer_rows(matched, labels)
         asked = {
@@ -82,6 +96,7 @@ class ModelContender(Contender):
             matched = _filled_with_means(matched)
         self._request = PredictionRequest(matched, asked)
         self.warnings += [*self._request.certifier.warnings, *self._request.warnings]
+        self.coverage = self._request.coverage
         self._incomplete = _has_missing(matched)
         self._complete_request = self._request
         if matched.graph.missing is not None and self._request.tolerance is not None:
@@ -91,12 +106,7 @@ class ModelContender(Contender):
         if model.classes:
             self._check_classes(model.classes)
 
-    @property
-    def coverage(self) -> float | None:
-        return self._request.coverage
-
     def memory(self, batch: Ints) -> float:
-        """An estimate of the peak for a batch of examples, in bytes."""
         return prediction_cost(self._request.at(batch), 0).peak.memory
 
     def _check_missing(self) -> None:

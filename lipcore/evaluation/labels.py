@@ -42,6 +42,11 @@ class ScoredLabels:
     """[S, rows]: if given, no other label is scored."""
 
     @property
+    def unit(self) -> str:
+        """What the rows are, in the plural."""
+        return f"{self.readout.unit}s"
+
+    @property
     def row_ids(self) -> list[int | str]:
         ids = self.readout.row_ids(self.graph)
         return [ids[row] if ids else row for row in self.rows.tolist()]
@@ -80,8 +85,8 @@ class ScoredLabels:
 
 
 def task_of(model: Model) -> str:
-    if model.options.task == "forecast":
-        return "forecast"
+    if model.options.task in ("forecast", "power_flow"):
+        return model.options.task
     return f"{model.readout.unit}_{'classification' if model.classes else 'regression'}"
 
 

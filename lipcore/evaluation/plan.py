@@ -5,9 +5,9 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
-from lipcore.errors import InputError, show
-from lipcore.evaluation.contenders import ModelContender, graph_rows, output_columns
-from lipcore.evaluation.labels import ScoredLabels, find_labels, task_of
+from lipcore.errors import InputError
+from lipcore.evaluation.contenders import Contender, GraphContender, ModelContender, graph_rows, output_columns
+from lipcore.evaluation.labels import ScoredLabels, find_labels
 from lipcore.evaluation.own_graph import on_own_graph
 from lipcore.evaluation.period import in_period
 from lipcore.formats.reading import marker_warnings
@@ -18,8 +18,6 @@ from lipcore.inference.limits import Limits, read_limits
 from lipcore.models.examples import batches
 from lipcore.models.model import Model
 
-MOST_MODELS = 8
-
 TrainingData = tuple[int, Graph]
 """The position of one of the models, and the data that it was trained on."""
 
@@ -27,10 +25,14 @@ TrainingData = tuple[int, Graph]
 @dataclass(frozen=True, kw_only=True, eq=False)
 class EvaluationPlan:
     labels: ScoredLabels
-    contenders: list[ModelContender]
+    contenders: Sequence[ModelContender]
+    baselines: Sequence[Contender] | None = None
+    """None if they are still to be fitted, on `training_data`."""
     limits: Limits | None
     """Shaped like the labels of one example."""
-    training_data: TrainingData | None
+    training_data: TrainingData | None = None
+    branches: "EvaluationPlan | None" = None
+    """For `power_flow` models, whose own plan is about the buses."""
     warnings: tuple[str, ...]
 
     @property
@@ -40,31 +42,26 @@ class EvaluationPlan:
         return batches(self.labels.ends, max(one.graph.nodes * one.model.network.widest for one in inputs))
 
 
-def plan_evaluation(
+def plan_on_graph(
     models: Sequence[Model],
     names: Sequence[str],
     graph: Graph,
     fields: Mapping[str, Any],
-    training_data: TrainingData | None = None,
+    training_data: TrainingData | None,
 ) -> EvaluationPlan:
-    """`names` are for messages. `fields` has those of `POST /evaluate` but the models and the data; None is absent."""
-    if not 1 <= len(models) <= MOST_MODELS:
-        raise InputError(f"models has {len(models)} entries, but must have from 1 to {MOST_MODELS}.")
-    tasks = dict(zip(names, map(task_of, models), strict=True))
-    if len(set(tasks.values())) > 1:
-        raise InputError(f"The models have different tasks, {show(tasks)}. Evaluate each task on its own.")
+    """For every task but `power_flow`."""
     warnings: list[str] = []
     if training_data is not None:
         graph = on_own_graph(graph, models[training_data[0]], training_data[1], warnings)
     inputs = []
     for name, model in zip(names, models, strict=True):
-        with _about(name):
+        with about(name):
             inputs.append(match_sent(model, graph))
     labels = find_labels(graph, inputs, in_period(graph, fields.get("start"), fields.get("end")), warnings)
     contenders = []
     for name, matched in zip(names, inputs, strict=True):
-        with _about(name):
-            contenders.append(ModelContender(name, matched, labels, fields))
+        with about(name):
+            contenders.append(GraphContender(name, matched, labels, fields))
         warnings += [
             f"{name}: {warning}"
             for warning in (*contenders[-1].warnings, *marker_warnings(matched.model.file_options, graph))
@@ -78,7 +75,8 @@ def plan_evaluation(
 
 
 @contextmanager
-def _about(name: str) -> Iterator[None]:
+def about(name: str) -> Iterator[None]:
+    """Says in an error which model it is about."""
     try:
         yield
     except InputError as error:

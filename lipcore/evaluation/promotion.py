@@ -6,11 +6,13 @@ from typing import Any
 import torch
 
 from lipcore.errors import InputError, show
-from lipcore.evaluation.plan import plan_evaluation
+from lipcore.evaluation.outage_scores import outage_metrics
+from lipcore.evaluation.request import plan_evaluation
 from lipcore.evaluation.run import score_contenders
 from lipcore.evaluation.scores import Figures
 from lipcore.graph.graph import Graph
 from lipcore.models.model import Model
+from lipcore.models.power_flow import is_power_flow
 from lipcore.registry import architecture_of
 
 
@@ -99,21 +101,17 @@ def compare(current: Model, new: Model, graph: Graph, device: torch.device) -> C
     Better means a higher accuracy or a lower RMSE. Targets may differ in their units, so then no target may be worse.
     """
     try:
-        plan = plan_evaluation([current, new], ["The current version", "The new version"], graph, {})
-        labels = plan.labels.only(~(plan.contenders[0].seen[1] | plan.contenders[1].seen[1]))
-        if not len(labels.ends):
-            return Comparison(
-                is_better=False,
-                reason="The data set has no label that both versions are known not to have seen, so they cannot be "
-                "compared fairly. Train on data with node ids and timestamps that ends later.",
-            )
-        tallies = score_contenders(replace(plan, labels=labels), plan.contenders, device)
+        metrics = (
+            outage_metrics([current, new], graph)
+            if is_power_flow(new)
+            else _unseen_metrics(current, new, graph, device)
+        )
     except InputError as error:
-        return Comparison(is_better=False, reason=f"The versions cannot be compared on the data set. {error}")
-    before, after = (tally.scores("", labels.rows[:0]).metrics for tally in tallies)
-    if labels.classes:
+        return Comparison(is_better=False, reason=f"The versions cannot be compared. {error}")
+    before, after = metrics
+    if new.classes:
         pairs = {"accuracy": (before["accuracy"], after["accuracy"])}
-    elif labels.horizon or len(labels.names) == 1:
+    elif new.options.task == "forecast" or len(after["per_output"]) == 1:
         pairs = {"RMSE": (before["rmse"], after["rmse"])}
     else:
         outputs = enumerate(zip(before["per_output"], after["per_output"], strict=True))
@@ -124,10 +122,22 @@ def compare(current: Model, new: Model, graph: Graph, device: torch.device) -> C
         }
     if any(None in pair for pair in pairs.values()):
         return Comparison(is_better=False, reason="The errors of a version overflow, so the two cannot be compared.")
-    gains = [now - old if labels.classes else old - now for old, now in pairs.values()]
+    gains = [now - old if new.classes else old - now for old, now in pairs.values()]
     is_better = min(gains) >= 0 and max(gains) > 0
     figures = ", and ".join(f"its {name} is {now:.5g} against {old:.5g}" for name, (old, now) in pairs.items())
-    count = tallies[0].count
+    count = after["labels"]
     outcome = "better" if is_better else "not better"
     reason = f"On {count:,} labels that neither version has seen, the new one is {outcome}: {figures}."
     return Comparison(is_better=is_better, reason=reason, labels=count, current=before, new=after)
+
+
+def _unseen_metrics(current: Model, new: Model, graph: Graph, device: torch.device) -> list[Figures]:
+    plan = plan_evaluation([current, new], ["The current version", "The new version"], graph, {})
+    labels = plan.labels.only(~(plan.contenders[0].seen[1] | plan.contenders[1].seen[1]))
+    if not len(labels.ends):
+        raise InputError(
+            "The data set has no label that both are known not to have seen. Train on data with node ids and "
+            "timestamps that ends later."
+        )
+    tallies = score_contenders(replace(plan, labels=labels), plan.contenders, device)
+    return [tally.scores("", labels.rows[:0]).metrics for tally in tallies]

@@ -1,7 +1,7 @@
 """`evaluate`: a back-test of several models and the simple baselines on the same labels."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date
 from typing import Any
 
@@ -13,7 +13,8 @@ from lipcore.errors import InputError
 from lipcore.evaluation.baselines import baseline_plan, fit_baselines
 from lipcore.evaluation.contenders import Contender
 from lipcore.evaluation.labels import task_of
-from lipcore.evaluation.plan import EvaluationPlan, plan_evaluation
+from lipcore.evaluation.plan import EvaluationPlan
+from lipcore.evaluation.request import plan_evaluation
 from lipcore.evaluation.scores import Scores, Tally
 from lipcore.evaluation.series import Series
 from lipcore.formats.source import GraphSource, read_graph
@@ -89,13 +90,11 @@ def run_evaluation(plan: EvaluationPlan, device: torch.device, progress: Report 
     labels = plan.labels
     warnings = list(plan.warnings)
     series = Series.empty(labels, len(plan.contenders))
-    baselines = _baselines(plan, warnings)
-    contenders = [*plan.contenders, *baselines]
-    tallies = score_contenders(plan, contenders, device, progress, series)
-    rows = _listed_rows(tallies[0], warnings)
-    scores = [tally.scores(one.name, rows) for one, tally in zip(contenders, tallies, strict=True)]
+    scores = _scores(plan, device, progress, series, warnings)
+    if plan.branches is not None:
+        of_branches = _scores(plan.branches, device, progress, None, warnings)
+        scores = [replace(buses, branches=branches) for buses, branches in zip(scores, of_branches, strict=True)]
     count = len(plan.contenders)
-    warnings += _seen_warnings(scores[:count], tallies[:count])
     first, last = labels.snapshots(labels.ends[[0, -1]]).flat[[0, -1]].tolist()
     times = labels.graph.timestamps
     return Evaluation(
@@ -108,6 +107,19 @@ def run_evaluation(plan: EvaluationPlan, device: torch.device, progress: Report 
         series=series,
         warnings=tuple(dict.fromkeys(warnings)),
     )
+
+
+def _scores(
+    plan: EvaluationPlan, device: torch.device, progress: Report | None, series: Series | None, warnings: list[str]
+) -> list[Scores]:
+    """Of the models, and then of the baselines."""
+    contenders = [*plan.contenders, *(_fitted_baselines(plan, warnings) if plan.baselines is None else plan.baselines)]
+    tallies = score_contenders(plan, contenders, device, progress, series)
+    rows = _listed_rows(tallies[0], warnings)
+    scores = [tally.scores(one.name, rows) for one, tally in zip(contenders, tallies, strict=True)]
+    count = len(plan.contenders)
+    warnings += _seen_warnings(scores[:count], tallies[:count])
+    return scores
 
 
 def score_contenders(
@@ -132,7 +144,7 @@ def score_contenders(
     return tallies
 
 
-def _baselines(plan: EvaluationPlan, warnings: list[str]) -> list[Contender]:
+def _fitted_baselines(plan: EvaluationPlan, warnings: list[str]) -> list[Contender]:
     if plan.training_data is not None:
         position, graph = plan.training_data
         contender = plan.contenders[position]

@@ -41,6 +41,8 @@ class Scores:
     alarms: dict[str, int] | None
     verdicts: Figures | None
     seen: float | None
+    branches: "Scores | None" = None
+    """For a `power_flow` model: the same for each branch's MVA, against its rating."""
 
 
 class Tally:
@@ -98,7 +100,7 @@ class Tally:
     def scores(self, name: str, listed_rows: Ints) -> Scores:
         labels = self._labels
         counts = self._counts
-        metrics = {f"{labels.readout.unit}s": int(np.count_nonzero(self._by_row[0].sum(axis=1)))}
+        metrics = {labels.unit: int(np.count_nonzero(self._by_row[0].sum(axis=1)))}
         if labels.graph.x.ndim == 3:
             metrics["snapshots"] = len(labels.ends)
         overall = self._figures(self._by_row.sum(axis=1), by_output=True)

@@ -29,7 +29,7 @@ function metricOf(result, target) {
   return { title: "Mean error", part, of: (figures) => part(figures).mae, format: formatNearest, sign: 1 };
 }
 
-function scoreTable(result, contenders, metric) {
+function scoreTable(title, result, contenders, metric) {
   const own = (scores) => metric.part({ ...scores.metrics, coverage: scores.coverage });
   const columns = [
     [metric.title, (scores) => metric.of(scores.metrics), metric.format],
@@ -46,7 +46,7 @@ function scoreTable(result, contenders, metric) {
     ...columns.map(([, value, format]) => (value(scores) == null ? "–" : format(value(scores)))),
     scores.seen == null ? "Unknown" : percent(scores.seen, 1),
   ]);
-  return table("Scores", ["Model", ...columns.map(([title]) => title), "Seen in training"], rows);
+  return table(title, ["Model", ...columns.map(([title]) => title), "Seen in training"], rows);
 }
 
 /** `groups` gives one contender's [x, figures] pairs. */
@@ -133,13 +133,14 @@ function views(job, target, signal) {
   const { result } = job;
   const contenders = contendersOf(result);
   const metric = metricOf(result, target);
-  const { metrics, per_hour: hours } = result.models[0];
+  const { metrics, branches, per_hour: hours } = result.models[0];
   const period = result.start === result.end ? "" : `, from ${moment(result.start)} to ${moment(result.end)}`;
   const scope = hint(`On ${count(metrics.labels)} labels of `, link(url`#/data/${result.dataset}`, shortId(result.dataset)), `${period}.`, target != null && " Alarms and verdicts count all targets.");
   const bySteps = (scores) => scores.metrics.per_output.map((figures, index) => [index + 1, figures]);
   const byHours = (scores) => Array.from({ length: 24 }, (_, hour) => [hour, scores.per_hour.find((figures) => figures.hour === hour)]);
   return [
-    card("Scores", scoreTable(result, contenders, metric), scope, notes(result.warnings)),
+    card("Scores", scoreTable("Scores", result, contenders, metric), scope, notes(result.warnings)),
+    branches && card("Branch flows in MVA, against their ratings", scoreTable("Branch scores", result, contenders.map((scores) => ({ ...scores.branches, label: scores.label })), metricOf(result, null))),
     result.series && seriesCard(job, metric, target, signal),
     h(
       "div.columns",

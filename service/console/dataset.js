@@ -6,6 +6,7 @@ import { drawingNote, networkMap } from "./map.js";
 import { count, formatNearest } from "./format.js";
 import { optionFields } from "./options.js";
 import { latestWarnings } from "./upload.js";
+import { promotionField } from "./versions.js";
 import { dataTime, describeData, duration, featureName } from "./labels.js";
 
 const MAX_ROWS = 12;
@@ -51,7 +52,7 @@ function preview(dataset, signal) {
 async function trainingForm(dataset) {
   const isForecast = dataset.snapshots > 1 && !dataset.classes && !dataset.targets;
   const name = h("input", { placeholder: "such as highway" });
-  const promote = select([["false", "Keep the current one"], ["if_better", "Replace it if this one is better"], ["true", "Always replace it"]], "false");
+  const promote = promotionField();
   const bound = numberInput({ min: 0, value: 2 });
   const boundField = field("Largest factor", bound, "The total change in the answers stays under this many times the total error in the readings.");
   const boundModes = [["auto", "Choose for me"], ["fixed", "Set a limit (quicker)"], ["none", "No limit"]];
@@ -70,7 +71,7 @@ async function trainingForm(dataset) {
     const request = {
       dataset: dataset.id,
       name: name.value.trim() || null,
-      promote: { true: true, false: false }[promote.value] ?? promote.value,
+      promote: promote.value(),
       lipschitz_bound: { auto: "auto", fixed: bound.valueAsNumber, none: null }[boundMode.value],
       input_scale: units.value,
       ...(!dataset.classes && { output_scale: units.value }),
@@ -83,7 +84,7 @@ async function trainingForm(dataset) {
   const step = dataset.time?.step_seconds && `A step is ${duration(dataset.time.step_seconds)}.`;
   const fields = [
     field("Name", name, "Letters, digits, dots and dashes."),
-    field("Earlier version of that name", promote, "Programs that ask for the name get its current version."),
+    promote.element,
     field("Sensitivity to bad readings", boundMode, "A lower limit gives narrower proven ranges, and may cost accuracy. “Choose for me” tries several."),
     boundField,
     field("Measure errors in", units, "Standard deviations suit columns whose units differ."),
@@ -95,15 +96,16 @@ async function trainingForm(dataset) {
 
 async function powerFlowForm(dataset) {
   const name = h("input", { placeholder: "such as grid" });
-  const options = await optionFields("TrainRequest", (option) => !POWER_FLOW_OPTIONS.includes(option), { promote: "false" });
+  const options = await optionFields("TrainRequest", (option) => option === "promote" || !POWER_FLOW_OPTIONS.includes(option));
+  const promote = promotionField("Earlier version of that grid");
 
   async function send() {
-    const request = { dataset: dataset.id, name: name.value.trim() || null, task: "power_flow", ...options.values() };
+    const request = { dataset: dataset.id, name: name.value.trim() || null, promote: promote.value(), task: "power_flow", ...options.values() };
     location.hash = url`#/jobs/${(await post("train", request)).id}`;
   }
 
   const about = hint(`It learns from power flows that are solved round ${dataset.snapshots > 1 ? "these readings" : "the case's schedule"}, with branches out. It can then check every outage.`);
-  const fields = h("div.fields", field("Name of the grid", name, "Letters, digits, dots and dashes."));
+  const fields = h("div.fields", field("Name of the grid", name, "Letters, digits, dots and dashes."), promote.element);
   return card("Train a power-flow model", form("Train on the case", send, about, fields, disclosure("Options for the scenarios and the network", options.element)));
 }
 

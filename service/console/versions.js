@@ -1,10 +1,19 @@
 // The versions of a model's name: which one is current, who made it so, and the buttons that change that.
 
 import { url, get, post } from "./api.js";
-import { button, card, fill, guarded, h, hint, link, notes, table } from "./dom.js";
+import { button, card, field, fill, guarded, h, hint, link, notes, select, table } from "./dom.js";
 import { formatTime } from "./labels.js";
 
 const HOW = { train: "When trained", if_better: "If better", import: "When imported", promote: "On request", rollback: "Rolled back" };
+
+/** For a training form. `value()` is the request's `promote`. */
+export function promotionField(label = "Earlier version of that name") {
+  const choice = select([["false", "Keep the current one"], ["if_better", "Replace it if this one is better"], ["true", "Always replace it"]], "false");
+  return {
+    element: field(label, choice, "Programs that ask for the name get its current version."),
+    value: () => ({ true: true, false: false })[choice.value] ?? choice.value,
+  };
+}
 
 /** What a promotion or a rollback has answered. */
 export function promotionNote({ name, version, promotion }) {

@@ -11,7 +11,7 @@ from starlette.datastructures import QueryParams
 
 from lipcore import AttackOptions, InputError, Options
 from lipcore.errors import show, unknown_name
-from lipcore.evaluation.plan import MOST_MODELS
+from lipcore.evaluation.request import MOST_MODELS
 from lipcore.graph.document import FIELDS, refuse_pandapower
 from lipcore.inference.tolerance import Tolerance
 from lipcore.options.constraints import items, matching, one_of
@@ -262,6 +262,8 @@ EVALUATE: Form = {
     "dataset": Field("The id of the data set whose labels they are scored on.", _DATASET),
     **EVALUATION_OPTIONS,
 }
+
+EVALUATION_FILES: Form = {name: NEW_FILES[name] for name in ("document", "limits")}
 
 
 def read_form(form: Form, document: Mapping[str, Any]) -> dict[str, Any]:

@@ -8,6 +8,7 @@ from service.http.fields import (
     ATTACK,
     CONTINGENCIES,
     EVALUATE,
+    EVALUATION_FILES,
     GRAPH,
     IMPORT,
     NEW_FILES,
@@ -78,6 +79,8 @@ def complete(document: dict[str, Any]) -> None:
         if path in ("/datasets", "/predict", "/contingencies"):
             content[NPZ] = {"schema": {"type": "string", "format": "binary"}}
             content[FORM] = {"schema": _reference("Files" if path == "/datasets" else "NewFiles")}
+        if path == "/evaluate":
+            content[FORM] = {"schema": form_schema(EVALUATION_FILES, required=("document",))}
         document["paths"][path]["post"]["requestBody"] = {"required": True, "content": content}
     files = {FORM: _reference("ImportRequest"), "application/octet-stream": {"type": "string", "format": "binary"}}
     content = {kind: {"schema": schema} for kind, schema in files.items()}

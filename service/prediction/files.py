@@ -1,6 +1,6 @@
 """The files of a form for POST /predict, turned into the fields of the same request in JSON."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -63,6 +63,12 @@ def _input_fields(upload: Upload, model: Model, stored: Graph | None) -> tuple[d
 
 
 def with_limit_table(limits: object, upload: Upload, matched: MatchedInput) -> tuple[object, list[str]]:
+    return with_node_limits(limits, upload, matched.graph.position_of, matched.model.output_names or ())
+
+
+def with_node_limits(
+    limits: object, upload: Upload, ids: Collection[str], targets: Sequence[str]
+) -> tuple[object, list[str]]:
     """`limits` with the form's table as its `nodes`, and warnings about how that table was read."""
     from lipcore.formats.assembly import explaining_guesses  # It loads pandas.
     from lipcore.formats.opening import read_table
@@ -76,8 +82,7 @@ def with_limit_table(limits: object, upload: Upload, matched: MatchedInput) -> t
     reading = ReadContext.of(upload.options, upload.caps)
     with explaining_guesses(reading):
         table = read_table(upload.files, "limits", reading)
-        targets = matched.model.output_names or ()
-        nodes = read_limit_table(table, reading, ids=matched.graph.position_of, targets=targets)
+        nodes = read_limit_table(table, reading, ids=ids, targets=targets)
     return {**limits, "nodes": nodes}, reading.warnings
 
 

@@ -1,14 +1,18 @@
 """The routes that queue an evaluation job and read the predictions that it kept."""
 
+import hashlib
+from dataclasses import replace
 from typing import Annotated, Any
 
-from fastapi import APIRouter, Query
+from fastapi import APIRouter, Query, Request
 
 from lipclient import answers
-from lipcore.errors import show
-from service.context import TeamContext
-from service.http.bodies import RequestBody
-from service.http.fields import EVALUATE
+from lipcore.errors import InputError, show
+from service.context import Context, TeamContext
+from service.http.bodies import FORM, Body, UploadBody
+from service.http.fields import EVALUATE, EVALUATION_FILES, read_form
+from service.http.uploads import Upload, read_upload
+from service.prediction.files import with_node_limits
 from service.submitting import SubmissionDependency
 from worker.errors import ConflictError, NotFoundError
 from worker.jobs.kinds.evaluate import EvaluationJob
@@ -19,9 +23,26 @@ router = APIRouter(tags=["evaluation"])
 
 
 @router.post("/evaluate", status_code=202, response_model=answers.Job)
-async def evaluate(submission: SubmissionDependency, body: RequestBody) -> Any:
+async def evaluate(submission: SubmissionDependency, body: UploadBody, request: Request) -> Any:
     """Queue a job that scores several models and the simple baselines on the same labels."""
-    return await submission.queue(EvaluationJob(), EVALUATE, body)
+    if body.media_type != FORM:
+        return await submission.queue(EvaluationJob(), EVALUATE, body)
+    upload = await read_upload(body, request.headers, EVALUATION_FILES)
+    hashes = {name: hashlib.sha256(content).hexdigest() for name, content in upload.files.items()}
+    return await submission.queue_planned(EvaluationJob(), hashes, lambda: _plan(submission.context, body, upload))
+
+
+def _plan(context: Context, body: Body, upload: Upload) -> dict[str, Any]:
+    """For a form, whose table of limits is read for the first model."""
+    if "document" not in upload.files:
+        raise InputError("The form has no document. Send the request's JSON as that file, beside limits.")
+    form = read_form(EVALUATE, replace(body, content=upload.files["document"], media_type="").job_request())
+    warnings: list[str] = []
+    if "limits" in upload.files and form.get("models") and "dataset" in form:
+        model = context.model(context.models.resolve(form["models"][0]))
+        ids = dict.fromkeys([*(model.node_ids or ()), *(context.graph(form["dataset"]).node_ids or ())])
+        form["limits"], warnings = with_node_limits(form.get("limits"), upload, ids, model.output_names or ())
+    return EvaluationJob().plan(form, context, context.settings) | {"warnings": warnings}
 
 
 @router.get("/jobs/{id}/series", response_model=answers.Series)

@@ -46,10 +46,7 @@ class PowerFlowPlan:
 
     @property
     def ranges(self) -> ScenarioRanges:
-        options = self.options
-        given = {"load": options.load_range, "setpoint_noise_pu": options.setpoint_noise}
-        given |= {"load_noise": options.load_noise, "dispatch_noise": options.dispatch_noise}
-        return ScenarioRanges(**{name: value for name, value in given.items() if value is not None})  # type: ignore[arg-type]
+        return scenario_ranges(self.options)
 
     @property
     def memory(self) -> float:
@@ -86,6 +83,12 @@ class PowerFlowPlan:
             each = max(round(share * (self.options.scenarios or 0) / max(len(topologies), 1)), _MIN_PER_TOPOLOGY)
             listed += [(part, outages, each) for outages in topologies or [()]]
         return listed
+
+
+def scenario_ranges(options: Options) -> ScenarioRanges:
+    given = {"load": options.load_range, "setpoint_noise_pu": options.setpoint_noise}
+    given |= {"load_noise": options.load_noise, "dispatch_noise": options.dispatch_noise}
+    return ScenarioRanges(**{name: value for name, value in given.items() if value is not None})  # type: ignore[arg-type]
 
 
 def is_power_flow_task(graph: Graph, options: Options) -> bool:

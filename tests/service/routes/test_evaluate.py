@@ -12,6 +12,7 @@ import lipcore
 from lipclient import Client, ConflictError
 from lipcore.models.storage import to_bytes
 from service.http.keys import ApiKeys
+from tests.grids import case_file, grid_model, table
 from tests.samples import corridor, npz
 from tests.servers import command, refused, train, work_on
 
@@ -45,12 +46,16 @@ def test_a_back_test_by_the_command_from_a_table_with_no_edges(client, http, mod
     (tmp_path / "week.csv").write_text(
         "\n".join(",".join(map(str, row)) for row in [["time", *SERIES["node_ids"]], *rows])
     )
+    (tmp_path / "limits.csv").write_text("sensor;min\nn2;55,5\n")
+    limits = ("--min", 40, "--limits", tmp_path / "limits.csv")
     url = ("--url", client.url)
-    run = command("evaluate", "back-test", "back-test:2", tmp_path / "week.csv", "--min", 40, "--json", *url)
+    run = command("evaluate", "back-test", "back-test:2", tmp_path / "week.csv", *limits, "--json", *url)
     assert run.exit_code == 0, run.output
     job = json.loads(run.stdout)
     data = SERIES | {"x": speeds, "missing": speeds == -1, "timestamps": SERIES["timestamps"][100:]}
-    expected = lipcore.evaluate(versions, data, limits={"min": 40}, training_data=PAST, device="cpu")
+    expected = lipcore.evaluate(
+        versions, data, limits={"min": 40, "nodes": {"n2": {"min": 55.5}}}, training_data=PAST, device="cpu"
+    )
     result = job["result"]
     assert [scores["model"] for scores in result["models"]] == [client.model(f"back-test:{n}").id for n in (1, 2)]
     pairs = zip(
@@ -77,6 +82,18 @@ def test_a_back_test_by_the_command_from_a_table_with_no_edges(client, http, mod
     refused(http.post("/evaluate", json=asked | {"models": "back-test"}), 422, "a list")
     refused(http.post("/evaluate", json=asked | {"models": ["nobody"]}), 404, "nobody")
     refused(http.post("/evaluate", json=asked | {"start": "2031-01-01"}), 422, "leaves no snapshot")
+
+
+def test_a_grid_is_back_tested_at_its_buses_and_branches(client, tmp_path):
+    client.import_model(to_bytes(grid_model()), dataset=client.upload(grid=case_file()), name="tested-grid")
+    (tmp_path / "loads.csv").write_bytes(table(1, 2))
+    run = command("evaluate", "tested-grid", tmp_path / "loads.csv", "--ratings", "8=5", "--csv", "--url", client.url)
+    assert run.exit_code == 0, run.output
+    rows = list(csv.DictReader(io.StringIO(run.stdout)))
+    assert [(row["model"], row["target"]) for row in rows[:3]] == [
+        ("tested-grid", name) for name in ("vm_pu", "va_degree", "mva")
+    ]
+    assert int(rows[2]["hits"]) >= 2 and rows[-1]["model"] == "dc_power_flow"
 
 
 def test_only_a_better_version_that_answers_the_same_requests_is_promoted(stack, client, model):

@@ -1,13 +1,14 @@
 """The evaluation job: POST /evaluate."""
 
 import time
-from dataclasses import asdict
 from typing import Any
 
 from lipcore import EvaluationProgress, InputError
 from lipcore.device import choose_device
-from lipcore.evaluation.plan import EvaluationPlan, TrainingData, plan_evaluation
+from lipcore.evaluation.plan import EvaluationPlan, TrainingData
+from lipcore.evaluation.request import plan_evaluation
 from lipcore.evaluation.run import run_evaluation
+from lipcore.evaluation.scores import Scores
 from lipcore.evaluation.series import MOST_ENTRIES
 from lipcore.models.cost import CostModel
 from worker.config.limits import Limits
@@ -44,7 +45,7 @@ class EvaluationJob(JobKind):
             check_cost(
                 CostModel.of(catalog.model(identifier)).operator(graph), "Checking this request", _REMEDY, limits
             )
-        check_evaluation(_evaluation_plan(request, catalog), limits)
+        check_evaluation(_evaluation_plan(request, catalog, check_only=True), limits)
         return request
 
     def run(self, request: dict[str, Any], attempt: Attempt) -> dict[str, Any] | None:
@@ -65,23 +66,25 @@ class EvaluationJob(JobKind):
         return {
             **vars(result),
             "dataset": request["dataset"],
-            "models": [asdict(scores) | {"model": identifier, "name": scores.model} for scores, identifier in scored],
-            "baselines": {name: asdict(scores) | {"name": name} for name, scores in result.baselines.items()},
+            "models": [_entry(scores, identifier) for scores, identifier in scored],
+            "baselines": {name: _entry(scores, name) for name, scores in result.baselines.items()},
+            "warnings": [*request.get("warnings", ()), *result.warnings],
             "series": result.series is not None,
             "seconds": time.perf_counter() - started,
             "device": attempt.device,
         }
 
 
-def _evaluation_plan(request: dict[str, Any], catalog: Catalog) -> EvaluationPlan:
+def _entry(scores: Scores, identifier: str) -> dict[str, Any]:
+    branches = scores.branches and _entry(scores.branches, identifier)
+    return vars(scores) | {"model": identifier, "name": scores.model, "branches": branches}
+
+
+def _evaluation_plan(request: dict[str, Any], catalog: Catalog, *, check_only: bool = False) -> EvaluationPlan:
     models = [recorded_model(catalog, identifier) for identifier in request["models"]]
-    return plan_evaluation(
-        models,
-        request["names"],
-        catalog.graph(request["dataset"]),
-        request["options"],
-        _training_data(request, catalog),
-    )
+    graph = catalog.graph(request["dataset"])
+    training_data = _training_data(request, catalog)
+    return plan_evaluation(models, request["names"], graph, request["options"], training_data, check_only=check_only)
 
 
 def _training_data(request: dict[str, Any], catalog: Catalog) -> TrainingData | None:

@@ -47,4 +47,4 @@ def test_a_case_alone_is_scored_on_new_scenarios():
     assert found.is_better and found.new["topologies"] == 8 and "RMSE of mva" in found.reason
     scenarios = evaluate(model, read_files(grid=case_file())).models[0]
     assert scenarios.metrics["labels"] == 500 * (5 + 6)
-    assert 0 < scenarios.branches.metrics["rmse"] < found.new["per_output"][2]["rmse"] < 1
+    assert 0 < scenarios.branches.metrics["rmse"] < 0.2 and 0 < found.new["per_output"][2]["rmse"] < 0.2

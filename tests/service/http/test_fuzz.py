@@ -62,6 +62,7 @@ def target(tmp_path_factory):
         models = ["road", "road:1", *(result["model"] for result in results)]
         real = {
             "model": models,
+            "models": [[model] for model in models],
             "init": models,
             "version": ["1"],
             "dataset": [result["dataset"] for result in results],

@@ -19,6 +19,8 @@ from worker.jobs.kinds.evaluate import EvaluationJob
 from worker.jobs.lease import Lease
 from worker.storage.series import StoredSeries
 
+_Node = Annotated[str | None, Query(description="An id, or a position where there are no ids. By default the first.")]
+
 router = APIRouter(tags=["evaluation"])
 
 
@@ -46,11 +48,7 @@ def _plan(context: Context, body: Body, upload: Upload) -> dict[str, Any]:
 
 
 @router.get("/jobs/{id}/series", response_model=answers.Series)
-def get_series(
-    id: str,
-    node: Annotated[str, Query(description="An id, or a position where there are no ids.")],
-    context: TeamContext,
-) -> Any:
+def get_series(id: str, context: TeamContext, node: _Node = None) -> Any:
     """An evaluation's predictions for one node over time, beside the truth."""
     job = context.jobs.get(id)
     if job["kind"] == EvaluationJob.name and job["status"] != "succeeded":

@@ -8,7 +8,21 @@ from functools import partial
 import numpy as np
 import pytest
 
-from benchmarks import accuracy, attack, depth, end_to_end, faults, grid, harden, karate, load, reading, resume, traffic
+from benchmarks import (
+    accuracy,
+    attack,
+    backtest,
+    depth,
+    end_to_end,
+    faults,
+    grid,
+    harden,
+    karate,
+    load,
+    reading,
+    resume,
+    traffic,
+)
 from benchmarks.equilibrium import __main__ as equilibrium
 from benchmarks.equilibrium import cells as equilibrium_cells
 from benchmarks.paper import __main__ as paper
@@ -106,6 +120,8 @@ def test_the_traffic_benchmark(tmp_path, monkeypatch, capsys):
     traffic.main()
     rows = [line.split(" | ") for line in capsys.readouterr().out.splitlines() if line.startswith("| ±")]
     assert len(rows) == 2 and all(float(row[2]) >= 1 for row in rows)
+    backtest.main()
+    assert "| Scores and band | 86 |" in capsys.readouterr().out
 
 
 def test_the_grid_benchmark(tmp_path, monkeypatch, capsys):

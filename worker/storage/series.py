@@ -37,12 +37,12 @@ class StoredSeries:
             np.savez(draft / "file.npz", format_version=FORMAT_VERSION, **arrays)
             self._folder.move_in(draft / "file.npz", self.path(lease))
 
-    def of_node(self, lease: Lease, node: str) -> dict[str, Any] | None:
+    def of_node(self, lease: Lease, node: str | None) -> dict[str, Any] | None:
         """As `lipclient.answers.Series` describes it, or None if that node was not scored."""
         with np.load(self.path(lease), allow_pickle=False) as file:
             check_format("The job's series", int(file["format_version"]), FORMAT_VERSION)
             nodes = file["nodes"].tolist()
-            row = next((row for row, known in enumerate(nodes) if str(known) == node), None)
+            row = next((row for row, known in enumerate(nodes) if node in (None, str(known))), None)
             if row is None:
                 return None
             arrays = {name: file[name][..., row, :] for name in ("truth", *_PER_MODEL)}

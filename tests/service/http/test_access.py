@@ -77,6 +77,7 @@ def test_a_team_cannot_tell_anothers_things_from_none(alone, key):
         found += [client.post("/predict", json={"model": name}, headers=headers) for name in (model, "roads")]
         found += [client.post("/train", json=one, headers=headers) for one in ({"dataset": dataset}, {"init": model})]
         found.append(client.post("/attack", json=request, headers=headers))
+        found.append(client.post("/evaluate", json={"models": [model], "dataset": dataset}, headers=headers))
         assert {one.status_code for one in found} == {404}
         assert [client.get(path, headers=headers).json()["items"] for path in (*given, "/models")] == [[]] * 3
         return [one.text for one in found]

@@ -4,6 +4,7 @@
 - `payloads.py` and `predict_request.py` encode request bodies. `options.py` is generated, and types their options.
 - `answers.py` has the response schemas, and `prediction.py` a prediction as numpy arrays. `errors.py` has the errors.
 - `grid_answers.py` and `grid_prediction.py` have the parts of those two that are about a power grid.
+- `feed_answers.py` has the response schemas of feeds.
 - `checker.py` verifies a certificate offline, and `dsse.py` its signature.
 - `cli.py` and `commands/` are the command line.
 
@@ -29,6 +30,7 @@ from lipclient.errors import (
 if TYPE_CHECKING:
     from lipclient.answers import AttackResult, Certificate, Dataset, EvaluationResult, Job, Model, TrainingResult
     from lipclient.client import Client
+    from lipclient.feed_answers import Feed
     from lipclient.grid_answers import ContingencyResult
     from lipclient.prediction import Prediction
 else:
@@ -36,7 +38,7 @@ else:
     def __getattr__(name: str) -> object:
         if name not in __all__:
             raise AttributeError(f"module 'lipclient' has no attribute {name!r}")
-        module = name.lower() if name in ("Client", "Prediction") else "answers"
+        module = {"Client": "client", "Prediction": "prediction", "Feed": "feed_answers"}.get(name, "answers")
         return getattr(import_module(f"lipclient.{module}"), name)
 
 
@@ -49,6 +51,7 @@ __all__ = [
     "ContingencyResult",
     "Dataset",
     "EvaluationResult",
+    "Feed",
     "InputError",
     "Job",
     "JobError",

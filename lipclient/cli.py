@@ -10,7 +10,7 @@ from typing import Any
 import typer
 from typer.core import TyperGroup
 
-from lipclient.commands import certificates, contingencies, datasets, evaluate, jobs, models, predict
+from lipclient.commands import certificates, contingencies, datasets, evaluate, feeds, jobs, models, predict
 from lipclient.commands.flags import SectionedCommand
 
 ENTRY_POINT_GROUP = "lipserve.commands"
@@ -70,3 +70,5 @@ for command in (
 app.add_typer(jobs.app, name="jobs")
 app.add_typer(models.app, name="models")
 app.add_typer(datasets.app, name="datasets")
+app.add_typer(feeds.app, name="feed")
+app.add_typer(feeds.app, name="feeds", hidden=True)

@@ -6,6 +6,7 @@ import re
 import uuid
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import nullcontext
+from datetime import datetime
 from os import PathLike
 from typing import Any, Self, TypeAlias, TypeVar, Unpack
 from urllib.parse import quote
@@ -18,11 +19,13 @@ from pydantic import BaseModel, ValidationError
 from lipclient import answers, payloads, waiting
 from lipclient.answers import AttackResult, Certificate, Dataset, EvaluationResult, Job, Model, TrainingResult
 from lipclient.errors import InputError, LipserveError
+from lipclient.feed_answers import Feed, FeedEvent, FeedSummary
 from lipclient.grid_answers import ContingencyResult
 from lipclient.options import (
     AttackOptions,
     ContingencyOptions,
     EvaluationOptions,
+    FeedOptions,
     Question,
     ReaderOptions,
     TrainOptions,
@@ -307,6 +310,50 @@ class Client:
 
     def delete_dataset(self, dataset: Dataset | str) -> None:
         self._transport.send("DELETE", _path("datasets", dataset), repeatable=False)
+
+    def put_feed(self, name: str, model: ModelName, **options: Unpack[FeedOptions]) -> Feed:
+        """Make a feed, or replace all of its settings. A model's name follows its promotions."""
+        return self._request(Feed, "PUT", _path("feeds", name), **payloads.json_body({"model": _id(model), **options}))
+
+    def poll(self, feed: str, time: str | datetime, readings: Mapping[str, Any] | Sequence[Any]) -> Feed:
+        """Send the readings of one time, by sensor. Sending them again does no harm."""
+        poll = {"time": time if isinstance(time, str) else time.isoformat(), "readings": readings}
+        return self._request(Feed, "POST", f"{_path('feeds', feed)}/readings", **payloads.json_body(poll))
+
+    def replay(
+        self,
+        feed: str,
+        table: "Table",
+        *,
+        start: str | None = None,
+        skip: int = 0,
+        count: int | None = None,
+        **reader: Unpack[ReaderOptions],
+    ) -> Feed:
+        """Send a poll for each time in a table, or `count` of them after the first `skip`."""
+        query = {name: value for name, value in (("start", start), ("skip", skip), ("count", count)) if value}
+        body = payloads.form_body({"readings": table}, reader)
+        return self._request(Feed, "POST", f"{_path('feeds', feed)}/readings", params=query, **body)
+
+    def feed(self, feed: str) -> Feed:
+        return self._request(Feed, "GET", _path("feeds", feed))
+
+    def feeds(self) -> Iterator[FeedSummary]:
+        return self._paginate(answers.Page[FeedSummary], "/feeds")
+
+    def feed_events(self, feed: str, *, after: int = 0) -> Iterator[FeedEvent]:
+        """The events whose id is above `after`, and then each new one, until the feed is deleted."""
+        identifier = self.feed(feed).id
+        return waiting.feed_events(
+            self._transport, _path("feeds", feed), lambda: self.feed(feed).id == identifier, after
+        )
+
+    def feed_dataset(self, feed: str) -> Dataset:
+        """Store the polls that a feed keeps as a data set."""
+        return self._request(Dataset, "POST", f"{_path('feeds', feed)}/dataset")
+
+    def delete_feed(self, feed: str) -> None:
+        self._transport.send("DELETE", _path("feeds", feed), repeatable=False)
 
     def _ensure_uploaded(self, data: Dataset | Graph | None) -> str | None:
         if isinstance(data, Dataset) or data is None:

@@ -136,6 +136,14 @@ class Question(TypedDict, total=False):
     prove: Annotated[bool, "For a `power_flow` model: also bound the AC power flow itself, in `physical`."]
 
 
+class FeedOptions(TypedDict, total=False):
+    tolerance: Annotated[Tolerance, "How wrong the readings may be. It gives `lower`, `upper` and `verdict`."]
+    limits: Annotated[Mapping[Literal["min", "max", "nodes", "branches"], Any], "For regression, with `tolerance`: `min` and `max` in raw units. Each is a number, one per output, some by target name, or `[N, T]`; null is no limit. `nodes` has a `min` or `max` by node id, which replaces the general one for that node. For a `power_flow` model, `branches` has a `max` in MVA by branch id, and each limit replaces that same limit of the case."]
+    coverage: Annotated[float, "Of the `statistical` band: 0.5, 0.8, 0.9, 0.95 or 0.99. By default 0.9."]
+    step_seconds: Annotated[float | None, "For a forecast that was trained without timestamps: the time from one step to the next. By default, the median interval of the latest polls."]
+    keep_polls: Annotated[int, "How many of the latest polls are kept. Older ones are deleted. By default 10000."]
+
+
 class ContingencyOptions(TypedDict, total=False):
     contingencies: Annotated[Literal["n-1"] | Sequence[Sequence[str]], "`n-1`, the default, takes out each branch in turn. Or list the contingencies, each a list of branch ids."]
     outages: Annotated[Sequence[str], "The ids of the branches that are out in every row, beside its contingency."]

@@ -1,5 +1,6 @@
-"""Waits for a job to finish, following its server-sent events, even across restarts of the service."""
+"""Follows the server-sent events of a job or a feed, even across restarts of the service."""
 
+import json
 import math
 import time
 from collections.abc import Callable, Iterator
@@ -9,7 +10,8 @@ import httpx
 from pydantic import TypeAdapter
 
 from lipclient.answers import AnyProgress, Job
-from lipclient.errors import JobError, UnavailableError, WaitTimeoutError
+from lipclient.errors import JobError, NotFoundError, UnavailableError, WaitTimeoutError
+from lipclient.feed_answers import FeedEvent
 from lipclient.transport import Transport
 
 Report = Callable[[AnyProgress], object]
@@ -18,6 +20,8 @@ MAX_OUTAGE_SECONDS = 120.0
 """How long the service may be unreachable before the wait fails."""
 
 _READ_TIMEOUT_SECONDS = 5.0
+_FEED_TIMEOUT_SECONDS = 45.0
+"""The server sends a comment every 15 seconds."""
 _PAUSE_SECONDS = 0.2
 _EVENT = TypeAdapter(dict[str, AnyProgress | str])
 
@@ -59,16 +63,42 @@ def _events(
     transport: Transport, job: str, last_event_id: str, read_timeout: float
 ) -> Iterator[tuple[str, AnyProgress | None]]:
     """Each event's id and progress, until the stream ends, breaks or times out."""
-    request = transport.http.stream(
-        "GET", f"/jobs/{job}/events", headers={"Last-Event-ID": last_event_id}, timeout=read_timeout
-    )
+    with suppress(ValueError):
+        for event in _stream(transport, f"/jobs/{job}/events", last_event_id, read_timeout):
+            last_event_id = event.get("id", last_event_id)
+            progress = _EVENT.validate_json(event["data"])["progress"] if event.get("event") == "progress" else None
+            yield last_event_id, None if isinstance(progress, str) else progress
+
+
+def feed_events(transport: Transport, path: str, exists: Callable[[], bool], after: int) -> Iterator[FeedEvent]:
+    """`exists` tells a deleted feed from a broken stream. It raises an error if the service cannot be reached."""
+    last_contact = time.monotonic()
+    while True:
+        for event in _stream(transport, f"{path}/events", str(after), _FEED_TIMEOUT_SECONDS):
+            last_contact = time.monotonic()
+            if "id" in event:
+                after = int(event["id"])
+                yield FeedEvent(id=after, kind=event["event"], data=json.loads(event["data"]))
+        try:
+            if not exists():
+                return
+            last_contact = time.monotonic()
+        except NotFoundError:
+            return
+        except UnavailableError:
+            if time.monotonic() - last_contact > MAX_OUTAGE_SECONDS:
+                raise
+        time.sleep(_PAUSE_SECONDS)
+
+
+def _stream(transport: Transport, path: str, last_event_id: str, read_timeout: float) -> Iterator[dict[str, str]]:
+    """The fields of each event, until the stream ends, breaks or times out."""
+    request = transport.http.stream("GET", path, headers={"Last-Event-ID": last_event_id}, timeout=read_timeout)
     event: dict[str, str] = {}
-    with suppress(httpx.RequestError, ValueError), request as stream:
+    with suppress(httpx.RequestError), request as stream:
         for line in stream.iter_lines():
             name, _, value = line.partition(":")
             event[name] = value.strip()
             if not line:
-                last_event_id = event.get("id", last_event_id)
-                progress = _EVENT.validate_json(event["data"])["progress"] if event.get("event") == "progress" else None
-                yield last_event_id, None if isinstance(progress, str) else progress
+                yield event
                 event = {}

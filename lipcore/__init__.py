@@ -10,6 +10,8 @@ from lipcore.certification.certify import certify
 from lipcore.checkpoints import Checkpoints
 from lipcore.errors import CertificateError, InputError, LipcoreError, TrainingError
 from lipcore.evaluation.run import Evaluation, EvaluationProgress, evaluate
+from lipcore.feeds.feed import Feed
+from lipcore.feeds.monitor import FeedState
 from lipcore.formats.files import read_files
 from lipcore.formats.source import read_graph
 from lipcore.graph.graph import Graph
@@ -37,6 +39,8 @@ __all__ = [
     "ContingencyResult",
     "Evaluation",
     "EvaluationProgress",
+    "Feed",
+    "FeedState",
     "Graph",
     "InputError",
     "LipcoreError",

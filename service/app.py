@@ -22,6 +22,7 @@ from service.routes import (
     contingencies,
     datasets,
     evaluate,
+    feeds,
     health,
     imports,
     jobs,
@@ -33,6 +34,7 @@ from service.routes import (
 )
 from worker.config.settings import Settings, read_settings
 from worker.jobs.maintenance import Maintenance, every_second
+from worker.storage.feeds import close_deleted_feeds
 
 _ROUTE_THREADS = 256
 """Enough threads that requests which are blocked on Redis leave some for those that do not need it."""
@@ -53,7 +55,7 @@ def create_app(settings: Settings | None = None) -> FastAPI:
         stop = threading.Event()
         every_second(Maintenance(context.settings, context.folder, context.jobs, context.broker).steps(), stop)
         # It has its own thread, so that it goes on while Redis does not answer.
-        every_second([context.loaded.forget_deleted], stop)
+        every_second([context.loaded.forget_deleted, close_deleted_feeds], stop)
         try:
             yield
         finally:
@@ -77,6 +79,7 @@ def create_app(settings: Settings | None = None) -> FastAPI:
         evaluate,
         jobs,
         predict,
+        feeds,
         certificates,
         models,
         imports,

@@ -21,6 +21,7 @@ from worker.jobs.broker import Broker
 from worker.jobs.store import JobStore
 from worker.jobs.tickets import Tickets
 from worker.storage.datasets import Datasets
+from worker.storage.feeds import Feeds
 from worker.storage.folder import DEFAULT_TEAM, DataFolder
 from worker.storage.models import Models
 from worker.storage.perturbations import Perturbations
@@ -56,6 +57,7 @@ class Context:
         self.tickets = Tickets(folder, jobs)
         self.datasets = Datasets(folder)
         self.models = Models(folder)
+        self.feeds = Feeds(folder)
         self.perturbations = Perturbations(folder)
 
     async def of_team(self, team: str) -> "Context":

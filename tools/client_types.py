@@ -7,6 +7,7 @@ from typing import Any
 from service.http.fields import (
     ATTACK_OPTIONS,
     EVALUATION_OPTIONS,
+    FEED,
     GRAPH,
     OF_EDGES,
     QUESTION,
@@ -77,6 +78,7 @@ def client_types() -> str:
         "AttackOptions": ATTACK_OPTIONS,
         "Tolerance": TOLERANCE,
         "Question": QUESTION,
+        "FeedOptions": _without(FEED, "model"),
         "ContingencyOptions": SCREENING,
         "EvaluationOptions": EVALUATION_OPTIONS,
     }

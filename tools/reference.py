@@ -6,11 +6,12 @@ from pathlib import Path
 
 from lipcore import AttackOptions, Options
 from lipcore.inference.tolerance import Tolerance
+from lipcore.options.feed import FeedOptions
 from lipcore.options.files import FileOptions
 from lipcore.options.validation import BaseOptions, allowed_values
 from lipcore.pyg.description import Description
 from service.app import create_app
-from service.http.fields import ATTACK, EVALUATE, GRAPH, IMPORT, NEW_FILES, PREDICT, TRAIN, Form
+from service.http.fields import ATTACK, EVALUATE, FEED, GRAPH, IMPORT, NEW_FILES, POLL, PREDICT, TRAIN, Form
 from tools.client_types import client_types
 from worker.config.settings import Settings
 
@@ -57,6 +58,8 @@ def reference_page() -> str:
         "POST /attack": "These fields, and the attack options below.\n\n" + _fields(ATTACK),
         "Attack options": _options(AttackOptions),
         "POST /evaluate": _fields(EVALUATE),
+        "PUT /feeds/{name}": f"{_fields(FEED)}\n\n{_options(FeedOptions)}",
+        "A poll": _fields(POLL),
         "POST /models": _fields(IMPORT),
         "Descriptions": _options(Description),
         "Settings": _table(("Variable", "Default", "Meaning"), *settings),

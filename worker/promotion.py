@@ -4,7 +4,7 @@ from typing import Any
 
 from lipcore import Graph, Model
 from lipcore.device import choose_device
-from lipcore.evaluation.promotion import compare, request_changes
+from lipcore.evaluation.promotion import compare, is_blocking, request_changes
 from worker.errors import NotFoundError, StorageError
 from worker.storage.catalog import Catalog, recorded_model
 from worker.storage.names import Version
@@ -28,7 +28,8 @@ def promotion_if_better(catalog: Catalog, previous: Version | None, model: str, 
     if previous is None:
         return plain_promotion(catalog, previous, model)
     try:
-        if changes := _changes(catalog, previous.model, model):
+        changes = _changes(catalog, previous.model, model)
+        if any(map(is_blocking, changes)):
             reason = f"It does not answer the same requests as version {previous.number}: {'; '.join(changes)}."
             return _promotion(previous, promoted=False, reason=reason, changes=changes)
         pair = recorded_model(catalog, previous.model), catalog.model(model)
@@ -36,7 +37,7 @@ def promotion_if_better(catalog: Catalog, previous: Version | None, model: str, 
     except (NotFoundError, StorageError) as error:
         return _promotion(previous, promoted=False, reason=f"The versions could not be compared. {error}")
     scores = {"labels": found.labels, "previous_metrics": found.current, "metrics": found.new}
-    return _promotion(previous, promoted=found.is_better, reason=found.reason, dataset=dataset, **scores)
+    return _promotion(previous, promoted=found.is_better, reason=found.reason, changes=changes, dataset=dataset, **scores)
 
 
 def with_promotion(record: dict[str, Any], promotion: Promotion | None) -> dict[str, Any]:

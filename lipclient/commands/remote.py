@@ -10,7 +10,7 @@ import typer
 from lipclient import errors
 from lipclient.commands.flags import flag
 from lipclient.commands.output import print_err
-from lipclient.options import AttackOptions, ReaderOptions, Tolerance, TrainOptions
+from lipclient.options import AttackOptions, FeedOptions, ReaderOptions, Tolerance, TrainOptions
 
 if TYPE_CHECKING:
     from lipclient import Client, Job
@@ -32,7 +32,9 @@ _EXIT_CODES = {
 }
 
 _OPTION_NAMES = {
-    name for kind in (ReaderOptions, TrainOptions, AttackOptions, Tolerance) for name in kind.__annotations__
+    name
+    for kind in (ReaderOptions, TrainOptions, FeedOptions, AttackOptions, Tolerance)
+    for name in kind.__annotations__
 }
 _SWITCHES = {name for name, hint in ReaderOptions.__annotations__.items() if get_args(hint)[0] is bool}
 _SETTING = re.compile(r"""(?<![\w'"-])(?:(\w+)=([\w.-]*\w)|(?<=[Ss]et )(\w+)|(\w+_\w+))(?![\w'"])""")
@@ -63,6 +65,9 @@ def with_flag_names(text: str) -> str:
 
     for name in Tolerance.__annotations__:
         text = re.sub(rf"\btolerance\.{name}\b", flag("tolerance" if name == "absolute" else name), text)
+    text = text.replace(
+        "GET /feeds lists them, and PUT /feeds/NAME", "`lipserve feed` lists them, and `lipserve feed set`"
+    )
     text = re.sub(r"GET /(models|jobs|datasets)(?= lists)", r"`lipserve \1`", text)
     return " ".join([_SETTING.sub(to_flag, text), *(hint for phrase, hint in _HINTS.items() if phrase in text)])
 

@@ -11,9 +11,12 @@ from lipcore.evaluation.request import plan_evaluation
 from lipcore.evaluation.run import score_contenders
 from lipcore.evaluation.scores import Figures
 from lipcore.graph.graph import Graph
+from lipcore.inference.request import DEFAULT_COVERAGE
 from lipcore.models.model import Model
 from lipcore.models.power_flow import is_power_flow
 from lipcore.registry import architecture_of
+
+_BAND = "has a band of coverage"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,6 +42,11 @@ def request_changes(current: Model, current_data: Graph | None, new: Model, new_
         changes.append("the edges that it accepts changed")
     still_offered = _offers(new)
     return changes + [f"it no longer {offer}" for offer in _offers(current) if offer not in still_offered]
+
+
+def is_blocking(change: str) -> bool:
+    """A band of a higher coverage takes more validation data, so training on a few recent days often loses one."""
+    return not change.startswith(f"it no longer {_BAND}") or change.endswith(f" {DEFAULT_COVERAGE}")
 
 
 def _interface(model: Model, data: Graph | None) -> dict[str, Any]:
@@ -79,7 +87,7 @@ def _offers(model: Model) -> list[str]:
         "has a certificate": architecture_of(model.options).certifier.certifies,
         "fills in missing readings": model.imputer is not None,
         "takes graphs with other nodes": model.nodes is None,
-        **{f"has a band of coverage {level}": True for level in (model.error_band.factors if model.error_band else ())},
+        **{f"{_BAND} {level}": True for level in (model.error_band.factors if model.error_band else ())},
     }
     return [offer for offer, is_offered in offers.items() if is_offered]
 
@@ -96,7 +104,7 @@ def _change(name: str, before: Any, after: Any) -> str:
 
 
 def compare(current: Model, new: Model, graph: Graph, device: torch.device) -> Comparison:
-    """On the labels of `graph` that neither model has seen. The two must have no `request_changes`.
+    """On the labels of `graph` that neither model has seen. The two must have no blocking `request_changes`.
 
     Better means a higher accuracy or a lower RMSE. Targets may differ in their units, so then no target may be worse.
     """

@@ -18,7 +18,7 @@ TIME_OF_DAY_COLUMNS = 4
 
 _SUNDAY = 6
 
-_JITTER = 0.25
+JITTER = 0.25
 """An interval within this fraction of the step counts as one step. That admits months, and daylight saving time."""
 
 
@@ -57,12 +57,12 @@ class Clock:
 
     def breaks(self, timestamps: Sequence[str]) -> Bools:
         """Return a mask [S] of the timestamps that are not one step after the previous one."""
-        return np.array([False, *(abs(gap - self.step) > _JITTER * self.step for gap in _intervals(timestamps))])
+        return np.array([False, *(abs(gap - self.step) > JITTER * self.step for gap in _intervals(timestamps))])
 
     def steps_between(self, timestamps: Sequence[str]) -> list[int | None]:
         """Return each interval as a whole number of steps from 1 up, or None where it is no such number."""
         counts = [(gap, max(round(gap / self.step), 1)) for gap in _intervals(timestamps)]
-        return [count if abs(gap - count * self.step) <= _JITTER * self.step else None for gap, count in counts]
+        return [count if abs(gap - count * self.step) <= JITTER * self.step else None for gap, count in counts]
 
     def after(self, timestamp: str, steps: int) -> tuple[str, ...] | None:
         """Return the timestamps of the next `steps` steps, or None if they pass the year 9999."""

@@ -219,6 +219,10 @@ def _regression_fields(request: PredictionRequest, arrays: dict[str, Array], win
             below = above = (band.scale if band.scale.ndim == 1 else band.scale[rows]) * np.array(
                 band.factors[coverage]
             )
+        if request.band_scale is not None:
+            fields["band_widths"] = np.stack(np.broadcast_arrays(below, above, values)[:2], axis=1)
+            below = below * request.band_scale
+            above = above * request.band_scale
         lower = units.clip(lower - below)
         upper = units.clip(upper + above)
         fields["statistical"] = Statistical(

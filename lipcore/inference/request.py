@@ -99,6 +99,8 @@ class PredictionRequest:
             self.limits = read_limits(given["limits"], matched, self.rows[self.places], self.warnings)
         self.warnings += request_warnings(model, self.tolerance, self.limits)
         self.coverage = read_coverage(model, given.get("coverage"))
+        self.band_scale = given.get("band_scale")
+        """Only a feed sets this, to widen or narrow the statistical band of each output."""
         self.neighbourhood = self._find_neighbourhood() if "nodes" in given and is_local(matched) else None
         """The subgraph that is computed, if it is less than the whole."""
         self.operator_rows = np.searchsorted(self.neighbourhood.members, self.rows) if self.neighbourhood else self.rows

@@ -75,6 +75,8 @@ class Prediction:
     suspects: NodeNames | None = None
     """For a forecast: the nodes whose own readings disagree with what the others say, worst first."""
     statistical: Statistical | None = None
+    band_widths: Floats | None = None
+    """For a feed: how far the band reaches below and above, [2, n, T], before `band_scale` multiplies that."""
     explain: Explanation | None = None
     timestamps: tuple[str, ...] | None = None
     """For a forecast that was trained with timestamps: the time of each step."""

@@ -16,11 +16,12 @@ OPEN_ROUTES = frozenset({"alive", "ready", "get_signing_keys", "v2_live", "v2_re
 
 _FOLLOWING_A_JOB = ("read", "train")
 _SCOPES = {
-    **dict.fromkeys(("predict", "v2_infer", "v2_infer_version"), ("predict",)),
+    **dict.fromkeys(("predict", "add_polls", "v2_infer", "v2_infer_version"), ("predict",)),
     **dict.fromkeys(
         ("v2_server", "v2_metadata", "v2_metadata_version", "v2_model_ready", "v2_model_ready_version"),
         ("read", "predict"),
     ),
+    **dict.fromkeys(("get_feed", "watch_feed"), ("read", "predict")),
     **dict.fromkeys(("get_job", "watch_job"), _FOLLOWING_A_JOB),
 }
 """Any one of a route's scopes will do. Another route needs `read` for GET, and `train` otherwise."""

@@ -15,6 +15,7 @@ from lipcore.evaluation.request import MOST_MODELS
 from lipcore.graph.document import FIELDS, refuse_pandapower
 from lipcore.inference.tolerance import Tolerance
 from lipcore.options.constraints import items, matching, one_of
+from lipcore.options.feed import FeedOptions
 from lipcore.options.files import FILES, FileOptions
 from lipcore.options.validation import FLAG, OBJECT, BaseOptions, Validator
 from lipcore.pyg.description import Description
@@ -48,6 +49,7 @@ _GRAPH = {"$ref": "#/components/schemas/Graph"}
 _Model = Annotated[str, matching(r".{1,200}", "an id, a name, or name:version")]
 _MODEL = Validator(_Model)
 _DATASET = Validator(Annotated[str, matching(r".{1,200}", "the id that POST /datasets gave")])
+FEED_NAME = Path(pattern=f"^{NAME_PATTERN}$", description="Letters, digits, dots, dashes and underscores.")
 _Name = Annotated[str, matching(NAME_PATTERN, "up to 64 of A-Z, a-z, 0-9, '.', '_' and '-', from a letter or digit")]
 
 
@@ -230,6 +232,32 @@ CONTINGENCIES: Form = {
         "New readings, `[N, F]` or `[S, N, F]`. Columns and buses that they lack are as in the case.", schema=_ARRAY
     ),
     **SCREENING,
+}
+
+FEED_OPTIONS = _options(FeedOptions)
+
+FEED: Form = {
+    "model": Field("An id, a name, or `name:version`. A name follows its promotions.", _MODEL),
+    **{name: QUESTION[name] for name in ("tolerance", "limits", "coverage")},
+    **FEED_OPTIONS,
+}
+
+POLL: Form = {
+    "time": Field("When the readings were taken, in ISO 8601.", schema={"type": "string"}),
+    "readings": Field(
+        "By sensor id: a number, a list with one for each feature, or an object by feature and target. Null is a "
+        "missing reading.",
+        schema={"type": ["object", "array"]},
+    ),
+    "polls": Field(
+        "Instead of those two: a list of such polls.", schema={"type": "array", "items": {"type": "object"}}
+    ),
+}
+
+POLL_TABLE: Form = {
+    "readings": Field("A table of readings over time, with a poll for each time.", schema=_FILE),
+    "series": Field("The same as `readings`.", schema=_FILE),
+    **{name: field for name, field in UPLOAD.items() if field.option},
 }
 
 ATTACK: Form = {

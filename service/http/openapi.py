@@ -9,9 +9,12 @@ from service.http.fields import (
     CONTINGENCIES,
     EVALUATE,
     EVALUATION_FILES,
+    FEED,
     GRAPH,
     IMPORT,
     NEW_FILES,
+    POLL,
+    POLL_TABLE,
     PREDICT,
     TRAIN,
     UPLOAD,
@@ -55,6 +58,19 @@ def _reference(name: str) -> dict[str, str]:
     return {"$ref": f"#/components/schemas/{name}"}
 
 
+def _add_feed_bodies(paths: dict[str, Any]) -> None:
+    feed = {"model": "highway", "tolerance": {"absolute": 2}, "limits": {"min": 35}}
+    content = {"application/json": {"schema": _reference("FeedRequest"), "example": feed}}
+    paths["/feeds/{name}"]["put"]["requestBody"] = {"required": True, "content": content}
+    poll = {"time": "2024-03-09T17:20:00", "readings": {"km1": 61.5, "km3": None}}
+    content = {
+        "application/json": {"schema": _reference("Poll"), "example": poll},
+        FORM: {"schema": _reference("PollTable")},
+        "text/csv": {"schema": {"type": "string"}},
+    }
+    paths["/feeds/{name}/readings"]["post"]["requestBody"] = {"required": True, "content": content}
+
+
 def complete(document: dict[str, Any]) -> None:
     """Add the request bodies with their examples, and replace FastAPI's errors with problem details (RFC 9457)."""
     schemas = document["components"]["schemas"]
@@ -69,6 +85,9 @@ def complete(document: dict[str, Any]) -> None:
         "AttackRequest": form_schema(ATTACK, required=("model", "epsilons")),
         "ContingenciesRequest": form_schema(CONTINGENCIES, required=("model",)),
         "EvaluateRequest": form_schema(EVALUATE, required=("models", "dataset")),
+        "FeedRequest": form_schema(FEED, required=("model",)),
+        "Poll": form_schema(POLL),
+        "PollTable": form_schema(POLL_TABLE),
         "InferRequest": form_schema(INFER),
         "Problem": answers.Problem.model_json_schema(),
     }
@@ -90,6 +109,7 @@ def complete(document: dict[str, Any]) -> None:
     content[BINARY] = {"schema": {"type": "string", "format": "binary"}}
     for path in ("/v2/models/{model}/infer", "/v2/models/{model}/versions/{version}/infer"):
         document["paths"][path]["post"]["requestBody"] = {"required": True, "content": content}
+    _add_feed_bodies(document["paths"])
     ended = {"description": "The job has ended, and no event comes after `Last-Event-ID`"}
     document["paths"]["/jobs/{id}/events"]["get"]["responses"]["204"] = ended
     failure = {"description": "An error", "content": {MEDIA_TYPE: {"schema": _reference("Problem")}}}

@@ -9,7 +9,7 @@ DEFAULT_LIMIT = 50
 
 Limit = Annotated[int, Query(ge=1, le=1000, description="The most items in a page.")]
 Cursor = Annotated[
-    str | None, Query(pattern=r"^[0-9TZ:.-]{27}_[dm]-[0-9a-f]{32}$", description="As in a page's `next`.")
+    str | None, Query(pattern=r"^[0-9TZ:.-]{27}_[dfm]-[0-9a-f]{32}$", description="As in a page's `next`.")
 ]
 
 

@@ -17,6 +17,7 @@ from lipcore.errors import InputError, show
 from lipcore.inference.predict import run_prediction
 from lipcore.inference.result import Prediction
 from lipcore.models.matching import MatchedInput
+from lipcore.models.model import Model
 from lipcore.models.power_flow import is_power_flow
 from lipcore.networks.base import CPU
 from service.context import Context
@@ -128,20 +129,25 @@ def _prepare_and_run(context: Context, parsed: ParsedRequest, signature: Hashabl
 
 def _respond(context: Context, parsed: ParsedRequest, outcome: _Outcome) -> Response:
     matched = outcome.matched
-    model = matched.model
     prediction = outcome.prediction
     warnings = [*parsed.warnings, *outcome.warnings, *_ambiguous_nodes(matched, parsed.form.get("nodes", ()))]
     if prediction.scores is not None and not np.isfinite(prediction.scores).all():
         warnings.append("Some scores overflow float64. Their classes mean nothing, and their radii are 0.")
+    fields = answer_fields(outcome.model_id, matched.model, prediction)
+    fields["warnings"] = (*warnings, *prediction.warnings, *matched.graph.warnings)
+    context.metrics.count_prediction(fields)
+    return parsed.encode(fields)
+
+
+def answer_fields(model_id: str, model: Model, prediction: Prediction) -> dict[str, Any]:
     fields = {
-        "model": outcome.model_id,
+        "model": model_id,
         "class_names": model.output_names if model.classes else None,
         "target_names": None if model.classes else model.output_names,
         **vars(prediction),
-        "warnings": (*warnings, *prediction.warnings, *matched.graph.warnings),
     }
-    context.metrics.count_prediction(fields)
-    return parsed.encode(fields)
+    del fields["band_widths"]
+    return fields
 
 
 def _ambiguous_nodes(matched: MatchedInput, nodes: list[int | str]) -> tuple[str, ...]:

@@ -3,12 +3,13 @@
 from dataclasses import asdict
 from typing import Any
 
-from fastapi import APIRouter, Request, Response
+from fastapi import APIRouter, Response
 from fastapi.responses import PlainTextResponse
-from prometheus_client import CONTENT_TYPE_LATEST
+from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
 from lipclient import answers
 from service.context import TeamContext
+from service.feeds.gauges import FeedCollector
 from service.http.problems import unavailable
 
 router = APIRouter(tags=["health"])
@@ -33,6 +34,6 @@ def ready(context: TeamContext) -> Any:
 
 
 @router.get("/metrics", response_class=PlainTextResponse)
-def get_metrics(request: Request) -> Response:
-    """Latency, queue depth, job outcomes and live workers, for Prometheus. They add up all teams."""
-    return Response(request.app.state.context.metrics.text(), media_type=CONTENT_TYPE_LATEST)
+def get_metrics(context: TeamContext) -> Response:
+    """Latency, queue depth, job outcomes and live workers, over all teams, and the gauges of this team's feeds."""
+    return Response(context.metrics.text() + generate_latest(FeedCollector(context)), media_type=CONTENT_TYPE_LATEST)

@@ -76,6 +76,12 @@ class Settings(Limits):
         default=None, ge=1, description="A job fails if its process holds more of the host's memory."
     )
     max_queued_jobs: int = Field(default=1000, ge=1, description="How many jobs of one team may wait.")
+    max_feeds: int = Field(default=1000, ge=0, description="How many feeds one team may have.")
+    max_feed_polls: int = Field(
+        default=120_000,
+        ge=100,
+        description="The largest `keep_polls` of a feed, and the most polls in one request.",
+    )
     max_requests_per_second: float = Field(
         default=1000.0,
         ge=0.1,

@@ -5,6 +5,7 @@ content_store.py  content-addressed storage, the base of the next two
 datasets.py       graphs
 models.py         models
 names.py          model names and their versions
+feeds.py          feeds and their databases
 perturbations.py  the results of attacks
 series.py         the predictions that evaluations kept
 catalog.py        models and data sets as objects

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from worker.errors import ServiceError
 from worker.storage.datasets import Datasets
+from worker.storage.feeds import Feeds
 from worker.storage.folder import DataFolder, read_record
 from worker.storage.models import Models
 
@@ -32,9 +33,9 @@ def back_up(folder: DataFolder, target: Path) -> None:
             with team_folder.draft() as draft:
                 with team_folder.locked():
                     _snapshot(team_folder.root, draft)
-                DataFolder(
-                    shutil.copytree(draft, unfinished / team_folder.root.relative_to(folder.root), dirs_exist_ok=True)
-                )
+                copy = unfinished / team_folder.root.relative_to(folder.root)
+                DataFolder(shutil.copytree(draft, copy, dirs_exist_ok=True))
+            Feeds(team_folder).copy_to(copy)
         os.sync()
         unfinished.rename(target)
     except (OSError, ServiceError) as error:
@@ -60,7 +61,7 @@ def _link(source: str, target: str) -> None:
 
 
 def faults(folder: DataFolder) -> Iterator[str]:
-    """Read every file that a model, a name, a data set or a key needs, and yield a message for each bad one."""
+    """Read every file that a model, a name, a data set, a feed or a key needs, and yield a message for each bad one."""
     for team in folder.teams():
         for check in _checks(folder.team(team)):
             try:
@@ -86,5 +87,6 @@ def _checks(folder: DataFolder) -> Iterator[Callable[[], object]]:
         yield from (partial(datasets.load, identifier), partial(datasets.record, identifier))
     yield from (partial(check_model, identifier) for identifier in models.ids())
     yield from (partial(check_name, path) for path in folder.root.glob("names/*.json"))
+    yield from (partial(Feeds(folder).check, path) for path in folder.root.glob("feeds/*.json"))
     records = [*folder.root.glob("*.json"), *folder.root.glob("receipts/*.json")]
     yield from (partial(read_record, path) for path in records)

@@ -24,7 +24,7 @@ DEFAULT_TEAM = "default"
 
 TEAM_PATTERN = "[a-z0-9][a-z0-9_-]{0,63}"
 
-_PARTS = ("datasets", "models", "names", "receipts", "attacks", "tickets", "checkpoints", "holds", "drafts")
+_PARTS = ("datasets", "models", "names", "receipts", "attacks", "tickets", "checkpoints", "holds", "feeds", "drafts")
 _MAX_RESERVE = 2**26
 
 
@@ -134,7 +134,7 @@ class DataFolder:
             self.move_in(draft / "record", target)
 
     def remove(self, target: Path) -> None:
-        """Delete a folder atomically, by renaming it first."""
+        """Delete a file or a folder atomically, by renaming it first."""
         with self.draft() as draft:
             target.replace(draft / "removed")
             _sync(target.parent)

@@ -33,7 +33,7 @@ class Cause:
     reason: str | None = None
 
 
-def _filename(name: str) -> str:
+def filename_of(name: str) -> str:
     """A capital is marked, so that names that differ in case stay apart on any file system."""
     return re.sub("[A-Z]", lambda capital: "+" + capital[0].lower(), name) + ".json"
 
@@ -44,12 +44,12 @@ class Names:
         self._root = folder.root / "names"
 
     def _path(self, name: str) -> Path:
-        return self._root / _filename(name)
+        return self._root / filename_of(name)
 
     def _read(self, name: str) -> dict[str, Any]:
         if re.fullmatch(NAME_PATTERN, name):
             with suppress(FileNotFoundError):
-                return read_record(f"{self._root}/{_filename(name)}")
+                return read_record(f"{self._root}/{filename_of(name)}")
         return {"name": name, "current": None, "last_version": 0, "versions": []}
 
     def _all(self) -> list[dict[str, Any]]:

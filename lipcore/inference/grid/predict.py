@@ -36,6 +36,8 @@ class GridPrediction(GridRequest):
         self.rows = grid_input.matched.select(fields.get("nodes"))
         self.explain: bool = FLAG.check("explain", fields.get("explain") or False)
         self.tighten: bool = FLAG.check("tighten", fields.get("tighten") or False)
+        self.band_scale = fields.get("band_scale")
+        """Only a feed sets this, to widen or narrow the statistical band of each target."""
 
     @property
     def answer_bytes(self) -> float:
@@ -68,6 +70,13 @@ class GridPrediction(GridRequest):
         band = band_around(model, self.x, state, self.coverage)
         warnings = [*(self.assessment.warnings if self.assessment else ()), *self.warnings, *self._doubts(model, band)]
         physical = self._physical(state, warnings) if self.prove else None
+        widths = None
+        if self.band_scale is not None and self.coverage is not None:
+            widths = np.stack([self._of_buses(band.voltages)] * 2)
+            # No poll tells a branch's true flow, so its band widens with that of the voltages, and never narrows.
+            band = replace(
+                band, voltages=band.voltages * self.band_scale, mva=band.mva * np.max(self.band_scale, initial=1)
+            )
         statistical, branches = self._with_band(intervals, band, self._branches(apparent, intervals))
         return Prediction(
             predictions=self._of_buses(state.voltages),
@@ -79,6 +88,7 @@ class GridPrediction(GridRequest):
             limits=Limits(self.limits.buses.min[self.rows], self.limits.buses.max[self.rows]),
             scope=self._scope(),
             statistical=statistical,
+            band_widths=widths,
             explain=self._explanation(model) if self.explain else None,
             snapshot_times=self.input.graph.timestamps if self.stacked else None,
             outages=self.topology.outages,

@@ -102,8 +102,8 @@ def print_kills(stack: Stack, graph: Graph, feeds: int, polls: int) -> None:
         again = stack.http.post(f"{name}/readings", json=[poll_of(graph, step) for step in steps or [0]]).json()
         lost += again["polls"] - before - (not steps and not before)
     print(
-        f"{feeds} feeds accepted {sum(map(len, accepted))} of {feeds * polls} polls through {kills['API']} kills of the "
-        f"API and {kills['Redis']} of Redis, and lost {lost}."
+        f"{feeds} feeds accepted {sum(map(len, accepted))} of {feeds * polls} polls through {kills['API']} kills of "
+        f"the API and {kills['Redis']} of Redis, and lost {lost}."
     )
 
 

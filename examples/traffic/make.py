@@ -40,3 +40,10 @@ north = 45 + np.cumsum(2 * np.sin(bearings)) / 111.2
 east = 5 + np.cumsum(2 * np.cos(bearings)) / 78.6
 places = [f"{name},{lat:.5f},{lon:.5f}\n" for name, lat, lon in zip(ids, north, east, strict=True)]
 (folder / "sensors.csv").write_text("sensor_id,latitude,longitude\n" + "".join(places))
+
+# Roadworks begin on the 11th. They slow all traffic by a fifth, and make it stop and go in waves.
+steps = np.arange(3 * STEPS_PER_DAY)
+waves = 6 * np.sin(2 * np.pi * (steps[:, None] / 9 + np.arange(SENSORS) / 12))
+speeds = (0.8 * (66 - 55 * queue[steps]) + waves * (1 - queue[steps]) + random.normal(0, 1, waves.shape)).round(1)
+times = (np.datetime64("2024-03-11T00:00") + 5 * steps).astype(str)
+write("roadworks.csv", steps.tolist())

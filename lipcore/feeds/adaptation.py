@@ -20,8 +20,9 @@ import numpy as np
 from lipcore.graph.arrays import Array
 from lipcore.numerics.rounding import Floats
 
-_RATE = 0.15
-"""γ. A band that misses 40% where it should miss 10% doubles in 22 polls."""
+_RATE = 0.3
+_PATIENT_STEPS = 10
+"""γ. It falls for steps further ahead than this, whose feedback comes so late that the band would oscillate."""
 
 _LEVELS_PER_DOUBLING = 16
 _LOG_SCALES = (-2, 12)
@@ -66,11 +67,12 @@ class Totals:
     def to_bytes(self) -> bytes:
         return np.array([*vars(self).values()], "<f8").tobytes()
 
-    def after(self, errors: Floats, levels: Array, served: Floats, coverage: float) -> "Totals":
+    def after(self, errors: Floats, levels: Array, served: Floats, coverage: float, ahead: Array) -> "Totals":
         """`errors` is the count and the absolute sum, [2, outputs]. `served` is log₂ s as it was served."""
         banded = (levels != _NO_LABEL).sum(axis=0)
         held = (levels <= _level(served)).sum(axis=0)
-        log_scale = (self.log_scale + _RATE * (coverage * banded - held) / len(levels)).clip(*_LOG_SCALES)
+        rate = _RATE * _PATIENT_STEPS / np.maximum(ahead, _PATIENT_STEPS)
+        log_scale = (self.log_scale + rate * (coverage * banded - held) / len(levels)).clip(*_LOG_SCALES)
         return Totals(
             log_scale, self.labels + errors[0], self.absolute_error + errors[1], self.banded + banded, self.held + held
         )

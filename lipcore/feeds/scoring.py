@@ -123,6 +123,7 @@ class Scorer:
                 np.frombuffer(levels, np.uint8).reshape(-1, self._outputs),
                 np.diagonal(scales) if self._model.is_forecast else scales[0],
                 self._coverage,
+                np.arange(1, self._outputs + 1) * self._model.is_forecast,
             )
             self._db.execute("UPDATE scores SET totals = ? WHERE time = ?", (totals.to_bytes(), time))
 

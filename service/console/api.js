@@ -31,11 +31,14 @@ export const url = (parts, ...values) => String.raw(parts, ...values.map(encodeU
 
 export const get = async (path, signal) => (await fetchWithKey(path, { signal })).json();
 
-export async function post(path, content, signal) {
+export async function send(method, path, content, signal) {
   const json = content?.constructor === Object;
   const encoded = json ? { body: JSON.stringify(content), headers: { "Content-Type": "application/json" } } : { body: content };
-  return (await fetchWithKey(path, { method: "POST", signal, ...encoded })).json();
+  const response = await fetchWithKey(path, { method, signal, ...encoded });
+  return response.status === 204 ? null : response.json();
 }
+
+export const post = (path, content, signal) => send("POST", path, content, signal);
 
 /** The items of a list, newest first, and no more than about `limit`. */
 export async function list(name, signal, limit = 2000) {

@@ -1,6 +1,7 @@
 // The console's router. It shows the page that the address names. A page is a function from its path's parts to its content.
 //
 // Pages: home.js, upload.js, dataset.js, job.js, model.js, compare.js, backtest.js and report.js. A job shows backtest-result.js.
+// The feeds are in feeds.js, and one feed's page in live.js.
 // The tabs of a model: network.js, certificate.js, scores.js, attack.js and versions.js. They share model-context.js and attack-curves.js.
 // In the network tab, request.js (with tolerance.js and limits.js) builds a request, and prediction.js and assessment.js
 // read the response. map.js, colouring.js, view-controls.js, summary.js and detail.js show it.
@@ -14,6 +15,7 @@ import { button, fill, h, heading, link, errorMessage } from "./dom.js";
 import { homePage } from "./home.js";
 import { jobPage } from "./job.js";
 import { askForKey } from "./key.js";
+import { livePage } from "./live.js";
 import { modelPage } from "./model.js";
 import { reportPage } from "./report.js";
 import { uploadPage } from "./upload.js";
@@ -24,6 +26,7 @@ const PAGES = new Map([
   ["data", datasetPage],
   ["jobs", jobPage],
   ["models", modelPage],
+  ["live", livePage],
   ["compare", comparePage],
   ["backtest", backtestPage],
   ["report", reportPage],

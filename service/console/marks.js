@@ -85,6 +85,8 @@ export function swatch({ colour, shape }) {
 export const SENSOR_STATES = {
   filled: { colour: INK, sign: "?", text: "no reading, so filled in" },
   suspect: { colour: RED, sign: "!", text: "disagrees with other sensors" },
+  stuck: { colour: RED, sign: "=", text: "stuck at one value" },
+  silent: { colour: INK, sign: "×", text: "silent for three polls" },
 };
 
 export const sensorBadge = (state) => h(`span.badge.${state}`, { "aria-hidden": "true" }, SENSOR_STATES[state].sign);

@@ -44,6 +44,7 @@ OTHER_PAGES = [
     "docs/reference/storage.md",
     "docs/start/quickstart.md",
     "docs/tutorials/grid.md",
+    "docs/tutorials/live.md",
     "docs/tutorials/traffic.md",
 ]
 """Each has a test of its own. Those of files.md and kserve.md are beside the tests of their routes."""
@@ -138,6 +139,18 @@ def test_the_requests_in_the_manual_work(quick_start, program, tmp_path):
     assert f'"predictions": {json.dumps(prediction["predictions"])}' in (ROOT / "docs/reference/api.md").read_text()
     assert min(prediction["radius"]) > 0
     assert json.loads(answers[end:])["lipschitz_bound"] <= 5
+
+
+def test_the_live_tutorial_notices_the_drift_and_promotes_a_better_model(quick_start, program, tmp_path):
+    program("curl")
+    stack = quick_start.stack
+    first = stack.http.get("/models/highway").json()["id"]
+    _, drift, retrained, _ = (" ".join(text.split()) for text in shell("docs/tutorials/live.md", stack, tmp_path))
+    assert json.loads((tmp_path / "answer.json").read_text())["prediction"]["filled"].count(False) == 1
+    error, held, widened = re.search(r"last day: MAE \S+ / \S+ / (\S+), .* held (\S+)%.* up to (\S+)", drift).groups()
+    assert float(error) > 3 and 85 < float(held) < 95 and float(widened) > 2
+    assert first not in retrained.partition("Feed a7-live")[2] and "Feed a7-live" in retrained
+    assert stack.http.get("/feeds/a7-live").json()["model_id"] == first
 
 
 def test_no_page_has_commands_that_no_test_runs():

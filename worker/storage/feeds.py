@@ -1,14 +1,16 @@
 """Stored feeds. Each has a record under its name, and a database in a folder whose name is never used again."""
 
 import errno
+import fcntl
 import re
 import secrets
 import sqlite3
 import threading
 from collections.abc import Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
+from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 from cachetools import LRUCache
 
@@ -19,6 +21,7 @@ from worker.storage.folder import DataFolder, read_record, timestamp
 from worker.storage.names import NAME_PATTERN, filename_of
 
 _DATABASE = "feed.sqlite"
+_BOOT_ID = Path("/proc/sys/kernel/random/boot_id")
 
 _idle_logs: LRUCache[Path, PollLog] = LRUCache(128)
 """Open connections that no thread is using. Closing the last one of a database would flush it, which is slow."""
@@ -30,6 +33,27 @@ def close_deleted_feeds() -> None:
     with _idle_lock:
         for path in [path for path in _idle_logs if not path.exists()]:
             _idle_logs.pop(path).db.close()
+
+
+@cache
+def _claim_for_this_host(root: Path) -> IO[str]:
+    """SQLite's write-ahead log needs shared memory, so processes on two hosts would corrupt a feed.
+
+    Each process keeps a shared lock on a file that is named for its kernel. The result must stay open.
+    """
+    own = root / f"{_BOOT_ID.read_text().strip() if _BOOT_ID.exists() else 'this'}.host"
+    with DataFolder(root.parent).locked(), ExitStack() as files:
+        for other in set(root.glob("*.host")) - {own}:
+            try:
+                fcntl.flock(files.enter_context(other.open("a")), fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                raise ConflictError(
+                    "An API process on another host has this team's feeds open. Send /feeds and /metrics to one host."
+                ) from None
+            other.unlink()
+        claim = own.open("a+")
+        fcntl.flock(claim, fcntl.LOCK_SH)
+        return claim
 
 
 class Feeds:
@@ -88,6 +112,7 @@ class Feeds:
     def log(self, record: dict[str, Any]) -> Iterator[PollLog]:
         """The feed's database, for this thread alone. SQLite's errors become those of the service."""
         path = self._root / record["id"] / _DATABASE
+        _claim_for_this_host(self._root)
         with _idle_lock:
             log = _idle_logs.pop(path, None)
         try:

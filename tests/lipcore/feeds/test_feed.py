@@ -95,7 +95,7 @@ def test_the_band_recovers_after_the_sensors_get_noisier():
     x = DATA["x"] + 6 * np.random.default_rng(0).normal(size=DATA["x"].shape)
     first_hours = feed.replay(DATA | {"x": x[:12], "timestamps": TIMES[:12]}).scores["coverage"]
     state = feed.replay(DATA | {"x": x[12:200], "timestamps": TIMES[12:200]})
-    assert first_hours < 0.7 and 0.85 < state.scores["recent"]["coverage"] < 0.95 and min(state.band_scale) > 1.5
+    assert first_hours < 0.75 and 0.85 < state.scores["recent"]["coverage"] < 0.95 and min(state.band_scale) > 1.5
 
 
 def test_the_share_of_misses_tends_to_the_nominal_one_whatever_the_errors():
@@ -105,7 +105,7 @@ def test_the_share_of_misses_tends_to_the_nominal_one_whatever_the_errors():
         errors = random.standard_t(2, (5, 1)) * 20.0 ** (step // 300 % 2)
         levels = levels_of(errors, np.ones(1), np.ones(1))
         held = np.count_nonzero(np.abs(errors) <= scale_of(totals.log_scale))
-        after = totals.after(np.zeros((2, 1)), levels, totals.log_scale, 0.9)
+        after = totals.after(np.zeros((2, 1)), levels, totals.log_scale, 0.9, 1)
         assert after.held - totals.held == held
         totals = after
     assert totals.held / totals.banded == pytest.approx(0.9, abs=0.02)

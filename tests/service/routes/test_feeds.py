@@ -1,5 +1,6 @@
 """Feeds over HTTP, in the client and in the command."""
 
+import fcntl
 import json
 import re
 import subprocess
@@ -187,6 +188,9 @@ def test_a_backup_has_the_feed_needs_no_redis_and_keeps_teams_apart(stack, http,
     back_up(folder, tmp_path / "damaged")
     for database in tmp_path.glob("damaged/feeds/*/feed.sqlite"):
         database.write_bytes(database.read_bytes()[:6000])
+    with (tmp_path / "damaged/feeds/another.host").open("w") as claim:
+        fcntl.flock(claim, fcntl.LOCK_SH)
+        assert "on another host" in "".join(faults(DataFolder(tmp_path / "damaged")))
     assert "The feed 'road' cannot be read" in "".join(faults(DataFolder(tmp_path / "damaged")))
 
 

@@ -71,7 +71,7 @@ def set_feed(
 
 def _with_table_read(client: "Client", model: str, options: dict[str, Any]) -> dict[str, Any]:
     """A feed stores its limits as JSON, so a prediction on the training data reads the table."""
-    answer = client.predict(model, tolerance=options.get("tolerance") or {"absolute": 0}, limits=options["limits"])
+    answer = client.predict(model, tolerance={"absolute": 0}, limits=options["limits"])
     warn(text for text in answer.warnings if "limits" in text)
     assert answer.limits is not None
     by_node: dict[str, dict[str, Any]] = {}

@@ -19,7 +19,7 @@ def worst_verdicts(prediction: Prediction | None, sensors: Sequence[str], *, is_
     """Of each node and each branch that has a limit. Alerts rest on these, so a doubtful `within` is `undecided`."""
     verdicts: Verdicts = {"node": {}, "branch": {}}
     if prediction and prediction.verdict is not None and (limits := prediction.limits) is not None:
-        judged = (np.isfinite(limits.min) | np.isfinite(limits.max)).any(axis=1)
+        judged = np.asarray((np.isfinite(limits.min) | np.isfinite(limits.max)).any(axis=1))
         verdicts["node"] = _worst(sensors, prediction.verdict, judged, is_doubtful)
     if prediction and (branches := prediction.branches) is not None:
         verdicts["branch"] = _worst(branches.ids, branches.verdict[:, None], np.isfinite(branches.rating), is_doubtful)

@@ -94,7 +94,7 @@ class FeedModel:
 
     def is_origin(self, values: Floats) -> bool:
         """False for a poll that only tells the known features of a time to come."""
-        present = np.isfinite(values).any(axis=0)
+        present = np.asarray(np.isfinite(values).any(axis=0))
         return bool(present[~self._known].any() or not present[self._known].any())
 
     def truth(self, values: Floats) -> Floats:
@@ -110,7 +110,7 @@ class FeedModel:
     def assumption_note(self, assumed: Bools) -> list[str]:
         if not assumed.any():
             return []
-        names = [name for name, some in zip(self.vocabulary.features, assumed.any(axis=0), strict=True) if some]
+        names = [self.vocabulary.features[column] for column in np.flatnonzero(assumed.any(axis=0))]
         source = "the case" if self.graph.case and self.graph.snapshots == 1 else "training, where they never changed"
         return [f"{assumed.sum()} reading(s) of {show(names)} are not in the polls, and are taken as in {source}."]
 

@@ -21,7 +21,7 @@ def history_of(model: FeedModel, axes: Axes, polls: Sequence[Poll]) -> Graph:
     if len(polls) < 2:
         raise InputError(f"The feed holds {len(polls)} poll(s), but a data set over time needs at least 2. Send more.")
     values = np.stack([poll.values[:, columns] for poll in polls])
-    is_heard = dict(zip(axes.sensors, np.isfinite(values).any(axis=(0, 2)).tolist(), strict=True))
+    is_heard = dict(zip(axes.sensors, np.asarray(np.isfinite(values).any(axis=(0, 2))), strict=True))
     unknown = sorted(sensor for sensor in set(axes.sensors) - set(known) if is_heard[sensor])
     added = unknown if model.is_forecast and graph.node_ids else []
     values = values[:, [axes.row_of[sensor] for sensor in (*known, *added)]]

@@ -34,6 +34,19 @@ Predictor = Callable[[Graph, Mapping[str, Any]], Prediction]
 
 _CACHED_POLLS = 256
 
+_NEW_STATE: dict[str, Any] = {
+    "sensors": [],
+    "columns": [],
+    "polls": 0,
+    "stored": 0,
+    "oldest": EARLIEST,
+    "received": None,
+    "scored_with": None,
+    "since": EARLIEST,
+    "asked": None,
+    "glance": glance(None, worst_verdicts(None, ()), [], []),
+}
+
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class FeedState:
@@ -116,14 +129,7 @@ class Monitor:
             return history_of(self._model, self._axes, list(self._log.polls(state["oldest"], self._axes)))
 
     def _begin(self) -> dict[str, Any]:
-        blank = {"sensors": [], "columns": [], "polls": 0, "stored": 0, "oldest": EARLIEST, "received": None}
-        blank |= {
-            "scored_with": None,
-            "since": EARLIEST,
-            "asked": None,
-            "glance": glance(None, worst_verdicts(None, ()), [], []),
-        }
-        state = blank | self._log.state()
+        state = _NEW_STATE | self._log.state()
         axes = Axes(tuple(state["sensors"]), tuple(state["columns"]))
         self._axes = axes.including(self._model.vocabulary.sensors, self._model.columns)
         return state
@@ -248,7 +254,7 @@ class Monitor:
         lacks = (~np.isfinite(steps[-1, :, : model.graph.features]) & ~model.assumed(steps)).any(axis=0)
         ranges = (self._request.get("tolerance") or {}).get("faulty_range")
         if isinstance(ranges, Mapping):
-            return any(name not in ranges for name in compress(model.vocabulary.features, lacks))
+            return any(name not in ranges for name in compress(model.vocabulary.features, np.asarray(lacks)))
         return bool(lacks.any()) and (ranges is None or any(one is None for one in ranges))
 
     def _window_warnings(self, timeline: Timeline, position: int, window: Window, moment: datetime) -> tuple[str, ...]:

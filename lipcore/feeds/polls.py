@@ -242,7 +242,11 @@ def unnamed(kind: str, position: int) -> str:
 def _number(place: str, sensor: str, value: Any) -> float:
     if value is None:
         return NULL
-    if isinstance(value, bool) or not isinstance(value, int | float | np.number) or not abs(value) <= FLOAT32_MAX:
+    if (
+        isinstance(value, bool)
+        or not isinstance(value, int | float | np.integer | np.floating)
+        or not -FLOAT32_MAX <= value <= FLOAT32_MAX
+    ):
         raise InputError(
             f"{place}[{show(sensor)}] has {show(value)}, but must be a finite number, or null for a missing reading."
         )

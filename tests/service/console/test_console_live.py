@@ -13,7 +13,7 @@ TABLE = pd.DataFrame(DATA["x"][..., 0], pd.Index(DATA["timestamps"], name="time"
 
 
 def test_the_live_page_follows_the_polls_and_hides_old_verdicts(console, stack, http):
-    options = {"window": 4, "horizon": 2, "lipschitz_bound": 3, "epochs": 2}
+    options = {"window": 4, "horizon": 2, "lipschitz_bound": 3, "epochs": 40}
     train(stack, name="watched", graph=DATA | {"x": DATA["x"].tolist()}, **options)
     console.open("live")
     console.field("Name").fill("ring")

@@ -30,7 +30,7 @@ REQUEST = {"tolerance": {"absolute": 1}, "limits": {"min": 35}}
 
 @pytest.fixture(scope="module", autouse=True)
 def model(stack):
-    options = {"window": 4, "horizon": 2, "lipschitz_bound": 3, "epochs": 2}
+    options = {"window": 4, "horizon": 2, "lipschitz_bound": 3, "epochs": 40}
     return train(stack, name="live", graph=DATA | {"x": DATA["x"].tolist()}, **options)
 
 

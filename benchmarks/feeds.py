@@ -135,10 +135,10 @@ def print_drift(model: Model, graph: Graph, part: str) -> None:
         "fixed": lambda step: predict(model, series, snapshot=step),
     }
     print_header("Hours after the drop", "The adapted band holds", "Its width", "The fixed band holds", "Its width")
-    for begin in range(0, len(x) - hours + 1, hours):
-        steps = range(max(begin, model.layout.window), min(begin + hours, len(x) - model.network.outputs))
+    for begin in range(hours, len(x), hours):
+        steps = range(begin, min(begin + hours, len(x) - model.network.outputs))
         cells = [cell for answer in bands.values() for cell in _held_and_width(map(answer, steps), x, steps)]
-        print_row([f"{begin // 12 - 6} to {begin // 12}", *cells])
+        print_row([f"{6 * begin // hours - 6} to {6 * begin // hours}", *cells])
 
 
 def _held_and_width(answers: Iterator[Any], x: Array, steps: range) -> tuple[str, str]:

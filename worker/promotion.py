@@ -37,7 +37,9 @@ def promotion_if_better(catalog: Catalog, previous: Version | None, model: str, 
     except (NotFoundError, StorageError) as error:
         return _promotion(previous, promoted=False, reason=f"The versions could not be compared. {error}")
     scores = {"labels": found.labels, "previous_metrics": found.current, "metrics": found.new}
-    return _promotion(previous, promoted=found.is_better, reason=found.reason, changes=changes, dataset=dataset, **scores)
+    return _promotion(
+        previous, promoted=found.is_better, reason=found.reason, changes=changes, dataset=dataset, **scores
+    )
 
 
 def with_promotion(record: dict[str, Any], promotion: Promotion | None) -> dict[str, Any]:

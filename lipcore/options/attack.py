@@ -1,7 +1,8 @@
 """The options of an attack."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, fields
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal, Self
 
 from lipcore.errors import InputError
 from lipcore.graph.arrays import LARGEST_WHOLE
@@ -11,6 +12,7 @@ from lipcore.options.validation import BaseOptions
 _SplitPart = Literal["train", "validation", "test", "all"]
 Nodes = _SplitPart | Annotated[tuple[Annotated[int, Range(0, 2**31)] | str, ...], items()]
 _Snapshots = _SplitPart | Annotated[tuple[Annotated[int, Range(-(2**31), 2**31)] | str, ...], items(4096)]
+_GIVE_BUDGETS = "List one budget or more, such as [10, 30, 100], or give faulty and faulty_range."
 _FOR_BUDGETS = ("epsilons", "norm", "method", "loss", "steps", "restarts")
 
 
@@ -69,12 +71,15 @@ class AttackOptions(BaseOptions):
         if self.faulty is not None or self.faulty_range is not None:
             self._check_faults()
         if not self.epsilons:
-            raise InputError(
-                "epsilons is empty or absent, and is required. List one budget or more, such as [10, 30, 100], or give "
-                "faulty and faulty_range."
-            )
+            raise InputError(f"epsilons is empty. {_GIVE_BUDGETS}")
         if self.loss is not None and self.method == "smooth":
             raise InputError(f'loss is "{self.loss}", but method "smooth" has a loss of its own. Leave loss out.')
+
+    @classmethod
+    def from_mapping(cls, values: Mapping[str, Any]) -> Self:
+        if values.keys() <= cls.validators().keys() - {"epsilons", "faulty", "faulty_range"}:
+            raise InputError(f"epsilons is missing. {_GIVE_BUDGETS}")
+        return super().from_mapping(values)
 
     def _check_faults(self) -> None:
         """The budgets become the counts of broken sensors."""

@@ -92,8 +92,9 @@ def test_a_gap_in_new_readings_is_never_filled_in_silence(client, classifier, fo
         client.predict(classifier, np.ma.masked_invalid(x))
     covered = client.predict(classifier, np.ma.masked_invalid(x), tolerance={"faulty_range": [0, 100]})
     assert "1 missing reading" in " ".join(covered.warnings)
-    with pytest.raises(lipclient.InputError, match=r"lacks.*km3"):
-        client.predict(forecaster, hour.drop(columns="km3"))
+    filled = client.predict(forecaster, hour.drop(columns="km3"))
+    assert "lacks 1 sensor(s), whose readings count as missing: ['km3']" in " ".join(filled.warnings)
+    assert filled.filled.tolist() == [node == "km3" for node in filled.node_ids]
 
 
 def test_a_node_table_is_matched_by_id_and_column_name(client, classifier):

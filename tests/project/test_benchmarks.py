@@ -12,9 +12,11 @@ from benchmarks import (
     accuracy,
     attack,
     backtest,
+    broken_sensors,
     depth,
     end_to_end,
     faults,
+    feeds,
     grid,
     harden,
     karate,
@@ -29,13 +31,13 @@ from benchmarks.paper import __main__ as paper
 from benchmarks.paper import cells
 from lipcore import Options
 from lipcore.certification.robustness import collective
-from tests.samples import ROOT, communities, flows, molecules, npz, waves
+from tests.samples import ROOT, communities, corridor, flows, molecules, npz, waves
 
 
 @pytest.fixture(autouse=True)
 def shared_stack(request, monkeypatch):
     """Only the benchmark that kills processes starts a stack of its own."""
-    for module in (end_to_end, harden, load, traffic):
+    for module in (end_to_end, feeds, harden, load, traffic):
         monkeypatch.setattr(module, "running_stack", lambda *_, **__: nullcontext(request.getfixturevalue("stack")))
 
 
@@ -122,6 +124,22 @@ def test_the_traffic_benchmark(tmp_path, monkeypatch, capsys):
     assert len(rows) == 2 and all(float(row[2]) >= 1 for row in rows)
     backtest.main()
     assert "| Scores and band | 86 |" in capsys.readouterr().out
+
+
+def test_the_benchmarks_of_feeds_and_of_broken_sensors(tmp_path, monkeypatch, capsys):
+    (tmp_path / "traffic-la").mkdir()
+    speeds = corridor(snapshots=200)["x"][..., 0]
+    np.savetxt(tmp_path / "traffic-la/los_speed.csv", speeds, delimiter=",", header="a,b,c,d,e,f,g,h", comments="")
+    (tmp_path / "traffic-la/los_adj.csv").write_text("a,b\nb,c\nc,d\nd,e\ne,f\nf,g\ng,h\n")
+    monkeypatch.setattr(feeds, "POLLS_PER_DAY", 48)
+    flags = "--epochs 1 --only cost memory drift --rounds 2 --days 1 --part validation"
+    monkeypatch.setattr(sys, "argv", ["benchmark", str(tmp_path), *flags.split()])
+    feeds.main()
+    monkeypatch.setattr(broken_sensors, "ROUNDS", 1)
+    monkeypatch.setattr(sys, "argv", ["benchmark", str(tmp_path), "--epochs", "1", "--only", "default"])
+    broken_sensors.main()
+    output = capsys.readouterr().out
+    assert all(words in output for words in ("A poll takes", "| 1 | 48 |", "| 18 to 24 |", "| Dead |")), output
 
 
 def test_the_grid_benchmark(tmp_path, monkeypatch, capsys):

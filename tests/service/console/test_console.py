@@ -190,7 +190,8 @@ def test_a_forecast_from_a_new_file_with_a_missing_reading_by_keyboard(console, 
     console.enter("Sensors that may be broken", 2)
     asked["tolerance"]["faulty"] = 2
     broken = predict(http, model, x=x, timestamps=[row[0] for row in cells[1:]], **asked)
-    assert console.verdicts() == Counter(row[2] for row in broken["verdict"]) and len(console.verdicts()) > 1
+    assert console.verdicts() == Counter(row[2] for row in broken["verdict"])
+    assert [row[2] for row in broken["verdict"]] != [row[2] for row in answer["verdict"]]
     assert holds(console.rows("Predictions")[2][2], broken["lower"][3][2], broken["upper"][3][2])
 
     console.refusal = 422

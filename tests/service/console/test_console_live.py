@@ -8,12 +8,12 @@ from tests.servers import train
 
 pytest_plugins = ["tests.browser"]
 
-DATA = corridor(snapshots=300)
+DATA = corridor()
 TABLE = pd.DataFrame(DATA["x"][..., 0], pd.Index(DATA["timestamps"], name="time"), DATA["node_ids"])
 
 
 def test_the_live_page_follows_the_polls_and_hides_old_verdicts(console, stack, http):
-    options = {"window": 4, "horizon": 2, "lipschitz_bound": 3, "epochs": 40}
+    options = {"window": 4, "horizon": 2, "lipschitz_bound": 3, "epochs": 10}
     train(stack, name="watched", graph=DATA | {"x": DATA["x"].tolist()}, **options)
     console.open("live")
     console.field("Name").fill("ring")

@@ -39,4 +39,4 @@ export function duration(seconds) {
 
 export const outputsOf = (model) => (model.classes ? "class scores" : model.options.window ? "forecasts" : isPowerFlow(model) ? "predicted voltages" : "predictions");
 export const scoreName = (model) => (model.classes ? "Accuracy" : "Typical error (RMSE)");
-export const score = (model, metrics) => (model.classes ? percent(metrics?.accuracy) : formatNearest(metrics?.rmse));
+export const score = (model, metrics) => (model.classes ? percent(metrics?.accuracy) : isPowerFlow(model) ? `${formatNearest(metrics?.per_output[0].rmse)} pu` : formatNearest(metrics?.rmse));

@@ -11,6 +11,7 @@ limits.py         the case's voltage limits and ratings, with those that a reque
 request.py        the checked fields of a request
 results.py        what a prediction has for a grid: its branches, and the physical proof
 band.py           the statistical allowance for the model's own error
+reactive.py       the warning about generators' reactive limits, by estimate
 predict.py        one topology: the model's answer, and the proof about the AC solution
 rows.py           one contingency: its status and its violations, by proof or by estimate
 contingencies.py  many contingencies, in parts that can run anywhere, and their ranking

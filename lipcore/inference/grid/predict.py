@@ -11,6 +11,7 @@ from lipcore.certification.power_flow.topology_model import State, TopologyModel
 from lipcore.errors import InputError, show
 from lipcore.graph.arrays import Array
 from lipcore.inference.grid.band import Band, band_around
+from lipcore.inference.grid.reactive import reactive_warnings
 from lipcore.inference.grid.readings import GridInput
 from lipcore.inference.grid.request import GridRequest
 from lipcore.inference.grid.results import Branches, Physical
@@ -26,6 +27,11 @@ _MOST_BUSES_WITH_BOUND = 500
 """On a larger grid, proving ‖D_t‖ takes longer than the prediction. The certificate has it."""
 
 _NUMBER_BYTES = 64
+
+PROOF_SCOPE = (
+    "Where there is a proof, the case's AC equations have a solution inside its bounds for all readings within the "
+    "tolerance."
+)
 
 
 class GridPrediction(GridRequest):
@@ -77,6 +83,8 @@ class GridPrediction(GridRequest):
             band = replace(
                 band, voltages=band.voltages * self.band_scale, mva=band.mva * np.max(self.band_scale, initial=1)
             )
+        if physical is None or not physical.proven:
+            warnings += filter(None, reactive_warnings(self.system, self.x, state))
         statistical, branches = self._with_band(intervals, band, self._branches(apparent, intervals))
         return Prediction(
             predictions=self._of_buses(state.voltages),
@@ -235,6 +243,3 @@ class GridPrediction(GridRequest):
             verdict=self._of_buses(self.limits.buses.verdict(bounds.lower, bounds.upper)),
             branches=self._branches(apparent, bounds),
         )
-
-
-PROOF_SCOPE = "For all readings within the tolerance, the case's AC equations have a solution inside the proven bounds."

@@ -12,6 +12,7 @@ from lipcore.certification.power_flow.topology_model import TopologyModel, find_
 from lipcore.certification.robustness.intervals import PerturbationSet
 from lipcore.graph.arrays import Ints
 from lipcore.inference.grid.band import band_around
+from lipcore.inference.grid.reactive import reactive_warnings
 from lipcore.inference.grid.request import GridRequest
 from lipcore.models.power_flow import TARGETS
 from lipcore.numerics.rounding import Floats
@@ -192,7 +193,7 @@ class Judge:
                 if estimate["status"] != "unsolved":
                     estimate["status"] = "undecided"
                     estimate["reason"] = rows[place]["reason"]
-                estimate["warnings"] = rows[place]["warnings"]
+                estimate["warnings"] = rows[place]["warnings"] or estimate["warnings"]
                 rows[place] = estimate
         return rows
 
@@ -246,11 +247,13 @@ class Judge:
         elif request.tolerance:
             within = certified_intervals(model, x, state, [request.errors[snapshot] for snapshot in snapshots])
         near, wide = (_ends(intervals.widened(band.voltages, band.mva)) for intervals in (at_readings, within))
+        reactive = reactive_warnings(request.system, x, state)
         rows = []
         for place, snapshot in enumerate(snapshots.tolist()):
             row = self._row(topology, snapshot, "unsolved", proven=False, reason=_NO_POWER_FLOW)
             if not band.unsolved[place]:
                 self._judge(row, (state.voltages[place], apparent[place]), near[:, place], wide[:, place])
+                row["warnings"] = list(filter(None, [reactive[place]]))
                 if doubt := request.doubt(snapshot) or (_UNFAMILIAR if request.unfamiliar[snapshot] else None):
                     row["status"] = "undecided"
                     row["reason"] = doubt

@@ -1,5 +1,7 @@
 """A prediction on one topology: its intervals, its physical proof, and how it reads its input."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -113,3 +115,17 @@ def test_another_grid_is_refused_even_if_only_a_rating_differs():
     assert np.array_equal(ask(read_files(grid=case_file())).predictions, ask().predictions)
     with pytest.raises(InputError, match="rating_mva 20 in place of 30"):
         ask(read_files(grid=case_file([*BRANCHES[:-1], (6, 7, 0.03, 0.09, 0.01, 20, 0, 0)])))
+
+
+@pytest.mark.parametrize("prove", [True, False])
+def test_a_generator_past_its_reactive_limit_gets_a_warning(prove):
+    magnitudes, angles = true_flow(schedule())[0].T
+    phasors = magnitudes * np.exp(1j * np.radians(angles))
+    # Bus 4 has two equal lines, to the buses 3 and 5, and a load of 3 Mvar.
+    current = (2 * phasors[3] - phasors[2] - phasors[4]) / (0.02 + 0.08j) + 0.016j * phasors[3]
+    output = 100 * (phasors[3] * current.conjugate()).imag + 3
+    case = grid_model().case
+    for room in (-0.1, 0.1):
+        buses = tuple(replace(bus, max_q_mvar=float(output + room)) if bus.id == "4" else bus for bus in case.buses)
+        warnings = predict(replace(grid_model(), case=replace(case, buses=buses)), prove=prove).warnings
+        assert any("reactive limits" in text and "'4'" in text for text in warnings) == (room < 0)

@@ -36,6 +36,10 @@ _ESTIMATE_SCOPE = (
     "A status is an estimate, from the model and its statistical band. Only islanded is proven. For a proof about the "
     "AC solution, use prove."
 )
+_ODD_READINGS = (
+    "A proven row does not rest on the model, and holds for the readings as sent. Check that they are generation minus "
+    "load, in MW and Mvar."
+)
 _MOST_SNAPSHOTS_AT_ONCE = 64
 _RANKS = {status: rank for rank, status in enumerate(get_args(Status))}
 
@@ -131,8 +135,8 @@ class Screening:
         ranked = sorted(rows, key=_severity)
         counts = Counter(row["status"] for row in ranked)
         warnings = [*request.warnings, *request.input.graph.warnings]
-        if not request.prove and request.assessment:
-            warnings[:0] = request.assessment.warnings
+        if request.assessment and (odd := list(request.assessment.warnings)):
+            warnings[:0] = [*odd, _ODD_READINGS] if request.prove else odd
         if noted := [row for row in ranked if row["warnings"]]:
             warnings.append(f"{len(noted)} of {len(ranked)} rows have warnings. The first: {noted[0]['warnings'][0]}")
         scope = (

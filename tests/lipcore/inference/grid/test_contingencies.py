@@ -67,7 +67,8 @@ def test_nothing_is_secure_without_a_power_flow_or_with_a_missing_reading(prove)
 def test_unfamiliar_readings_are_proven_but_not_estimated():
     light = readings(schedule() * [0.15, 0.15, 1])
     assert screen(light, prove=False).counts["undecided"] == 8
-    assert screen(light).counts["secure"] >= 6
+    proven = screen(light)
+    assert proven.counts["secure"] >= 6 and any("generation minus load" in text for text in proven.warnings)
 
 
 def test_an_element_that_the_equations_leave_out_allows_no_proof_not_even_of_an_island():

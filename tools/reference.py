@@ -11,7 +11,19 @@ from lipcore.options.files import FileOptions
 from lipcore.options.validation import BaseOptions, allowed_values
 from lipcore.pyg.description import Description
 from service.app import create_app
-from service.http.fields import ATTACK, EVALUATE, FEED, GRAPH, IMPORT, NEW_FILES, POLL, PREDICT, TRAIN, Form
+from service.http.fields import (
+    ATTACK,
+    CONTINGENCIES,
+    EVALUATE,
+    FEED,
+    GRAPH,
+    IMPORT,
+    NEW_FILES,
+    POLL,
+    PREDICT,
+    TRAIN,
+    Form,
+)
 from tools.client_types import client_types
 from worker.config.settings import Settings
 
@@ -57,6 +69,7 @@ def reference_page() -> str:
         "Tolerance": _options(Tolerance),
         "POST /attack": "These fields, and the attack options below.\n\n" + _fields(ATTACK),
         "Attack options": _options(AttackOptions),
+        "POST /contingencies": _fields(CONTINGENCIES),
         "POST /evaluate": _fields(EVALUATE),
         "PUT /feeds/{name}": f"{_fields(FEED)}\n\n{_options(FeedOptions)}",
         "A poll": _fields(POLL),

@@ -15,7 +15,7 @@ from lipcore.powerflow.case_changes import branch_name, changes_between, describ
 
 _MOST_NAMED = 5
 _NO_OUTAGES = "This model does not cover outages or other changes to the grid."
-_REMEDY = "Solve this case with a power-flow program, or train a model on its history."
+_REMEDY = "Solve this case with a power-flow program, or train a power_flow model, which covers outages."
 
 
 def check_case(model: Model, graph: Graph) -> list[str]:

@@ -1,6 +1,7 @@
 import json
 import os
 import re
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -227,14 +228,30 @@ def test_the_files_and_the_names_in_them_that_a_page_mentions_exist(page):
             assert re.search(rf"(class |def |^){part}\b", (ROOT / path).read_text(), re.MULTILINE), (name, path)
 
 
-@pytest.mark.parametrize(("guide", "name"), [("traffic.md", "a7"), ("grid.md", "valley")])
-def test_a_guide_leads_to_the_verdicts_that_it_shows(guide, name, stack, tmp_path):
-    outputs = shell(f"docs/tutorials/{guide}", stack, tmp_path)
-    answer = verdicts(outputs[1])
-    if name == "a7":
-        stuck, lost = outputs[2:4]
-        assert verdicts(stuck) == verdicts(lost) == answer and " suspect" in stuck and " filled" in lost
+def shown_in(guide):
+    return re.findall(r"^\| `(\w+)` \| `(\w+)` \|", (ROOT / "docs/tutorials" / guide).read_text(), re.MULTILINE)
+
+
+def beats_its_baselines(stack, name):
     model = stack.http.get(f"/models/{name}").json()
-    assert model["metrics"]["test"]["rmse"] < min(one["test"]["rmse"] for one in model["baselines"].values())
-    shown = re.findall(r"^\| `(\w+)` \| `(\w+)` \|", (ROOT / "docs/tutorials" / guide).read_text(), re.MULTILINE)
+    return model["metrics"]["test"]["rmse"] < min(one["test"]["rmse"] for one in model["baselines"].values())
+
+
+def test_the_grid_guide_leads_to_the_statuses_that_it_shows(stack, tmp_path):
+    # The guide writes a file beside the examples.
+    shutil.copytree(ROOT / "examples/grid", tmp_path / "examples/grid")
+    _, ranked, branches, gate = shell("docs/tutorials/grid.md", stack, tmp_path)
+    shown = shown_in("grid.md")
+    assert shown and re.findall(r"^(\d+) +(\w+) +yes", ranked, re.MULTILINE)[: len(shown)] == shown
+    assert verdicts(branches)["5"] == "outside" and "Exit code 7" in gate and beats_its_baselines(stack, "region")
+    assert stack.http.post("/contingencies", content=block("docs/reference/grids.md", "json")).status_code == 202
+
+
+def test_the_traffic_guide_leads_to_the_verdicts_that_it_shows(stack, tmp_path):
+    outputs = shell("docs/tutorials/traffic.md", stack, tmp_path)
+    answer = verdicts(outputs[1])
+    stuck, lost = outputs[2:4]
+    assert verdicts(stuck) == verdicts(lost) == answer and " suspect" in stuck and " filled" in lost
+    assert beats_its_baselines(stack, "a7")
+    shown = shown_in("traffic.md")
     assert shown and [(node, answer[node]) for node, _ in shown] == shown

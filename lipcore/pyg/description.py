@@ -3,13 +3,12 @@
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from itertools import islice, zip_longest
+from itertools import zip_longest
 from typing import Annotated, Any, Literal
 
 import numpy as np
 import safetensors
 import safetensors.torch
-import torch
 from pydantic import Field
 from torch import Tensor
 
@@ -17,15 +16,12 @@ from lipcore.errors import InputError, show, unknown_name
 from lipcore.graph.caps import UNLIMITED, Cap
 from lipcore.models.model import Model, Units
 from lipcore.models.storage import from_bytes, to_bytes
-from lipcore.networks.layered import Layer
 from lipcore.operators.sparse import Normalisation
 from lipcore.options.constraints import JsonObject, Range, items, one_of, require
 from lipcore.options.training import Options
 from lipcore.options.validation import FLAG, BaseOptions, Validator
 from lipcore.pyg.folding import LayerFolder
-
-_NAMES_SHOWN = 500
-_LONGEST_NAME = 200
+from lipcore.pyg.state_dict import StateDictReader
 
 _TEXT = Validator(str)
 _FLOW = Validator(Literal["source_to_target"])
@@ -46,14 +42,6 @@ ARGUMENTS: dict[str, dict[str, Validator]] = {
     "BatchNorm1d": {"eps": Validator(Annotated[float, Range(0, 1)])},
 }
 """The layers that can be imported, and those of their arguments that the tensors do not show."""
-
-_TENSOR_KEYS = {
-    "GCNConv": ({1: "lin.weight"}, "bias"),
-    "SAGEConv": ({0: "lin_r.weight", 1: "lin_l.weight"}, "lin_l.bias"),
-    "GraphConv": ({0: "lin_root.weight", 1: "lin_rel.weight"}, "lin_rel.bias"),
-    "Linear": ({0: "weight"}, "bias"),
-}
-"""For each layer type, the `state_dict` key of the weight for each hop, and the key of the bias."""
 
 POOLINGS = {"global_mean_pool": "mean", "global_add_pool": "sum"}
 
@@ -117,7 +105,7 @@ def from_state_file(content: bytes, description: Mapping[str, Any], *, size: Cap
 
 
 def from_state(tensors: Mapping[str, Tensor], description: Description, *, size: Cap = UNLIMITED) -> Model:
-    state = _StateDictReader(tensors, size)
+    state = StateDictReader(tensors, size)
     folder = LayerFolder(state.reserve)
     normalisations = dict[Normalisation, str]()
     for entry in _with_activations([_read_entry(entry) for entry in _entries(tensors, description)]):
@@ -152,7 +140,7 @@ class _Entry:
         return f"{self.kind} {show(self.name)}"
 
 
-def _add_entry(folder: LayerFolder, entry: _Entry, state: "_StateDictReader") -> None:
+def _add_entry(folder: LayerFolder, entry: _Entry, state: StateDictReader) -> None:
     if entry.kind in POOLINGS:
         folder.add_pooling(POOLINGS[entry.kind])
     elif entry.kind == "BatchNorm1d":
@@ -245,54 +233,6 @@ def _normalisation(kind: str, arguments: dict[str, Any], *, weighted: bool | Non
     if arguments.get("aggr", "mean" if kind == "SAGEConv" else "sum") != "mean":
         return Normalisation("sum", 0, weighted)
     return Normalisation("mean_by_count" if weighted else "mean", 0, weighted)
-
-
-class _StateDictReader:
-    """Builds layers from tensors, and records which tensors were used and their total size."""
-
-    def __init__(self, tensors: Mapping[str, Tensor], size: Cap) -> None:
-        self._tensors = tensors
-        self.used = set[str]()
-        self._size = size
-        self._bytes = 0
-
-    def _take(self, name: str, *shape: int | None, default: float | None = None) -> Tensor:
-        name = name.removeprefix(".")
-        if (tensor := self._tensors.get(name)) is None:
-            if default is None:
-                known = [key[:_LONGEST_NAME] for key in islice(self._tensors, _NAMES_SHOWN)]
-                raise unknown_name("tensor", name, known)
-            return torch.full([size or 0 for size in shape], default, dtype=torch.float64)
-        fits = tensor.ndim == len(shape) and all(
-            expected in (None, actual) and actual > 0 for expected, actual in zip(shape, tensor.shape, strict=True)
-        )
-        if not fits or not tensor.is_floating_point():
-            wanted = [size or "any" for size in shape]
-            raise InputError(
-                f"The tensor {show(name)} is {tensor.dtype} {list(tensor.shape)}, but must be floats of shape "
-                f"{wanted}. List the layers in the order that they run."
-            )
-        self.used.add(name)
-        self.reserve(tensor.numel())
-        return tensor.detach().cpu().double()
-
-    def reserve(self, entries: int) -> None:
-        self._bytes += 4 * entries
-        self._size.check(self._bytes, "The layers of the description take {} bytes or more", "Send a smaller model")
-
-    def layer(self, kind: str, name: str, inputs: int | None) -> Layer:
-        parts, bias = _TENSOR_KEYS[kind]
-        main = self._take(f"{name}.{parts[max(parts)]}", None, inputs)
-        present = {hop: part for hop, part in parts.items() if f"{name}.{part}".removeprefix(".") in self._tensors}
-        weights = {hop: self._take(f"{name}.{part}", *main.shape) for hop, part in present.items()}
-        return Layer(weights, self._take(f"{name}.{bias}", len(main), default=0))
-
-    def batch_norm(self, name: str, width: int, eps: float) -> tuple[Tensor, Tensor, Tensor]:
-        """The mean μ, the factor γ / √(σ² + ε) and the shift β of a batch norm in evaluation mode."""
-        mean = self._take(f"{name}.running_mean", width)
-        variance = self._take(f"{name}.running_var", width)
-        gain = self._take(f"{name}.weight", width, default=1)
-        return mean, gain / (variance + eps).sqrt(), self._take(f"{name}.bias", width, default=0)
 
 
 def _identity_units(width: int) -> Units:

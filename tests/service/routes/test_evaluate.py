@@ -15,6 +15,9 @@ from service.http.keys import ApiKeys
 from tests.grids import case_file, grid_model, table
 from tests.samples import corridor, npz
 from tests.servers import command, refused, train, work_on
+from worker.storage.folder import DataFolder
+from worker.storage.models import Models
+from worker.storage.names import Cause
 
 SERIES = corridor(150, nodes=4)
 PAST = SERIES | {"x": SERIES["x"][:100], "timestamps": SERIES["timestamps"][:100]}
@@ -149,3 +152,20 @@ def test_the_history_names_the_key_and_a_waiting_evaluation_keeps_its_models(alo
     api.post(f"/jobs/{waiting}/cancel")
     assert api.delete("/models/keyed:1").status_code == 204
     refused(api.post("/models/keyed/rollback"), 409, "version 1, which was deleted")
+
+
+def test_a_promotion_is_decided_against_the_version_that_it_replaces_and_only_once(model, tmp_path):
+    models = Models(DataFolder(tmp_path))
+    for offset in (1, 2):
+        models.add(biased(model, offset), {"dataset": None}, name="raced", promote=False, by=None)
+    models.publish(model, job="j-1", dataset="d-1", extra={})
+    compared = []
+
+    def decide(previous, _):
+        compared.append(previous.number)
+        models.promote("raced:2", by=None)
+        return {"promoted": previous.number == 1, "reason": "Better than version 1 alone."}
+
+    results = [models.result("j-1", name="raced", decide=decide, cause=Cause("if_better", None)) for _ in range(2)]
+    assert compared == [1, 2] and results[0] == results[1]
+    assert (results[0]["version"], results[0]["current"], results[0]["promotion"]["promoted"]) == (3, False, False)

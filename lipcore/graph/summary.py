@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from lipcore.graph.arrays import Array, Bools
+from lipcore.graph.arrays import Array, Bools, reduce_columns
 from lipcore.graph.graph import Graph
 
 _MAX_LISTED = 100
@@ -41,19 +41,21 @@ def summarise(graph: Graph) -> dict[str, Any]:
 
 def isolated_nodes(graph: Graph) -> list[int | str]:
     """Return the nodes that have no edge but a self-loop: their ids, or their positions if there are no ids."""
-    index = graph.edges.index
-    connected = np.zeros(graph.nodes, bool)
-    for ends in index:
-        connected[ends[index[0] != index[1]]] = True
-    return [graph.node_ids[node] if graph.node_ids else int(node) for node in np.flatnonzero(~connected)]
+    sources, targets = graph.edges.index
+    loops = sources[sources == targets]
+    degrees = np.bincount(graph.edges.index.ravel(), minlength=graph.nodes)
+    degrees[loops] -= 2
+    return [graph.node_ids[node] if graph.node_ids else int(node) for node in np.flatnonzero(degrees == 0)]
 
 
 def _ranges(values: Array, missing: Bools | None, names: tuple[str, ...] | None) -> list[dict[str, Any]]:
     rows = values.reshape(-1, values.shape[-1])
-    known = True if missing is None else ~missing.reshape(rows.shape)
-    counts = np.full(rows.shape[1], len(rows)) if missing is None else np.sum(known, axis=0)
-    lows = rows.min(axis=0, where=known, initial=np.inf)
-    highs = rows.max(axis=0, where=known, initial=-np.inf)
+    counts = np.full(rows.shape[1], len(rows))
+    if missing is not None:
+        rows = np.where(missing.reshape(rows.shape), np.nan, rows)
+        counts -= reduce_columns(np.add, missing)
+    lows = reduce_columns(np.fmin, rows)
+    highs = reduce_columns(np.fmax, rows)
     return [
         {
             "name": names and names[column],

@@ -51,18 +51,17 @@ def read_edges(table: Table, node_data: NodeData, context: ReadContext) -> dict[
 def _is_directed(raw_edges: RawEdges, nodes: int, context: ReadContext) -> bool:
     """Guess whether the graph is directed. A list with each edge once, or equal in both directions, is not."""
     sources, targets = raw_edges.ends
+    if raw_edges.values is None and len(sources) and sources[0] not in targets[sources == targets[0]]:
+        # A plain list is undirected in any case, and its first edge has shown that this is a guess.
+        context.guess("edges is read as undirected, although it lists edges one way only.", "set directed=true")
+        return False
     # The last bit of a key is the direction, so that sorting puts the two directions of an edge side by side.
     keys = edge_keys(raw_edges.ends, nodes, directed=False)
     keys *= 2
     keys += sources > targets
-    if raw_edges.values is None:
-        keys.sort()
-    else:
-        keys, firsts = first_of_each(keys)
-    changes = keys[1:] ^ keys[:-1]
-    both = changes == 1
-    loops = len(np.unique(sources[sources == targets]))
-    one_way = min(len(keys), 1) + np.count_nonzero(changes) - 2 * np.count_nonzero(both) - loops
+    keys, firsts = first_of_each(keys)
+    both = (keys[1:] ^ keys[:-1]) == 1
+    one_way = len(keys) - 2 * np.count_nonzero(both) - len(np.unique(sources[sources == targets]))
     unequal = 0
     if raw_edges.values is not None:
         values = raw_edges.values[firsts].astype(np.float32)

@@ -31,7 +31,7 @@ def expected():
 
 
 def queue(jobs, folder):
-    model = Models(folder).add(grid_model(), {"dataset": None}, name=None, promote=False)
+    model = Models(folder).add(grid_model(), {"dataset": None}, name=None, promote=False, by=None)
     request = {"model": model, "options": OPTIONS, "input": to_document(from_readings(grid_model(), READINGS))}
     return jobs.create("contingencies", request)["id"]
 

@@ -23,7 +23,7 @@ Mistake = Callable[[Array], Array]
 
 RANDOM = np.random.default_rng(0)
 GRAPH_SETS = ("facebook", "github", "deezer", "tu/mutag", "tu/proteins", "tu/nci1", "lpgnn/subgraph-15-7")
-MOST_INPUTS = 400
+MAX_INPUTS = 400
 
 
 def scaled(factor: float | list[float]) -> Mistake:
@@ -128,9 +128,9 @@ def any_graph(name: str, graph: Graph, *, tuning: bool) -> None:
     rows = split_of(model, graph)["validation" if tuning else "test"]
     if graph.graphs > 1:
         members = rows if model.options.pooling else np.unique(graph.graph_of_node[rows])
-        groups = [np.flatnonzero(graph.graph_of_node == member) for member in evenly(members, MOST_INPUTS)]
+        groups = [np.flatnonzero(graph.graph_of_node == member) for member in evenly(members, MAX_INPUTS)]
     else:
-        groups = [RANDOM.choice(rows, size, replace=False) for size in np.geomspace(1, 1000, MOST_INPUTS).astype(int)]
+        groups = [RANDOM.choice(rows, size, replace=False) for size in np.geomspace(1, 1000, MAX_INPUTS).astype(int)]
     inputs = list(subgraphs(graph, groups))
     caught = [shares(model, inputs[::4], mistake)[0] for mistake in ANY_GRAPH.values()]
     print_row([f"`{name}`", len(inputs), *shares(model, inputs), *caught, added_time(model, [graph])])

@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal, TypedDict
 
 GRAPH_FIELDS = ["x", "edge_index", "edges", "edge_weight", "edge_attr", "directed", "y", "split", "train_mask", "val_mask", "test_mask", "graph_index", "missing", "node_ids", "feature_names", "target_names", "class_names", "timestamps", "pos"]
 READINGS = ["x", "node_ids", "feature_names", "missing", "timestamps"]
-OF_EDGES = ["edge_index", "edges", "edge_weight", "edge_attr", "graph_index", "directed"]
+EDGE_FIELDS = ["edge_index", "edges", "edge_weight", "edge_attr", "graph_index", "directed"]
 
 
 class ReaderOptions(TypedDict, total=False):

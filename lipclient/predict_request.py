@@ -7,7 +7,7 @@ from typing import Any
 
 from lipclient import payloads
 from lipclient.errors import InputError
-from lipclient.options import OF_EDGES, READINGS
+from lipclient.options import EDGE_FIELDS, READINGS
 from lipclient.payloads import Request, Table
 
 _MAX_QUERY_LENGTH = 3000
@@ -65,7 +65,7 @@ def _document_request(fields: Mapping[str, Any], data: Any) -> Request:
     if isinstance(data, bytes):
         data = _parse_json(data)
     document = payloads.document_of(data if isinstance(data, Mapping) or hasattr(data, "to_dict") else {"x": data})
-    is_whole_graph = not document.keys().isdisjoint(OF_EDGES)
+    is_whole_graph = not document.keys().isdisjoint(EDGE_FIELDS)
     if not is_whole_graph:
         document = {name: document[name] for name in READINGS if name in document}
     if (query := _query(fields)) and (body := payloads.npz_body(document)):

@@ -6,11 +6,11 @@ from typing import Any
 
 from service.http.fields import (
     ATTACK_OPTIONS,
+    EDGE_FIELDS,
     EVALUATION_OPTIONS,
     FEED,
     GRAPH,
-    OF_EDGES,
-    QUESTION,
+    PREDICT_OPTIONS,
     READINGS,
     SCREENING,
     TOLERANCE,
@@ -77,12 +77,12 @@ def client_types() -> str:
         "TrainOptions": _without(TRAIN, "dataset", "graph"),
         "AttackOptions": ATTACK_OPTIONS,
         "Tolerance": TOLERANCE,
-        "Question": QUESTION,
+        "Question": PREDICT_OPTIONS,
         "FeedOptions": _without(FEED, "model"),
         "ContingencyOptions": SCREENING,
         "EvaluationOptions": EVALUATION_OPTIONS,
     }
-    groups = {"GRAPH_FIELDS": list(GRAPH), "READINGS": READINGS, "OF_EDGES": OF_EDGES}
+    groups = {"GRAPH_FIELDS": list(GRAPH), "READINGS": READINGS, "EDGE_FIELDS": EDGE_FIELDS}
     lists = "".join(f"{name} = {json.dumps(fields)}\n" for name, fields in groups.items())
     return f"{_HEADER}\n{lists}" + "".join(
         f"\n\nclass {title}(TypedDict, total=False):\n" + "".join(_entry(name, field) for name, field in form.items())

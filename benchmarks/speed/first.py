@@ -25,7 +25,7 @@ from lipcore import Model, Options, fit, load, predict, save
 
 EDGES = (10_000, 100_000, 1_000_000, 10_000_000)
 _EDGES_PER_NODE = 10
-_MOST_TIMES = 12
+_MAX_TIMES = 12
 
 
 def _resident(name: str) -> int:
@@ -83,6 +83,6 @@ def rows(setting: Setting) -> Iterator[Row]:
             ours=f"{duration(ours[0])}, {ours[1] / 1e6:,.0f} MB",
             peer=f"{duration(fewer[0])}, {fewer[1] / 1e6:,.0f} MB, a tenth of the edges",
             ratio=f"{times:.1f}× the time, {memories:.1f}× the memory",
-            target=f"at most {_MOST_TIMES}×",
-            met=max(times, memories) <= _MOST_TIMES,
+            target=f"at most {_MAX_TIMES}×",
+            met=max(times, memories) <= _MAX_TIMES,
         )

@@ -27,8 +27,8 @@ NODES = 1_000_000
 EDGES = 10_000_000
 EPOCHS = 30
 _BOUND = 10
-_MOST_BYTES = 8e9
-_MOST_TIMES = 2
+_MAX_BYTES = 8e9
+_MAX_TIMES = 2
 
 
 @dataclass(frozen=True)
@@ -114,8 +114,8 @@ def _per_edge(work: str, seconds: list[float], journeys: list[_Journey], peer: s
         ours=f"{duration(seconds[1])}, {1e6 * ours:.3g} µs an edge",
         peer=f"{duration(seconds[0])}, {1e6 * theirs:.3g} µs an edge, {peer}",
         ratio=f"{ours / theirs:.2f}× per edge",
-        target=f"at most {_MOST_TIMES}×" if judged else "",
-        met=ours <= _MOST_TIMES * theirs if judged else None,
+        target=f"at most {_MAX_TIMES}×" if judged else "",
+        met=ours <= _MAX_TIMES * theirs if judged else None,
     )
 
 
@@ -143,6 +143,6 @@ def rows(setting: Setting) -> Iterator[Row]:
         ours=f"{max(samples) / 1e9:.2f} GB",
         peer="",
         ratio="",
-        target=f"under {_MOST_BYTES / 1e9:g} GB",
-        met=max(samples) < _MOST_BYTES,
+        target=f"under {_MAX_BYTES / 1e9:g} GB",
+        met=max(samples) < _MAX_BYTES,
     )

@@ -23,7 +23,7 @@ MODELS: dict[str, dict[str, Any]] = {
     "DFB, bound 10": {"lipschitz_bound": 10},
     "orthogonal 64-64, bound 3": {"lipschitz_bound": 3, "weights": "orthogonal", "hidden": [64, 64]},
 }
-_LEAST_LOSS = 0.003
+_MIN_LOSS = 0.003
 
 # One short fit comes first, so that neither version is timed on what it imports late.
 _RUN = """
@@ -56,4 +56,4 @@ def rows(setting: Setting) -> Iterator[Row]:
             runs = [[*_fit(ROOT, setting, one), *_fit(Path(first), setting, one)] for one in asked]
             ours, accuracy, theirs, final = map(statistics.mean, zip(*runs, strict=True))
             row = faster(f"Time to a model: {name}", ours, theirs, peer_is=f"{final:.2%}, our first version", times=2)
-            yield replace(row, ours=f"{row.ours}, {accuracy:.2%}", met=row.met and accuracy >= final - _LEAST_LOSS)
+            yield replace(row, ours=f"{row.ours}, {accuracy:.2%}", met=row.met and accuracy >= final - _MIN_LOSS)

@@ -7,7 +7,7 @@ import typer
 
 from lipclient.commands.datasets import READER_SECTION
 from lipclient.commands.flags import parse, with_flags
-from lipclient.commands.jobs import MOST_ROWS, report
+from lipclient.commands.jobs import MAX_ROWS, report
 from lipclient.commands.limits import QUESTION_SECTION, LimitTable, limit_fields, with_limit_flags
 from lipclient.commands.output import AsCsv, AsJson, Output, check_format, print_err
 from lipclient.commands.remote import CHECK_FAILED, ModelName, Timeout, Url, Wait, connected, follow
@@ -46,7 +46,7 @@ def contingencies(
     limit_table: LimitTable = None,
     check: Annotated[bool, _CHECK] = False,
     allow_islanded: Annotated[bool, _ALLOW_ISLANDED] = False,
-    top: Annotated[int, _TOP] = MOST_ROWS,
+    top: Annotated[int, _TOP] = MAX_ROWS,
     wait: Wait = True,
     timeout: Timeout = None,
     output: Output = None,

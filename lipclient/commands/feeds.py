@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 _Name = Annotated[str, typer.Argument(help="The feed's name.", show_default=False)]
 
 _POLLS_PER_REQUEST = 1000
-_MOST_NAMES = 12
+_MAX_NAMES = 12
 
 
 def _row(feed: "FeedSummary") -> dict[str, Any]:
@@ -182,7 +182,7 @@ def _scores(scores: Any) -> str:
 
 
 def _listed(names: list[str]) -> str:
-    return ", ".join(names[:_MOST_NAMES]) + (f" and {len(names) - _MOST_NAMES} more" if names[_MOST_NAMES:] else "")
+    return ", ".join(names[:_MAX_NAMES]) + (f" and {len(names) - _MAX_NAMES} more" if names[_MAX_NAMES:] else "")
 
 
 def _event_lines(event: "FeedEvent") -> Iterator[str]:

@@ -18,7 +18,7 @@ _STATUSES = {
     "undecided": "neither secure nor violated is shown",
     "secure": "every limit holds for all readings within the tolerance",
 }
-_MOST_BUSES = 5
+_MAX_BUSES = 5
 
 
 def with_api_names(value: Any) -> Any:
@@ -99,7 +99,7 @@ def terminal_rows(rows: "list[Row]") -> dict[str, list[Any]]:
 
 def _why(row: "Row") -> str:
     if row.cut_off:
-        buses = ", ".join(row.cut_off[:_MOST_BUSES]) + (", …" if len(row.cut_off) > _MOST_BUSES else "")
+        buses = ", ".join(row.cut_off[:_MAX_BUSES]) + (", …" if len(row.cut_off) > _MAX_BUSES else "")
         lost = f"{row.load_cut_off_mw:.4g} MW of load and {row.generation_cut_off_mw:.4g} MW of generation"
         return f"cuts off bus {buses}, with {lost}"
     if not row.violations:

@@ -52,7 +52,7 @@ app = collection(
     "id kind status created about",
 )
 
-MOST_ROWS = 30
+MAX_ROWS = 30
 """Of a contingency analysis, on the terminal."""
 
 _Id = Annotated[str, typer.Argument(help="As in `lipserve jobs`.")]
@@ -146,7 +146,7 @@ def report(
     csv: bool = False,
     output: Path | None = None,
     already_warned: list[str] | None = None,
-    top: int = MOST_ROWS,
+    top: int = MAX_ROWS,
     by: str | None = None,
 ) -> None:
     """Print a job's result, or its id if it has none yet. The JSON form is always the whole job."""

@@ -17,13 +17,13 @@ from lipcore.powerflow.topology import Topology, mva
 from lipcore.training.metrics import error_metrics
 from lipcore.training.power_flow.plan import plan_power_flow
 
-_MOST_OUTAGES = 40
+_MAX_OUTAGES = 40
 
 
 def outage_metrics(models: Sequence[Model], graph: Graph) -> list[Figures]:
     """The scenarios are drawn as for the training of the last model, whose data set is `graph`."""
     plan = plan_power_flow(graph, models[-1].options)
-    topologies = [(), *draw_outages(plan.system, _MOST_OUTAGES, 0, seed=UNUSED_SEED)]
+    topologies = [(), *draw_outages(plan.system, _MAX_OUTAGES, 0, seed=UNUSED_SEED)]
     each = SCENARIOS // len(topologies)
     drawn = make_scenarios(plan.system, topologies, each, seed=UNUSED_SEED, ranges=plan.ranges, history=plan.history)
     errors: list[list[tuple[Floats, Floats, Floats]]] = [[] for _ in models]

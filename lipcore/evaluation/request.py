@@ -11,7 +11,7 @@ from lipcore.graph.graph import Graph
 from lipcore.models.model import Model
 from lipcore.models.power_flow import is_power_flow
 
-MOST_MODELS = 8
+MAX_MODELS = 8
 
 
 def plan_evaluation(
@@ -27,8 +27,8 @@ def plan_evaluation(
 
     With `check_only` no power flow is solved for the labels, so the plan gives the cost, but must not be run.
     """
-    if not 1 <= len(models) <= MOST_MODELS:
-        raise InputError(f"models has {len(models)} entries, but must have from 1 to {MOST_MODELS}.")
+    if not 1 <= len(models) <= MAX_MODELS:
+        raise InputError(f"models has {len(models)} entries, but must have from 1 to {MAX_MODELS}.")
     tasks = dict(zip(names, map(task_of, models), strict=True))
     if len(set(tasks.values())) > 1:
         raise InputError(f"The models have different tasks, {show(tasks)}. Evaluate each task on its own.")

@@ -21,7 +21,7 @@ from lipcore.formats.source import GraphSource, read_graph
 from lipcore.graph.arrays import Ints
 from lipcore.models.model import Model, with_seen_labels
 
-MOST_LISTED_ROWS = 2000
+MAX_LISTED_ROWS = 2000
 """In `per_node`."""
 
 
@@ -161,9 +161,9 @@ def _fitted_baselines(plan: EvaluationPlan, warnings: list[str]) -> list[Contend
 
 def _listed_rows(first: Tally, warnings: list[str]) -> Ints:
     rows = first.worst_rows()
-    if len(rows) > MOST_LISTED_ROWS:
-        warnings.append(f"Of {len(rows)} rows, per_node has the {MOST_LISTED_ROWS} where the first model does worst.")
-    return np.sort(rows[:MOST_LISTED_ROWS])
+    if len(rows) > MAX_LISTED_ROWS:
+        warnings.append(f"Of {len(rows)} rows, per_node has the {MAX_LISTED_ROWS} where the first model does worst.")
+    return np.sort(rows[:MAX_LISTED_ROWS])
 
 
 def _seen_warnings(scores: Sequence[Scores], tallies: Sequence[Tally]) -> Iterator[str]:

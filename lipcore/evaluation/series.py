@@ -11,11 +11,11 @@ from lipcore.graph.arrays import Array, Ints
 from lipcore.models.examples import evenly
 from lipcore.numerics.rounding import Floats
 
-MOST_ENTRIES = 2**23
-_MOST_EXAMPLES = 2016
+MAX_ENTRIES = 2**23
+_MAX_EXAMPLES = 2016
 """A week of five-minute steps."""
 
-_MOST_TARGETS = 8
+_MAX_TARGETS = 8
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -39,11 +39,11 @@ class Series:
     @classmethod
     def empty(cls, labels: ScoredLabels, models: int) -> Self | None:
         """None for classes, for a single snapshot, and for a graph so large that not even two examples fit."""
-        outputs = evenly(np.arange(len(labels.names)), 2 if labels.horizon else _MOST_TARGETS)
-        room = MOST_ENTRIES // (len(labels.rows) * len(outputs) * (1 + 3 * models))
+        outputs = evenly(np.arange(len(labels.names)), 2 if labels.horizon else _MAX_TARGETS)
+        room = MAX_ENTRIES // (len(labels.rows) * len(outputs) * (1 + 3 * models))
         if labels.classes or labels.graph.x.ndim == 2 or room < 2:
             return None
-        ends = evenly(labels.ends, min(room, _MOST_EXAMPLES))
+        ends = evenly(labels.ends, min(room, _MAX_EXAMPLES))
         truth = np.full((len(ends), len(labels.rows), len(outputs)), np.nan, np.float32)
         blank = {name: np.repeat(truth[None], models, axis=0) for name in ("predictions", "lower", "upper")}
         return cls(ends=ends, outputs=outputs, snapshots=labels.snapshots(ends)[:, outputs], truth=truth, **blank)

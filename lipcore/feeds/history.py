@@ -52,4 +52,4 @@ def history_of(model: FeedModel, axes: Axes, polls: Sequence[Poll]) -> Graph:
     edges = replace(graph.edges, nodes=len(known) + len(added))
     history = from_document(document, edges=edges, warnings=tuple(warnings))
     pos = None if graph.pos is None else np.vstack([graph.pos, np.full((len(added), 2), np.nan)])
-    return replace(history, pos=pos, case=graph.case)
+    return replace(history, pos=pos, case=graph.case, file_options=model.model.file_options)

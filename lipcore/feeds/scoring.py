@@ -15,7 +15,7 @@ from lipcore.feeds.adaptation import Totals, levels_of
 from lipcore.feeds.feed_model import FeedModel
 from lipcore.feeds.log import EARLIEST, LATEST, PollLog
 from lipcore.feeds.polls import MICROSECONDS
-from lipcore.feeds.timeline import MOST_POLLS_PER_STEP, Timeline, Window
+from lipcore.feeds.timeline import MAX_POLLS_PER_STEP, Timeline, Window
 from lipcore.graph.arrays import Array
 from lipcore.graph.clock import DAY
 from lipcore.numerics.rounding import Floats
@@ -58,7 +58,7 @@ class Scorer:
 
     def update(self, first: int, last: int) -> None:
         """After the polls from the time `first` to `last` have changed."""
-        ahead = MOST_POLLS_PER_STEP * self._model.future
+        ahead = MAX_POLLS_PER_STEP * self._model.future
         index = self._log.index(first, last, before=self.reach + ahead, after=self.reach + ahead)
         timeline = Timeline(index, self._step)
         start = max(bisect_left(timeline.times, first) - ahead, bisect_left(timeline.times, self._since))

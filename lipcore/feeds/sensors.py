@@ -12,7 +12,7 @@ _STUCK_READINGS = 10
 """Of the last `STUCK_STEPS`, so that a skipped poll does not clear a stuck sensor."""
 
 _RESTING_SHARE = 0.01
-_MOST_ENTRIES = 2**22
+_MAX_ENTRIES = 2**22
 
 
 def silent(readings: Floats) -> Bools:
@@ -32,7 +32,7 @@ def stuck(readings: Floats, resting: Floats) -> Bools:
 
 def resting_values(history: Array) -> Floats:
     """[N, F]: where a reading stood still in at least 1% of the history, such as a count of 0 at night. Else NaN."""
-    history = history[-max(_MOST_ENTRIES // history[0].size, STUCK_STEPS) :]
+    history = history[-max(_MAX_ENTRIES // history[0].size, STUCK_STEPS) :]
     length = min(STUCK_STEPS, len(history))
     runs = sliding_window_view(history, length, axis=0)
     is_still = runs.min(axis=-1) == runs.max(axis=-1)

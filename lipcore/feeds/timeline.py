@@ -13,7 +13,7 @@ from statistics import median_low
 
 from lipcore.graph.clock import JITTER
 
-MOST_POLLS_PER_STEP = 6
+MAX_POLLS_PER_STEP = 6
 """A window of n steps is looked for among the latest 6 n polls, which bounds what a late poll can change."""
 
 _INTERVALS_FOR_STEP = 24
@@ -47,7 +47,7 @@ class Timeline:
     @staticmethod
     def reach(steps: int) -> int:
         """How many polls before an origin can matter to a window of so many steps."""
-        return max(MOST_POLLS_PER_STEP * steps, _INTERVALS_FOR_STEP)
+        return max(MAX_POLLS_PER_STEP * steps, _INTERVALS_FOR_STEP)
 
     def step_at(self, position: int) -> int:
         if self._step is not None:
@@ -60,10 +60,10 @@ class Timeline:
         if not (step := self.step_at(position)):
             return Window(origin, 0, tuple((row,) for row in self.index[: position + 1][-past:]), True)
         slack = JITTER * step
-        first = max(position - MOST_POLLS_PER_STEP * past, 0)
+        first = max(position - MAX_POLLS_PER_STEP * past, 0)
         steps = []
         for count in range(1 - past, future + 1):
-            stop = min(position + 1 + MOST_POLLS_PER_STEP * future * (count > 0), len(self.times))
+            stop = min(position + 1 + MAX_POLLS_PER_STEP * future * (count > 0), len(self.times))
             low = bisect_left(self.times, origin + count * step - slack, first, stop)
             high = bisect_right(self.times, origin + count * step + slack, first, stop)
             steps.append(tuple(self.index[low:high]))
@@ -73,6 +73,6 @@ class Timeline:
         """The position of the last poll that is `ahead` steps before this one, if there is such a poll."""
         step = self.step_at(position)
         due = self.times[position] - ahead * step
-        first = max(position - MOST_POLLS_PER_STEP * ahead, 0)
+        first = max(position - MAX_POLLS_PER_STEP * ahead, 0)
         last = bisect_right(self.times, due + JITTER * step, first, position) - 1
         return last if last >= first and self.times[last] >= due - JITTER * step else None

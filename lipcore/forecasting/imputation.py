@@ -20,8 +20,8 @@ import numpy as np
 from lipcore.graph.arrays import Array, Bools, Ints
 from lipcore.numerics.rounding import Floats, gamma, round_up
 
-MOST_DONORS = 16
-MOST_SUSPECTS = 20
+MAX_DONORS = 16
+MAX_SUSPECTS = 20
 
 _CANDIDATES = 6
 """For the next suspect, a repair is tried at this many of the nodes that disagree most."""
@@ -112,7 +112,7 @@ class Donors:
         """
         present = present.copy()
         suspects: list[int] = []
-        while len(suspects) < MOST_SUSPECTS:
+        while len(suspects) < MAX_SUSPECTS:
             residuals = self._residuals(centred, present)
             excess = np.abs(residuals / self.suspect_limit.T)
             worst = excess.max(axis=1)

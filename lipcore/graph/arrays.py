@@ -15,7 +15,7 @@ Array = NDArray[Any]
 Ints = NDArray[np.int64]
 Bools = NDArray[np.bool_]
 
-MOST_AXES = 3
+MAX_AXES = 3
 LARGEST_WHOLE = 2**53
 """Larger integers lose digits in float64, which is what many JSON parsers read them as."""
 
@@ -68,8 +68,8 @@ def as_array(name: str, value: Any) -> Array:
     shape = [len(value)]
     items = value
     while set(map(type, _in_blocks(items))) & _LISTS:
-        if len(shape) == MOST_AXES:
-            raise InputError(f"{name} is nested more than {MOST_AXES} lists deep. Remove the extra brackets.")
+        if len(shape) == MAX_AXES:
+            raise InputError(f"{name} is nested more than {MAX_AXES} lists deep. Remove the extra brackets.")
         shape.append(_row_length(name, items, shape))
         items = list(chain.from_iterable(_in_blocks(items) if shape[-1] <= _OBJECT_BLOCK else map(_in_blocks, items)))
     return np.fromiter(_in_blocks(items), dtype=object, count=len(items)).reshape(shape)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from lipcore.errors import TooLargeError
-from lipcore.graph.arrays import MOST_AXES
+from lipcore.graph.arrays import MAX_AXES
 
 
 @dataclass(frozen=True)
@@ -66,7 +66,7 @@ class Caps:
 def _shape(value: Any) -> tuple[int, ...]:
     """Return the shape of an array, or of nested lists as their first entries suggest it."""
     shape: tuple[int, ...] = ()
-    while isinstance(value, list | tuple) and value and len(shape) < MOST_AXES:
+    while isinstance(value, list | tuple) and value and len(shape) < MAX_AXES:
         shape = (*shape, len(value))
         value = value[0]
     return shape + value.shape if isinstance(value, np.ndarray) else shape

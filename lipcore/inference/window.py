@@ -17,7 +17,7 @@ from lipcore.numerics.rounding import FLOAT32_MAX
 
 _SKIPPED = -1
 
-_LEAST_SPAN = 0.75
+_MIN_SPAN = 0.75
 """An input that starts late is taken to lack its oldest polls, if it spans this share of the window."""
 
 
@@ -71,7 +71,7 @@ def _window_steps(matched: MatchedInput, end: int) -> list[int]:
         steps += [*[_SKIPPED] * min(gap - 1, layout.window), steps[-1] - 1]
     # Times that are never one step apart are another sampling rate.
     is_off_step = gaps is None or (None in gaps and len(steps) < layout.window) or (len(gaps) > 1 and 1 not in gaps)
-    if is_off_step or len(steps) < _LEAST_SPAN * layout.window:
+    if is_off_step or len(steps) < _MIN_SPAN * layout.window:
         if layout.known and end + 1 < layout.window and matched.graph.snapshots > end + 1:
             raise _lacks_future(matched)
         matched.check_window(end)

@@ -16,7 +16,7 @@ from lipcore.numerics.rounding import Floats
 from lipcore.options.training import Options
 
 _BATCH_ENTRIES = 2**19
-_MOST_LABELS = 2**25
+_MAX_LABELS = 2**25
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -85,7 +85,7 @@ def _without(labels: Labels, unread: Bools) -> Labels:
 
 def most_windows(graph: Graph, horizon: int) -> int:
     """The labels of all windows are held at once, so a very long series is thinned evenly to this many."""
-    return max(_MOST_LABELS // (graph.nodes * horizon), 1)
+    return max(_MAX_LABELS // (graph.nodes * horizon), 1)
 
 
 def step_names(horizon: int) -> tuple[str, ...]:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from lipcore.forecasting.consensus import Consensus
-from lipcore.forecasting.imputation import MOST_DONORS, Donors, Imputer
+from lipcore.forecasting.imputation import MAX_DONORS, Donors, Imputer
 from lipcore.forecasting.parts import CorrelationEdges, ForecastParts
 from lipcore.forecasting.quantiles import QuantileHeads, feature_count
 from lipcore.graph.arrays import Array, Ints
@@ -42,7 +42,7 @@ def _check_others(name: str, others: Ints) -> None:
 
 
 def _donors(tensors: TensorReader, features: int, nodes: int) -> Donors:
-    count = min(tensors.left["donors.nodes"].shape[-1], MOST_DONORS)
+    count = min(tensors.left["donors.nodes"].shape[-1], MAX_DONORS)
     donors = Donors(
         nodes=tensors.indices("donors.nodes", nodes, features, nodes, count),
         covariance=tensors.take("donors.covariance", features, nodes, count, count),

@@ -13,7 +13,7 @@ from lipcore.models.model import Model, graph_hash
 from lipcore.powerflow.case import SCHEDULE, Case
 from lipcore.powerflow.case_changes import branch_name, changes_between, describe, same
 
-_MOST_NAMED = 5
+_MAX_NAMED = 5
 _NO_OUTAGES = "This model does not cover outages or other changes to the grid."
 _REMEDY = "Solve this case with a power-flow program, or train a power_flow model, which covers outages."
 
@@ -57,8 +57,8 @@ def check_case(model: Model, graph: Graph) -> list[str]:
 
 
 def _listed(changes: Sequence[str]) -> str:
-    more = f"; and {len(changes) - _MOST_NAMED} more" if len(changes) > _MOST_NAMED else ""
-    return "; ".join(changes[:_MOST_NAMED]) + more
+    more = f"; and {len(changes) - _MAX_NAMED} more" if len(changes) > _MAX_NAMED else ""
+    return "; ".join(changes[:_MAX_NAMED]) + more
 
 
 def _is_schedule(graph: Graph, case: Case) -> bool:

@@ -14,7 +14,7 @@ from lipcore.numerics.rounding import Floats
 
 TENSOR_PREFIX = "input_profile."
 
-MOST_FACTORS = 64
+MAX_FACTORS = 64
 """The highest rank of `NodeProfile.loadings` that a model file may have."""
 
 

@@ -26,7 +26,7 @@ TARGETS = ("vm_pu", "va_degree")
 
 BranchIds = Annotated[tuple[Annotated[str, Field(title='a branch\'s id as text, such as "17"')], ...], items()]
 _OUTAGES = Validator(BranchIds)
-_MOST_NAMED = 5
+_MAX_NAMED = 5
 
 
 def is_power_flow(model: Model) -> bool:
@@ -111,12 +111,12 @@ def _check_case(model: Model, case: Case) -> list[str]:
         return []
     changes = changes_between(model.case, case)
     if differences := [*changes.outages, *changes.network, *changes.limits]:
-        more = f"; and {len(differences) - _MOST_NAMED} more" if len(differences) > _MOST_NAMED else ""
+        more = f"; and {len(differences) - _MAX_NAMED} more" if len(differences) > _MAX_NAMED else ""
         remedy = "List a branch that is out in outages, and send the readings without the grid. " * bool(
             changes.outages
         )
         raise InputError(
-            f"The grid differs from the model's case: {'; '.join(differences[:_MOST_NAMED])}{more}. {remedy}For any "
+            f"The grid differs from the model's case: {'; '.join(differences[:_MAX_NAMED])}{more}. {remedy}For any "
             "other change, train a model on this grid."
         )
     return ["Only the schedule is taken from this grid. Branch ids, limits and proofs are those of the model's case."]

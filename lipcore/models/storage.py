@@ -17,7 +17,7 @@ from lipcore.errors import InputError, show
 from lipcore.graph.arrays import Array
 from lipcore.graph.clock import Clock
 from lipcore.models.forecast_storage import load_forecast_parts, load_quantile_heads
-from lipcore.models.input_profile import MOST_FACTORS, TENSOR_PREFIX, FeatureProfile, InputProfile, NodeProfile
+from lipcore.models.input_profile import MAX_FACTORS, TENSOR_PREFIX, FeatureProfile, InputProfile, NodeProfile
 from lipcore.models.model import ErrorBand, Model, Training, Units, function_hash, output_limits
 from lipcore.models.seen import SeenLabels
 from lipcore.models.tensor_reader import TensorReader
@@ -233,7 +233,7 @@ def _input_profile(tensors: TensorReader, width: int, nodes: int | None) -> Inpu
         shapes = {
             "mean": (nodes, width),
             "noise": (nodes, width),
-            "loadings": (nodes * width, min(loadings.shape[-1], MOST_FACTORS)),
+            "loadings": (nodes * width, min(loadings.shape[-1], MAX_FACTORS)),
             "reading_limits": (2, nodes, width),
             "mean_limits": (2, width),
             "least_peak": (width,),

@@ -16,7 +16,7 @@ BOUND_RANGE = Range(1e-12, 1e12)
 DEFAULT_HIDDEN = (16, 16)
 SNAPSHOT_HIDDEN = (32, 32)
 
-MOST_HOPS = 512
+MAX_HOPS = 512
 """The largest receptive field, in hops. The table from which radii are computed grows with its square."""
 
 MAX_FAULTS = 4
@@ -290,10 +290,10 @@ class Options(BaseOptions):
         if not self.hops or len(set(self.hops)) < len(self.hops):
             raise InputError(f"hops is {list(self.hops)}, but must list one or more different hops.")
         layers = 1 + len(DEFAULT_HIDDEN if self.hidden is None else self.hidden)
-        if layers * max(self.hops) > MOST_HOPS:
+        if layers * max(self.hops) > MAX_HOPS:
             raise InputError(
                 f"{layers} layers of up to {max(self.hops)} hops reach {layers * max(self.hops)} hops, past the "
-                f"limit of {MOST_HOPS}. Use fewer layers in hidden, or shorter hops."
+                f"limit of {MAX_HOPS}. Use fewer layers in hidden, or shorter hops."
             )
         object.__setattr__(self, "hops", tuple(sorted(self.hops)))
         object.__setattr__(self, "architecture", "poly")

@@ -16,7 +16,7 @@ from starlette.requests import ClientDisconnect
 
 from lipcore.errors import InputError, show
 from lipcore.formats.npz import read_arrays
-from lipcore.graph.arrays import MOST_AXES, Array
+from lipcore.graph.arrays import MAX_AXES, Array
 from lipcore.graph.caps import Caps
 from lipcore.graph.document import FIELDS
 from service.context import TeamContext
@@ -83,7 +83,7 @@ class Body:
     def json_with_readings(self) -> dict[str, Any]:
         """The same as `json`, but a rectangular `x` comes as an array, unless the body may be near a limit."""
         limits = self.limits
-        safe = MAX_GROWTH * len(self.content) <= limits.max_document_bytes and limits.max_json_depth > MOST_AXES
+        safe = MAX_GROWTH * len(self.content) <= limits.max_document_bytes and limits.max_json_depth > MAX_AXES
         if safe and (cut := cut_out_readings(self.content)):
             rest, x = cut
             with suppress(HTTPException, InputError):

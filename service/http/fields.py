@@ -11,7 +11,7 @@ from starlette.datastructures import QueryParams
 
 from lipcore import AttackOptions, InputError, Options
 from lipcore.errors import show, unknown_name
-from lipcore.evaluation.request import MOST_MODELS
+from lipcore.evaluation.request import MAX_MODELS
 from lipcore.graph.document import FIELDS, refuse_pandapower
 from lipcore.inference.tolerance import Tolerance
 from lipcore.options.constraints import items, matching, one_of
@@ -125,7 +125,7 @@ IMPORT: Form = {
 READINGS = ("x", "node_ids", "feature_names", "missing", "timestamps")
 """The fields of a graph that may be sent without its edges."""
 
-OF_EDGES = ("edge_index", "edges", "edge_weight", "edge_attr", "graph_index", "directed")
+EDGE_FIELDS = ("edge_index", "edges", "edge_weight", "edge_attr", "graph_index", "directed")
 """Input with any of these is a whole graph, and without them it is readings for a stored one."""
 
 TOLERANCE = _options(Tolerance)
@@ -140,7 +140,7 @@ _LIMITS: dict[str, Any] = {
 _RATING = {"type": "object", "properties": {"max": {"type": ["number", "null"]}}, "additionalProperties": False}
 _BRANCHES = {"type": "array", "items": {"type": "string"}}
 
-QUESTION: Form = {
+PREDICT_OPTIONS: Form = {
     "nodes": Field(
         "The rows to answer with: a whole number is a position, and text is an id. For a graph task, "
         "the numbers of graphs. By default, all.",
@@ -202,7 +202,7 @@ PREDICT: Form = {
         "New readings for the stored graph: `[N, F]` or `[S, N, F]`; for a forecast, `[window, N, F]`.", schema=_ARRAY
     ),
     "node_ids": Field("The id of each row of `x`, if the rows are in another order.", schema=_ARRAY),
-    **QUESTION,
+    **PREDICT_OPTIONS,
 }
 
 SCREENING: Form = {
@@ -214,13 +214,17 @@ SCREENING: Form = {
     "prove": Field("By default, a status rests on the physical proof. If false, on the model's estimate.", FLAG),
     "snapshot": Field(
         "One snapshot of the input: a position (-1 is the latest) or a timestamp. By default, all.",
-        schema=QUESTION["snapshot"].schema,
+        schema=PREDICT_OPTIONS["snapshot"].schema,
     ),
     "tolerance": Field(
-        "How wrong the readings may be. By default they are exact.", schema=QUESTION["tolerance"].schema
+        "How wrong the readings may be. By default they are exact.", schema=PREDICT_OPTIONS["tolerance"].schema
     ),
-    "limits": Field("As in a prediction. Each replaces that same limit of the case.", schema=QUESTION["limits"].schema),
-    "coverage": Field("Of the statistical band in an estimate. By default 0.99.", schema=QUESTION["coverage"].schema),
+    "limits": Field(
+        "As in a prediction. Each replaces that same limit of the case.", schema=PREDICT_OPTIONS["limits"].schema
+    ),
+    "coverage": Field(
+        "Of the statistical band in an estimate. By default 0.99.", schema=PREDICT_OPTIONS["coverage"].schema
+    ),
 }
 
 CONTINGENCIES: Form = {
@@ -238,7 +242,7 @@ FEED_OPTIONS = _options(FeedOptions)
 
 FEED: Form = {
     "model": Field("An id, a name, or `name:version`. A name follows its promotions.", _MODEL),
-    **{name: QUESTION[name] for name in ("tolerance", "limits", "coverage")},
+    **{name: PREDICT_OPTIONS[name] for name in ("tolerance", "limits", "coverage")},
     **FEED_OPTIONS,
 }
 
@@ -275,17 +279,17 @@ EVALUATION_OPTIONS: Form = {
         schema=_MOMENT,
     ),
     "end": Field("The time of the last label to score. A date alone includes that whole day.", schema=_MOMENT),
-    "tolerance": replace(QUESTION["tolerance"], description="As in `POST /predict`. It gives the `verdicts`."),
+    "tolerance": replace(PREDICT_OPTIONS["tolerance"], description="As in `POST /predict`. It gives the `verdicts`."),
     "limits": replace(
-        QUESTION["limits"], description="As in `POST /predict`, but needs no tolerance. It gives `alarms`."
+        PREDICT_OPTIONS["limits"], description="As in `POST /predict`, but needs no tolerance. It gives `alarms`."
     ),
-    "coverage": QUESTION["coverage"],
+    "coverage": PREDICT_OPTIONS["coverage"],
 }
 
 EVALUATE: Form = {
     "models": Field(
         "The models to score, each an id, a name, or `name:version`. They must have the same task.",
-        Validator(Annotated[tuple[_Model, ...], items(MOST_MODELS)]),
+        Validator(Annotated[tuple[_Model, ...], items(MAX_MODELS)]),
     ),
     "dataset": Field("The id of the data set whose labels they are scored on.", _DATASET),
     **EVALUATION_OPTIONS,

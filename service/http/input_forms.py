@@ -9,7 +9,7 @@ from lipcore import InputError
 from lipcore.errors import show
 from service.http.bodies import FORM, Body
 from service.http.fields import (
-    OF_EDGES,
+    EDGE_FIELDS,
     READINGS,
     Form,
     check_query,
@@ -62,7 +62,7 @@ class InputForm:
             arrays, warnings = body.arrays("future")
             future = {"future": arrays.pop("future")} if "future" in arrays else {}
             readings = {name: arrays[name] for name in READINGS if name in arrays}
-            document = readings if "x" in arrays and arrays.keys().isdisjoint(OF_EDGES) else {"graph": arrays}
+            document = readings if "x" in arrays and arrays.keys().isdisjoint(EDGE_FIELDS) else {"graph": arrays}
             if document is readings and (unread := [name for name in arrays if name not in readings]):
                 warnings += (f"The npz has no edges, so it is new readings, and {show(unread)} in it are not read.",)
             document |= future

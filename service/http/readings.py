@@ -8,7 +8,7 @@ from collections.abc import Iterator
 import numpy as np
 import orjson
 
-from lipcore.graph.arrays import MOST_AXES
+from lipcore.graph.arrays import MAX_AXES
 from lipcore.numerics.rounding import Floats
 
 _START = re.compile(rb'"x":[ \t\n\r]*(?=\[)')
@@ -60,7 +60,7 @@ def _shape(table: bytes) -> list[int] | None:
         table = table.translate(None, _SPACE)
     marks = table.translate(None, _NUMBER)
     axes = len(marks) - len(marks.lstrip(b"["))
-    if not 2 <= axes <= MOST_AXES:
+    if not 2 <= axes <= MAX_AXES:
         return None
     shape = list[int]()
     item = b""

@@ -6,9 +6,9 @@ from typing import Any
 from lipcore.errors import InputError
 from lipcore.graph.arrays import Array
 from service.http.fields import (
-    OF_EDGES,
+    EDGE_FIELDS,
     PREDICT,
-    QUESTION,
+    PREDICT_OPTIONS,
     READINGS,
     TOLERANCE,
     read_form,
@@ -28,10 +28,10 @@ _NESTED_NUMBERS = [name for name in _NESTED if name not in ("limits_nodes", "lim
 
 _SINGLE = ("dataset", "directed", "snapshot", "coverage", "explain", "tighten", "prove")
 
-PARAMETERS = ("dataset", "directed", *QUESTION, *_NESTED)
+PARAMETERS = ("dataset", "directed", *PREDICT_OPTIONS, *_NESTED)
 """What may come as a parameter."""
 
-FIELDS = tuple(dict.fromkeys((*READINGS, *OF_EDGES, "future", "nodes", "outages", *_SINGLE, *_NESTED_NUMBERS)))
+FIELDS = tuple(dict.fromkeys((*READINGS, *EDGE_FIELDS, "future", "nodes", "outages", *_SINGLE, *_NESTED_NUMBERS)))
 """What may come as a tensor."""
 
 AS_LISTS = ("nodes", "outages", *(f"tolerance_{part}" for part in TOLERANCE))
@@ -50,7 +50,7 @@ def predict_form(model: str, tensors: Mapping[str, Array], parameters: Mapping[s
             raise InputError(f"The request has both {group} and {name}. Send it whole, or in parts.")
         if name in given:
             document.setdefault(group, {})[part] = given[name]
-    if edge_fields := [name for name in OF_EDGES if name in document]:
+    if edge_fields := [name for name in EDGE_FIELDS if name in document]:
         if not {"edge_index", "edges"} & set(edge_fields):
             raise InputError(
                 f"{edge_fields[0]} describes a graph, but there is no edge_index. Add it, or leave "

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 from fastapi import HTTPException
 
 from lipcore.errors import InputError, unknown_name
-from lipcore.graph.arrays import LARGEST_WHOLE, MOST_AXES, as_text
+from lipcore.graph.arrays import LARGEST_WHOLE, MAX_AXES, as_text
 from lipcore.graph.caps import Caps
 from lipcore.options.constraints import JsonObject, Range, items, matching, one_of
 from lipcore.options.validation import FLAG, OBJECT, Validator
@@ -37,7 +37,7 @@ _INPUT_PARAMETERS: Form = {
 }
 _INPUT: Form = {
     "name": Field("A field of the request.", _NAME, {"enum": list(FIELDS)}),
-    "shape": Field("The length of each axis.", Validator(Annotated[tuple[_Size, ...], items(MOST_AXES)])),
+    "shape": Field("The length of each axis.", Validator(Annotated[tuple[_Size, ...], items(MAX_AXES)])),
     "datatype": Field("Numbers may be of any width.", Validator(Annotated[str, one_of(*DATATYPES)])),
     "parameters": Field("How it is sent.", OBJECT, form_schema(_INPUT_PARAMETERS)),
     "data": Field("The values: flat in row-major order, or nested.", schema={"type": "array", "items": {}}),

@@ -22,7 +22,7 @@ from lipcore.models.power_flow import is_power_flow
 from lipcore.networks.base import CPU
 from service.context import Context
 from service.http.bodies import FORM, Body
-from service.http.fields import QUESTION
+from service.http.fields import PREDICT_OPTIONS
 from service.http.uploads import Upload
 from service.limits import admission
 from service.prediction.files import with_input_files, with_limit_table
@@ -76,7 +76,7 @@ def _signature(form: dict[str, Any]) -> Hashable | None:
     """
     if "graph" in form or "future" in form or not isinstance(x := form.get("x"), np.ndarray):
         return None
-    return x.shape, json.dumps([form.get(name) for name in QUESTION], default=np.ndarray.tolist)
+    return x.shape, json.dumps([form.get(name) for name in PREDICT_OPTIONS], default=np.ndarray.tolist)
 
 
 async def _run_prepared(context: Context, form: dict[str, Any], signature: Hashable) -> _Outcome | None:
@@ -114,7 +114,7 @@ def _prepare_and_run(context: Context, parsed: ParsedRequest, signature: Hashabl
     matched = read_input(model, stored, form)
     # A request with no input at all means the latest snapshot of the training data.
     defaults = {} if form.keys() & {"graph", "dataset", "x"} else latest_snapshot(model, form)
-    options = defaults | {name: form[name] for name in QUESTION if name in form}
+    options = defaults | {name: form[name] for name in PREDICT_OPTIONS if name in form}
     if upload and "limits" in upload.files:
         options["limits"], table_warnings = with_limit_table(options.get("limits"), upload, matched)
         warnings = warnings + table_warnings

@@ -15,7 +15,7 @@ Matrix = NDArray[Any]
 Subscript = Matrix | None
 """Positions counted from 1, or a boolean mask. None is the colon, which selects all."""
 
-_MOST_TOKENS = 500_000
+_MAX_TOKENS = 500_000
 
 _OPERATORS: dict[str, Callable[[Matrix, Matrix], Matrix]] = {
     "+": np.add,
@@ -58,7 +58,7 @@ class Arithmetic:
     def __init__(self, file_length: int) -> None:
         self._largest = 10_000 + file_length // 2
         self._entries_left = 1_000_000 + 8 * file_length
-        self._tokens_left = _MOST_TOKENS
+        self._tokens_left = _MAX_TOKENS
 
     def charge(self, *shape: float, weight: int = 1, tokens: int = 0) -> None:
         entries = math.prod(max(size, 1) for size in shape)

@@ -40,7 +40,7 @@ _ODD_READINGS = (
     "A proven row does not rest on the model, and holds for the readings as sent. Check that they are generation minus "
     "load, in MW and Mvar."
 )
-_MOST_SNAPSHOTS_AT_ONCE = 64
+_MAX_SNAPSHOTS_AT_ONCE = 64
 _RANKS = {status: rank for rank, status in enumerate(get_args(Status))}
 
 
@@ -109,7 +109,7 @@ class Screening:
         per_topology = 0.0 if self.request.prove else 0.005 + 0.005 * size**2
         per_row = 0.003 + 0.004 * size**2 if self.request.prove or not self.request.is_box else 0.0003 * size
         snapshots = len(self.request.x)
-        at_once = max(min(int(1 / per_row), snapshots, _MOST_SNAPSHOTS_AT_ONCE), 1)
+        at_once = max(min(int(1 / per_row), snapshots, _MAX_SNAPSHOTS_AT_ONCE), 1)
         topologies = max(int(1 / (per_topology + at_once * per_row)), 1)
         return [
             Part(

@@ -23,7 +23,7 @@ from lipcore.options.validation import FLAG
 from lipcore.powerflow.proof import ASSUMPTIONS, prove
 from lipcore.powerflow.topology import mva
 
-_MOST_BUSES_WITH_BOUND = 500
+_MAX_BUSES_WITH_BOUND = 500
 """On a larger grid, proving ‖D_t‖ takes longer than the prediction. The certificate has it."""
 
 _NUMBER_BYTES = 64
@@ -88,7 +88,7 @@ class GridPrediction(GridRequest):
         statistical, branches = self._with_band(intervals, band, self._branches(apparent, intervals))
         return Prediction(
             predictions=self._of_buses(state.voltages),
-            lipschitz_bound=model.bound if len(self.system.bus_ids) <= _MOST_BUSES_WITH_BOUND else None,
+            lipschitz_bound=model.bound if len(self.system.bus_ids) <= _MAX_BUSES_WITH_BOUND else None,
             node_ids=tuple(self.system.bus_ids[row] for row in self.rows),
             lower=self._of_buses(intervals.lower),
             upper=self._of_buses(intervals.upper),

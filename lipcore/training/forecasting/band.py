@@ -31,7 +31,7 @@ _STEPS = 1200
 _BATCH = 512
 _RATE = 0.01
 
-_MOST_ROWS = 2**17
+_MAX_ROWS = 2**17
 """Windows times nodes, in each sample."""
 
 _SILENCED_SHARE = 0.15
@@ -86,7 +86,7 @@ class _Sampler:
         self._random = np.random.default_rng(plan.options.seed)
 
     def rows(self, part: int) -> Ints:
-        return evenly(self._plan.examples.holding(part), max(_MOST_ROWS // self._plan.graph.nodes, 128))
+        return evenly(self._plan.examples.holding(part), max(_MAX_ROWS // self._plan.graph.nodes, 128))
 
     def each_batch(self, part: int) -> Iterator[_Sample]:
         for rows in self._batches(self._plan.examples.holding(part)):

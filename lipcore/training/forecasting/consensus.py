@@ -27,7 +27,7 @@ _RIDGES = (0.003, 0.01, 0.03, 0.1, 0.3)
 _BOUND_SHARE = 0.8
 """Under a Lipschitz bound, the most that the estimates may take of it. The network then has 0.6 of it."""
 
-_MOST_ROWS = 2**19
+_MAX_ROWS = 2**19
 """Windows times nodes."""
 
 _MARGINS = np.concatenate([[0], np.geomspace(0.05, 20, 24)])
@@ -59,7 +59,7 @@ def fit_consensus(plan: TrainingPlan, history: FeatureHistory) -> Consensus:
 
 
 def _sample(plan: TrainingPlan, part: int) -> Ints:
-    return evenly(plan.examples.holding(part), max(_MOST_ROWS // plan.graph.nodes, 64))
+    return evenly(plan.examples.holding(part), max(_MAX_ROWS // plan.graph.nodes, 64))
 
 
 class _GroupRegression:

@@ -12,9 +12,9 @@ from lipcore.models.examples import batches, evenly
 from lipcore.numerics.rounding import Floats
 from lipcore.training.setup.plan import TrainingPlan
 
-_MOST_READINGS = 2**22
+_MAX_READINGS = 2**22
 _CORRELATION_WORK = 2e11
-_FEWEST_SNAPSHOTS = 64
+_MIN_SNAPSHOTS = 64
 """A long series, or one of very many nodes, is thinned evenly to fit the first two, but not below this."""
 
 
@@ -41,7 +41,7 @@ class FeatureHistory:
     def snapshots(self, part: int) -> Ints:
         """Some or all of those in which every node is in this part of the split."""
         nodes = self.plan.graph.nodes
-        most = max(int(min(_MOST_READINGS / nodes, _CORRELATION_WORK / nodes**2)), _FEWEST_SNAPSHOTS)
+        most = max(int(min(_MAX_READINGS / nodes, _CORRELATION_WORK / nodes**2)), _MIN_SNAPSHOTS)
         in_part: Bools = (snapshot_split(self.plan.graph) == part).all(axis=1)
         return evenly(np.flatnonzero(in_part), most)
 

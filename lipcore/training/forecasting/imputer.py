@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from lipcore.forecasting.imputation import MOST_DONORS, Donors, Imputer
+from lipcore.forecasting.imputation import MAX_DONORS, Donors, Imputer
 from lipcore.graph.arrays import Array, Ints
 from lipcore.graph.graph import TRAIN
 from lipcore.models.examples import batches
@@ -19,7 +19,7 @@ _RECENT_STEPS = 2
 """A node's own reading is always preferred to its donors while it is this recent."""
 
 _SUSPECT_SHARE = 1e-3
-_LEAST_SUSPECT_DEVIATIONS = 5.0
+_MIN_SUSPECT_DEVIATIONS = 5.0
 """About that share of held-out readings is suspect, but none within this many deviations of its estimate."""
 
 
@@ -38,7 +38,7 @@ def fit_imputer(plan: TrainingPlan, *, has_peers: bool) -> Imputer:
 def _moments(history: FeatureHistory) -> tuple[Ints, Array, Array]:
     """The fields of `Donors` for one feature."""
     series = history.training
-    count = min(MOST_DONORS, len(series) - 1)
+    count = min(MAX_DONORS, len(series) - 1)
     donors, _ = history.most_correlated(count)
     moments = []
     for rows in batches(np.arange(len(series)), series.shape[1]):
@@ -68,7 +68,7 @@ def _suspect_limit(history: FeatureHistory, donors: Donors) -> Array:
     usual = max(_mean(squares), 1e-6)
     deviations = np.sqrt((np.nansum(squares, axis=0) + usual) / (np.count_nonzero(~np.isnan(squares), axis=0) + 1))
     scores = np.abs(_residuals(history, donors, _held_out(history))) / deviations
-    factor = max(_LEAST_SUSPECT_DEVIATIONS, np.quantile(np.nan_to_num(scores), 1 - _SUSPECT_SHARE))
+    factor = max(_MIN_SUSPECT_DEVIATIONS, np.quantile(np.nan_to_num(scores), 1 - _SUSPECT_SHARE))
     return np.asarray((factor * history.deviation * deviations).clip(1e-30, FLOAT32_MAX), np.float32)
 
 

@@ -13,7 +13,7 @@ from lipcore.training.forecasting.imputer import fit_imputer
 from lipcore.training.setup.plan import TrainingPlan
 
 _CORRELATED_NEIGHBOURS = 8
-_LEAST_CORRELATION = 0.3
+_MIN_CORRELATION = 0.3
 
 
 def with_forecast_parts(plan: TrainingPlan) -> TrainingPlan:
@@ -42,7 +42,7 @@ def correlation_edges(history: FeatureHistory) -> CorrelationEdges | None:
     """Each weight goes with the square of the correlation. Together they weigh as much as the graph's own edges."""
     edges = history.plan.graph.edges
     neighbours, correlations = history.most_correlated(min(_CORRELATED_NEIGHBOURS, edges.nodes - 1))
-    weights = np.where(correlations > _LEAST_CORRELATION, correlations.astype(np.float64) ** 2, 0)
+    weights = np.where(correlations > _MIN_CORRELATION, correlations.astype(np.float64) ** 2, 0)
     if not weights.any():
         return None
     between_nodes = edges.weight[edges.index[0] != edges.index[1]].sum(dtype=np.float64) / (2 if edges.directed else 1)

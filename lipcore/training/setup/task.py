@@ -8,7 +8,7 @@ from lipcore.errors import InputError, show
 from lipcore.graph.graph import Graph
 from lipcore.graph.splits import splits_nodes
 from lipcore.models.input_layout import find_feature
-from lipcore.options.training import MOST_HOPS, SNAPSHOT_HIDDEN, Options
+from lipcore.options.training import MAX_HOPS, SNAPSHOT_HIDDEN, Options
 from lipcore.registry import architecture_of
 
 _FORECAST_ONLY = ("window", "horizon", "target", "faults", "known_features", "target_range", "holidays")
@@ -161,4 +161,4 @@ def _long_range_hops(graph: Graph, options: Options) -> tuple[int, ...]:
     """A steady state, such as a power flow, depends on the whole network. Under `sum`, deep powers overflow."""
     layers = 1 + len(SNAPSHOT_HIDDEN if options.hidden is None else options.hidden)
     farthest = min(_LONG_RANGE_WORK / max(len(graph.edges), 1), graph.nodes) if options.aggregation == "sym" else 2
-    return tuple(hop for hop in _LONG_RANGE_HOPS if hop <= min(max(farthest, 2), MOST_HOPS / layers))
+    return tuple(hop for hop in _LONG_RANGE_HOPS if hop <= min(max(farthest, 2), MAX_HOPS / layers))

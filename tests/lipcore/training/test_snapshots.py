@@ -236,5 +236,5 @@ def test_no_window_reads_a_later_part_and_a_long_series_is_thinned(monkeypatch):
         (102, 197),
         (2, 97),
     ]
-    monkeypatch.setattr(examples, "_MOST_LABELS", 6 * 2 * 50)
+    monkeypatch.setattr(examples, "_MAX_LABELS", 6 * 2 * 50)
     assert "50 evenly spaced windows" in str(quick(WAVES, **FORECAST, epochs=0).training.warnings)

@@ -9,7 +9,7 @@ from lipcore.evaluation.plan import EvaluationPlan, TrainingData
 from lipcore.evaluation.request import plan_evaluation
 from lipcore.evaluation.run import run_evaluation
 from lipcore.evaluation.scores import Scores
-from lipcore.evaluation.series import MOST_ENTRIES
+from lipcore.evaluation.series import MAX_ENTRIES
 from lipcore.models.cost import CostModel
 from worker.config.limits import Limits
 from worker.costs import cap, check_cost
@@ -100,7 +100,7 @@ def check_evaluation(plan: EvaluationPlan, limits: Limits) -> float:
     labels = plan.labels
     count = len(plan.contenders)
     memory = max(contender.memory(plan.batches[0]) for contender in plan.contenders)
-    memory += JOB_OVERHEAD_BYTES + 4 * MOST_ENTRIES + 10 * (count + 1) * labels.graph.x.size + 32 * labels.table.size
+    memory += JOB_OVERHEAD_BYTES + 4 * MAX_ENTRIES + 10 * (count + 1) * labels.graph.x.size + 32 * labels.table.size
     memory += _BYTES_PER_OUTPUT * (count + 3) * len(labels.rows) * len(labels.names)
     if plan.training_data is not None:
         position, graph = plan.training_data

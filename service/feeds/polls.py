@@ -3,6 +3,7 @@
 import codecs
 from collections.abc import Sequence
 from dataclasses import replace
+from datetime import datetime
 from typing import Any
 
 from lipcore import Graph, InputError
@@ -33,7 +34,9 @@ class SentPolls:
             self._read_table(feed, upload or Upload({"readings": body.content}, {}, body.caps))
         if self._table is None and start is not None:
             raise InputError("start is given, but it is only for a table without times. Leave it out.")
-        self._moments = list(moments_of(self._table, start, feed.model, feed.options) if self._table else ())
+        self._moments: list[datetime] = list(
+            moments_of(self._table, start, feed.model, feed.options) if self._table else ()
+        )
         self.total = len(self._documents or self._moments)
         self.taken = range(self.total)[part]
         if not self.taken:

@@ -21,7 +21,6 @@ _SCOPES = {
         ("v2_server", "v2_metadata", "v2_metadata_version", "v2_model_ready", "v2_model_ready_version"),
         ("read", "predict"),
     ),
-    **dict.fromkeys(("get_feed", "watch_feed"), ("read", "predict")),
     **dict.fromkeys(("get_job", "watch_job"), _FOLLOWING_A_JOB),
 }
 """Any one of a route's scopes will do. Another route needs `read` for GET, and `train` otherwise."""

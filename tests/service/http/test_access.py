@@ -43,7 +43,7 @@ def test_each_route_needs_its_scope(alone, key):
     public = {path for (_, path), names in let_in.items() if names & {"nobody", "stranger"}}
     assert public <= {"/healthz", "/readyz", "/signing-keys", "/v2/health/live", "/v2/health/ready"}
     for (method, path), names in let_in.items():
-        if path.endswith(("/predict", "/infer")):
+        if path.endswith(("/predict", "/infer", "/feeds/{name}/readings")) and method == "POST":
             assert names == {"predict"}, path
         elif method != "GET":
             assert names == {"train"}, path
@@ -72,8 +72,9 @@ def test_a_team_cannot_tell_anothers_things_from_none(alone, key):
         found = [
             client.request(method, re.sub("{.*?}", given.get("/" + path.split("/")[1], model), path), headers=headers)
             for method, path in ROUTES
-            if "{" in path and "/versions/" not in path and not path.endswith("/infer")
+            if "{" in path and "/versions/" not in path and not path.endswith("/infer") and method != "PUT"
         ]
+        found.append(client.put("/feeds/road", json={"model": model}, headers=headers))
         found += [client.post("/predict", json={"model": name}, headers=headers) for name in (model, "roads")]
         found += [client.post("/train", json=one, headers=headers) for one in ({"dataset": dataset}, {"init": model})]
         found.append(client.post("/attack", json=request, headers=headers))

@@ -99,7 +99,7 @@ def _compare(
 
     inside = ((bounds.lower <= voltages) & (voltages <= bounds.upper)).all(axis=(1, 2))
     inside &= ((bounds.mva_lower <= mva) & (mva <= bounds.mva_upper)).all(axis=1)
-    tally.solutions += len(inside)
+    tally.solutions += len(voltages)
     tally.outside += int(np.count_nonzero(~inside))
     if holds_limits(bounds.lower[:, 0], bounds.upper[:, 0], bounds.mva_upper):
         tally.secure += 1

@@ -481,8 +481,10 @@ class Prediction(Answer):
     """For several snapshots with timestamps: the time of each."""
     solver: Solve | None
     outages: list[str] | None = None
-    """For a `power_flow` model, like the next four: the topology of this answer, as the branches that are out."""
+    """For a `power_flow` model, like the next five: the topology of this answer, as the branches that are out."""
     case_sha256: str | None = None
+    doubt: str | None = None
+    """Why the model's verdicts say nothing of the real grid, such as no power flow or a missing reading."""
     from_case: FromCase | None = None
     branches: Branches | None = None
     physical: Physical | None = None

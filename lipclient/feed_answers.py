@@ -44,6 +44,8 @@ class _FeedBase(Answer):
     """That of the latest poll, from which the prediction starts."""
     received: str | None
     """When the last poll arrived, by the server's clock."""
+    advanced: str | None
+    """When `time` last changed. A poll that is late or repeated leaves this as it is."""
     band_scale: list[float]
     """By output: what the widths of the model's statistical band are multiplied by."""
     silent: list[str]
@@ -67,8 +69,8 @@ class Feed(_FeedBase):
     prediction: Prediction | None
     """As `POST /predict` gives it for the latest window, but with the adapted band. Null until there is one."""
     worst_verdicts: dict[str, dict[str, str]]
-    """For `node` and for `branch`: by id, the worst verdict of each that has a limit. None is `within` while the input
-    is unfamiliar, or while a grid lacks a reading that `faulty_range` does not cover."""
+    """For `node` and for `branch`: by id, the worst verdict of each that has a limit. A `within` is `undecided` here
+    if the input is unfamiliar, a grid has no power flow, or readings are missing that `faulty_range` does not cover."""
     warnings: list[str]
     """About the polls that were just sent, and why there is no prediction."""
     remaining: int | None = None

@@ -105,8 +105,10 @@ class Prediction:
     suspects: list[Any] | None = None
     """For a forecast: the nodes whose own readings disagree with what the others say, worst first."""
     outages: list[str] | None = None
-    """For a `power_flow` model, like the next four: the branches that are out in this answer."""
+    """For a `power_flow` model, like the next five: the branches that are out in this answer."""
     case_sha256: str | None = None
+    doubt: str | None = None
+    """Why the model's verdicts say nothing of the real grid, such as no power flow or a missing reading."""
     from_case: FromCase | None = None
     branches: Branches | None = None
     physical: Physical | None = None

@@ -4,7 +4,7 @@ tests:
   - interval: 5m
     input_series:
       - {series: 'lipserve_feed_verdicts{feed="a7",verdict="outside"}', values: "0 2 0x10"}
-      - {series: 'lipserve_feed_last_poll_timestamp_seconds{feed="a7"}', values: "0 300 600x10"}
+      - {series: 'lipserve_feed_advanced_timestamp_seconds{feed="a7"}', values: "0 300 600x10"}
     alert_rule_test:
       - eval_time: 5m
         alertname: LimitBroken
@@ -17,4 +17,4 @@ tests:
         alertname: FeedStale
         exp_alerts:
           - exp_labels: {feed: a7, severity: page}
-            exp_annotations: {summary: "a7 has had no poll for 15 minutes."}
+            exp_annotations: {summary: "a7 has had no newer poll for 15 minutes."}

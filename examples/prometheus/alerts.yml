@@ -15,12 +15,12 @@ groups:
         annotations:
           summary: "{{ $value }} node(s) or branch(es) of {{ $labels.feed }} are not proven within their limits."
 
-      # The verdicts of a feed that gets no polls, or cannot answer, say nothing about the present.
+      # The verdicts of a feed that gets no polls, gets only old ones, or cannot answer, say nothing about the present.
       - alert: FeedStale
-        expr: time() - lipserve_feed_last_poll_timestamp_seconds > 900
+        expr: time() - lipserve_feed_advanced_timestamp_seconds > 900
         labels: {severity: page}
         annotations:
-          summary: "{{ $labels.feed }} has had no poll for 15 minutes."
+          summary: "{{ $labels.feed }} has had no newer poll for 15 minutes."
 
       - alert: FeedHasNoPrediction
         expr: lipserve_feed_has_prediction == 0 or lipserve_feed_up == 0

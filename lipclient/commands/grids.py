@@ -36,14 +36,15 @@ def has_ratings(prediction: "Prediction") -> bool:
 def passes(prediction: "Prediction") -> bool:
     """What `predict --check` asks of a grid, beside the verdicts of its buses."""
     assert prediction.branches is not None
+    if prediction.doubt:
+        return False
     verdicts = set(prediction.branches.verdict.flat)
     if physical := prediction.physical:
         if not physical.proven or physical.verdict is None or physical.branches is None:
             return False
         verdicts |= {*physical.verdict.flat, *physical.branches.verdict.flat}
     elif (band := prediction.statistical) and band.verdict is not None:
-        # The band is void as a whole where a reading is missing or no power flow was found. Unfamiliar input voids it
-        # too, but has an exit code of its own.
+        # One extreme reading voids the band as a whole. So does unfamiliar input, which has an exit code of its own.
         is_void = (band.verdict == "undecided").all(axis=(-2, -1))
         if (is_void > (False if prediction.unfamiliar is None else prediction.unfamiliar)).any():
             return False
@@ -67,6 +68,8 @@ def prediction_legend(prediction: "Prediction") -> Iterator[str]:
     if is_judged.any():
         yield f"Branches with a rating, by the model: {_counted(prediction.branches.verdict[..., is_judged].flat)}."
     if (physical := prediction.physical) is None:
+        if prediction.doubt:
+            yield f"These verdicts say nothing of the real grid. {prediction.doubt}"
         yield f"{prediction.scope}"
         return
     if physical.verdict is not None and physical.branches is not None:

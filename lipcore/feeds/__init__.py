@@ -12,6 +12,7 @@ feed_model.py   the model with its graph: the columns that it reads, and its inp
 adaptation.py   the band that adapts to recent errors, and the running scores
 scoring.py      scores past predictions as their truth arrives, or again when a late poll changes them
 sensors.py      silent and stuck sensors
+doubts.py       where `within` must not be reported, and which readings must never be assumed
 changes.py      the events between two states
 history.py      the polls as a data set to train on
 monitor.py      directs all of these

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from lipcore.graph.arrays import Array
+from lipcore.graph.arrays import Array, Bools
 from lipcore.inference.result import Prediction
 
 VERDICTS = ("within", "undecided", "outside")
@@ -15,7 +15,9 @@ VERDICTS = ("within", "undecided", "outside")
 Verdicts = dict[str, dict[str, str]]
 
 
-def worst_verdicts(prediction: Prediction | None, sensors: Sequence[str], *, is_doubtful: bool = False) -> Verdicts:
+def worst_verdicts(
+    prediction: Prediction | None, sensors: Sequence[str], is_doubtful: Bools | bool = False
+) -> Verdicts:
     """Of each node and each branch that has a limit. Alerts rest on these, so a doubtful `within` is `undecided`."""
     verdicts: Verdicts = {"node": {}, "branch": {}}
     if prediction and prediction.verdict is not None and (limits := prediction.limits) is not None:
@@ -36,7 +38,7 @@ def glance(prediction: Prediction | None, verdicts: Verdicts, silent: list[str],
     }
 
 
-def _worst(names: Sequence[str], verdicts: Array, judged: Array, is_doubtful: bool) -> dict[str, str]:
+def _worst(names: Sequence[str], verdicts: Array, judged: Array, is_doubtful: Bools | bool) -> dict[str, str]:
     ranks = np.maximum((verdicts == "undecided").any(axis=1) | is_doubtful, 2 * (verdicts == "outside").any(axis=1))
     rows = zip(names, ranks.tolist(), judged.tolist(), strict=True)
     return {name: VERDICTS[rank] for name, rank, has_limit in rows if has_limit}

@@ -8,13 +8,14 @@ import numpy as np
 
 from lipcore.cache import memoize
 from lipcore.errors import InputError, show
-from lipcore.feeds.polls import ABSENT, Vocabulary, unnamed
+from lipcore.feeds.polls import ABSENT, Vocabulary, as_target, unnamed
 from lipcore.feeds.sensors import resting_values
 from lipcore.formats.reading import marker_number
 from lipcore.graph.arrays import Bools
 from lipcore.graph.graph import Graph
 from lipcore.inference.inputs import match_stored
 from lipcore.models.model import Model
+from lipcore.models.power_flow import is_power_flow, schedule_graph, system_of
 from lipcore.numerics.rounding import Floats
 
 RECENT_POLLS = 12
@@ -29,6 +30,8 @@ class _Habits:
     """Its value if that never changed, and otherwise NaN."""
     resting: Floats
     """The value at which it often stood still, and otherwise NaN."""
+    is_read: Bools
+    """False where a grid's equations have no use for it, as for P at the slack."""
 
 
 class FeedModel:
@@ -40,6 +43,8 @@ class FeedModel:
                 f"The model's task is {model.options.task}, but a feed takes a forecast, or a model that predicts "
                 "numbers for each node. For other tasks, use POST /predict."
             )
+        if is_power_flow(model):
+            graph = _case_graph(model, graph)
         self.model = model
         self.graph = graph
         self.is_forecast = model.options.task == "forecast"
@@ -47,8 +52,8 @@ class FeedModel:
         self.future = model.layout.future_steps
         self.horizon = model.network.outputs if self.is_forecast else 0
         self.vocabulary = memoize(model, "feed vocabulary", self._vocabulary, partner=graph)
-        self.columns = tuple(self.vocabulary.stored_as.values())
-        self._known, self._target = memoize(model, "feed roles", self._roles, partner=graph)
+        self.columns = self.vocabulary.columns
+        self.known, self.target = memoize(model, "feed roles", self._roles, partner=graph)
         self.habits = memoize(model, "feed habits", self._habits, partner=graph)
 
     def _vocabulary(self) -> Vocabulary:
@@ -57,15 +62,13 @@ class FeedModel:
         features = graph.feature_names or tuple(unnamed("feature", place) for place in range(graph.features))
         outputs = 0 if self.is_forecast else len(model.output_units.scale)
         targets = model.output_names or tuple(unnamed("target", place) for place in range(outputs))
-        targets = targets[:outputs]
-        # The only feature of a forecast keeps its column when the next model calls it something else.
-        stored_as = {features[0]: ""} if len(features + targets) == 1 else {name: name for name in features + targets}
+        targets = tuple(as_target(name, features) for name in targets[:outputs])
         given = (model.file_options or {}).get("missing_value", [])
         return Vocabulary(
             sensors=graph.node_ids or tuple(map(str, range(graph.nodes))),
             features=features,
             targets=targets,
-            stored_as=stored_as,
+            fills_from_case=is_power_flow(model),
             markers=tuple(map(marker_number, given if isinstance(given, list) else [given])),
         )
 
@@ -85,21 +88,24 @@ class FeedModel:
         is_constant = x.min(axis=0) == x.max(axis=0)
         if graph.missing is not None:
             is_constant &= ~graph.missing.reshape(shape).any(axis=0)
-        if self._target is not None:
-            is_constant[:, self._target] = False
+        if self.target is not None:
+            is_constant[:, self.target] = False
         if graph.snapshots == 1 and graph.case is None:
             is_constant[:] = False
         constants = np.where(is_constant, x[0].astype(np.float64), ABSENT)
-        return _Habits(constants=constants, resting=resting_values(x))
+        is_read = np.ones(constants.shape, bool)
+        if is_power_flow(self.model):
+            is_read[:, :3] = system_of(self.model).reads
+        return _Habits(constants=constants, resting=resting_values(x), is_read=is_read)
 
     def is_origin(self, values: Floats) -> bool:
         """False for a poll that only tells the known features of a time to come."""
         present = np.asarray(np.isfinite(values).any(axis=0))
-        return bool(present[~self._known].any() or not present[self._known].any())
+        return bool(present[~self.known].any() or not present[self.known].any())
 
     def truth(self, values: Floats) -> Floats:
         """[N, outputs], with NaN for none. Each step of a forecast has the same truth, from another origin."""
-        truth = values[:, self.graph.features :] if self._target is None else values[:, [self._target] * self.horizon]
+        truth = values[:, self.graph.features :] if self.target is None else values[:, [self.target] * self.horizon]
         return np.where(np.isfinite(truth), truth, np.nan)
 
     def assumed(self, steps: Floats) -> Bools:
@@ -131,7 +137,7 @@ class FeedModel:
         elif self.model.clock is not None:
             moments = [origin + count * step for count in range(1 - self.past, 1 + self.future)]
         if self.future:
-            x[self.past :, :, ~self._known] = ABSENT
+            x[self.past :, :, ~self.known] = ABSENT
         missing = ~np.isfinite(x)
         return replace(
             self.graph,
@@ -143,3 +149,11 @@ class FeedModel:
             warnings=(),
             reordered_from=None,
         )
+
+
+def _case_graph(model: Model, data: Graph) -> Graph:
+    """A `power_flow` model reads the columns of its case, even if its scenarios were drawn round a history."""
+    schedule = schedule_graph(model)
+    if data.pos is None or data.node_ids != schedule.node_ids:
+        return schedule
+    return memoize(model, "feed graph", lambda: replace(schedule, pos=data.pos), partner=data)

@@ -30,6 +30,8 @@ def history_of(model: FeedModel, axes: Axes, polls: Sequence[Poll]) -> Graph:
     x[:, : len(known)][:, assumed] = model.habits.constants[assumed]
 
     warnings = model.assumption_note(assumed)
+    if others := [column for column in axes.columns if column not in model.columns]:
+        warnings.append(f"The column(s) {show(others)} were for an earlier model, and are left out.")
     if added:
         warnings.append(f"The new sensor(s) {show(added)} have no edges. To give them some, upload the files instead.")
     elif unknown:

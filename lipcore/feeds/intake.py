@@ -2,6 +2,7 @@
 
 import time as wall_clock
 from collections.abc import Sequence
+from datetime import datetime, timedelta
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from lipcore.graph.clock import DAY
 
 _LARGEST_LEAP_DAYS = 30
 """A poll from further ahead than this, of both the feed and the clock, would be the latest for a long time."""
+_VERY_LATE = timedelta(hours=1)
 
 
 class Intake:
@@ -84,3 +86,16 @@ class Intake:
         if excess > spare:
             self._log.delete_before(self._log.time_at(excess - spare))
             state["stored"] = keep + spare
+
+
+def lateness_warnings(polls: Sequence[Poll], latest: str | None) -> tuple[str, ...]:
+    """One poll with a time far ahead makes all that follow it late, and the prediction stands still."""
+    if not polls or latest is None:
+        return ()
+    newest = max(polls, key=lambda poll: poll.time)
+    if Poll(datetime.fromisoformat(latest) - _VERY_LATE, newest.values).time <= newest.time:
+        return ()
+    return (
+        f"The prediction is still for {latest}, over an hour after these polls. If that time was a mistake, delete "
+        "the feed and send its polls again.",
+    )

@@ -6,7 +6,6 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from functools import lru_cache, reduce
-from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -14,11 +13,12 @@ import numpy as np
 from lipcore.errors import InputError, show
 from lipcore.feeds.adaptation import scale_of
 from lipcore.feeds.changes import events_between, glance, worst_verdicts
+from lipcore.feeds.doubts import doubtful, varied_readings, with_varied
 from lipcore.feeds.feed_model import FeedModel
 from lipcore.feeds.history import history_of
-from lipcore.feeds.intake import Intake
+from lipcore.feeds.intake import Intake, lateness_warnings
 from lipcore.feeds.log import EARLIEST, LATEST, PollLog
-from lipcore.feeds.polls import MICROSECONDS, Axes, Poll, PollReader, merged
+from lipcore.feeds.polls import MICROSECONDS, NULL, Axes, Poll, PollReader, merged
 from lipcore.feeds.scoring import Scorer
 from lipcore.feeds.sensors import STUCK_STEPS, silent, stuck
 from lipcore.feeds.timeline import Timeline, Window
@@ -41,6 +41,9 @@ _NEW_STATE: dict[str, Any] = {
     "stored": 0,
     "oldest": EARLIEST,
     "received": None,
+    "advanced": None,
+    "time": None,
+    "varied": [],
     "scored_with": None,
     "since": EARLIEST,
     "asked": None,
@@ -54,12 +57,14 @@ class FeedState:
     """That of the poll which the prediction starts from."""
     received: float | None
     """When the last poll arrived, in seconds since 1970."""
+    advanced: float | None
+    """When `time` last changed. A poll that is late or repeated leaves this as it is."""
     polls: int
     """The number of different times that the feed has received."""
     prediction: Prediction | None
     worst_verdicts: dict[str, dict[str, str]]
-    """For `node` and for `branch`: by id, the worst verdict of each that has a limit. None is `within` while the input
-    is unfamiliar, or while a grid lacks a reading that `faulty_range` does not cover."""
+    """For `node` and for `branch`: by id, the worst verdict of each that has a limit. A `within` is `undecided` here
+    if the input is unfamiliar, a grid has no power flow, or readings are missing that `faulty_range` does not cover."""
     scores: dict[str, Any]
     band_scale: tuple[float, ...]
     """By output: what the widths of the statistical band are multiplied by."""
@@ -101,6 +106,8 @@ class Monitor:
             self._follow_model(state)
             reader = PollReader(self._model.vocabulary, self._axes)
             polls = read(reader)
+            if not self._model.is_forecast:
+                state["varied"] = with_varied(state["varied"], reader.axes, self._model, polls)
             self._use(state, reader.axes)
             intake = Intake(self._log, reader.axes, state)
             if changed := intake.store(polls):
@@ -109,6 +116,10 @@ class Monitor:
                 state["received"] = wall_clock.time()
             intake.prune(self._options.keep_polls, spare=2 * self._scorer.reach)
             current, window, forecast = self._current(state, (*reader.warnings, *intake.warnings))
+            if polls and current.time != state["time"]:
+                state["advanced"] = state["received"]
+                current = replace(current, advanced=state["advanced"])
+            current = replace(current, warnings=current.warnings + lateness_warnings(polls, current.time))
             if window is not None:
                 self._scorer.remember(window, forecast)
             self._publish(state, current)
@@ -130,7 +141,7 @@ class Monitor:
 
     def _begin(self) -> dict[str, Any]:
         state = _NEW_STATE | self._log.state()
-        axes = Axes(tuple(state["sensors"]), tuple(state["columns"]))
+        axes = Axes(tuple(state["sensors"]), tuple(state["columns"])).renamed(self._model.columns)
         self._axes = axes.including(self._model.vocabulary.sensors, self._model.columns)
         return state
 
@@ -153,8 +164,7 @@ class Monitor:
         log = self._log
         state["sensors"] = axes.sensors
         state["columns"] = axes.columns
-        rows = [axes.row_of[sensor] for sensor in model.vocabulary.sensors]
-        places = np.ix_(rows, [axes.columns.index(column) for column in model.columns])
+        places = axes.places(model.vocabulary.sensors, model.columns)
 
         @lru_cache(_CACHED_POLLS)
         def poll_at(time: int) -> Poll:
@@ -164,6 +174,7 @@ class Monitor:
 
         self._poll_at = poll_at
         self._blank = axes.blank()[places]
+        self._varied = varied_readings(state["varied"], axes)[places] & (not model.is_forecast)
         self._scorer = Scorer(
             log,
             model,
@@ -190,8 +201,12 @@ class Monitor:
         steps = [[self._poll_at(time).values for time, _ in polls] for polls in window.steps]
         return np.stack([reduce(merged, values) if values else self._blank for values in steps])
 
-    def _predict(self, window: Window, request: Mapping[str, Any]) -> Prediction:
+    def _latest_steps(self, window: Window) -> Floats:
+        """Here a reading that has ever varied is missing when it is left out. Scores rest on nearby polls alone."""
         steps = self._steps(window)
+        return np.where(self._varied & np.isnan(steps), NULL, steps)
+
+    def _predict(self, window: Window, steps: Floats, request: Mapping[str, Any]) -> Prediction:
         graph = self._model.graph_of(steps, self._poll_at(window.origin).moment, timedelta(microseconds=window.step))
         prediction = self._predictor(graph, request)
         notes = self._model.assumption_note(self._model.assumed(steps))
@@ -203,7 +218,7 @@ class Monitor:
             return None
         for request in ({"coverage": self._request.get("coverage")}, self._request):
             try:
-                return _outputs(self._predict(window, {**request, "band_scale": 1.0}))
+                return _outputs(self._predict(window, self._steps(window), {**request, "band_scale": 1.0}))
             except InputError:
                 continue
         return None
@@ -219,6 +234,7 @@ class Monitor:
         current = FeedState(
             time=None,
             received=state["received"],
+            advanced=state["advanced"],
             polls=state["polls"],
             prediction=None,
             worst_verdicts=worst_verdicts(None, ()),
@@ -238,24 +254,14 @@ class Monitor:
         warnings += self._window_warnings(timeline, position, window, moment)
         if not window.is_spanned:
             return replace(current, warnings=warnings), None, None
+        steps = self._latest_steps(window)
         try:
-            prediction = self._predict(window, {**self._request, "band_scale": scale})
+            prediction = self._predict(window, steps, {**self._request, "band_scale": scale})
         except InputError as error:
             return replace(current, warnings=(*warnings, f"There is no prediction. {error}")), None, None
-        is_doubtful = bool(prediction.unfamiliar) or (not model.is_forecast and self._has_uncovered_gap(window))
-        worst = worst_verdicts(prediction, model.vocabulary.sensors, is_doubtful=is_doubtful)
+        worst = worst_verdicts(prediction, model.vocabulary.sensors, doubtful(model, prediction, steps, self._request))
         current = replace(current, prediction=prediction, worst_verdicts=worst, warnings=warnings)
         return current, window, _outputs(prediction)
-
-    def _has_uncovered_gap(self, window: Window) -> bool:
-        """Whether a snapshot lacks a reading that `faulty_range` does not surely cover."""
-        model = self._model
-        steps = self._steps(window)
-        lacks = (~np.isfinite(steps[-1, :, : model.graph.features]) & ~model.assumed(steps)).any(axis=0)
-        ranges = (self._request.get("tolerance") or {}).get("faulty_range")
-        if isinstance(ranges, Mapping):
-            return any(name not in ranges for name in compress(model.vocabulary.features, np.asarray(lacks)))
-        return bool(lacks.any()) and (ranges is None or any(one is None for one in ranges))
 
     def _window_warnings(self, timeline: Timeline, position: int, window: Window, moment: datetime) -> tuple[str, ...]:
         past = self._model.past
@@ -279,11 +285,14 @@ class Monitor:
 
     def _sensor_states(self, window: Window) -> dict[str, Any]:
         model = self._model
-        steps = self._steps(replace(window, steps=tuple(polls for polls in window.steps if polls)))
-        readings = steps[..., : model.graph.features]
+        steps = self._latest_steps(replace(window, steps=tuple(polls for polls in window.steps if polls)))
+        features = model.vocabulary.features
+        # A schedule shows no sign of life, and like a set-point it may rightly stand still.
+        readings = np.where(model.known[: len(features)], NULL, steps[..., : len(features)])
+        measured = np.where(model.habits.is_read & np.not_equal(features, "vm_setpoint_pu"), readings, NULL)
         flags = {
             "silent": silent(readings) & ~model.assumed(steps).all(axis=1),
-            "stuck": stuck(readings, model.habits.resting),
+            "stuck": stuck(measured, model.habits.resting),
         }
         return {name: [model.vocabulary.sensors[row] for row in np.flatnonzero(mask)] for name, mask in flags.items()}
 

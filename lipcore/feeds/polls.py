@@ -10,8 +10,9 @@ from typing import Any
 import numpy as np
 
 from lipcore.errors import InputError, show, unknown_name
-from lipcore.graph.arrays import Bools
+from lipcore.graph.arrays import Array, Bools
 from lipcore.graph.graph import Graph
+from lipcore.inference.grid.readings import check_columns
 from lipcore.numerics.rounding import FLOAT32_MAX, Floats
 
 ABSENT = math.nan
@@ -41,6 +42,14 @@ class Axes:
         new_sensors = tuple(sensor for sensor in sensors if sensor not in self.row_of)
         new_columns = tuple(column for column in columns if column not in self.columns)
         return Axes(self.sensors + new_sensors, self.columns + new_columns) if new_sensors or new_columns else self
+
+    def renamed(self, columns: Sequence[str]) -> "Axes":
+        """The only column keeps its readings when the next model calls it something else."""
+        return replace(self, columns=tuple(columns)) if len(self.columns) == len(columns) == 1 else self
+
+    def places(self, sensors: Sequence[str], columns: Sequence[str]) -> tuple[Array, ...]:
+        """The index of these sensors and columns in a poll's values."""
+        return np.ix_([self.row_of[sensor] for sensor in sensors], [self.columns.index(name) for name in columns])
 
     def blank(self) -> Floats:
         return np.full((len(self.sensors), len(self.columns)), ABSENT)
@@ -86,10 +95,14 @@ class Vocabulary:
     features: tuple[str, ...]
     targets: tuple[str, ...]
     """Empty for a forecast, whose truth is one of its features."""
-    stored_as: Mapping[str, str]
-    """The feed's column for each feature and target."""
     markers: tuple[float, ...]
     """What meant a missing reading in the training files."""
+    fills_from_case: bool
+    """If so, a name that is not understood is refused, since the case's value would stand in for its reading."""
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return self.features + self.targets
 
 
 class PollReader:
@@ -111,8 +124,10 @@ class PollReader:
         ]
         return self._without_markers(polls)
 
-    def from_table(self, table: Graph, moments: Sequence[datetime], part: slice = slice(None)) -> list[Poll]:
-        """A poll for each snapshot in `part`. An empty cell is a missing reading."""
+    def from_table(
+        self, table: Graph, moments: Sequence[datetime], part: slice = slice(None), *, unread: Sequence[str] = ()
+    ) -> list[Poll]:
+        """A poll for each snapshot in `part`. An empty cell is missing. `unread` are columns that gave no numbers."""
         vocabulary = self._vocabulary
         if table.node_ids is None and table.nodes != len(vocabulary.sensors):
             raise InputError(
@@ -125,17 +140,19 @@ class PollReader:
         names = self._column_names(table.feature_names, vocabulary.features, table.features)
         if (labels := table.labels) is not None and labels.classes is None:
             cells = np.dstack([cells, np.nan_to_num(labels.values, nan=NULL).reshape(shape)])
-            names += self._column_names(labels.names, vocabulary.targets, labels.outputs)
-        read = [place for place, name in enumerate(names) if name in vocabulary.stored_as]
-        if unread := [name for name in names if name not in vocabulary.stored_as]:
+            targets = self._column_names(labels.names, vocabulary.targets, labels.outputs)
+            names += [as_target(name, vocabulary.features) for name in targets]
+        read = [place for place, name in enumerate(names) if name in vocabulary.columns]
+        if unread := [name for name in (*names, *unread) if name not in vocabulary.columns]:
+            if vocabulary.fills_from_case:
+                check_columns(names, unread)
             if not read:
                 raise InputError(
                     f"The table has the column(s) {show(unread)}, but the model reads "
                     f"{show(list(vocabulary.features))}. Name the columns as they were in training."
                 )
             self.warnings.append(f"The model does not read the column(s) {show(unread)}, so they are not kept.")
-        rows = [self.axes.row_of[sensor] for sensor in sensors]
-        places = np.ix_(rows, [self._column(names[place]) for place in read])
+        places = self.axes.places(sensors, [names[place] for place in read])
         polls = [Poll(moment, self.axes.blank()) for moment in moments[part]]
         for poll, snapshot in zip(polls, cells[part], strict=True):
             poll.values[places] = snapshot[:, read]
@@ -152,7 +169,7 @@ class PollReader:
         return list(known)
 
     def _column(self, name: str) -> int:
-        return self.axes.columns.index(self._vocabulary.stored_as[name])
+        return self.axes.columns.index(name)
 
     def _by_sensor(self, place: str, document: Any) -> Mapping[str, Any]:
         sensors = self._vocabulary.sensors
@@ -176,6 +193,11 @@ class PollReader:
         known = self._vocabulary.sensors
         if tuple(sensors) == known or not (unknown := sorted(set(sensors) - set(known))):
             return
+        if self._vocabulary.fills_from_case:
+            raise InputError(
+                f"The polls name the bus(es) {show(unknown)}, which the model's case lacks or has out of service. Its "
+                f"buses are {show(list(known))}. Correct the ids, or remove those readings."
+            )
         if len(unknown) == len(sensors) and not set(unknown) <= self.axes.row_of.keys():
             raise InputError(
                 f"The model knows none of the sensors {show(unknown)}. It has {show(list(known))}. Spell the ids as "
@@ -209,8 +231,8 @@ class PollReader:
         vocabulary = self._vocabulary
         features = vocabulary.features
         if isinstance(reading, Mapping):
-            for name in reading.keys() - vocabulary.stored_as.keys():
-                raise InputError(f"In {place}: {unknown_name('column', name, vocabulary.stored_as)}")
+            for name in reading.keys() - vocabulary.columns:
+                raise InputError(f"In {place}: {unknown_name('column', name, vocabulary.columns)}")
             return reading
         if reading is None:
             return dict.fromkeys(features)
@@ -237,6 +259,11 @@ class PollReader:
 def unnamed(kind: str, position: int) -> str:
     """What a poll calls a feature or a target that had no name in training."""
     return f"{kind} {position}"
+
+
+def as_target(name: str, features: Sequence[str]) -> str:
+    """What a poll calls a target, which must differ from each feature."""
+    return f"target {name}" if name in features else name
 
 
 def _number(place: str, sensor: str, value: Any) -> float:

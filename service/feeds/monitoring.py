@@ -100,12 +100,12 @@ class ServedFeed:
 
     def _document(self, record: dict[str, Any], state: FeedState) -> dict[str, Any]:
         prediction = state.prediction and answer_fields(self.model_id, self.model.model, state.prediction)
-        received = state.received and timestamp(state.received)
-        return (
-            _settings(record)
-            | vars(state)
-            | {"model_id": self.model_id, "prediction": prediction, "received": received}
-        )
+        answer = {"model_id": self.model_id, "prediction": prediction}
+        return _settings(record) | vars(state) | answer | _arrivals(vars(state))
+
+
+def _arrivals(state: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: state.get(name) and timestamp(state[name]) for name in ("received", "advanced")}
 
 
 def _settings(record: dict[str, Any]) -> dict[str, Any]:
@@ -122,7 +122,7 @@ def summary(context: Context, record: dict[str, Any]) -> dict[str, Any]:
     return _settings(record) | {
         "model_id": (state.get("scored_with") or [None])[0],
         "time": state.get("time"),
-        "received": state.get("received") and timestamp(state["received"]),
+        **_arrivals(state),
         "polls": state.get("polls", 0),
         "scores": state.get("scores"),
         "band_scale": state.get("band_scale", []),

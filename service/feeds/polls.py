@@ -25,6 +25,7 @@ class SentPolls:
     ) -> None:
         self._part = part
         self._warnings: Sequence[str] = ()
+        self._unread: Sequence[str] = ()
         self._documents: list[Any] = []
         self._table: Graph | None = None
         opening = body.content[:1000].removeprefix(codecs.BOM_UTF8).lstrip()[:1]
@@ -61,14 +62,22 @@ class SentPolls:
             raise InputError(f"polls is {show(document['polls'])}, but must be a list of polls.")
 
     def _read_table(self, feed: ServedFeed, upload: Upload) -> None:
-        from lipcore.formats.new_readings import read_new_readings  # It loads pandas.
+        # These load pandas.
+        from lipcore.formats.assembly import explaining_guesses
+        from lipcore.formats.new_readings import read_new_readings
+        from lipcore.inference.grid.tables import read_table
 
         if len(upload.files) != 1:
             raise InputError(f"The form has {len(upload.files)} files. Send the table once, as readings.")
         reading = ReadContext.of(upload.options, upload.caps, feed.model.model.file_options)
         (content,) = upload.files.values()
-        document = read_new_readings({"series": content}, reading, feed.model.graph.node_ids)
-        document.pop("reordered_from", None)
+        if feed.model.vocabulary.fills_from_case:
+            with explaining_guesses(reading):
+                document, self._unread = read_table(feed.model.model, content, reading)
+            reading.warn_of_unread_options({"series"})
+        else:
+            document = read_new_readings({"series": content}, reading, feed.model.graph.node_ids)
+            document.pop("reordered_from", None)
         self._table = from_document({**document, "edge_index": []})
         self._warnings = reading.warnings
 
@@ -76,4 +85,4 @@ class SentPolls:
         reader.warnings += self._warnings
         if self._table is None:
             return reader.from_documents(self._documents[self._part])
-        return reader.from_table(self._table, self._moments, self._part)
+        return reader.from_table(self._table, self._moments, self._part, unread=self._unread)

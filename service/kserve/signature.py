@@ -32,7 +32,7 @@ _GRID_OUTPUTS: Tensors = {
     **dict.fromkeys(("outages", "from_case_features", "from_case_buses", "branches_statistical_verdict"), _TEXTS),
     **{f"{prefix}branches_{name}": kind for prefix in ("", "physical_") for name, kind in _BRANCH_OUTPUTS.items()},
     **dict.fromkeys(("branches_statistical_lower", "branches_statistical_upper"), ("FP64", [_ANY])),
-    **dict.fromkeys(("case_sha256", "physical_case_sha256", "physical_reason", "physical_scope"), _TEXT),
+    **dict.fromkeys(("case_sha256", "doubt", "physical_case_sha256", "physical_reason", "physical_scope"), _TEXT),
     **dict.fromkeys(("physical_solution", "physical_lower", "physical_upper"), ("FP64", [_ANY, 2])),
     "physical_verdict": ("BYTES", [_ANY, 2]),
     "physical_proven": ("BOOL", [1]),

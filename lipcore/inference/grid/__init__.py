@@ -8,6 +8,7 @@ tables.py         reads a table of readings, which may leave out columns and bus
 source.py         what the library takes as an input
 stored_input.py   an input as JSON, for a job
 limits.py         the case's voltage limits and ratings, with those that a request replaces
+outages.py        warnings for outages that do not mean what they seem to
 request.py        the checked fields of a request
 results.py        what a prediction has for a grid: its branches, and the physical proof
 band.py           the statistical allowance for the model's own error

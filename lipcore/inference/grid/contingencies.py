@@ -14,6 +14,7 @@ from typing import Annotated, Any, Literal, get_args
 import numpy as np
 
 from lipcore.errors import InputError
+from lipcore.inference.grid.outages import outage_warnings, single_outage_warnings
 from lipcore.inference.grid.predict import PROOF_SCOPE
 from lipcore.inference.grid.readings import GridInput
 from lipcore.inference.grid.request import GridRequest
@@ -102,6 +103,9 @@ class Screening:
         self.outages = list(dict.fromkeys(Topology(system, outages=(*base, *case)).outages for case in cases))
         """All that is out in each contingency. The first has only the request's own `outages`."""
         self.row_count = len(self.outages) * len(self.request.x)
+        self._warnings = outage_warnings(system, (name for case in cases for name in case if name not in base))
+        if listed == "n-1":
+            self._warnings += single_outage_warnings(system)
 
     @cached_property
     def parts(self) -> list[Part]:
@@ -134,7 +138,7 @@ class Screening:
         request = self.request
         ranked = sorted(rows, key=_severity)
         counts = Counter(row["status"] for row in ranked)
-        warnings = [*request.warnings, *request.input.graph.warnings]
+        warnings = [*request.warnings, *self._warnings, *request.input.graph.warnings]
         if request.assessment and (odd := list(request.assessment.warnings)):
             warnings[:0] = [*odd, _ODD_READINGS] if request.prove else odd
         if noted := [row for row in ranked if row["warnings"]]:

@@ -59,7 +59,10 @@ def read_grid_limits(limits: object, matched: MatchedInput, warnings: list[str])
 
 
 def _is_one_number(limits: object) -> bool:
-    return isinstance(limits, Mapping) and any(isinstance(limits.get(side), int | float) for side in ("min", "max"))
+    if not isinstance(limits, Mapping):
+        return False
+    parts = [limits, *(limits.get("nodes") or {}).values()]
+    return any(isinstance(part.get(side), int | float) for part in parts for side in ("min", "max"))
 
 
 def _read_ratings(by_branch: object, system: PowerSystem) -> Floats:

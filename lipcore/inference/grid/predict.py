@@ -13,7 +13,7 @@ from lipcore.graph.arrays import Array
 from lipcore.inference.grid.band import Band, band_around
 from lipcore.inference.grid.reactive import reactive_warnings
 from lipcore.inference.grid.readings import GridInput
-from lipcore.inference.grid.request import GridRequest
+from lipcore.inference.grid.request import NO_POWER_FLOW, GridRequest
 from lipcore.inference.grid.results import Branches, Physical
 from lipcore.inference.limits import Limits
 from lipcore.inference.result import Explanation, Prediction, Statistical
@@ -74,7 +74,7 @@ class GridPrediction(GridRequest):
                 "The prediction overflows float64. Send the readings and the tolerance in MW, Mvar and pu."
             )
         band = band_around(model, self.x, state, self.coverage)
-        warnings = [*(self.assessment.warnings if self.assessment else ()), *self.warnings, *self._doubts(model, band)]
+        warnings = [*(self.assessment.warnings if self.assessment else ()), *self.warnings, *self._notes(model, band)]
         physical = self._physical(state, warnings) if self.prove else None
         widths = None
         if self.band_scale is not None and self.coverage is not None:
@@ -101,6 +101,7 @@ class GridPrediction(GridRequest):
             snapshot_times=self.input.graph.timestamps if self.stacked else None,
             outages=self.topology.outages,
             case_sha256=self.system.case.hash,
+            doubt=self._first_doubt(band),
             from_case=self.input.from_case,
             branches=branches,
             physical=physical,
@@ -155,21 +156,27 @@ class GridPrediction(GridRequest):
             statistical_verdict=self._of_snapshots(np.where(is_void[:, None], "undecided", branch_verdict)),
         )
 
-    def _doubts(self, model: TopologyModel, band: Band) -> list[str]:
-        doubts = []
+    def _first_doubt(self, band: Band) -> str | None:
+        for snapshot, is_unsolved in enumerate(band.unsolved):
+            if doubt := self.doubt(snapshot) or (NO_POWER_FLOW if is_unsolved else None):
+                return f"Snapshot {snapshot}: {doubt}" if self.stacked else doubt
+        return None
+
+    def _notes(self, model: TopologyModel, band: Band) -> list[str]:
+        notes = []
         if band.unsolved.any():
             when = f" of the snapshot(s) {show(self.snapshots[band.unsolved].tolist())}" if self.stacked else ""
-            doubts.append(
+            notes.append(
                 f"No power flow was found for the readings{when}, so the grid may collapse. The model's numbers and "
                 "verdicts mean nothing there."
             )
         if model.is_at_lighter_schedule:
-            doubts.append(
+            notes.append(
                 "The case's schedule has no power flow on this topology, so the model is set at a lighter one."
             )
         if self.tighten and not self.tolerance:
-            doubts.append("tighten has no effect, since there is no tolerance.")
-        return doubts
+            notes.append("tighten has no effect, since there is no tolerance.")
+        return notes
 
     def _scope(self) -> str:
         outages = self.topology.outages

@@ -95,7 +95,7 @@ def _completed(model: Model, sent: Graph, unread: Sequence[str], base: GridInput
     buses = bus_positions(whole, sent)
     names = _feature_names(sent)
     read = [name for name in names if name in FEATURES]
-    warnings = _check_columns(read, [*(name for name in names if name not in FEATURES), *unread])
+    warnings = check_columns(read, [*(name for name in names if name not in FEATURES), *unread])
     cells = (..., buses[:, None], np.array([FEATURES.index(name) for name in read], np.int64))
     columns = [names.index(name) for name in read]
     x = np.broadcast_to(whole.x, (*sent.x.shape[:-2], *whole.x.shape)).copy()
@@ -111,7 +111,8 @@ def _completed(model: Model, sent: Graph, unread: Sequence[str], base: GridInput
         missing=missing,
         timestamps=sent.timestamps,
         warnings=sent.warnings,
-        reordered_from=None if sent.reordered_from is None else (),
+        # With some buses left out, positions count in the case's order, and so need a warning.
+        reordered_from=None if is_whole and sent.reordered_from is None else (),
     )
     absent = np.setdiff1d(whole.positions, buses).tolist()
     from_case = FromCase(
@@ -133,7 +134,7 @@ def _feature_names(sent: Graph) -> tuple[str, ...]:
     return sent.feature_names or FEATURES
 
 
-def _check_columns(read: Sequence[str], unread: Sequence[str]) -> list[str]:
+def check_columns(read: Sequence[str], unread: Sequence[str]) -> list[str]:
     """A column that is not understood may be a misspelt injection, for which the case's value must not stand in."""
     if unread and (absent := [name for name in _INJECTIONS if name not in read]):
         raise InputError(

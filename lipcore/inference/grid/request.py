@@ -13,6 +13,7 @@ from lipcore.errors import InputError, show
 from lipcore.familiarity.assessment import Assessment, assess
 from lipcore.graph.arrays import Bools
 from lipcore.inference.grid.limits import read_grid_limits
+from lipcore.inference.grid.outages import outage_warnings
 from lipcore.inference.grid.readings import GridInput
 from lipcore.inference.request import DEFAULT_COVERAGE, read_coverage, read_tolerance
 from lipcore.inference.tolerance import AppliedTolerance
@@ -22,6 +23,8 @@ from lipcore.options.validation import FLAG
 from lipcore.powerflow import proof
 from lipcore.powerflow.case import SCHEDULE
 from lipcore.powerflow.topology import Topology
+
+NO_POWER_FLOW = "No power flow was found for these readings. The grid may collapse, but that is not proven."
 
 
 class GridRequest:
@@ -38,7 +41,8 @@ class GridRequest:
         self.input = grid_input
         self.model = grid_input.model
         self.system = system_of(self.model)
-        self.topology = Topology(self.system, outages=read_outages(given.get("outages")))
+        outages = read_outages(given.get("outages"))
+        self.topology = Topology(self.system, outages=outages)
         self.topology.require_connected()
         self.prove: bool = FLAG.check("prove", given.get("prove", False))
         self.stacked = matched.graph.x.ndim == 3 and "snapshot" not in given
@@ -60,7 +64,7 @@ class GridRequest:
             self.coverage = max(
                 (level for level in self.model.error_band.factors if level <= default_coverage), default=None
             )
-        self.warnings += self._input_warnings()
+        self.warnings += self._input_warnings() + outage_warnings(self.system, outages)
 
     @cached_property
     def errors(self) -> list[PerturbationSet]:
@@ -160,6 +164,10 @@ class GridRequest:
             warnings.append(
                 f"The readings change the type of the bus(es) {self._buses(retyped.any(axis=0))}. The answer is for "
                 "the types in the case. To change them, train a model on that case."
+            )
+        if (idle := self.x[..., 2].any(axis=0) & (self.system.bus_types[:, 0] == 1)).any():
+            warnings.append(
+                f"No generator regulates the bus(es) {self._buses(idle)}, so their set-points are not read."
             )
         if self.system.left_out:
             warnings.append(f"The answer is for the grid without {show(list(self.system.left_out))}.")

@@ -13,7 +13,7 @@ from lipcore.certification.robustness.intervals import PerturbationSet
 from lipcore.graph.arrays import Ints
 from lipcore.inference.grid.band import band_around
 from lipcore.inference.grid.reactive import reactive_warnings
-from lipcore.inference.grid.request import GridRequest
+from lipcore.inference.grid.request import NO_POWER_FLOW, GridRequest
 from lipcore.models.power_flow import TARGETS
 from lipcore.numerics.rounding import Floats
 from lipcore.powerflow import proof
@@ -27,7 +27,6 @@ Status = Literal["unsolved", "violated", "islanded", "undecided", "secure"]
 _MARGIN_UNITS = (0.1, 10.0)
 """The pu and the degrees that count as much as a branch's whole rating in a margin."""
 
-_NO_POWER_FLOW = "No power flow was found for these readings. The grid may collapse, but that is not proven."
 _NO_MODEL = "The case has no power flow on this topology at any share of its schedule, so the model has no answer."
 _UNFAMILIAR = "The readings are unlike the scenarios of training, so the estimate is not relied on. Use prove."
 _NEAR_LIMIT = "A limit lies inside its interval."
@@ -207,7 +206,7 @@ class Judge:
             return self._row(topology, snapshot, "undecided", proven=False, reason=obstacle)
         result = proof.prove(topology, request.x[snapshot], request.boxes[snapshot], guess)
         if result.voltages is None or result.flows is None:
-            return self._row(topology, snapshot, "unsolved", proven=False, reason=_NO_POWER_FLOW)
+            return self._row(topology, snapshot, "unsolved", proven=False, reason=NO_POWER_FLOW)
         row = self._row(topology, snapshot, "undecided", proven=False, reason=result.reason)
         row["warnings"] = list(result.warnings)
         at_readings = None if result.at_readings is None else _ends(result.at_readings)
@@ -250,7 +249,7 @@ class Judge:
         reactive = reactive_warnings(request.system, x, state)
         rows = []
         for place, snapshot in enumerate(snapshots.tolist()):
-            row = self._row(topology, snapshot, "unsolved", proven=False, reason=_NO_POWER_FLOW)
+            row = self._row(topology, snapshot, "unsolved", proven=False, reason=NO_POWER_FLOW)
             if not band.unsolved[place]:
                 self._judge(row, (state.voltages[place], apparent[place]), near[:, place], wide[:, place])
                 row["warnings"] = list(filter(None, [reactive[place]]))
@@ -262,7 +261,7 @@ class Judge:
 
     def _without_model(self, topology: Topology, snapshot: int) -> Row:
         if solve(topology, self._request.x[snapshot]) is None:
-            return self._row(topology, snapshot, "unsolved", proven=False, reason=_NO_POWER_FLOW)
+            return self._row(topology, snapshot, "unsolved", proven=False, reason=NO_POWER_FLOW)
         return self._row(topology, snapshot, "undecided", proven=False, reason=_NO_MODEL)
 
 

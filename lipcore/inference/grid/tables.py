@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from typing import Any
 
 from lipcore.errors import InputError, show
 from lipcore.formats.assembly import assemble, explaining_guesses
@@ -44,6 +45,15 @@ def from_files(
 
 
 def _from_table(model: Model, content: bytes, context: ReadContext, base: GridInput | None) -> GridInput:
+    document, unread = read_table(model, content, context)
+    readings = {name: value for name, value in document.items() if name not in ("y", "target_names")}
+    grid_input = from_readings(model, readings, unread=unread, base=base)
+    matched = grid_input.matched
+    return replace(grid_input, matched=replace(matched, graph=replace(matched.graph, reordered_from=())))
+
+
+def read_table(model: Model, content: bytes, context: ReadContext) -> tuple[dict[str, Any], list[str]]:
+    """A graph document with no edges, and the names of the columns that gave no numbers."""
     buses = model.node_ids or ()
     others = OtherFiles(set(buses))
     table = joined_table(open_series(content, context), context, others)
@@ -63,16 +73,15 @@ def _from_table(model: Model, content: bytes, context: ReadContext, base: GridIn
     unread = _unread_columns(headed, names, context)
     # The answer has the case's order of buses, whatever that of the table.
     data = data.ordered([*buses, *(bus for bus in data.ids if bus not in others.ids)]) if data.ids else data
-    document = {name: value for name, value in data.document().items() if name in ("x", "missing", "node_ids")}
+    kept = ("x", "missing", "node_ids", "y", "target_names")
+    document = {name: value for name, value in data.document().items() if name in kept and value is not None}
     if "time_column" not in context.decided and len(data.x) == 1:
-        document |= {name: document[name][0] for name in ("x", "missing")}
+        document |= {name: document[name][0] for name in document.keys() & {"x", "missing", "y"}}
         context.warnings[:] = [text for text in context.warnings if not text.startswith(_NO_TIMES)]
     document |= {"feature_names": names, "timestamps": data.fields.get("timestamps")}
     context.caps.check_document(document)
     context.caps.check_shape("x", (len(data.x), len(buses), len(FEATURES)))
-    grid_input = from_readings(model, document, unread=unread, base=base)
-    matched = grid_input.matched
-    return replace(grid_input, matched=replace(matched, graph=replace(matched.graph, reordered_from=())))
+    return document, unread
 
 
 def _unread_columns(table: Table, read: Sequence[str], context: ReadContext) -> list[str]:

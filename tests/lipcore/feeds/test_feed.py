@@ -47,7 +47,8 @@ def snapshots(start, stop):
 def comparable(state):
     answer = state.prediction
     arrays = answer and [answer.predictions, answer.statistical.lower, answer.statistical.upper]
-    rest = {name: value for name, value in vars(state).items() if name not in ("prediction", "received", "warnings")}
+    skipped = ("prediction", "received", "advanced", "warnings")
+    rest = {name: value for name, value in vars(state).items() if name not in skipped}
     return rest, arrays and np.array(arrays).tolist()
 
 

@@ -137,6 +137,9 @@ def test_predict_checks_the_branches_and_the_proof_too(lipserve, tmp_path):
     assert unproven.exit_code == 7 and "NOT proven" in unproven.stderr
     (tmp_path / "gap.csv").write_text("bus,p_mw,q_mvar\n3,,-14\n5,-40,-12\n")
     assert lipserve("predict", tmp_path / "gap.csv", "--check").exit_code == 7
+    (tmp_path / "gap.csv").write_bytes(table(0.15).replace(b",3,-6.75,", b",3,,"))
+    unfamiliar = lipserve("predict", tmp_path / "gap.csv", "--check", "--allow-unfamiliar", "--max", "vm_pu=1.2")
+    assert unfamiliar.exit_code == 7 and "unfamiliar:" in unfamiliar.stderr and "outside" not in unfamiliar.stdout
     assert json.loads(lipserve("predict", "--outages", "1,5", "--json").stdout)["branches"]["from"][0] == "1"
 
 

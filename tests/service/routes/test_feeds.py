@@ -207,3 +207,15 @@ def test_the_command(http, tmp_path, monkeypatch):
     assert json.loads(command("feed", "show", "cli", "--json").stdout)["polls"] == 20
     assert "cli " in command("feed").stdout and command("feed", "dataset", "cli").stdout.startswith("d-")
     assert command("feed", "delete", "cli").exit_code == 0 and command("feed", "show", "cli").exit_code == 3
+
+
+def test_a_grids_table_is_checked_like_a_schedule(http, grid):
+    assert http.put("/feeds/grid", json={"model": grid}).status_code == 201
+    for column, cell, words in (("P (MW)", "-500", "no numbers for p_mw"), ("p_mw", "-500 MW", "without units")):
+        table = f"time,bus,{column},q_mvar\n{TIMES[0]},2,{cell},-9\n{TIMES[0]},3,{cell},-14\n"
+        response = http.post("/feeds/grid/readings", content=table)
+        assert response.status_code == 422 and words in response.text
+    state = send(http, "/feeds/grid", content=f"time,bus,p_mw,vm_pu\n{TIMES[0]},2,-31,1.02\n")
+    assert state["polls"] == state["scores"]["labels"] == 1 and state["advanced"] == state["received"]
+    assert gauges(http)['lipserve_feed_advanced_timestamp_seconds{feed="grid"}'] > 0
+    http.delete("/feeds/grid")

@@ -6,7 +6,9 @@ import numpy as np
 import pytest
 
 from lipcore import InputError, contingencies
-from lipcore.powerflow.case import Branch
+from lipcore.inference.grid.contingencies import Screening
+from lipcore.inference.grid.readings import own_schedule
+from lipcore.powerflow.case import Branch, Circuit
 from tests.grids import BRANCHES, TWO_PERCENT, corners, grid_model, readings, schedule, table, true_flow
 
 RATINGS = np.array([branch[5] or np.inf for branch in BRANCHES])
@@ -83,3 +85,18 @@ def test_an_element_that_the_equations_leave_out_allows_no_proof_not_even_of_an_
 def test_a_wrong_list_is_refused(listed):
     with pytest.raises(InputError, match=r"contingencies|no branch '99'"):
         screen(contingencies=listed)
+
+
+def test_an_outage_that_is_not_what_it_seems_is_named():
+    model = grid_model()
+    first, *rest = model.case.branches
+    added = [
+        replace(first, parameters={"parallel": 2.0}),
+        replace(first, id="9", closed=(False, False)),
+        Branch(id="10", ends=("6", "7"), closed=(True, True), circuit=Circuit(r=0.0, x=0.0)),
+    ]
+    model = replace(model, case=replace(model.case, branches=(*added, *rest)))
+    warnings = " ".join(Screening(own_schedule(model), {"outages": ["9"]}).result([]).warnings)
+    for words in ("['1'] stands for parallel", "has the branch(es) ['9'] out", "no row for the branch(es) ['10']"):
+        assert words in warnings
+    assert not screen(contingencies=[["1"]]).warnings

@@ -129,3 +129,15 @@ def test_a_generator_past_its_reactive_limit_gets_a_warning(prove):
         buses = tuple(replace(bus, max_q_mvar=float(output + room)) if bus.id == "4" else bus for bus in case.buses)
         warnings = predict(replace(grid_model(), case=replace(case, buses=buses)), prove=prove).warnings
         assert any("reactive limits" in text and "'4'" in text for text in warnings) == (room < 0)
+
+
+@pytest.mark.parametrize(
+    ("row", "options", "words"),
+    [
+        ([-45, -14, 1.02], {}, "No generator regulates the bus(es) ['3']"),
+        ([-45, -14, 0], {"limits": {"nodes": {"3": {"min": 0.9}}}}, "applies to va_degree too"),
+        ([-45, -14, 0], {"tolerance": {"faulty": 1, "faulty_range": [-9, 9], "reliable": [0]}}, "are the nodes ['1']"),
+    ],
+)
+def test_what_may_be_misunderstood_gets_a_warning(row, options, words):
+    assert words in " ".join(predict(grid_model(), readings([row]) | {"node_ids": ["3"]}, **options).warnings)

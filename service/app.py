@@ -3,7 +3,9 @@
 import threading
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from functools import cache
 from importlib.metadata import version
+from typing import Any
 
 import anyio
 from fastapi import Depends, FastAPI, Request
@@ -93,7 +95,16 @@ def create_app(settings: Settings | None = None) -> FastAPI:
     app.include_router(console.router)
     answer_with_problems(app)
     app.add_middleware(RequestLogging)
-    complete(app.openapi())
-    app.openapi()["components"]["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
-    app.openapi()["security"] = [{"key": []}, {}]
+    generate = app.openapi
+
+    @cache
+    def openapi() -> dict[str, Any]:
+        """Made when it is first asked for, since that would add a tenth to the time of a start."""
+        document = generate()
+        complete(document)
+        document["components"]["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
+        document["security"] = [{"key": []}, {}]
+        return document
+
+    app.openapi = openapi  # type: ignore[method-assign]
     return app

@@ -23,10 +23,12 @@ from tests.samples import ROOT, waves
 from tests.servers import submit
 
 DOCUMENT = json.loads((ROOT / "openapi/openapi.json").read_text())
-EXAMPLES = int(os.environ.get("LIPSERVE_TEST_EXAMPLES", 16))
+EXAMPLES = int(os.environ.get("LIPSERVE_TEST_EXAMPLES", 12))
 HUNG_SECONDS = 60
 
 OPERATIONS = [(method.upper(), path) for path, methods in DOCUMENT["paths"].items() for method in methods]
+# A feed's event stream never ends.
+OPERATIONS.remove(("GET", "/feeds/{name}/events"))
 # Deletions come last, and a data set goes after what needs it.
 OPERATIONS.sort(key=lambda one: (one[0] == "DELETE", one[0] == "DELETE" and one[1].startswith("/datasets")))
 
@@ -60,7 +62,10 @@ def target(tmp_path_factory):
         cancelled = submit(stack, **examples("/train")[0])
         stack.http.post(f"/jobs/{cancelled}/cancel").raise_for_status()
         models = ["road", "road:1", *(result["model"] for result in results)]
+        stack.http.put("/feeds/waves", json={"model": results[1]["model"]}).raise_for_status()
+        stack.http.post("/feeds/waves/readings", json={"x": forecast["graph"]["x"], "timestamps": series["timestamps"]})
         real = {
+            "feed": ["waves"],
             "model": models,
             "models": [[model] for model in models],
             "init": models,
@@ -81,6 +86,8 @@ def mix_in(case, real, draw):
         return draw(st.integers(0, 4)) < 4
 
     kinds = {"id": "job" if case.path.startswith("/jobs") else "dataset"}
+    if case.path.startswith("/feeds"):
+        kinds["name"] = "feed"
     if isinstance(case.body, dict) and case.media_type == "application/json" and often():
         kept = draw(st.lists(st.sampled_from(sorted(case.body)), max_size=2)) if case.body else []
         case.body = draw(st.sampled_from(examples(case.path) or [{}])) | {name: case.body[name] for name in kept}

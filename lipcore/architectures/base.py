@@ -53,7 +53,7 @@ class Architecture(ABC):
 
     def allowed_options(self, options: Options) -> Mapping[str, tuple[object, ...]]:
         """The options that it restricts, each with its allowed values."""
-        unused = dict.fromkeys(("defence", "linear_layers", "head_layers"), (None,))
+        unused = dict.fromkeys(("defence", "adversarial_epsilon", "linear_layers", "head_layers"), (None,))
         return {"weights": ("signed", None), **unused, "linear_path": (False, None)}
 
     def check_options(self, options: Options) -> None:

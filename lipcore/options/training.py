@@ -100,8 +100,8 @@ class Options(BaseOptions):
     constraint, and the bound is still reported."""
 
     weights: Annotated[str, one_of("signed", "nonnegative", "orthogonal")] | None = None
-    """The kind of weights; `orthogonal` needs `gcn`. By default `signed`, and an `"auto"` bound also tries
-    `orthogonal`."""
+    """The kind of weights. By default `signed`. An `"auto"` bound also tries `orthogonal` for `gcn`, and with
+    `adversarial_epsilon` for `sage` and `poly` too."""
 
     input_scale: Scale = "raw"
     """The input units of the bound and of radii: as sent, in training deviations, or one number per feature."""
@@ -192,8 +192,9 @@ class Options(BaseOptions):
     be trained to a bound."""
 
     adversarial_epsilon: Annotated[float, Range(1e-30, 1e30)] | None = None
-    """For `adversarial`: the root mean square, over training nodes, of each one's ℓ2 change, in `input_scale` units. By
-    default a quarter of a typical feature's deviation."""
+    """Train against an attack of this size: the root mean square, over the attacked nodes, of each one's ℓ2 change, in
+    `input_scale` units. An `"auto"` bound is then chosen for this budget. It is for node tasks on one snapshot. By
+    default there is no attack, but the defence `adversarial` takes a quarter of a typical feature's deviation."""
 
     smoothing_noise: Annotated[float, Range(1e-30, 1e30)] | None = None
     """For `smoothing`: the noise's deviation, in `input_scale` units. By default half a typical feature's."""
@@ -272,7 +273,8 @@ class Options(BaseOptions):
     def _check_defence(self) -> None:
         for owner, other in DEFENCES.items():
             for name in other.own_options:
-                if self.defence != owner and getattr(self, name) is not None:
+                stands_alone = name == "adversarial_epsilon" and self.defence is None
+                if self.defence != owner and getattr(self, name) is not None and not stands_alone:
                     raise InputError(
                         f'{name} is for defence "{owner}", but defence is {show(self.defence)}. Leave it out.'
                     )
@@ -317,11 +319,6 @@ class Options(BaseOptions):
             )
 
     def _check_weights(self) -> None:
-        if self.weights == "orthogonal" and not self.self_loops:
-            raise InputError(
-                f'weights "orthogonal" needs architecture "gcn", but architecture is "{self.architecture}". '
-                'Use "gcn", or weights "signed".'
-            )
         if (self.activation or ("maxmin" if self.weights == "orthogonal" else "relu")) != "maxmin":
             return
         if any(width % 2 for width in self.hidden or ()):
@@ -329,11 +326,12 @@ class Options(BaseOptions):
                 f'activation "maxmin" sorts pairs of channels, but hidden is {list(self.hidden or ())}. '
                 "Use even widths, or name another activation."
             )
-        may_be_orthogonal = self.weights is None and self.lipschitz_bound == "auto" and self.self_loops
+        allowed = architecture_of(self).allowed_options(self).get("weights", ("orthogonal",))
+        may_be_orthogonal = self.weights is None and self.lipschitz_bound == "auto" and "orthogonal" in allowed
         orthogonal = self.weights == "orthogonal" or may_be_orthogonal
         unconstrained = self.lipschitz_bound is None or (self.defence is not None and self.lipschitz_bound == "auto")
         if not (unconstrained or orthogonal or architecture_of(self).bounds_layer_norms):
             raise InputError(
-                'Under a bound, activation "maxmin" needs weights "orthogonal" and architecture "gcn". '
-                'Set those, or use activation "relu".'
+                'Under a bound, activation "maxmin" needs weights "orthogonal" and architecture "gcn", "sage" or '
+                '"poly". Set those, or use activation "relu".'
             )

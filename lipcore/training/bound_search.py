@@ -2,7 +2,8 @@
 
 For each kind of weights, a model is trained without a constraint. The bound is then lowered step by step, with warm
 starts, until the validation score drops. Among the models within 3% of the first unconstrained score, the search keeps
-the one with the best area under its curve of certified score against perturbation budget.
+the one with the best area under its curve of certified score against perturbation budget. With `adversarial_epsilon`,
+it keeps the one with the best certified score at that budget, and the area only breaks a tie.
 
 With a linear path, the errors can be so small that 3% of them means nothing, while the layers' bound is large. Such a
 model may also lose 0.5% of the targets' standard deviation, if it keeps half of what the layers gained. The linear path
@@ -14,17 +15,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
-import numpy as np
-
-from lipcore.certification.certifier import Proof, certifier_for
-from lipcore.certification.lipschitz.node_slopes import node_slopes
-from lipcore.certification.robustness.radius import radii
-from lipcore.errors import TrainingError
-from lipcore.graph.arrays import Array, Ints
-from lipcore.models.examples import evenly
 from lipcore.models.model import Model
-from lipcore.numerics.rounding import Floats
 from lipcore.options.training import BOUND_RANGE, Options
+from lipcore.training.certified_scores import certified_areas, certified_at
 from lipcore.training.finish import finish
 from lipcore.training.loop import Report, new_weights, train
 from lipcore.training.objectives.full_batch import Objective
@@ -41,7 +34,6 @@ _MAX_STEPS = 12
 _MIN_LAYER_FRACTION = 0.02
 """Below this fraction of the norm of a linear path or a consensus, the layers' bound is not worth lowering."""
 
-_VALIDATION_EXAMPLES = 16
 _WARM_START_FRACTION = 0.375
 """A warm start gets this fraction of the epochs and the patience of the first run."""
 
@@ -66,22 +58,22 @@ def choose_bound(
     eligible = [
         candidate for candidate in tried if _relative_drop(objective, candidate.score, tried[0].score) <= ALLOWED_DROP
     ]
-    areas = (
-        _certified_accuracy_areas(objective, eligible)
-        if objective.classifies
-        else _certified_rmse_areas(objective, eligible)
-    )
-    best = eligible[int(np.argmax(areas) if objective.classifies else np.argmin(areas))]
+    models = [candidate.model for candidate in eligible]
+    areas = certified_areas(objective, models)
+    epsilon = objective.plan.options.adversarial_epsilon
+    scores = areas if epsilon is None else [certified_at(objective, model, epsilon) for model in models]
+    ranks = dict(zip(eligible, zip(scores, areas, strict=True), strict=True))
+    best = (max if objective.classifies else min)(eligible, key=ranks.__getitem__)
     if objective.plan.remainder is not None:
         best = min(eligible, key=lambda candidate: candidate.model.options.lipschitz_bound or math.inf)
-    area_of = dict(zip(eligible, areas, strict=True))
+    score_of = dict(zip(eligible, scores, strict=True))
     rows = [
         {
             "weights": candidate.model.options.weights,
             "lipschitz_bound": candidate.model.options.lipschitz_bound,
             "epochs": candidate.epochs,
             "validation_score": candidate.score,
-            "certified_score": area_of.get(candidate),
+            "certified_score": score_of.get(candidate),
             "chosen": candidate is best,
         }
         for candidate in tried
@@ -95,7 +87,9 @@ def _weight_kinds(options: Options) -> list[str]:
     if options.activation == "maxmin":
         return ["orthogonal"]
     odd_widths = options.activation is None and any(width % 2 for width in options.hidden or ())
-    return ["signed", "orthogonal"] if options.architecture == "gcn" and not odd_widths else ["signed"]
+    # With no attack in the loss, orthogonal layers that have a hop 0 learn to ignore the neighbours, and are fragile.
+    suits_orthogonal = options.architecture == "gcn" or options.adversarial_epsilon is not None
+    return ["signed", "orthogonal"] if suits_orthogonal and not odd_widths else ["signed"]
 
 
 def _relative_drop(objective: Objective, score: float, reference: float) -> float:
@@ -157,50 +151,3 @@ def _lower_bound_stepwise(
         else:
             bad_bound = plan.network_limit(limit) - plan.path_norm
             weights.restore(start)
-
-
-def _validation_proofs(objective: Objective, model: Model) -> Iterator[tuple[Proof, Ints, Array]]:
-    """For a sample of the validation examples, yields the proof, the validation rows and their labels."""
-    plan = objective.plan
-    certifier = certifier_for(model, plan.graph)
-    part = plan.examples.judging
-    chosen = evenly(plan.examples.holding(part), _VALIDATION_EXAMPLES)
-    for example, x in zip(chosen, plan.raw_inputs(chosen), strict=True):
-        rows = np.flatnonzero(plan.examples.split[example] == part)
-        if (proof := certifier.evaluate(x, objective.device).proof) is None:
-            raise TrainingError("A bound overflows float64, so none can be chosen. Use fewer layers, or name a bound.")
-        yield proof, rows, plan.labels.values[example, rows]
-
-
-def _certified_accuracy_areas(objective: Objective, candidates: list[Candidate]) -> list[float]:
-    """Each model's mean certified accuracy, over budgets from 0 to the largest 90th percentile of a model's radii."""
-    curves: list[Floats] = []
-    for candidate in candidates:
-        per_example = [
-            radii(proof.network, proof.operator, proof.outputs, rows) * (proof.outputs.values[rows].argmax(1) == truth)
-            for proof, rows, truth in _validation_proofs(objective, candidate.model)
-        ]
-        curves.append(np.concatenate(per_example))
-    max_budget = max(float(np.quantile(curve, 0.9)) for curve in curves) or 1.0
-    return [float(np.minimum(curve, max_budget).mean() / max_budget) for curve in curves]
-
-
-def _certified_rmse_areas(objective: Objective, candidates: list[Candidate]) -> list[float]:
-    """Each model's mean certified RMSE of the standardised targets, over a common range of budgets.
-
-    The range ends where the least sensitive model's certified change equals its own error.
-    """
-    plan = objective.plan
-    pairs = []
-    for candidate in candidates:
-        per_example = []
-        for proof, rows, truth in _validation_proofs(objective, candidate.model):
-            errors = np.abs(plan.outputs.units.restore(proof.outputs.values)[rows] - truth) / plan.outputs.deviation
-            slopes = node_slopes(proof.network, proof.operator, rows) / plan.outputs.spread
-            per_example.append(np.stack([errors, slopes])[:, ~np.isnan(truth)])
-        pairs.append(np.hstack(per_example))
-    budgets = np.linspace(0, max(np.linalg.norm(errors) / np.linalg.norm(slopes) for errors, slopes in pairs), 21)
-    return [
-        float(np.mean([np.sqrt(np.mean((errors + budget * slopes) ** 2)) for budget in budgets]))
-        for errors, slopes in pairs
-    ]

@@ -2,6 +2,7 @@
 
 - `full_batch.py`: `Objective`, the base class, for node tasks on one graph.
 - `fused_pass.py`: a faster forward and backward pass for that case.
+- `adversarial_term.py`: that case with an attack in the loss, for `adversarial_epsilon`.
 - `mini_batches.py`: mini-batches of graphs or snapshots, for any network.
 - `snapshots.py`: mini-batches of time windows, for layered networks.
 - `unrolled.py` and `lagrangian.py`: the two ways to train an equilibrium network.

@@ -13,6 +13,7 @@ from lipcore.registry import architecture_of
 
 _FORECAST_ONLY = ("window", "horizon", "target", "faults", "known_features", "target_range", "holidays")
 _SNAPSHOTS_ONLY = ("per_node", "linear_path")
+_FULL_BATCH_ONLY = ("defence", "adversarial_epsilon")
 
 _LONG_RANGE_HOPS = (0, 1, 2, 4, 8, 16, 32, 64)
 _LONG_RANGE_WORK = 5e5
@@ -33,14 +34,14 @@ def with_task(graph: Graph, options: Options) -> Options:
     if not task.startswith("graph"):
         _refuse(options, ("pooling",), f'one label per graph, but the task is "{task}". Send such a y, or leave')
     options = with_defaults(options, architecture_of(options).default_options(options))
-    needs_gcn = options.weights == "orthogonal" or options.activation == "maxmin"
+    prefers_gcn = options.weights == "orthogonal" or options.activation == "maxmin"
     if graph.x.ndim == 2:
-        return _for_one_snapshot(graph, replace(options, task=task), needs_gcn=needs_gcn)
-    _refuse(options, ("defence",), f"one snapshot, but x has {graph.snapshots}. Send x as [N, F], or leave")
+        return _for_one_snapshot(graph, replace(options, task=task), prefers_gcn=prefers_gcn)
+    _refuse(options, _FULL_BATCH_ONLY, f"one snapshot, but x has {graph.snapshots}. Send x as [N, F], or leave")
     chosen: dict[str, Any] = {
         "task": task,
         "architecture": options.architecture
-        or ("gcn" if needs_gcn else "poly" if task == "node_regression" or options.faults else "sage"),
+        or ("gcn" if prefers_gcn else "poly" if task == "node_regression" or options.faults else "sage"),
         "per_node": not splits_nodes(graph) if options.per_node is None else options.per_node,
         "batch_size": options.batch_size or min(_SNAPSHOT_BATCH_SIZE, max(_MAX_BATCH_ROWS // graph.nodes, 1)),
     }
@@ -58,17 +59,17 @@ def with_task(graph: Graph, options: Options) -> Options:
     return replace(options, **chosen)
 
 
-def _for_one_snapshot(graph: Graph, options: Options, *, needs_gcn: bool) -> Options:
+def _for_one_snapshot(graph: Graph, options: Options, *, prefers_gcn: bool) -> Options:
     _refuse(options, _SNAPSHOTS_ONLY, "snapshots, but x has only one. Send x as [S, N, F], or leave")
     pools = (options.task or "").startswith("graph")
-    architecture = options.architecture or ("sage" if pools and not needs_gcn else "gcn")
+    architecture = options.architecture or ("sage" if pools and not prefers_gcn else "gcn")
     batch_size = options.batch_size
     if pools or architecture_of(options).needs_mini_batches:
         batch_size = batch_size or max(_GRAPH_BATCH_SIZE, graph.graphs // _GRAPH_BATCHES_PER_EPOCH)
     elif graph.graphs == 1:
         _refuse(options, ("batch_size",), "snapshots or many graphs, but there is one of each. Leave")
     if batch_size:
-        _refuse(options, ("defence",), "node tasks, with no mini-batches. Leave")
+        _refuse(options, _FULL_BATCH_ONLY, "node tasks, with no mini-batches. Leave")
     return replace(
         options,
         architecture=architecture,

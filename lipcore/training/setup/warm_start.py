@@ -67,6 +67,8 @@ def _merged_options(init: Model, graph: Graph, given: Mapping[str, Any]) -> Opti
         fixed["defence"] = model_options["defence"]
     if old_defence is not None and new_defence is old_defence:
         inherited += old_defence.own_options
+    if old_defence is None and new_defence is None:
+        inherited.append("adversarial_epsilon")
     for name, value in fixed.items():
         requested = given.get(name)
         if requested is not None and (tuple(requested) if isinstance(requested, list) else requested) != value:

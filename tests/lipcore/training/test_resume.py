@@ -40,8 +40,13 @@ def test_a_warm_start_resumes():
 
 @pytest.mark.parametrize(
     ("graph", "options", "every"),
-    [(GRAPH, {"epochs": 8}, 3), (WAVES, {"window": 2, "epochs": 4}, 2), (MOLECULES, EQUILIBRIUM | {"epochs": 3}, 4)],
-    ids=["both kinds of weights", "forecast", "lagrangian"],
+    [
+        (GRAPH, {"epochs": 8}, 3),
+        (GRAPH, {"epochs": 5, "adversarial_epsilon": 0.1, "weights": "signed"}, 3),
+        (WAVES, {"window": 2, "epochs": 4}, 2),
+        (MOLECULES, EQUILIBRIUM | {"epochs": 3}, 4),
+    ],
+    ids=["both kinds of weights", "against an attack", "forecast", "lagrangian"],
 )
 def test_a_sweep_trains_no_finished_model_again(graph, options, every):
     model = check_resuming(graph, QUICK_OPTIONS | {"lipschitz_bound": "auto"} | options, every=every)

@@ -19,6 +19,7 @@ TRAINERS = {
     "signed": (GRAPH, {}),
     "nonnegative": (REGRESSION_GRAPH, {"weights": "nonnegative", "architecture": "poly", "lipschitz_bound": 0.3}),
     "orthogonal": (GRAPH, {"weights": "orthogonal", "trusted_features": [1]}),
+    "against an attack": (GRAPH, {"architecture": "sage", "weights": "orthogonal", "adversarial_epsilon": 0.5}),
     "stopping early": (REGRESSION_GRAPH, {**UNCONSTRAINED, "learning_rate": 1, "patience": 4, "epochs": 100}),
     "forecast": (WAVES, {"window": 2, "batch_size": 8}),
     "linear path": (FLOWS, {"linear_path": True, "hops": [0, 1], "output_scale": "standard", "epochs": 3}),

@@ -22,6 +22,7 @@ def moved(graph):
     return graph | changed
 
 
+HEAD = {"hidden": [4, 4], "head_layers": 1, "pooling": "mean"}
 LABELLED = molecules() | {"edge_attr": np.arange(len(molecules()["edges"]))[:, None] % 3 + 5.0}
 
 
@@ -32,11 +33,13 @@ LABELLED = molecules() | {"edge_attr": np.arange(len(molecules()["edges"]))[:, N
         (GRAPH, {"architecture": "poly", "aggregation": "sum", "weights": "nonnegative", "input_scale": "standard"}),
         (GRAPH, {"weights": "orthogonal", "hidden": [4, 4], "trusted_features": [1]}),
         (GRAPH | {"x": np.array(GRAPH["x"]) * [1, 0, 1, 1]}, {"weights": "orthogonal", "hidden": [2]}),
+        (GRAPH, {"weights": "orthogonal", "hops": [0, 2], "aggregation": "mean", "trusted_features": [1]}),
+        (molecules(), {"weights": "orthogonal", "architecture": "sage", **HEAD}),
         (GRAPH, {"defence": "rgcn"}),
         (waves(100, minutes=60), {"window": 2, "output_scale": "standard"}),
         (LABELLED, {"architecture": "equilibrium", "hidden": [3, 2], "aggregation": "sum", "pooling": "sum"}),
     ],
-    ids=["gcn", "poly", "orthogonal", "constant column", "rgcn", "forecast", "equilibrium"],
+    ids=["gcn", "poly", "orthogonal", "constant column", "filters", "head", "rgcn", "forecast", "equilibrium"],
 )
 def test_no_epoch_on_new_data_leaves_the_function_as_it_was(graph, options):
     first = fit(graph, Options(lipschitz_bound=None, epochs=5, **options))

@@ -17,6 +17,7 @@ from service.http.fields import check_query
 from service.http.middleware import RequestLogging
 from service.http.openapi import complete
 from service.http.problems import answer_with_problems
+from service.prediction.warming import follow_promotions
 from service.routes import (
     attack,
     certificates,
@@ -58,10 +59,12 @@ def create_app(settings: Settings | None = None) -> FastAPI:
         every_second(Maintenance(context.settings, context.folder, context.jobs, context.broker).steps(), stop)
         # It has its own thread, so that it goes on while Redis does not answer.
         every_second([context.loaded.forget_deleted, close_deleted_feeds], stop)
+        warming = every_second([follow_promotions], stop)
         try:
             yield
         finally:
             stop.set()
+            await anyio.to_thread.run_sync(warming.join)
             context.loaded.clear()
 
     app = FastAPIOffline(

@@ -9,7 +9,7 @@ from benchmarks.common import parser, print_header, print_row, start
 from benchmarks.speed.rows import Setting
 from worker.config.settings import KEPT_MEMORY
 
-PARTS = ("epoch", "model", "predict", "neighbourhood", "forecast", "attack", "first", "million")
+PARTS = ("defaults", "epoch", "model", "predict", "neighbourhood", "forecast", "attack", "first", "million")
 """Modules of this package. Each has `rows(setting)`."""
 
 

@@ -29,7 +29,7 @@ def _ours(objective: Objective) -> int:
     return train(objective, new_weights(objective, hyperparameters), hyperparameters, limit=BOUND).epochs
 
 
-def _plain(plan: TrainingPlan, peer: Peer, device: torch.device, epochs: int) -> Callable[[], int]:
+def plain_epochs(plan: TrainingPlan, peer: Peer, device: torch.device, epochs: int) -> Callable[[], int]:
     x = torch.from_numpy(plan.inputs.standardise(plan.graph.x)).to(device)
     y, split = (torch.from_numpy(one[0]).to(device) for one in (plan.labels.values, plan.examples.split))
     training, validation = ((split == part).nonzero()[:, 0] for part in (TRAIN, VALIDATION))
@@ -67,7 +67,9 @@ def compare(
     options = Options(architecture=architecture, input_scale="standard", epochs=epochs[0], patience=2 * epochs[0])
     plan = plan_training(graph, options)
     widths = [graph.features, 16, 16, plan.labels.outputs]
-    forms = {form: _plain(plan, peer, device, epochs[1]) for form, peer in peers(graph, architecture, widths, device)}
+    forms = {
+        form: plain_epochs(plan, peer, device, epochs[1]) for form, peer in peers(graph, architecture, widths, device)
+    }
     trial = in_turns(forms, 1)
     form = min(trial, key=trial.__getitem__)
     taken = in_turns({"ours": partial(_ours, Objective(plan, device)), "peer": forms[form]}, rounds)

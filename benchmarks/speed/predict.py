@@ -23,12 +23,12 @@ TARGET = 5
 _NPZ = "application/x-npz"
 
 
-def _request(x: Array) -> bytes:
+def request_for(x: Array) -> bytes:
     np.savez(file := io.BytesIO(), x=x)
     return post("/predict?model=speed-predict", file.getvalue(), {"Content-Type": _NPZ, "Accept": _NPZ})
 
 
-def _ask(connection: Connection, requests: Iterator[bytes], nodes: int, repeats: int) -> int:
+def ask(connection: Connection, requests: Iterator[bytes], nodes: int, repeats: int) -> int:
     for _ in range(repeats):
         with np.load(io.BytesIO(connection.ask(next(requests)))) as answer:
             assert len(answer["predictions"]) == len(answer["radius"]) == nodes
@@ -36,7 +36,7 @@ def _ask(connection: Connection, requests: Iterator[bytes], nodes: int, repeats:
 
 
 @torch.inference_mode()
-def _forward(peer: Peer, x: torch.Tensor, repeats: int) -> int:
+def forward(peer: Peer, x: torch.Tensor, repeats: int) -> int:
     for _ in range(repeats):
         peer(x)
     return repeats
@@ -53,9 +53,9 @@ def rows(setting: Setting) -> Iterator[Row]:
         result = train(stack, dataset=dataset, name="speed-predict", promote=True, **options)
         widths = [graph.features, *result["options"]["hidden"], len(result["classes"])]
         others = peers(graph, result["options"]["architecture"], widths, torch.device("cpu"))
-        contenders = {name: partial(_forward, peer, torch.from_numpy(features[0]), repeats) for name, peer in others}
-        ask = partial(_ask, connection, cycle(map(_request, features)), graph.nodes, repeats)
-        times = in_turns(contenders | {"ours": ask}, rounds)
+        contenders = {name: partial(forward, peer, torch.from_numpy(features[0]), repeats) for name, peer in others}
+        ours_asked = partial(ask, connection, cycle(map(request_for, features)), graph.nodes, repeats)
+        times = in_turns(contenders | {"ours": ours_asked}, rounds)
     ours = times.pop("ours")
     best = min(times, key=times.__getitem__)
     yield Row(

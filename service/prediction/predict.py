@@ -29,6 +29,7 @@ from service.prediction.files import with_input_files, with_limit_table
 from service.prediction.grid import read_grid_request
 from service.prediction.inputs import dataset_for, latest_snapshot, read_input
 from service.prediction.prepared import PreparedRequest
+from service.prediction.warming import note_use
 
 _SMALL_BODY = 2**17
 """JSON up to this many bytes is parsed on the event loop, where it takes a few milliseconds at most."""
@@ -136,6 +137,7 @@ def _respond(context: Context, parsed: ParsedRequest, outcome: _Outcome) -> Resp
     fields = answer_fields(outcome.model_id, matched.model, prediction)
     fields["warnings"] = (*warnings, *prediction.warnings, *matched.graph.warnings)
     context.metrics.count_prediction(fields)
+    note_use(context, parsed.form["model"], outcome.model_id)
     return parsed.encode(fields)
 
 

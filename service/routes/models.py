@@ -14,6 +14,7 @@ from lipcore import split_of
 from service.context import Caller, TeamContext
 from service.http.fields import Reference
 from service.http.paging import DEFAULT_LIMIT, Cursor, Limit, page_of_records
+from service.prediction.warming import warm_up
 from worker.errors import ConflictError, NotFoundError
 from worker.promotion import plain_promotion, with_promotion
 
@@ -60,6 +61,7 @@ def get_split(model: Reference, context: TeamContext) -> Any:
 @router.post("/models/{model}/promote", response_model=answers.Model)
 def promote_model(model: Reference, context: TeamContext, caller: Caller) -> Any:
     """Make this version the one that its name means. A warning says if that changes the inputs or the outputs."""
+    warm_up(context, context.models.resolve(model))
     record, previous = context.models.promote(model, by=caller)
     return with_promotion(record, plain_promotion(context, previous, record["id"]))
 
@@ -68,6 +70,7 @@ def promote_model(model: Reference, context: TeamContext, caller: Caller) -> Any
 def roll_back_model(model: Reference, context: TeamContext, caller: Caller) -> Any:
     """Undo the name's latest promotion, and then the one before. With `name:version`, only if that is current."""
     record, previous = context.models.roll_back(model, by=caller)
+    warm_up(context, record["id"])
     return with_promotion(record, plain_promotion(context, previous, record["id"]))
 
 

@@ -5,7 +5,7 @@ from contextlib import nullcontext
 import numpy as np
 import pytest
 
-from benchmarks.speed import forecast, neighbourhood, predict, served
+from benchmarks.speed import defaults, forecast, neighbourhood, predict, served
 from benchmarks.speed.rows import Setting
 from benchmarks.speed.wire import ask_once, post
 from tests.samples import communities, npz, waves
@@ -21,6 +21,13 @@ def test_a_part_gives_its_rows(part, count, stack, tmp_path, monkeypatch):
     (tmp_path / "traffic-la/los_adj.csv").write_text("a,b\nb,c\nc,d\nd,e\ne,f\n")
     rows = list(part.rows(Setting(data=tmp_path, graphs=("tiny",), threads=1, small=True)))
     assert len(rows) == count and sum(row.met is not None for row in rows) == 1 and "nan" not in str(rows)
+
+
+def test_the_part_with_default_settings(stack, tmp_path, monkeypatch):
+    monkeypatch.setattr(defaults, "running_stack", lambda _: nullcontext(stack))
+    (tmp_path / "tiny.npz").write_bytes(npz(**communities()))
+    rows = list(defaults.rows(Setting(data=tmp_path, graphs=("tiny",), threads=1, small=True)))
+    assert len(rows) == 3 and "nan" not in str(rows)
 
 
 def test_a_refusal_is_not_counted_as_an_answer(stack):

@@ -102,7 +102,7 @@ class GridRequest:
     def sweep_bytes(self) -> int:
         """An estimate of the memory for one pass through an inverse Jacobian, which a large grid does in blocks."""
         buses = len(self.system.bus_ids)
-        return min(32 * buses * (2 * buses + 4 * len(self.system.branch_ids)), 2**30)
+        return min(64 * buses * (2 * buses + 4 * len(self.system.branch_ids)), 2**30)
 
     @cached_property
     def assessment(self) -> Assessment | None:

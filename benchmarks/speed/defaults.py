@@ -1,0 +1,82 @@
+"""A running service with its default settings, beside PyG with a thread for every core."""
+
+import os
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from functools import partial
+from itertools import cycle
+from pathlib import Path
+
+import torch
+
+from benchmarks.speed.epoch import BOUND, plain_epochs
+from benchmarks.speed.peers import peers
+from benchmarks.speed.predict import ask, forward, request_for
+from benchmarks.speed.rows import Row, Setting, duration, faster, in_turns
+from benchmarks.speed.served import train, upload
+from benchmarks.speed.wire import Connection
+from benchmarks.stack import running_stack
+from lipcore import Options, read_graph
+from lipcore.networks.base import CPU
+from lipcore.training.setup.plan import plan_training
+
+
+@contextmanager
+def _all_cores() -> Iterator[None]:
+    threads = torch.get_num_threads()
+    torch.set_num_threads(len(os.sched_getaffinity(0)))
+    try:
+        yield
+    finally:
+        torch.set_num_threads(threads)
+
+
+def _slower(work: str, ours: float, peer: float, *, peer_is: str, times: float) -> Row:
+    ratio = f"{ours / peer:.1f}× its time"
+    compared = f"{duration(peer)}, {peer_is}"
+    return Row(
+        work=work,
+        ours=duration(ours),
+        peer=compared,
+        ratio=ratio,
+        target=f"at most {times:g}×",
+        met=ours <= times * peer,
+    )
+
+
+def rows(setting: Setting) -> Iterator[Row]:
+    graph = read_graph(setting.file())
+    rounds, repeats, epochs = (1, 1, 2) if setting.small else (9, 3, None)
+    plan = plan_training(graph, Options(input_scale="standard"))
+    others = dict(peers(graph, "gcn", [graph.features, 16, 16, plan.labels.outputs], CPU))
+    requests = cycle([request_for(graph.x + shift) for shift in (0.01, 0.02, 0.03)])
+    with tempfile.TemporaryDirectory() as folder, running_stack(Path(folder)) as stack, _all_cores():
+        dataset = upload(stack, content=setting.file().read_bytes())
+        options = {"name": "speed-predict", "lipschitz_bound": BOUND, "input_scale": "standard", "epochs": epochs}
+        result = train(stack, dataset=dataset, promote=True, **options)
+        times = in_turns({form: plain_epochs(plan, peer, CPU, 2 * repeats) for form, peer in others.items()}, repeats)
+        best = min(times, key=times.__getitem__)
+        ours = result["seconds"] / result["epochs"]
+        yield faster("A constrained epoch of a job", ours, times[best], peer_is=f"PyG with {best}", times=7)
+
+        assert stack.http.base_url.port is not None
+        with closing(Connection(stack.http.base_url.port)) as connection:
+            x = torch.from_numpy(graph.x).float()
+            contenders = {form: partial(forward, peer, x, repeats) for form, peer in others.items()}
+            times = in_turns(contenders | {"ours": partial(ask, connection, requests, graph.nodes, repeats)}, rounds)
+            ours = times.pop("ours")
+            work = "`/predict` with new features and every radius"
+            yield _slower(work, ours, min(times.values()), peer_is="a bare PyG forward pass", times=4)
+
+        # Its other hops need another table of neighbourhoods.
+        newer = train(stack, dataset=dataset, **options | {"architecture": "sage", "epochs": 2})
+        stack.http.post(f"/models/{newer['model']}/promote").raise_for_status()
+        with closing(Connection(stack.http.base_url.port)) as connection:
+            taken = []
+            for _ in range(2):
+                began = time.perf_counter()
+                ask(connection, requests, graph.nodes, 1)
+                taken.append(time.perf_counter() - began)
+        yield _slower("The first prediction after a promotion", taken[0], taken[1], peer_is="the second", times=1.5)

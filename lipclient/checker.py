@@ -485,7 +485,7 @@ def check_power_flow(file: WeightsFile, certificate: Any, trusted: set[int]) -> 
     case = parse(content)
     require(hashlib.sha256(content).hexdigest() == certificate["case_sha256"], "the case has another hash")
     require(case["format_version"] == 1, "the case's format_version is newer")
-    known = {branch["id"] for branch in case["branches"]}
+    known = {branch["id"] for branch in case["branches"] if any((branch["circuit"] or {}).get(part) for part in "rx")}
     require(type(certificate["outages"]) is list and known >= {*certificate["outages"]}, "outages are not branches")
     require(file.options["aggregation"] == "sym" and certificate["graphs"] == 1, "graphs is not 1")
     file.take_flat("branch_readout", "F32", (3,))  # It gives the branch flows, and the bound is on the voltages.

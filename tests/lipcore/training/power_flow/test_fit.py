@@ -86,6 +86,8 @@ def test_the_checker_follows_switches_open_ends_and_units():
     model = fit(graph, Options(**TINY | units))
     certificate = certify(model, outages=["3"])
     assert "['3'] out" in verified(model, certificate)
+    with pytest.raises(RefusedError, match="not branches"):
+        verified(model, certificate, outages=["3", "switch 0"])
     with pytest.raises(RefusedError, match="linear path"):
         verified(model, certificate, linear_path_bound=0.99 * certificate.linear_path_bound)
 

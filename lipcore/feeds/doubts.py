@@ -13,6 +13,11 @@ from lipcore.inference.result import Prediction
 from lipcore.models.power_flow import is_power_flow
 from lipcore.numerics.rounding import Floats
 
+ANOTHER_GRID = (
+    "There is no prediction. The latest poll was for an earlier model, and has readings that this one does not read, "
+    "for which its case would stand in. Send a new poll."
+)
+
 
 def doubtful(model: FeedModel, prediction: Prediction, steps: Floats, request: Mapping[str, Any]) -> Bools:
     """For all nodes and branches at once, or for a forecast, [N]. `steps` is the window of the prediction."""
@@ -28,6 +33,14 @@ def doubtful(model: FeedModel, prediction: Prediction, steps: Floats, request: M
         return np.array((lacks & ~has_range).any())
     latest = steps[: model.past][-SILENT_STEPS:, :, model.target]
     return np.asarray(~np.isfinite(latest).any(axis=0) & ~has_range[model.target])
+
+
+def is_for_another_grid(model: FeedModel, poll: Poll | None, axes: Axes) -> bool:
+    """Whether a poll that a `power_flow` model would refuse was stored before the feed had that model."""
+    if poll is None or not model.vocabulary.fills_from_case:
+        return False
+    is_number = np.isfinite(poll.values)
+    return bool(is_number.sum() > is_number[axes.places(model.vocabulary.sensors, model.columns)].sum())
 
 
 def _has_range(features: Sequence[str], request: Mapping[str, Any]) -> Bools:

@@ -3,13 +3,14 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
+from typing import Any
 
 import numpy as np
 
 from lipcore.cache import memoize
 from lipcore.errors import InputError, show
 from lipcore.feeds.polls import ABSENT, Vocabulary, as_target, unnamed
-from lipcore.feeds.sensors import resting_values
+from lipcore.feeds.sensors import resting_values, silent, stuck
 from lipcore.formats.reading import marker_number
 from lipcore.graph.arrays import Bools
 from lipcore.graph.graph import Graph
@@ -119,6 +120,18 @@ class FeedModel:
         names = [self.vocabulary.features[column] for column in np.flatnonzero(assumed.any(axis=0))]
         source = "the case" if self.graph.case and self.graph.snapshots == 1 else "training, where they never changed"
         return [f"{assumed.sum()} reading(s) of {show(names)} are not in the polls, and are taken as in {source}."]
+
+    def sensor_states(self, steps: Floats) -> dict[str, Any]:
+        """The `silent` and the `stuck` sensors, from the latest steps that had a poll."""
+        features = self.vocabulary.features
+        # A schedule shows no sign of life, and like a set-point it may rightly stand still.
+        readings = np.where(self.known[: len(features)], ABSENT, steps[..., : len(features)])
+        measured = np.where(self.habits.is_read & np.not_equal(features, "vm_setpoint_pu"), readings, ABSENT)
+        flags = {
+            "silent": silent(readings) & ~self.assumed(steps).all(axis=1),
+            "stuck": stuck(measured, self.habits.resting),
+        }
+        return {name: [self.vocabulary.sensors[row] for row in np.flatnonzero(mask)] for name, mask in flags.items()}
 
     def typical_input(self) -> Graph:
         """One with no missing reading, on which a request can be tried."""

@@ -13,14 +13,14 @@ import numpy as np
 from lipcore.errors import InputError, show
 from lipcore.feeds.adaptation import scale_of
 from lipcore.feeds.changes import events_between, glance, worst_verdicts
-from lipcore.feeds.doubts import doubtful, varied_readings, with_varied
+from lipcore.feeds.doubts import ANOTHER_GRID, doubtful, is_for_another_grid, varied_readings, with_varied
 from lipcore.feeds.feed_model import FeedModel
 from lipcore.feeds.history import history_of
 from lipcore.feeds.intake import Intake, lateness_warnings
 from lipcore.feeds.log import EARLIEST, LATEST, PollLog
 from lipcore.feeds.polls import MICROSECONDS, NULL, Axes, Poll, PollReader, merged
 from lipcore.feeds.scoring import Scorer
-from lipcore.feeds.sensors import STUCK_STEPS, silent, stuck
+from lipcore.feeds.sensors import STUCK_STEPS
 from lipcore.feeds.timeline import Timeline, Window
 from lipcore.graph.arrays import Array
 from lipcore.graph.graph import Graph
@@ -162,6 +162,7 @@ class Monitor:
         """Start reading polls with these axes."""
         model = self._model
         log = self._log
+        self._axes = axes
         state["sensors"] = axes.sensors
         state["columns"] = axes.columns
         places = axes.places(model.vocabulary.sensors, model.columns)
@@ -247,13 +248,15 @@ class Monitor:
         if position is None:
             return current, None, None
         moment = self._poll_at(origin).moment
-        current = replace(
-            current, time=moment.isoformat(), **self._sensor_states(timeline.window(position, STUCK_STEPS))
-        )
+        recent = timeline.window(position, STUCK_STEPS)
+        polled = self._latest_steps(replace(recent, steps=tuple(polls for polls in recent.steps if polls)))
+        current = replace(current, time=moment.isoformat(), **model.sensor_states(polled))
         window = timeline.window(position, model.past, model.future)
         warnings += self._window_warnings(timeline, position, window, moment)
         if not window.is_spanned:
             return replace(current, warnings=warnings), None, None
+        if is_for_another_grid(model, self._log.poll(origin, self._axes), self._axes):
+            return replace(current, warnings=(*warnings, ANOTHER_GRID)), None, None
         steps = self._latest_steps(window)
         try:
             prediction = self._predict(window, steps, {**self._request, "band_scale": scale})
@@ -282,19 +285,6 @@ class Monitor:
         if skipped := sum(not polls for polls in window.steps[:past]):
             warnings.append(f"{skipped} of the window's {past} steps of {seconds:g} s have no poll.")
         return tuple(warnings)
-
-    def _sensor_states(self, window: Window) -> dict[str, Any]:
-        model = self._model
-        steps = self._latest_steps(replace(window, steps=tuple(polls for polls in window.steps if polls)))
-        features = model.vocabulary.features
-        # A schedule shows no sign of life, and like a set-point it may rightly stand still.
-        readings = np.where(model.known[: len(features)], NULL, steps[..., : len(features)])
-        measured = np.where(model.habits.is_read & np.not_equal(features, "vm_setpoint_pu"), readings, NULL)
-        flags = {
-            "silent": silent(readings) & ~model.assumed(steps).all(axis=1),
-            "stuck": stuck(measured, model.habits.resting),
-        }
-        return {name: [model.vocabulary.sensors[row] for row in np.flatnonzero(mask)] for name, mask in flags.items()}
 
     def _publish(self, state: dict[str, Any], current: FeedState) -> None:
         """Record the events, and what can be told of the feed without its model."""

@@ -101,3 +101,11 @@ def test_the_readings_stay_when_the_next_model_reads_more_columns(tmp_path):
         Feed(*(named if step > 1 else (timed, data)), path=tmp_path / "feed").add(*poll(step))
     history = feed_of("rainy", path=tmp_path / "feed").history()
     assert np.array_equal(history.x[..., 0], X[:4])
+
+
+def test_a_poll_for_an_earlier_model_is_not_answered_from_the_case(tmp_path):
+    feed_of(path=tmp_path / "feed").add(*poll(0))
+    feed = grid_feed(path=tmp_path / "feed")
+    state = feed.state()
+    assert state.prediction is None and not verdicts(state) and "for an earlier model" in state.warnings[0]
+    assert verdicts(feed.add(TIMES[1], {"2": {"p_mw": -31}})) == {"within"}

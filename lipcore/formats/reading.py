@@ -90,8 +90,8 @@ class ReadContext:
 
     def file_options(self) -> dict[str, Any]:
         """Return, as JSON values, the options with which later files of the same kind are read."""
-        given = {name: getattr(self.options, name) for name in _KEPT_AS_GIVEN}
-        options = {name: value for name, value in given.items() if value is not None} | self.decided
+        given = [(name, getattr(source, name)) for source in (self.remembered, self.options) for name in _KEPT_AS_GIVEN]
+        options = {name: value for name, value in given if value is not None} | self.decided
         validators = FileOptions.validators()
         return {
             name: list(value) if isinstance(value, tuple) else value

@@ -43,7 +43,7 @@ def finish(plan: TrainingPlan, hyperparameters: Hyperparameters, network: Networ
         node_ids=plan.graph.node_ids if plan.options.per_node else None,
         clock=plan.examples.layout.clock,
         forecast_parts=plan.forecast_parts,
-        file_options=plan.graph.file_options or None,
+        file_options=plan.graph.file_options or (plan.start.file_options if plan.start else None),
         case=plan.graph.case and _with_unvaried(plan.graph.case, plan.graph),
     )
 

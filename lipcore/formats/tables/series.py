@@ -68,7 +68,7 @@ def _without_counters(
     ]
     if not counters or len(counters) == len(columns):
         return columns
-    context.remember(ignore=(*context.decided.get("ignore", ()), *table.spelling(counters)))
+    context.remember(ignore=table.spelling(sorted([*table.recall(context.decided.get("ignore")), *counters])))
     names = show([table.name(column) for column in counters])
     context.warn(f"In series, the column(s) {names} only number the rows, and are left out. To keep one, rename it.")
     return [column for column in columns if column not in counters]

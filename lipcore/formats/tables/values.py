@@ -31,10 +31,10 @@ class Values:
 def kept_columns(table: Table, context: ReadContext) -> list[int]:
     """Return all columns except those in `ignore` and those with neither a name nor a value."""
     ignored = {table.find("ignore", name) for name in context.options.ignore or ()}
+    if context.options.ignore is None:
+        ignored = set(table.recall(context.remembered.ignore))
     if ignored:
         context.remember(ignore=table.spelling(sorted(ignored)))
-    elif context.options.ignore is None:
-        ignored = set(table.recall(context.remembered.ignore))
     unnamed = {
         column for column, name in enumerate(table.names or ()) if not name and not table.filled[:, column].any()
     }

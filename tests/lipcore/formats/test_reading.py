@@ -1,5 +1,9 @@
 """New readings are read as a model's training files were."""
 
+from dataclasses import replace
+
+from lipcore import Options, fit
+from lipcore.models.storage import from_bytes, to_bytes
 from tests.files import read, refusal, said
 
 TRAINING = (
@@ -16,7 +20,7 @@ def test_what_was_given_and_what_was_found_is_remembered():
         "day_first": True,
         "decimal": "comma",
         "id_column": "Stelle",
-        "ignore": ["Güte", "Nr"],
+        "ignore": ["Nr", "Güte"],
         "missing_value": [-1, 255],
         "time_column": ["Datum"],
         "time_zone": "Europe/Berlin",
@@ -29,6 +33,18 @@ def test_a_file_that_is_ambiguous_alone_needs_no_options():
     assert (graph.timestamps, graph.feature_names) == (("2024-04-01T08:00:00+02:00",), ("Tempo",))
     assert graph.missing.ravel().tolist() == [True, False] and graph.x[0, 1, 0] == 1.25
     assert said(graph, "As in training, -1") and not said(graph, "255")
+
+
+def test_what_was_remembered_is_handed_on():
+    assert read(series=TOMORROW, remembered=REMEMBERED).file_options == REMEMBERED
+
+
+def test_a_model_that_is_tuned_on_arrays_keeps_the_options_of_its_start():
+    rows = "".join(f"n{node},{node % 7}.5,{node % 2}\n" for node in range(20))
+    graph = read(nodes="id,speed,label\n" + rows, missing_value=-1)
+    options = Options(lipschitz_bound=2, epochs=1)
+    tuned = fit(replace(graph, file_options=None), options, init=fit(graph, options))
+    assert from_bytes(to_bytes(tuned)).file_options == {"id_column": "id", "missing_value": -1}
 
 
 def test_an_option_wins():

@@ -151,7 +151,7 @@ def test_a_name_follows_its_promotion_and_the_scores_start_again(stack, http, fe
     state = http.get(feed).json()
     assert state["prediction"]["model"] == newer["model"] and (state["polls"], state["scores"]["labels"]) == (120, 0)
     assert send(http, feed, json=poll(120))["scores"]["labels"] == 8
-    http.post(f"/models/{model['model']}/promote")
+    assert http.post("/models/live/rollback").status_code == 200
     refused(http.delete(f"/models/{model['model']}"), 409, "feed 'road'")
     assert http.delete(f"/models/{newer['model']}").status_code == 204
 

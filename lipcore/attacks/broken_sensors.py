@@ -20,6 +20,7 @@ from lipcore.attacks.evaluation import broken_certificate
 from lipcore.attacks.forecast import DifferentiableForecast
 from lipcore.attacks.plan import AttackPlan
 from lipcore.attacks.state import Finding
+from lipcore.attacks.targets import has_several_targets, rmse_by_target
 from lipcore.certification.certifier import certifier_for
 from lipcore.certification.forecast.fill import through_fill
 from lipcore.errors import InputError
@@ -70,7 +71,7 @@ class SensorBreaker:
 
     def findings(self, report: Callable[[str, float], None]) -> Iterator[tuple[float, Finding]]:
         """For each count of broken sensors, from 0. An attack on fewer sensors counts for more too."""
-        yield 0.0, self._finding({}, 0.0)
+        yield 0.0, self._finding({}, None, 0.0)
         aims = list(self._aims())
         for count in range(1, len(self._plan.options.epsilons) + 1):
             report(METHOD, count)
@@ -80,8 +81,8 @@ class SensorBreaker:
             harmful = sorted(self._singles.values(), key=lambda single: -single[0])[:count]
             self._try([{node: inputs for _, attack in harmful for node, inputs in attack.items()}])
             began = time.perf_counter()
-            scores = self._certified_scores(count)
-            yield float(count), self._finding(scores, time.perf_counter() - began)
+            scores, worst = self._certified_scores(count)
+            yield float(count), self._finding(scores, worst, time.perf_counter() - began)
 
     def _tolerance(self, count: int) -> AppliedTolerance:
         plan = self._plan
@@ -147,8 +148,11 @@ class SensorBreaker:
                 self._singles[node] = (error, {node: attack[node].copy()})
 
     @np.errstate(over="ignore", invalid="ignore")
-    def _certified_scores(self, count: int) -> dict[str, float | None]:
-        """Raises `CertificateError` if an attack so far is outside an interval. Missing readings stay missing."""
+    def _certified_scores(self, count: int) -> tuple[dict[str, float | None], Floats]:
+        """The scores, and a bound on the error of each output. Missing readings stay missing.
+
+        Raises `CertificateError` if an attack so far is outside an interval.
+        """
         plan = self._plan
         model = plan.model
         x, fill = model.impute(self._sent)
@@ -169,7 +173,7 @@ class SensorBreaker:
             "certified_rmse": round_up(math.sqrt(total / self._known.sum()), worst.size + 8),
             "certified_half_width": round_up(float((upper - lower)[self._aimed].mean()) / 2, worst.size + 4),
         }
-        return {name: score if math.isfinite(score) else None for name, score in scores.items()}
+        return {name: score if math.isfinite(score) else None for name, score in scores.items()}, worst
 
     def _largest_total(self, worst: Floats, count: int, *, has_fill: bool) -> float:
         """A bound on the squared error, from each target's worst. A sensor harms only the targets that read it."""
@@ -186,7 +190,7 @@ class SensorBreaker:
         # The allowance covers the different rounding of a batch, at the targets that no broken sensor reaches.
         return min(float(clean.sum() + np.sort(harms[plan.sources])[-count:].sum() + 1e-9 * worst.sum()), worst.sum())
 
-    def _finding(self, certified: dict[str, float | None], seconds: float) -> Finding:
+    def _finding(self, certified: dict[str, float | None], worst: Floats | None, seconds: float) -> Finding:
         error, attack = self._worst
         labels = int(self._known.sum())
         delta = np.zeros(self._sent.shape)
@@ -199,4 +203,18 @@ class SensorBreaker:
             "attacked_half_width": float((self._highest - self._lowest)[self._aimed].mean()) / 2,
         }
         method = METHOD if attack else None
-        return Finding(labels=labels, scores=scores, method=method, seconds=seconds, delta=delta[self._plan.sources])
+        return Finding(
+            labels=labels,
+            scores=scores,
+            method=method,
+            seconds=seconds,
+            delta=delta[self._plan.sources],
+            by_target=self._by_target(attack, worst) if has_several_targets(self._plan.model) else None,
+        )
+
+    def _by_target(self, attack: Attack, worst: Floats | None) -> Floats:
+        attacked = rmse_by_target(self._served([attack])[0] - self._plan.truth[0], self._known)
+        certified = np.full(len(attacked), np.nan)
+        if worst is not None:
+            certified = round_up(rmse_by_target(worst, self._known), 4 * len(worst) + 8)
+        return np.stack([self._known.sum(axis=0), attacked, certified])

@@ -11,6 +11,7 @@ from torch import Tensor
 
 from lipcore.attacks.forecast import ForecastBudgetBounds
 from lipcore.attacks.plan import AttackPlan
+from lipcore.attacks.targets import has_several_targets, rmse_by_target
 from lipcore.certification.certifier import Evaluation, certifier_for
 from lipcore.certification.robustness.budget import BudgetBounds
 from lipcore.errors import CertificateError, InputError
@@ -116,13 +117,34 @@ class AttackEvaluator:
         if plan.model.classes:
             correct = self.clean.evaluation.classes[plan.targets] == plan.truth
             return bounds.surviving(correct, budget) / len(correct)
+        worst_rmse = self._certified_rmse(budget, plan.truth)
+        return worst_rmse if np.isfinite(worst_rmse) else None
+
+    def _certified_rmse(self, budget: float, truth: Floats) -> float:
+        """Over the labels of `truth` that are not NaN. It is NaN where there is none, or no certificate."""
+        if self._bounds is None or np.isnan(truth).all():
+            return math.nan
         predictions = self._predictions(self.clean.evaluation)
         units = self._units
-        unscaling = 8 * UNIT_ROUNDOFF * (np.abs(units.offset) + np.abs(predictions) + np.abs(plan.truth))
-        worst_rmse = bounds.largest_rmse(
-            np.abs(predictions - plan.truth) + unscaling, units.scale.astype(np.float64), budget
-        )
-        return worst_rmse if np.isfinite(worst_rmse) else None
+        unscaling = 8 * UNIT_ROUNDOFF * (np.abs(units.offset) + np.abs(predictions) + np.abs(truth))
+        errors = np.abs(predictions - truth) + unscaling
+        return self._bounds.largest_rmse(errors, units.scale.astype(np.float64), budget)
+
+    @np.errstate(over="ignore", invalid="ignore")
+    def by_target(self, outcome: Outcome, budget: float) -> Floats | None:
+        """`Finding.by_target`. Raises `CertificateError` if the outcome breaks a target's certified RMSE."""
+        if not has_several_targets(self._plan.model):
+            return None
+        truth = self._plan.truth
+        known = ~np.isnan(truth)
+        attacked = rmse_by_target(self._predictions(outcome.evaluation) - truth, known)
+        certified = np.full(len(attacked), np.nan)
+        if budget in self._plan.options.epsilons:
+            alone = np.eye(len(attacked), dtype=bool)
+            certified[:] = [self._certified_rmse(budget, np.where(kept, truth, np.nan)) for kept in alone]
+        if (passed := attacked > certified).any():
+            raise broken_certificate(f"at a budget of {budget:g}, target {passed.argmax()} passed its certified RMSE")
+        return np.stack([known.sum(axis=0), attacked, certified])
 
     def probabilistic(self, budget: float) -> float | None:
         """For `smoothing`, the fraction of nodes that are correct with a probabilistic radius above the budget."""

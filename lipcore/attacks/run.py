@@ -16,6 +16,7 @@ from lipcore.attacks.broken_sensors import SensorBreaker, aimed_rows
 from lipcore.attacks.evaluation import AttackEvaluator
 from lipcore.attacks.plan import AttackPlan, plan_attack
 from lipcore.attacks.state import AttackState, Finding, Search, identity
+from lipcore.attacks.targets import target_curves
 from lipcore.certification.certifier import certifier_for
 from lipcore.checkpoints import Checkpoints
 from lipcore.device import Device, choose_device
@@ -47,6 +48,8 @@ class AttackResult:
     """One row for each of `epsilons`, in their order."""
     clean: dict[str, float]
     """`accuracy` or `rmse`, with no attack."""
+    per_target: list[dict[str, Any]] | None
+    """For several targets: the `name`, `clean` and `curve` of each, in its unit and under the same perturbations."""
     nodes: Ints
     attacked_nodes: Ints
     options: AttackOptions
@@ -131,12 +134,15 @@ def _attack_batch(
             scores = {f"certified_{metric}": certified, f"attacked_{metric}": outcome.score}
             scores |= {name: rate for name, rate in rates.items() if rate is not None}
             method = best_run[0] if best_run else None
-            yield (
-                budget,
-                Finding(
-                    labels=evaluator.labels, scores=scores, method=method, seconds=search.seconds, delta=outcome.delta
-                ),
+            finding = Finding(
+                labels=evaluator.labels,
+                scores=scores,
+                method=method,
+                seconds=search.seconds,
+                delta=outcome.delta,
+                by_target=evaluator.by_target(outcome, budget),
             )
+            yield budget, finding
         search.budgets_done += 1
         search.certified = None
         search.runs_done = 0
@@ -212,6 +218,7 @@ def attack(
     return AttackResult(
         curve=[rows[budget] for budget in options.epsilons],
         clean={metric: rows[0][f"attacked_{metric}"]},
+        per_target=target_curves(model, state.found, options.epsilons),
         nodes=plan.matched.rows_as_sent(plan.targets),
         attacked_nodes=plan.matched.as_sent(plan.sources),
         options=plan.options,

@@ -24,6 +24,8 @@ class Finding:
     method: str | None
     seconds: float
     delta: Floats
+    by_target: Floats | None = None
+    """For several targets, [3, T]: the number of labels, the attacked RMSE, and the certified one or NaN."""
 
 
 @dataclass(kw_only=True, eq=False)

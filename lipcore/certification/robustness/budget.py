@@ -179,7 +179,7 @@ class BudgetBounds:
         changes = round_up(scale * changes, 2)[rows, columns]
         norms = [
             safe_norm(sizes + changes),
-            safe_norm(sizes) + scale.max() * self.bound * self.length(budget),
+            safe_norm(sizes) + scale[columns].max() * self.bound * self.length(budget),
         ]
         if self.norm == "l2" and isinstance(self.operator, SparseOperator):
             gains = round_up(budget * scale * source_gains(self.network, self.operator, norm="l2"), 2)

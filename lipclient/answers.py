@@ -58,6 +58,14 @@ class Readiness(Health):
     """One for each worker."""
 
 
+class Identity(Answer):
+    key: str | None
+    """The id of the caller's API key, or null where no keys are in use."""
+    note: str | None
+    team: str
+    scopes: list[str]
+
+
 class ColumnRange(Answer):
     """A feature or a target, in raw units. `min` and `max` are null if every value is missing."""
 
@@ -74,12 +82,7 @@ class TimeSpan(Answer):
     """The commonest step, or null for one snapshot."""
 
 
-class Dataset(Answer):
-    """In a list, the fields that have a default are null for a data set that was stored without them."""
-
-    id: str
-    """From a hash of the content: the same graph always has the same id."""
-    created: str
+class GraphSummary(Answer):
     nodes: int
     edges: int
     """An undirected edge counts once."""
@@ -101,6 +104,16 @@ class Dataset(Answer):
     """How many nodes have no edge to or from another."""
     isolated_node_ids: list[int | str] | None = None
     """The first 100 of them: ids, or positions where there are no ids."""
+
+
+class Dataset(GraphSummary):
+    """In a list, the fields that have a default are null for a data set that was stored without them."""
+
+    id: str
+    """From a hash of the content: the same graph always has the same id."""
+    name: str | None = None
+    """It stands for the data set wherever the id does."""
+    created: str
     coordinates: bool = False
     """Whether this or another upload of it said where the nodes are."""
     case_sha256: str | None = None
@@ -111,6 +124,32 @@ class Dataset(Answer):
 
 class DatasetDetail(Dataset):
     node_ids: list[str] | None
+
+
+class ReadingNote(Answer):
+    text: str
+    options: list[str]
+    """The reader options that correct it."""
+
+
+class FirstRows(Answer):
+    """Up to 6 rows, with up to 8 nodes, features and targets. Null is a missing value."""
+
+    columns: list[str]
+    rows: list[list[float | str | None]]
+    targets: list[int]
+    """The positions of the columns that are to be predicted."""
+
+
+class Preview(Answer):
+    """How some files would be read. With a `problem`, it has only the `notes` up to there."""
+
+    problem: ReadingNote | None = None
+    notes: list[ReadingNote]
+    """Every guess and every warning."""
+    summary: GraphSummary | None = None
+    readings: FirstRows | None = None
+    edges: FirstRows | None = None
 
 
 class Drawing(Answer):
@@ -296,6 +335,15 @@ class CurveRow(TypedDict, total=False):
     certificate_seconds: Required[float]
 
 
+class TargetCurve(Answer):
+    """One target's RMSE in its own unit, under the same perturbations as the pooled curve."""
+
+    name: str | None
+    clean: dict[str, float]
+    curve: list[dict[str, float | None]]
+    """For each budget: `epsilon`, `certified_rmse` and `attacked_rmse`."""
+
+
 class AttackResult(Answer):
     model: str
     dataset: str
@@ -309,6 +357,8 @@ class AttackResult(Answer):
     """`accuracy` or `rmse`, with no attack."""
     curve: list[CurveRow]
     """One row per budget. No attack can pass the certified score, which is null if the model has no certificate."""
+    per_target: list[TargetCurve] | None = None
+    """For a model with several targets, which may differ in their units."""
     warnings: list[str]
     seconds: float
     device: str

@@ -10,7 +10,7 @@ from typing import Any
 import typer
 from typer.core import TyperGroup
 
-from lipclient.commands import certificates, contingencies, datasets, evaluate, feeds, jobs, models, predict
+from lipclient.commands import certificates, contingencies, datasets, evaluate, feeds, identity, jobs, models, predict
 from lipclient.commands.flags import SectionedCommand
 
 ENTRY_POINT_GROUP = "lipserve.commands"
@@ -65,6 +65,7 @@ for command in (
     certificates.certificate,
     certificates.verify,
     jobs.attack,
+    identity.whoami,
 ):
     app.command(cls=SectionedCommand)(command)
 app.add_typer(jobs.app, name="jobs")

@@ -2,7 +2,6 @@
 
 import io
 import json
-import re
 import uuid
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import nullcontext
@@ -34,14 +33,13 @@ from lipclient.payloads import NPZ, File, Graph, Table
 from lipclient.predict_request import prediction_request, split_off_limit_table
 from lipclient.prediction import Prediction
 from lipclient.progress import progress_bar
+from lipclient.references import is_dataset_reference
 from lipclient.transport import Transport
 
 ModelName: TypeAlias = str | Model | TrainingResult
 """An id, a name, `name:version`, or a response that names a model."""
 
 _Response = TypeVar("_Response", bound=BaseModel)
-
-_DATASET_ID = re.compile(r"d-[0-9a-f]{32}")
 
 
 class Client:
@@ -71,6 +69,10 @@ class Client:
     def close(self) -> None:
         self._transport.http.close()
 
+    def whoami(self) -> answers.Identity:
+        """The key in use, with its team and scopes."""
+        return self._request(answers.Identity, "GET", "/whoami")
+
     def upload(
         self,
         graph: Graph | None = None,
@@ -80,11 +82,12 @@ class Client:
         edges: "Table | None" = None,
         grid: File | None = None,
         like: ModelName | None = None,
+        name: str | None = None,
         **options: Unpack[ReaderOptions],
     ) -> Dataset:
         """Store a graph, or the tables that make one. The result's `warnings` list every guess about the files.
 
-        With `like`, the tables are read as that model's training files were.
+        With `like`, the tables are read as that model's training files were. `name` then stands for the data set.
         """
         body = payloads.form_body({"series": series, "nodes": nodes, "edges": edges, "grid": grid}, options)
         if (graph is None) != bool(body["files"]) or (graph is not None and options):
@@ -99,7 +102,25 @@ class Client:
         elif graph is not None:
             document = payloads.document_of(graph)
             body = payloads.npz_body(document) or payloads.json_body(document)
-        return self._request(Dataset, "POST", "/datasets", params={"like": _id(like)} if like else {}, **body)
+        query = ({"like": _id(like)} if like else {}) | ({} if name is None else {"name": name})
+        return self._request(Dataset, "POST", "/datasets", params=query, **body)
+
+    def preview(
+        self,
+        *,
+        series: "Table | Sequence[Table] | None" = None,
+        nodes: "Table | None" = None,
+        edges: "Table | None" = None,
+        grid: File | None = None,
+        like: ModelName | None = None,
+        **options: Unpack[ReaderOptions],
+    ) -> answers.Preview:
+        """How `upload` would read these tables. Nothing is stored."""
+        body = payloads.form_body({"series": series, "nodes": nodes, "edges": edges, "grid": grid}, options)
+        if not body["files"]:
+            raise InputError("There is nothing to preview. Give series or nodes, with edges or grid.")
+        query = {"like": _id(like)} if like else {}
+        return self._request(answers.Preview, "POST", "/datasets/preview", params=query, **body)
 
     def start_training(self, data: Dataset | Graph | None = None, **options: Unpack[TrainOptions]) -> Job:
         """`data` is a data set or its id, or a graph to upload first. With `init`, it may be left out."""
@@ -308,6 +329,11 @@ class Client:
     def datasets(self) -> Iterator[Dataset]:
         return self._paginate(answers.Page[Dataset], "/datasets")
 
+    def rename_dataset(self, dataset: Dataset | str, name: str | None) -> Dataset:
+        """Its id stays the same. None removes the name."""
+        body = {"content": json.dumps({"name": name}), "headers": {"Content-Type": "application/json"}}
+        return self._request(Dataset, "PATCH", _path("datasets", dataset), **body)
+
     def delete_dataset(self, dataset: Dataset | str) -> None:
         self._transport.send("DELETE", _path("datasets", dataset), repeatable=False)
 
@@ -418,4 +444,5 @@ def _path(collection: str, resource: str | Dataset | Job | Model | TrainingResul
 
 
 def dataset_id(data: object) -> str | None:
-    return _id(data) if isinstance(data, Dataset) or (isinstance(data, str) and _DATASET_ID.fullmatch(data)) else None
+    """The id or the name, if `data` refers to a stored data set."""
+    return _id(data) if isinstance(data, Dataset) or (isinstance(data, str) and is_dataset_reference(data)) else None

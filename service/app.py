@@ -27,6 +27,7 @@ from service.routes import (
     evaluate,
     feeds,
     health,
+    identity,
     imports,
     jobs,
     kserve,
@@ -89,6 +90,7 @@ def create_app(settings: Settings | None = None) -> FastAPI:
         models,
         imports,
         kserve,
+        identity,
         health,
     ):
         # The route for predictions makes these two checks itself, in a fraction of the time.

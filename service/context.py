@@ -99,11 +99,13 @@ class Context:
         return certify(model, self.graph(dataset), device="cpu") if dataset else certify_unseen(model)
 
     def graph(self, dataset: str) -> Graph:
+        dataset = self.datasets.resolve(dataset)
         if not self.datasets.has(dataset):
             raise self.datasets.missing(dataset)
         return self.loaded.graph(self.datasets, dataset)
 
     def drawing(self, dataset: str) -> dict[str, Any]:
+        dataset = self.datasets.resolve(dataset)
         graph = self.graph(dataset)
         coordinates = self.datasets.coordinates(dataset, graph.nodes)
         if coordinates is not None:

@@ -1,5 +1,6 @@
 """`lipserve certificate` and `verify`."""
 
+import hashlib
 import os
 import shlex
 from pathlib import Path
@@ -63,9 +64,12 @@ def verify(
             notes = [f"Signed by the key {signer}."]
         elif dsse.is_envelope(content):
             notes = ["The signature was NOT checked. To check it, name the signer's key with --key."]
-        statement = checker.check(content, weights.read_bytes())
+        tensors = weights.read_bytes()
+        statement = checker.check(content, tensors)
     except (checker.RefusedError, OSError) as reason:
         print_err(f"Refused: {reason}.")
-        show({"proven": False, "statement": printable(f"{reason}."), "signer": None}, [], json=json)
+        show({"proven": False, "statement": printable(f"{reason}."), "signer": None, "model": None}, [], json=json)
         raise typer.Exit(1) from None
-    show({"proven": True, "statement": statement, "signer": signer}, [statement, *notes], json=json)
+    model = f"m-{hashlib.sha256(tensors).hexdigest()[:32]}"
+    lines = [statement, f"That is about the model {model}, whose id is the hash of {weights}.", *notes]
+    show({"proven": True, "statement": statement, "signer": signer, "model": model}, lines, json=json)

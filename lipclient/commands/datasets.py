@@ -19,10 +19,10 @@ if TYPE_CHECKING:
     from lipclient import Client, Dataset
 
 app = collection(
-    "List, upload, show and delete data sets.",
+    "List, preview, upload, show, rename and delete data sets.",
     lambda client: client.datasets(),
     vars,
-    "id created nodes edges features snapshots",
+    "id created nodes edges features snapshots name",
 )
 
 TABLES = (".csv", ".tsv", ".txt", ".parquet", ".m", ".xlsx", ".xls", ".ods", ".gz", ".zip", ".h5", ".hdf5")
@@ -31,7 +31,7 @@ READER_SECTION = "Reading the files (guessed unless given)"
 
 GraphArgument = Annotated[
     list[str] | None,
-    typer.Argument(metavar="[data]", help="Instead of tables: an npz or JSON graph, or a data set's id."),
+    typer.Argument(metavar="[data]", help="Instead of tables: an npz or JSON graph, or a data set's id or name."),
 ]
 Series = Annotated[
     list[Path] | None,
@@ -59,9 +59,12 @@ def graph_argument(arguments: list[str] | None) -> str | None:
 def upload_dataset(client: "Client", data: str | None, files: dict[str, Any], reader: dict[str, Any]) -> "Dataset":
     if not data and not any(files.values()):
         raise InputError("There is no data. Give --series or --nodes, with --edges or --grid; or an npz.")
+    return client.upload(data, **_expanded(files), **reader)
+
+
+def _expanded(files: dict[str, Any]) -> dict[str, Any]:
     series = [path for pattern in files.get("series") or () for path in _matching_files(pattern)]
-    files = files | {"series": series or None}
-    return client.upload(data, **files, **reader)
+    return files | {"series": series or None}
 
 
 def _matching_files(pattern: Path) -> list[Path]:
@@ -83,15 +86,51 @@ def upload(
     edges: Edges = None,
     grid: Grid = None,
     reader: dict[str, Any],
+    name: Annotated[str | None, typer.Option(help="A name that stands for the data set wherever its id does.")] = None,
     json: AsJson = False,
     url: Url = None,
 ) -> None:
     """Store files, and say what was understood, without training."""
     with connected(url) as client:
         files = {"series": series, "nodes": nodes, "edges": edges, "grid": grid}
-        stored = upload_dataset(client, graph_argument(data), files, reader)
+        stored = upload_dataset(client, graph_argument(data), files, reader | {"name": name})
         show(stored, summaries.describe_dataset(stored), json=json)
         warn(stored.warnings)
+
+
+@app.command(cls=SectionedCommand)
+@with_flags("reader", ReaderOptions, READER_SECTION)
+def preview(
+    *,
+    series: Series = None,
+    nodes: Nodes = None,
+    edges: Edges = None,
+    grid: Grid = None,
+    reader: dict[str, Any],
+    json: AsJson = False,
+    url: Url = None,
+) -> None:
+    """Show the first rows of files as they would be read, with every guess. Nothing is stored."""
+    with connected(url) as client:
+        files = {"series": series, "nodes": nodes, "edges": edges, "grid": grid}
+        read = client.preview(**_expanded(files), **reader)
+        show(read, summaries.describe_preview(read), json=json)
+        warn(note.text for note in read.notes)
+        if read.problem:
+            raise InputError(read.problem.text)
+
+
+@app.command()
+def rename(
+    dataset: _Id,
+    name: Annotated[str, typer.Argument(help="The new name, or '' for none.")],
+    json: AsJson = False,
+    url: Url = None,
+) -> None:
+    """Give a data set a name, which then stands for it wherever its id does."""
+    with connected(url) as client:
+        record = client.rename_dataset(dataset, name or None)
+        show(record, [f"{record.id} is now called {name}." if name else f"{record.id} now has no name."], json=json)
 
 
 @app.command("show")

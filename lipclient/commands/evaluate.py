@@ -1,5 +1,6 @@
 """`lipserve evaluate`."""
 
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -13,8 +14,9 @@ from lipclient.commands.limits import QUESTION_SECTION, LimitTable, limit_fields
 from lipclient.commands.output import AsCsv, AsJson, Output, check_format, print_err
 from lipclient.commands.remote import Timeout, Url, Wait, by_id_or_position, connected, follow, warn
 from lipclient.commands.scores import By, check_grouping
-from lipclient.errors import InputError
+from lipclient.errors import InputError, NotFoundError
 from lipclient.options import EvaluationOptions, ReaderOptions
+from lipclient.references import is_dataset_id
 
 if TYPE_CHECKING:
     from lipclient import Client, Job
@@ -24,7 +26,7 @@ _Arguments = Annotated[
     typer.Argument(
         metavar="models... [data]",
         help="Each is an id, a name or name:version. The data is a table of readings, an npz or JSON graph, or a data "
-        "set's id. By default it is the first model's own.",
+        "set's id or name. By default it is the first model's own.",
     ),
 ]
 
@@ -61,7 +63,7 @@ def evaluate(
     with connected(url) as client:
         check_format(json, csv, output)
         models = list(arguments)
-        if dataset is None and len(models) > 1 and _is_data(models[-1]):
+        if dataset is None and len(models) > 1 and _is_data(client, models[-1]):
             dataset = models.pop()
         files = {"series": series, "nodes": nodes, "edges": edges, "grid": grid}
         stored = _stored(client, models[0], dataset, files, reader)
@@ -75,11 +77,15 @@ def evaluate(
         report(follow(client, job, timeout) if wait else job, json=json, csv=csv, output=output, by=by)
 
 
-def _is_data(argument: str) -> bool:
-    from lipclient.client import dataset_id
-
+def _is_data(client: "Client", argument: str) -> bool:
+    """A name means a model, unless only a data set has it."""
     path = Path(argument)
-    return bool(dataset_id(argument)) or path.is_file() or path.suffix.lower() in (*TABLES, ".npz", ".json")
+    if is_dataset_id(argument) or path.is_file() or path.suffix.lower() in (*TABLES, ".npz", ".json"):
+        return True
+    with suppress(NotFoundError):
+        client.model(argument)
+        return False
+    return any(dataset.name == argument for dataset in client.datasets())
 
 
 def _stored(client: "Client", model: str, data: str | None, files: dict[str, Any], reader: dict[str, Any]) -> str:

@@ -29,6 +29,7 @@ from lipclient.commands.output import (
     format_number,
     print_err,
     show,
+    table,
 )
 from lipclient.commands.remote import ModelName, Timeout, Url, Wait, by_id_or_position, connected, follow, warn
 from lipclient.commands.scores import By, check_grouping, report_evaluation
@@ -175,6 +176,11 @@ def report(
     curve = columns_of(result.curve)
     del curve["certificate_seconds"]
     emit(curve, job, json=json, csv=csv, output=output)
+    for position, target in enumerate(result.per_target or ()):
+        title = f"{target.name or f'Target {position}'} alone, in its own unit. With no errors its rmse is"
+        print_err("", f"{title} {format_number(target.clean['rmse'])}.", *table(columns_of(target.curve)).splitlines())
+    if result.per_target:
+        print_err("", "The first table and the figure below pool all targets, whatever their units.")
     clean = " and ".join(f"{name} is {format_number(score)}" for name, score in result.clean.items())
     if result.options.get("faulty"):
         return print_err(

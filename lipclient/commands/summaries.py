@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from lipclient.commands.output import columns_of, format_number, table
 
 if TYPE_CHECKING:
-    from lipclient.answers import Certificate, Dataset, Trained
+    from lipclient.answers import Certificate, Dataset, GraphSummary, Preview, Trained
 
 _BASELINES = {
     "persistence": "repeating the last value",
@@ -31,13 +31,27 @@ def _first_few(texts: list[str], limit: int) -> str:
 
 
 def describe_dataset(data: "Dataset") -> Iterator[str]:
+    return _describe_graph(data, f"Data set {f'{data.name} ' if data.name else ''}{data.id}")
+
+
+def describe_preview(preview: "Preview") -> Iterator[str]:
+    if preview.summary:
+        yield from _describe_graph(preview.summary, "Read, and not stored")
+    for part in (preview.readings, preview.edges):
+        if part and part.rows:
+            # A sensor may be called "time", so a space keeps equal headings apart.
+            names = [name + " " * part.columns[:column].count(name) for column, name in enumerate(part.columns)]
+            yield from ("", *table(columns_of(dict(zip(names, row, strict=True)) for row in part.rows)).splitlines())
+
+
+def _describe_graph(data: "GraphSummary", title: str) -> Iterator[str]:
     counts = {"node": data.nodes, "one-way edge" if data.directed else "edge": data.edges, "feature": data.features}
     if data.snapshots > 1:
         counts["snapshot"] = data.snapshots
     if data.graphs > 1:
         counts["graph"] = data.graphs
     sizes = ", ".join(f"{count:,} {noun if count == 1 else f'{noun}s'}" for noun, count in counts.items())
-    yield f"Data set {data.id}: {sizes}."
+    yield f"{title}: {sizes}."
     if data.time:
         step = f", every {data.time.step_seconds:g} s" if data.time.step_seconds else ""
         yield f"  Times: {data.time.start} to {data.time.end}{step}"

@@ -5,7 +5,7 @@ import time
 
 from fastapi import HTTPException, Request
 
-from service.http.keys import ApiKeys
+from service.http.keys import SCOPES, ApiKeys
 from service.http.origins import refuse_other_sites
 from worker.config.settings import Settings
 from worker.errors import BusyError
@@ -22,6 +22,7 @@ _SCOPES = {
         ("read", "predict"),
     ),
     **dict.fromkeys(("get_job", "watch_job"), _FOLLOWING_A_JOB),
+    "whoami": SCOPES,
 }
 """Any one of a route's scopes will do. Another route needs `read` for GET, and `train` otherwise."""
 
@@ -60,6 +61,7 @@ class AccessControl:
         if (key := self._keys.find(secret)) is None:
             detail = "The API key is not known, or was revoked. Get one from `lipserve keys create`."
             raise HTTPException(401, detail, _CHALLENGE)
+        request.state.key = key
         request.state.logged |= {"key": key["id"], "team": key["team"]}
         if not set(scopes) & set(key["scopes"]):
             raise HTTPException(

@@ -9,6 +9,7 @@ from typing import Annotated, Any
 from fastapi import Path
 from starlette.datastructures import QueryParams
 
+from lipclient.references import DATASET_NAME_PATTERN
 from lipcore import AttackOptions, InputError, Options
 from lipcore.errors import show, unknown_name
 from lipcore.evaluation.request import MAX_MODELS
@@ -48,7 +49,7 @@ _FILE = {"type": "string", "format": "binary"}
 _GRAPH = {"$ref": "#/components/schemas/Graph"}
 _Model = Annotated[str, matching(r".{1,200}", "an id, a name, or name:version")]
 _MODEL = Validator(_Model)
-_DATASET = Validator(Annotated[str, matching(r".{1,200}", "the id that POST /datasets gave")])
+_DATASET = Validator(Annotated[str, matching(r".{1,200}", "the id that POST /datasets gave, or its name")])
 FEED_NAME = Path(pattern=f"^{NAME_PATTERN}$", description="Letters, digits, dots, dashes and underscores.")
 _Name = Annotated[str, matching(NAME_PATTERN, "up to 64 of A-Z, a-z, 0-9, '.', '_' and '-', from a letter or digit")]
 
@@ -80,6 +81,18 @@ UPLOAD: Form = {
     **_options(FileOptions, multipart=True),
 }
 
+_DatasetName = Annotated[
+    str, matching(DATASET_NAME_PATTERN, "up to 64 of A-Z, a-z, 0-9, '_' and '-', from a letter or digit")
+]
+
+RENAME: Form = {
+    "name": Field(
+        "A name that stands for the data set wherever its id does. Null removes it.",
+        Validator(_DatasetName | None),
+        option=True,
+    )
+}
+
 NEW_FILES: Form = {
     "readings": Field(
         "New readings for the model's graph: read as `series` if it was trained on snapshots, and else as `nodes`.",
@@ -98,7 +111,7 @@ OPTIONS = _options(Options)
 ATTACK_OPTIONS = _options(AttackOptions)
 
 TRAIN: Form = {
-    "dataset": Field("The id of the data set to train on.", _DATASET),
+    "dataset": Field("The data set to train on: its id or its name.", _DATASET),
     "graph": Field("Instead of `dataset`: a graph, which is stored as a data set.", OBJECT, _GRAPH),
     "init": Field("A model to start from. It keeps its shape, and by default its data, bound and scales.", _MODEL),
     "name": Field("The model becomes the next version of this name.", Validator(_Name | None)),
@@ -266,7 +279,7 @@ POLL_TABLE: Form = {
 
 ATTACK: Form = {
     "model": PREDICT["model"],
-    "dataset": Field("The id of a labelled data set. By default, the model's training data.", _DATASET),
+    "dataset": Field("A labelled data set: its id or its name. By default, the model's training data.", _DATASET),
     **ATTACK_OPTIONS,
 }
 
@@ -291,7 +304,7 @@ EVALUATE: Form = {
         "The models to score, each an id, a name, or `name:version`. They must have the same task.",
         Validator(Annotated[tuple[_Model, ...], items(MAX_MODELS)]),
     ),
-    "dataset": Field("The id of the data set whose labels they are scored on.", _DATASET),
+    "dataset": Field("The data set whose labels they are scored on: its id or its name.", _DATASET),
     **EVALUATION_OPTIONS,
 }
 

@@ -16,6 +16,7 @@ from service.http.fields import (
     POLL,
     POLL_TABLE,
     PREDICT,
+    RENAME,
     TRAIN,
     UPLOAD,
     form_schema,
@@ -71,6 +72,13 @@ def _add_feed_bodies(paths: dict[str, Any]) -> None:
     paths["/feeds/{name}/readings"]["post"]["requestBody"] = {"required": True, "content": content}
 
 
+def _add_dataset_bodies(paths: dict[str, Any]) -> None:
+    content: dict[str, Any] = {FORM: {"schema": _reference("Files")}}
+    paths["/datasets/preview"]["post"]["requestBody"] = {"required": True, "content": content}
+    content = {"application/json": {"schema": _reference("RenameRequest"), "example": {"name": "march"}}}
+    paths["/datasets/{id}"]["patch"]["requestBody"] = {"required": True, "content": content}
+
+
 def complete(document: dict[str, Any]) -> None:
     """Add the request bodies with their examples, and replace FastAPI's errors with problem details (RFC 9457)."""
     schemas = document["components"]["schemas"]
@@ -79,6 +87,7 @@ def complete(document: dict[str, Any]) -> None:
         "Graph": form_schema(GRAPH, required=("x",)),
         "Files": form_schema(UPLOAD),
         "NewFiles": form_schema(NEW_FILES),
+        "RenameRequest": form_schema(RENAME, required=("name",)),
         "ImportRequest": form_schema(IMPORT, required=("weights",)),
         "TrainRequest": form_schema(TRAIN),
         "PredictRequest": form_schema(PREDICT, required=("model",)),
@@ -110,6 +119,7 @@ def complete(document: dict[str, Any]) -> None:
     for path in ("/v2/models/{model}/infer", "/v2/models/{model}/versions/{version}/infer"):
         document["paths"][path]["post"]["requestBody"] = {"required": True, "content": content}
     _add_feed_bodies(document["paths"])
+    _add_dataset_bodies(document["paths"])
     ended = {"description": "The job has ended, and no event comes after `Last-Event-ID`"}
     document["paths"]["/jobs/{id}/events"]["get"]["responses"]["204"] = ended
     failure = {"description": "An error", "content": {MEDIA_TYPE: {"schema": _reference("Problem")}}}

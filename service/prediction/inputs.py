@@ -18,7 +18,7 @@ from service.http.fields import READINGS
 
 def dataset_for(context: Context, model_id: str, form: dict[str, Any]) -> str:
     """The data set that the request names, or else the model's own."""
-    return form.get("dataset") or context.models.dataset_of(model_id)
+    return context.datasets.resolve(form.get("dataset") or context.models.dataset_of(model_id))
 
 
 def latest_snapshot(model: Model, form: dict[str, Any]) -> dict[str, Any]:

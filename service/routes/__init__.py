@@ -10,6 +10,7 @@ models.py        /models; imports.py has POST /models
 predict.py       POST /predict
 kserve.py        /v2
 certificates.py  /certificate and /signing-keys
+identity.py      /whoami
 health.py        /healthz, /readyz and /metrics
 console.py       the web console's static files
 """

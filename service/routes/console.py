@@ -38,7 +38,7 @@ def _pack(path: Path, _changed: int) -> tuple[bytes, str]:
     return gzip.compress(content, 6, mtime=0), f'W/"{hashlib.sha256(content).hexdigest()[:32]}"'
 
 
-_packed = loaded_once(64, _pack)
+_packed = loaded_once(128, _pack)
 
 
 @router.api_route("/", methods=["GET", "HEAD"])

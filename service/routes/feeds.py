@@ -48,6 +48,7 @@ async def put_feed(name: Annotated[str, FEED_NAME], body: RequestBody, context: 
         settings = read_form(FEED, body.json())
         if "model" not in settings:
             raise InputError("The request names no model. Add model.")
+        settings["model"] = context.models.in_full(settings["model"])
         feed = ServedFeed(context, settings)
         feed.check()
         with context.folder.locked():

@@ -74,7 +74,7 @@ def _read_parts(parts: list[tuple[str, bytes]], context: Context) -> dict[str, A
 
 def _store(context: Context, form: dict[str, Any], caller: str | None) -> dict[str, Any]:
     name, promote = context.models.read_naming(form)
-    dataset = form.get("dataset")
+    dataset = context.datasets.resolve(form["dataset"]) if "dataset" in form else None
     content = form["weights"]
     model = read_model(content, form.get("description"), context.settings)
     graph = context.graph(dataset) if dataset else None

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Iterator
-from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -15,7 +14,6 @@ from service.context import Caller, TeamContext
 from service.http.fields import Reference
 from service.http.paging import DEFAULT_LIMIT, Cursor, Limit, page_of_records
 from service.prediction.warming import warm_up
-from worker.errors import ConflictError, NotFoundError
 from worker.promotion import plain_promotion, with_promotion
 
 _BINARY = "application/octet-stream"
@@ -83,12 +81,5 @@ def list_promotions(model: Reference, context: TeamContext) -> Any:
 @router.delete("/models/{model}", status_code=204)
 def delete_model(model: Reference, context: TeamContext) -> None:
     """Delete one version, or by id all of a model's versions. A name's current version goes last."""
-    identifier = context.models.resolve(model)
-    for feed in context.feeds.records():
-        with suppress(NotFoundError):
-            if context.models.resolve(feed["settings"]["model"]) == identifier:
-                raise ConflictError(
-                    f"The model {model} is run by the feed '{feed['name']}'. Give that another model, or delete it."
-                )
     context.models.delete(model, users=partial(context.tickets.needing, "model"))
     context.loaded.forget_deleted()

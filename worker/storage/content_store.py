@@ -9,10 +9,11 @@ from pathlib import Path
 from typing import Any
 
 from lipcore.errors import show
-from worker.errors import NotFoundError
+from worker.errors import ConflictError, NotFoundError
 from worker.storage.folder import DataFolder, encode_record, read_record, timestamp
 
 _ID_DIGITS = 32
+_SHORT_ID_DIGITS = 8
 
 
 def _is_folder(path: str) -> bool:
@@ -39,6 +40,18 @@ class ContentStore:
 
     def is_id(self, text: str) -> bool:
         return bool(re.fullmatch(f"{self._prefix}[0-9a-f]{{{_ID_DIGITS}}}", text))
+
+    def is_short_id(self, text: str) -> bool:
+        return bool(re.fullmatch(f"{self._prefix}[0-9a-f]{{{_SHORT_ID_DIGITS},{_ID_DIGITS - 1}}}", text))
+
+    def complete(self, short_id: str) -> str:
+        """The one id that starts so."""
+        matches = sorted(identifier for identifier in self.ids() if identifier.startswith(short_id))
+        if not matches:
+            raise self.missing(short_id)
+        if len(matches) > 1:
+            raise ConflictError(f"{short_id} is the start of several ids: {', '.join(matches[:5])}. Give one in full.")
+        return matches[0]
 
     def has(self, identifier: str) -> bool:
         return self.is_id(identifier) and _is_folder(f"{self._root}/{identifier}")

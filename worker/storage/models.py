@@ -10,9 +10,10 @@ from typing import Any, BinaryIO
 from lipcore import Certificate, InputError, Model, certify
 from lipcore.graph.splits import PARTS
 from lipcore.models.storage import from_bytes, to_bytes
-from worker.errors import ConflictError, StorageError
+from worker.errors import ConflictError, NotFoundError, StorageError
 from worker.storage.content_store import ContentStore
 from worker.storage.datasets import Datasets
+from worker.storage.feeds import Feeds
 from worker.storage.folder import DataFolder, read_record
 from worker.storage.names import Cause, Names, Version
 
@@ -25,8 +26,14 @@ class Models(ContentStore):
         super().__init__(folder, part="models", noun="model", prefix="m-", filename="model.safetensors")
         self.names = Names(folder)
 
+    def in_full(self, reference: str) -> str:
+        """A short id as the whole id, and any other reference as it is. A name that looks like a short id is a name."""
+        is_short = self.is_short_id(reference) and self.names.current(reference) is None
+        return self.complete(reference) if is_short else reference
+
     def resolve(self, reference: str) -> str:
-        """The id that an id, a name or `name:version` stands for."""
+        """The id that an id, a short id, a name or `name:version` stands for."""
+        reference = self.in_full(reference)
         identifier = reference if self.is_id(reference) else self.names.find(reference)[2]
         if not self.has(identifier):
             raise self.missing(reference)
@@ -134,6 +141,7 @@ class Models(ContentStore):
 
     def _labels(self, reference: str) -> tuple[str, list[dict[str, Any]], list[dict[str, Any]]]:
         """The model's id, all its versions, and those of them that the reference means."""
+        reference = self.in_full(reference)
         identifier = self.resolve(reference)
         all_versions = self.names.by_model().get(identifier, [])
         if self.is_id(reference):
@@ -194,6 +202,12 @@ class Models(ContentStore):
         """
         with self.folder.locked():
             identifier, all_versions, selected = self._labels(reference)
+            for feed in Feeds(self.folder).records():
+                if self._would_lose(feed["settings"]["model"], identifier, all_versions, selected):
+                    raise ConflictError(
+                        f"The model {reference} is run by the feed '{feed['name']}'. Give that another model, or "
+                        "delete it."
+                    )
             others = [label for labels in self.names.by_model().values() for label in labels if label not in selected]
             for label in selected:
                 if label["current"] and any(other["name"] == label["name"] for other in others):
@@ -207,6 +221,18 @@ class Models(ContentStore):
                 self.names.forget(label["name"], label["version"])
             if selected == all_versions:
                 self.remove(identifier)
+
+    def _would_lose(
+        self, reference: str, identifier: str, all_versions: list[dict[str, Any]], deleted: list[dict[str, Any]]
+    ) -> bool:
+        """Whether a reference would mean nothing once some versions of the model `identifier` are deleted."""
+        try:
+            model, _, meant = self._labels(reference)
+        except NotFoundError:
+            return False
+        if model != identifier:
+            return False
+        return deleted == all_versions if self.is_id(reference) else meant[0] in deleted
 
 
 def _named(

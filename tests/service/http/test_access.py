@@ -49,6 +49,8 @@ def test_each_route_needs_its_scope(alone, key):
             assert names == {"train"}, path
         elif path in ("/jobs/{id}", "/jobs/{id}/events"):
             assert names == {"read", "train"}, path
+        elif path == "/whoami":
+            assert names == set(keys)
         elif path not in public:
             assert names == ({"read", "predict"} if path.startswith("/v2") else {"read"}), path
     refused(client.post("/train", headers=keys["read"]), 403, "scope train", "only read")

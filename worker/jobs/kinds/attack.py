@@ -33,7 +33,7 @@ class AttackJob(JobKind):
         given = {name: value for name, value in form.items() if name not in _NOT_OPTIONS}
         options = AttackOptions.from_mapping(given)
         model = catalog.models.resolve(form["model"])
-        dataset = form.get("dataset") or catalog.models.dataset_of(model)
+        dataset = catalog.datasets.resolve(form.get("dataset") or catalog.models.dataset_of(model))
         check_attack(plan_attack(catalog.model(model), catalog.graph(dataset), options), limits)
         return {"model": model, "dataset": dataset, "options": given}
 
@@ -60,6 +60,7 @@ class AttackJob(JobKind):
             "snapshots": None if result.snapshots is None else len(result.snapshots),
             "clean": result.clean,
             "curve": result.curve,
+            "per_target": result.per_target,
             "warnings": result.warnings,
             "seconds": seconds,
             "device": device,

@@ -54,8 +54,8 @@ class ContingencyJob(JobKind):
                 )
             request["input"] = to_document(grid_input)
         elif "dataset" in form:
-            grid_input = from_graph(model, catalog.graph(form["dataset"]))
-            request["dataset"] = form["dataset"]
+            request["dataset"] = catalog.datasets.resolve(form["dataset"])
+            grid_input = from_graph(model, catalog.graph(request["dataset"]))
         else:
             grid_input = own_schedule(model)
         _check_screening(Screening(grid_input, options), limits)

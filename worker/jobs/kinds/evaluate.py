@@ -34,10 +34,10 @@ class EvaluationJob(JobKind):
             raise InputError('The request names no model. Add models, a list such as ["roads:1", "roads:2"].')
         if "dataset" not in form:
             raise InputError("The request names no dataset. Add the id of one with labels, from POST /datasets.")
-        request = {
+        request: dict[str, Any] = {
             "models": [catalog.models.resolve(name) for name in form["models"]],
             "names": list(form["models"]),
-            "dataset": form["dataset"],
+            "dataset": catalog.datasets.resolve(form["dataset"]),
             "options": {name: value for name, value in form.items() if name not in ("models", "dataset")},
         }
         graph = catalog.graph(request["dataset"])

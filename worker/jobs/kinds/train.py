@@ -39,7 +39,7 @@ class TrainingJob(JobKind):
         if "graph" in form:
             dataset = None
         elif "dataset" in form:
-            dataset = form["dataset"]
+            dataset = catalog.datasets.resolve(form["dataset"])
         elif init:
             dataset = catalog.models.dataset_of(init)
         else:

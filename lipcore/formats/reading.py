@@ -4,7 +4,7 @@ import codecs
 import json
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
@@ -61,6 +61,8 @@ class ReadContext:
     guesses: list[str] = field(default_factory=list)
     remembered: FileOptions = field(default_factory=FileOptions)
     """How a model's training files were read. It applies where neither `options` nor the file says otherwise."""
+    features: Collection[str] = ()
+    """The columns that the model reads. None of them is taken for a row counter or for a part of the time."""
     decided: dict[str, Any] = field(default_factory=dict)
     sheets_used: set[str] = field(default_factory=set)
     """The options, such as `sheet`, that have named something in a file."""

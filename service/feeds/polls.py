@@ -70,6 +70,7 @@ class SentPolls:
         if len(upload.files) != 1:
             raise InputError(f"The form has {len(upload.files)} files. Send the table once, as readings.")
         reading = ReadContext.of(upload.options, upload.caps, feed.model.model.file_options)
+        reading = replace(reading, features=feed.model.model.feature_names or ())
         (content,) = upload.files.values()
         if feed.model.vocabulary.fills_from_case:
             with explaining_guesses(reading):

@@ -55,6 +55,7 @@ def _input_fields(upload: Upload, model: Model, stored: Graph | None) -> tuple[d
     if stored is None:
         return {"graph": replace(upload, files=files).graph(model.file_options)}, []
     reading = ReadContext.of(upload.options, upload.caps, model.file_options)
+    reading = replace(reading, features=model.feature_names or ())
     document = read_new_readings(files, reading, stored.node_ids)
     if not may_lack(model, document.get("feature_names")):
         check_columns(document, model.feature_names)

@@ -61,6 +61,7 @@ def _without_counters(
     if len(table) < 2 or not table.names:
         return columns
     spared = {*table.recall(context.options.target), *row_numbers(table, columns)}
+    spared |= {column for column in columns if table.name(column) in context.features}
     counters = [
         column
         for column in columns

@@ -42,6 +42,7 @@ def time_columns(table: Table, columns: list[int], context: ReadContext, known: 
             )
         return [table.find("time_column", name) for name in requested]
     columns = [column for column in columns if table.name(column) not in known]
+    columns = [column for column in columns if table.name(column) not in context.features]
     remembered = context.remembered.time_column or ()
     if remembered and _still_fit(table, recalled := table.recall(remembered), len(remembered), columns):
         return recalled

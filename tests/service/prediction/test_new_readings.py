@@ -1,8 +1,10 @@
 """`POST /predict` with a form."""
 
 import numpy as np
+import pandas as pd
 import pytest
 
+from tests.samples import corridor
 from tests.servers import refused, train
 
 TABLE = b"id,speed_mph,occupancy_percent\na,60,8\nb,20,45\n"
@@ -45,3 +47,19 @@ def test_ids_are_found_in_any_column_by_the_graphs_own(stack, http):
     answer = http.post(f"/predict?model={model}", files={"readings": table.encode()}).json()
     assert (answer["node_ids"], answer["warnings"]) == (ids[::-1], [])
     np.testing.assert_allclose(answer["scores"][::-1], http.post("/predict", json={"model": model}).json()["scores"])
+
+
+def test_a_column_that_the_model_reads_is_never_left_out_as_a_row_counter(stack, http):
+    data = corridor(snapshots=40, nodes=3)
+    x = np.dstack([data["x"], np.arange(120).reshape(40, 3)])
+    graph = data | {"x": x.tolist(), "feature_names": ["speed", "record_id"]}
+    model = train(stack, graph=graph, target="speed", window=4, lipschitz_bound=2, epochs=1)["model"]
+    index = pd.MultiIndex.from_product([data["timestamps"], data["node_ids"]], names=["time", "sensor"])
+    table = pd.DataFrame({"speed": x[..., 0].ravel(), "record_id": np.arange(120)}, index).to_csv().encode()
+    assert "only number the rows" in str(
+        http.post("/datasets", files={"series": table, "edges": b"a,b\nn0,n1\n"}).json()
+    )
+    answer = http.post(f"/predict?model={model}", files={"readings": table}).json()
+    np.testing.assert_allclose(
+        answer["predictions"], http.post("/predict", json={"model": model}).json()["predictions"]
+    )

@@ -11,7 +11,7 @@ from lipcore.checkpoints import Checkpoints
 from lipcore.errors import CertificateError, InputError, LipcoreError, TrainingError
 from lipcore.evaluation.run import Evaluation, EvaluationProgress, evaluate
 from lipcore.feeds.feed import Feed
-from lipcore.feeds.monitor import FeedState
+from lipcore.feeds.state import FeedState
 from lipcore.formats.files import read_files
 from lipcore.formats.source import read_graph
 from lipcore.graph.graph import Graph

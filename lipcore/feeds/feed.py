@@ -8,8 +8,10 @@ from typing import Any
 from lipcore.errors import InputError
 from lipcore.feeds.feed_model import FeedModel
 from lipcore.feeds.log import PollLog
-from lipcore.feeds.monitor import FeedState, Monitor, Predictor
+from lipcore.feeds.monitor import Monitor
 from lipcore.feeds.polls import read_time
+from lipcore.feeds.state import FeedState
+from lipcore.feeds.windows import Predictor
 from lipcore.formats.source import GraphSource, read_graph
 from lipcore.graph.graph import Graph
 from lipcore.inference.grid.predict import GridPrediction

@@ -7,8 +7,9 @@ from typing import Any
 from lipcore import Graph, InputError
 from lipcore.feeds.feed import check_feed
 from lipcore.feeds.feed_model import FeedModel
-from lipcore.feeds.monitor import FeedState, Monitor
+from lipcore.feeds.monitor import Monitor
 from lipcore.feeds.polls import Poll, PollReader
+from lipcore.feeds.state import FeedState
 from lipcore.inference.grid.readings import from_graph
 from lipcore.inference.inputs import match_stored
 from lipcore.inference.predict import run_prediction

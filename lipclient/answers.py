@@ -348,6 +348,8 @@ class AttackResult(Answer):
     model: str
     dataset: str
     options: dict[str, Any]
+    steps: dict[str, int] = {}
+    """The steps of one run at one budget, for each method and loss that ran."""
     nodes: int
     """How many were scored."""
     attacked_nodes: int

@@ -5,6 +5,7 @@ A test fails on any error in the browser, and on a request to another origin.
 PYTEST_DONT_REWRITE: the tests also import it.
 """
 
+import csv
 import re
 from collections import Counter
 from decimal import Decimal
@@ -19,7 +20,7 @@ WIDE = {"width": 1280, "height": 900}
 NARROW = {"width": 360, "height": 740}
 
 WATCH_FOR_MARKUP = """new MutationObserver(() => {
-  if (document.querySelector("main :is(img, b, svg a, [href*='nowhere'], [style*='bold'])")) console.error("Markup");
+  if (document.querySelector("main :is(img, b, svg a, [href^='nowhere'], [style*='bold'])")) console.error("Markup");
 }).observe(document, { subtree: true, childList: true })"""
 
 
@@ -37,6 +38,7 @@ class Console:
         self.faults = []
         self.refusal = None
         """`refusal` is a status that the test is about to provoke, which the browser logs as an error."""
+        self.expects_outage = False
         page.set_default_timeout(PATIENCE)
         page.add_init_script(WATCH_FOR_MARKUP)
         page.on("console", self._logged)
@@ -44,7 +46,8 @@ class Console:
         page.on("request", lambda request: request.url.startswith(self.root) or self.faults.append(request.url))
 
     def _logged(self, message):
-        if message.type in ("error", "warning") and f"responded with a status of {self.refusal}" not in message.text:
+        expected = "Failed to load resource" if self.expects_outage else f"responded with a status of {self.refusal}"
+        if message.type in ("error", "warning") and expected not in message.text:
             self.faults.append(message.text)
 
     def open(self, path=""):
@@ -56,6 +59,14 @@ class Console:
     def press(self, name):
         own = [self.page.get_by_role(role, name=name, exact=True) for role in ("button", "link")]
         self.page.locator("main, dialog").locator(own[0].or_(own[1])).first.click()
+
+    def choose(self, label, name, text):
+        self.field(label).set_input_files({"name": name, "mimeType": "text/csv", "buffer": text.encode()})
+
+    def saved_csv(self):
+        with self.page.expect_download() as download:
+            self.press("Download as CSV")
+        return list(csv.DictReader(download.value.path().read_text("utf-8-sig").splitlines()))
 
     def unfold(self, title):
         self.page.locator("summary", has_text=title).click()
@@ -110,6 +121,7 @@ def console(tab, stack):
     tab.root = str(stack.http.base_url).rstrip("/") + "/"
     tab.faults = []
     tab.refusal = None
+    tab.expects_outage = False
     tab.page.set_viewport_size(WIDE)
     yield tab
     tab.open("nowhere")

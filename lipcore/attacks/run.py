@@ -59,6 +59,11 @@ class AttackResult:
     _deltas: list[Floats]
     _plan: AttackPlan
 
+    @property
+    def steps(self) -> dict[str, int]:
+        """The steps of one run at one budget, for each method and loss that ran. It is empty for broken sensors."""
+        return {} if self.options.faulty else {str(run): run.steps for run in self._plan.runs}
+
     def delta(self, row: int) -> Floats:
         """The perturbation to add to `x`, in raw units, to reproduce that row of the curve.
 

@@ -1,33 +1,55 @@
 // Calls the service. Paths are relative, so that the console also works under a proxy's prefix.
 
-import { h } from "./dom.js";
+import { requireUnchanged } from "./file-picker.js";
 import { askForKey, storedKey } from "./key.js";
+import { saveFile } from "./saving.js";
+import { pause } from "./timing.js";
+import { inFormWords } from "./words.js";
+
+const NO_ANSWER = "The service does not answer. Check that it is running.";
 
 class ApiError extends Error {
-  constructor(status, detail) {
+  /** For an outage, `probe` is a path that answers once it is over. */
+  constructor(status, detail, probe) {
     super(detail);
     this.status = status;
+    if (probe) this.isOver = async () => (await attempt(probe))?.status < 500;
   }
+}
+
+const withKey = (key, headers) => ({ ...headers, ...(key && { Authorization: `Bearer ${key}` }) });
+
+/** The response, or null if there is none. It never asks for a key. */
+export const attempt = (path) => fetch(path, { headers: withKey(storedKey()) }).catch(() => null);
+
+/** A browser reports a file that it can no longer read just as it reports a broken connection. */
+async function failureToSend(error, body) {
+  if (error.name === "AbortError") throw error;
+  await requireUnchanged((body instanceof FormData ? [...body.values()] : [body]).filter((part) => part instanceof File));
+  throw new ApiError(0, NO_ANSWER, "healthz");
+}
+
+async function refusal(response, path) {
+  const { status } = response;
+  const detail = (await response.json().catch(() => null))?.detail;
+  if (detail) return new ApiError(status, inFormWords(detail, /^\w*/.exec(path)[0]), status === 503 && detail.startsWith("Redis") && "jobs?limit=1");
+  // Without a detail, the answer is a proxy's.
+  return [502, 503, 504].includes(status) ? new ApiError(status, NO_ANSWER, "healthz") : new ApiError(status, `The service answered with ${status}.`);
 }
 
 async function fetchWithKey(path, options = {}) {
   for (;;) {
     const key = storedKey();
-    const headers = { ...options.headers, ...(key && { Authorization: `Bearer ${key}` }) };
-    const response = await fetch(path, { ...options, headers }).catch((error) => {
-      if (error.name === "AbortError") throw error;
-      const file = options.body instanceof FormData ? " If a file has changed since you chose it, choose it again." : "";
-      throw new ApiError(0, `The service does not answer. Check that it is running, and try again.${file}`);
-    });
+    const response = await fetch(path, { ...options, headers: withKey(key, options.headers) }).catch((error) => failureToSend(error, options.body));
     if (response.ok) return response;
-    const detail = (await response.json().catch(() => null))?.detail ?? `The service answered with ${response.status}.`;
-    const retry = response.status === 401 && (key !== storedKey() || (await askForKey(key ? detail : "")));
-    if (!retry) throw new ApiError(response.status, detail);
+    const error = await refusal(response, path);
+    const hasNewKey = response.status === 401 && ((storedKey() && key !== storedKey()) || (await askForKey(key ? error.message : "")));
+    if (!hasNewKey) throw error;
   }
 }
 
-/** A template tag that encodes each value: at`models/${name}`. */
-export const url = (parts, ...values) => String.raw(parts, ...values.map(encodeURIComponent));
+/** A template tag that encodes each value, apart from the colon of a version: url`models/${name}`. */
+export const url = (parts, ...values) => String.raw(parts, ...values.map((value) => encodeURIComponent(value).replaceAll("%3A", ":")));
 
 export const get = async (path, signal) => (await fetchWithKey(path, { signal })).json();
 
@@ -40,10 +62,17 @@ export async function send(method, path, content, signal) {
 
 export const post = (path, content, signal) => send("POST", path, content, signal);
 
+/** A multipart form of [name, file or text] pairs. Those with no value are left out. */
+export function formData(parts) {
+  const body = new FormData();
+  for (const [name, part] of parts) if (part) body.append(name, part);
+  return body;
+}
+
 /** The items of a list, newest first, and no more than about `limit`. */
 export async function list(name, signal, limit = 2000) {
   const items = [];
-  for (let path = `/${name}?limit=500`; path && items.length < limit; ) {
+  for (let path = `/${name}?limit=${Math.min(limit, 500)}`; path && items.length < limit; ) {
     const page = await get(path.slice(1), signal);
     items.push(...page.items);
     path = page.next;
@@ -52,19 +81,16 @@ export async function list(name, signal, limit = 2000) {
 }
 
 /** A plain link could not send the key. */
-export async function download(path, name) {
-  const href = URL.createObjectURL(await (await fetchWithKey(path)).blob());
-  h("a", { href, download: name }).click();
-  setTimeout(() => URL.revokeObjectURL(href), 60_000);
-}
+export const download = async (path, name) => saveFile(await (await fetchWithKey(path)).blob(), name);
 
-/** The data of a job's events, to its end. A stream that breaks gives `{ lost: true }`, and is then resumed. */
+/** The data of a job's events, to its end. A stream that breaks gives `{ lost: true }`, and `{ lost: false }` once it is resumed. */
 export async function* events(job, signal) {
-  for (let lastEventId = "0-0"; ; await new Promise((resolve) => setTimeout(resolve, 1500))) {
+  for (let lastEventId = "0-0"; ; await pause(1500)) {
     try {
       // EventSource could not send the key.
       const response = await fetchWithKey(url`jobs/${job}/events`, { signal, headers: { "Last-Event-ID": lastEventId } });
       if (response.status === 204) return yield await get(url`jobs/${job}`, signal);
+      yield { lost: false };
       for await (const event of parse(response.body)) {
         lastEventId = event.id ?? lastEventId;
         const data = JSON.parse(event.data);

@@ -1,8 +1,8 @@
 // A whole response of POST /predict: the verdicts of all its snapshots and outputs, counted and ranked.
 
-import { SnapshotPrediction } from "./prediction.js";
-import { VERDICTS } from "./marks.js";
 import { dataTime } from "./labels.js";
+import { VERDICTS } from "./marks.js";
+import { SnapshotPrediction } from "./prediction.js";
 
 const STACKED = ["predictions", "scores", "radius", "probabilistic_radius", "lower", "upper", "verdict", "unfamiliar", "unfamiliar_nodes"];
 
@@ -48,30 +48,44 @@ export class Assessment {
     this.worstByItem = [];
     this.worstBySnapshot = [];
     this.worstByOutput = [];
-    this.bySnapshot.forEach((prediction, snapshot) => this.#assess(prediction, snapshot, context.certificate.output_scale));
+    this.scales = context.certificate.output_scale;
+    for (const check of this.#checks()) this.#count(check);
     /** Each item's worst check, worst first. */
     this.ranked = this.worstByItem.toSorted(worstFirst);
     this.hasVerdicts = severity(this.ranked[0].verdict) > 0;
   }
 
-  #assess(prediction, snapshot, scales) {
-    for (const item of prediction.rows.keys()) {
-      for (const output of this.outputs) {
-        const verdict = prediction.verdict(item, output);
-        const check = { snapshot, item, output, verdict, risk: prediction.risk(item, output) / (scales[output] ?? 1) };
-        this.counts.set(verdict, (this.counts.get(verdict) ?? 0) + 1);
-        this.worstByItem[item] = worse(this.worstByItem[item], check);
-        this.worstBySnapshot[snapshot] = worse(this.worstBySnapshot[snapshot], check);
-        this.worstByOutput[output ?? 0] = worse(this.worstByOutput[output ?? 0], check);
+  *#checks() {
+    for (const [snapshot, prediction] of this.bySnapshot.entries()) {
+      for (const item of prediction.rows.keys()) {
+        for (const output of this.outputs) {
+          yield { snapshot, item, output, verdict: prediction.verdict(item, output), risk: prediction.risk(item, output) / (this.scales[output] ?? 1) };
+        }
       }
     }
   }
 
-  /** The check to show first: the worst of the `chosen` output, unless another output has a worse verdict. */
+  #count(check) {
+    const { snapshot, item, output, verdict } = check;
+    this.counts.set(verdict, (this.counts.get(verdict) ?? 0) + 1);
+    this.worstByItem[item] = worse(this.worstByItem[item], check);
+    this.worstBySnapshot[snapshot] = worse(this.worstBySnapshot[snapshot], check);
+    this.worstByOutput[output ?? 0] = worse(this.worstByOutput[output ?? 0], check);
+  }
+
+  /** Every check that has a verdict, worst first. */
+  allChecks() {
+    return [...this.#checks()].filter(({ verdict }) => severity(verdict) > 0).sort(worstFirst);
+  }
+
+  /** The worst check. It moves to the `chosen` output, or a forecast's last step, if the verdict there is as bad. */
   firstCheckToShow(chosen) {
     const [worst] = this.ranked;
-    const snapshotFields = this.worstByOutput.at(chosen ?? (this.isForecast ? -1 : 0));
-    return severity(worst.verdict) > severity(snapshotFields.verdict) ? worst : snapshotFields;
+    if (chosen == null && !this.isForecast) return worst;
+    const onChosen = this.worstByOutput.at(chosen ?? -1);
+    if (severity(worst.verdict) > severity(onChosen.verdict)) return worst;
+    const isAsBad = this.bySnapshot[worst.snapshot].verdict(worst.item, onChosen.output) === worst.verdict;
+    return isAsBad ? { ...worst, output: onChosen.output } : onChosen;
   }
 
   /** Its time, or else its position from 0, as the warnings count. */

@@ -1,17 +1,19 @@
 // The result of an evaluation job (a “back-test” on the page): the scores, and the predictions against the truth.
 
-import { url, get } from "./api.js";
+import { get, url } from "./api.js";
 import { chart } from "./charts.js";
-import { card, errorMessage, field, fill, h, hint, latestOnly, link, notes, select, table } from "./dom.js";
+import { card, field, fill, h, hint, link, select, table } from "./dom.js";
 import { count, formatNearest, percent } from "./format.js";
-import { clipped, dataTime, shortId } from "./labels.js";
+import { clipped, dataTime, referenceText, shortId, unitOf } from "./labels.js";
 import { GREY, INK, categoryMark } from "./marks.js";
-import { BASELINES } from "./scores.js";
+import { BASELINES } from "./measures.js";
+import { errorMessage, notes } from "./messages.js";
+import { latestOnly } from "./timing.js";
 
 const WORST_NODES = 10;
 const DASHES = ["dot", "dash", "dashdot"];
 
-const modelLabel = (scores) => (scores.name === scores.model ? shortId(scores.model) : scores.name);
+const modelLabel = (scores) => referenceText(scores.name);
 const moment = (time) => (typeof time === "string" ? dataTime(time) : `snapshot ${time}`);
 
 /** Each model and then each baseline, with its label and the style of its line. */
@@ -26,7 +28,8 @@ function contendersOf(result) {
 function metricOf(result, target) {
   const part = (figures) => (target == null ? figures : figures.per_output[target]);
   if ("accuracy" in result.models[0].metrics) return { title: "Accuracy", part, of: (figures) => figures.accuracy, format: percent, sign: -1 };
-  return { title: "Mean error", part, of: (figures) => part(figures).mae, format: formatNearest, sign: 1 };
+  const unit = target != null && unitOf(result.models[0].metrics.per_output[target].name);
+  return { title: unit ? `Mean error in ${unit}` : "Mean error", part, of: (figures) => part(figures).mae, format: formatNearest, sign: 1 };
 }
 
 function scoreTable(title, result, contenders, metric) {
@@ -42,7 +45,7 @@ function scoreTable(title, result, contenders, metric) {
     ["Verdicts decided", (scores) => scores.verdicts?.decided, percent],
   ].filter(([, value]) => contenders.some((scores) => value(scores) != null));
   const rows = contenders.map((scores, index) => [
-    index < result.models.length ? link(url`#/models/${scores.model}`, scores.label) : scores.label,
+    index < result.models.length ? link(url`#/models/${scores.name.includes(":") ? scores.name : scores.model}`, scores.label) : scores.label,
     ...columns.map(([, value, format]) => (value(scores) == null ? "–" : format(value(scores)))),
     scores.seen == null ? "Unknown" : percent(scores.seen, 1),
   ]);
@@ -90,7 +93,7 @@ function seriesTraces(result, output) {
   ];
 }
 
-function seriesCard(job, metric, target, signal) {
+function seriesCard(job, metric, target, { signal, address }) {
   const { result } = job;
   const title = result.task === "forecast" ? "Forecasts against the truth" : "Predictions against the truth";
   const figure = chart(title, { height: 380 });
@@ -119,17 +122,22 @@ function seriesCard(job, metric, target, signal) {
       fill(problem);
       draw();
     } catch (error) {
-      if (!signal.aborted) fill(problem, errorMessage(error));
+      if (!signal.aborted) fill(problem, errorMessage(error, load));
     }
   });
 
   const ids = worstFirst(result, metric).map((index) => String(result.models[0].per_node[index].node));
-  const node = select(ids.map((id) => [id, clipped(id)]), ids[0], { onchange: load });
+  function chooseNode() {
+    address.update({ node: node.value });
+    load();
+  }
+
+  const node = select(ids.map((id) => [id, clipped(id)]), address.get("node"), { onchange: chooseNode });
   load();
   return card(title, h("div.fields", field("Node", node, "The worst come first."), outputChoice), problem, figure);
 }
 
-function views(job, target, signal) {
+function views(job, target, visit) {
   const { result } = job;
   const contenders = contendersOf(result);
   const metric = metricOf(result, target);
@@ -139,9 +147,9 @@ function views(job, target, signal) {
   const bySteps = (scores) => scores.metrics.per_output.map((figures, index) => [index + 1, figures]);
   const byHours = (scores) => Array.from({ length: 24 }, (_, hour) => [hour, scores.per_hour.find((figures) => figures.hour === hour)]);
   return [
-    card("Scores", scoreTable("Scores", result, contenders, metric), scope, notes(result.warnings)),
+    card("Scores", scoreTable("Scores", result, contenders, metric), scope, notes(result.warnings, "evaluate")),
     branches && card("Branch flows in MVA, against their ratings", scoreTable("Branch scores", result, contenders.map((scores) => ({ ...scores.branches, label: scores.label })), metricOf(result, null))),
-    result.series && seriesCard(job, metric, target, signal),
+    result.series && seriesCard(job, metric, target, visit),
     h(
       "div.columns",
       result.task === "forecast" && metrics.per_output.length > 1 && groupChart("By step", "Steps ahead", contenders, metric, bySteps),
@@ -151,10 +159,16 @@ function views(job, target, signal) {
   ];
 }
 
-export function backtestResult(job, signal) {
+export function backtestResult(job, visit) {
   const outputs = job.result.task === "forecast" ? [] : (job.result.models[0].metrics.per_output ?? []);
-  if (outputs.length < 2) return views(job, null, signal);
-  const content = h("div", views(job, 0, signal));
-  const onchange = (event) => fill(content, views(job, Number(event.target.value), signal));
-  return [card(null, field("Target", select(outputs.map(({ name }, index) => [index, name ?? `Target ${index + 1}`]), 0, { onchange }))), content];
+  if (outputs.length < 2) return views(job, null, visit);
+  const first = visit.address.position("target", outputs.length) ?? 0;
+  const content = h("div", views(job, first, visit));
+
+  function onchange({ target: { value } }) {
+    visit.address.update({ target: value });
+    fill(content, views(job, Number(value), visit));
+  }
+
+  return [card(null, field("Target", select(outputs.map(({ name }, index) => [index, name ?? `Target ${index + 1}`]), first, { onchange }))), content];
 }

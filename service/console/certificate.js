@@ -1,8 +1,9 @@
 // A certificate in plain words. The server's own statement stands beside them, and is the one that counts.
 
-import { url, download } from "./api.js";
-import { button, card, facts, guarded, h, hint } from "./dom.js";
+import { download, url } from "./api.js";
+import { button, card, facts, h, hint } from "./dom.js";
 import { count, formatDown, formatUp } from "./format.js";
+import { guarded } from "./forms.js";
 import { clipped, featureName, outputsOf } from "./labels.js";
 
 const MAX_LISTED = 4;

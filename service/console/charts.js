@@ -1,7 +1,8 @@
 // Charts, drawn by Plotly. It is large, so it is loaded with the first chart.
 
-import { fill, h, errorMessage } from "./dom.js";
+import { fill, h } from "./dom.js";
 import { INK } from "./marks.js";
+import { errorMessage } from "./messages.js";
 
 let loading = null;
 

@@ -1,13 +1,15 @@
 // One node or graph: its prediction with its ranges, and the sensors that matter most to it.
 
-import { url, get } from "./api.js";
+import { get, url } from "./api.js";
 import { severity } from "./assessment.js";
 import { inputUnits } from "./certificate.js";
 import { chart } from "./charts.js";
-import { button, facts, fill, h, hint, latestOnly, errorMessage, table } from "./dom.js";
-import { BLUE, INK, RED, VERDICTS, swatch, verdictTag } from "./marks.js";
-import { formatDown, formatNearest, percent, formatUp } from "./format.js";
+import { button, facts, fill, h, hint, table } from "./dom.js";
+import { formatDown, formatNearest, formatUp, percent } from "./format.js";
 import { clipped } from "./labels.js";
+import { BLUE, INK, RED, VERDICTS, swatch, verdictTag } from "./marks.js";
+import { errorMessage } from "./messages.js";
+import { latestOnly } from "./timing.js";
 
 const MAX_ROWS = 12;
 
@@ -153,7 +155,7 @@ export function detailPanel(context, dataset, names, signal, { onPick, onCheck, 
       fill(sensors, h("h3", "Sensors that matter most"), content).ariaBusy = null;
       onRanked(node, nodes);
     } catch (error) {
-      if (isLatest()) fill(sensors, errorMessage(error)).ariaBusy = null;
+      if (isLatest()) fill(sensors, errorMessage(error, load)).ariaBusy = null;
     }
   });
 

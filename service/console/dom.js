@@ -10,6 +10,7 @@ export function h(selector, ...children) {
   const attributes = children[0]?.constructor === Object ? children.shift() : {};
   for (const [name, value] of Object.entries(attributes)) {
     if (name.startsWith("on")) element.addEventListener(name.slice(2), value);
+    else if (name === "value" && value != null) element.setAttribute(name, String(value));
     else if (value != null && value !== false) element.setAttribute(name, value === true ? "" : value);
   }
   return fill(element, children);
@@ -17,6 +18,17 @@ export function h(selector, ...children) {
 
 export function fill(element, ...children) {
   element.replaceChildren(...present(children));
+  return element;
+}
+
+/** Like `fill`, with the result of `build`. The focus stays on its control, or on the one that takes its place. */
+export function refill(element, build) {
+  const focused = element.contains(document.activeElement) ? document.activeElement : null;
+  const identity = (control) => control.getAttribute("href") ?? control.ariaLabel ?? control.id + control.textContent;
+  fill(element, build());
+  if (!focused) return element;
+  const successor = focused.isConnected ? focused : [...element.querySelectorAll(focused.localName)].find((control) => identity(control) === identity(focused));
+  successor?.focus({ preventScroll: true });
   return element;
 }
 
@@ -28,8 +40,6 @@ export const hint = (...children) => h("p.hint", children);
 export const link = (href, text, kind = "") => h(`a${kind}`, { href }, text);
 export const button = (text, onclick, kind = "") => h(`button${kind}`, { type: "button", onclick }, text);
 export const disclosure = (title, ...children) => h("details", h("summary", title), children);
-export const errorMessage = (error) => h("p.problem", { role: "alert" }, error.message);
-export const notes = (texts) => texts.length > 0 && h("ul.notes", texts.map((text) => h("li", text)));
 
 /** The server's descriptions mark code with backticks. */
 export const withCode = (text) => text.split("`").map((part, index) => (index % 2 ? h("code", part) : part));
@@ -51,8 +61,6 @@ export function select(choices, chosen, attributes = {}) {
   return h("select", attributes, options);
 }
 
-export const numberInput = (attributes) => h("input", { type: "number", step: "any", ...attributes });
-
 /** The first cell of each row heads it. */
 export function table(label, head, rows) {
   const body = rows.map(([first, ...rest]) => h("tr", h("th", { scope: "row" }, first), rest.map((cell) => h("td", cell))));
@@ -64,49 +72,4 @@ export function table(label, head, rows) {
 export function facts(pairs, kind = "facts") {
   const known = pairs.filter(([, value]) => value != null && value !== false);
   return h(`dl.${kind}`, known.map(([term, value]) => h("div", h("dt", term), h("dd", value))));
-}
-
-/** An event handler that runs `work` once at a time, and shows its failure in `output`. */
-export function guarded(output, work) {
-  let running = false;
-  return async (event) => {
-    event.preventDefault();
-    if (running) return;
-    const source = event.submitter ?? event.currentTarget;
-    running = true;
-    source.ariaBusy = "true";
-    fill(output);
-    try {
-      await work();
-    } catch (error) {
-      if (error.name !== "AbortError") fill(output, errorMessage(error));
-    } finally {
-      running = false;
-      source.ariaBusy = null;
-    }
-  };
-}
-
-export function form(action, work, ...children) {
-  const output = h("div");
-  return h("form", { onsubmit: guarded(output, work) }, children, output, h("div.actions", h("button.primary", action)));
-}
-
-/** Runs `work` for the latest call only, one at a time. `work` is given a test of whether it is still the latest. */
-export function latestOnly(work) {
-  let calls = 0;
-  let running = false;
-  return async () => {
-    calls++;
-    if (running) return;
-    running = true;
-    try {
-      for (let served = 0; served !== calls; ) {
-        const call = (served = calls);
-        await work(() => call === calls);
-      }
-    } finally {
-      running = false;
-    }
-  };
 }

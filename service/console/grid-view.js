@@ -1,12 +1,13 @@
 // The grid under one contingency: its voltages and line loadings on the map, and as tables.
 
-import { url, get, post } from "./api.js";
+import { get, post, url } from "./api.js";
 import { byValue } from "./colouring.js";
-import { disclosure, errorMessage, field, fill, h, hint, notes, select, table } from "./dom.js";
+import { disclosure, field, fill, h, hint, select, table } from "./dom.js";
 import { formatNearest, interval, percent } from "./format.js";
 import { GRID_COLUMNS, clipped, dataTime, outageName } from "./labels.js";
 import { networkMap } from "./map.js";
-import { GREY, INK, PLAIN, PURPLE, VERDICTS, statusMark, statusText, swatch } from "./marks.js";
+import { GREY, INK, PLAIN, PURPLE, VERDICTS, statusLabel, swatch } from "./marks.js";
+import { errorMessage, notes } from "./messages.js";
 
 const CUT_OFF = { colour: PURPLE, shape: "wedge", onTop: true };
 /** On a larger grid, only a branch that is out or near its limit has a label. */
@@ -89,7 +90,9 @@ function paintLines(context, points, lines) {
 
 /** `show(row)` draws the grid for that row of the job's result. */
 export async function gridView(job, signal) {
-  const model = await get(url`models/${job.result.model}`, signal).catch(() => null);
+  const model = await get(url`models/${job.result.model}`, signal).catch((error) => {
+    if (error.status !== 404) throw error;
+  });
   if (!model) return { element: h("section.card", hint("The model has been deleted, so the grid cannot be drawn.")), show() {} };
   const [intact, drawing] = await Promise.all([post("predict", { model: model.id }, signal), model.dataset && get(url`datasets/${model.dataset}/drawing`, signal)]);
   const nodeOf = new Map(drawing?.node_ids.map((id, node) => [id, node]));
@@ -114,7 +117,7 @@ export async function gridView(job, signal) {
       if (!branch) return { ends, colour: GREY, width: 1 };
       const load = branch.loading == null ? `${formatNearest(branch.mva)} MVA` : percent(branch.loading);
       const isLabelled = ids.length <= MAX_LABELLED || VERDICTS[branch.verdict].onTop;
-      return { ends, colour: VERDICTS[branch.verdict].colour, width: 1 + 4 * Math.min(branch.loading ?? 0.1, 1.2), label: isLabelled && `${clipped(id, 14)}: ${load}` };
+      return { ends, colour: VERDICTS[branch.verdict].colour, width: 1 + 4 * Math.min(branch.loading ?? 0.1, 1.2), label: isLabelled && `${VERDICTS[branch.verdict].sign ?? ""} ${clipped(id, 14)}: ${load}`.trim() };
     }).filter(({ ends }) => !ends.includes(undefined));
   }
 
@@ -126,7 +129,7 @@ export async function gridView(job, signal) {
       return map.colour(drawing.node_ids.map((id) => (row.cut_off.includes(id) ? CUT_OFF : PLAIN)));
     }
     const buses = drawing.node_ids.map((_, node) => busAt(node));
-    const ramp = colourBy.value === "voltage" && byValue(buses.map(({ vm }) => vm), formatNearest);
+    const ramp = colourBy.value === "voltage" && byValue(buses.map(({ vm }) => vm), "Voltage, pu", formatNearest);
     const verdicts = [...new Set([...state.buses, ...state.branches].map(({ verdict }) => verdict))];
     fill(legend, h("ul.legend", verdicts.map((verdict) => key(VERDICTS[verdict], verdictText(verdict, state.isProven).toLowerCase()))), ramp && ramp.legend);
     map.colour(ramp ? ramp.marks : buses.map(({ verdict }) => VERDICTS[verdict]));
@@ -136,8 +139,8 @@ export async function gridView(job, signal) {
     row = chosen;
     state = null;
     element.ariaBusy = "true";
-    fill(title, h("h2", outageName(row.outages), row.time && ` at ${dataTime(row.time)}`), h("span.tag", swatch(statusMark(row)), statusText(row)));
-    const remarks = notes([row.cut_off.length && `Cut off: ${clipped(row.cut_off.join(", "), 400)}.`, row.reason, ...row.warnings].filter(Boolean));
+    fill(title, h("h2", outageName(row.outages), row.time && ` at ${dataTime(row.time)}`), statusLabel(row));
+    const remarks = notes([row.cut_off.length && `Cut off: ${clipped(row.cut_off.join(", "), 400)}.`, row.reason, ...row.warnings].filter(Boolean), "contingencies");
     fill(details, remarks);
     paint();
     try {
@@ -148,13 +151,13 @@ export async function gridView(job, signal) {
       paint();
     } catch (error) {
       if (chosen !== row || signal.aborted) return;
-      fill(details, remarks, errorMessage(error));
+      fill(details, remarks, errorMessage(error, () => show(chosen)));
     }
     element.ariaBusy = "false";
   }
 
   const map = drawing && networkMap(drawing, { describe, label, paintLinks: (context, points) => paintLines(context, points, lines()) });
-  const picture = map ? [map.element, h("div.toolbar", field("Colour buses by", colourBy), legend), hint("A thicker line is more loaded, and a dashed one is out.")] : hint("Import the model with its data set to see the grid drawn.");
+  const picture = map ? [map.element, h("div.toolbar", field("Colour buses by", colourBy), legend), hint("A thicker line is more loaded, and a dashed one is out. ■ marks a line over its rating, and ▲ one that may be.")] : hint("Import the model with its data set to see the grid drawn.");
   const element = h("section.card.grid-view", { "aria-label": "The chosen contingency" }, title, picture, details);
   return { element, show };
 }

@@ -1,47 +1,76 @@
-// The overview: how to start, and the models, data sets and jobs that there are.
+// The overview: how to start, and the feeds, models, data sets and jobs that there are. It refreshes by itself.
 
-import { url, list } from "./api.js";
-import { button, card, fill, h, heading, link, table } from "./dom.js";
+import { list } from "./api.js";
+import { field, fill, h, heading, link } from "./dom.js";
+import { FEEDS } from "./feeds.js";
+import { keepInAddress, kept } from "./form-state.js";
 import { statusTag } from "./job.js";
-import { count, formatUp } from "./format.js";
-import { JOB_NAMES, describeData, modelName, formatTime, score, shortId, taskName } from "./labels.js";
+import { JOB_STATES, datasetName, describeData, formatTime, jobName, modelName, taskName } from "./labels.js";
+import { datasetLink, jobLink, modelLink } from "./links.js";
+import { Listing } from "./listing.js";
+import { boundText, testScore } from "./measures.js";
+import { listVersions, withModelNames } from "./model-context.js";
 
 const STEPS = [
   ["Upload", "Your readings and your network, as CSV files or a grid case."],
   ["Train", "lipserve fits a model whose answers cannot swing wildly."],
   ["Ask", "Say how wrong the sensors may be, and get a proven range for each prediction."],
 ];
-const FIRST_ROWS = 8;
+const MAX_JOBS = 200;
 
-function listing(title, head, items, row) {
-  if (!items.length) return null;
-  const content = h("div", table(title, head, items.slice(0, FIRST_ROWS).map(row)));
-  const showAll = () => fill(content, table(title, head, items.map(row))).querySelectorAll("a")[FIRST_ROWS].focus();
-  if (items.length > FIRST_ROWS) content.append(button(`Show ${count(items.length - FIRST_ROWS)} more`, showAll, ".quiet"));
-  return card(title, content);
-}
+const made = (title) => ({ title, cell: ({ created }) => formatTime(created), key: ({ created }) => created });
 
-const modelRow = (model) => [
-  [link(url`#/models/${model.id}`, modelName(model)), model.current && h("span.chip", "current")],
-  taskName(model),
-  model.metrics.test ? `${score(model, model.metrics.test)} ${model.classes ? "right" : "RMSE"}${model.imported ? " (claimed)" : ""}` : "–",
-  model.lipschitz_bound == null ? "No certificate" : `× ${formatUp(model.lipschitz_bound)}`,
-  formatTime(model.created),
-];
-const dataRow = (dataset) => [link(url`#/data/${dataset.id}`, shortId(dataset.id)), describeData(dataset), formatTime(dataset.created)];
-const jobRow = (job) => [
-  link(url`#/jobs/${job.id}`, job.kind === "train" ? `Train ${job.request.name ?? ""}` : JOB_NAMES[job.kind]),
-  statusTag(job.status),
-  formatTime(job.created),
-];
+const MODELS = {
+  title: "Models",
+  noun: "model",
+  load: listVersions,
+  words: (model) => [modelName(model), model.id, taskName(model), model.dataset],
+  columns: [
+    { title: "Model", cell: (model) => [modelLink(model), model.current && h("span.chip", "current")], key: modelName },
+    { title: "Predicts", cell: taskName, key: taskName },
+    { title: "On test data", cell: testScore },
+    { title: "Proven bound", cell: (model) => boundText(model.lipschitz_bound), key: (model) => model.lipschitz_bound },
+    made("Made"),
+  ],
+};
 
-export async function homePage(signal) {
-  const [models, datasets, jobs] = await Promise.all([list("models", signal), list("datasets", signal), list("jobs", signal, 1)]);
+const DATASETS = {
+  title: "Data sets",
+  noun: "data set",
+  load: (signal) => list("datasets", signal),
+  words: (dataset) => [dataset.name, dataset.id, describeData(dataset)],
+  columns: [{ title: "Data set", cell: datasetLink, key: datasetName }, { title: "Holds", cell: describeData, key: ({ nodes }) => nodes }, made("Uploaded")],
+};
+
+const JOBS = {
+  title: "Jobs",
+  noun: "job",
+  load: async (signal) => withModelNames(await list("jobs", signal, MAX_JOBS), signal),
+  limit: MAX_JOBS,
+  words: (job) => [jobName(job), job.id, JOB_STATES[job.status], job.request.model, job.request.dataset],
+  columns: [{ title: "Job", cell: jobLink, key: jobName }, { title: "State", cell: (job) => statusTag(job.status), key: (job) => job.status }, made("Started")],
+};
+
+export async function homePage({ signal, address }) {
+  const search = kept("search", h("input", { type: "search", placeholder: "a name, an id or a kind", oninput: () => lists.forEach((one) => one.search(search.value)) }));
+  const searchField = h("div.search", field("Search", search));
+  const steps = h("ol.steps", { hidden: true }, STEPS.map(([title, text]) => h("li.card", h("h2", title), h("p", text))));
+  const problems = h("div");
+
+  /** Each list loads alone, so that the jobs, which need Redis, cannot take the others with them. */
+  function onUpdate() {
+    const messages = new Map(lists.filter(({ problem }) => problem).map(({ problem }) => [problem.textContent, problem]));
+    const wanted = [...messages.values()];
+    if (wanted.length !== problems.children.length || wanted.some((message) => !message.isConnected)) fill(problems, wanted);
+    steps.hidden = !models.isEmpty;
+    searchField.hidden = lists.every((one) => one.isEmpty);
+  }
+
+  const lists = [FEEDS, MODELS, DATASETS, JOBS].map((kind) => new Listing(kind, signal, onUpdate));
+  const [feeds, models, datasets, jobs] = lists;
+  keepInAddress(searchField, address);
+  await Promise.all(lists.map((one) => one.refresh()));
   const lead = "Train a model of your road network or power grid, with a proof of how far bad readings can move it.";
-  return [
-    heading("Predictions that you can check", lead, link("#/upload", "Upload your files", ".button.primary")),
-    !models.length && h("ol.steps", STEPS.map(([title, text]) => h("li.card", h("h2", title), h("p", text)))),
-    listing("Models", ["Model", "Predicts", "On test data", "Proven bound", "Made"], models, modelRow),
-    h("div.columns", listing("Data sets", ["Data set", "Holds", "Uploaded"], datasets, dataRow), listing("Jobs", ["Job", "State", "Started"], jobs, jobRow)),
-  ];
+  const title = heading("Predictions that you can check", lead, link("#/upload", "Upload your files", ".button.primary"));
+  return [title, problems, steps, searchField, feeds.element, models.element, h("div.columns.top", datasets.element, jobs.element)];
 }

@@ -1,21 +1,26 @@
 // A job while it runs: its state, its curves, and the button that cancels it.
 
-import { url, events, get, post } from "./api.js";
-import { chart } from "./charts.js";
+import { events, get, post, url } from "./api.js";
 import { attackCurves } from "./attack-curves.js";
 import { backtestResult } from "./backtest-result.js";
+import { chart } from "./charts.js";
 import { contingencyResults } from "./contingency-table.js";
-import { button, card, facts, fill, guarded, h, heading, hint, link, notes, errorMessage } from "./dom.js";
-import { BLUE, GREEN, ORANGE } from "./marks.js";
+import { deleteButton, goHome } from "./deletion.js";
+import { button, card, facts, fill, h, heading, hint, link } from "./dom.js";
 import { count, extent, formatNearest, formatUp } from "./format.js";
+import { guarded } from "./forms.js";
+import { JOB_STATES, formatTime, jobName, modelName } from "./labels.js";
+import { modelPath } from "./links.js";
+import { BLUE, GREEN, ORANGE } from "./marks.js";
+import { errorMessage, notes } from "./messages.js";
+import { withModelNames } from "./model-context.js";
 import { headline } from "./scores.js";
-import { JOB_NAMES, modelName, formatTime } from "./labels.js";
+import { inFormWords } from "./words.js";
 
-const STATES = { queued: "Waiting for a worker", running: "Running", succeeded: "Finished", failed: "Failed", cancelled: "Cancelled" };
 const REDRAW_MILLISECONDS = 600;
 const MAX_POINTS = 4000;
 
-export const statusTag = (status) => h(`span.chip.${status}`, STATES[status]);
+export const statusTag = (status) => h(`span.chip.${status}`, JOB_STATES[status]);
 
 /** Follows a job. `onProgress` gets each report, and `onEnd` the whole job. */
 export function jobStatus(job, signal, { onProgress, onEnd }) {
@@ -39,7 +44,7 @@ export function jobStatus(job, signal, { onProgress, onEnd }) {
       }
       if (event.finished) {
         for (const part of [bar, cancel, stage]) part.remove();
-        fill(output, event.error && errorMessage(new Error(event.error)));
+        fill(output, event.error && errorMessage(new Error(inFormWords(event.error, job.kind))));
         await onEnd(event);
       }
     }
@@ -104,14 +109,15 @@ function trainingCurves() {
 }
 
 function trained(result) {
-  const open = link(url`#/models/${result.model}`, "Open the model", ".button.primary");
+  const open = link(modelPath(result), "Open the model", ".button.primary");
   const { promotion } = result;
   const outcome = promotion && h("p.note", h("strong", promotion.promoted ? "It is now the current version. " : "It was not made current. "), promotion.reason);
-  return card(`${modelName(result)} is ready`, headline(result), outcome, notes(result.warnings), h("div.actions", open));
+  return card(`${modelName(result)} is ready`, headline(result), outcome, notes(result.warnings, "train"), h("div.actions", open));
 }
 
-export async function jobPage(signal, id) {
-  const job = await get(url`jobs/${id}`, signal);
+export async function jobPage(visit, id) {
+  const { signal } = visit;
+  const [job] = await withModelNames([await get(url`jobs/${id}`, signal)], signal);
   const isTraining = job.kind === "train";
   const outcome = h("div");
   const curves = trainingCurves();
@@ -121,12 +127,12 @@ export async function jobPage(signal, id) {
     curves.latest.remove();
     if (!result) fill(outcome, isTraining && link(url`#/data/${request.dataset}`, "Back to the data", ".button"));
     else if (isTraining) fill(outcome, trained(result));
-    else if (job.kind === "contingencies") fill(outcome, await contingencyResults(ended, signal), link(url`#/models/${result.model}`, "Open the model", ".button"));
-    else if (job.kind === "evaluate") fill(outcome, backtestResult(ended, signal));
-    else fill(outcome, card("Result", attackCurves(result), link(url`#/models/${result.model}`, "Open the model", ".button")));
+    else if (job.kind === "contingencies") fill(outcome, await contingencyResults(ended, visit), link(url`#/models/${result.model}`, "Open the model", ".button"));
+    else if (job.kind === "evaluate") fill(outcome, backtestResult(ended, visit));
+    else fill(outcome, card("Result", attackCurves(ended), link(url`#/models/${result.model}`, "Open the model", ".button")));
   }
 
   const status = jobStatus(job, signal, { onProgress: isTraining ? curves.add : null, onEnd });
-  const title = isTraining ? `Training ${job.request.name ?? "a model"}` : JOB_NAMES[job.kind];
-  return [heading(title, `Started ${formatTime(job.created)}. It goes on if you leave this page.`), card(null, status, curves.latest), outcome, curves.element];
+  const lead = [`Started ${formatTime(job.created)}. It goes on if you leave this page. `, h("code", job.id)];
+  return [heading(jobName(job), lead, deleteButton("job", job, goHome)), card(null, status, curves.latest), outcome, curves.element];
 }

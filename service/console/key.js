@@ -7,7 +7,10 @@ export const storedKey = () => sessionStorage.getItem(NAME);
 
 let pendingDialog = null;
 
-/** Resolves to whether the key was changed. Requests that fail together share one dialog. */
+/** Fires `change` when a key is entered or forgotten. */
+export const keyEvents = new EventTarget();
+
+/** Resolves to whether a key was entered. Requests that fail together share one dialog. */
 export function askForKey(message = "") {
   pendingDialog ??= new Promise((resolve) => {
     reason.textContent = message;
@@ -17,7 +20,8 @@ export function askForKey(message = "") {
     const closed = () => {
       input.value = "";
       pendingDialog = null;
-      resolve(dialog.returnValue === "changed");
+      resolve(dialog.returnValue === "entered");
+      if (dialog.returnValue) keyEvents.dispatchEvent(new Event("change"));
     };
     dialog.addEventListener("close", closed, { once: true });
   });
@@ -27,10 +31,10 @@ export function askForKey(message = "") {
 dialog.addEventListener("submit", (event) => {
   event.preventDefault();
   sessionStorage.setItem(NAME, input.value.trim());
-  dialog.close("changed");
+  dialog.close("entered");
 });
 document.getElementById("key-forget").addEventListener("click", () => {
   sessionStorage.removeItem(NAME);
-  dialog.close("changed");
+  dialog.close("forgotten");
 });
 document.getElementById("key-close").addEventListener("click", () => dialog.close());

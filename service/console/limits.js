@@ -1,8 +1,9 @@
 // The controls for operating limits: general ones for each output, and those of single nodes.
 
-import { button, field, h, hint, disclosure, newId, select } from "./dom.js";
+import { button, disclosure, field, fill, h, hint, newId, select } from "./dom.js";
 import { filePicker } from "./file-picker.js";
-import { plural, parseNumberInput } from "./format.js";
+import { kept } from "./form-state.js";
+import { parseNumberInput, plural } from "./format.js";
 
 const SIDES = { min: "At least", max: "At most" };
 const MAX_SUGGESTED = 2000;
@@ -11,12 +12,21 @@ export function describeLimits(min, max) {
   return [min != null && `at least ${min}`, max != null && `at most ${max}`].filter(Boolean).join(" and ");
 }
 
+/** The rows of a table of texts, from JSON that an address holds. Anything else gives none. */
+function rowsOf(json) {
+  try {
+    return JSON.parse(json).map((row) => row.map(String));
+  } catch {
+    return [];
+  }
+}
+
 /** Typed rows of a node, an output and its limits. `read(general)` gives the request's `limits.nodes`. */
 function nodeTable(ids, outputs, onChange) {
   const rows = new Set();
   const list = h("div");
   const suggestions = h("datalist", { id: newId() }, ids?.length <= MAX_SUGGESTED && ids.map((value) => h("option", { value })));
-  const add = button("Add a node", addRow, ".quiet");
+  const add = button("Add a node", () => addRow().node.focus(), ".quiet");
 
   function addRow() {
     const row = {
@@ -35,7 +45,17 @@ function nodeTable(ids, outputs, onChange) {
     const element = h("div.inline.node-limit", Object.values(row), remove);
     rows.add(row);
     list.append(element);
-    row.node.focus();
+    return row;
+  }
+
+  const inputsOf = (row) => Object.values(row).filter(Boolean);
+  const get = () => JSON.stringify([...rows].map((row) => inputsOf(row).map((input) => input.value)));
+
+  function set(json) {
+    rows.clear();
+    fill(list);
+    for (const texts of rowsOf(json)) inputsOf(addRow()).forEach((input, column) => (input.value = texts[column] ?? ""));
+    onChange();
   }
 
   function read(general) {
@@ -62,18 +82,18 @@ function nodeTable(ids, outputs, onChange) {
     return nodes;
   }
 
-  return { element: [list, suggestions, add], read };
+  return { element: [kept("node_limits", list, { get, set }), suggestions, add], read };
 }
 
 /** A forecast has one pair of limits for all its steps, and other models have one for each output. */
 export function limitControls(model, names, ids, { onChange, onOutput }) {
   const outputs = !model.options.window && names.length > 1 ? names : null;
-  const output = select(names.map((name, index) => [index, name]), 0, { onchange: changeOutput });
+  const output = kept("limited", select(names.map((name, index) => [index, name]), 0, { onchange: changeOutput }));
   const texts = { min: names.map(() => ""), max: names.map(() => "") };
   const inputs = { min: limitInput("min"), max: limitInput("max") };
   const typed = nodeTable(ids, outputs, onChange);
   const columns = outputs ? "a column such as NAME_min or NAME_max for each limited output" : "the columns min, max or both";
-  const file = filePicker("File of limits", `CSV or Parquet: a column of ids, and ${columns}.`, { onChange });
+  const file = filePicker("File of limits", `CSV or Parquet: a column of ids, and ${columns}.`, { name: "limits_file", onChange });
 
   function limitInput(side) {
     const oninput = ({ target }) => {
@@ -81,7 +101,18 @@ export function limitControls(model, names, ids, { onChange, onOutput }) {
       else texts[side].fill(target.value);
       onChange();
     };
-    return h("input", { placeholder: "none", oninput });
+    const input = h("input", { placeholder: "none", oninput });
+    return outputs ? input : kept(side, input);
+  }
+
+  /** One input shows the limit of each output in turn, so each limit is kept by an element of its own. */
+  function keptLimit(side, index) {
+    function set(text) {
+      texts[side][index] = text;
+      inputs[side].value = texts[side][output.value];
+      onChange();
+    }
+    return kept(`${side}.${outputs[index]}`, h("span", { hidden: true }), { get: () => texts[side][index], set });
   }
 
   function changeOutput() {
@@ -110,9 +141,10 @@ export function limitControls(model, names, ids, { onChange, onOutput }) {
   }
 
   const fields = [outputs && field("Output", output), Object.keys(SIDES).map((side) => field(SIDES[side], inputs[side]))];
+  const perOutput = outputs?.map((_, index) => Object.keys(SIDES).map((side) => keptLimit(side, index)));
   const single = disclosure("Limits for single nodes", hint("A node's own minimum or maximum replaces the general one."), typed.element, file.element);
   return {
-    element: h("fieldset", h("legend", "What must the prediction stay within?"), h("div.inline", fields), !model.options.pooling && single),
+    element: h("fieldset", h("legend", "What must the prediction stay within?"), h("div.inline", fields), perOutput, !model.options.pooling && single),
     file,
     read,
   };

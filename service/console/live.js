@@ -1,22 +1,25 @@
 // A feed's page, which asks the service again every few seconds. Every verdict comes from the server.
 
-import { url, get, post, send } from "./api.js";
-import { button, card, errorMessage, facts, field, fill, form, guarded, h, heading, hint, link, notes, table } from "./dom.js";
-import { feedList } from "./feeds.js";
-import { count, formatNearest, interval, percent, plural } from "./format.js";
-import { dataTime, shortId } from "./labels.js";
+import { formData, get, post, url } from "./api.js";
+import { deleteButton } from "./deletion.js";
+import { button, card, facts, fill, h, heading, hint, link, refill, table } from "./dom.js";
+import { FEED_CHECK_COLUMNS, feedCondition, nodeFigures, rankedChecks, worstOfFeed } from "./feed-checks.js";
+import { FEED_VERDICTS, feedList } from "./feeds.js";
+import { count, formatNearest, percent } from "./format.js";
+import { form, guarded } from "./forms.js";
+import { ago, dataTime, referenceText } from "./labels.js";
 import { drawingNote, networkMap } from "./map.js";
 import { PLAIN, SENSOR_STATES, VERDICTS, sensorBadge, verdictTag } from "./marks.js";
+import { errorMessage, notes } from "./messages.js";
+import { pagedTable } from "./paged-table.js";
+import { readingsPicker } from "./readings-picker.js";
+import { keepFresh } from "./timing.js";
+import { FILE_LABELS, inFormWords } from "./words.js";
 
 const REFRESH_MILLISECONDS = 2000;
-const PATIENCE_MILLISECONDS = 15_000;
+/** A feed is late once it has missed this many polls. */
+const LATE_STEPS = 3;
 const MAX_LISTED = 12;
-
-function ago(iso) {
-  const seconds = Math.max((Date.now() - new Date(iso)) / 1000, 0);
-  const [size, unit] = [[86400, "day"], [3600, "hour"], [60, "minute"]].find(([size]) => seconds >= size) ?? [1, "second"];
-  return `${plural(Math.floor(seconds / size), unit)} ago`;
-}
 
 /** A key of `SENSOR_STATES` by sensor, where the worst state wins. */
 function sensorStates({ prediction, silent, stuck }, names) {
@@ -24,29 +27,14 @@ function sensorStates({ prediction, silent, stuck }, names) {
   return new Map(Object.entries(groups).flatMap(([state, sensors]) => sensors.map((sensor) => [String(sensor), state])));
 }
 
-/** The output of a node that has its worst verdict, or else its first. */
-function nodeCells(prediction, row) {
-  const severities = prediction.verdict?.[row].map((verdict) => VERDICTS[verdict].severity) ?? [0];
-  const output = severities.indexOf(Math.max(...severities));
-  const time = prediction.timestamps?.[output];
-  const proven = prediction.lower ? interval(prediction.lower[row][output], prediction.upper[row][output]) : "–";
-  return [time ? dataTime(time) : (prediction.target_names?.[output] ?? `Step ${output + 1}`), formatNearest(prediction.predictions[row][output], 4), proven];
-}
-
-function worstRows({ prediction, worst_verdicts: { node, branch } }, names) {
-  const { branches } = prediction;
-  const branchCells = (row) => ["MVA", formatNearest(branches.mva[row], 4), interval(branches.lower[row], branches.upper[row])];
-  const rows = [
-    ...names.map((name, row) => [name, node[name], () => nodeCells(prediction, row)]),
-    ...(branches?.ids ?? []).map((id, row) => [`Branch ${id}`, branch[id], () => branchCells(row)]),
-  ];
-  const worst = rows.filter(([, verdict]) => verdict === "outside" || verdict === "undecided").sort((a, b) => VERDICTS[b[1]].severity - VERDICTS[a[1]].severity);
-  return worst.slice(0, MAX_LISTED).map(([name, verdict, cells]) => [name, verdictTag(verdict), ...cells()]);
+function lateNotice({ received, step_seconds: step }, datasetStep) {
+  const isLate = received && Date.now() - new Date(received) > 1000 * LATE_STEPS * (step ?? datasetStep ?? Infinity);
+  return isLate && h("p.problem", `The last poll arrived ${ago(received)}, so these verdicts may be out of date.`);
 }
 
 function overview(feed, states) {
   const verdicts = Object.values(feed.worst_verdicts).flatMap(Object.values);
-  const counts = ["outside", "undecided", "within"].map((verdict) => [verdict, verdicts.filter((own) => own === verdict).length]).filter(([, total]) => total);
+  const counts = FEED_VERDICTS.map((verdict) => [verdict, verdicts.filter((own) => own === verdict).length]).filter(([, total]) => total);
   const failed = Object.entries(SENSOR_STATES).map(([state, { text }]) => {
     const names = [...states].filter(([, own]) => own === state).map(([name]) => name);
     const more = names.length > MAX_LISTED ? ` and ${count(names.length - MAX_LISTED)} more` : "";
@@ -55,9 +43,10 @@ function overview(feed, states) {
   return [
     feed.prediction?.unfamiliar && h("div.unfamiliar", h("strong", "These readings are unlike the training data, so nothing counts as within.")),
     !feed.prediction && h("p.note", "There is no prediction, so nothing is known to be within its limits."),
-    counts.length > 0 ? h("ul.verdicts", counts.map(([verdict, total]) => h("li", h("strong", count(total)), " ", verdictTag(verdict)))) : feed.prediction && hint("The feed has no limits, so it gives no verdicts."),
+    counts.length > 0 ? h("ul.legend.verdicts", counts.map(([verdict, total]) => h("li", h("strong", count(total)), " ", verdictTag(verdict)))) : feed.prediction && hint("The feed has no limits, so it gives no verdicts."),
+    counts.length > 0 && hint(feedCondition(feed)),
     failed,
-    notes([...feed.warnings, ...(feed.prediction?.warnings ?? [])]),
+    notes([...feed.warnings, ...(feed.prediction?.warnings ?? [])], "feeds"),
   ];
 }
 
@@ -72,102 +61,104 @@ function scoresCard({ scores, band_scale: scale, prediction }) {
 }
 
 /** The map of one model's graph. `show` colours it for a state of the feed, or greys it for null. */
-async function liveMap(modelId, signal) {
+async function liveMap(modelId, { signal, address }) {
   const model = await get(url`models/${modelId}`, signal);
   const [dataset, drawing] = await Promise.all([get(url`datasets/${model.dataset}`, signal), get(url`datasets/${model.dataset}/drawing`, signal)]);
   const names = dataset.node_ids ?? Array.from({ length: dataset.nodes }, (_, row) => String(row));
   const picked = h("p", { role: "status" });
   let feed = null;
   let states = new Map();
-  let pickedNode = null;
 
   function describe(node) {
     const row = drawing.nodes[node];
-    const [when, value, proven] = feed?.prediction ? nodeCells(feed.prediction, row) : [];
-    const parts = [when && `${when}: ${value}`, feed?.prediction?.lower && `proven ${proven}`, VERDICTS[feed?.worst_verdicts.node[names[row]]]?.text, SENSOR_STATES[states.get(names[row])]?.text];
+    const { what, predicted, proven } = feed?.prediction ? nodeFigures(feed.prediction, row) : {};
+    const parts = [what && `${what}: ${predicted}`, feed?.prediction?.lower && `proven ${proven}`, VERDICTS[feed?.worst_verdicts.node[names[row]]]?.text, SENSOR_STATES[states.get(names[row])]?.text];
     return [names[row], ...parts].filter(Boolean).join(" · ");
   }
 
-  function pick(node) {
-    pickedNode = node;
-    map.highlight(node);
-    fill(picked, node != null && describe(node));
+  function highlight(row) {
+    const node = drawing.nodes.indexOf(row);
+    map.highlight(node < 0 ? null : node);
+    fill(picked, node >= 0 && describe(node));
   }
 
-  const map = networkMap(drawing, { onPick: pick, describe });
+  function onPick(node) {
+    address.update({ node: names[drawing.nodes[node]] });
+    highlight(drawing.nodes[node]);
+  }
 
-  function show(next) {
+  const map = networkMap(drawing, { onPick, describe });
+
+  /** Until the user picks a node, the ring follows the worst of `checks`. */
+  function show(next, checks = []) {
     feed = next;
     states = feed ? sensorStates(feed, names) : new Map();
     const marks = drawing.nodes.map((row) => (feed?.prediction ? (VERDICTS[feed.worst_verdicts.node[names[row]]] ?? VERDICTS.none) : PLAIN));
     map.colour(marks, [], new Map(drawing.nodes.map((row, node) => [node, states.get(names[row])]).filter(([, state]) => state)));
-    pick(pickedNode);
+    highlight(address.get("node") == null ? checks.find(({ row }) => row != null)?.row : names.indexOf(address.get("node")));
     return states;
   }
 
-  return { modelId, names, show, element: [map.element, picked, hint(drawingNote(drawing, dataset))] };
+  return { modelId, names, step: dataset.time?.step_seconds, show, element: [map.element, picked, hint(drawingNote(drawing, dataset))] };
 }
 
-function replayCard(name, refresh) {
-  const file = h("input", { type: "file", required: true });
+async function replayCard(name, refresh) {
+  const picker = await readingsPicker(FILE_LABELS.series);
   const result = h("div");
-  const replay = async () => {
-    const body = new FormData();
-    body.append("readings", file.files[0]);
-    fill(result, notes((await post(url`feeds/${name}/readings`, body)).warnings));
+
+  async function replay() {
+    fill(result);
+    const [file] = await picker.all();
+    if (!file) throw new Error("No file is chosen. Choose a table of readings over time.");
+    const { warnings } = await post(url`feeds/${name}/readings`, formData([["readings", file], ...picker.options()]));
+    fill(result, notes(warnings, "feeds"));
     await refresh();
-  };
-  return card("Play a history into it", form("Send the polls", replay, field("Readings over time", file)), result);
+  }
+
+  return card("Play a history into it", form("Send the polls", replay, picker.element), result);
 }
 
-export async function livePage(signal, name) {
-  if (!name) return feedList(signal);
+export async function livePage(visit, name) {
+  if (!name) return feedList(visit);
+  const { signal } = visit;
   const path = url`feeds/${name}`;
-  const [header, status, mapPlace, below, output] = [h("div"), h("div.summary"), h("div"), h("div"), h("div")];
+  const [header, status, mapPlace, scope, scores, output] = [h("div"), h("div.summary", { role: "status" }), h("div"), h("div"), h("div"), h("div")];
+  const ranked = pagedTable("Worst first", FEED_CHECK_COLUMNS, MAX_LISTED);
+  const below = h("div", card("Worst first", ranked.element, scope), scores);
   let map = null;
   let shown = null;
-  let timer = 0;
 
   async function show(feed) {
     if (map?.modelId !== feed.model_id) {
-      map = await liveMap(feed.model_id, signal);
+      map = await liveMap(feed.model_id, visit);
       fill(mapPlace, map.element);
     }
     const tiles = [["Latest readings", feed.time ? dataTime(feed.time) : "None"], ["Last poll arrived", feed.received && ago(feed.received)], ["Polls", count(feed.polls)]];
-    fill(header, facts(tiles, "tiles"));
+    fill(header, lateNotice(feed, map.step), facts(tiles, "tiles"));
     const version = JSON.stringify([feed.id, feed.model_id, feed.received, feed.tolerance, feed.limits]);
     if (version === shown) return;
     shown = version;
-    fill(status, overview(feed, map.show(feed)));
-    const rows = feed.prediction ? worstRows(feed, map.names) : [];
-    const worst = rows.length > 0 && table("Worst first", ["Where", "Verdict", "What", "Predicted", "Proven range"], rows);
-    const model = hint("Model: ", link(url`#/models/${feed.model_id}`, `${feed.model} (${shortId(feed.model_id)})`), ". ", feed.prediction?.scope);
-    fill(below, card(worst && "Look at these first", worst, model), scoresCard(feed));
+    const checks = rankedChecks(feed, map.names);
+    fill(status, worstOfFeed(checks), overview(feed, map.show(feed, checks)));
+    ranked.show(checks);
+    ranked.element.hidden = !checks.length;
+    const model = link(url`#/models/${feed.model}`, referenceText(feed.model));
+    refill(scope, () => hint(!checks.length && "There are no verdicts. ", "Model: ", model, ". ", inFormWords(feed.prediction?.scope ?? "", "feeds")));
+    fill(scores, scoresCard(feed));
+    below.hidden = false;
   }
 
-  async function refresh() {
-    try {
-      await show(await get(path, AbortSignal.any([signal, AbortSignal.timeout(PATIENCE_MILLISECONDS)])));
-    } catch (error) {
-      shown = null;
-      map?.show(null);
-      fill(header);
-      fill(below);
-      fill(status, errorMessage(error), hint("The verdicts are hidden until it answers. This page keeps trying."));
-    }
-    clearTimeout(timer);
-    if (!signal.aborted) timer = setTimeout(refresh, REFRESH_MILLISECONDS);
+  function hide(error) {
+    shown = null;
+    map?.show(null);
+    below.hidden = true;
+    fill(header);
+    fill(status, errorMessage(error, refresh), hint("The verdicts are hidden until it answers. This page keeps trying."));
   }
 
-  await show(await get(path, signal));
-  timer = setTimeout(refresh, REFRESH_MILLISECONDS);
-  signal.addEventListener("abort", () => clearTimeout(timer));
-  const train = guarded(output, async () => (location.hash = url`#/data/${(await post(`${path}/dataset`)).id}`));
-  const remove = guarded(output, async () => {
-    if (!confirm(`Delete the feed ${name}, with all of its polls? Whatever sends polls to it will be refused.`)) return;
-    await send("DELETE", path);
-    location.hash = "#/live";
-  });
-  const actions = [button("Train from this feed", train), button("Delete", remove)];
-  return [heading(name, "This page updates by itself.", actions), output, card(null, header, status, mapPlace), below, replayCard(name, refresh)];
+  const refresh = keepFresh(signal, REFRESH_MILLISECONDS, async (patience) => show(await get(path, patience)), hide);
+  await refresh();
+  const train = guarded(output, async () => url`#/data/${(await post(`${path}/dataset`)).id}`);
+  const actions = [button("Train from this feed", train, ".changes"), deleteButton("feed", { name }, () => (location.hash = "#/live"))];
+  return [heading(name, "This page updates by itself.", actions), output, card(null, header, status, mapPlace), below, await replayCard(name, refresh)];
 }

@@ -1,8 +1,8 @@
 // The network on a canvas: pan, zoom and pick, by pointer or by keyboard. A node is identified by its index in the drawing.
 
 import { h, newId } from "./dom.js";
-import { BLUE, INK, PURPLE, SENSOR_STATES, trace } from "./marks.js";
 import { count, extent, plural } from "./format.js";
+import { BLUE, INK, PURPLE, SENSOR_STATES, trace } from "./marks.js";
 
 const MARGIN = 26;
 const TOOLS = 24;
@@ -104,8 +104,9 @@ export function networkMap(drawing, { onPick, paintLinks, label = (node) => draw
         const mark = marks?.[node] ?? DEFAULT_MARK;
         if (!shown[node] || Boolean(mark.onTop) !== onTop) return;
         context.fillStyle = mark.colour;
-        if (size < 2) return context.fillRect(x - size, y - size, 2 * size, 2 * size);
-        trace(context, mark.shape, x, y, size);
+        if (size < 2 && !mark.onTop) return context.fillRect(x - size, y - size, 2 * size, 2 * size);
+        // A verdict that fails keeps its shape, however small the other nodes are.
+        trace(context, mark.shape, x, y, mark.onTop ? Math.max(size, 3) : size);
         context.fill();
         if (size > 3) context.stroke();
       });

@@ -15,27 +15,38 @@ const polygon = (corners, turn, radius) =>
     return [radius * Math.sin(angle), -radius * Math.cos(angle)];
   });
 
+/** `inner` is the radius between two spikes. */
+function spiked(spikes, turn, inner) {
+  const notches = polygon(spikes, turn + 0.5 / spikes, inner);
+  return polygon(spikes, turn, 1.45).flatMap((tip, spike) => [tip, notches[spike]]);
+}
+
 const SHAPES = {
   circle: null,
   triangle: polygon(3, 0, 1.4),
   square: polygon(4, 1 / 8, 1.3),
   diamond: polygon(4, 0, 1.3),
   wedge: polygon(3, 1 / 2, 1.4),
+  star: spiked(5, 0, 0.6),
+  cross: spiked(4, 1 / 8, 0.55),
+  pentagon: polygon(5, 0, 1.2),
+  plus: spiked(4, 0, 0.55),
 };
 
-export const PLAIN = { colour: GREY, shape: "circle" };
+/** For what has no verdict. It is hollow, so that it differs from “proven within” by more than its colour. */
+export const PLAIN = { colour: GREY, shape: "ring" };
 
 export const PURPLE = "#8e3b8a";
 
 /** The server's verdicts, and three of the console's: `none` for no limit, and the two that pass on unfamiliar input. */
 export const VERDICTS = {
-  none: { colour: "#c5ced8", shape: "circle", text: "No limit", severity: 0 },
+  none: { colour: GREY, shape: "ring", text: "No limit", severity: 0 },
   within: { colour: BLUE, shape: "circle", text: "Proven within", severity: 1 },
   stable: { colour: BLUE, shape: "circle", text: "Proven stable", severity: 1 },
   unfamiliar_within: { colour: PURPLE, shape: "diamond", text: "Only nominally within", severity: 2 },
   unfamiliar_stable: { colour: PURPLE, shape: "diamond", text: "Only nominally stable", severity: 2 },
-  undecided: { colour: ORANGE, shape: "triangle", text: "Undecided", severity: 3, onTop: true },
-  outside: { colour: RED, shape: "square", text: "Proven outside", severity: 4, onTop: true },
+  undecided: { colour: ORANGE, shape: "triangle", sign: "▲", text: "Undecided", severity: 3, onTop: true },
+  outside: { colour: RED, shape: "square", sign: "■", text: "Proven outside", severity: 4, onTop: true },
 };
 
 /** The statuses of a contingency, from the worst. */
@@ -51,9 +62,11 @@ export const STATUSES = {
 export const statusMark = ({ status, proven }) => (status === "secure" && !proven ? PLAIN : STATUSES[status]);
 export const statusText = ({ status, proven }) => (["secure", "violated"].includes(status) ? `${proven ? "Proven" : "Estimated"} ${status}` : STATUSES[status].text);
 
-const CATEGORIES = [BLUE, ORANGE, GREEN, "#cc79a7", "#56b4e9", "#d55e00", INK];
+/** No class has a verdict's shape, or a map of classes could be taken for an all-clear. */
+const CATEGORY_SHAPES = ["pentagon", "star", "wedge", "cross", "plus"];
+const CATEGORY_COLOURS = [GREEN, "#cc79a7", "#56b4e9", "#d55e00", INK, "#b8a800", "#7a5230"];
 
-export const categoryMark = (index) => ({ colour: CATEGORIES[index % 7], shape: Object.keys(SHAPES)[index % 5] });
+export const categoryMark = (index) => ({ colour: CATEGORY_COLOURS[index % 7], shape: CATEGORY_SHAPES[index % 5] });
 
 const VIRIDIS = [[68, 1, 84], [59, 82, 139], [33, 145, 140], [94, 201, 98], [253, 231, 37]];
 
@@ -70,6 +83,9 @@ export function trace(context, shape, x, y, size) {
   if (SHAPES[shape]) for (const [right, below] of SHAPES[shape]) context.lineTo(x + size * right, y + size * below);
   else context.arc(x, y, size, 0, 2 * Math.PI);
   context.closePath();
+  if (shape !== "ring") return;
+  context.moveTo(x + size / 2, y);
+  context.arc(x, y, size / 2, 0, -2 * Math.PI, true);
 }
 
 export function swatch({ colour, shape }) {
@@ -92,3 +108,8 @@ export const SENSOR_STATES = {
 export const sensorBadge = (state) => h(`span.badge.${state}`, { "aria-hidden": "true" }, SENSOR_STATES[state].sign);
 
 export const verdictTag = (verdict) => h("span.tag", swatch(VERDICTS[verdict]), VERDICTS[verdict].text);
+
+/** The line that says what is worst. `kind` is a key of `VERDICTS` or `STATUSES`. */
+export const worstNotice = (kind, ...children) => h(`p.worst.${kind}`, children);
+
+export const statusLabel = (row) => h("span.tag", swatch(statusMark(row)), statusText(row));

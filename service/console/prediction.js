@@ -1,8 +1,8 @@
 // Matches the rows of a prediction to the nodes of a drawing. An item is a node that is drawn, or for a graph task, a graph.
 
+import { digitsFor, formatDown, formatNearest, interval } from "./format.js";
 import { describeLimits } from "./limits.js";
 import { SENSOR_STATES, VERDICTS } from "./marks.js";
-import { digitsFor, formatDown, interval, formatNearest } from "./format.js";
 
 export class Items {
   constructor(drawing, dataset, model) {
@@ -20,6 +20,11 @@ export class Items {
 
   name(item) {
     return this.ids?.[item] ?? `${this.areGraphs ? "Graph" : "Node"} ${this.positions[item]}`;
+  }
+
+  /** The first node of an item, or null for the item -1. */
+  nodeOf(item) {
+    return item < 0 ? null : this.itemOfNode.indexOf(item);
   }
 
   /** The item with this id or position, or -1 if it is not drawn. */
@@ -96,14 +101,20 @@ export class SnapshotPrediction {
     return `${this.items.name(item)}: ${parts.filter(Boolean).join(" · ")}`;
   }
 
-  /** The sort key for attention: how far the interval reaches past a limit, or its width if there is no limit. */
+  #medians = [];
+
+  #median(output) {
+    return (this.#medians[output] ??= Float64Array.from(this.rows, (_, item) => this.entry(this.fields.predictions, item, output)).sort()[this.rows.length >> 1]);
+  }
+
+  /** The sort key for attention: how far the interval reaches past a limit, or with no limit, from the median of all items. */
   risk(item, output) {
     const { lower, upper, radius, predictions } = this.fields;
     if (output == null) return -(this.entry(radius, item) ?? 0);
-    if (!lower) return -this.entry(predictions, item, output);
-    const low = this.entry(lower, item, output);
-    const high = this.entry(upper, item, output);
-    const [min, max] = this.limits(item, output);
-    return min == null && max == null ? high - low : Math.max((min ?? -Infinity) - low, high - (max ?? Infinity));
+    const low = this.entry(lower ?? predictions, item, output);
+    const high = this.entry(upper ?? predictions, item, output);
+    const limits = this.limits(item, output);
+    const [min, max] = limits.every((limit) => limit == null) ? limits.map(() => this.#median(output)) : limits;
+    return Math.max((min ?? -Infinity) - low, high - (max ?? Infinity));
   }
 }

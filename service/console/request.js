@@ -1,12 +1,14 @@
 // The controls of a prediction request: the readings, the tolerance and the limits.
 
-import { url, get, post } from "./api.js";
-import { field, fill, h, hint, disclosure } from "./dom.js";
-import { filePicker } from "./file-picker.js";
-import { limitControls } from "./limits.js";
+import { formData, get, post, url } from "./api.js";
+import { disclosure, field, fill, h, hint } from "./dom.js";
+import { kept } from "./form-state.js";
 import { count, plural } from "./format.js";
-import { toleranceControls } from "./tolerance.js";
 import { dataTime, duration } from "./labels.js";
+import { limitControls } from "./limits.js";
+import { readingsPicker } from "./readings-picker.js";
+import { toleranceControls } from "./tolerance.js";
+import { READER_LABELS } from "./words.js";
 
 function outputNames({ model, certificate, dataset }) {
   const step = dataset?.time?.step_seconds;
@@ -15,17 +17,17 @@ function outputNames({ model, certificate, dataset }) {
   return model.classes ? [] : certificate.output_scale.map((_, index) => name(index));
 }
 
-function readingControls(model, dataset, signal, onChange) {
+async function readingControls(model, dataset, signal, onChange) {
   const { window } = model.options;
   // Known features are read from the snapshots after the window.
   const last = dataset.snapshots - 1 - (model.options.known_features?.length ? model.options.horizon : 0);
-  const time = h("input", { type: "range", min: Math.min((window ?? 1) - 1, last), max: last, value: last, "aria-label": "Moment", oninput: changed });
+  const time = kept("moment", h("input", { type: "range", min: Math.min((window ?? 1) - 1, last), max: last, value: last, "aria-label": "Moment", oninput: changed }));
   // A data set that the model was not trained on may be a schedule, so all of it is checked by default.
-  const every = h("input", { type: "checkbox", checked: last > 0 && !window && dataset.id !== model.dataset, onchange: changed });
+  const every = kept("all", h("input", { type: "checkbox", checked: last > 0 && !window && dataset.id !== model.dataset, onchange: changed }));
   const everyLabel = h("label.every", every, ` Judge all ${count(dataset.snapshots)} stored snapshots`);
-  const missing = h("input", { oninput: onChange });
+  const missing = kept("missing_value", h("input", { oninput: onChange }));
   const used = window ? `The forecast starts from its latest ${count(window)} times` : "Every time in it is judged";
-  const file = filePicker("New readings", `CSV or Parquet, laid out like the first. ${used}, and it is not stored.`, { onChange: changed, remove: "Back to the stored readings" });
+  const file = await readingsPicker("New readings", `CSV or Parquet, laid out like the first. ${used}, and it is not stored.`, { name: "file", onChange: changed, remove: "Back to the stored readings" });
   const shown = h("span.value");
 
   function arrange() {
@@ -51,7 +53,7 @@ function readingControls(model, dataset, signal, onChange) {
     const source = file.describe();
     if (source) {
       const contents = await file.contents();
-      return { file: contents, missingValue, title: contents?.name, source: window ? `the latest ${plural(window, "time")} in ${source}` : source };
+      return { file: contents, options: [["missing_value", missingValue], ...file.options()], title: contents?.name, source: window ? `the latest ${plural(window, "time")} in ${source}` : source };
     }
     const warnings = missingValue ? [`“${missingValue}” is set to mean “no reading”, but that applies only to a new file, and not to these stored readings.`] : [];
     if (every.checked) return { warnings, title: "All stored snapshots", source: "the stored data set" };
@@ -61,7 +63,7 @@ function readingControls(model, dataset, signal, onChange) {
   }
 
   arrange();
-  const fromFile = disclosure("Predict from a new file", file.element, field("Value that means “no reading”", missing));
+  const fromFile = disclosure("Predict from a new file", file.element, field(READER_LABELS.missing_value, missing));
   return {
     element: h("fieldset", h("legend", "Which readings?"), h("div.inline", time, shown), everyLabel, fromFile),
     file,
@@ -75,31 +77,28 @@ function readingControls(model, dataset, signal, onChange) {
 
 /** JSON where there is no file. A form takes the fields in its query string. */
 function predict(fields, parts, signal) {
-  const sent = Object.entries(parts).filter(([, part]) => part);
-  if (!sent.length) return post("predict", fields, signal);
+  if (!parts.some(([, part]) => part)) return post("predict", fields, signal);
   const given = Object.entries(fields).filter(([, value]) => value !== undefined);
   const query = new URLSearchParams(given.map(([name, value]) => [name, typeof value === "string" ? value : JSON.stringify(value)]));
-  const body = new FormData();
-  for (const [name, part] of sent) body.append(name, part);
-  return post(`predict?${query}`, body, signal);
+  return post(`predict?${query}`, formData(parts), signal);
 }
 
 /** `read()` gives the current request, or throws for a control that cannot be applied. */
-export function requestControls(context, dataset, ids, signal, { onChange, onOutput }) {
+export async function requestControls(context, dataset, ids, signal, { onChange, onOutput }) {
   const { model } = context;
   const certified = context.certificate.lipschitz_bound != null;
   const names = outputNames(context);
-  const readings = readingControls(model, dataset, signal, onChange);
+  const readings = await readingControls(model, dataset, signal, onChange);
   const toleranceInputs = certified ? toleranceControls(context, dataset, onChange) : null;
   const limitInputs = certified && names.length ? limitControls(model, names, ids, { onChange, onOutput }) : null;
 
   async function read() {
-    const { file, missingValue, snapshot, title, source, warnings = [] } = await readings.read();
+    const { file, options = [], snapshot, title, source, warnings = [] } = await readings.read();
     const { tolerance, toleranceText, missing } = toleranceInputs?.read(Boolean(file) || dataset.missing_readings > 0) ?? {};
     const { limits, limitsText } = limitInputs?.read() ?? {};
     const limitsFile = await limitInputs?.file.contents();
     const fields = { model: model.id, dataset: dataset.id, snapshot, tolerance };
-    const parts = { readings: file, missing_value: missingValue };
+    const parts = [["readings", file], ...options];
     return {
       snapshot,
       tolerance,
@@ -111,7 +110,7 @@ export function requestControls(context, dataset, ids, signal, { onChange, onOut
       limitsText,
       missing,
       warnings,
-      send: (extra) => predict({ ...fields, limits, ...extra }, { ...parts, limits: limitsFile }, signal),
+      send: (extra) => predict({ ...fields, limits, ...extra }, [...parts, ["limits", limitsFile]], signal),
       explain: (extra) => predict({ ...fields, explain: true, tighten: false, ...extra }, parts, signal),
     };
   }
@@ -123,6 +122,7 @@ export function requestControls(context, dataset, ids, signal, { onChange, onOut
     names,
     showTitle: readings.show,
     /** Rejects if a chosen file has changed on disk. */
-    checkFiles: () => Promise.all([readings.file.unchanged(), limitInputs?.file.unchanged()]),
+    checkFiles: () => Promise.all([readings.file.check(), limitInputs?.file.check()]),
+    hasFiles: () => Boolean(readings.file.describe() || limitInputs?.file.describe()),
   };
 }

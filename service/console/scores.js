@@ -1,47 +1,48 @@
 // How good a model is: against the baselines, and against the other bounds that were tried.
 
 import { chart } from "./charts.js";
-import { card, facts, h, hint, disclosure, notes, table } from "./dom.js";
+import { card, disclosure, facts, h, hint, table } from "./dom.js";
+import { formatNearest, percent } from "./format.js";
+import { clipped, isPowerFlow } from "./labels.js";
 import { BLUE, GREEN, GREY, INK } from "./marks.js";
-import { formatNearest, percent, formatUp } from "./format.js";
-import { clipped, isPowerFlow, score, scoreName } from "./labels.js";
+import { BASELINES, bestBaseline, boundText, measuresOf } from "./measures.js";
+import { notes } from "./messages.js";
 
-export const BASELINES = { persistence: "Repeat the last value", node_mean: "Always the usual value", ridge: "Linear fit (ridge)", linear_path: "The linear path alone", dc_power_flow: "DC power flow" };
-
-const comparableScore = (model, metrics) => (model.classes ? metrics?.accuracy : -(metrics?.rmse ?? NaN));
-
-export function bestBaseline(model) {
-  const scored = Object.entries(model.baselines).filter(([, parts]) => Number.isFinite(comparableScore(model, parts.test)));
-  const [name, parts] = scored.sort(([, a], [, b]) => comparableScore(model, b.test) - comparableScore(model, a.test))[0] ?? [];
-  return name && { name: BASELINES[name] ?? name, metrics: parts.test };
-}
-
-export const boundText = (bound) => (bound == null ? "No certificate" : `× ${formatUp(bound)}`);
+const MAX_HEADLINED = 3;
 
 export function headline(model) {
-  const baseline = bestBaseline(model);
-  const test = model.metrics.test;
-  const figures = [
-    ["Proven bound", boundText(model.lipschitz_bound)],
-    [`${scoreName(model)} on test data`, test && score(model, test)],
-    [`Best simple alternative: ${baseline?.name.toLowerCase()}`, baseline && score(model, baseline.metrics)],
+  const { test } = model.metrics;
+  const measures = test ? measuresOf(model) : [];
+  const rivals = measures.map((measure) => bestBaseline(model, measure));
+  const figures = measures.slice(0, MAX_HEADLINED).flatMap(({ title, text }, index) => [
+    [`${title} on test data`, text(test)],
+    [`Best simple alternative: ${rivals[index]?.name.replace(/^[A-Z](?=[a-z])/, (capital) => capital.toLowerCase())}`, rivals[index] && text(rivals[index].metrics)],
+  ]);
+  const beaten = measures.filter(({ value, sign }, index) => rivals[index] && sign * (value(rivals[index].metrics) - value(test)) <= 0);
+  const where = measures.length > 1 ? `, for ${clipped(beaten.map(({ name }) => name).join(", "), 80)}` : "";
+  return [
+    facts([["Proven bound", boundText(model.lipschitz_bound)], ...figures], "tiles"),
+    beaten.length > 0 && h("p.note", `A simple alternative does at least as well as this model on the test data${where}.`),
   ];
-  const beaten = baseline && comparableScore(model, baseline.metrics) >= comparableScore(model, test);
-  return [facts(figures, "tiles"), beaten && h("p.note", "A simple alternative does at least as well as this model on the test data.")];
 }
 
-/** In regression there is also a column for each of the first `outputs` outputs. */
+/** It has a column for each of the first `outputs` targets, or steps of a forecast. */
 export function scoreTable(model, outputs) {
   const { test } = model.metrics;
   if (!test) return hint("There is no test score: no labelled data was held out for one.");
-  const perOutput = test.per_output?.length > 1 ? test.per_output.slice(0, outputs) : [];
-  const names = perOutput.map(({ name }, index) => clipped(name ?? `${model.options.window ? "Step" : "Output"} ${index + 1}`, 16));
-  const row = (name, metrics) => [name, score(model, metrics), ...perOutput.map((_, index) => formatNearest(metrics?.per_output?.[index]?.rmse))];
+  const measures = measuresOf(model);
+  const steps = model.options.window && test.per_output?.length > 1 ? test.per_output.slice(0, outputs) : [];
+  const columns = [
+    ...measures.slice(0, outputs),
+    ...steps.map(({ name }, index) => ({ title: clipped(name ?? `Step ${index + 1}`, 16), text: (metrics) => formatNearest(metrics?.per_output?.[index]?.rmse) })),
+  ];
+  const row = (name, metrics) => [name, ...columns.map(({ text }) => text(metrics))];
   const baselineRows = Object.entries(model.baselines).map(([name, parts]) => row(BASELINES[name] ?? name, parts.test));
   return [
-    table("Scores on test data", ["On test data", model.classes ? "Accuracy" : "RMSE", ...names], [row(h("strong", "This model"), test), ...baselineRows]),
+    table("Scores on test data", ["On test data", ...columns.map(({ title }) => title)], [row(h("strong", "This model"), test), ...baselineRows]),
     hint(
       model.classes ? "Higher is better. " : "RMSE is the typical error, in the data's own units. Lower is better. ",
+      measures.length > outputs && `These are the first ${outputs} of ${measures.length} targets. `,
       model.imported ? "These are the imported file's own claims." : "These are measured, not proven.",
     ),
   ];
@@ -86,6 +87,7 @@ function sweep(model) {
 
 export function accuracyTab({ model }) {
   const parts = Object.entries({ train: "Training", validation: "Held out, to choose the model", test: "Test" });
+  const measures = measuresOf(model).slice(0, 12);
   const options = Object.entries(model.options).filter(([, value]) => value != null);
   return h(
     "div.columns",
@@ -93,8 +95,8 @@ export function accuracyTab({ model }) {
       "Against simple alternatives",
       headline(model),
       scoreTable(model, 12),
-      notes(model.warnings),
-      disclosure("On each part of the data", table("Scores by part", ["Data", scoreName(model)], parts.map(([part, name]) => [name, score(model, model.metrics[part])]))),
+      notes(model.warnings, "train"),
+      disclosure("On each part of the data", table("Scores by part", ["Data", ...measures.map(({ title }) => title)], parts.map(([part, name]) => [name, ...measures.map(({ text }) => text(model.metrics[part]))]))),
       disclosure("Options as used", facts(options.map(([name, value]) => [h("code", name), JSON.stringify(value)]))),
     ),
     card("Accuracy against bound", model.sweep.length ? sweep(model) : hint(isPowerFlow(model) ? "The grid's equations set most of this model's bound, so no other was tried. Its test data has outages that it was not trained on." : "No other bound was tried for this model. Train with “Choose for me” to see what each bound costs in accuracy.")),

@@ -1,10 +1,12 @@
-// Summarises an assessment in sentences, counts and a table. The network tab and the report show the same parts.
+// Summarises an assessment in sentences and counts. The network tab and the report show the same parts.
 
 import { severity } from "./assessment.js";
 import { tally, verdictLegend } from "./colouring.js";
-import { button, h, hint, notes, table } from "./dom.js";
-import { sensorBadge, verdictTag } from "./marks.js";
+import { button, h, hint } from "./dom.js";
 import { count, plural } from "./format.js";
+import { sensorBadge, verdictTag, worstNotice } from "./marks.js";
+import { notes } from "./messages.js";
+import { inFormWords } from "./words.js";
 
 const MAX_NAMED = 6;
 
@@ -15,7 +17,7 @@ function listed(names) {
 
 function warnings({ fields, request }) {
   const explained = fields.warnings.map((text) => (/missing reading\(s\) (enter|are filled)/.test(text) ? `${text} ${request.missing}` : text));
-  return [...explained, ...request.warnings];
+  return [...explained.map((text) => inFormWords(text, "predict")), ...request.warnings];
 }
 
 /** Unfamiliar input, with the response's warnings, which give its likely cause. */
@@ -60,6 +62,7 @@ function coverage(assessment) {
   const skipped = [...unlimited, without > 0 && plural(without, items.noun)].filter(Boolean);
   return hint(
     `Counted over ${sizes.filter(Boolean).join(", ")}, from ${request.source}.`,
+    !names.length && " “Proven stable” means that no such errors can change the class, and “undecided” that some might.",
     skipped.length > 0 && ` No limit, so not judged: ${listed(skipped)}.`,
   );
 }
@@ -85,14 +88,28 @@ function verdicts(assessment, step) {
   return [h("p", `${condition}, ${claim}${always}?`), verdictLegend(counts, !names.length, ".verdicts"), coverage(assessment)];
 }
 
+/** What is wrong, where, and how sure that is, in one line. */
+function worstCheck(assessment, onPick) {
+  const { ranked, bySnapshot, items } = assessment;
+  const failing = ranked.filter(({ verdict }) => severity(verdict) >= severity("undecided"));
+  if (!failing.length) return null;
+  const [check] = failing;
+  const { item, output } = check;
+  const prediction = bySnapshot[check.snapshot];
+  const place = assessment.place(check);
+  const figures = output == null ? `class ${prediction.predicted(item)}, radius ${prediction.radius(item)}` : `${prediction.range(item, output)}, against ${prediction.limitText(item, output)}`;
+  const others = failing.length > 1 && ` Also not proven safe: ${listed(failing.slice(1).map((other) => items.name(other.item)))}.`;
+  return worstNotice(check.verdict, verdictTag(check.verdict), " at ", button(items.name(item), () => onPick(check), ".quiet"), place && ` (${place})`, `: ${figures}.`, others);
+}
+
 function undrawn({ items, request, hasVerdicts }) {
   const text = `Only the ${plural(items.positions.length, items.noun)} on the map are judged, and the others may fail. The command lipserve predict judges them all.`;
   return !items.areAll && (hasVerdicts || Boolean(request.limitsText)) && h("p.note", text);
 }
 
-/** The verdicts of all snapshots and limited outputs, and every warning of the response. `output` is the one on the map. */
-export function summary(assessment, output) {
-  const verdictParts = [verdicts(assessment, output), undrawn(assessment), sensorList(assessment)];
+/** The verdicts of all snapshots and limited outputs, and every warning of the response. `output` is the one on the map. With `onPick`, the worst comes first. */
+export function summary(assessment, output, onPick) {
+  const verdictParts = [onPick && worstCheck(assessment, onPick), verdicts(assessment, output), undrawn(assessment), sensorList(assessment)];
   if (assessment.unfamiliarSnapshots.length) return [unfamiliarNotice(assessment), verdictParts];
   const unfamiliarList = unfamiliarNodeList(assessment);
   return [
@@ -101,25 +118,4 @@ export function summary(assessment, output) {
     notes(warnings(assessment)),
     assessment.fields.unfamiliar == null && hint("This model cannot tell whether the readings are like its training data."),
   ];
-}
-
-/** The worst check of each of the `maxRows` worst items. With `onPick`, their names are buttons. */
-export function worstChecksTable(assessment, maxRows, onPick) {
-  const { bySnapshot, items, names, ranked, hasVerdicts, isForecast } = assessment;
-  const columns = [
-    bySnapshot.length > 1 && ["Snapshot", (_, { snapshot }) => assessment.snapshotName(snapshot)],
-    names.length > 1 && [isForecast ? "Ahead" : "Output", (_, { output }) => names[output]],
-    ["Predicted", (prediction, { item, output }) => prediction.predicted(item, output)],
-    names.length
-      ? ["Proven range", (prediction, { item, output }) => prediction.range(item, output)]
-      : ["Proven radius", (prediction, { item }) => prediction.radius(item)],
-    hasVerdicts && names.length > 0 && ["Limit", (prediction, { item, output }) => prediction.limitText(item, output)],
-    hasVerdicts && ["Verdict", (_, { verdict }) => verdictTag(verdict)],
-  ].filter(Boolean);
-  const row = (check) => [
-    onPick ? button(items.name(check.item), () => onPick(check), ".quiet") : items.name(check.item),
-    ...columns.map(([, cell]) => cell(bySnapshot[check.snapshot], check)),
-  ];
-  const checks = ranked.slice(0, maxRows).filter(({ verdict }) => !hasVerdicts || severity(verdict) > 0);
-  return table("Look at these first", [items.areGraphs ? "Graph" : "Node", ...columns.map(([title]) => title)], checks.map(row));
 }

@@ -1,8 +1,9 @@
 // The controls that say how wrong the readings may be.
 
 import { inputUnits } from "./certificate.js";
-import { field, fill, h, hint, disclosure, select, table } from "./dom.js";
-import { extent, plural, parseNumberInput } from "./format.js";
+import { disclosure, field, fill, h, hint, select, table } from "./dom.js";
+import { kept } from "./form-state.js";
+import { extent, parseNumberInput, plural } from "./format.js";
 import { clipped, featureName } from "./labels.js";
 
 const KINDS = [["absolute", "± each"], ["relative", "% each"], ["l2", "in total"]];
@@ -27,12 +28,12 @@ export function toleranceControls(context, dataset, onChange) {
     range,
   }));
   const rangeInputs = (name, ends) =>
-    ["Lowest", "Highest"].map((word, end) => h("input", { value: ends[end] ?? 0, "aria-label": `${word} ${name}`, oninput: onChange }));
+    ["Lowest", "Highest"].map((word, end) => kept(`${word.toLowerCase()}.${name}`, h("input", { value: ends[end] ?? 0, "aria-label": `${word} ${name}`, oninput: onChange })));
   // A few columns each have their own controls. One, or very many, share a range.
   const listed = columns.length > 1 && columns.length <= MAX_LISTED ? columns.filter((column) => column.open) : [];
   const shared = !listed.length && rangeInputs("reading", extent(ranges.flatMap(({ min, max }) => [min, max])));
   for (const column of listed) {
-    column.on = h("input", { type: "checkbox", checked: true, "aria-label": `${column.name} can be wrong`, onchange: onChange });
+    column.on = kept(`wrong.${column.name}`, h("input", { type: "checkbox", checked: true, "aria-label": `${column.name} can be wrong`, onchange: onChange }));
     column.ends = rangeInputs(column.name, [column.range.min, column.range.max]);
   }
   const isOn = (column) => column.on?.checked ?? column.open;
@@ -43,13 +44,13 @@ export function toleranceControls(context, dataset, onChange) {
   let isTyped = false;
 
   const slider = h("input", { type: "range", min: 0, "aria-label": "Tolerance" });
-  const size = h("input", { "aria-label": "Exact tolerance" });
-  const kind = select(KINDS, columns.length === 1 ? "absolute" : listed.length ? "relative" : "l2", { "aria-label": "Kind of tolerance" });
-  const broken = h("input", { value: context.model.options.faults ?? 0, oninput: onChange });
-  const reliable = h("input", { oninput: onChange });
+  const size = kept("tolerance", h("input", { "aria-label": "Exact tolerance" }));
+  const kind = kept("kind", select(KINDS, columns.length === 1 ? "absolute" : listed.length ? "relative" : "l2", { "aria-label": "Kind of tolerance" }));
+  const broken = kept("broken", h("input", { value: context.model.options.faults ?? 0, oninput: onChange }));
+  const reliable = kept("reliable", h("input", { oninput: onChange }));
   // Only a forecast that fills in missing readings has a target range.
   const fills = Boolean(context.model.options.target_range);
-  const trustFills = h("input", { type: "checkbox", onchange: onChange });
+  const trustFills = kept("trust_filled", h("input", { type: "checkbox", onchange: onChange }));
   const units = h("div");
 
   function setSize(value) {
@@ -131,6 +132,7 @@ export function toleranceControls(context, dataset, onChange) {
     field("Sensors that never break", reliable, "With commas."),
     fills && h("label", trustFills, " Trust filled values"),
     fills && hint("The verdicts are then about what was filled in for a missing reading, and not about its whole range."),
+    h("h3", "Range of readings"),
     table("Ranges of the readings", ["Reading", "Lowest", "Highest"], rows),
   );
   const exact = columns.filter((column) => !column.open).map(({ name }) => name);

@@ -23,7 +23,8 @@ export function viewControls(assessment, onView) {
 
   function tile(label, snapshot) {
     const { verdict } = worstBySnapshot[snapshot];
-    const attributes = { type: "button", "aria-label": label, title: label, onclick: () => onView({ snapshot }) };
+    // The list below does the same by keyboard, without a stop at each of up to a week's tiles.
+    const attributes = { type: "button", tabindex: -1, "aria-label": label, title: label, onclick: () => onView({ snapshot }) };
     const text = areHoursDistinct ? hours[snapshot] : String(snapshot);
     return h(bySnapshot[snapshot].fields.unfamiliar ? "button.odd" : "button", attributes, verdict && swatch(VERDICTS[verdict]), text);
   }

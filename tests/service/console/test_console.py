@@ -2,27 +2,19 @@
 
 import math
 import re
-import socket
-import threading
 from collections import Counter
 from decimal import ROUND_CEILING, ROUND_FLOOR, Context, Decimal
-from urllib.parse import urlsplit
 
-import httpx
 import numpy as np
 import pytest
-import uvicorn
 from playwright.sync_api import expect
-from starlette.responses import Response
 
 import lipcore
 from benchmarks.stack import wait_for
 from lipcore.models.storage import to_bytes
-from service.app import create_app
 from tests.browser import NARROW, holds, number, predict
 from tests.samples import ROOT, communities, flows, molecules, npz, roads
-from tests.servers import command, running_redis, train
-from worker.config.settings import Settings
+from tests.servers import command, train
 
 pytest_plugins = ["tests.browser"]
 
@@ -101,6 +93,7 @@ def test_los_angeles_from_its_files_to_a_report(console, http, real_data, tmp_pa
 
     console.press("Report")
     assert "Proven: at most" in console.traces("Proven and attacked")
+    console.sees("with 3 steps of pgd, 1 run for each size, seed 0")
     for text in (*(certificate[f"{part}_sha256"] for part in ("weights", "options", "graph")), "lipserve verify"):
         console.sees(text)
     assert console.rows("Scores on test data")[1][:2] == ["Repeat the last value", "5.53"]
@@ -119,7 +112,7 @@ def test_several_files_and_markers_are_uploaded_together(console, tmp_path):
     console.press("Add another value")
     console.field("Value 2 that means “no reading”").fill("255")
     console.press("Upload")
-    console.sees("2 nodes, 2 snapshots")
+    console.sees("2 nodes, 2 snapshots ·")
     assert console.rows("Columns") == [["Reading 1", "40.5", "61.5", "2"]]
 
 
@@ -128,6 +121,13 @@ def test_a_refusal_is_shown_and_a_running_job_can_be_cancelled(console, stack, d
     console.open(f"data/{dataset}")
     console.field("Sensitivity to bad readings").select_option("fixed")
     console.unfold("All training options")
+    console.field("Largest factor").fill("0,5")
+    console.press("Start training")
+    console.sees("“Largest factor” is “0,5”, but must be a number")
+    console.field("Largest factor").fill("-1")
+    console.press("Start training")
+    console.sees("“Largest factor” is -1")
+    console.field("Largest factor").fill("0.5")
     console.field("hidden").fill("8, many")
     console.press("Start training")
     refusal = stack.http.post("/train", json={"dataset": dataset, "hidden": [8, "many"]}).json()["detail"]
@@ -145,6 +145,17 @@ def test_a_refusal_is_shown_and_a_running_job_can_be_cancelled(console, stack, d
         assert stack.job(job)["status"] == "cancelled" and stack.job(job)["request"]["options"]["hidden"] == [8, 8]
     finally:
         stack.http.post(f"/jobs/{job}/cancel")
+    console.press("Back to the data")
+    for label, text in {"Largest factor": "0.5", "hidden": "8, 8", "patience": "1e6"}.items():
+        expect(console.field(label)).to_have_value(text)
+        expect(console.field(label)).to_be_visible()
+    console.press("Reset the form")
+    expect(console.field("hidden")).to_have_value("")
+    console.open(f"jobs/{job}")
+    console.press("Delete")
+    console.press("Delete the job")
+    console.sees("Predictions that you can check")
+    assert stack.http.get(f"/jobs/{job}").status_code == 404
 
 
 def test_a_forecast_from_a_new_file_with_a_missing_reading_by_keyboard(console, stack, http):
@@ -196,7 +207,7 @@ def test_a_forecast_from_a_new_file_with_a_missing_reading_by_keyboard(console, 
 
     console.refusal = 422
     console.enter("At most", 30)
-    expect(page.get_by_role("alert")).to_contain_text("nothing can meet them")
+    expect(page.get_by_role("alert")).to_contain_text("“At least” is 35 and “At most” is 30")
     assert not console.verdicts() and console.picked().is_hidden()
 
 
@@ -229,6 +240,8 @@ def test_hostile_names_stay_text_on_a_narrow_screen(console, stack, http):
     assert console.fits()
     console.field("Output").select_option("1")
     console.sees("Enter a limit to get verdicts")
+    console.field("Output").select_option("0")
+    assert {row["node"] for row in console.saved_csv()} == set(ids)
     for name, text in {"Certificate": names[0][:20], "Accuracy": names[0][:10], "Report": "How to verify"}.items():
         console.press(name)
         console.sees(text)
@@ -240,7 +253,7 @@ def test_hostile_names_stay_text_on_a_narrow_screen(console, stack, http):
     model = train(stack, graph=roads() | {"y": labels}, lipschitz_bound=1, epochs=2)["model"]
     console.open(f"models/{model}")
     console.field("Colour by").select_option("prediction")
-    expect(page.locator(".toolbar .legend")).to_contain_text("<b>jam</b>")
+    expect(page.locator(".toolbar .legend")).to_contain_text(re.compile(r"^Predicted class:.*<b>jam</b> \(\d+ node"))
     for path, text in {"": "Data sets", "compare": "Side by side"}.items():
         console.open(path)
         console.sees(text)
@@ -355,53 +368,3 @@ def test_numbers_are_rounded_to_the_safe_side(console):
     above, below = (Context(prec=3, rounding=way).create_decimal for way in (ROUND_CEILING, ROUND_FLOOR))
     for value, texts in zip(values, console.page.evaluate(script, values), strict=True):
         assert list(map(number, texts)) == [above(value), below(value), 100 * below(value)], value
-
-
-@pytest.fixture
-def behind_a_prefix(tmp_path):
-    """An API with no worker, which answers only under /tools/lipserve/, as it would behind a proxy."""
-    prefix = "/tools/lipserve"
-    with running_redis(tmp_path) as url, socket.create_server(("127.0.0.1", 0)) as listener:
-        app = create_app(Settings(data_dir=tmp_path / "data", redis_url=url))
-
-        async def proxy(scope, receive, send):
-            if scope["type"] == "http" and not scope["path"].startswith(prefix):
-                return await Response(status_code=404)(scope, receive, send)
-            return await app(scope | {"path": scope.get("path", "").removeprefix(prefix)}, receive, send)
-
-        server = uvicorn.Server(uvicorn.Config(proxy, log_config=None, timeout_graceful_shutdown=1))
-        thread = threading.Thread(target=server.run, args=([listener],))
-        thread.start()
-        try:
-            wait_for(lambda: server.started)
-            yield f"http://127.0.0.1:{listener.getsockname()[1]}{prefix}/"
-        finally:
-            server.should_exit = True
-            thread.join()
-
-
-def test_with_a_key_under_a_prefix_and_over_a_stream_that_breaks(behind_a_prefix, console, tmp_path):
-    page = console.page
-    console.root = behind_a_prefix
-    console.refusal = 401
-    key = command("keys", "create", "--data-dir", tmp_path / "data").stdout.strip()
-    job = httpx.post(f"{console.root}train", json={"graph": roads()}, headers={"X-API-Key": key}, trust_env=False)
-    urls = []
-    page.on("request", lambda request: urls.append(urlsplit(request.url)))
-    console.open(f"jobs/{job.json()['id']}")
-    console.enter("API key", "wrong")
-    expect(page.get_by_role("dialog")).to_contain_text("is not known")
-    console.enter("API key", key)
-    console.sees("Waiting for a worker")
-    broken = {"content_type": "text/event-stream", "body": 'id: 1-1\ndata: {"status": "queued"}\n\nid: 2-1\nda'}
-    page.route("**/events", lambda route: route.fulfill(**broken), times=1)
-    with page.expect_request(lambda request: request.headers.get("last-event-id") == "1-1"):
-        page.reload()
-    console.press("Cancel")
-    console.sees("Cancelled")
-    assert key not in str([urls, page.context.storage_state()])
-    page.get_by_role("button", name="Key", exact=True).click()
-    console.press("Forget the key")
-    expect(page.get_by_role("dialog")).to_be_visible()
-    page.keyboard.press("Escape")
-    console.sees("There is no API key")

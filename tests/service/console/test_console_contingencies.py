@@ -1,7 +1,5 @@
 """A grid in the console: from a case to a ranked table, the chosen outage, and its CSV."""
 
-import csv
-
 from playwright.sync_api import expect
 
 from tests.browser import NARROW, holds, predict
@@ -26,6 +24,7 @@ def test_a_case_alone_offers_its_own_training(console, http):
     console.press("Accuracy")
     scored = [row[0] for row in console.rows("Scores on test data")]
     assert scored == ["This model", "The linear path alone", "DC power flow"]
+    assert [cell.split()[1] for cell in console.rows("Scores on test data")[0][1:]] == ["pu", "degrees", "MVA"]
 
 
 def test_the_table_the_drawing_and_the_csv_are_the_servers(console, http, grid, tmp_path):
@@ -35,6 +34,7 @@ def test_the_table_the_drawing_and_the_csv_are_the_servers(console, http, grid, 
     console.press("Check the outages")
     rows = console.rows("Contingencies")
     assert len(rows) == 18 and rows[0][1:3] == ["2026-03-02 01:00", "Proven violated"]
+    console.sees(f"Proven violated with {rows[0][0]} out at 2026-03-02 01:00")
     console.sees("tap control and generator outages are left out")
     chosen(console)
     console.unfold("Line loadings")
@@ -44,15 +44,19 @@ def test_the_table_the_drawing_and_the_csv_are_the_servers(console, http, grid, 
     assert holds(bounds, *(proven["branches"][side][int(branch) - 1] for side in ("lower", "upper")))
     console.press("Branch 8")
     expect(chosen(console)).to_contain_text("Cut off: 7.")
-    with console.page.expect_download() as download:
-        console.press("Download as CSV")
-    saved = list(csv.DictReader(download.value.path().read_text().splitlines()))
+    console.page.reload()
+    expect(chosen(console)).to_contain_text("Cut off: 7.")
+    console.sees("day.csv (choose it again)")
+    saved = console.saved_csv()
     assert [row["status"] for row in saved] == [row[2].split()[-1].lower() for row in rows]
     console.page.set_viewport_size(NARROW)
     assert console.fits()
 
     console.field("Prove it for the AC power flow").uncheck()
     expect(console.page.get_by_role("table", name="Contingencies")).to_have_count(0)
+    console.press("Check the outages")
+    console.sees("an address cannot hold a file")
+    console.field("Schedule").set_input_files(tmp_path / "day.csv")
     console.press("Check the outages")
     console.press("a page of its own")
     console.sees("It goes on if you leave this page")

@@ -25,6 +25,7 @@ def test_the_live_page_follows_the_polls_and_hides_old_verdicts(console, stack, 
     history = TABLE[:20].assign(n2=33.0).drop(columns="n5").to_csv().encode()
     console.field("Readings over time").set_input_files({"name": "a.csv", "mimeType": "text/csv", "buffer": history})
     console.press("Send the polls")
+    console.sees("every reading is off by up to ±1")
     console.sees("n2: stuck at one value")
     console.sees("n5: silent for three polls")
 
@@ -33,8 +34,15 @@ def test_the_live_page_follows_the_polls_and_hides_old_verdicts(console, stack, 
     assert set(state["worst_verdicts"]["node"].values()) == {"outside"}
     expect(console.page.locator(".verdicts li")).to_have_text(["8 Proven outside"])
     assert len(console.rows("Worst first")) == 8 and len(console.rows("Scores")) == 2
+    worst = console.rows("Worst first")[0][0]
+    expect(console.page.locator(".worst")).to_contain_text(f"Proven outside at {worst}")
 
+    console.open("models/watched")
+    console.press("Delete")
+    expect(console.page.get_by_role("dialog")).to_contain_text("The feed ring runs watched")
+    console.press("ring")
+    console.sees("Proven outside")
     console.refusal = 404
     http.delete("/feeds/ring")
     console.sees("The verdicts are hidden")
-    expect(console.page.locator(".verdicts")).to_have_count(0)
+    assert "Proven" not in console.page.inner_text("main")

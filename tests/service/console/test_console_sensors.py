@@ -43,6 +43,7 @@ def test_the_map_marks_a_dead_and_a_suspect_sensor(console, http):
     console.enter("Exact tolerance", 1)
     console.page.get_by_label("Trust filled values").check()
     console.sees("are about the filled value")
+    assert "faulty" not in console.page.inner_text("main")
     answer = predict(http, model, x=x.tolist(), timestamps=times, tolerance={"absolute": 1}, limits={"min": 35})
     assert console.verdicts(".all-steps") == Counter(verdict for row in answer["verdict"] for verdict in row)
 

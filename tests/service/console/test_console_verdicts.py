@@ -11,8 +11,8 @@ from playwright.sync_api import expect
 import lipcore
 from lipcore.models.storage import to_bytes
 from tests.browser import NARROW, holds, predict
-from tests.samples import ROOT, flows, npz, waves
-from tests.servers import train
+from tests.samples import ROOT, flows, npz, roads, waves
+from tests.servers import FOREVER, submit, train
 
 pytest_plugins = ["tests.browser"]
 
@@ -91,7 +91,20 @@ def test_every_hour_is_judged_and_only_limited_outputs_count(console, http, vall
     assert holds(console.rows("Predictions")[1][2], answer["lower"][12][5][1], answer["upper"][12][5][1])
     explained = predict(http, valley, x=readings(table), snapshot=12, tolerance=TOLERANCE, explain=True)["explain"]
     expect(page.locator(".ranked button")).to_have_text(explained["node_ids"][5][1])
-    assert {row[2] for row in console.rows("Look at these first")} == {"vm_pu"}
+    assert {row[3] for row in console.rows("Look at these first")} == {"vm_pu"}
+    expect(page.locator(".worst")).to_contain_text("Proven outside at 60 (2024-02-01 12:00, vm_pu)")
+
+    saved = console.saved_csv()
+    assert len(saved) == 144 and [saved[0][name] for name in ("node", "snapshot", "verdict")] == ["60", "12", "outside"]
+    for row in saved:
+        sent = [answer[name][int(row["snapshot"])][BUSES.index(row["node"])][1] for name in ("lower", "verdict")]
+        assert [pytest.approx(float(row["lower"]), rel=1e-12), row["verdict"]] == sent
+    console.unfold("All 144 verdicts")
+    assert [row[0] for row in console.rows("All verdicts")] == [row["node"] for row in saved[:25]]
+    for _ in range(2):
+        console.press("Predicted")
+    highest = max(float(row["prediction"]) for row in saved)
+    assert float(console.rows("All verdicts")[0][4]) == pytest.approx(highest, rel=1e-3)
 
     console.press("Next")
     expect(page.locator(".detail .title")).to_have_text("60Proven within")
@@ -108,11 +121,64 @@ def test_every_hour_is_judged_and_only_limited_outputs_count(console, http, vall
     console.press("Report")
     expect(page.locator(".sheet .verdicts")).to_have_text(shown)
     console.sees("day.csv")
-    assert console.rows("Look at these first")[0][-1] == "Proven outside" and console.printed_pages() == {1}
+    assert console.rows("Look at these first")[0][1] == "Proven outside" and console.printed_pages() == {1}
     console.press("Back to the model")
+    refuses(console, "This question is about day.csv")
     console.press("Report")
     console.sees("How to verify")
     assert "day.csv" not in page.inner_text("main")
+
+
+def test_the_address_asks_the_same_question_again(console, valley):
+    page = console.page
+    ask_about_voltage(console, valley)
+    console.field("Kind of tolerance").select_option("l2")
+    console.enter("Exact tolerance", 2)
+    console.field("Moment").fill("7")
+    console.unfold("single nodes")
+    console.press("Add a node")
+    console.field("Node").fill("20")
+    console.field("Maximum of the node").fill("-90")
+    console.answered()
+    console.enter("Find a node", "30")
+    counts = console.verdicts()
+    shown = page.locator(".summary").text_content()
+    page.reload()
+    assert console.verdicts() == counts and page.locator(".summary").text_content() == shown
+    expect(console.picked()).to_have_text("30")
+    expect(console.field("Maximum of the node")).to_be_visible()
+    console.press("Report")
+    rows = console.rows("Look at these first")
+    page.reload()
+    assert console.rows("Look at these first") == rows
+    console.open(f"models/{valley}?kind=cubic&node_limits=7")
+    console.sees("“cubic” of kind does not fit")
+
+
+def test_a_stress_test_outlasts_a_reload_and_keeps_units_apart(console, stack, valley):
+    console.open(f"models/{valley}/attack")
+    console.enter("Sizes to try", "0,5")
+    console.sees("could be one number or two")
+    console.unfold("All attack options")
+    console.field("snapshots").fill("-1")
+    blocker = submit(stack, graph=roads(), **FOREVER)
+    try:
+        console.enter("Sizes to try", "0.5, 1")
+        console.sees("Waiting for a worker")
+        console.page.reload()
+        console.sees("Waiting for a worker")
+    finally:
+        stack.http.post(f"/jobs/{blocker}/cancel")
+    expect(console.field("Sizes to try")).to_have_value("0.5, 1")
+    for place in ("Stress test", "Report"):
+        console.press(place)
+        console.sees("vm_pu, in pu")
+        result = stack.job(console.page.locator("code", has_text="j-").inner_text())["result"]
+        for target in result["per_target"]:
+            proven = [float(row[1]) for row in console.rows(f"Stress test of {target['name']}")[1:]]
+            assert proven == pytest.approx([row["certified_rmse"] for row in target["curve"]], rel=0.011)
+    assert [cell.split()[1] for cell in console.rows("Scores on test data")[0][1:]] == ["degrees", "pu"]
+    assert console.printed_pages() == {1}
 
 
 def test_a_forecast_is_judged_at_every_step(console, stack, http):
@@ -173,12 +239,13 @@ def test_an_upload_sends_the_file_as_it_was_last_chosen(console, tmp_path):
     console.open("upload")
     console.field("Readings over time").set_input_files(series)
     console.field("Connections").set_input_files(save(tmp_path / "edges.csv", "from,to\na,b\n"))
+    console.sees("2 nodes, 20 snapshots, 1 link")
     save(series, speeds(30))
     console.press("Upload")
-    console.sees("speeds.csv has changed")
+    console.sees("speeds.csv has changed or moved since you chose it. Choose the file again.")
     console.field("Readings over time").set_input_files(series)
     console.press("Upload")
-    console.sees("2 nodes, 30 snapshots")
+    console.sees("2 nodes, 30 snapshots ·")
 
 
 def test_a_late_or_failed_answer_leaves_no_verdict(console, valley):

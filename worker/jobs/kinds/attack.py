@@ -55,6 +55,7 @@ class AttackJob(JobKind):
             "model": request["model"],
             "dataset": request["dataset"],
             "options": asdict(result.options),
+            "steps": result.steps,
             "nodes": len(result.nodes),
             "attacked_nodes": len(result.attacked_nodes),
             "snapshots": None if result.snapshots is None else len(result.snapshots),

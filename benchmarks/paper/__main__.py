@@ -4,16 +4,10 @@ import argparse
 from functools import partial
 from itertools import product
 from pathlib import Path
-from typing import Any
 
-from benchmarks.paper.cells import Cell, cells, measure
+from benchmarks.paper.cells import cells, measure, read_results
 from benchmarks.paper.report import Figures, write_page
-from benchmarks.resume import append_rows, read_rows
-
-
-def read_results(path: Path) -> dict[str, dict[str, Any]]:
-    """Figures by cell."""
-    return {Cell(row["dataset"], row["options"], row["attack"]).key: row["figures"] for row in read_rows(path)}
+from benchmarks.resume import append_rows
 
 
 def main() -> None:

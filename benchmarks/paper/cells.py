@@ -8,6 +8,7 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
+from benchmarks.resume import read_rows
 from lipcore import AttackOptions, Options, attack, certify, fit, read_graph
 
 BOUNDS = (30, 20, 10, 5, 3)
@@ -47,6 +48,11 @@ class Cell:
     @property
     def key(self) -> str:
         return json.dumps(asdict(self), sort_keys=True)
+
+
+def read_results(path: Path) -> dict[str, dict[str, Any]]:
+    """Figures by cell."""
+    return {Cell(row["dataset"], row["options"], row["attack"]).key: row["figures"] for row in read_rows(path)}
 
 
 def cells(dataset: str, architecture: str, seed: int) -> Iterator[tuple[str, Any, Cell]]:

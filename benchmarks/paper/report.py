@@ -52,41 +52,41 @@ class Figures:
         return [100 * self.mean(pair, "defence", defence, f"{kind}_accuracy", budget) for budget in BUDGETS]
 
 
-def _title(pair: Pair) -> str:
+def title_of(pair: Pair) -> str:
     return f"{'GitHub' if pair[0] == 'github' else pair[0].title()}, {pair[1].upper()}"
 
 
-def _text(cell: object) -> str:
+def text_of(cell: object) -> str:
     return "–" if cell != cell else f"{cell:.1f}" if isinstance(cell, float) else str(cell)
 
 
-def _table(header: Sequence[object], rows: Iterable[Sequence[object]]) -> str:
-    return "\n".join(f"| {' | '.join(map(_text, row))} |" for row in (header, ["---"] * len(header), *rows))
+def table(header: Sequence[object], rows: Iterable[Sequence[object]]) -> str:
+    return "\n".join(f"| {' | '.join(map(text_of, row))} |" for row in (header, ["---"] * len(header), *rows))
 
 
 def _clean(figures: Figures) -> str:
     rows = [
         [
-            _title(pair),
-            " / ".join(map(_text, figures.accuracies(pair, "clean", ("plain", "non-negative")))),
+            title_of(pair),
+            " / ".join(map(text_of, figures.accuracies(pair, "clean", ("plain", "non-negative")))),
             PAPER_CLEAN.get(pair, "–"),
         ]
         for pair in figures.pairs
     ]
-    return _table(["Plain / non-negative", "Here", "The paper"], rows)
+    return table(["Plain / non-negative", "Here", "The paper"], rows)
 
 
 def _by_bound(figures: Figures, page: Path) -> str:
-    lines = {_title(pair): figures.accuracies(pair, "bound", BOUNDS) for pair in figures.pairs}
+    lines = {title_of(pair): figures.accuracies(pair, "bound", BOUNDS) for pair in figures.pairs}
     lines["The paper: Facebook, GCN"] = list(PAPER_BY_BOUND)
     image = plot(page, "bound", {"": lines}, BOUNDS, "Lipschitz bound", "Test accuracy, %", log="x")
-    table = _table(["Bound", *BOUNDS], [[name, *line] for name, line in lines.items()])
-    return f"These models have non-negative weights.\n\n{table}\n\n{image}"
+    shown = table(["Bound", *BOUNDS], [[name, *line] for name, line in lines.items()])
+    return f"These models have non-negative weights.\n\n{shown}\n\n{image}"
 
 
 def _by_depth(figures: Figures, page: Path) -> str:
     panels = {
-        _title(pair): {
+        title_of(pair): {
             name: [figures.mean(pair, "depth", depth, name) for depth in DEPTHS]
             for name in ("product", "envelope", "attained")
         }
@@ -98,14 +98,14 @@ def _by_depth(figures: Figures, page: Path) -> str:
         "These are non-negative ReLU networks of width 16, trained for 100 epochs with no constraint. The table\n"
         "gives the product bound divided by the envelope bound. In the plot, the attained slope hides the envelope\n"
         "where they meet.\n"
-        f"\n{_table(['Layers', *DEPTHS], rows)}\n\n{image}"
+        f"\n{table(['Layers', *DEPTHS], rows)}\n\n{image}"
     )
 
 
 def _by_activation(figures: Figures) -> str:
-    rows = [[_title(pair), *figures.accuracies(pair, "activation", ACTIVATIONS)] for pair in figures.pairs]
-    table = _table(["Model", *(f"`{name}`" for name in ACTIVATIONS)], rows)
-    return f"These models have non-negative weights and a bound of 10.\n\n{table}"
+    rows = [[title_of(pair), *figures.accuracies(pair, "activation", ACTIVATIONS)] for pair in figures.pairs]
+    shown = table(["Model", *(f"`{name}`" for name in ACTIVATIONS)], rows)
+    return f"These models have non-negative weights and a bound of 10.\n\n{shown}"
 
 
 def _ahead(figures: Figures, pair: Pair) -> str:
@@ -130,26 +130,28 @@ def _defences(figures: Figures, page: Path) -> str:
     panels = {}
     for pair in figures.pairs:
         names = [name for name in OURS | OTHERS if not np.isnan(figures.accuracies(pair, "defence", [name])[0])]
-        panels[_title(pair)] = {name: figures.curve(pair, name, "attacked") for name in names}
+        panels[title_of(pair)] = {name: figures.curve(pair, name, "attacked") for name in names}
         rows = []
         for name in names:
             certified, attacked, probable = (
                 figures.curve(pair, name, k) for k in ("certified", "attacked", "probabilistic")
             )
-            floors = [_text(c) if np.isnan(p) else f"({_text(p)})" for c, p in zip(certified, probable, strict=True)]
-            ranges = [f"{floor} … {_text(ceiling)}" for floor, ceiling in zip(floors, attacked, strict=True)]
+            floors = [
+                text_of(c) if np.isnan(p) else f"({text_of(p)})" for c, p in zip(certified, probable, strict=True)
+            ]
+            ranges = [f"{floor} … {text_of(ceiling)}" for floor, ceiling in zip(floors, attacked, strict=True)]
             rows.append(
                 [f"**{name}**" if name in OURS else name, *figures.accuracies(pair, "defence", [name]), *ranges]
             )
-        table = _table(["Defence", "Clean", *(f"ε = {budget}" for budget in BUDGETS)], rows)
-        parts.append(f"### {_title(pair)}\n\n{table}\n\n{_ahead(figures, pair)}" if rows else "")
+        shown = table(["Defence", "Clean", *(f"ε = {budget}" for budget in BUDGETS)], rows)
+        parts.append(f"### {title_of(pair)}\n\n{shown}\n\n{_ahead(figures, pair)}" if rows else "")
     image = plot(page, "defences", panels, BUDGETS, "Budget ε", "Accuracy under attack, %", log="x")
     introduction = f"""\
 The test nodes share one ℓ2 budget, and the attack is `{ATTACK["method"]}` with {ATTACK["steps"]} steps. Each cell
 gives the certified accuracy and then the attacked accuracy, which a stronger attack could lower. A dash means that
 there is no certificate, and brackets mark smoothing's probabilistic one, which holds node by node. Our models, which
 train under a tight Lipschitz bound, are in bold. Every other defence has its default strength. Neither those strengths
-nor our bounds are tuned for each data set."""
+nor our bounds are tuned for each data set. [Another page](tuned-defences.md) tunes them all alike."""
     return "\n\n".join([introduction, image, *filter(None, parts)])
 
 

@@ -142,6 +142,7 @@ def test_the_path_ignores_missing_targets_and_a_few_missing_readings():
     [
         {"linear_path": True, "trusted_features": ["q"], **STANDARD},
         {"linear_path": True, "weights": "orthogonal", "trusted_features": [0], "output_scale": [0.01, 2]},
+        {"task": "forecast", "target": "q", "window": 2, "weights": "orthogonal", "hops": [0, 2], "hidden": [4]},
         {"linear_path": False, "weights": "nonnegative", "aggregation": "sum"},
         {"task": "forecast", "target": "q", "window": 2, "linear_path": True, "output_scale": [2]},
         {"per_node": False, "activation": "silu", "aggregation": "mean"},

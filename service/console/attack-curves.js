@@ -6,6 +6,7 @@ import { h, hint, table } from "./dom.js";
 import { count, formatNearest, formatUp, percent, plural } from "./format.js";
 import { clipped, shortId, unitOf, withUnit } from "./labels.js";
 import { BLUE, GREY, RED } from "./marks.js";
+import { measuresOf } from "./measures.js";
 import { notes } from "./messages.js";
 
 const METHODS = { pgd: "projected gradient descent", apgd: "APGD", smooth: "the smooth attack", best: "every method in turn" };
@@ -19,6 +20,9 @@ export const finishedAttacks = async (signal) => (await listAttacks(signal)).fil
 export function byTarget(result) {
   return result.per_target?.map(({ name, clean, curve }, index) => ({ ...result, clean, curve, target: name ?? `Target ${index + 1}` })) ?? [result];
 }
+
+/** An earlier release, or a model with very many targets, gives only the pooled error. */
+export const pooledNotice = (model, { result }) => measuresOf(model).length > 1 && !result.per_target && hint("These errors pool all targets, whatever their units.");
 
 export const targetHeading = ({ target }) => target && h("h3", withUnit(target));
 

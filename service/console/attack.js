@@ -1,7 +1,7 @@
 // The stress test of a model: the form that starts one, and the results so far.
 
 import { post } from "./api.js";
-import { attackCurves, listAttacks } from "./attack-curves.js";
+import { attackCurves, listAttacks, pooledNotice } from "./attack-curves.js";
 import { inputUnits } from "./certificate.js";
 import { card, disclosure, field, fill, h, hint, refill, select } from "./dom.js";
 import { keepInAddress, kept } from "./form-state.js";
@@ -74,7 +74,7 @@ export async function attackTab(context, { signal, address }) {
     const gone = id && !jobs.some((one) => one.id === id) && h("p.note", "The stress test that the address names has been deleted.");
     if (!job) return fill(results, gone, hint("No stress test of this model has finished yet."));
     const choice = select(finished.map((one) => [one.id, formatTime(one.created)]), job.id, { "aria-label": "Test of", onchange: () => choose(choice.value) });
-    return refill(results, () => [gone, finished.length > 1 && field("Test of", choice), attackCurves(job)]);
+    return refill(results, () => [gone, finished.length > 1 && field("Test of", choice), pooledNotice(context.model, job), attackCurves(job)]);
   }
 
   function choose(id) {

@@ -2,7 +2,7 @@
 
 import { get, url } from "./api.js";
 import { Assessment } from "./assessment.js";
-import { attackMethod, byTarget, curveChart, curveTable, finishedAttacks, targetHeading } from "./attack-curves.js";
+import { attackMethod, byTarget, curveChart, curveTable, finishedAttacks, pooledNotice, targetHeading } from "./attack-curves.js";
 import { VERIFY, auditFiles, certificateSummary, guarantees, hashes, limitations, tightness } from "./certificate.js";
 import { button, h, hint, link } from "./dom.js";
 import { formState } from "./form-state.js";
@@ -57,13 +57,13 @@ async function prediction(context, visit, known) {
   }
 }
 
-function stressTest(job) {
+function stressTest(model, job) {
   if (!job) return part("Stress test", hint("None is on record."));
   const targets = byTarget(job.result);
   const content = job.result.per_target
     ? [h("div.pair", targets.slice(0, MAX_TARGETS).map((target) => h("div", targetHeading(target), curveTable(target, 3)))), attackMethod(job)]
     : h("div.pair", curveChart(job.result, { height: 150, small: true }), h("div", curveTable(job.result, 4), attackMethod(job)));
-  return part(`Stress test of ${utc(job.created)}`, content, targets.length > MAX_TARGETS && hint(`These are the first ${MAX_TARGETS} of ${targets.length} targets.`));
+  return part(`Stress test of ${utc(job.created)}`, pooledNotice(model, job), content, targets.length > MAX_TARGETS && hint(`These are the first ${MAX_TARGETS} of ${targets.length} targets.`));
 }
 
 function verdicts(assessment) {
@@ -110,7 +110,7 @@ export async function reportPage(visit, reference) {
     h("div.pair.uneven", part("What is proven", guarantees(context), hint(tightness(certificate))), part("What is not promised", limitations(context))),
     certified && part("The exact statement", h("p", certificate.statement)),
     part("Against simple alternatives", scoreTable(model, 6), warned),
-    !isPowerFlow(model) && stressTest(job),
+    !isPowerFlow(model) && stressTest(model, job),
     part("Identity", hashes(context)),
     certified && part("How to verify", verification(model, keys)),
   );

@@ -14,9 +14,9 @@ export function headline(model) {
   const { test } = model.metrics;
   const measures = test ? measuresOf(model) : [];
   const rivals = measures.map((measure) => bestBaseline(model, measure));
-  const figures = measures.slice(0, MAX_HEADLINED).flatMap(({ title, text }, index) => [
+  const figures = measures.slice(0, MAX_HEADLINED).flatMap(({ name, title, text }, index) => [
     [`${title} on test data`, text(test)],
-    [`Best simple alternative: ${rivals[index]?.name.replace(/^[A-Z](?=[a-z])/, (capital) => capital.toLowerCase())}`, rivals[index] && text(rivals[index].metrics)],
+    [`Best simple alternative${measures.length > 1 ? ` for ${clipped(name, 24)}` : ""}: ${rivals[index]?.name.replace(/^[A-Z](?=[a-z])/, (capital) => capital.toLowerCase())}`, rivals[index] && text(rivals[index].metrics)],
   ]);
   const beaten = measures.filter(({ value, sign }, index) => rivals[index] && sign * (value(rivals[index].metrics) - value(test)) <= 0);
   const where = measures.length > 1 ? `, for ${clipped(beaten.map(({ name }) => name).join(", "), 80)}` : "";

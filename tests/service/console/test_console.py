@@ -214,7 +214,7 @@ def test_a_forecast_from_a_new_file_with_a_missing_reading_by_keyboard(console, 
 def test_hostile_names_stay_text_on_a_narrow_screen(console, stack, http):
     page = console.page
     names = ["<b>p</b><img src=nowhere>", '<a href="nowhere">&amp;</a>']
-    ids = [f"<img src=nowhere>{'w' * 60}{node}" for node in range(6)]
+    ids = [f"<img src=nowhere>{'w' * 60}{node}" for node in range(5)] + ['=1+"é",2']
     document = flows(snapshots=80) | {"node_ids": ids, "feature_names": names, "target_names": names[::-1]}
     page.set_viewport_size(NARROW)
     console.open("upload")
@@ -241,7 +241,7 @@ def test_hostile_names_stay_text_on_a_narrow_screen(console, stack, http):
     console.field("Output").select_option("1")
     console.sees("Enter a limit to get verdicts")
     console.field("Output").select_option("0")
-    assert {row["node"] for row in console.saved_csv()} == set(ids)
+    assert {row["node"] for row in console.saved_csv()} == {*ids[:5], f"'{ids[5]}"}
     for name, text in {"Certificate": names[0][:20], "Accuracy": names[0][:10], "Report": "How to verify"}.items():
         console.press(name)
         console.sees(text)

@@ -2,10 +2,9 @@
 
 from playwright.sync_api import expect
 
-import lipcore
-from lipcore.models.storage import to_bytes
 from tests.browser import NARROW
 from tests.samples import roads
+from tests.servers import train
 
 pytest_plugins = ["tests.browser"]
 
@@ -45,14 +44,13 @@ def test_a_guess_is_corrected_in_the_preview_and_the_next_form_is_clean(console,
     assert (second["name"], second["edges"], second["missing_readings"]) == (None, 0, 0)
 
 
-def test_versions_of_the_same_weights_are_listed_opened_and_deleted_as_themselves(console, http):
+def test_versions_of_the_same_weights_are_listed_opened_and_deleted_as_themselves(console, stack, http):
     page = console.page
     dialog = page.get_by_role("dialog")
     graph = roads() | {"feature_names": ["twin speed", "twin occupancy"]}
-    weights = to_bytes(lipcore.fit(graph, lipcore.Options(lipschitz_bound=1, epochs=1), device="cpu"))
     dataset = http.post("/datasets", json=graph).json()["id"]
-    for name in ("twin-a", "twin-b"):
-        http.post(f"/models?name={name}&dataset={dataset}", content=weights).raise_for_status()
+    results = [train(stack, name=f"twin-{name}", dataset=dataset, lipschitz_bound=1, epochs=1) for name in "aab"]
+    assert len({result["model"] for result in results}) == 1
 
     console.open(f"data/{dataset}")
     console.press("Rename")
@@ -63,9 +61,9 @@ def test_versions_of_the_same_weights_are_listed_opened_and_deleted_as_themselve
     expect(dialog.get_by_role("button")).to_have_text(["Keep it"])
     page.keyboard.press("Enter")
 
-    for version in ("twin-a:1", "twin-b:1"):
+    for version in ("twin-a:2", "twin-b:1"):
         console.open("?search=TWIN-")
-        assert {row[0] for row in console.rows("Models")} == {"twin-a:1current", "twin-b:1current"}
+        assert {row[0] for row in console.rows("Models")} == {"twin-a:1current", "twin-a:2", "twin-b:1current"}
         console.press(version)
         expect(page.locator("h1")).to_have_text(version)
     console.press("Report")
@@ -73,14 +71,15 @@ def test_versions_of_the_same_weights_are_listed_opened_and_deleted_as_themselve
 
     console.open("?search=twin-")
     for noun, name, effect in (
-        ("model", "twin-b:1", "The same weights stay, as twin-a:1"),
+        ("model", "twin-b:1", "The same weights stay, as twin-a:2, twin-a:1"),
+        ("model", "twin-a:2", "The same weights stay, as twin-a:1"),
         ("model", "twin-a:1", "Its weights and its certificate are deleted"),
         ("data set", "twin-data", "No model or feed uses it"),
     ):
         console.press(f"Delete the {noun} {name}")
         expect(dialog).to_contain_text(effect)
         console.press(f"Delete the {noun}")
-        expect(page.get_by_role("link", name=name)).to_have_count(0)
+        expect(page.get_by_role("link", name=name, exact=True)).to_have_count(0)
     assert http.get(f"/datasets/{dataset}").status_code == 404
 
 

@@ -37,6 +37,8 @@ def test_the_live_page_follows_the_polls_and_hides_old_verdicts(console, stack, 
     worst = console.rows("Worst first")[0][0]
     expect(console.page.locator(".worst")).to_contain_text(f"Proven outside at {worst}")
 
+    http.post("/models?name=unwatched", content=http.get("/models/watched/weights").content).raise_for_status()
+    assert [http.delete(f"/models/{name}").status_code for name in ("unwatched", "watched:1")] == [204, 409]
     console.open("models/watched")
     console.press("Delete")
     expect(console.page.get_by_role("dialog")).to_contain_text("The feed ring runs watched")

@@ -2,9 +2,8 @@
 
 - `client.py` has `Client`. It sends through `transport.py`, and waits for jobs with `waiting.py` and `progress.py`.
 - `payloads.py` and `predict_request.py` encode request bodies. `options.py` is generated, and types their options.
-- `answers.py` has the response schemas, and `prediction.py` a prediction as numpy arrays. `errors.py` has the errors.
-- `grid_answers.py` and `grid_prediction.py` have the parts of those two that are about a power grid.
-- `feed_answers.py` has the response schemas of feeds.
+- `answers/` has the response schemas, and `errors.py` the errors.
+- `prediction.py` has a prediction as numpy arrays, and `grid_prediction.py` its parts that are about a power grid.
 - `checker.py` verifies a certificate offline, and `dsse.py` its signature.
 - `cli.py` and `commands/` are the command line.
 
@@ -29,16 +28,16 @@ from lipclient.errors import (
 
 if TYPE_CHECKING:
     from lipclient.answers import AttackResult, Certificate, Dataset, EvaluationResult, Job, Model, TrainingResult
+    from lipclient.answers.feeds import Feed
+    from lipclient.answers.grids import ContingencyResult
     from lipclient.client import Client
-    from lipclient.feed_answers import Feed
-    from lipclient.grid_answers import ContingencyResult
     from lipclient.prediction import Prediction
 else:
 
     def __getattr__(name: str) -> object:
         if name not in __all__:
             raise AttributeError(f"module 'lipclient' has no attribute {name!r}")
-        module = {"Client": "client", "Prediction": "prediction", "Feed": "feed_answers"}.get(name, "answers")
+        module = name.lower() if name in ("Client", "Prediction") else "answers"
         return getattr(import_module(f"lipclient.{module}"), name)
 
 

@@ -17,9 +17,9 @@ from pydantic import BaseModel, ValidationError
 
 from lipclient import answers, payloads, waiting
 from lipclient.answers import AttackResult, Certificate, Dataset, EvaluationResult, Job, Model, TrainingResult
+from lipclient.answers.feeds import Feed, FeedEvent, FeedSummary
+from lipclient.answers.grids import ContingencyResult
 from lipclient.errors import InputError, LipserveError
-from lipclient.feed_answers import Feed, FeedEvent, FeedSummary
-from lipclient.grid_answers import ContingencyResult
 from lipclient.options import (
     AttackOptions,
     ContingencyOptions,

@@ -10,8 +10,8 @@ import httpx
 from pydantic import TypeAdapter
 
 from lipclient.answers import AnyProgress, Job
+from lipclient.answers.feeds import FeedEvent
 from lipclient.errors import JobError, NotFoundError, UnavailableError, WaitTimeoutError
-from lipclient.feed_answers import FeedEvent
 from lipclient.transport import Transport
 
 Report = Callable[[AnyProgress], object]

@@ -13,10 +13,10 @@ from fastapi_offline import FastAPIOffline
 
 from service.context import Context, authorized_context
 from service.http.access import AccessControl
-from service.http.fields import check_query
 from service.http.middleware import RequestLogging
 from service.http.openapi import complete
 from service.http.problems import answer_with_problems
+from service.http.query import check_query
 from service.prediction.warming import follow_promotions
 from service.routes import (
     attack,

@@ -21,7 +21,7 @@ from lipclient.options import FeedOptions, ReaderOptions
 
 if TYPE_CHECKING:
     from lipclient import Client, Feed
-    from lipclient.feed_answers import FeedEvent, FeedSummary, OutputScores
+    from lipclient.answers.feeds import FeedEvent, FeedSummary, OutputScores
 
 _Name = Annotated[str, typer.Argument(help="The feed's name.", show_default=False)]
 

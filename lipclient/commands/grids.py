@@ -9,7 +9,7 @@ from lipclient.commands.output import columns_of, format_number
 
 if TYPE_CHECKING:
     from lipclient import ContingencyResult, Prediction
-    from lipclient.grid_answers import Row
+    from lipclient.answers.grids import Row
 
 _STATUSES = {
     "unsolved": "no power flow was found, so the grid may collapse",

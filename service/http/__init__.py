@@ -11,6 +11,7 @@ parsing.py             parses JSON in pieces, so that other requests do not stal
 readings.py            parses a prediction's `x` straight into an array
 uploads.py             multipart forms
 fields.py              the schema of each request body
+query.py               checks and parses a query string
 rendering.py           writes JSON in pieces
 garbage_collection.py  postpones full collections during a large request
 problems.py            errors as RFC 9457 problem documents

@@ -1,17 +1,14 @@
 """The fields of each request body. The checks and the OpenAPI schemas both come from these tables."""
 
-import json
-import re
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from dataclasses import MISSING, dataclass, fields, replace
 from typing import Annotated, Any
 
 from fastapi import Path
-from starlette.datastructures import QueryParams
 
 from lipclient.references import DATASET_NAME_PATTERN
 from lipcore import AttackOptions, InputError, Options
-from lipcore.errors import show, unknown_name
+from lipcore.errors import unknown_name
 from lipcore.evaluation.request import MAX_MODELS
 from lipcore.graph.document import FIELDS, refuse_pandapower
 from lipcore.inference.tolerance import Tolerance
@@ -21,7 +18,6 @@ from lipcore.options.files import FILES, FileOptions
 from lipcore.options.validation import FLAG, OBJECT, BaseOptions, Validator
 from lipcore.pyg.description import Description
 from lipcore.training.conformal import COVERAGES
-from service.http.parsing import parse_json
 from worker.storage.names import NAME_PATTERN
 
 
@@ -326,52 +322,6 @@ def read_form(form: Form, document: Mapping[str, Any]) -> dict[str, Any]:
     if "graph" in values and "dataset" in values:
         raise InputError("The request has both graph and dataset. Send only one of them.")
     return values
-
-
-def check_query(query: QueryParams, known: Collection[str], *, lists: Collection[str] = ()) -> None:
-    """Refuse unknown query parameters, and conflicting repeats of any that is not in `lists`."""
-    for name in query:
-        if not known:
-            raise InputError(f"This route takes no query parameters, but got {show(name)}. Options go in the body.")
-        if name not in known:
-            raise unknown_name("query parameter", name, known)
-        if name not in lists and len(set(values := query.getlist(name))) > 1:
-            raise InputError(f"{name} is in the query string {len(values)} times: {show(values)}. Give it once.")
-
-
-def read_query_nodes(values: list[str]) -> list[int | str]:
-    """Parse a list such as `0,17,north`. Bare digits are a position, and anything in double quotes is an id."""
-    nodes: list[int | str] = []
-    for value in values:
-        parsed = read_query_value(value)
-        if isinstance(parsed, list) and parsed and all(type(node) in (int, str) for node in parsed):
-            nodes += parsed
-            continue
-        listed = value[1:-1] if value.startswith("[") and value.endswith("]") else value
-        for item in re.findall(r'"[^"]*"|[^,\s][^,]*', listed):
-            bare = item.strip()
-            nodes.append(int(bare) if re.fullmatch(r"-?[0-9]{1,18}", bare) else bare.strip('"'))
-        if not nodes:
-            raise InputError(f"nodes is {show(value)}, but must list positions or ids, such as nodes=0,17.")
-    return nodes
-
-
-def read_query_branches(text: str) -> Any:
-    """Parse a JSON list, or a list such as `17,line 3`. Bare digits are an id, since a branch has no position."""
-    if text.lstrip().startswith(("[", "null")):
-        return read_query_value(text)
-    return [name.strip().strip('"') for name in text.split(",")]
-
-
-def read_query_value(text: str | None) -> Any:
-    """Parse the text as JSON. If it is not JSON, return it unchanged for the field's validator to check."""
-    if text is None:
-        return None
-    try:
-        content = (text.lower() if text in ("True", "False") else text).encode()
-        return parse_json(content, f"The parameter {show(text)}", lenient=False)
-    except (json.JSONDecodeError, UnicodeError, RecursionError):
-        return text
 
 
 def form_schema(form: Form, *, required: tuple[str, ...] = ()) -> dict[str, Any]:

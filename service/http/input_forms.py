@@ -8,16 +8,8 @@ from fastapi import Request
 from lipcore import InputError
 from lipcore.errors import show
 from service.http.bodies import FORM, Body
-from service.http.fields import (
-    EDGE_FIELDS,
-    READINGS,
-    Form,
-    check_query,
-    read_form,
-    read_query_branches,
-    read_query_nodes,
-    read_query_value,
-)
+from service.http.fields import EDGE_FIELDS, READINGS, Form, read_form
+from service.http.query import check_query, read_query_branches, read_query_nodes, read_query_value
 from service.http.uploads import Upload
 
 _TEXT = "For an npz or a form."

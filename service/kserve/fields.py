@@ -5,17 +5,8 @@ from typing import Any
 
 from lipcore.errors import InputError
 from lipcore.graph.arrays import Array
-from service.http.fields import (
-    EDGE_FIELDS,
-    PREDICT,
-    PREDICT_OPTIONS,
-    READINGS,
-    TOLERANCE,
-    read_form,
-    read_query_branches,
-    read_query_nodes,
-    read_query_value,
-)
+from service.http.fields import EDGE_FIELDS, PREDICT, PREDICT_OPTIONS, READINGS, TOLERANCE, read_form
+from service.http.query import read_query_branches, read_query_nodes, read_query_value
 
 _NESTED = {
     f"{group}_{part}": (group, part)

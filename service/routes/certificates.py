@@ -8,7 +8,8 @@ from fastapi import APIRouter, Query
 from lipclient import answers
 from lipcore import certify
 from service.context import TeamContext
-from service.http.fields import Reference, read_query_branches
+from service.http.fields import Reference
+from service.http.query import read_query_branches
 
 router = APIRouter(tags=["certificates"])
 

@@ -6,13 +6,14 @@ from typing import Any
 from fastapi import APIRouter, Request, Response
 
 from lipclient import answers
+from lipclient.answers.grids import ContingencyResult
 from lipclient.commands.output import as_csv
-from lipclient.grid_answers import ContingencyResult
 from lipcore.models.power_flow import require_power_flow
 from service.context import Context, TeamContext
 from service.http.bodies import FORM, Body, UploadBody
-from service.http.fields import CONTINGENCIES, NEW_FILES, SCREENING, check_query
+from service.http.fields import CONTINGENCIES, NEW_FILES, SCREENING
 from service.http.input_forms import InputForm
+from service.http.query import check_query
 from service.http.uploads import Upload, read_upload
 from service.prediction.grid import read_grid_request
 from service.submitting import SubmissionDependency

@@ -8,7 +8,7 @@ import anyio
 from fastapi import APIRouter, Depends, Header, Query, Request, Response
 from fastapi.sse import EventSourceResponse, ServerSentEvent
 
-from lipclient import answers, feed_answers
+from lipclient import answers
 from lipcore import InputError
 from lipcore.feeds.log import Event
 from service.context import TeamContext
@@ -30,7 +30,7 @@ def _json(document: dict[str, Any], status: int = 200) -> Response:
     return Response(render_json(document), status, media_type="application/json")
 
 
-@router.get("/feeds", response_model=answers.Page[feed_answers.FeedSummary])
+@router.get("/feeds", response_model=answers.Page[answers.FeedSummary])
 def list_feeds(context: TeamContext, limit: Limit = DEFAULT_LIMIT, cursor: Cursor = None) -> Any:
     page = page_of_records("/feeds", context.feeds.records(), limit, cursor)
     items = []
@@ -40,7 +40,7 @@ def list_feeds(context: TeamContext, limit: Limit = DEFAULT_LIMIT, cursor: Curso
     return page | {"items": items}
 
 
-@router.put("/feeds/{name}", response_model=feed_answers.Feed, responses={201: {"model": feed_answers.Feed}})
+@router.put("/feeds/{name}", response_model=answers.Feed, responses={201: {"model": answers.Feed}})
 async def put_feed(name: Annotated[str, FEED_NAME], body: RequestBody, context: TeamContext) -> Response:
     """Make a feed, or replace all of its settings. It keeps its polls."""
 
@@ -59,7 +59,7 @@ async def put_feed(name: Annotated[str, FEED_NAME], body: RequestBody, context: 
     return await context.store(put)
 
 
-@router.get("/feeds/{name}", response_model=feed_answers.Feed)
+@router.get("/feeds/{name}", response_model=answers.Feed)
 async def get_feed(name: str, context: TeamContext) -> Response:
     """The prediction for the latest window, the scores of past predictions, and the silent and stuck sensors."""
 
@@ -76,7 +76,7 @@ def delete_feed(name: str, context: TeamContext) -> None:
     context.feeds.delete(name)
 
 
-@router.post("/feeds/{name}/readings", response_model=feed_answers.Feed)
+@router.post("/feeds/{name}/readings", response_model=answers.Feed)
 async def add_polls(
     name: str,
     request: Request,

@@ -12,7 +12,8 @@ from lipcore.errors import unknown_name
 from lipcore.inference.inputs import unread_weights
 from service.context import Caller, Context, TeamContext
 from service.http.bodies import FORM, Body, UploadBody
-from service.http.fields import IMPORT, read_form, read_query_value
+from service.http.fields import IMPORT, read_form
+from service.http.query import read_query_value
 from service.http.uploads import parse_form, read_description, read_model
 from service.limits import admission
 from worker.promotion import plain_promotion, with_promotion

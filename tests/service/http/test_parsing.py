@@ -15,8 +15,8 @@ from lipcore import InputError
 from lipcore.graph import arrays
 from service.http import parsing, rendering
 from service.http.bodies import Body
-from service.http.fields import read_query_value
 from service.http.garbage_collection import full_collections_postponed
+from service.http.query import read_query_value
 from service.kserve.fields import predict_form
 
 TEXTS = ["", "a", ",", '","', "\\", '\\"', "],[", "{", ":", "é,", "\n", '":1,"']

@@ -2,7 +2,9 @@
 
 from typing import TYPE_CHECKING, Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import Field
+
+from lipclient.answers.base import Answer
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -10,11 +12,7 @@ if TYPE_CHECKING:
 RowStatus = Literal["unsolved", "violated", "islanded", "undecided", "secure"]
 
 
-class _Part(BaseModel):
-    model_config = ConfigDict(use_attribute_docstrings=True)
-
-
-class FromCase(_Part):
+class FromCase(Answer):
     """What the readings left out, and was taken from the case. The tolerance covers it too."""
 
     features: list[str]
@@ -23,7 +21,7 @@ class FromCase(_Part):
     """With all their features."""
 
 
-class Branches(_Part):
+class Branches(Answer):
     """Every branch that the case has in service. For several snapshots, the flows have a leading axis of S."""
 
     ids: list[str]
@@ -46,7 +44,7 @@ class Branches(_Part):
     statistical_verdict: list[Any] | None
 
 
-class Physical(_Part):
+class Physical(Answer):
     """Bounds on the AC solution itself, for all readings within the tolerance. With no proof, its arrays are null."""
 
     proven: bool
@@ -66,7 +64,7 @@ class Physical(_Part):
     """What is proven, and what the equations leave out."""
 
 
-class Violation(_Part):
+class Violation(Answer):
     """A limit that is or may be broken. It has either `bus` or `branch`."""
 
     bus: str | None = Field(default=None, exclude_if=lambda value: value is None)
@@ -87,7 +85,7 @@ class Violation(_Part):
         return f"{self.place}: {self.quantity} {self.lower!r} to {self.upper!r}, {self.side} {self.limit!r}"
 
 
-class Row(_Part):
+class Row(Answer):
     outages: list[str]
     """All the branches that are out. The intact grid has none."""
     snapshot: int
@@ -114,7 +112,7 @@ class Row(_Part):
     warnings: list[str]
 
 
-class ContingencyProgress(_Part):
+class ContingencyProgress(Answer):
     stage: str
     """`proving` or `screening`."""
     step: int
@@ -123,7 +121,7 @@ class ContingencyProgress(_Part):
     device: str | None = None
 
 
-class ContingencyResult(_Part):
+class ContingencyResult(Answer):
     model: str
     rows: list[Row] | None
     """One for each contingency and snapshot, worst first. It is null in a list of jobs."""

@@ -2,7 +2,8 @@
 
 from typing import Any, Literal
 
-from lipclient.answers import Answer, Prediction
+from lipclient.answers.base import Answer
+from lipclient.answers.predictions import Prediction
 
 
 class OutputScores(Answer):

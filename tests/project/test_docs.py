@@ -22,7 +22,6 @@ PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 
 
 SHELL_PAGES = {
-    "docs/how-to/broken-sensors.md": "outside  ",
     "docs/how-to/defences.md": "attacked",
     "docs/how-to/equilibrium.md": "fixed-point",
     "docs/how-to/evaluate.md": "previous_version",

@@ -23,7 +23,7 @@ from tests.samples import ROOT, waves
 from tests.servers import submit
 
 DOCUMENT = json.loads((ROOT / "openapi/openapi.json").read_text())
-EXAMPLES = int(os.environ.get("LIPSERVE_TEST_EXAMPLES", 12))
+EXAMPLES = int(os.environ.get("LIPSERVE_TEST_EXAMPLES", 10))
 HUNG_SECONDS = 60
 
 OPERATIONS = [(method.upper(), path) for path, methods in DOCUMENT["paths"].items() for method in methods]

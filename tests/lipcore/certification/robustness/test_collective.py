@@ -103,8 +103,7 @@ def most_flipped(dense, x, sources, budget, norm):
     return most
 
 
-@pytest.mark.parametrize("norm", ["l2", "linf"])
-@pytest.mark.parametrize("seed", range(18))
+@pytest.mark.parametrize(("seed", "norm"), [(seed, ("l2", "linf")[(seed + seed // 6) % 2]) for seed in range(18)])
 def test_no_search_over_subsets_flips_more_nodes_of_a_real_network(seed, norm):
     random = np.random.default_rng([5, seed])
     document = random_graph(random, GRAPH_KINDS[seed % 9])

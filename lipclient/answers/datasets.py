@@ -45,11 +45,16 @@ class GraphSummary(Answer):
     """The first 100 of them: ids, or positions where there are no ids."""
 
 
-class Dataset(GraphSummary):
-    """In a list, the fields that have a default are null for a data set that was stored without them."""
+class _WithId(Answer):
+    """As the last base class, it makes `id` the first field, which shell scripts rely on."""
 
     id: str
     """From a hash of the content: the same graph always has the same id."""
+
+
+class Dataset(GraphSummary, _WithId):
+    """In a list, the fields that have a default are null for a data set that was stored without them."""
+
     name: str | None = None
     """It stands for the data set wherever the id does."""
     created: str

@@ -44,15 +44,11 @@ class LinearPath:
         self._point = point
         self._system = point.system
         self.topology = point.topology
+        self.state = point.state
         self.schedule = schedule
         self.voltages = point.voltages
         self.flows = point.flows
         self._centre = np.concatenate([self.voltages.ravel(), self.flows.ravel()])
-
-    @property
-    def nbytes(self) -> int:
-        """An estimate of the memory that this holds beside its `PowerSystem`."""
-        return 40 * int(self._point.factors.nnz) + 200 * len(self._centre)
 
     @cached_property
     def _output_map(self) -> "sparse.csr_array[np.float64]":

@@ -23,6 +23,7 @@ from lipcore.networks.residual import ResidualNetwork
 from lipcore.numerics.rounding import Floats, round_up
 from lipcore.operators.sparse import SparseOperator
 from lipcore.powerflow.linear import LinearPath, linear_path
+from lipcore.powerflow.operating_point import OperatingPoint
 from lipcore.powerflow.topology import Topology, mva
 
 
@@ -127,15 +128,33 @@ def untrusted_scale(model: Model) -> Floats:
     return scale[:3]
 
 
+def _intact_solution(model: Model) -> tuple[Floats, Floats] | None:
+    """The state and the schedule at which the intact grid is linearised.
+
+    No cache may keep the path itself. SciPy frees its LU factors only in the thread that made them.
+    """
+
+    def solve() -> tuple[Floats, Floats] | None:
+        path = linear_path(Topology(system_of(model), outages=()))
+        return None if path is None else (path.state, path.schedule)
+
+    return memoize(model, "intact solution", solve)
+
+
 def intact_path(model: Model) -> LinearPath | None:
-    return memoize(model, "intact path", lambda: linear_path(Topology(system_of(model), outages=())))
+    if (solution := _intact_solution(model)) is None:
+        return None
+    state, schedule = solution
+    return LinearPath(OperatingPoint(Topology(system_of(model), outages=()), state), schedule)
 
 
 def find_topology_model(model: Model, topology: Topology) -> TopologyModel | None:
     """None if the topology has no power flow, even at a lighter schedule."""
-    path = intact_path(model)
     if topology.outages:
-        path = linear_path(topology, None if path is None else path.voltages)
+        intact = _intact_solution(model)
+        path = linear_path(topology, None if intact is None else topology.system.voltages_of(intact[0]))
+    else:
+        path = intact_path(model)
     return None if path is None else TopologyModel(model, path)
 
 

@@ -36,13 +36,17 @@ def _row(search: Search) -> list[object]:
     ]
 
 
+def _points(gap: float) -> str:
+    return f"{gap:.1f}" if gap >= 0.05 else "under 0.1"
+
+
 def _ahead(ours: Search, others: Sequence[Search], kind: str) -> str:
     """Each rival is compared with ours on the seeds that both have."""
     leads = []
     for other in others:
         seeds = ours.tested().keys() & other.tested().keys()
         gaps = np.subtract(_curve(other, kind, seeds), _curve(ours, kind, seeds))
-        places = [f"{gap:.1f} at ε = {budget}" for budget, gap in zip(BUDGETS, gaps, strict=True) if gap > 0]
+        places = [f"{_points(gap)} at ε = {budget}" for budget, gap in zip(BUDGETS, gaps, strict=True) if gap > 0]
         leads += [f"{other.defence} (by {', '.join(places)})"] if places else []
     return f"- Ahead of ours in {kind} accuracy: {'; '.join(leads) or 'none of these'}."
 

@@ -200,12 +200,24 @@ def examine_features(profile: FeatureProfile, x: Array) -> Finding:
     """Test one input [steps, N, F]. Outlier readings are left out of the averages, like missing ones."""
     steps, nodes, width = x.shape
     beyond = np.zeros(nodes)
-    distance = np.zeros(nodes)
-    has_reading = np.zeros((1, nodes, 1), bool)
+    has_reading = np.ones((1, nodes, 1), bool)
     totals = np.zeros((3, steps, width))
     outlier_counts = np.zeros(width)
     largest = np.zeros((steps, width))
-    for rows in batches(np.arange(nodes), 8 * steps * width):
+    low, high = profile.reading_limits
+    size = max(_BLOCK_ENTRIES // (steps * width), 1)
+    for start in range(0, nodes, size):
+        # Nearly all nodes have every reading within its limits, and only add to the sums.
+        block = x[:, start : start + size]
+        is_plain = np.asarray(((block >= low) & (block <= high)).all(axis=(0, 2)))
+        rows = start + np.flatnonzero(~is_plain)
+        plain = block[:, is_plain] if len(rows) else block
+        sizes = np.abs(plain)
+        totals[:2] += [plain.sum(axis=1, dtype=np.float64), sizes.sum(axis=1, dtype=np.float64)]
+        totals[2] += plain.shape[1]
+        largest = np.maximum(largest, sizes.max(axis=1, initial=0))
+        if not len(rows):
+            continue
         block = x[:, rows].astype(np.float64)
         outside = excess(block, profile.reading_limits) / profile.deviation
         observed = ~np.isnan(block)
@@ -216,7 +228,6 @@ def examine_features(profile: FeatureProfile, x: Array) -> Finding:
         outlier_counts += (outside > 0).any(axis=0).sum(axis=0)
         has_reading[0, rows, 0] = observed.any(axis=(0, 2))
         beyond[rows] = outside.max(axis=(0, 2))
-        distance[rows] = np.fmax(np.abs(block - profile.mean) / profile.deviation, 0).max(axis=(0, 2))
     count = np.maximum(totals[2], 1)
     means, magnitudes = _average_limits(profile, count)
     shift = excess(totals[0] / count, means) + excess(totals[1] / count, magnitudes)
@@ -233,6 +244,13 @@ def examine_features(profile: FeatureProfile, x: Array) -> Finding:
     features = worst_first(shift + np.where(outlier_counts > max_outliers, outlier_counts, 0))
     return Finding(
         unfamiliar=True,
-        nodes=(outliers if len(outliers) else worst_first(distance))[:MAX_REPORTED_NODES],
+        nodes=(outliers if len(outliers) else worst_first(_distances(profile, x)))[:MAX_REPORTED_NODES],
         features=features,
     )
+
+
+def _distances(profile: FeatureProfile, x: Array) -> Floats:
+    """Return how far [N] each node's furthest reading is from its mean, in standard deviations."""
+    blocks = (x[:, rows].astype(np.float64) for rows in batches(np.arange(x.shape[1]), 8 * x[:, 0].size))
+    distances = (np.fmax(np.abs(block - profile.mean) / profile.deviation, 0) for block in blocks)
+    return np.concatenate([distance.max(axis=(0, 2)) for distance in distances])

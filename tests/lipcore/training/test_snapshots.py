@@ -110,7 +110,7 @@ def test_the_time_of_day_is_a_trusted_feature():
     with pytest.raises(InputError, match="Send timestamps"):
         predict(model, timed | {"timestamps": None})
     zoned = timed | {"timestamps": [f"{time}+02:00" for time in timed["timestamps"]]}
-    assert "+0200" in predict(model, zoned).warnings[0]
+    assert "UTC+02:00" in predict(model, zoned).warnings[0]
 
 
 def test_a_linear_path_is_chosen_where_it_helps_and_is_no_worse_than_ridge():

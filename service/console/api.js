@@ -1,7 +1,7 @@
 // Calls the service. Paths are relative, so that the console also works under a proxy's prefix.
 
 import { requireUnchanged } from "./file-picker.js";
-import { askForKey, storedKey } from "./key.js";
+import { askForKey, dismissals, storedKey } from "./key.js";
 import { saveFile } from "./saving.js";
 import { pause } from "./timing.js";
 import { inFormWords } from "./words.js";
@@ -40,10 +40,11 @@ async function refusal(response, path) {
 async function fetchWithKey(path, options = {}) {
   for (;;) {
     const key = storedKey();
+    const dismissedBefore = dismissals;
     const response = await fetch(path, { ...options, headers: withKey(key, options.headers) }).catch((error) => failureToSend(error, options.body));
     if (response.ok) return response;
     const error = await refusal(response, path);
-    const hasNewKey = response.status === 401 && ((storedKey() && key !== storedKey()) || (await askForKey(key ? error.message : "")));
+    const hasNewKey = response.status === 401 && ((storedKey() && key !== storedKey()) || (dismissals === dismissedBefore && (await askForKey(key ? error.message : ""))));
     if (!hasNewKey) throw error;
   }
 }

@@ -7,6 +7,9 @@ export const storedKey = () => sessionStorage.getItem(NAME);
 
 let pendingDialog = null;
 
+/** How often the dialog was closed without a key. A request that was sent before that does not open it again. */
+export let dismissals = 0;
+
 /** Fires `change` when a key is entered or forgotten. */
 export const keyEvents = new EventTarget();
 
@@ -20,6 +23,7 @@ export function askForKey(message = "") {
     const closed = () => {
       input.value = "";
       pendingDialog = null;
+      if (dialog.returnValue !== "entered") dismissals++;
       resolve(dialog.returnValue === "entered");
       if (dialog.returnValue) keyEvents.dispatchEvent(new Event("change"));
     };

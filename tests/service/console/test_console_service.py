@@ -108,10 +108,15 @@ def test_with_a_key_under_a_prefix_and_over_a_stream_that_breaks(service, consol
     expect(page.locator("#caller")).to_have_text("Not signed in")
     console.sees("Choose your files")
     assert "secret.csv" not in page.inner_text("main") and page.evaluate("sessionStorage.length") == 0
+    held = []
+    page.route("**/models?*", lambda route: held.append(route), times=1)
     console.open(f"data/{job['request']['dataset']}")
     expect(page.get_by_role("dialog")).to_be_visible()
     page.keyboard.press("Escape")
     console.sees("There is no API key")
+    # The page's other request is refused only now, and must not open the dialog again.
+    with page.expect_response("**/models?*"):
+        held[0].continue_()
     console.press("Try again")
     console.enter("API key", service.key("--team", "roads", "--scopes", "read"))
     console.sees("What was understood")

@@ -69,7 +69,7 @@ def faults_row(trial: Trial, faulty: int) -> list[object]:
         f"±{(stacked(answers, 'upper') - stacked(answers, 'lower')).mean() / 2:.2f}",
         f"{ceiling['certified_half_width'] / ceiling['attacked_half_width']:.2f}",
         f"{(verdict != 'undecided').mean():.1%}",
-        f"{(verdict[forecast < JAM] == 'outside').mean():.1%}",
+        f"{(verdict[forecast < JAM] == 'outside').mean():.1%}" if (forecast < JAM).any() else "",
         f"{trial.seconds:.0f}",
     ]
 

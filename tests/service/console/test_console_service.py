@@ -13,6 +13,7 @@ from starlette.responses import Response
 
 from benchmarks.stack import free_port, wait_for
 from service.app import create_app
+from tests.browser import WIDE, Console
 from tests.samples import roads
 from tests.servers import command, running_redis
 from worker.config.settings import Settings
@@ -76,9 +77,18 @@ def service(tmp_path_factory):
         yield service
 
 
+@pytest.fixture
+def console(browser, service):
+    """A page of its own, since a shared one could still be calling the service of the test before."""
+    with browser.new_page(viewport=WIDE) as page:
+        console = Console(page)
+        console.root = service.root
+        yield console
+    assert not console.faults, console.faults
+
+
 def test_with_a_key_under_a_prefix_and_over_a_stream_that_breaks(service, console):
     page = console.page
-    console.root = service.root
     console.refusal = 401
     key = service.key("--team", "roads", "--note", "day shift")
     job = service.post("train", key, json={"graph": roads()})
@@ -125,7 +135,6 @@ def test_with_a_key_under_a_prefix_and_over_a_stream_that_breaks(service, consol
 
 def test_the_overview_outlasts_redis_and_a_restart(service, console):
     page = console.page
-    console.root = service.root
     console.expects_outage = True
     service.post("datasets?name=before", json=roads())
     service.redis.close()

@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 import torch
 
-from lipcore import Graph, Model, Options, fit, predict, read_graph
+from lipcore import Graph, Model, Options, predict, read_graph
 from lipcore.graph.arrays import Ints
 from lipcore.graph.graph import TEST, TRAIN, VALIDATION
 from lipcore.networks.base import CPU, Network
 from lipcore.training.finish import finish
+from lipcore.training.fit import fit_plan
 from lipcore.training.loop import new_weights, train
 from lipcore.training.objectives.lagrangian import CONSTRAINT_FUNCTIONS
 from lipcore.training.objectives.mini_batches import MiniBatch, MiniBatchObjective, parts
@@ -130,7 +131,7 @@ def measure(cell: Cell, data: Path, **changes: Any) -> dict[str, Any]:
     began = time.perf_counter()
     plan = plan_training(graph, options)
     if cell.certified:
-        model = fit(graph, options, device="cpu")
+        model = fit_plan(plan, device="cpu", progress=None)
         assert model.training is not None
         details = {
             "bound": model.options.lipschitz_bound,

@@ -16,12 +16,7 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks.paper.cells import Cell
-from lipcore import AttackOptions, Model, Options, fit, load, read_graph, save
-from lipcore.attacks import state
-from lipcore.attacks.attacker import Attacker
-from lipcore.attacks.evaluation import AttackEvaluator
-from lipcore.attacks.plan import plan_attack
-from lipcore.device import choose_device
+from lipcore import AttackOptions, Options, attack, fit, load, read_graph, save
 from lipcore.graph.graph import Graph
 from lipcore.graph.splits import node_split
 
@@ -145,18 +140,6 @@ def _graph(path: Path) -> Graph:
     return replace(graph, split=node_split(graph, graph.labels, seed=0))
 
 
-def _attacked(model: Model, graph: Graph, options: AttackOptions, device: str) -> dict[str, float | None]:
-    """What `attack` reports, except that only the test's own attack pays for the collective certificate."""
-    plan = plan_attack(model, graph, options)
-    evaluator = AttackEvaluator(plan, 0, choose_device(device), thorough=True)
-    runs = Attacker(plan, choose_device(device)).changes(BUDGET, state.Search(leaders=[None]))
-    outcomes = [evaluator.clean, *(evaluator.evaluate_perturbation(found[0], BUDGET) for _, found in runs)]
-    worst = max(outcomes, key=lambda outcome: outcome.severity)
-    certified = evaluator.certified(BUDGET) if options == AttackOptions(**TEST_ATTACK) else None
-    evaluator.check(worst, BUDGET, certified)
-    return {"accuracy": evaluator.clean.score, "certified": certified, "attacked": worst.score}
-
-
 def measure(cell: Cell, folder: Path, device: str, models: Path) -> dict[str, Any]:
     """`models` keeps each trained model, so that the one which wins its search is not trained again for the test."""
     began = time.perf_counter()
@@ -165,5 +148,7 @@ def measure(cell: Cell, folder: Path, device: str, models: Path) -> dict[str, An
     if not file.exists():
         save(fit(graph, Options(**cell.options), device=device), file)
     assert cell.attack is not None
-    figures = _attacked(load(file), graph, AttackOptions(**cell.attack), device)
+    result = attack(load(file), graph, AttackOptions(**cell.attack), device=device)
+    (row,) = result.curve
+    figures = result.clean | {"certified": row["certified_accuracy"], "attacked": row["attacked_accuracy"]}
     return asdict(cell) | {"figures": figures, "seconds": round(time.perf_counter() - began)}

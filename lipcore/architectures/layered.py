@@ -52,10 +52,10 @@ class Layered(Architecture):
             return SnapshotObjective(plan, device)
         if plan.options.batch_size:
             return MiniBatchObjective(plan, device)
-        if plan.options.adversarial_epsilon and plan.options.weights == "orthogonal" and plan.labels.classes:
-            return CertifiedMarginObjective(plan, device)
-        if plan.options.adversarial_epsilon:
+        if plan.attacks_in_loss:
             return AdversarialTermObjective(plan, device)
+        if plan.options.adversarial_epsilon:
+            return CertifiedMarginObjective(plan, device)
         return Objective(plan, device)
 
     def enforce_bound(self, plan: TrainingPlan, network: Network, limit: float | None) -> LayeredNetwork:

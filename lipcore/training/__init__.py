@@ -2,6 +2,7 @@
 
 - `fit.py`: from a graph and options to a certified model.
 - `setup/`: checks the data and the options, and makes the `TrainingPlan`.
+- `trainer.py`: trains one set of weights under a bound, and makes a model of the result.
 - `loop.py`: the Adam loop, with its learning-rate schedule and early stopping.
 - `constraints/`: keeps the weights under the bound. The DFB projection is in `constraints/dfb.py`.
 - `objectives/`: the losses, for full-batch and mini-batch training.

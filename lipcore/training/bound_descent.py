@@ -1,4 +1,4 @@
-"""One kind of weights in the search for an "auto" bound: a run with no constraint, and warm starts under lower bounds.
+"""One kind of weights in the search for an "auto" bound: warm starts under lower bounds, from a run with no constraint.
 
 The steps are large while the validation score holds. After the first failure, the bound is bisected on a log scale.
 
@@ -8,18 +8,11 @@ model may also lose 0.5% of the targets' standard deviation, if it keeps half of
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
 
-import torch
-
-from lipcore.models.model import Model
 from lipcore.options.training import BOUND_RANGE
-from lipcore.training.finish import finish
-from lipcore.training.loop import Report, new_weights, train
 from lipcore.training.objectives.full_batch import Objective
-from lipcore.training.resume import TrainingCheckpointer
-from lipcore.training.setup.hyperparameters import hyperparameters_for, warm_hyperparameters_for
 from lipcore.training.setup.plan import TrainingPlan
+from lipcore.training.trainer import Candidate, Trainer
 
 ALLOWED_DROP = 0.03
 """The fraction of the unconstrained validation score that may be lost."""
@@ -32,13 +25,6 @@ _MIN_LAYER_FRACTION = 0.02
 """Below this fraction of the norm of a linear path or a consensus, the layers' bound is not worth lowering."""
 
 
-@dataclass(frozen=True, eq=False)
-class Candidate:
-    model: Model
-    epochs: int
-    score: float
-
-
 def relative_drop(plan: TrainingPlan, score: float, reference: float) -> float:
     """How much worse `score` is than `reference`, as a fraction of it."""
     drop = reference - score if plan.labels.classes else score - reference
@@ -47,74 +33,36 @@ def relative_drop(plan: TrainingPlan, score: float, reference: float) -> float:
     return drop / reference if reference else math.inf if drop > 0 else 0.0
 
 
-class BoundDescent:
-    """Creating it trains the model with no constraint, which is `unconstrained`."""
+def descend(trainer: Trainer, objective: Objective, score: float, reference: float) -> Iterator[Candidate]:
+    """Yields models under lower bounds, until it has found where their score falls too far below `reference`.
 
-    def __init__(
-        self,
-        plan: TrainingPlan,
-        kind: str,
-        device: torch.device,
-        report: Report | None,
-        checkpointer: TrainingCheckpointer,
-    ) -> None:
-        self._plan = replace(plan, options=replace(plan.options, weights=kind))
-        self._device = device
-        self._report = report
-        self._checkpointer = checkpointer
-        self._cold = hyperparameters_for(plan, kind)
-        self._warm = warm_hyperparameters_for(plan, kind)
-        self._objective: Objective | None = None
-        self._weights = new_weights(self._current_objective(), self._cold)
-        self.unconstrained = self._train(None)
-
-    def pause(self) -> None:
-        """Frees the objective's copy of the inputs. The later runs then depend on nothing but the weights."""
-        self._objective = None
-
-    def lower(self, reference: float) -> Iterator[Candidate]:
-        """Yields models under lower bounds, until it has found where their score falls too far below `reference`."""
-        plan = self._plan
-        weights = self._weights
-        weights.constrain(None)
-        # These two and `next_bound` are bounds of the layers alone. A linear path or a consensus adds to them.
-        good_bound = weights.bound()
-        bad_bound = None
-        fixed = plan.total_bound(0)
-        drop = relative_drop(plan, self.unconstrained.score, reference)
-        if drop > ALLOWED_DROP or not math.isfinite(good_bound):
+    `score` is that of the trainer's present weights.
+    """
+    plan = objective.plan
+    weights = trainer.weights
+    weights.constrain(None)
+    # These two and `next_bound` are bounds of the layers alone. A linear path or a consensus adds to them.
+    good_bound = weights.bound()
+    bad_bound = None
+    fixed = plan.total_bound(0)
+    drop = relative_drop(plan, score, reference)
+    if drop > ALLOWED_DROP or not math.isfinite(good_bound):
+        return
+    for _ in range(_MAX_STEPS):
+        if bad_bound is not None and good_bound / bad_bound < 1.5:
             return
-        for _ in range(_MAX_STEPS):
-            if bad_bound is not None and good_bound / bad_bound < 1.5:
-                return
-            if bad_bound is None:
-                next_bound = good_bound / (4 if drop < ALLOWED_DROP / 3 else 2)
-            else:
-                next_bound = math.sqrt(good_bound * bad_bound)
-            limit = min(float(f"{plan.total_bound(next_bound):.{4 if fixed else 2}g}"), BOUND_RANGE.high)
-            if limit < max(BOUND_RANGE.low, (1 + _MIN_LAYER_FRACTION) * fixed):
-                return
-            start = weights.snapshot()
-            candidate = self._train(limit)
-            yield candidate
-            if (drop := relative_drop(plan, candidate.score, reference)) <= ALLOWED_DROP:
-                good_bound = plan.network_limit(limit) - plan.path_norm
-            else:
-                bad_bound = plan.network_limit(limit) - plan.path_norm
-                weights.restore(start)
-
-    def _current_objective(self) -> Objective:
-        self._objective = self._objective or self._plan.architecture.new_objective(self._plan, self._device)
-        return self._objective
-
-    def _train(self, limit: float | None) -> Candidate:
-        result = train(
-            self._current_objective(),
-            self._weights,
-            self._cold if limit is None else self._warm,
-            limit=limit,
-            report=self._report,
-            checkpointer=self._checkpointer,
-        )
-        model = finish(self._plan, self._cold, result.network, limit=limit)
-        return Candidate(model, result.epochs, result.validation_score)
+        if bad_bound is None:
+            next_bound = good_bound / (4 if drop < ALLOWED_DROP / 3 else 2)
+        else:
+            next_bound = math.sqrt(good_bound * bad_bound)
+        limit = min(float(f"{plan.total_bound(next_bound):.{4 if fixed else 2}g}"), BOUND_RANGE.high)
+        if limit < max(BOUND_RANGE.low, (1 + _MIN_LAYER_FRACTION) * fixed):
+            return
+        start = weights.snapshot()
+        candidate = trainer.train(objective, limit, warm=True)
+        yield candidate
+        if (drop := relative_drop(plan, candidate.score, reference)) <= ALLOWED_DROP:
+            good_bound = plan.network_limit(limit) - plan.path_norm
+        else:
+            bad_bound = plan.network_limit(limit) - plan.path_norm
+            weights.restore(start)

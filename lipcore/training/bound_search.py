@@ -1,6 +1,6 @@
 """The search for a bound when `lipschitz_bound` is "auto". It uses only the validation set.
 
-`BoundDescent` trains a series of models for each kind of weights. Among those within 3% of the first unconstrained
+It trains a series of models for each kind of weights (see `descend`). Among those within 3% of the first unconstrained
 score, the search keeps the one with the best area under its curve of certified score against perturbation budget. With
 `adversarial_epsilon`, it keeps the one with the best certified score at that budget, and the area only breaks a tie.
 A linear path dominates the sensitivity, so with one the areas hardly differ, and the smallest bound is kept.
@@ -10,18 +10,21 @@ checkpoint in which those runs are finished, and the result is the same as witho
 """
 
 import math
+from functools import partial
 from typing import Any, Protocol
 
 import torch
 
 from lipcore.checkpoints import Checkpoints
 from lipcore.models.model import Model
-from lipcore.training.bound_descent import ALLOWED_DROP, BoundDescent, Candidate, relative_drop
+from lipcore.training.bound_descent import ALLOWED_DROP, descend, relative_drop
 from lipcore.training.certified_scores import certified_areas, certified_at
 from lipcore.training.loop import Report
+from lipcore.training.objectives.full_batch import Objective
 from lipcore.training.resume import TrainingCheckpointer
 from lipcore.training.setup.hyperparameters import weight_kinds
 from lipcore.training.setup.plan import TrainingPlan
+from lipcore.training.trainer import Candidate, Trainer, objective_for
 
 
 class Assistant(Protocol):
@@ -66,13 +69,36 @@ def choose_bound(
     return best.model, sum(candidate.epochs for candidate in tried), rows
 
 
+def chance_warnings(plan: TrainingPlan, sweep: list[dict[str, Any]]) -> list[str]:
+    """Warns if the standard error of the reference accuracy (Agresti and Coull's) is more than the search may lose."""
+    if not sweep or not plan.labels.classes:
+        return []
+    count = int((plan.examples.split == plan.examples.judging).sum())
+    accuracy = (sweep[0]["validation_score"] * count + 2) / (count + 4)
+    error = math.sqrt(accuracy * (1 - accuracy) / (count + 4))
+    if error <= ALLOWED_DROP * accuracy:
+        return []
+    return [
+        f"The bound was chosen on only {count} label(s), whose accuracy varies by about {100 * error:.0f} points by "
+        f"chance. That is more than the {ALLOWED_DROP:.0%} that the search may give up, so the bound may be far too "
+        "high or too low. Check the test accuracy, and label more data or set lipschitz_bound."
+    ]
+
+
 def first_kind_checkpoint(plan: TrainingPlan, device: torch.device, report: Report | None) -> bytes:
-    """The work of an `Assistant`."""
+    """The work of an `Assistant`. As in the search itself, the warm starts get an objective with no earlier state."""
     checkpointer = TrainingCheckpointer(plan, device)
-    descent = BoundDescent(plan, weight_kinds(plan.options)[0], device, report, checkpointer)
-    descent.pause()
-    list(descent.lower(descent.unconstrained.score))
+    new_objective = partial(objective_for, plan, weight_kinds(plan.options)[0], device)
+    trainer, first = _train_unconstrained(new_objective(), report, checkpointer)
+    list(descend(trainer, new_objective(), first.score, first.score))
     return checkpointer.finished_runs()
+
+
+def _train_unconstrained(
+    objective: Objective, report: Report | None, checkpointer: TrainingCheckpointer
+) -> tuple[Trainer, Candidate]:
+    trainer = Trainer(objective, report, checkpointer)
+    return trainer, trainer.train(objective, None)
 
 
 def _train_candidates(
@@ -83,18 +109,19 @@ def _train_candidates(
     assistant: Assistant | None,
 ) -> list[Candidate]:
     """The first kind gives the reference score. Its other runs come last, by when an assistant may have done them."""
+
+    def series(kind: str, reference: float | None = None) -> list[Candidate]:
+        objective = objective_for(plan, kind, device)
+        trainer, start = _train_unconstrained(objective, report, checkpointer)
+        return [start, *descend(trainer, objective, start.score, start.score if reference is None else reference)]
+
     first_kind, *other_kinds = weight_kinds(plan.options)
-    assistant = assistant if other_kinds else None
+    if not other_kinds:
+        return series(first_kind)
     if assistant:
         assistant.invite()
-    first = BoundDescent(plan, first_kind, device, report, checkpointer)
-    reference = first.unconstrained.score
-    others: list[Candidate] = []
-    for kind in other_kinds:
-        first.pause()
-        descent = BoundDescent(plan, kind, device, report, checkpointer)
-        others += [descent.unconstrained, *descent.lower(reference)]
-        descent.pause()
+    trainer, first = _train_unconstrained(objective_for(plan, first_kind, device), report, checkpointer)
+    others = [candidate for kind in other_kinds for candidate in series(kind, first.score)]
     if assistant and (checkpoint := assistant.checkpoint()):
         checkpointer.adopt(checkpoint)
-    return [first.unconstrained, *first.lower(reference), *others]
+    return [first, *descend(trainer, objective_for(plan, first_kind, device), first.score, first.score), *others]

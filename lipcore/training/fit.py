@@ -16,21 +16,20 @@ from lipcore.models.matching import match
 from lipcore.models.model import Model, Training, function_hash, graph_hash, with_seen_labels
 from lipcore.models.seen import SeenLabels, joined
 from lipcore.options.training import Options
-from lipcore.training.bound_search import Assistant, choose_bound, first_kind_checkpoint
+from lipcore.training.bound_search import Assistant, chance_warnings, choose_bound, first_kind_checkpoint
 from lipcore.training.conformal import fit_error_band
-from lipcore.training.finish import finish
 from lipcore.training.forecasting.band import with_quantile_heads
 from lipcore.training.forecasting.consensus import with_margin
 from lipcore.training.forecasting.parts import with_forecast_parts
 from lipcore.training.linear.regression import regressions, with_linear_path
-from lipcore.training.loop import Report, new_weights, train
+from lipcore.training.loop import Report
 from lipcore.training.metrics import predict_labels, score, score_baselines
 from lipcore.training.power_flow.fit import fit_power_flow
 from lipcore.training.power_flow.plan import PowerFlowPlan, is_power_flow_task, plan_power_flow
 from lipcore.training.resume import TrainingCheckpointer
-from lipcore.training.setup.hyperparameters import hyperparameters_for
 from lipcore.training.setup.plan import TrainingPlan, plan_training
 from lipcore.training.setup.warm_start import non_default_options, plan_from
+from lipcore.training.trainer import Trainer
 
 
 @torch.inference_mode(False)
@@ -70,20 +69,17 @@ def fit_plan(
     """`fit` for a plan that is already checked: fits the baselines, trains, and then measures the model."""
     if isinstance(initial_plan, PowerFlowPlan):
         return fit_power_flow(initial_plan, device=device, progress=progress, checkpoints=checkpoints)
-    initial_plan = with_forecast_parts(initial_plan)
-    local, all_nodes = regressions(initial_plan)
-    baselines = score_baselines(
-        initial_plan, all_nodes if all_nodes is not None and all_nodes.error < local.error else local
-    )
-    plan = with_linear_path(initial_plan, local, all_nodes)
-    del local, all_nodes
+    plan, baselines = _prepare(initial_plan)
     device = choose_device(device)
     limit = plan.options.lipschitz_bound
     sweep: list[dict[str, Any]] = []
     if limit == "auto":
         model, epochs, sweep = choose_bound(plan, device, progress, checkpoints, assistant)
     else:
-        model, epochs = _train_under(limit, plan, device, progress, checkpoints)
+        objective = plan.architecture.new_objective(plan, device)
+        trained = Trainer(objective, progress, TrainingCheckpointer(plan, device, checkpoints)).train(objective, limit)
+        del objective  # It holds a copy of the inputs.
+        model, epochs = trained.model, trained.epochs
     if model.consensus is not None:
         model = with_margin(model, plan, device)
     measured = asdict(measure(match(model, plan.graph), device))
@@ -93,7 +89,7 @@ def fit_plan(
     band = None if model.classes else fit_error_band(plan, predictions)
     if band is not None and model.forecast_parts is not None:
         band = with_quantile_heads(band, model, plan, predictions, device)
-    warnings = list(plan.warnings)
+    warnings = [*plan.warnings, *chance_warnings(plan, sweep)]
     if not model.classes and (band is None or DEFAULT_COVERAGE not in band.factors):
         warnings.append(f"The validation part is too small for a statistical band of {DEFAULT_COVERAGE:.0%} coverage.")
     if measured["converged"] is False:
@@ -118,29 +114,16 @@ def fit_plan(
 
 def assist_plan(initial_plan: TrainingPlan, *, device: Device, progress: Report | None) -> bytes:
     """The checkpoint that an `Assistant` hands to `fit_plan`."""
+    plan, _ = _prepare(initial_plan)
+    return first_kind_checkpoint(plan, choose_device(device), progress)
+
+
+def _prepare(initial_plan: TrainingPlan) -> tuple[TrainingPlan, dict[str, dict[str, Any]]]:
+    """Fits the parts that come before the layers. Also returns the scores of the baselines."""
     plan = with_forecast_parts(initial_plan)
-    return first_kind_checkpoint(with_linear_path(plan, *regressions(plan)), choose_device(device), progress)
-
-
-def _train_under(
-    limit: float | None,
-    plan: TrainingPlan,
-    device: torch.device,
-    progress: Report | None,
-    checkpoints: Checkpoints | None,
-) -> tuple[Model, int]:
-    """Returns the model and its epochs."""
-    objective = plan.architecture.new_objective(plan, device)
-    hyperparameters = hyperparameters_for(plan, plan.options.weights or "signed")
-    result = train(
-        objective,
-        new_weights(objective, hyperparameters),
-        hyperparameters,
-        limit=limit,
-        report=progress,
-        checkpointer=TrainingCheckpointer(plan, device, checkpoints),
-    )
-    return finish(plan, hyperparameters, result.network, limit=limit), result.epochs
+    local, all_nodes = regressions(plan)
+    baselines = score_baselines(plan, all_nodes if all_nodes is not None and all_nodes.error < local.error else local)
+    return with_linear_path(plan, local, all_nodes), baselines
 
 
 def _seen_labels(plan: TrainingPlan) -> tuple[SeenLabels, ...]:

@@ -18,7 +18,7 @@ from lipcore.training.cuda import replay
 from lipcore.training.objectives.full_batch import Objective
 from lipcore.training.resume import TrainingCheckpointer, TrainingState
 from lipcore.training.setup.folding import unfold
-from lipcore.training.setup.hyperparameters import Hyperparameters
+from lipcore.training.setup.hyperparameters import Hyperparameters, adam_betas
 
 _MIN_IMPROVEMENT = 1e-4
 """The validation loss must fall by this fraction to reset the early-stopping counter."""
@@ -77,7 +77,7 @@ def train(
     checkpointer = checkpointer or TrainingCheckpointer(plan, objective.device)
     weights.constrain(None if limit is None else plan.network_limit(limit) - plan.path_norm)
     groups = [Group(weights.decayed(), weight_decay=hyperparameters.weight_decay), Group(weights.free())]
-    optimiser = Adam(groups, betas=(0.9, 0.99))
+    optimiser = Adam(groups, betas=adam_betas(plan))
     method = plan.options.defence or plan.options.solver or f"{hyperparameters.weights} weights"
     stage = f"{method}, no constraint" if limit is None else f"{method}, bound {limit:g}"
     state = checkpointer.begin(objective, weights, optimiser)

@@ -17,7 +17,13 @@ from lipcore.models.model import function_hash
 from lipcore.numerics.adam import Adam
 from lipcore.training.constraints.base import TrainableWeights
 from lipcore.training.objectives.full_batch import Objective
-from lipcore.training.setup.hyperparameters import hyperparameters_for, weight_kinds
+from lipcore.training.setup.hyperparameters import (
+    adam_betas,
+    hyperparameters_for,
+    searches_quickly,
+    warm_hyperparameters_for,
+    weight_kinds,
+)
 from lipcore.training.setup.plan import TrainingPlan
 
 
@@ -91,4 +97,7 @@ def _identity(plan: TrainingPlan) -> str:
     hyperparameters = [asdict(hyperparameters_for(plan, kind)) for kind in ("signed", "orthogonal")]
     start = None if plan.start is None else function_hash(plan.start)
     kinds = weight_kinds(plan.options) if plan.options.lipschitz_bound == "auto" else []
-    return digest(["training", plan.graph.hash, asdict(plan.options), hyperparameters, start, *kinds[1:]])
+    parts = ["training", plan.graph.hash, asdict(plan.options), hyperparameters, start, *kinds[1:]]
+    if searches_quickly(plan):  # Other warm starts follow from the first run's schedule.
+        parts += [adam_betas(plan), *(asdict(warm_hyperparameters_for(plan, kind)) for kind in kinds)]
+    return digest(parts)

@@ -23,7 +23,7 @@ from torch import Tensor
 from torch.nn.functional import one_hot, pad
 
 from lipcore.networks.base import Network
-from lipcore.networks.layered import LayeredNetwork
+from lipcore.networks.layered import LayeredNetwork, propagate_hops
 from lipcore.training.objectives.full_batch import Objective, Scores
 from lipcore.training.setup.plan import TrainingPlan
 
@@ -52,18 +52,19 @@ class CertifiedMarginObjective(Objective):
         outputs = self._outputs(network)
         coefficients = self._path_norms(network)
         self._grams = self._grams or self._estimate_grams(len(coefficients))
-        training, validation = (
-            self._worst_case_loss(outputs.index_select(0, rows), classes, gram, coefficients)
-            for rows, classes, gram in zip(self._split_rows, self._split_targets, self._grams, strict=True)
-        )
-        correct = outputs.detach().index_select(0, self._split_rows[1]).argmax(dim=1) == self._split_targets[1]
-        return Scores(training, validation.detach(), correct.float().mean())
-
-    def _worst_case_loss(self, outputs: Tensor, classes: Tensor, gram: Tensor, coefficients: Tensor) -> Tensor:
         bound = (coefficients * self._operator_norm ** torch.arange(len(coefficients), device=self.device)).sum()
         bound = bound.clamp(min=_TINY)
+        training, validation = (outputs.index_select(0, rows) for rows in self._split_rows)
+        loss = self._worst_case_loss(training, 0, coefficients, bound)
+        with torch.no_grad():
+            validation_loss = self._worst_case_loss(validation, 1, coefficients, bound)
+            return Scores(loss, validation_loss, self._score(validation, self._split_targets[1]))
+
+    def _worst_case_loss(self, outputs: Tensor, part: int, coefficients: Tensor, bound: Tensor) -> Tensor:
+        """`part` is 0 for the training nodes, and 1 for the validation nodes."""
+        classes = self._split_targets[part]
         shares = coefficients / bound
-        squares = (gram.flatten(1) @ torch.outer(shares, shares).flatten()).clamp(min=_TINY)
+        squares = (self._grams[part].flatten(1) @ torch.outer(shares, shares).flatten()).clamp(min=_TINY)
         # The slopes are fractions of the bound. The mean has no gradient, or the filters could win by raising it.
         mean = squares.detach().sqrt().mean()
         slopes = (squares + (_SLOPE_FLOOR * mean).square()).sqrt()
@@ -86,9 +87,8 @@ class CertifiedMarginObjective(Objective):
         generator = torch.Generator().manual_seed(self.plan.options.seed)
         grams = [torch.zeros(len(rows), hops, hops, device=self.device) for rows in self._split_rows]
         for _ in range(_PROBE_BATCHES):
-            powers = [torch.randn(len(self._inputs), _PROBES_PER_BATCH, generator=generator).sign().to(self.device)]
-            for _ in range(hops - 1):
-                powers.append(self._propagate(powers[-1]))
+            probes = torch.randn(len(self._inputs), _PROBES_PER_BATCH, generator=generator).sign().to(self.device)
+            powers = propagate_hops(probes, range(hops), self._propagate).values()
             for gram, rows in zip(grams, self._split_rows, strict=True):
                 probed = torch.stack([power[rows] for power in powers], dim=1)
                 gram.baddbmm_(probed, probed.mT, alpha=1 / (_PROBE_BATCHES * _PROBES_PER_BATCH))

@@ -134,10 +134,12 @@ class Objective:
         """Restores `state()` on a new objective."""
 
     def _scores(self, loss: Tensor, validation_outputs: Tensor, targets: Tensor) -> Scores:
-        validation_loss = self._loss(validation_outputs, targets)
-        if not self.classifies:
-            return Scores(loss, validation_loss, _mean_error(validation_outputs, targets, torch.square).sqrt())
-        return Scores(loss, validation_loss, (validation_outputs.argmax(dim=1) == targets).float().mean())
+        return Scores(loss, self._loss(validation_outputs, targets), self._score(validation_outputs, targets))
+
+    def _score(self, outputs: Tensor, targets: Tensor) -> Tensor:
+        if self.classifies:
+            return (outputs.argmax(dim=1) == targets).float().mean()
+        return _mean_error(outputs, targets, torch.square).sqrt()
 
     def _forward(self, network: LayeredNetwork) -> tuple[Tensor, Tensor]:
         """The outputs and the training loss."""

@@ -16,10 +16,11 @@ _LARGE_GRAPH_NODES = 10_000
 _WARM_START_FRACTION = 0.375
 """A warm start of "auto" gets this fraction of the epochs and the patience of the first run."""
 
-_SHORT_WARM_STARTS: dict[str, dict[str, Any]] = {
-    "orthogonal": {"epochs": 80, "patience": 80},
-    "signed": {"epochs": 100, "patience": 40},
-}
+_QUICK_FIRST_RUN: dict[str, Any] = {"epochs": 200, "learning_rate": 0.02}
+_QUICK_WARM_START: dict[str, Any] = {"epochs": 60, "learning_rate": 0.01, "patience": 40}
+_QUICK_ORTHOGONAL_FIRST_RUN: dict[str, Any] = {"epochs": 80, "learning_rate": 0.03}
+_QUICK_ORTHOGONAL_WARM_START: dict[str, Any] = {"epochs": 50, "learning_rate": 0.02, "patience": 50}
+"""The runs of "auto" on a large graph. The warm starts go on from the first run, so it need not converge."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -44,8 +45,8 @@ def hyperparameters_for(plan: TrainingPlan, weights: str) -> Hyperparameters:
     patience = 200
     if _uses_short_schedule(plan):
         patience = 60
-        if options.lipschitz_bound == "auto":  # The warm starts go on from this run, so it need not converge.
-            defaults |= {"epochs": 120, "learning_rate": 0.04} if orthogonal else {"epochs": 300}
+        if searches_quickly(plan):
+            defaults |= _QUICK_ORTHOGONAL_FIRST_RUN if orthogonal else _QUICK_FIRST_RUN
         elif orthogonal:
             defaults |= {"epochs": 220, "learning_rate": 0.1}
     if options.batch_size:
@@ -61,10 +62,22 @@ def hyperparameters_for(plan: TrainingPlan, weights: str) -> Hyperparameters:
 def warm_hyperparameters_for(plan: TrainingPlan, weights: str) -> Hyperparameters:
     """For the runs of "auto" that start from the model of a larger bound."""
     cold = hyperparameters_for(plan, weights)
-    if _uses_short_schedule(plan) and not plan.options.batch_size and weights in _SHORT_WARM_STARTS:
-        return replace(cold, **_SHORT_WARM_STARTS[weights])
+    if searches_quickly(plan):
+        return replace(cold, **_QUICK_ORTHOGONAL_WARM_START if weights == "orthogonal" else _QUICK_WARM_START)
     epochs = math.ceil(cold.epochs * _WARM_START_FRACTION)
     return replace(cold, epochs=epochs, patience=math.ceil(cold.patience * _WARM_START_FRACTION))
+
+
+def adam_betas(plan: TrainingPlan) -> tuple[float, float]:
+    """A short run needs a short memory. The large gradients of its first epochs would damp all its other steps."""
+    return (0.8, 0.8) if searches_quickly(plan) else (0.9, 0.99)
+
+
+def searches_quickly(plan: TrainingPlan) -> bool:
+    """Whether an "auto" bound takes the short runs of a large graph. They are for full batches and layered networks."""
+    options = plan.options
+    has_own_schedule = options.batch_size or plan.architecture.default_hyperparameters(plan)
+    return options.lipschitz_bound == "auto" and _uses_short_schedule(plan) and not has_own_schedule
 
 
 def weight_kinds(options: Options) -> list[str]:

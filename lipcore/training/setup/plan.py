@@ -87,6 +87,13 @@ class TrainingPlan:
         return self.architecture.training_operator(self)
 
     @property
+    def attacks_in_loss(self) -> bool:
+        """Whether `adversarial_epsilon` adds an attack to the loss. An orthogonal classifier uses its bound."""
+        options = self.options
+        takes_bound = options.weights == "orthogonal" and self.labels.classes
+        return bool(options.adversarial_epsilon and not options.defence and not takes_bound)
+
+    @property
     def consensus_norm(self) -> float:
         parts = self.forecast_parts
         return parts.consensus.norm if parts and parts.consensus else 0.0

@@ -192,3 +192,11 @@ def test_given_units_are_rounded_to_the_safe_side():
 def test_it_trains_inside_inference_mode():
     with torch.inference_mode():
         assert fit(GRAPH, Options(lipschitz_bound=5, epochs=3)).training.epochs == 3
+
+
+@pytest.mark.parametrize(("nodes", "bound", "warns"), [(90, "auto", True), (90, 5, False), (1500, "auto", False)])
+def test_a_bound_that_is_chosen_on_few_labels_has_a_warning(nodes, bound, warns):
+    model = quick(communities(nodes), lipschitz_bound=bound, weights="signed", epochs=40)
+    assert [text.split(",")[0] for text in model.training.warnings] == warns * [
+        "The bound was chosen on only 18 label(s)"
+    ]

@@ -119,7 +119,7 @@ def check_training(plan: TrainingPlan | PowerFlowPlan, limits: Limits) -> float:
     check_model(costs, limits)
     batch = min(options.batch_size or 1, graph.snapshots)
     steps = options.solver_steps if options.solver == "fixed_point" else None
-    passes = 3 if options.adversarial_epsilon and not options.defence else 1
+    passes = 3 if plan.attacks_in_loss else 1
     memory = costs.gradient_bytes(graph, share=batch * passes, steps=steps or 2)
     memory += (costs.operator(graph) + costs.forward(graph) + costs.bounds()).memory
     memory += JOB_OVERHEAD_BYTES + 8 * graph.x.size + costs.training_bytes(graph, examples=len(plan.examples.ends))

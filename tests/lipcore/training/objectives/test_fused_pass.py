@@ -10,7 +10,6 @@ from lipcore.networks.layered import Layer, LayeredNetwork
 from lipcore.operators.product import SparseProduct
 from lipcore.training.objectives import full_batch
 from lipcore.training.objectives.fused_pass import FusedPass
-from lipcore.training.setup import hyperparameters
 from tests.samples import communities
 
 
@@ -53,11 +52,3 @@ def test_the_order_of_the_nodes_in_training_changes_nothing(options, regression,
         monkeypatch.setattr(full_batch, "_REORDERED_ENTRIES", entries)
         fit(graph, options, device="cpu", progress=lambda report: losses.append((report.loss, report.validation_loss)))
     np.testing.assert_allclose(losses[:6], losses[6:], rtol=1e-4)
-
-
-def test_a_large_graph_gets_the_short_schedule_by_default_and_records_it(monkeypatch):
-    monkeypatch.setattr(hyperparameters, "_LARGE_GRAPH_NODES", 90)
-    model = fit(communities(), Options(lipschitz_bound=3), device="cpu")
-    assert model.options.patience == 60
-    assert torch.equal(fit(communities(), model.options, device="cpu").network.tensors[0], model.network.tensors[0])
-    assert fit(communities(), Options(lipschitz_bound=3, epochs=1), device="cpu").options.patience == 200

@@ -97,7 +97,7 @@ def _identity(plan: TrainingPlan) -> str:
     hyperparameters = [asdict(hyperparameters_for(plan, kind)) for kind in ("signed", "orthogonal")]
     start = None if plan.start is None else function_hash(plan.start)
     kinds = weight_kinds(plan.options) if plan.options.lipschitz_bound == "auto" else []
-    parts = ["training", plan.graph.hash, asdict(plan.options), hyperparameters, start, *kinds[1:]]
+    parts: list[object] = ["training", plan.graph.hash, asdict(plan.options), hyperparameters, start, *kinds[1:]]
     if searches_quickly(plan):  # Other warm starts follow from the first run's schedule.
         parts += [adam_betas(plan), *(asdict(warm_hyperparameters_for(plan, kind)) for kind in kinds)]
     return digest(parts)

@@ -143,7 +143,7 @@ def test_the_overview_outlasts_redis_and_a_restart(service, console):
     assert console.rows("Data sets")[0][0] == "before"
     service.api.close()
     expect(page.get_by_role("alert")).to_have_text("The service does not answer. Check that it is running.")
-    assert "before" not in page.inner_text("main")
+    expect(page.get_by_role("main")).not_to_contain_text("before")  # Each list has its own timer.
     service.start_redis()
     service.start_api()
     service.post("datasets?name=after", json=roads() | {"y": None})

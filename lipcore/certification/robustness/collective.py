@@ -59,7 +59,7 @@ class Hinge:
 def most_flips(influence: Influence, *, thorough: bool = True) -> int:
     """A proven upper bound on the number of targets v with (K a)_v ≥ 1, over all a with ‖a‖ ≤ 1.
 
-    Unless `thorough`, only the parabola is tried.
+    Unless `thorough`, only the parabola is tried. That is also so if its own p flips as many targets as it allows.
     """
     count = len(influence.targets)
     if not count:
@@ -67,7 +67,8 @@ def most_flips(influence: Influence, *, thorough: bool = True) -> int:
     guess, alpha = _search_parabola(influence)
     multiplier = _parabola_multiplier(influence, guess, alpha)
     bounds = [count, round_up(float((1 - alpha).sum()) + multiplier, count + 1)]
-    if thorough:
+    reached = np.count_nonzero(influence.forward(guess) >= np.linalg.norm(guess))
+    if thorough and reached + 1 <= min(bounds):
         hinge = _search_hinge(influence, Hinge(guess, alpha, np.full(count, 0.5), multiplier))
         bounds.append(hinge_bound(influence, hinge))
     return math.floor(min(bound for bound in bounds if not math.isnan(bound)))

@@ -7,6 +7,7 @@ from scipy.optimize import minimize, nnls
 
 from lipcore import read_graph
 from lipcore.certification.certifier import certifier_for
+from lipcore.certification.robustness import collective
 from lipcore.certification.robustness.budget import BudgetBounds
 from lipcore.certification.robustness.collective import Hinge, hinge_bound, most_flips
 from lipcore.certification.robustness.influence import Influence
@@ -142,3 +143,14 @@ def test_the_rmse_bound_is_exact_for_a_nonnegative_linear_model(seed):
     worst = -minimize(lambda a: -np.linalg.norm(errors + matrix @ a / np.linalg.norm(a)), np.ones(nodes)).fun
     certified_rmse = budget_bounds_of(model, document).largest_rmse(errors[:, None], np.array([3.0]), 1.0)
     assert worst / np.sqrt(nodes) <= certified_rmse <= 1.001 * worst / np.sqrt(nodes)
+
+
+@pytest.mark.parametrize(("weight", "flips", "searches"), [(0.9, 0, 0), (3.0, 4, 0), (1.5, 2, 1)])
+def test_the_hinge_is_skipped_where_the_parabola_is_reached(weight, flips, searches, monkeypatch):
+    calls = []
+    search = collective._search_hinge
+    monkeypatch.setattr(collective, "_search_hinge", lambda *arguments: calls.append(1) or search(*arguments))
+    operator = operator_for(read_graph({"x": [[1.0]] * 4, "edges": []}).edges, Normalisation("sym", 1))
+    nodes = np.arange(4)
+    assert most_flips(Influence(operator, (1,), nodes, nodes, np.full((4, 1), weight))) == flips
+    assert len(calls) == searches

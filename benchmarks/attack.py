@@ -15,6 +15,12 @@ MODELS: dict[str, dict[str, Any]] = {
     "Orthogonal 64-64-64, bound 3": {"weights": "orthogonal", "hidden": (64, 64, 64), "lipschitz_bound": 3},
     "Orthogonal 64-64-64, bound 3, 400 epochs": {**_LONGER, "hidden": (64, 64, 64)},
     "Orthogonal 128-128, bound 3, 400 epochs": {**_LONGER, "hidden": (128, 128)},
+    "Orthogonal 128-128-128, bound 2.5, 600 epochs": {
+        "weights": "orthogonal",
+        "hidden": (128, 128, 128),
+        "lipschitz_bound": 2.5,
+        "epochs": 600,
+    },
 }
 
 

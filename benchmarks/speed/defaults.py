@@ -1,4 +1,7 @@
-"""A running service with its default settings, beside PyG with a thread for every core."""
+"""A running service with its default settings, beside PyG with a thread for every core.
+
+The last two rows each change one setting.
+"""
 
 import os
 import tempfile
@@ -33,6 +36,12 @@ def _all_cores() -> Iterator[None]:
         torch.set_num_threads(threads)
 
 
+@contextmanager
+def _service(**settings: str) -> Iterator[Stack]:
+    with tempfile.TemporaryDirectory() as folder, running_stack(Path(folder), environment=settings) as stack:
+        yield stack
+
+
 def _search_row(stack: Stack, setting: Setting, workers: str, fixed_seconds: float) -> Row:
     dataset = upload(stack, content=setting.file().read_bytes())
     result = train(stack, dataset=dataset, **({"epochs": 0, "hidden": [2]} if setting.small else {}))
@@ -46,14 +55,14 @@ def rows(setting: Setting) -> Iterator[Row]:
     plan = plan_training(graph, Options(input_scale="standard"))
     others = dict(peers(graph, "gcn", [graph.features, 16, 16, plan.labels.outputs], CPU))
     requests = cycle([request_for(graph.x + shift) for shift in (0.01, 0.02, 0.03)])
-    with tempfile.TemporaryDirectory() as folder, running_stack(Path(folder)) as stack, _all_cores():
+    with _service() as stack, _all_cores():
         dataset = upload(stack, content=setting.file().read_bytes())
         options = {"name": "speed-predict", "lipschitz_bound": BOUND, "input_scale": "standard", "epochs": epochs}
         result = train(stack, dataset=dataset, promote=True, **options)
         times = in_turns({form: plain_epochs(plan, peer, CPU, 2 * repeats) for form, peer in others.items()}, repeats)
         best = min(times, key=times.__getitem__)
-        ours = result["seconds"] / result["epochs"]
-        yield faster("A constrained epoch of a job", ours, times[best], peer_is=f"PyG with {best}", times=7)
+        epoch_row = partial(faster, peer=times[best], peer_is=f"PyG with {best}", times=7)
+        yield epoch_row("A constrained epoch of a job", result["seconds"] / result["epochs"])
 
         assert stack.http.base_url.port is not None
         with closing(Connection(stack.http.base_url.port)) as connection:
@@ -75,7 +84,10 @@ def rows(setting: Setting) -> Iterator[Row]:
                 taken.append(time.perf_counter() - began)
         yield slower("The first prediction after a promotion", taken[0], taken[1], peer_is="the second", times=1.5)
         yield _search_row(stack, setting, "one worker", result["seconds"])
-    if not setting.small:
-        two_workers = {"LIPSERVE_WORKERS": "2"}
-        with tempfile.TemporaryDirectory() as folder, running_stack(Path(folder), environment=two_workers) as stack:
-            yield _search_row(stack, setting, "two workers", result["seconds"])
+    if setting.small:
+        return
+    with _service(LIPSERVE_WORKERS="2") as stack:
+        yield _search_row(stack, setting, "two workers", result["seconds"])
+    with _service(LIPSERVE_THREADS=str(len(os.sched_getaffinity(0)))) as stack:
+        result = train(stack, dataset=upload(stack, content=setting.file().read_bytes()), **options)
+        yield epoch_row("A constrained epoch with a thread for each core", result["seconds"] / result["epochs"])

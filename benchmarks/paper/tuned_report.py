@@ -130,5 +130,5 @@ EPYC, and [how results are measured](index.md) describes the data.
 {_ladders()}
 
 The middle of each other ladder is that defence's default, or a bound of 10. Our loss and our ladder were designed with
-about 80 short trials on validation nodes, nearly all of them Facebook's. The other defences had no such trials.
+about 100 short trials on validation nodes, nearly all of them Facebook's. The other defences had no such trials.
 """)

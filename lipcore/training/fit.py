@@ -79,7 +79,8 @@ def fit_plan(
         objective = plan.architecture.new_objective(plan, device)
         trained = Trainer(objective, progress, TrainingCheckpointer(plan, device, checkpoints)).train(objective, limit)
         del objective  # It holds a copy of the inputs.
-        model, epochs = trained.model, trained.epochs
+        model = trained.model
+        epochs = trained.epochs
     if model.consensus is not None:
         model = with_margin(model, plan, device)
     measured = asdict(measure(match(model, plan.graph), device))

@@ -16,11 +16,12 @@ _LARGE_GRAPH_NODES = 10_000
 _WARM_START_FRACTION = 0.375
 """A warm start of "auto" gets this fraction of the epochs and the patience of the first run."""
 
-_QUICK_FIRST_RUN: dict[str, Any] = {"epochs": 200, "learning_rate": 0.02}
-_QUICK_WARM_START: dict[str, Any] = {"epochs": 60, "learning_rate": 0.01, "patience": 40}
-_QUICK_ORTHOGONAL_FIRST_RUN: dict[str, Any] = {"epochs": 80, "learning_rate": 0.03}
-_QUICK_ORTHOGONAL_WARM_START: dict[str, Any] = {"epochs": 50, "learning_rate": 0.02, "patience": 50}
-"""The runs of "auto" on a large graph. The warm starts go on from the first run, so it need not converge."""
+_QUICK_RUNS = {"first": (200, 0.02), "warm": (60, 0.01)}
+_QUICK_ORTHOGONAL_RUNS = {"first": (80, 0.03), "warm": (50, 0.02)}
+"""The epochs and the learning rates of "auto" on a large graph. The warm starts go on from the first run."""
+
+_ADVERSARIAL_EPOCHS = 1.5
+"""With `adversarial_epsilon`, the loss falls more slowly, and those runs are longer by this factor."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -46,7 +47,7 @@ def hyperparameters_for(plan: TrainingPlan, weights: str) -> Hyperparameters:
     if _uses_short_schedule(plan):
         patience = 60
         if searches_quickly(plan):
-            defaults |= _QUICK_ORTHOGONAL_FIRST_RUN if orthogonal else _QUICK_FIRST_RUN
+            defaults |= _quick_run(plan, weights, "first")
         elif orthogonal:
             defaults |= {"epochs": 220, "learning_rate": 0.1}
     if options.batch_size:
@@ -63,7 +64,7 @@ def warm_hyperparameters_for(plan: TrainingPlan, weights: str) -> Hyperparameter
     """For the runs of "auto" that start from the model of a larger bound."""
     cold = hyperparameters_for(plan, weights)
     if searches_quickly(plan):
-        return replace(cold, **_QUICK_ORTHOGONAL_WARM_START if weights == "orthogonal" else _QUICK_WARM_START)
+        return replace(cold, **_quick_run(plan, weights, "warm"))
     epochs = math.ceil(cold.epochs * _WARM_START_FRACTION)
     return replace(cold, epochs=epochs, patience=math.ceil(cold.patience * _WARM_START_FRACTION))
 
@@ -90,6 +91,12 @@ def weight_kinds(options: Options) -> list[str]:
     # With no attack in the loss, orthogonal layers that have a hop 0 learn to ignore the neighbours, and are fragile.
     suits_orthogonal = options.architecture == "gcn" or options.adversarial_epsilon is not None
     return ["signed", "orthogonal"] if suits_orthogonal and not odd_widths else ["signed"]
+
+
+def _quick_run(plan: TrainingPlan, weights: str, run: str) -> dict[str, Any]:
+    epochs, rate = (_QUICK_ORTHOGONAL_RUNS if weights == "orthogonal" else _QUICK_RUNS)[run]
+    factor = _ADVERSARIAL_EPOCHS if plan.options.adversarial_epsilon else 1
+    return {"epochs": round(factor * epochs), "learning_rate": rate}
 
 
 def _uses_short_schedule(plan: TrainingPlan) -> bool:

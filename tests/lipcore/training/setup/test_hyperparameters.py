@@ -45,6 +45,7 @@ def first_two_runs(checkpoints=None, **options):
         ({"weights": "signed"}, [200, 60]),
         ({"weights": "nonnegative"}, [200, 60]),
         ({"weights": "orthogonal", "hidden": [8]}, [80, 50]),
+        ({"weights": "orthogonal", "hidden": [8], "adversarial_epsilon": 0.1}, [120, 75]),
         ({"weights": "signed", "epochs": 40}, [40, 15]),
     ],
 )
@@ -57,5 +58,5 @@ def test_a_search_starts_again_if_its_warm_starts_have_changed(monkeypatch):
     options = {"weights": "orthogonal", "hidden": [4]}
     first_two_runs(checkpoints, **options)
     assert "no constraint" not in first_two_runs(MemoryCheckpoints(checkpoints.states[-1]), **options)[0].stage
-    monkeypatch.setitem(hyperparameters._QUICK_ORTHOGONAL_WARM_START, "epochs", 49)
+    monkeypatch.setitem(hyperparameters._QUICK_ORTHOGONAL_RUNS, "warm", (49, 0.02))
     assert "no constraint" in first_two_runs(MemoryCheckpoints(checkpoints.states[-1]), **options)[0].stage

@@ -100,14 +100,14 @@ def write_page(results: Results, pairs: Sequence[Pair], page: Path) -> None:
 <!-- Written by `python -m benchmarks.paper.tuned DATA`. -->
 
 This page compares a model with a bound that is [trained for a budget](../how-to/training.md#train-against-an-attack)
-with the [other defences](../how-to/defences.md), when all have the same layers and the same tuning. It shows only the
-runs that have been made, and names the rest. The [comparison with the paper](comparison.md#defences) has more budgets,
-but is untuned and at other widths, so its figures cannot be set beside these.
+with the [other defences](../how-to/defences.md), when all have the same layers and the same tuning. The
+[comparison with the paper](comparison.md#defences) has more budgets, but is untuned and at other widths, so its
+figures cannot be set beside these.
 
 ## Results
 
-The figures are test accuracies in percent, as the mean ± the standard deviation over the seeds that are measured, of
-{SEEDS}. The test nodes share one ℓ2 budget of {BUDGET}. No attack can go below the certified accuracy, and a stronger
+The figures are test accuracies in percent, as the mean ± the standard deviation over the seeds. The
+test nodes share one ℓ2 budget of {BUDGET}. No attack can go below the certified accuracy, and a stronger
 one could lower the attacked accuracy. A dash means that there is no proof. A † marks a defence that had no run within
 the allowed loss of clean accuracy, and then its most accurate run is shown.
 

@@ -11,6 +11,7 @@ from collections.abc import Iterator
 
 from lipcore.options.training import BOUND_RANGE
 from lipcore.training.objectives.full_batch import Objective
+from lipcore.training.setup.hyperparameters import searches_quickly
 from lipcore.training.setup.plan import TrainingPlan
 from lipcore.training.trainer import Candidate, Trainer
 
@@ -45,11 +46,12 @@ def descend(trainer: Trainer, objective: Objective, score: float, reference: flo
     good_bound = weights.bound()
     bad_bound = None
     fixed = plan.total_bound(0)
+    resolution = 1.25 if searches_quickly(plan) else 1.5  # Short runs leave time for one more bisection.
     drop = relative_drop(plan, score, reference)
     if drop > ALLOWED_DROP or not math.isfinite(good_bound):
         return
     for _ in range(_MAX_STEPS):
-        if bad_bound is not None and good_bound / bad_bound < 1.5:
+        if bad_bound is not None and good_bound / bad_bound < resolution:
             return
         if bad_bound is None:
             next_bound = good_bound / (4 if drop < ALLOWED_DROP / 3 else 2)

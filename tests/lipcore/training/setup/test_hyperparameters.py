@@ -60,3 +60,10 @@ def test_a_search_starts_again_if_its_warm_starts_have_changed(monkeypatch):
     assert "no constraint" not in first_two_runs(MemoryCheckpoints(checkpoints.states[-1]), **options)[0].stage
     monkeypatch.setitem(hyperparameters._QUICK_ORTHOGONAL_RUNS, "warm", (49, 0.02))
     assert "no constraint" in first_two_runs(MemoryCheckpoints(checkpoints.states[-1]), **options)[0].stage
+
+
+def test_a_search_brackets_its_last_good_bound_within_a_quarter():
+    free, *rows = fit(communities(), Options(weights="signed", hidden=[4]), device="cpu").training.sweep
+    good = {row["lipschitz_bound"] for row in rows if row["validation_score"] >= 0.97 * free["validation_score"]}
+    bad = {row["lipschitz_bound"] for row in rows} - good
+    assert 1 < min(good) / max(bad) < 1.25

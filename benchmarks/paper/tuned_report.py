@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.paper import protocol
-from benchmarks.paper.protocol import BUDGET, LADDERS, OURS, SEEDS, Results, Search, defences_for
+from benchmarks.paper.protocol import BUDGET, LADDERS, OURS, Results, Search, defences_for
 from benchmarks.paper.report import Pair, table, text_of, title_of
 from lipcore.numerics.rounding import Floats
 

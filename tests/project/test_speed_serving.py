@@ -24,7 +24,7 @@ def test_a_part_gives_its_rows(part, count, stack, tmp_path, monkeypatch):
 
 
 def test_the_part_with_default_settings(stack, tmp_path, monkeypatch):
-    monkeypatch.setattr(defaults, "running_stack", lambda _: nullcontext(stack))
+    monkeypatch.setattr(defaults, "running_stack", lambda *_, **__: nullcontext(stack))
     (tmp_path / "tiny.npz").write_bytes(npz(**communities()))
     rows = list(defaults.rows(Setting(data=tmp_path, graphs=("tiny",), threads=1, small=True)))
     assert len(rows) == 4 and "nan" not in str(rows)

@@ -4,14 +4,13 @@ The memory is the sum of the resident sizes of all the worker's processes, sampl
 pages that they share count more than once.
 """
 
-import tempfile
 import time
 from pathlib import Path
 from typing import Any
 
 from benchmarks.common import parser, print_header, print_row, start
 from benchmarks.processes import resident_bytes
-from benchmarks.stack import Stack, running_stack
+from benchmarks.stack import Stack, temporary_stack
 
 REQUESTS: dict[str, dict[str, Any]] = {
     "Bound 10": {"lipschitz_bound": 10, "input_scale": "standard"},
@@ -54,7 +53,7 @@ def main() -> None:
     print_header("Request", "Model", "Test accuracy", *seconds, "Worker, GB")
     for name, options in REQUESTS.items():
         threads = {"LIPSERVE_THREADS": str(arguments.threads)}
-        with tempfile.TemporaryDirectory() as folder, running_stack(Path(folder), environment=threads) as stack:
+        with temporary_stack(threads) as stack:
             print_row([name, *measure(stack, file, options)])
 
 

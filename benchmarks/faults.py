@@ -5,7 +5,6 @@ import json
 import random
 import statistics
 import sys
-import tempfile
 import threading
 import time
 from collections import Counter
@@ -22,7 +21,7 @@ import torch
 
 from benchmarks.common import print_header, print_row
 from benchmarks.processes import map_living
-from benchmarks.stack import Stack, running_stack, wait_for
+from benchmarks.stack import Stack, temporary_stack, wait_for
 from lipclient import checker
 from lipcore import Options, fit
 from lipcore.models.storage import to_bytes
@@ -158,8 +157,7 @@ def main() -> None:
     settings = SETTINGS | {"LIPSERVE_WORKERS": str(arguments.workers)}
     done = threading.Event()
     with (
-        tempfile.TemporaryDirectory() as folder,
-        running_stack(Path(folder), environment=settings) as stack,
+        temporary_stack(settings) as stack,
         ThreadPoolExecutor(1) as pool,
     ):
         dataset = ask(stack, "POST", "/datasets", json=GRAPH).json()["id"]

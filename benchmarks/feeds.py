@@ -2,7 +2,6 @@
 
 import json
 import random
-import tempfile
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -10,7 +9,6 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime, timedelta
-from pathlib import Path
 from statistics import median
 from typing import Any
 
@@ -19,7 +17,7 @@ import numpy as np
 import psutil
 
 from benchmarks.common import parser, print_header, print_row, start
-from benchmarks.stack import Stack, running_stack, wait_for
+from benchmarks.stack import Stack, temporary_stack, wait_for
 from lipcore import Feed, Graph, Model, Options, fit, predict, read_files, split_of
 from lipcore.graph.arrays import Array
 from lipcore.models.model import sealed
@@ -171,7 +169,7 @@ def main() -> None:
     arrays = {"x": graph.x, "edge_index": graph.edges.index, "edge_weight": graph.edges.weight}
     document |= {name: array.tolist() for name, array in arrays.items()}
     settings = {"LIPSERVE_THREADS": str(arguments.threads)}
-    with tempfile.TemporaryDirectory() as data, running_stack(Path(data), environment=settings) as stack:
+    with temporary_stack(settings) as stack:
         dataset = stack.http.post("/datasets", json=document).raise_for_status().json()["id"]
         stack.http.post(
             "/models", params={"name": "traffic", "dataset": dataset}, content=to_bytes(model)

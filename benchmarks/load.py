@@ -6,21 +6,19 @@ from the idle service. The API's resident size is sampled five times a second. I
 
 import io
 import json
-import tempfile
 import threading
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from itertools import cycle, islice, pairwise
-from pathlib import Path
 from typing import Any
 
 import httpx
 import numpy as np
 
 from benchmarks.common import parser, print_header, print_row, start
-from benchmarks.stack import Stack, running_stack, wait_for
+from benchmarks.stack import Stack, temporary_stack, wait_for
 
 SERVED = {"lipschitz_bound": 10, "input_scale": "standard", "epochs": 50}
 ENDLESS = {"lipschitz_bound": 10, "input_scale": "standard", "epochs": 1_000_000, "patience": 1_000_000}
@@ -128,7 +126,7 @@ def main() -> None:
     arguments = options.parse_args()
     file = start(arguments)
     threads = {"LIPSERVE_THREADS": str(arguments.threads)}
-    with tempfile.TemporaryDirectory() as folder, running_stack(Path(folder), environment=threads) as stack:
+    with temporary_stack(threads) as stack:
         dataset = stack.http.post("/datasets", content=file.read_bytes()).raise_for_status().json()["id"]
         if not (served := stack.finished(_submit(stack, dataset=dataset, **SERVED), seconds=600))["result"]:
             raise SystemExit(served["error"])

@@ -4,6 +4,7 @@ import os
 import socket
 import subprocess
 import sys
+import tempfile
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
@@ -100,3 +101,10 @@ def running_stack(
             yield stack
         finally:
             process.terminate()
+
+
+@contextmanager
+def temporary_stack(environment: Mapping[str, str] | None = None) -> Iterator[Stack]:
+    """With an empty data folder, which is deleted afterwards."""
+    with tempfile.TemporaryDirectory() as folder, running_stack(Path(folder), environment=environment) as stack:
+        yield stack

@@ -1,10 +1,8 @@
 """A traffic forecast from its raw files: its error, its intervals against an attack, and their cost."""
 
-import tempfile
 import time
 from collections.abc import Callable
 from functools import partial
-from pathlib import Path
 from statistics import median
 from typing import Any
 
@@ -12,7 +10,7 @@ import numpy as np
 
 from benchmarks.common import parser, print_header, print_row, start
 from benchmarks.reach import Faults, reach
-from benchmarks.stack import running_stack
+from benchmarks.stack import temporary_stack
 from lipcore import Graph, Model, predict, read_files, split_of
 from lipcore.models.examples import evenly
 from lipcore.models.storage import from_bytes
@@ -74,7 +72,7 @@ def main() -> None:
     files = {"series": (folder / arguments.series).read_bytes(), "edges": (folder / arguments.edges).read_bytes()}
     graph = read_files(series=files["series"], edges=files["edges"])
     settings = {"LIPSERVE_THREADS": str(arguments.threads)}
-    with tempfile.TemporaryDirectory() as data, running_stack(Path(data), environment=settings) as stack:
+    with temporary_stack(settings) as stack:
         dataset = stack.http.post("/datasets", files=files).raise_for_status().json()["id"]
         print_header("Model", "Test RMSE", "By step", "Bound", "Certified move for ±1", "Training (s)")
         results = []

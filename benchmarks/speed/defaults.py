@@ -4,13 +4,11 @@ The last two rows each change one setting.
 """
 
 import os
-import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from functools import partial
 from itertools import cycle
-from pathlib import Path
 
 import torch
 
@@ -20,7 +18,7 @@ from benchmarks.speed.predict import ask, forward, request_for
 from benchmarks.speed.rows import Row, Setting, faster, in_turns, slower
 from benchmarks.speed.served import train, upload
 from benchmarks.speed.wire import Connection
-from benchmarks.stack import Stack, running_stack
+from benchmarks.stack import Stack, temporary_stack
 from lipcore import Options, read_graph
 from lipcore.networks.base import CPU
 from lipcore.training.setup.plan import plan_training
@@ -36,12 +34,6 @@ def _all_cores() -> Iterator[None]:
         torch.set_num_threads(threads)
 
 
-@contextmanager
-def _service(**settings: str) -> Iterator[Stack]:
-    with tempfile.TemporaryDirectory() as folder, running_stack(Path(folder), environment=settings) as stack:
-        yield stack
-
-
 def _search_row(stack: Stack, setting: Setting, workers: str, fixed_seconds: float) -> Row:
     dataset = upload(stack, content=setting.file().read_bytes())
     result = train(stack, dataset=dataset, **({"epochs": 0, "hidden": [2]} if setting.small else {}))
@@ -55,7 +47,7 @@ def rows(setting: Setting) -> Iterator[Row]:
     plan = plan_training(graph, Options(input_scale="standard"))
     others = dict(peers(graph, "gcn", [graph.features, 16, 16, plan.labels.outputs], CPU))
     requests = cycle([request_for(graph.x + shift) for shift in (0.01, 0.02, 0.03)])
-    with _service() as stack, _all_cores():
+    with temporary_stack() as stack, _all_cores():
         dataset = upload(stack, content=setting.file().read_bytes())
         options = {"name": "speed-predict", "lipschitz_bound": BOUND, "input_scale": "standard", "epochs": epochs}
         result = train(stack, dataset=dataset, promote=True, **options)
@@ -86,8 +78,8 @@ def rows(setting: Setting) -> Iterator[Row]:
         yield _search_row(stack, setting, "one worker", result["seconds"])
     if setting.small:
         return
-    with _service(LIPSERVE_WORKERS="2") as stack:
+    with temporary_stack({"LIPSERVE_WORKERS": "2"}) as stack:
         yield _search_row(stack, setting, "two workers", result["seconds"])
-    with _service(LIPSERVE_THREADS=str(len(os.sched_getaffinity(0)))) as stack:
+    with temporary_stack({"LIPSERVE_THREADS": str(len(os.sched_getaffinity(0)))}) as stack:
         result = train(stack, dataset=upload(stack, content=setting.file().read_bytes()), **options)
         yield epoch_row("A constrained epoch with a thread for each core", result["seconds"] / result["epochs"])

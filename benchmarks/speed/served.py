@@ -1,13 +1,11 @@
 """The service that the serving parts measure."""
 
-import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
 from typing import Any
 
 from benchmarks.speed.rows import Setting
-from benchmarks.stack import Stack, running_stack
+from benchmarks.stack import Stack, temporary_stack
 
 
 def server_settings(setting: Setting) -> dict[str, str]:
@@ -18,10 +16,7 @@ def server_settings(setting: Setting) -> dict[str, str]:
 @contextmanager
 def service(setting: Setting) -> Iterator[tuple[Stack, int]]:
     """A fresh stack, and its port."""
-    with (
-        tempfile.TemporaryDirectory() as folder,
-        running_stack(Path(folder), environment=server_settings(setting)) as stack,
-    ):
+    with temporary_stack(server_settings(setting)) as stack:
         assert stack.http.base_url.port is not None
         yield stack, stack.http.base_url.port
 

@@ -37,8 +37,13 @@ from tests.samples import ROOT, communities, corridor, flows, molecules, npz, wa
 @pytest.fixture(autouse=True)
 def shared_stack(request, monkeypatch):
     """Only the benchmark that kills processes starts a stack of its own."""
-    for module in (end_to_end, feeds, harden, load, traffic):
-        monkeypatch.setattr(module, "running_stack", lambda *_, **__: nullcontext(request.getfixturevalue("stack")))
+
+    def shared(*_, **__):
+        return nullcontext(request.getfixturevalue("stack"))
+
+    monkeypatch.setattr(harden, "running_stack", shared)
+    for module in (end_to_end, feeds, load, traffic):
+        monkeypatch.setattr(module, "temporary_stack", shared)
 
 
 @pytest.mark.parametrize(

@@ -14,7 +14,7 @@ from tests.samples import communities, npz
 
 @pytest.mark.parametrize(("part", "count"), [(attack, 4), (first, 2), (million, 6)], ids=["attack", "first", "million"])
 def test_a_part_gives_its_rows(part, count, tmp_path, monkeypatch, request):
-    monkeypatch.setattr(served, "running_stack", lambda *_, **__: nullcontext(request.getfixturevalue("stack")))
+    monkeypatch.setattr(served, "temporary_stack", lambda *_, **__: nullcontext(request.getfixturevalue("stack")))
     (tmp_path / "tiny.npz").write_bytes(npz(**communities()))
     rows = list(part.rows(Setting(data=tmp_path, graphs=("tiny",), threads=1, small=True)))
     assert len(rows) == count and any(row.met is not None for row in rows)

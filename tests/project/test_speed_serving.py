@@ -13,7 +13,7 @@ from tests.samples import communities, npz, waves
 
 @pytest.mark.parametrize(("part", "count"), [(predict, 1), (forecast, 3), (neighbourhood, 4)])
 def test_a_part_gives_its_rows(part, count, stack, tmp_path, monkeypatch):
-    monkeypatch.setattr(served, "running_stack", lambda *_, **__: nullcontext(stack))
+    monkeypatch.setattr(served, "temporary_stack", lambda *_, **__: nullcontext(stack))
     (tmp_path / "tiny.npz").write_bytes(npz(**communities()))
     (tmp_path / "traffic-la").mkdir()
     speeds = waves(snapshots=100)["x"][..., 0]
@@ -24,7 +24,7 @@ def test_a_part_gives_its_rows(part, count, stack, tmp_path, monkeypatch):
 
 
 def test_the_part_with_default_settings(stack, tmp_path, monkeypatch):
-    monkeypatch.setattr(defaults, "running_stack", lambda *_, **__: nullcontext(stack))
+    monkeypatch.setattr(defaults, "temporary_stack", lambda *_, **__: nullcontext(stack))
     (tmp_path / "tiny.npz").write_bytes(npz(**communities()))
     rows = list(defaults.rows(Setting(data=tmp_path, graphs=("tiny",), threads=1, small=True)))
     assert len(rows) == 4 and "nan" not in str(rows)

@@ -21,7 +21,7 @@ class Candidate:
     """On the validation set: the accuracy, or the RMSE of the standardised targets."""
 
 
-def objective_for(plan: TrainingPlan, kind: str | None, device: torch.device) -> Objective:
+def objective_for(plan: TrainingPlan, kind: str, device: torch.device) -> Objective:
     """The objective for that kind of weights, which its own plan names."""
     return plan.architecture.new_objective(replace(plan, options=replace(plan.options, weights=kind)), device)
 

@@ -67,11 +67,15 @@ def most_flips(influence: Influence, *, thorough: bool = True) -> int:
     guess, alpha = _search_parabola(influence)
     multiplier = _parabola_multiplier(influence, guess, alpha)
     bounds = [count, round_up(float((1 - alpha).sum()) + multiplier, count + 1)]
-    reached = np.count_nonzero(influence.forward(guess) >= np.linalg.norm(guess))
-    if thorough and reached + 1 <= min(bounds):
+    if thorough and _flips_at(influence, guess) + 1 <= min(bounds):
         hinge = _search_hinge(influence, Hinge(guess, alpha, np.full(count, 0.5), multiplier))
         bounds.append(hinge_bound(influence, hinge))
     return math.floor(min(bound for bound in bounds if not math.isnan(bound)))
+
+
+def _flips_at(influence: Influence, guess: Floats) -> int:
+    """How many targets a = p / ‖p‖ flips."""
+    return int(np.count_nonzero(influence.forward(guess) >= np.linalg.norm(guess)))
 
 
 def _parabola_multiplier(influence: Influence, guess: Floats, alpha: Floats) -> float:

@@ -21,11 +21,8 @@ from lipcore.attacks.surrogate import layer_response
 from lipcore.models.checkpointer import State
 from lipcore.networks.base import Network
 from lipcore.networks.layered import Layer, LayeredNetwork
-from lipcore.training.objectives.full_batch import Objective, Scores
+from lipcore.training.objectives.full_batch import TRAINING_PART, VALIDATION_PART, Objective, Scores
 from lipcore.training.setup.plan import TrainingPlan
-
-_TRAINING = 0
-_VALIDATION = 1
 
 _STEP_SIZE = 0.5
 """As a fraction of the budget."""
@@ -56,19 +53,19 @@ class AdversarialTermObjective(Objective):
         first_output = network.layers[0].combine(self._powers)
         if not self._perturbations:
             self._perturbations = [first_output.new_zeros(len(rows), network.inputs) for rows in self._split_rows]
-            for part in (_TRAINING, _VALIDATION) * _FIRST_STEPS:
+            for part in (TRAINING_PART, VALIDATION_PART) * _FIRST_STEPS:
                 self._attack(frozen, first_output.detach(), part)
-        validation_loss = self._attack(frozen, first_output.detach(), _VALIDATION)
+        validation_loss = self._attack(frozen, first_output.detach(), VALIDATION_PART)
         clean = super().__call__(network)
         return replace(
             clean,
-            loss=(clean.loss + self._attacked_loss(network, first_output, _TRAINING)) / 2,
+            loss=(clean.loss + self._attacked_loss(network, first_output, TRAINING_PART)) / 2,
             validation_loss=(clean.validation_loss + validation_loss) / 2,
         )
 
     def losses(self, network: Callable[[], Network], scores: Scores) -> Iterator[tuple[float, Tensor]]:
         yield from super().losses(network, scores)
-        self._ascend(_TRAINING)
+        self._ascend(TRAINING_PART)
 
     def _attacked_loss(self, network: LayeredNetwork, first_output: Tensor, part: int) -> Tensor:
         """Its backward pass leaves a gradient on that part's perturbation."""

@@ -24,7 +24,7 @@ from torch.nn.functional import one_hot, pad
 
 from lipcore.networks.base import Network
 from lipcore.networks.layered import LayeredNetwork, propagate_hops
-from lipcore.training.objectives.full_batch import Objective, Scores
+from lipcore.training.objectives.full_batch import TRAINING_PART, VALIDATION_PART, Objective, Scores
 from lipcore.training.setup.plan import TrainingPlan
 
 _PROBE_BATCHES = 16
@@ -55,13 +55,12 @@ class CertifiedMarginObjective(Objective):
         bound = (coefficients * self._operator_norm ** torch.arange(len(coefficients), device=self.device)).sum()
         bound = bound.clamp(min=_TINY)
         training, validation = (outputs.index_select(0, rows) for rows in self._split_rows)
-        loss = self._worst_case_loss(training, 0, coefficients, bound)
+        loss = self._worst_case_loss(training, TRAINING_PART, coefficients, bound)
         with torch.no_grad():
-            validation_loss = self._worst_case_loss(validation, 1, coefficients, bound)
-            return Scores(loss, validation_loss, self._score(validation, self._split_targets[1]))
+            validation_loss = self._worst_case_loss(validation, VALIDATION_PART, coefficients, bound)
+            return Scores(loss, validation_loss, self._score(validation, self._split_targets[VALIDATION_PART]))
 
     def _worst_case_loss(self, outputs: Tensor, part: int, coefficients: Tensor, bound: Tensor) -> Tensor:
-        """`part` is 0 for the training nodes, and 1 for the validation nodes."""
         classes = self._split_targets[part]
         shares = coefficients / bound
         squares = (self._grams[part].flatten(1) @ torch.outer(shares, shares).flatten()).clamp(min=_TINY)

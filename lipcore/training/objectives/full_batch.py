@@ -22,6 +22,10 @@ from lipcore.operators.sparse import SparseOperator
 from lipcore.training.objectives.fused_pass import FusedPass
 from lipcore.training.setup.plan import TrainingPlan
 
+TRAINING_PART = 0
+VALIDATION_PART = 1
+"""The positions of the two sets in an objective's lists."""
+
 _LOGIT_SCALE = 1.8
 """The inverse temperature of the loss. Under a tight bound, the logits are too small for a plain softmax."""
 
